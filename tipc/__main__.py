@@ -1,0 +1,3 @@
+from tipc.cli import main
+
+main(prog_name="tipc")

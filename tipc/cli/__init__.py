@@ -1,0 +1,62 @@
+"""The command line. Each command is a module, loaded only when it is used."""
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from tipc.cli.exits import Exit, close_output
+from tipc.errors import RunError, TipcError, suggest
+from tipc.text import one_line
+
+COMMANDS = ("run", "plan", "check", "convert", "report", "compare", "schema", "completion")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = importlib.import_module(f"tipc.cli.{cmd_name}").command
+            return command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"unknown command {cmd_name!r}{suggest(cmd_name, COMMANDS)}")
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where errors become messages and exit statuses."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except TipcError as error:
+            click.echo(f"tipc: error: {one_line(str(error))}", err=True)
+            ctx.exit(Exit.FAILED if isinstance(error, RunError) else Exit.BAD_INPUT)
+        except KeyboardInterrupt:
+            ctx.exit(Exit.INTERRUPTED)
+        except OSError as error:
+            close_output()
+            if isinstance(error, BrokenPipeError):  # as in `tipc plan | head`
+                ctx.exit(Exit.OK)
+            click.echo(f"tipc: error: {one_line(str(error))}", err=True)
+            ctx.exit(Exit.FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="tipc", message="tipc %(version)s")
+def main() -> None:
+    """Run every mix of a test matrix, keep the GPUs busy, and say which setting broke.
+
+    \b
+    Examples:
+      tipc run matrix.toml --gpus 0,1,2,3
+      tipc run test_tipc/configs lite_train_lite_infer --python python3
+      tipc report --format html -o report.html
+    """

@@ -1,0 +1,89 @@
+"""`tipc convert`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from tipc.cli.inputs import dialect_option
+from tipc.cli.messages import note, say
+from tipc.errors import Fault, MatrixError, TipcError, count, listing
+from tipc.loading import Found, Reading, load_all, require_existing
+from tipc.matrix.model import Matrix, outline_of
+from tipc.matrix.toml_writer import to_toml
+
+
+@click.command("convert")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path())
+@click.option("-o", "--output", metavar="FILE_OR_DIR", type=click.Path(), help="Default for one file: standard output.")
+@dialect_option
+@click.option("--cpu", is_flag=True, help="Write the matrix that `tipc run --cpu` runs.")
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu: bool, force: bool) -> None:
+    """Write legacy configs as TOML that plans the same commands.
+
+    \b
+    Examples:
+      tipc convert config.txt -o config.toml
+      tipc convert test_tipc/configs -o matrices/
+    """
+    require_existing(paths)
+    is_single = len(paths) == 1 and not os.path.isdir(paths[0])
+    if output is None and not is_single:
+        raise TipcError("several files need a folder to go to; add -o DIR")
+    loaded = load_all(paths, Reading(dialect, cpu))
+    texts: dict[Found, str] = {}
+    for found, matrix in loaded.matrices:
+        if found.path.lower().endswith(".toml") and found.folder:
+            loaded.passed_over["TOML already"].append(found.path)
+        elif faults := _obstacles(found, matrix):
+            loaded.errors.append(MatrixError(*faults))
+        else:
+            texts[found] = to_toml(matrix)
+    if loaded.errors and not texts:
+        raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
+    if not texts:
+        raise TipcError("; ".join([f"no legacy config in {listing(paths)}", *loaded.notes()]))
+    if output is None:
+        sys.stdout.buffer.write("".join(texts.values()).encode())
+        return
+    into_folder = not is_single or os.path.isdir(output) or output.endswith("/")
+    _write({found: _target(found, output) if into_folder else Path(output) for found in texts}, texts, force)
+    for text in loaded.notes():
+        note(text)
+    for error in loaded.errors:
+        say(str(error))
+    say(f"wrote {count(len(texts), 'file')} to {output}")
+    if loaded.errors:
+        raise TipcError(f"{count(len(loaded.errors), 'file')} could not be converted")
+
+
+def _obstacles(found: Found, matrix: Matrix) -> list[Fault]:
+    if found.path.lower().endswith(".toml"):
+        return [Fault(found.path, None, "this is TOML already")]
+    refused = outline_of(matrix).origin.refused_modes
+    return list(dict.fromkeys(refused[mode] for mode in matrix.modes if mode in refused))
+
+
+def _target(found: Found, output: str) -> Path:
+    relative = os.path.relpath(found.path, found.folder) if found.folder else os.path.basename(found.path)
+    return Path(output, relative).with_suffix(".toml")
+
+
+def _write(targets: dict[Found, Path], texts: dict[Found, str], force: bool) -> None:
+    """Looks at every target before it writes the first."""
+    sources: dict[Path, Found] = {}
+    for found, target in targets.items():
+        if (other := sources.setdefault(target, found)) != found:
+            raise TipcError(f"{other.path} and {found.path} would both become {target}; name their common folder")
+        if target.exists() and target.samefile(found.path):
+            raise TipcError(f"{target} is the config itself; choose another -o")
+        if os.path.lexists(target) and not force:
+            raise TipcError(f"{target} exists; add --force to replace it")
+    for found, target in targets.items():
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(texts[found], encoding="utf-8")
+        except OSError as error:
+            raise TipcError(f"cannot write {target}: {error.strerror}") from None

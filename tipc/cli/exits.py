@@ -1,0 +1,30 @@
+"""Exit statuses."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1  # a job failed, or `check` or `compare` found something
+    BAD_INPUT = 2  # and nothing ran
+    INTERRUPTED = 130
+
+
+def close_output() -> None:
+    """After standard output has failed, keep Python from failing on it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def exiting_as(status: Exit) -> Iterator[None]:
+    """Print inside this, and the status stays true even where nobody reads the output to its end."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError:
+        close_output()
+    sys.exit(status)

@@ -1,0 +1,187 @@
+"""The arguments that `run` and `plan` share, and the suite that they name."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeVar
+
+import click
+from click.shell_completion import CompletionItem
+
+from tipc.cli.messages import note, say
+from tipc.errors import MatrixError, TipcError, count, listing
+from tipc.loading import SUFFIXES, Loaded, Reading, check_overrides, load_all
+from tipc.matrix.model import Matrix, outline_of
+from tipc.matrix.overrides import override, settable_names
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_MOST_WARNINGS = 3
+
+
+def _complete_argument(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    files = [word for word in ctx.params.get("arguments") or () if os.path.isfile(word)]
+    matrices = load_all(files[:1], Reading()).matrices
+    modes = [mode for _, matrix in matrices for mode in matrix.modes if mode.startswith(incomplete)]
+    return [CompletionItem(mode) for mode in modes] or [CompletionItem(incomplete, type="file")]
+
+
+def _complete_dialect(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    from tipc.legacy.detect import all_dialects
+
+    return [name for name in all_dialects() if name.startswith(incomplete)]
+
+
+dialect_option = click.option(
+    "--dialect",
+    metavar="NAME",
+    shell_complete=_complete_dialect,
+    help="The driver that a legacy config is for. Default: told from its content.",
+)
+_OPTIONS = (
+    click.argument(
+        "arguments", nargs=-1, required=True, metavar="PATH... [MODE [GPU_ID]]", shell_complete=_complete_argument
+    ),
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Replace a var or an axis. Repeat it for several values.",
+    ),
+    click.option("--python", metavar="EXE", help="The same as --set python=EXE."),
+    click.option("--where", multiple=True, metavar="EXPR", help="Select the jobs for which this holds."),
+    click.option("--step", "steps", multiple=True, metavar="NAME", help="Select this step's jobs."),
+    click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
+    click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
+    click.option("--pairwise", is_flag=True, help="Keep just enough combinations to cover every pair of values."),
+    dialect_option,
+    click.option("--cpu", is_flag=True, help="Run legacy configs with no card."),
+    click.option("--prepare", is_flag=True, help="Run test_tipc/prepare.sh before each legacy config."),
+    click.option("--skip-broken", is_flag=True, help="Pass over files that have errors, with a note."),
+)
+
+
+def input_options(function: Function) -> Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@dataclass(frozen=True)
+class Inputs:
+    arguments: Sequence[str]
+    assignments: Sequence[str]
+    python: str | None
+    where: Sequence[str]
+    steps: Sequence[str]
+    only: Sequence[str]
+    shard: str | None
+    pairwise: bool
+    dialect: str | None
+    cpu: bool
+    prepare: bool
+    skip_broken: bool
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any]) -> Self:
+        return cls(**{item.name: options.pop(item.name) for item in fields(cls)})
+
+    def suite(self, quiet: bool = False) -> Suite:
+        selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise)
+        reading = Reading(self.dialect, self.cpu, self.prepare, self._overrides())
+        loaded, mode, gpu_id = self._load(reading)
+        if loaded.errors and not self.skip_broken:
+            raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
+        for error in loaded.errors:
+            note(f"passed over {error}")
+        matrices = [matrix for _, matrix in loaded.matrices]
+        if not matrices:
+            raise TipcError("; ".join([f"no matrix to run in {listing(self.arguments)}", *loaded.notes()]))
+        check_overrides(matrices, reading.overrides)
+        if (self.cpu or self.prepare) and all(outline_of(m).origin.leftovers is None for m in matrices):
+            raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
+        suite = Suite(_with_gpu_id(matrices, gpu_id, self.cpu), mode, selection)
+        if suite.without_mode:
+            loaded.passed_over[f"no mode {mode}"] = suite.without_mode
+        if not quiet:
+            for text in loaded.notes():
+                note(text)
+            _show_warnings(suite)
+        return suite
+
+    def rerun(self, run_options: Sequence[str]) -> str:
+        """This command line without its selectors."""
+        words = ["tipc", "run", *self.arguments]
+        words += [word for text in self.assignments for word in ("--set", text)]
+        words += ["--python", self.python] if self.python is not None else []
+        words += ["--dialect", self.dialect] if self.dialect else []
+        flags = {"--cpu": self.cpu, "--prepare": self.prepare, "--skip-broken": self.skip_broken}
+        return shlex.join([*words, *(flag for flag, given in flags.items() if given), *run_options])
+
+    def _shard(self) -> tuple[int, int] | None:
+        if self.shard is None:
+            return None
+        if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", self.shard)):
+            raise TipcError(f"--shard: {self.shard!r} is not K/N, as in 2/4")
+        return int(match[1]), int(match[2])
+
+    def _overrides(self) -> dict[str, list[str]]:
+        overrides: dict[str, list[str]] = {}
+        for text in [*self.assignments, *([] if self.python is None else [f"python={self.python}"])]:
+            name, equals, value = text.partition("=")
+            if not equals:
+                raise TipcError(f"--set: {text!r} is not NAME=VALUE")
+            overrides.setdefault(name.strip(), []).append(value)
+        return overrides
+
+    def _load(self, reading: Reading) -> tuple[Loaded, str | None, str | None]:
+        """Tells the paths from the mode and the card, which the drivers' order of arguments leaves to the end."""
+        paths, rest = list(self.arguments), list[str]()
+        while len(paths) > 1 and len(rest) < 2 and _is_bare_word(paths[-1]):
+            rest.insert(0, paths.pop())
+        loaded = load_all(paths, reading, prefer_toml=True)
+        modes = {mode for _, matrix in loaded.matrices for mode in matrix.modes}
+        more = []
+        while rest and rest[0] not in modes and os.path.exists(rest[0]):
+            more.append(rest.pop(0))
+        if more:
+            loaded = load_all(paths + more, reading, prefer_toml=True)
+        return loaded, next(iter(rest), None), next(iter(rest[1:]), None)
+
+
+def note_files_without_jobs(suite: Suite) -> None:
+    selection = suite.selection
+    if suite.without_jobs and not selection.filters and not selection.shard:
+        note(f"no jobs in {count(len(suite.without_jobs), 'file')}: {listing(suite.without_jobs, 3)}")
+
+
+def _is_bare_word(word: str) -> bool:
+    return "/" not in word and not word.endswith(SUFFIXES)
+
+
+def _with_gpu_id(matrices: list[Matrix], gpu_id: str | None, cpu: bool) -> list[Matrix]:
+    if not gpu_id or cpu:
+        return matrices
+    if not re.fullmatch(r"-1|[0-9]+(,[0-9]+)*", gpu_id):
+        raise TipcError(f"{gpu_id!r} is neither a file nor a GPU_ID; the order is PATH... MODE GPU_ID")
+    if not any("gpu_id" in settable_names(matrix) for matrix in matrices):
+        note("GPU_ID has no effect, since no file has a `gpu_id`; --gpus chooses the cards")
+    return [override(matrix, {"gpu_id": [gpu_id]}) for matrix in matrices]
+
+
+def _show_warnings(suite: Suite) -> None:
+    warnings = [
+        fault
+        for planner in suite.planners
+        for fault in planner.outline.origin.warnings
+        if not fault.modes or planner.space.mode in fault.modes
+    ]
+    shown = warnings if len(warnings) <= _MOST_WARNINGS else warnings[: _MOST_WARNINGS - 1]
+    for fault in shown:
+        say(str(fault))
+    if len(warnings) > len(shown):
+        note(f"{len(warnings) - len(shown):,} more warnings; `tipc check` lists them")

@@ -1,0 +1,153 @@
+"""Shows a run as it goes: a line for each job on standard error, and the jobs' output on standard output."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from tipc.cli.exits import close_output
+from tipc.errors import count
+from tipc.runner.events import Event, JobFinished, JobOutput, JobRetrying, JobStarted, Notice, RunStarted
+from tipc.text import ESCAPE_SEQUENCE, duration, one_line, strip_controls
+
+_CHUNK = 1 << 16
+_LONGEST_ESCAPE = 64
+_STYLES = {"passed": "green", "failed": "red", "timeout": "red"}
+
+
+class Screen(Protocol):
+    def status(self, text: str, style: str = "") -> None: ...
+
+    def output(self, text: str) -> None: ...
+
+    def observe(self, event: Event) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class PlainScreen:
+    """For CI and pipes. A reader that has gone away does not stop the run."""
+
+    def status(self, text: str, style: str = "") -> None:
+        with suppress(OSError):
+            sys.stderr.write(f"{text}\n")
+            sys.stderr.flush()
+
+    def output(self, text: str) -> None:
+        try:
+            sys.stdout.write(text)
+            sys.stdout.flush()
+        except OSError:
+            close_output()
+
+    def observe(self, event: Event) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def choose_screen() -> Screen:
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+        from tipc.cli.live import LiveScreen
+
+        return LiveScreen(PlainScreen())
+    return PlainScreen()
+
+
+class _Decoder:
+    """Bytes to harmless text, where a character or an escape sequence may be split between two pieces."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+        self._line_is_open = False
+
+    def feed(self, data: bytes, final: bool = False) -> str:
+        text, self._held = self._held + self._decoder.decode(data, final), ""
+        start = text.rfind("\x1b", -_LONGEST_ESCAPE)
+        if start >= 0 and not final and "\n" not in text[start:] and not ESCAPE_SEQUENCE.match(text, start):
+            text, self._held = text[:start], text[start:]
+        if text := strip_controls(text):
+            self._line_is_open = not text.endswith("\n")
+        if final and self._line_is_open:
+            self._line_is_open = False
+            text += "\n"
+        return text
+
+
+class Progress:
+    """One job at a time streams its output. In parallel, output is shown only if `verbose`, whole, as a job ends."""
+
+    def __init__(self, screen: Screen, folder: Path, verbose: bool) -> None:
+        self._screen, self._folder, self._verbose = screen, folder, verbose
+        self._decoder = _Decoder()
+        self._streaming = False
+        self._total = self._done = 0
+
+    def __call__(self, event: Event) -> None:
+        screen = self._screen
+        screen.observe(event)
+        if isinstance(event, JobOutput):
+            if self._streaming:
+                screen.output(self._decoder.feed(event.data))
+        elif isinstance(event, JobStarted):
+            if self._streaming or self._verbose:
+                self._end_output()
+                cards = f" on {count(len(event.cards), 'card')} ({','.join(event.cards)})" if event.cards else ""
+                command = f"\n$ {one_line(event.job.command)}" if self._verbose else ""
+                screen.status(f"start {one_line(event.job.id)}{cards}{command}", "dim")
+        elif isinstance(event, JobFinished):
+            self._finished(event)
+        elif isinstance(event, JobRetrying):
+            self._end_output()
+            screen.status(one_line(f"retry {event.job.id}: {event.reason}"), "yellow")
+        elif isinstance(event, Notice):
+            screen.status(one_line(f"tipc: {event.text}"), "yellow")
+        elif isinstance(event, RunStarted):
+            self._total, self._streaming = event.total, event.slots == 1
+            pool = f" on cards {','.join(event.pool)}" if event.pool else ""
+            screen.status(one_line(f"tipc: {count(event.total, 'job')}{pool}, recorded in {self._folder}"))
+
+    def _finished(self, event: JobFinished) -> None:
+        result, screen = event.result, self._screen
+        self._done += 1
+        self._end_output()
+        if event.reused and not self._verbose:
+            return
+        if result.attempts and not event.reused:
+            if self._verbose and not self._streaming:
+                self._print_file(self._folder / (result.log or ""), result.id)
+            if event.job.rules.show:
+                self._print_file(Path(event.job.rules.show), event.job.rules.show)
+        if result.status == "cancelled" and not result.attempts and not self._verbose:
+            return
+        word = "passed earlier" if event.reused else "flaky" if result.flaky else result.status
+        took = f" ({duration(result.seconds)})" if result.attempts else ""
+        reason = f": {result.reason}" if result.reason else ""
+        screen.status(
+            one_line(f"[{self._done}/{self._total}] {word} {result.id}{took}{reason}"), _STYLES.get(word, "yellow")
+        )
+
+    def _end_output(self) -> None:
+        if text := self._decoder.feed(b"", final=True):
+            self._screen.output(text)
+
+    def _print_file(self, path: Path, title: str) -> None:
+        try:
+            for number, data in enumerate(_chunks(path)):
+                if not number:
+                    self._screen.output(f"--- {one_line(title)}\n")
+                self._screen.output(self._decoder.feed(data))
+        except OSError as error:
+            self._screen.status(one_line(f"tipc: cannot show {path}: {error.strerror}"), "yellow")
+        self._end_output()
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while data := file.read(_CHUNK):
+            yield data

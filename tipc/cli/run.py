@@ -1,0 +1,99 @@
+"""`tipc run`."""
+
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tipc.cli.exits import Exit, exiting_as
+from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
+from tipc.cli.messages import note
+from tipc.cli.plan import format_option, print_plan
+from tipc.cli.progress import Progress, choose_screen
+from tipc.conduct import choose_folder, conduct
+from tipc.errors import RunError
+from tipc.runner.executors import EXECUTORS
+from tipc.runner.options import DEFAULT_GRACE, Options
+
+
+@click.command("run")
+@input_options
+@click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
+@click.option("--gpus", metavar="0,1,2,3|all", help="The pool of cards that jobs lease from.")
+@click.option("--out", metavar="DIR", type=click.Path(), help="The run folder. Default: a new one under .tipc/runs.")
+@click.option(
+    "--resume",
+    metavar="[RUN_DIR]",
+    is_flag=False,
+    flag_value="",
+    type=click.Path(),
+    help="Go on with a run, and leave out what has passed. Default: --out, or the latest.",
+)
+@click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step.")
+@click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step.")
+@click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
+@click.option(
+    "--grace",
+    type=float,
+    default=DEFAULT_GRACE,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a job has to end before it is killed.",
+)
+@click.option("--executor", type=click.Choice(EXECUTORS), default="local", help="Where the jobs run.")
+@click.option(
+    "--executor-option",
+    "executor_options",
+    multiple=True,
+    metavar="OPTION",
+    help="Passed to the cluster, as in --executor-option=--partition=gpu.",
+)
+@click.option("--junit", metavar="FILE", type=click.Path(dir_okay=False), help="Also write a JUnit report.")
+@click.option("--dry-run", is_flag=True, help="The same as `tipc plan`.")
+@format_option
+@click.option("-q", "--quiet", is_flag=True, help="Print only the closing summary.")
+@click.option("-v", "--verbose", is_flag=True, help="Print each command, and in parallel each job's output as it ends.")
+def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: bool, **given: Any) -> None:
+    """Run the jobs. Exit 0 if all is well, 1 if a job failed, 2 on bad input, 130 if interrupted.
+
+    \b
+    Examples:
+      tipc run matrix.toml --gpus 0,1,2,3
+      tipc run config.txt lite_train_lite_infer --python python3
+      tipc run matrix.toml --resume
+    """
+    inputs = Inputs.take_from(given)
+    suite = inputs.suite(quiet)
+    if dry_run:
+        print_plan(suite, style)
+        return
+    given["resume"] = False if given["resume"] is None else given["resume"] or True
+    options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
+    folder = choose_folder(options)
+    with closing(choose_screen()) as screen:
+        try:
+            results = conduct(suite, options, folder, [] if quiet else [Progress(screen, folder, verbose)]).results
+        except RunError as error:
+            raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
+    if not quiet:
+        note_files_without_jobs(suite)
+    with exiting_as(Exit.INTERRUPTED if results.interrupted else Exit.OK if results.ok else Exit.FAILED):
+        print(results.counts)
+        if results.interrupted:
+            sys.stdout.flush()
+            note(f"interrupted; {_resume_advice(folder)}")
+
+
+def _resume_advice(folder: Path) -> str:
+    return f"add --resume {shlex.quote(str(folder))} to go on"
+
+
+def _repeated_options(given: dict[str, Any]) -> list[str]:
+    """Those that decide where and how a single job runs."""
+    words = ["--gpus", given["gpus"]] if given["gpus"] else []
+    words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []
+    words += ["--executor", given["executor"]] if given["executor"] != "local" else []
+    return words + [f"--executor-option={option}" for option in given["executor_options"]]

@@ -1,0 +1,19 @@
+"""PaddlePaddle's TIPC configs. Nothing outside this package knows about Paddle."""
+
+from tipc.errors import Fault, MatrixError
+from tipc.legacy.chains import other_chain
+from tipc.legacy.config import Config
+from tipc.legacy.detect import choose_dialect
+from tipc.legacy.lines import MAX_LINES, split_lines
+from tipc.matrix.model import Matrix
+from tipc.matrix.overrides import Overrides
+
+
+def read_legacy(text: str, file: str, dialect: str | None, cpu: bool, prepare: bool, overrides: Overrides) -> Matrix:
+    if (reason := other_chain(text)) is not None:
+        raise MatrixError(Fault(file, 1, f"{reason}; tipc runs TIPC's train-export-infer configs and .toml files"))
+    if text.count("\n") > MAX_LINES:
+        raise MatrixError(Fault(file, MAX_LINES, f"a legacy config may have {MAX_LINES:,} lines, and this has more"))
+    lines = split_lines(text)
+    chosen = choose_dialect(lines, file, dialect)
+    return chosen(Config(file, lines, chosen.layout), cpu, overrides).matrix(prepare)

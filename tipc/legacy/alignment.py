@@ -1,0 +1,129 @@
+"""Matches a config's lines to a layout's slots, and names the lines that are missing, added or moved."""
+
+from typing import NamedTuple
+
+from tipc.legacy.layout import Layout, Slot
+from tipc.legacy.lines import Line
+
+_SEARCHED_PAST_THE_END = 30
+
+
+class Alignment(NamedTuple):
+    lines: list[Line | None]  # one for each slot
+    rest: list[Line]
+    problems: list[tuple[int, str]]
+
+
+def align(lines: list[Line], layout: Layout) -> Alignment:
+    placed: list[Line | None] = list(lines[: len(layout.slots)])
+    if layout.slots[-1].optional and len(placed) == len(layout.slots) and lines[len(layout.slots) - 1].is_marker:
+        placed.pop()
+    rest = lines[len(placed) :]
+    complete = _may_end_at(len(placed), layout)
+    placed += [None] * (len(layout.slots) - len(placed))
+    if complete and _in_order(placed, layout):
+        return Alignment(placed, rest, [])
+    return _repair(lines, layout)
+
+
+def _may_end_at(index: int, layout: Layout) -> bool:
+    """Whole sections at the end may be absent."""
+    return (
+        index == len(layout.slots)
+        or layout.slots[index].optional
+        or (index > 0 and layout.slots[index].kind == "header")
+    )
+
+
+def _in_order(placed: list[Line | None], layout: Layout) -> bool:
+    """A key of the user's own is fine anywhere, but not one whose usual place holds something else."""
+    homes = [layout.homes(line) if line else None for line in placed]
+    for index, (line, usual) in enumerate(zip(placed, homes, strict=True)):
+        if line is None or usual is None or index in usual:
+            continue
+        if not _may_hold(layout.slots[index], line):
+            return False
+        if any(home not in (homes[home] or ()) and _rivals(index, home, layout) for home in usual):
+            return False
+    return True
+
+
+def _may_hold(slot: Slot, line: Line) -> bool:
+    return not line.is_marker and slot.kind in ("label", "flag", "spare") and not slot.strict
+
+
+def _rivals(index: int, home: int, layout: Layout) -> bool:
+    """Whether a key that is usual in the slot `home` is suspect in the slot `index`."""
+    if layout.slots[home].kind == "label":
+        return True
+    between = layout.slots[min(index, home) : max(index, home)]
+    if layout.slots[index].kind == "spare":
+        return len(between) == 1
+    return all(slot.kind == "flag" for slot in between[1:])
+
+
+def _cost(line: Line, index: int, layout: Layout) -> float | None:
+    usual = layout.homes(line)
+    if index in usual:
+        return 0
+    if not _may_hold(layout.slots[index], line) or any(_rivals(index, home, layout) for home in usual):
+        return None
+    if layout.slots[index].kind == "spare":
+        return 0 if line.key == "null" else 0.1
+    return 0.2 if line.key == "null" else 0.4
+
+
+def _repair(lines: list[Line], layout: Layout) -> Alignment:
+    """Finds the fewest lines to add and to remove, as an edit distance does."""
+    searched = lines[: len(layout.slots) + _SEARCHED_PAST_THE_END]
+    best: dict[tuple[int, int], tuple[float, tuple[int, int]]] = {(0, 0): (0, (0, 0))}
+    for row in range(len(searched) + 1):
+        for index in range(len(layout.slots) + 1):
+            cost = best[row, index][0]
+            fit = _cost(searched[row], index, layout) if row < len(searched) and index < len(layout.slots) else None
+            for there, price in (((row + 1, index + 1), fit), ((row + 1, index), 1), ((row, index + 1), 1)):
+                if price is not None and (there not in best or cost + price < best[there][0]):
+                    best[there] = cost + price, (row, index)
+
+    def total(end: tuple[int, int]) -> float:
+        stray = next((n for n, line in enumerate(searched[end[0] :]) if line.is_header), len(searched) - end[0])
+        return best[end][0] + 0.6 * stray
+
+    ends = [(row, len(layout.slots)) for row in range(len(searched) + 1)]
+    ends += [(row, len(layout.slots) - 1) for row in range(len(searched) + 1) if layout.slots[-1].optional]
+    ends += [(len(searched), index) for index in range(len(layout.slots)) if _may_end_at(index, layout)]
+    here = end = min(ends, key=total)
+    placed: list[Line | None] = [None] * len(layout.slots)
+    added: list[Line] = []
+    missing: dict[int, int] = {}  # the line number at which each missing slot belongs
+    while here != (0, 0):
+        row, index = before = best[here][1]
+        if here == (row + 1, index + 1):
+            placed[index] = searched[row]
+        elif here[0] > row:
+            added.insert(0, searched[row])
+        else:
+            missing[index] = searched[row].number if row < len(searched) else searched[-1].number + 1
+        here = before
+    return Alignment(placed, lines[end[0] :], _describe(added, missing, lines, layout))
+
+
+def _describe(added: list[Line], missing: dict[int, int], lines: list[Line], layout: Layout) -> list[tuple[int, str]]:
+    problems = []
+    for line in added:
+        homes = [index for index in missing if index in layout.homes(line) or line.key == "null"]
+        if homes:
+            place = missing.pop(homes[0])
+            problems.append((line.number, f"{_shown(line)} is out of place; it belongs before line {place}"))
+        else:
+            message = f"{_shown(line)} is a line too many; the driver reads by line number, so remove it"
+            problems.append((line.number, message))
+    by_number = {line.number: line for line in lines}
+    for index, number in missing.items():
+        found = f"found {_shown(by_number[number])}" if number in by_number else "the file ends"
+        problems.append((number, f"a line is missing: expected {layout.slots[index].meaning} here, but {found}"))
+    return sorted(problems)
+
+
+def _shown(line: Line) -> str:
+    return f"`{line.text if len(line.text) < 50 else line.text[:47] + '...'}`"

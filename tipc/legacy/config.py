@@ -1,0 +1,127 @@
+"""A config's lines by slot name, with a record of what is wrong with them and what has been used."""
+
+from collections.abc import Sequence
+
+from tipc.errors import Fault, closest, suggest
+from tipc.legacy.alignment import align
+from tipc.legacy.layout import Layout
+from tipc.legacy.lines import Line, foreign_punctuation
+from tipc.matrix.shell import unclosed
+
+NULL = "null"
+TRAINING_MODES = ("lite_train_lite_infer", "lite_train_whole_infer", "whole_train_whole_infer")
+INFER_MODE = "whole_infer"
+UNSUPPORTED_MODES = ("benchmark_train", "klquant_whole_infer")
+_ALL_MODES = (*TRAINING_MODES, INFER_MODE, *UNSUPPORTED_MODES)
+
+
+def is_null(text: str) -> bool:
+    return text in (NULL, "")
+
+
+class Config:
+    def __init__(self, file: str, lines: list[Line], layout: Layout) -> None:
+        self.file, self._all = file, lines
+        placed, self._rest, problems = align(lines, layout)
+        self._lines = {slot.name: line for slot, line in zip(layout.slots, placed, strict=True) if line}
+        self.faults = dict.fromkeys(Fault(file, number, message) for number, message in problems)
+        self.used: set[str] = set()  # the slots whose lines the matrix holds
+        self.partly_used: set[str] = set()
+        for index, line in enumerate(self._rest):
+            if line.is_header:
+                if line.key == "=to_static_train_benchmark_params" and self._rest[index + 1 :]:
+                    self._lines["to_static"] = self._rest[index + 1]
+            elif not any(other.is_header for other in self._rest[:index]) and line.value not in (NULL, "", "False"):
+                self._report(line, f"the driver reads no further than the line above, so `{line.key}` is ignored", True)
+        for name, line in self._lines.items():
+            self._check_punctuation(name, line)
+
+    def has(self, slot: str) -> bool:
+        return slot in self._lines and not self._lines[slot].is_marker
+
+    def number(self, slot: str) -> int | None:
+        return self._lines[slot].number if slot in self._lines else None
+
+    def key(self, slot: str) -> str:
+        return self._lines[slot].key if self.has(slot) else NULL
+
+    def value(self, slot: str) -> str:
+        """The line's one value as shell text, which may be the word `null`."""
+        text = self._lines[slot].value if self.has(slot) else ""
+        if "|" in text:
+            self.warn(slot, "this line takes one value, and the driver turns its | into a space")
+        return self._shell_text(slot, text.replace("|", " "))
+
+    def values(self, slot: str) -> list[str]:
+        """The values between `|`."""
+        text = self._lines[slot].value if self.has(slot) else ""
+        if problem := foreign_punctuation(text):
+            self.error(slot, problem)
+            return []
+        items = [item.strip() for item in text.removesuffix("|").split("|")] if text else []
+        if "" in items:
+            self.error(slot, "a value is missing next to a |; write null there, or remove the |")
+        return [self._shell_text(slot, item) for item in items if item]
+
+    def per_mode(
+        self, slot: str, modes: Sequence[str], otherwise: str | None = "leaves the flag out"
+    ) -> dict[str, str]:
+        """The values of `mode=value|mode=value`. Modes with none are absent."""
+        key, found, lost = self.key(slot), dict[str, str](), False
+        for item in self.values(slot):
+            mode, equals, value = (part.strip() for part in item.partition("="))
+            if equals and mode in _ALL_MODES:
+                lost |= mode in found or mode not in modes
+                found.setdefault(mode, value)
+            elif item != NULL:
+                lost = True
+                if equals or closest(mode, _ALL_MODES):
+                    self.warn(slot, f"the driver ignores `{item}`: {mode!r} is no mode{suggest(mode, _ALL_MODES)}")
+                else:
+                    advice = f"this line takes a value per mode, as in {key}:{modes[0]}={item}"
+                    self.warn(slot, f"the driver ignores `{item}`: {advice}", modes)
+        if found and otherwise and key != NULL and (absent := [mode for mode in modes if mode not in found]):
+            self.warn(slot, f"`{key}` has no value for {' or '.join(absent)}, so the driver {otherwise}", absent)
+        if lost:
+            self.partly_used.add(slot)
+        return {mode: found[mode] for mode in modes if not is_null(found.get(mode, ""))}
+
+    def is_set(self, slot: str) -> bool:
+        return self.has(slot) and not is_null(self._lines[slot].value)
+
+    def has_error(self, slot: str) -> bool:
+        return any(fault.line == self.number(slot) and not fault.warning for fault in self.faults)
+
+    def error(self, slot: str, message: str) -> None:
+        if slot in self._lines:  # a line that is missing has its error already
+            self._report(self._lines[slot], message, warning=False)
+
+    def warn(self, slot: str, message: str, modes: Sequence[str] = ()) -> None:
+        if slot in self._lines:
+            self._report(self._lines[slot], message, True, modes)
+
+    def leftovers(self) -> list[str]:
+        used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
+        return [
+            f"line {line.number}: {line.text}"
+            for line in self._all
+            if line.number not in used and line.text != "null:null" and (not line.is_marker or line in self._rest)
+        ]
+
+    def _report(self, line: Line, message: str, warning: bool, modes: Sequence[str] = ()) -> None:
+        self.faults[Fault(self.file, line.number, message, warning, tuple(modes))] = None
+
+    def _check_punctuation(self, slot: str, line: Line) -> None:
+        if line.is_marker:
+            return
+        if problem := foreign_punctuation(line.text.removesuffix(line.value)):
+            self.error(slot, problem)
+        elif line.key == line.text and " " in line.text and not line.key.startswith("-"):
+            self.error(slot, "a colon is missing between the key and the value")
+        elif line.key == NULL and not is_null(line.value):
+            self.warn(slot, f"the key is null, so the driver ignores `{line.value}`")
+
+    def _shell_text(self, slot: str, text: str) -> str:
+        if opener := unclosed(text):
+            self.error(slot, f"the {opener} on this line is never closed")
+        return text

@@ -1,0 +1,42 @@
+"""Tells a config's dialect from its keys."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from tipc.errors import Fault, MatrixError, TipcError, suggest
+from tipc.legacy import dialects
+from tipc.legacy.alignment import align
+from tipc.legacy.dialect import Dialect
+from tipc.legacy.lines import Line
+
+
+@cache
+def all_dialects() -> dict[str, type[Dialect]]:
+    """Each module of `dialects` adds the classes in it that have a name."""
+    found = {}
+    for module in pkgutil.iter_modules(dialects.__path__, f"{dialects.__name__}."):
+        for item in vars(importlib.import_module(module.name)).values():
+            if isinstance(item, type) and issubclass(item, Dialect) and "name" in vars(item):
+                found[item.name] = item
+    return dict(sorted(found.items()))
+
+
+def choose_dialect(lines: list[Line], file: str, name: str | None) -> type[Dialect]:
+    known = all_dialects()
+    if name is not None:
+        if name not in known:
+            raise TipcError(f"unknown dialect {name!r}{suggest(name, known)}")
+        return known[name]
+    keys = {line.key for line in lines}
+    scores = {dialect: len(keys.intersection(dialect.marks.split(", "))) for dialect in known.values()}
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    if scores[ranked[0]] >= scores[ranked[1]] + 3:
+        return ranked[0]
+    # With few marks, as in a config of someone's own, the lines that each layout misses count first.
+    merits = {dialect: (-len(align(lines, dialect.layout).problems), scores[dialect]) for dialect in known.values()}
+    best = [dialect for dialect, merit in merits.items() if merit == max(merits.values())]
+    if len(best) > 1:
+        names = ", ".join(dialect.name for dialect in best)
+        raise MatrixError(Fault(file, 1, f"cannot tell which driver this is for; choose --dialect from {names}"))
+    return best[0]

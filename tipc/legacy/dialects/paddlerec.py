@@ -1,0 +1,49 @@
+"""PaddleRec: a checkpoint per mode, output folders that end in `.log`, and no training on several cards."""
+
+from typing import Any, ClassVar
+
+from tipc.legacy.chain import Chain
+from tipc.legacy.layout import STANDARD, spare
+from tipc.legacy.words import ALWAYS, Word, Words
+from tipc.matrix.gpus import parse_gpus
+
+
+class PaddleRec(Chain):
+    name = "paddlerec"
+    marks = (
+        "runner.use_gpu, runner.epochs, runner.model_save_path, runner.train_batch_size, runner.model_init_path, "
+        "--batchsize, --enable_tensorRT"
+    )
+    layout = STANDARD.changed(train_images=spare("train_images"))
+    status_file = "results.log"
+    status_line = "{name} - {command} - {log}!  "
+    cards_flag = "--devices"
+    ignored_slots = "save_log"
+    trainer_slots: ClassVar = {
+        "trainer1": ("trainer1", "export1"),
+        **{slot: commands for slot, commands in Chain.trainer_slots.items() if slot != "to_static"},
+    }
+    train_order = "use_gpu save epochs pretrain amp batch_size train_extra amp_options"
+    export_order = "weights export_dir use_cpu"
+    always_counts_nodes = True
+    out_suffix = ".log"
+    train_log = "{out}.log"
+    logs_eval_and_export = False
+    cpu_log = Chain.cpu_log.replace("{gpu}", "{use_gpu}")
+    gpu_log = Chain.gpu_log.replace("{gpu}", "{use_gpu}")
+    pretrained_order = export_order
+    pretrained_log = None
+
+    def add_train(self, **keys: Any) -> None:
+        for gpus in self.gpu.values:
+            if len(parse_gpus(gpus).cards) > 1 and not parse_gpus(gpus).hosts:
+                message = f"PaddleRec's driver cannot train on several cards ({gpus}), and skips it; list one card"
+                self.refuse(self.training_modes, "gpu_list", message)
+        super().add_train(**keys)
+
+    def pretrain(self) -> Words:
+        return self.pretrain_from_normal_training()
+
+    def checkpoint(self, out: str) -> Word:
+        epochs = self.config.per_mode("checkpoint", self.training_modes, "exports from the output folder itself")
+        return Word(f"{out}/{self.per_mode('checkpoint', epochs, self.training_modes)[0]}", ALWAYS, ("checkpoint",))

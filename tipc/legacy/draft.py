@@ -1,0 +1,122 @@
+"""A matrix in the making: collects the vars, axes and steps that a dialect asks for."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tipc.errors import closest
+from tipc.legacy.config import NULL, Config, is_null
+from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, reference, to_command, typed
+from tipc.matrix.overrides import Overrides
+from tipc.matrix.template import escape
+
+
+class Draft:
+    def __init__(self, config: Config, cpu: bool, overrides: Overrides) -> None:
+        self.config, self.cpu, self.overrides = config, cpu, overrides
+        self.vars: dict[str, Any] = {}
+        self.axes: dict[str, list[Any]] = {}
+        self.steps: dict[str, dict[str, Any]] = {}
+        self._sweeps: dict[str, Sweep] = {}
+
+    def var(self, name: str, formula: Any, *, raw: bool = False) -> str:
+        """Define a var, and return the template that uses it."""
+        self.vars[name] = formula
+        return "{{ " + name + (" | raw }}" if raw else " }}")
+
+    def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
+        """Shell text that depends on a sweep's value: a `by` table, unless it is the same for all."""
+        texts = {value: choose(value) for value in sweep.values}
+        if len(set(texts.values())) <= 1:
+            return escape(next(iter(texts.values()), ""))
+        self.vars[name] = {"by": sweep.name, **{value: escape(text) for value, text in texts.items()}}
+        return reference(name, texts.values())
+
+    def listed(self, slot: str, name: str) -> list[str]:
+        """A line's values. Those from `--set` count as if the file had them, so that the driver's rules apply."""
+        values = self.config.values(slot)
+        if len(unique := list(dict.fromkeys(values))) < len(values):
+            self.config.warn(slot, "a value is repeated; tipc runs it once")
+        if not self.overrides.get(name):
+            return unique
+        spelt = {"true": "True", "false": "False"} if {"True", "False"} & set(unique) else {}
+        return list(dict.fromkeys(spelt.get(text.lower(), text) for text in self.overrides[name]))
+
+    def sweep(self, slot: str) -> Sweep:
+        if slot not in self._sweeps:
+            self._sweeps[slot] = Sweep(slot, values := self.listed(slot, slot))
+            if not values and self.config.has(slot) and not self.config.has_error(slot):
+                self.config.warn(slot, "with no value here, the driver's loop runs no command; write null to omit it")
+            for value in values:
+                self.check_spelling(slot, value)
+        return self._sweeps[slot]
+
+    def check_spelling(self, slot: str, value: str) -> None:
+        if len(value) in (4, 5) and value not in ("True", "False", NULL) and (meant := _boolean_meant(value)):
+            self.config.warn(slot, f"`{value}` is neither True nor False to the driver; did you mean {meant}?")
+
+    def flag(self, slot: str, value: str | None = None) -> Words:
+        """`key=value`, or nothing where either is null. `value` is a template that stands in for the line's own."""
+        key = self.config.key(slot)
+        text = escape(self.config.value(slot)) if value is None else value
+        if key == NULL or is_null(text):
+            return []
+        is_whole = value is None or not self.config.is_set(slot)
+        return [Word(f"{escape(key)}={text}", ALWAYS, (slot,) if is_whole else ())]
+
+    def swept_flag(self, slot: str, sweep: Sweep | None = None) -> Words:
+        sweep = sweep or self.sweep(slot)
+        words = [word._replace(slots=(slot,)) for word in self.flag(slot, sweep.text)]
+        return only(~sweep.is_(NULL), words)
+
+    def forced_flag(self, slot: str, value: str) -> Words:
+        """`key=value` even where one of them is null, as the drivers write some flags."""
+        return [Word(f"{escape(self.config.key(slot))}={value}", ALWAYS, (slot,))]
+
+    def per_mode(self, name: str, values: dict[str, str], modes: Sequence[str]) -> tuple[str, Condition]:
+        """A var with a value for some of the modes, and the condition that it has one."""
+        if not values:
+            return "", NEVER
+        table = {mode: typed(escape(value)) for mode, value in values.items()}
+        is_complete = len(values) == len(modes)
+        if is_complete and len(set(values.values())) == 1:
+            self.vars[name] = table[modes[0]]
+        else:
+            self.vars[name] = {"by": "mode", **table} | ({} if is_complete else {"default": ""})
+        return reference(name, values.values()), ALWAYS if is_complete else Condition(f"{name} != ''", f"{name} == ''")
+
+    def script(self, slot: str) -> str:
+        """A line that holds a program and its arguments; empty where it is null."""
+        text = self.config.value(slot)
+        if self.cpu:
+            text = re.sub(r"(?<=device[ =])gpu\b", "cpu", re.sub(r"(?<=use[_-]gpu[ =])[Tt]rue\b", "False", text))
+        return "" if is_null(text) else text
+
+    def script_words(self, slot: str) -> Words:
+        return [Word(escape(script), ALWAYS, (slot,))] if (script := self.script(slot)) else []
+
+    def words(self, order: str, given: dict[str, Words]) -> Words:
+        """Each name in `order` is one of `given`, or else a slot whose line is passed on as it stands."""
+        return [word for name in order.split() for word in (given[name] if name in given else self.flag(name))]
+
+    def add_step(self, name: str, words: Words, over: Sequence[Sweep] = (), **keys: Any) -> None:
+        self.config.used.update(slot for word in words for slot in word.slots)
+        axes = [self.add_axis(sweep) for sweep in over if sweep.is_axis]
+        when: Condition = keys.pop("when", ALWAYS)
+        step = {key: value for key, value in keys.items() if value}
+        if axes or "needs" not in step:
+            step["over"] = axes
+        if when != ALWAYS:
+            step["when"] = when.text
+        self.steps[name] = {**step, "run": to_command(words)}
+
+    def add_axis(self, sweep: Sweep) -> str:
+        if sweep.name == "gpu" and "device" in self.axes:
+            return "device"
+        self.axes[sweep.name] = sweep.typed
+        return sweep.name
+
+
+def _boolean_meant(value: str) -> str | None:
+    is_likely = len(set(value.lower()) - set("truefals")) <= 1
+    return closest(value, ("True", "False")) if is_likely and value.isalpha() else None

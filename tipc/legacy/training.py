@@ -1,0 +1,254 @@
+"""The first half of the shared chain: training, evaluation and export, for each GPU list, AMP value and trainer."""
+
+from functools import cached_property
+from itertools import product
+from typing import Any, ClassVar
+
+from tipc.errors import suggest
+from tipc.legacy.config import NULL
+from tipc.legacy.dialect import Dialect
+from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only
+from tipc.matrix.gpus import parse_gpus
+from tipc.matrix.template import escape
+
+TRAIN, EXPORT = 0, 1  # a trainer's two commands
+STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_loss_scaling=True"
+
+
+class Training(Dialect):
+    """The defaults are PaddleOCR's. Names in an `_order` are slots, or keys of the matching `_words` method."""
+
+    # For each slot that can name a trainer, in the order that the driver tries them: the slots of its training
+    # command, and of its export command.
+    trainer_slots: ClassVar[dict[str, tuple[str, str]]] = {
+        "pact_train": ("pact_train", "pact_export"),
+        "fpgm_train": ("fpgm_train", "fpgm_export"),
+        "distill_train": ("distill_train", "distill_export"),
+        "to_static": ("norm_train to_static", "norm_export"),
+        "trainer2": ("trainer2", "export2"),
+        "norm_train": ("norm_train", "norm_export"),
+    }
+    unknown_trainer: str | None = "norm_train"  # what a name that is on no line runs as
+    train_order = "use_gpu save epochs pretrain batch_size amp_options train_extra"
+    eval_order = "weights use_gpu eval_extra"
+    export_order = "weights export_dir"
+    amp_options: ClassVar[dict[str, str]] = {"amp": STANDARD_AMP}  # by AMP value; "" is for any other
+    swaps_on_many_machines = True  # there, `pretrain` comes before `epochs`
+    always_counts_nodes = False  # in the output folder's name
+    out_suffix = ""
+    train_log: str | None = "{out}.log"
+    logs_eval_and_export = True
+    train_timeout: int | None = None
+
+    # Trainers
+
+    def trainer_slot(self, name: str) -> str | None:
+        return next((slot for slot in self.trainer_slots if self.config.key(slot) == name), self.unknown_trainer)
+
+    def command_of(self, trainer: str, which: int) -> str:
+        slot = self.trainer_slot(trainer)
+        scripts = [self.script(part) for part in self.trainer_slots[slot][which].split()] if slot else [""]
+        return " ".join(scripts) if scripts[0] else ""
+
+    @cached_property
+    def trainer(self) -> Sweep:
+        known = [key for slot in self.trainer_slots if (key := self.config.key(slot)) != NULL]
+        names = [name for name in self.listed("trainer", "trainer") if name != NULL]
+        for name in names:
+            slot = self.trainer_slot(name)
+            if name not in known and len(self.trainer_slots) > 1:
+                effect = "runs the normal trainer" if slot else "skips it"
+                message = f"the driver knows no trainer `{name}` and {effect}{suggest(name, known)}"
+                self.config.warn("trainer", message, self.training_modes)
+            elif not self.command_of(name, TRAIN):
+                self.config.warn("trainer", f"`{name}` has no command, so the driver skips it", self.training_modes)
+        sweep = Sweep("trainer", [name for name in names if self.command_of(name, TRAIN)], as_text=True)
+        if sweep.values == names:
+            self.config.used.add("trainer")
+        return sweep
+
+    def trains_with(self, *slots: str) -> Condition:
+        return self.trainer.where(lambda name: self.trainer_slot(name) in slots)
+
+    def _trainer_command(self, name: str, which: int) -> Words:
+        active = Sweep("trainer", [t for t in self.trainer.values if self.command_of(t, which)], as_text=True)
+        slots = [self.trainer_slots[self.trainer_slot(t) or ""][which] for t in active.values]
+        text = self.pick(name, active, lambda trainer: self.command_of(trainer, which))
+        return [Word(text, ALWAYS, tuple(" ".join(slots).split()))]
+
+    # Paths
+
+    @cached_property
+    def amp(self) -> Sweep:
+        return self.sweep("amp")
+
+    @cached_property
+    def cards(self) -> str:
+        """The GPU list without its addresses, as paths have it."""
+        if self.many_machines == NEVER:
+            return self.gpu.text
+        return self.pick("cards", self.gpu, lambda gpus: gpus.rpartition(";")[2])
+
+    @cached_property
+    def card(self) -> str:
+        """The one card of evaluation, export and inference."""
+        if not any("," in gpus or ";" in gpus for gpus in self.gpu.values):
+            return self.gpu.text
+        return self.var(
+            "card", "{{ gpu" + ("" if self.many_machines == NEVER else ".split(';')[-1]") + ".split(',')[0] }}"
+        )
+
+    @cached_property
+    def nodes(self) -> str:
+        return self.pick("nodes", self.gpu, lambda gpus: str(len(parse_gpus(gpus).hosts) or 1))
+
+    def amp_label(self) -> str:
+        return self.amp.text
+
+    @cached_property
+    def _label(self) -> str:
+        label = f"{self.trainer.text}_gpus_{self.cards}_autocast_{self.amp_label()}"
+        return f"{self.log_dir}/{self.var('combination', label)}"
+
+    @cached_property
+    def stem(self) -> str:
+        """The start of the combination's log names."""
+        return f"{self._label}_nodes_{self.nodes}"
+
+    @cached_property
+    def out(self) -> str:
+        """The combination's output folder."""
+        if self.always_counts_nodes:
+            return self.var("out", self.stem + self.out_suffix)
+        counts = {gpus: len(parse_gpus(gpus).hosts) for gpus in self.gpu.values}
+        suffix = self.pick("nodes_suffix", self.gpu, lambda gpus: f"_nodes_{counts[gpus]}" if counts[gpus] else "")
+        return self.var("out", self._label + suffix + self.out_suffix)
+
+    def checkpoint(self, out: str) -> Word:
+        """Where training into the folder `out` leaves its weights."""
+        return Word(f"{out}/{escape(self.config.value('checkpoint'))}", ALWAYS, ("checkpoint",))
+
+    def weights_flag(self, slot: str, out: str | None = None) -> Words:
+        path = self.checkpoint(out or self.out)
+        return [word._replace(slots=word.slots + path.slots) for word in self.flag(slot, path.text)]
+
+    # Commands
+
+    def environment(self) -> dict[str, str]:
+        """For all jobs of the training modes."""
+        return {}
+
+    def train_words(self) -> dict[str, Words]:
+        options = self.amp_options
+        amp_options = [
+            word
+            for value, text in options.items()
+            for word in only(self.amp.is_(value) if value else ~self.amp.is_(*options), text)
+        ]
+        return {
+            "use_gpu": self.use_gpu,
+            "save": self.flag("save", self.out),
+            "epochs": self.epochs(),
+            "pretrain": self.pretrain(),
+            "batch_size": self.batch_size(),
+            "amp": self.swept_flag("amp", self.amp),
+            "amp_options": amp_options,
+        }
+
+    def epochs(self) -> Words:
+        return self.per_mode_flag("epochs")
+
+    def batch_size(self) -> Words:
+        return self.per_mode_flag("batch_size")
+
+    def pretrain(self) -> Words:
+        return self.flag("pretrain")
+
+    def pretrain_from_normal_training(self) -> Words:
+        """Quantising and pruning start from the weights of the latest normal training on one machine."""
+        slim = self.trains_with("pact_train", "fpgm_train") & ~self.many_machines
+        normal = self.config.key("norm_train")
+        sources: dict[tuple[str, str, str], tuple[str, str] | None] = {}
+        latest = None
+        for gpus, amp, trainer in product(self.gpu.values, self.amp.values, self.trainer.values):
+            if not parse_gpus(gpus).hosts:
+                if self.trainer_slot(trainer) in ("pact_train", "fpgm_train"):
+                    sources[gpus, amp, trainer] = latest
+                latest = (gpus, amp) if trainer == normal else latest
+
+        def weights(gpus: str, amp: str) -> Words:
+            nodes = "_nodes_1" if self.always_counts_nodes else ""
+            folder = f"{self.log_dir}/{escape(normal)}_gpus_{gpus}_autocast_{amp}{nodes}{self.out_suffix}"
+            return self.weights_flag("pretrain", folder)
+
+        words = only(~slim, self.flag("pretrain"))
+        self.serial |= any(sources.values()) and self.config.key("pretrain") != NULL
+        if all(source == combination[:2] for combination, source in sources.items()):
+            return words + (only(slim, weights(self.cards, self.amp.text)) if sources else [])
+        for (gpus, amp, trainer), source in sources.items():
+            if source:
+                here = self.gpu.is_(gpus) & self.amp.is_(amp) & self.trainer.is_(trainer)
+                words += only(here, weights(source[0], escape(source[1])))
+        return words
+
+    def eval_words(self) -> dict[str, Words]:
+        return {"weights": self.weights_flag("pretrain"), "use_gpu": self.use_gpu}
+
+    def export_words(self) -> dict[str, Words]:
+        return {
+            "weights": self.weights_flag("export_weights"),
+            "export_dir": self.flag("export_dir", self.out),
+            # Some exporters take their device from the model's own settings, which name the GPU.
+            "use_cpu": self.use_gpu if self.cpu else [],
+        }
+
+    def export_command(self, order: str = "", **more: Words) -> Words:
+        words = self.words(order or self.export_order, self.export_words() | more)
+        return [*self.python, *self._trainer_command("export_script", EXPORT), *words]
+
+    # Steps
+
+    @property
+    def loops(self) -> list[Sweep]:
+        return [self.gpu, self.amp, self.trainer]
+
+    def add_training(self) -> bool:
+        """Returns whether there is an export for inference to follow."""
+        if not all([sweep.values for sweep in self.loops]):  # noqa: C419 - reading each one reports its faults
+            return False
+        self.add_train()
+        if script := self.script_words("eval"):
+            command = [*self.python, *script, *self.words(self.eval_order, self.eval_words())]
+            self.add_step("eval", command, **self.follow_up("eval"))
+        if self.exports != NEVER:
+            self.add_export()
+        return self.exports != NEVER
+
+    @cached_property
+    def exports(self) -> Condition:
+        return self.trainer.where(lambda name: bool(self.command_of(name, EXPORT)))
+
+    def add_train(self, **keys: Any) -> None:
+        given = self.train_words()
+        if self.swaps_on_many_machines and given["epochs"] and given["pretrain"]:
+            given["epochs"] = only(self.many_machines, given["pretrain"]) + given["epochs"]
+            given["pretrain"] = only(~self.many_machines, given["pretrain"])
+        command = [*self.python, *self.launch(), *self._trainer_command("train_script", TRAIN)]
+        if self.amp.is_axis:
+            self.config.used.add("amp")
+        self.add_step(
+            "train",
+            command + self.words(self.train_order, given),
+            **({"over": self.loops, "modes": list(self.training_modes)} if "needs" not in keys else keys),
+            **self.launch_keys(self.environment()),
+            timeout=self.train_timeout,
+            log=self.train_log and self.train_log.format(out=self.out, stem=self.stem),
+        )
+
+    def add_export(self) -> None:
+        self.add_step("export", self.export_command(), when=self.exports, **self.follow_up("export"))
+
+    def follow_up(self, log_name: str) -> dict[str, Any]:
+        """The keys of a step that reads what training wrote."""
+        log = f"{self.stem}_{log_name}.log" if self.logs_eval_and_export else None
+        return {"needs": ["train"], "gpus": self.card, "env": self.environment(), "log": log}

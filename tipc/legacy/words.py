@@ -1,0 +1,119 @@
+"""Pieces of a command, and conditions that drop out where the config settles them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tipc.legacy.config import NULL
+from tipc.matrix.shell import is_plain
+from tipc.matrix.template import escape
+from tipc.matrix.values import Scalar, TypedFloat
+
+_LINE_WIDTH = 110
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    text: str
+    opposite: str
+
+    def __invert__(self) -> "Condition":
+        return Condition(self.opposite, self.text)
+
+    def __and__(self, other: "Condition") -> "Condition":
+        if NEVER in (self, other):
+            return NEVER
+        if ALWAYS in (self, other) or self == other:
+            return other if self == ALWAYS else self
+        text = " and ".join(f"({side})" if _is_either(side) else side for side in (self.text, other.text))
+        return Condition(text, f"not ({text})")
+
+    def __or__(self, other: "Condition") -> "Condition":
+        both_false = ~self & ~other
+        if both_false in (ALWAYS, NEVER, ~self, ~other):
+            return ~both_false
+        return Condition(f"{self.text} or {other.text}", both_false.text)
+
+
+ALWAYS = Condition("true", "false")
+NEVER = ~ALWAYS
+
+
+def _is_either(text: str) -> bool:
+    return " or " in text
+
+
+def holds(truth: bool) -> Condition:
+    return ALWAYS if truth else NEVER
+
+
+class Word(NamedTuple):
+    text: str  # a template of shell text
+    when: Condition = ALWAYS
+    slots: tuple[str, ...] = ()  # the lines that it holds
+
+
+Words = list[Word]
+
+
+def only(condition: Condition, words: Words | str) -> Words:
+    words = [Word(words)] if isinstance(words, str) else words
+    return [word._replace(when=when) for word in words if (when := condition & word.when) != NEVER]
+
+
+def to_command(words: Words) -> str | list[Any]:
+    """The value of `run`, with neighbours joined into lines of a readable length."""
+    lines: list[Word] = []
+    for word in words:
+        if lines and lines[-1].when == word.when and len(lines[-1].text) + len(word.text) < _LINE_WIDTH:
+            lines[-1] = Word(f"{lines[-1].text} {word.text}", word.when)
+        elif word.text:
+            lines.append(word)
+    parts = [word.text if word.when == ALWAYS else {"arg": word.text, "when": word.when.text} for word in lines]
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], str) else parts
+
+
+def typed(text: str) -> Scalar:
+    """Booleans and numbers, where TOML would print them just as they were written."""
+    if text in ("True", "False"):
+        return text == "True"
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
+        return int(text)
+    return TypedFloat(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e-?[0-9]+)?", text) else text
+
+
+def reference(name: str, values: Iterable[str]) -> str:
+    """The template for a name whose values are shell text."""
+    return "{{ " + (name if all(is_plain(value) for value in values if value) else f"{name} | raw") + " }}"
+
+
+class Sweep:
+    """A list that the driver loops over. It becomes an axis, unless all that it holds is `null`."""
+
+    def __init__(self, name: str, values: Sequence[str], *, as_text: bool = False, inline: bool = False) -> None:
+        self.name, self.values = name, list(values)
+        self.is_axis = not inline and self.values != [NULL]
+        self.typed = [value if as_text else typed(value) for value in values]
+        self.text = reference(name, values) if self.is_axis else escape("".join(values[:1]))
+
+    def where(self, test: Callable[[str], bool]) -> Condition:
+        yes = [item for value, item in zip(self.values, self.typed, strict=True) if test(value)]
+        if not yes or len(yes) == len(self.values):
+            return holds(bool(yes))
+        if all(isinstance(item, bool) for item in self.typed):
+            truth = Condition(self.name, f"not {self.name}")
+            return truth if yes[0] else ~truth
+        no = [item for value, item in zip(self.values, self.typed, strict=True) if not test(value)]
+        return self._among(yes) if len(yes) <= len(no) else ~self._among(no)
+
+    def is_(self, *values: str) -> Condition:
+        return self.where(values.__contains__)
+
+    def holds(self, *parts: str) -> Condition:
+        return self.where(lambda value: any(part in value for part in parts))
+
+    def _among(self, items: list[Scalar]) -> Condition:
+        if len(items) == 1:
+            return Condition(f"{self.name} == {items[0]!r}", f"{self.name} != {items[0]!r}")
+        return Condition(f"{self.name} in {items!r}", f"{self.name} not in {items!r}")

@@ -1,0 +1,1 @@
+"""The one model, `Matrix`: its values, templates, rules and TOML form."""

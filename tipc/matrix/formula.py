@@ -1,0 +1,115 @@
+"""Works out what a setting holds: a scalar, a template, a list, or a `by` or `env` table."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tipc.errors import listing
+from tipc.matrix.expression import Values
+from tipc.matrix.template import parse_template
+from tipc.matrix.values import BadValue, KeyPath, convert_like
+
+
+class Scope(dict[str, Any]):
+    """The names that a template sees. Vars are worked out when first used."""
+
+    __slots__ = ("variables",)
+
+    def __init__(self, known: Values, variables: Values) -> None:
+        super().__init__(known)
+        self.variables = variables
+
+    def __missing__(self, name: str) -> Any:
+        try:
+            value = self[name] = evaluate(self.variables[name], self)
+        except BadValue as error:
+            error.path = error.path or ("vars", name)
+            raise
+        return value
+
+
+def evaluate(formula: Any, scope: Values) -> Any:
+    if isinstance(formula, str):
+        return parse_template(formula).evaluate(scope)
+    if isinstance(formula, list):
+        return [evaluate(item, scope) for item in formula]
+    if not isinstance(formula, dict):
+        return formula
+    chosen = choose(formula, scope)
+    if not isinstance(chosen, dict):
+        return evaluate(chosen, scope)
+    name, text = chosen["env"], os.environ[chosen["env"]]
+    try:
+        return read_as(text, chosen.get("default", ""))
+    except BadValue as error:
+        raise BadValue(f"${name}: {error.message}") from None
+
+
+def choose(formula: Any, scope: Values) -> Any:
+    """Follow tables down to the entry that applies. A table that is left is an `env` whose variable is set."""
+    while isinstance(formula, dict):
+        if "by" in formula:
+            formula = _branch(formula, scope[formula["by"]])
+        elif os.environ.get(formula["env"]):
+            break
+        elif "default" in formula:
+            formula = formula["default"]
+        else:
+            raise BadValue(f"the environment variable {formula['env']} is not set; set it, or add a `default`")
+    return formula
+
+
+def _branch(table: Mapping[str, Any], value: object) -> Any:
+    text = str(value)
+    for key in (text, text.lower() if isinstance(value, bool) else text, "default"):
+        if key in table and key != "by":
+            return table[key]
+    entries = listing(key for key in table if key != "by")
+    raise BadValue(f"no entry for {table['by']} = {text!r} (there are {entries}); add one, or a `default`")
+
+
+def read_as(text: str, replaced: Any) -> Any:
+    """Read text from outside as the type of the formula that it replaces. A list is split at spaces."""
+    examples = [leaf for _, leaf in leaves(replaced) if leaf != ""]
+    if any(
+        isinstance(leaf, str) and leaf.startswith("{{") and len(parse_template(leaf).pieces) == 1 for leaf in examples
+    ):
+        examples += [0, False]  # an expression may give any type
+    if _holds_list(replaced):
+        return [convert_like(word, examples) for word in text.split()]
+    return convert_like(text, examples)
+
+
+def _holds_list(formula: Any) -> bool:
+    return any(map(_holds_list, formula.values())) if isinstance(formula, dict) else isinstance(formula, list)
+
+
+def leaves(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Every scalar that a formula can give."""
+    if isinstance(formula, list):
+        for index, item in enumerate(formula):
+            yield from leaves(item, (*path, index))
+    elif isinstance(formula, dict):
+        for key, entry in entries(formula):
+            yield from leaves(entry, (*path, key))
+    else:
+        yield path, formula
+
+
+def entries(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    selector = "by" if "by" in table else "env"
+    return [(key, entry) for key, entry in table.items() if key != selector]
+
+
+def names_in(formula: Any, mode: str | None = None) -> frozenset[str]:
+    """The names that a formula reads itself; with `mode`, only those that it reads in that mode."""
+    if isinstance(formula, str):
+        return parse_template(formula).names
+    if isinstance(formula, list):
+        return frozenset().union(*(names_in(item, mode) for item in formula))
+    if not isinstance(formula, dict):
+        return frozenset()
+    if mode and formula.get("by") == "mode":
+        return names_in(formula.get(mode, formula.get("default")), mode) | {"mode"}
+    inner = names_in([entry for _, entry in entries(formula)], mode)
+    return inner | {formula["by"]} if "by" in formula else inner

@@ -1,0 +1,136 @@
+"""Puts values into shell text so that they stay text, wherever they land."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from tipc.matrix.expression import Raw, Values, as_text
+from tipc.matrix.template import Template
+from tipc.matrix.values import BadValue
+
+is_plain = re.compile(r"[\w@%+=:,./-]+", re.ASCII).fullmatch
+
+_CLOSER = {"'": "'", "$'": "'", '"': '"', "`": "`", "(": ")", "${": "}", "((": "))", "#": "\n"}
+_OPENER = re.compile(r"\$\(\(|\$\(|\$\{|`|\$'|\(\(|[('\"]")
+_OPENER_IN_QUOTES = re.compile(r"\$\(\(|\$\(|\$\{|`")
+_HERE_DOCUMENT = re.compile(r"<<-?[ \t]*((?:'[^'\n]*'|\"[^\"\n]*\"|[^\s;&|<>()'\"])+)")
+_ENDS_IN_VARIABLE = re.compile(r"\$[A-Za-z_]\w*\Z")
+
+
+class Position(NamedTuple):
+    """Where bash's parser stands after some text."""
+
+    # Openers not yet closed. A here-document is `<<WORD`, or `<'WORD` where the word was quoted.
+    nesting: tuple[str, ...] = ()
+    documents: tuple[str, ...] = ()  # here-documents that begin on the next line
+    last: str = "\n"  # the last character, with "$x" for the end of a variable and "x" for one that was escaped
+
+
+def render_command(parts: Iterable[Template], values: Values) -> str:
+    """Join the parts with spaces, quoting each value for the place where it stands."""
+    out: list[str] = []
+    position = Position()
+    for part in parts:
+        if out and out[-1] != " " and part.pieces:
+            out.append(" ")
+            position = advance(position, " ")
+        for piece in part.pieces:
+            if isinstance(piece, str):
+                text = piece
+            elif isinstance(value := piece.evaluate(values), Raw):
+                text = value
+            else:
+                out.append(_quote(value, position))
+                position = advance(position, "x")
+                continue
+            if text:
+                out.append(text)
+                position = advance(position, text)
+    command = "".join(out[:-1] if out[-1:] == [" "] else out)
+    if "\0" in command:
+        raise BadValue("a command cannot hold a NUL character")
+    return command
+
+
+def unclosed(text: str) -> str | None:
+    """The quote or bracket that `text` leaves open."""
+    return next((opener for opener in advance(Position(), text).nesting if opener != "#"), None)
+
+
+def _quote(value: object, position: Position) -> str:
+    inside = position.nesting[-1] if position.nesting else "("
+    text = as_text(value)
+    if inside.startswith("<"):
+        return _quote_in_document(text, inside, position.last)
+    # Keeps `$HOME{{ suffix }}` from naming another variable.
+    gap = '""' if position.last == "$x" and inside in ("(", '"') else ""
+    if is_plain(text):
+        return gap + text
+    if inside == "#":
+        return text.replace("\n", " ")
+    if "`" in position.nesting or inside == "((" or (position.last in ("$", "\\") and inside != "'"):
+        raise BadValue(f"{text!r} cannot be quoted inside `…` or $((…)), or straight after $ or \\; use $(…) or | raw")
+    if inside == "(":
+        return shlex.join(map(str, value)) if isinstance(value, list | tuple) else shlex.quote(text)
+    if inside == "'":
+        return text.replace("'", "'\\''")
+    if inside == "$'":
+        return re.sub(r"['\\]", r"\\\g<0>", text)
+    escaped = re.sub(r'["$`\\]', r"\\\g<0>", text)
+    return f'"{escaped}"' if inside == "${" else gap + escaped
+
+
+def _quote_in_document(text: str, document: str, last: str) -> str:
+    if document[2:] in (line.lstrip("\t") for line in text.split("\n")):
+        raise BadValue(f"{text!r} would end the here-document early; choose another word than {document[2:]}")
+    if document[1] == "'":
+        return text
+    if last in ("$", "\\") and not is_plain(text):
+        raise BadValue(f"{text!r} cannot be quoted straight after {last}")
+    return re.sub(r"[$`\\]", r"\\\g<0>", text)
+
+
+@lru_cache(maxsize=8192)
+def advance(position: Position, text: str) -> Position:
+    nesting, documents, last = list(position.nesting), list(position.documents), position.last
+    if not nesting and not documents and last != "\\" and not re.search(r"""['"`$(#<\\]""", text):
+        return Position(last=text[-1:] or last)
+    index = 0
+    while index < len(text):
+        inside = nesting[-1] if nesting else ""
+        char, step = text[index], 1
+        in_code = inside in ("", "(", "`")
+        if inside.startswith("<") and last == "\n" and _line_at(text, index).lstrip("\t") == inside[2:]:
+            nesting.pop()
+            step = len(_line_at(text, index))
+        elif last == "\\" and inside not in ("'", "#") and not inside.startswith("<'"):
+            char = "x"
+        elif inside in _CLOSER and text.startswith(_CLOSER[inside], index):
+            nesting.pop()
+            if inside == "#":
+                continue  # the line break may also start a here-document
+            char, step = "x", len(_CLOSER[inside])
+        elif inside in ("'", "$'", "#") or inside.startswith("<'"):
+            pass
+        elif match := (_OPENER_IN_QUOTES if inside.startswith(('"', "<")) else _OPENER).match(text, index):
+            nesting.append({"$(": "(", "$((": "(("}.get(match[0], match[0]))
+            char, step = match[0][-1], len(match[0])
+        elif in_code and char == "#" and last in " \t\n;&|(":
+            nesting.append("#")
+        elif in_code and last != "<" and (match := _HERE_DOCUMENT.match(text, index)):
+            word = re.sub(r"['\"\\]", "", match[1])
+            documents.append(("<<" if word == match[1] else "<'") + word)
+            char, step = "x", len(match[0])
+        elif in_code and char == "\n" and documents:
+            nesting += reversed(documents)
+            documents.clear()
+        last = char
+        index += step
+    return Position(tuple(nesting), tuple(documents), "$x" if _ENDS_IN_VARIABLE.search(text) else last)
+
+
+def _line_at(text: str, index: int) -> str:
+    end = text.find("\n", index)
+    return text[index:] if end < 0 else text[index:end]

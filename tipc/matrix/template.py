@@ -1,0 +1,42 @@
+"""Text with `{{ expressions }}` in it."""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tipc.matrix.expression import Expression, Values, as_text, parse_expression
+from tipc.matrix.values import BadValue
+
+_PLACEHOLDER = re.compile(r"""\{\{((?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^'"}]|\}(?!\}))*+)\}\}""", re.DOTALL)
+_BRACES = "{{ '{{' }}"
+
+
+class Template(NamedTuple):
+    pieces: tuple[str | Expression, ...]
+    names: frozenset[str]
+
+    def evaluate(self, values: Values) -> Any:
+        """The text; a template that is one expression and nothing else keeps that expression's type."""
+        if len(self.pieces) == 1 and not isinstance(only := self.pieces[0], str):
+            return only.evaluate(values)
+        return "".join([piece if isinstance(piece, str) else as_text(piece.evaluate(values)) for piece in self.pieces])
+
+
+@lru_cache(maxsize=4096)
+def parse_template(text: str) -> Template:
+    pieces: list[str | Expression] = []
+    names: set[str] = set()
+    position = 0
+    while (start := text.find("{{", position)) >= 0:
+        if not (match := _PLACEHOLDER.match(text, start)):
+            raise BadValue(f"{text[start : start + 30]!r} has no closing }}}}; for plain braces write {_BRACES}")
+        expression = parse_expression(match[1])
+        pieces += [text[position:start], expression]
+        names |= expression.names
+        position = match.end()
+    return Template(tuple(piece for piece in (*pieces, text[position:]) if piece), frozenset(names))
+
+
+def escape(text: str) -> str:
+    """The template that gives exactly `text`."""
+    return text.replace("{{", _BRACES)

@@ -1,0 +1,91 @@
+"""The values of a matrix's axes in one mode, and the names that its templates see."""
+
+import os
+import re
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from tipc.matrix.expression import Values
+from tipc.matrix.formula import Scope, choose, evaluate
+from tipc.matrix.outline import Outline
+from tipc.matrix.validate import value_problems
+from tipc.matrix.values import BadValue, Scalar, infer_type
+
+_RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Choice(NamedTuple):
+    """One value, or row, of an axis."""
+
+    params: dict[str, Scalar]
+    label: str  # its part of a job's id
+
+
+Picks = dict[str, Choice]  # by axis
+
+
+class Space:
+    """A matrix in one mode."""
+
+    def __init__(self, outline: Outline, mode: str) -> None:
+        self.outline, self.mode = outline, mode
+        built_in = {"name": outline.table["name"], "mode": mode, "root": os.getcwd(), "version": version}
+        self._built_in = {name: value for name, value in built_in.items() if name not in outline.vars}
+        self._choices: dict[str, list[Choice]] = {}
+
+    def scope(self, params: Values) -> Scope:
+        scope = Scope(self._built_in, self.outline.vars)
+        scope.update(params)
+        return scope
+
+    def choices(self, axis: str) -> list[Choice]:
+        if axis not in self._choices:
+            rows = (value if isinstance(value, dict) else {axis: value} for value in self._values(axis))
+            self._choices[axis] = [Choice(row, _label(row)) for row in rows]
+        return self._choices[axis]
+
+    def _values(self, axis: str) -> list[Any]:
+        written = self.outline.axes[axis]
+        if isinstance(written, list):
+            return written
+        try:
+            values = choose(written, self.scope({}))
+            if isinstance(values, dict):
+                default = values.get("default")
+                like = default if isinstance(default, list | dict) else _words(default)
+                values = evaluate({"env": values["env"], "default": like}, {})
+        except BadValue as error:
+            raise BadValue(error.message, error.path or ("axes", axis)) from None
+        values = values if isinstance(values, list) else _words(values)
+        if problem := next(value_problems(axis, values), None) if values else None:
+            raise problem
+        return list(values)
+
+
+def _words(value: Scalar | None) -> list[Scalar]:
+    """A default such as "1 2", which stands for the variable's text."""
+    if isinstance(value, str):
+        return [infer_type(word) for word in value.split()]
+    return ["", 0] if value is None else [value]
+
+
+def params_of(picks: Picks) -> dict[str, Scalar]:
+    params: dict[str, Scalar] = {}
+    for choice in picks.values():
+        params.update(choice.params)
+    return params
+
+
+def id_text(text: str) -> str:
+    """Escape what would make an id ambiguous, or hard to paste."""
+    return _RESERVED_IN_ID.sub(lambda match: quote(match[0], errors="surrogatepass"), text)
+
+
+def _label(row: dict[str, Scalar]) -> str:
+    return "".join(f":{name}={id_text(str(value))}" for name, value in row.items())
+
+
+def version(text: object) -> object:
+    from tipc.plan.versions import Version
+
+    return Version(str(text))

@@ -1,0 +1,36 @@
+"""`require`: what must hold before a run starts."""
+
+import glob
+import itertools
+import os
+
+from tipc.matrix.expression import as_text, parse_expression
+from tipc.matrix.template import parse_template
+from tipc.matrix.values import BadValue
+from tipc.plan.axes import Space, params_of
+
+
+def check_requirements(space: Space) -> None:
+    """A requirement that names axes must hold for each of their values. The first to fail is reported."""
+    for index, requirement in enumerate(space.outline.table.get("require", ())):
+        condition = parse_expression(requirement["that"])
+        message = parse_template(requirement.get("message", ""))
+        axes = sorted(space.outline.axes_behind(condition.names | message.names, space.mode))
+        for choices in itertools.product(*map(space.choices, axes)):
+            scope = space.scope({"exists": _exists, **params_of(dict(zip(axes, choices, strict=True)))})
+            try:
+                if condition.evaluate(scope):
+                    continue
+                detail = f"{requirement['that']} is false"
+            except BadValue as error:
+                detail = error.message
+            try:
+                text = as_text(message.evaluate(scope))
+            except BadValue:  # the message uses the very value that is missing
+                text = requirement["message"]
+            raise BadValue(f"{text} ({detail})" if text else detail, ("require", index))
+
+
+def _exists(pattern: object) -> bool:
+    path = os.path.expanduser(str(pattern))
+    return os.path.exists(path) or any(glob.iglob(path, recursive=True))

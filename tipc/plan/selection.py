@@ -1,0 +1,37 @@
+"""Which jobs of a plan are wanted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tipc.errors import TipcError
+
+
+@dataclass(frozen=True)
+class Selection:
+    where: tuple[str, ...] = ()  # all must hold
+    steps: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None
+    pairwise: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        where: str | Sequence[str],
+        steps: str | Sequence[str],
+        only: str | Sequence[str],
+        shard: tuple[int, int] | None,
+        pairwise: bool,
+    ) -> Self:
+        if shard and not 1 <= shard[0] <= shard[1]:
+            raise TipcError(f"there is no shard {shard[0]}/{shard[1]}; K/N needs K from 1 to N")
+        return cls(_several(where), _several(steps), _several(only), shard, pairwise)
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.where or self.steps or self.only)
+
+
+def _several(words: str | Sequence[str]) -> tuple[str, ...]:
+    return (words,) if isinstance(words, str) else tuple(words)

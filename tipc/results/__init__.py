@@ -1,0 +1,1 @@
+"""What a run leaves behind: the journal, and all that is made from it."""

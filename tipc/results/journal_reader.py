@@ -1,0 +1,113 @@
+"""Reads `results.jsonl` back, from a run that may be unfinished, or have been killed."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tipc.errors import TipcError
+from tipc.matrix.values import TypedFloat
+from tipc.results.folder import JOURNAL
+from tipc.results.journal_writer import FORMAT
+from tipc.results.records import Results
+from tipc.runner.events import JobResult
+from tipc.runner.resume import History, Straggler
+
+_FIELDS = frozenset(item.name for item in fields(JobResult))
+
+
+def read_results(folder: str | PathLike[str]) -> Results:
+    return _Replay(Path(folder)).results()
+
+
+def read_history(folder: Path) -> History:
+    replay = _Replay(folder)
+    return History(replay.finished, replay.last_run, tuple(replay.stragglers.values()))
+
+
+class _Replay:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
+        self.finished: dict[str, JobResult] = {}
+        self.last_run: dict[str, int] = {}
+        self.stragglers: dict[str, Straggler] = {}
+        self._header: dict[str, Any] = {}
+        self._sources: dict[str, None] = {}
+        self._total = 0
+        self._first = self._latest = self._seconds = 0.0
+        self._interrupted = False
+        for number, record in self._records():
+            try:
+                self._apply(number, record)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({error})") from None
+
+    def results(self) -> Results:
+        return Results(
+            folder=self.folder,
+            jobs=sorted(self.finished.values(), key=lambda job: job.position),
+            total=max(self._total, len(self.finished) + len(self.stragglers)),
+            mode=self._header.get("mode", ""),
+            sources=tuple(self._sources),
+            pool=tuple(self._header.get("pool", ())),
+            started=self._first,
+            seconds=self._seconds,
+            interrupted=self._interrupted,
+            running=tuple(self.stragglers),
+        )
+
+    def _records(self) -> Iterator[tuple[int, Any]]:
+        path = self.folder / JOURNAL
+        decode = json.JSONDecoder(parse_float=TypedFloat).decode
+        try:
+            with path.open(encoding="utf-8-sig", errors="replace") as lines:
+                for number, line in enumerate(lines, 1):
+                    try:
+                        record = decode(line)
+                    except ValueError:
+                        if number > 1 or line.startswith('{"format"'):
+                            continue  # torn by a crash; its job counts as unfinished
+                        record = None
+                    if number == 1 and not (isinstance(record, dict) and "format" in record):
+                        raise TipcError(f"{path} is not a tipc journal")
+                    yield number, record
+        except OSError as error:
+            raise TipcError(f"{self.folder} is not a run folder: cannot read {JOURNAL} ({error.strerror})") from None
+
+    def _apply(self, number: int, record: dict[str, Any]) -> None:
+        event = record.get("event")
+        if "format" in record:
+            self._begin(record)
+        elif event == "started":
+            self.finished.pop(record["id"], None)
+            self.stragglers[record["id"]] = Straggler(record["token"], self._header["host"], self._header["executor"])
+            if not record["probe"]:
+                self.last_run[record["id"]] = number
+        elif event == "finished":
+            result = JobResult(**{key: value for key, value in record.items() if key in _FIELDS})
+            result.gpus = tuple(result.gpus)
+            self.finished[result.id] = result
+            self.stragglers.pop(result.id, None)
+            self._pass_time((result.started or 0) + result.seconds)
+        elif event == "run_finished":
+            self._interrupted = record["interrupted"]
+        self._pass_time(record.get("time", 0))
+
+    def _begin(self, header: dict[str, Any]) -> None:
+        if header["format"] != FORMAT:
+            raise TipcError(f"{self.folder} has format {header['format']}, which needs a newer tipc")
+        self._header, self._interrupted = header, False
+        self._sources.update(dict.fromkeys(header.get("sources", ())))
+        self._total = max(self._total if header.get("partial") else 0, header.get("total", 0))
+        self._latest = header.get("time", 0)
+        self._first = self._first or self._latest
+        for job_id in header.get("obsolete", ()):
+            self.finished.pop(job_id, None)
+        self.stragglers.clear()  # a run reclaims them before it writes this line
+
+    def _pass_time(self, now: float) -> None:
+        if now > self._latest:
+            self._seconds += now - self._latest
+            self._latest = now

@@ -1,0 +1,19 @@
+"""Where jobs run. `base` has the interface."""
+
+from collections.abc import Sequence
+
+from tipc.errors import TipcError, suggest
+from tipc.runner.executors.base import Executor
+
+EXECUTORS = ("local",)
+
+
+def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
+    """`grace` is the seconds between asking a job to end and killing it. `options` are for the engine."""
+    if name == "local":
+        from tipc.runner.executors.local import LocalExecutor
+
+        if options:
+            raise TipcError("--executor-option is for a cluster; add --executor")
+        return LocalExecutor(grace)
+    raise TipcError(f"unknown executor {name!r}{suggest(name, EXECUTORS)}")

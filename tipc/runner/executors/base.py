@@ -1,0 +1,82 @@
+"""What the runner asks of a place where jobs run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tipc.plan.job import Job
+
+BASH_FLAGS = ("-e", "-o", "pipefail", "-c")
+TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
+
+
+class Command(NamedTuple):
+    text: str  # for bash, with BASH_FLAGS
+    cwd: str  # absolute
+    env: Mapping[str, str]  # on top of tipc's own environment
+
+
+@dataclass(slots=True, eq=False)
+class Launch:
+    """One attempt at a job, or its `skip_if` command."""
+
+    job: Job  # as planned: `job.rules.late_names` says whether the command depends on the cards or the port
+    token: str  # 15 hex digits, unique; the command's environment holds it as TOKEN_VARIABLE
+    cards: int  # how many a cluster must grant
+    timeout: float | None  # the runner enforces it, from `Began` on
+    # Takes the cards that a cluster granted (`None` locally), and a free port where the job uses `job.port`.
+    command: Callable[[tuple[str, ...] | None, int | None], Command]
+
+
+class Began(NamedTuple):
+    """The command is running; any time in a queue is over."""
+
+    launch: Launch
+    node: str
+    cards: tuple[str, ...] | None = None  # as granted by a cluster
+
+
+class Output(NamedTuple):
+    launch: Launch
+    data: bytes  # standard output and standard error together
+
+
+class Ended(NamedTuple):
+    """The command and all that it started are gone. Every launch gets exactly one of these, last."""
+
+    launch: Launch
+    exit_code: int | None  # 128 + N after signal N; `None` where there is none, and then `problem` says why
+    problem: str = ""
+    lost: bool = False  # its node went away, so it is tried again without using up a retry
+
+
+Report = Began | Output | Ended
+
+
+class Executor(ABC):
+    name: str
+    is_cluster = False  # the engine grants the cards, and tipc keeps no pool
+    default_slots = 1
+
+    def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
+        """Raise `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""
+
+    @abstractmethod
+    def start(self, launch: Launch) -> None:
+        """Does not block."""
+
+    @abstractmethod
+    def stop(self, launch: Launch, force: bool = False) -> None:
+        """End it, queued or running, with all its descendants: politely first, unless `force`. Does not block."""
+
+    @abstractmethod
+    def wait(self, seconds: float) -> list[Report]:
+        """What has happened since the last call, waiting at most this long for something."""
+
+    @abstractmethod
+    def reclaim(self, tokens: Collection[str]) -> int:
+        """End what is left of the launches of a run that was killed, and return how many were alive."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the engine. The runner has stopped every launch by now."""

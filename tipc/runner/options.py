@@ -1,0 +1,34 @@
+"""How a run is to go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+
+from tipc.errors import TipcError
+
+DEFAULT_GRACE = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    jobs: int | None = None
+    gpus: str | Sequence[int | str] | None = None
+    out: str | PathLike[str] | None = None
+    resume: bool | str | PathLike[str] = False
+    timeout: float | None = None
+    retries: int | None = None
+    fail_fast: bool = False
+    grace: float = DEFAULT_GRACE
+    executor: str = "local"
+    executor_options: Sequence[str] = ()
+    rerun: str | None = None  # the command line that `--only ID` turns into a rerun of one job
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise TipcError("-j must be 1 or more")
+        if self.timeout is not None and not self.timeout > 0:
+            raise TipcError("--timeout must be more than 0 seconds")
+        if self.retries is not None and self.retries < 0:
+            raise TipcError("--retries must be 0 or more")
+        if not self.grace >= 0:
+            raise TipcError("--grace must be 0 seconds or more")
