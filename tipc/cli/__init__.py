@@ -1,5 +1,6 @@
 """The command line. Each command is a module, loaded only when it is used."""
 
+import gc
 import importlib
 import io
 import sys
@@ -28,6 +29,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
+        gc.set_threshold(50_000)  # plans make many small objects, and hardly a cycle
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")

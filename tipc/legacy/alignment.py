@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from more_itertools import split_when
+
 from tipc.legacy.layout import Layout, Slot
 from tipc.legacy.lines import Line
 
@@ -49,6 +51,8 @@ def _in_order(placed: list[Line | None], layout: Layout) -> bool:
 
 
 def _may_hold(slot: Slot, line: Line) -> bool:
+    if line.is_header:
+        return slot.kind == "header"  # the drivers never read its name
     return not line.is_marker and slot.kind in ("label", "flag", "spare") and not slot.strict
 
 
@@ -109,15 +113,16 @@ def _repair(lines: list[Line], layout: Layout) -> Alignment:
 
 
 def _describe(added: list[Line], missing: dict[int, int], lines: list[Line], layout: Layout) -> list[tuple[int, str]]:
-    problems = []
+    problems, surplus = [], []
     for line in added:
-        homes = [index for index in missing if index in layout.homes(line) or line.key == "null"]
-        if homes:
+        if homes := [index for index in missing if index in layout.homes(line) or line.key == "null"]:
             place = missing.pop(homes[0])
             problems.append((line.number, f"{_shown(line)} is out of place; it belongs before line {place}"))
         else:
-            message = f"{_shown(line)} is a line too many; the driver reads by line number, so remove it"
-            problems.append((line.number, message))
+            surplus.append(line)
+    for first, *more in split_when(surplus, lambda one, other: other.number > one.number + 1):
+        what = f"{_shown(first)} and the {len(more)} below it are lines" if more else f"{_shown(first)} is a line"
+        problems.append((first.number, f"{what} too many for the driver, which reads by line number"))
     by_number = {line.number: line for line in lines}
     for index, number in missing.items():
         found = f"found {_shown(by_number[number])}" if number in by_number else "the file ends"

@@ -9,26 +9,29 @@ _CHAINS = {
     "C++ inference": "cpp",
     "ONNX": "onnx",
     "PTQ": "ptq|kl_?quant",
-    "Lite": "^=lite|runtime_device",
+    "Lite": "^=lite|^runtime_device$",
     "benchmark": "benchmark",
+    "dynamic-to-static comparison": "^=base_train",
 }
+_USUAL_START = re.compile(r"=+train_params=+\s+model_name:.*\s+python:.*\s+gpu_list:")
 _TRAINING_KEYS = {"gpu_list", "trainer", "norm_train"}
 
 
 def other_chain(text: str) -> str | None:
     """Why this is not a config that tipc runs, or `None` if it is one, be it broken."""
-    lines = split_lines(text[:8192])
-    keys = [line.key for line in lines]
-    if not keys:
+    if _USUAL_START.match(text):
+        return None
+    if not (lines := split_lines(text.lstrip()[:8192])):
         return "the file is empty"
+    keys = [line.key for line in lines]
     trains = len(_TRAINING_KEYS.intersection(keys))
     if keys[0] == "=train_params":
         # Post-training quantisation has this header, and no training lines.
         return "the PTQ chain is not supported" if not trains and "infer_quant" in keys else None
-    if keys[0].startswith("=") or not trains:
+    if "=train_params" not in keys:
         for chain, pattern in _CHAINS.items():
             if re.search(pattern, keys[0][:100]) and (lines[0].is_header or chain == "Lite"):
                 return f"the {chain} chain is not supported"
-    if trains > 1 and "model_name" in keys and ("=train_params" in keys or "python" in keys):
+    if trains > 1 and "model_name" in keys and "python" in keys:
         return None
     return "another chain's config" if lines[0].is_header else "not a TIPC config"

@@ -82,7 +82,7 @@ class Dialect(Draft, ABC):
         origin = Origin(config.file, self._line_of, faults, self.refused, self._leftovers)
         if not self.steps:
             raise NoJobs(Fault(config.file, config.number("norm_train"), "no jobs: its commands are all null"))
-        return from_table(table, origin)
+        return from_table({key: value for key, value in table.items() if value}, origin, well_formed=True)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
         """An error that leaves the other modes usable."""
@@ -117,9 +117,8 @@ class Dialect(Draft, ABC):
         given = f"{count(len(gpu_lists), 'GPU list')} but {count(len(values), 'value')} here"
         if self.config.key("use_gpu") != NULL and self.config.is_set("use_gpu") and gpu_lists:
             if len(values) < len(gpu_lists):
-                self.config.warn(
-                    "use_gpu", f"{given}, so {gpu_lists[-1]} trains without this flag", self.training_modes
-                )
+                message = f"{given}, so the driver leaves this flag out for the list {gpu_lists[-1]}"
+                self.config.warn("use_gpu", message, self.training_modes)
             elif set(extra) - set(paired):
                 self.config.warn("use_gpu", f"{given}, so the driver ignores `{extra[-1]}`", self.training_modes)
                 self.config.partly_used.add("use_gpu")

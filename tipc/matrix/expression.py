@@ -1,7 +1,7 @@
 """The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Values = Mapping[str, Any]
 KEYWORDS = frozenset({"true", "false", "none", "True", "False", "None", "and", "or", "not", "if", "else", "in", "is"})
+_REMEMBERED = 1024  # results per expression; jobs mostly repeat the same few
 _LOOKUP = re.compile(r"((?:job\.)?[A-Za-z_]\w*)(\s*\|\s*raw)?", re.ASCII)
 
 
@@ -20,6 +21,9 @@ class Raw(str):
     """Text that `| raw` has marked as shell syntax."""
 
     __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"raw({str(self)!r})"
 
 
 class Expression(NamedTuple):
@@ -32,7 +36,7 @@ def raw(value: object) -> Raw:
 
 
 def as_text(value: object) -> str:
-    return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return " ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
 
 
 @lru_cache(maxsize=4096)
@@ -61,7 +65,7 @@ def _jinja() -> "Environment":
 
 
 def _compile(source: str) -> Expression:
-    from jinja2 import TemplateSyntaxError, Undefined, nodes
+    from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, nodes
 
     try:
         function = _jinja().compile_expression(source, undefined_to_none=False)
@@ -75,16 +79,38 @@ def _compile(source: str) -> Expression:
         if isinstance(node.node, nodes.Name) and node.node.name == "job"
     }
 
-    def evaluate(values: Values) -> Any:
-        arguments = {name: values[name] for name in roots}
+    names = frozenset(roots - {"job"} | attributes if attributes else roots)
+    readers = [parse_expression(name).evaluate for name in names]
+    known: dict[str, Any] = {}
+
+    def argument(values: Values, name: str) -> Any:
         try:
-            result = function(arguments)
+            return values[name]
+        except BadValue as error:  # harmless in a branch that is not taken
+            return StrictUndefined(hint=error.message)
+
+    def work_out(values: Values) -> Any:
+        try:
+            result = function({name: argument(values, name) for name in roots})
             # Turning a strict Undefined into text raises; `a if b` with no `else` gives no text and no word.
-            return Raw(result) if isinstance(result, Undefined) else result
+            if isinstance(result, Undefined):
+                return Raw(result)
+            return list(result) if isinstance(result, Iterator) else result
         except Exception as error:
             raise BadValue(f"cannot work out {source!r}: {error}") from None
 
-    return Expression(frozenset(roots - {"job"} | attributes if attributes else roots), evaluate)
+    def remember(values: Values) -> Any:
+        try:
+            key = repr([read(values) for read in readers])  # unlike ==, this tells True from 1 and 3.10 from 3.1
+        except BadValue:
+            return work_out(values)
+        if key not in known:
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            known[key] = work_out(values)
+        return known[key]
+
+    return Expression(names, work_out if "exists" in names else remember)
 
 
 def _syntax_advice(source: str) -> str | None:

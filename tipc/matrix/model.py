@@ -61,13 +61,12 @@ class Matrix:
     axes: Mapping[str, Sequence[Scalar | Table] | Table] = field(default_factory=dict)
     env: Table = field(default_factory=dict)
     steps: Mapping[str, Step]
-    _origin: Origin = field(default=Origin(), repr=False, compare=False)
     _outline: Outline = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         values = ((key, _plain(getattr(self, key))) for key in _MATRIX_KEYS)
         table = {key: value for key, value in values if key == "steps" or _is_set(value)}
-        object.__setattr__(self, "_outline", validate(table, self._origin))
+        object.__setattr__(self, "_outline", validate(table, Origin()))
 
     def plan(
         self,
@@ -86,10 +85,13 @@ class Matrix:
         return Suite([self], mode, Selection.of(where, steps, only, shard, pairwise)).jobs()
 
 
-def from_table(table: dict[str, Any], origin: Origin) -> Matrix:
-    """The matrix for a table whose keys are known to be right."""
+def from_table(table: dict[str, Any], origin: Origin, *, well_formed: bool = False) -> Matrix:
+    outline = validate(table, origin, well_formed=well_formed)
+    # The table has been checked, so the constructor, which would copy and check it again, is passed by.
+    matrix = Matrix.__new__(Matrix)
     steps = {name: Step(**step) for name, step in table["steps"].items()}
-    return Matrix(**{**table, "steps": steps}, _origin=origin)
+    vars(matrix).update({"vars": {}, "axes": {}, "env": {}, **table, "steps": steps, "_outline": outline})
+    return matrix
 
 
 def outline_of(matrix: Matrix) -> Outline:

@@ -42,7 +42,8 @@ def override(matrix: Matrix, overrides: Overrides) -> Matrix:
                 axes[axis] = list({str(value): value for value in values}.values())
         except BadValue as error:
             raise outline.origin.error(BadValue(f"--set {name}: {error.message}", path)) from None
-    return from_table({**outline.table, "vars": variables, "axes": axes}, outline.origin) if names else matrix
+    table = {**outline.table, "vars": variables, "axes": axes}
+    return from_table(table, outline.origin, well_formed=True) if names else matrix
 
 
 def _var(texts: Sequence[str], replaced: Any) -> Any:

@@ -12,9 +12,7 @@ from tomlkit.items import Float, Integer, Item
 from tipc.errors import Fault, MatrixError
 from tipc.matrix.model import Matrix, from_table
 from tipc.matrix.origin import Origin
-from tipc.matrix.shape import shape_problems
 from tipc.matrix.toml_lines import KeyLines
-from tipc.matrix.validate import validate
 from tipc.matrix.values import TypedFloat, typed_int
 
 _ADVICE = {
@@ -32,10 +30,7 @@ def read_toml(text: str, file: str) -> Matrix:
         table = {"name": PurePath(file).stem, **_unwrap(tomlkit.parse(text))}
     except (TOMLKitError, RecursionError) as error:
         raise MatrixError(_syntax_fault(text, file, error)) from None
-    origin = Origin(file, KeyLines(text))
-    if shape_problems(table):
-        validate(table, origin)  # raises these faults along with the others that it finds
-    return from_table(table, origin)
+    return from_table(table, Origin(file, KeyLines(text)))
 
 
 def _unwrap(item: Any) -> Any:

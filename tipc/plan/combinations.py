@@ -55,7 +55,7 @@ class Combinations:
             steps = [step for step in node.lineage() if step not in settled]
         depth = dict.fromkeys(given.axes if given else (), 0)
         loops = [_Loop(partial(_fixed, [{}]), [])]
-        tests = [test for test in self._prune if test.axes.issubset(node.axes)]
+        tests: list[Test] = []
         for step in steps:
             if self.is_thinned(step):
                 loops.append(_Loop(partial(self.cover, step), []))
@@ -67,7 +67,7 @@ class Combinations:
                     loops.append(_Loop(partial(_fixed, self.options(axis)), []))
             tests += step.tests
         # The matrix's own tests come first, since they may guard values on which `--where` would fail.
-        for test in sorted(tests, key=lambda test: test in self._prune):
+        for test in tests + [test for test in self._prune if test.axes.issubset(node.axes)]:
             loops[max((depth[axis] for axis in test.axes), default=0)].tests.append(test)
         return loops
 

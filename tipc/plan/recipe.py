@@ -70,7 +70,7 @@ class Recipe:
         env = self._environment(scope) if self._env else {}
         if cards is not None:
             env[CARDS_VARIABLE] = visible
-        cwd = os.path.relpath(self._text("cwd", scope) or ".") if "cwd" in self._step else "."
+        cwd = _relative(self._text("cwd", scope)) if "cwd" in self._step else "."
         if self._rules is None or self._rules_vary:
             self._rules = self._make_rules(scope, cwd)
         return Job(
@@ -187,6 +187,10 @@ class Recipe:
         low, high = (self._number(metric.get(key), scope, "metrics", name, key) for key in ("min", "max"))
         implied = None if (low is None) == (high is None) else "higher" if high is None else "lower"
         return Metric(name, re.compile(metric["pattern"]), low, high, metric.get("better", implied))
+
+
+def _relative(path: str) -> str:
+    return os.path.relpath(path) if os.path.isabs(path) else os.path.normpath(path)
 
 
 def _parts(command: str | list[Any]) -> Parts:

@@ -62,7 +62,8 @@ class PaddleDetection(Chain):
         if self.cpu or not devices or not pairs[first + 1 :] or self.config.key("use_gpu") == NULL:
             return own
         untouched = self.amp.is_(pairs[0][0]) & self.trainer.is_(*self.trainer.values[: first + 1])
-        message = f"after its first inference, the driver passes `{devices[-1]}` here, from line {self.config.number('infer_gpu')}"
+        source = self.config.number("infer_gpu")
+        message = f"after its first inference, the driver passes `{devices[-1]}` here, from line {source}"
         self.config.warn("use_gpu", message, self.training_modes)
         return only(untouched, own) + only(~untouched, self.flag("use_gpu", escape(devices[-1])))
 
