@@ -2,19 +2,22 @@
 
 import shlex
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
+from tipc.cli.destination import check_destination, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
 from tipc.cli.messages import note
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress, choose_screen
 from tipc.conduct import choose_folder, conduct
-from tipc.errors import RunError
+from tipc.errors import RunError, TipcError
+from tipc.results.journal_reader import read_results
+from tipc.results.records import Results
 from tipc.runner.executors import EXECUTORS
 from tipc.runner.options import DEFAULT_GRACE, Options
 
@@ -73,18 +76,40 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
     folder = choose_folder(options)
+    if junit is not None:
+        check_destination(junit, [folder], [planner.source for planner in suite.planners])
     with closing(choose_screen()) as screen:
         try:
             results = conduct(suite, options, folder, [] if quiet else [Progress(screen, folder, verbose)]).results
         except RunError as error:
+            with suppress(TipcError):  # the first error is the one to tell
+                _write_junit(read_results(folder), junit)
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_files_without_jobs(suite)
-    with exiting_as(Exit.INTERRUPTED if results.interrupted else Exit.OK if results.ok else Exit.FAILED):
-        print(results.counts)
+    _close(results, junit)
+
+
+def _close(results: Results, junit: str | None) -> None:
+    from tipc.results.summary import summary, wants_colour
+
+    status = Exit.OK if results.ok else Exit.FAILED
+    try:
+        _write_junit(results, junit)
+    except TipcError as error:
+        note(f"error: {error}")
+        status = Exit.FAILED
+    with exiting_as(Exit.INTERRUPTED if results.interrupted else status):
+        print(f"\n{summary(results, wants_colour(sys.stdout))}", end="", flush=True)
         if results.interrupted:
-            sys.stdout.flush()
-            note(f"interrupted; {_resume_advice(folder)}")
+            note(f"interrupted; {_resume_advice(results.folder)}")
+
+
+def _write_junit(results: Results, path: str | None) -> None:
+    if path is not None:
+        from tipc.results.junit import junit
+
+        write_report(junit(results), path)
 
 
 def _resume_advice(folder: Path) -> str:

@@ -20,6 +20,11 @@ class Results:
     seconds: float = 0.0  # without the pauses before resuming
     interrupted: bool = False
     running: Sequence[str] = ()  # ids of jobs that began and have not ended
+    merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
+
+    @property
+    def folders(self) -> Sequence[Path]:
+        return self.merged_from or (self.folder,)
 
     @property
     def failed(self) -> list[JobResult]:
@@ -38,3 +43,7 @@ class Results:
     @property
     def ok(self) -> bool:
         return not (self.failed or self.interrupted or self.unfinished or self.counts["cancelled"])
+
+    def log_path(self, job: JobResult) -> str | None:
+        """Where the job's output is, from the current folder."""
+        return str(self.folder / job.log) if job.log else None

@@ -1,0 +1,46 @@
+"""The file that a report is written to."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from tipc.errors import TipcError
+from tipc.results.folder import JOURNAL
+
+
+def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
+    """Refuse now what could not be written later, and leave nothing behind."""
+    if name == "-":
+        return
+    path = Path(os.path.realpath(name))
+    journals = [Path(os.path.realpath(folder / JOURNAL)) for folder in folders]
+    if path in journals or str(path) in map(os.path.realpath, inputs):
+        raise TipcError(f"cannot write a report to {name}: tipc reads that file")
+    try:
+        if name.endswith("/") or path.is_dir() or any(path in journal.parents for journal in journals):
+            raise OSError(errno.EISDIR, "it is a folder")
+        if not os.path.exists(name):
+            missing = [step for step in (path, *path.parents) if not step.exists()][-1]
+            probe = missing.with_name(f".tipc-{os.urandom(4).hex()}")
+            probe.touch(exist_ok=False)
+            probe.unlink()
+        elif not os.access(name, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        raise TipcError(f"cannot write a report to {name!r}: {error.strerror}") from None
+
+
+def write_report(text: str, name: str) -> None:
+    """As UTF-8 whatever the locale, since the XML and the HTML say so. `-` is standard output."""
+    data = text.encode(errors="backslashreplace")
+    if name == "-":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        Path(os.path.realpath(name)).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(data)
+    except OSError as error:
+        raise TipcError(f"cannot write a report to {name!r}: {error.strerror}") from None
