@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tipc.matrix.values import BadValue
 from tipc.plan.job import Grant, Job
+from tipc.plan.recipe import CARDS_VARIABLE
 from tipc.runner.checks import Stamp, Verdict, judge, stamps_before
 from tipc.runner.events import JobOutput, JobResult, JobRetrying, JobStarted, Launching, Listener, Status
-from tipc.runner.executors.base import TOKEN_VARIABLE, Began, Command, Ended, Executor, Launch
+from tipc.runner.executors.base import Began, Ended, Executor, Launch
+from tipc.runner.executors.command import TOKEN_VARIABLE, Command
 from tipc.runner.logs import Log, file_name, write_failure
 from tipc.runner.options import Options
 from tipc.runner.preflight import width
@@ -140,14 +142,17 @@ class Task:
         self._log = Log(self._context.folder, f"{self._name}.skip_if" if self._probing else self._name)
         token = os.urandom(8).hex()[1:]
         self._context.emit(Launching(self.job, token, self._probing))
-        launch = Launch(self.job, token, 0 if self._probing else width(self.job), self._timeout, self._command(token))
+        cards = 0 if self._probing else width(self.job)
+        launch = Launch(self.job, token, cards, self._timeout, self._command(token), self._log.path)
         self._context.executor.start(launch)
         self.launch = launch
 
     def _command(self, token: str) -> Callable[[tuple[str, ...] | None, int | None], Command]:
         def command(cards: tuple[str, ...] | None, port: int | None) -> Command:
+            # A cluster grants `skip_if` no card, and the job's expressions may not work without any.
+            as_planned = self._probing and cards is not None
             try:
-                grant = Grant(self._cards if cards is None else cards, self._own_folder(), port)
+                grant = Grant(self._cards if cards is None or as_planned else cards, self._own_folder(), port)
                 job = self.granted = self.job.granted(grant)
             except BadValue as error:  # an expression that works on the plan's cards but not on these
                 return Command(
@@ -157,7 +162,10 @@ class Task:
                 self._stamps = stamps_before(job.rules.creates)
             cwd = self._context.root if job.cwd == "." else os.path.normpath(os.path.join(self._context.root, job.cwd))
             text = job.rules.skip_if if self._probing and job.rules.skip_if else job.command
-            return Command(text, cwd, {**job.env, TOKEN_VARIABLE: token})
+            env = {**job.env, TOKEN_VARIABLE: token}
+            if as_planned:
+                env[CARDS_VARIABLE] = ""
+            return Command(text, cwd, env)
 
         return command
 

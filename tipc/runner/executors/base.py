@@ -1,20 +1,13 @@
 """What the runner asks of a place where jobs run."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tipc.plan.job import Job
-
-BASH_FLAGS = ("-e", "-o", "pipefail", "-c")
-TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
-
-
-class Command(NamedTuple):
-    text: str  # for bash, with BASH_FLAGS
-    cwd: str  # absolute
-    env: Mapping[str, str]  # on top of tipc's own environment
+from tipc.runner.executors.command import Command
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +20,11 @@ class Launch:
     timeout: float | None  # the runner enforces it, from `Began` on
     # Takes the cards that a cluster granted (`None` locally), and a free port where the job uses `job.port`.
     command: Callable[[tuple[str, ...] | None, int | None], Command]
+    log: str  # a new file, so only a node that shares the run folder can see it
+
+    @property
+    def wants_port(self) -> bool:
+        return "job.port" in self.job.rules.late_names
 
 
 class Began(NamedTuple):
@@ -72,7 +70,10 @@ class Executor(ABC):
 
     @abstractmethod
     def wait(self, seconds: float) -> list[Report]:
-        """What has happened since the last call, waiting at most this long for something."""
+        """What has happened since the last call, waiting at most this long for something.
+
+        Raises `TipcError`, once, if the run cannot go on. Launches can still be stopped and waited for after that.
+        """
 
     @abstractmethod
     def reclaim(self, tokens: Collection[str]) -> int:
@@ -80,3 +81,9 @@ class Executor(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of the engine. The runner has stopped every launch by now."""
+
+
+def not_started(launch: Launch, reason: str, folder: str | None = None) -> Ended:
+    """`folder` is given where the fault lies with the command's own."""
+    where = f" in {os.path.relpath(folder)}" if folder else ""
+    return Ended(launch, None, f"cannot start{where}: {reason}")

@@ -2,7 +2,7 @@
 
 A process belongs to the job if it is in the job's session, carries one of its two marks, or descends from one that
 does. Both marks are inherited: a variable, and a resource limit that is too high to matter, which survives `env -i`
-and programs that overwrite their environment.
+and programs that overwrite their environment. `family.sh` does the same where there is only bash.
 """
 
 import os
@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from tipc.runner.executors.base import TOKEN_VARIABLE
+from tipc.runner.executors.command import TOKEN_VARIABLE
 
 if TYPE_CHECKING:
     import psutil

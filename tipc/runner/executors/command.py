@@ -1,0 +1,15 @@
+"""A command, as it is handed to the machine that runs it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+BASH_FLAGS = ("-e", "-o", "pipefail", "-c")
+TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
+# Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
+DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
+
+
+class Command(NamedTuple):
+    text: str  # for bash, with BASH_FLAGS
+    cwd: str  # absolute
+    env: Mapping[str, str]  # on top of tipc's own environment
