@@ -40,7 +40,8 @@ def analyse(results: Results) -> Analysis:
     ]
     errors = Counter(step for group in groups for step in {job.step for job in group.jobs})
     mixed = [job for job in failures if errors[job.step] > 1]
-    return Analysis(groups, [finding for finding in evidence.explain(mixed) if finding.separates])
+    overall = [replace(finding, among_steps=len(errors) > 1) for finding in evidence.explain(mixed)]
+    return Analysis(groups, [finding for finding in overall if finding.separates])
 
 
 def _by_error(failures: Sequence[JobResult]) -> list[list[JobResult]]:
@@ -75,13 +76,15 @@ class _Evidence:
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
         by_step = defaultdict(list)
         for job in failures:
-            if job.params:
-                by_step[job.step].append(job)
+            by_step[job.step].append(job)
         findings = []
         for step, jobs in by_step.items():
+            if not any(job.params for job in jobs):
+                continue
             passes = self._index(step, frozenset(job.source for job in jobs))
             among_files = passes.size < len(self._passes[step])
-            findings += [replace(finding, among_files=among_files) for finding in contrast(jobs, passes)]
+            for finding in contrast(jobs, passes):
+                findings.append(replace(finding, among_files=among_files, among_steps=len(by_step) > 1))
         return findings
 
     def _index(self, step: str, sources: frozenset[str]) -> JobIndex:

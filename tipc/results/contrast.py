@@ -39,7 +39,7 @@ class JobIndex:
     def _mask(self, axis: str, value: str) -> int:
         if (axis, value) not in self._masks:
             bits = bytearray(self.size // 8 + 1)
-            for place in self.places.get(axis, {}).get(value, ()):
+            for place in self.places[axis].get(value, ()):
                 bits[place >> 3] |= 1 << (place & 7)
             self._masks[axis, value] = int.from_bytes(bits, "little")
         return self._masks[axis, value]

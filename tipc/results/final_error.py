@@ -10,13 +10,13 @@ from tipc.runner.events import JobResult
 _RANK_PREFIX = re.compile(r"^(?:\[(?:rank|default) ?\d+\]: ?|\(\w+ pid=\d+[^)]*\) |\[\d+,\d+\]<std\w+>:|E {3,})+")
 # What launchers and shells print after a worker has died. It is the same whatever the worker died of.
 _LAUNCHER = re.compile(
-    r"""^LAUNCH\ | ^srun:\ | ^slurmstepd:\ | ^mpi(?:run|exec)\b | ^make(?:\[\d+\])?:\ | ^Traceback\ \(
+    r"""^LAUNCH\ | ^srun:\ | ^slurmstepd:\ (?!.*oom) | ^mpi(?:run|exec)\b | ^make(?:\[\d+\])?:\ | ^Traceback\ \(
       | ^[IW]\d{4}\ | ^\W*$ | ^\[Hint: | ^[-=]{3,} | ^(?:FAILED|Failures:|Root\ Cause)\ ?(?:$|\(first) | \.py\ FAILED$
-      | ChildFailedError | CalledProcessError | Process(?:Raised|Exited)Exception | torch[./]distributed[./]elastic
-      | ABORT!!!\ Out\ of\ all | launch_utils\.py | \w+Warning: | ^terminate\ called
+      | torch[./]distributed[./]elastic | ABORT!!!\ Out\ of\ all | launch_utils\.py | \wWarning: | ^terminate\ called
     """,
     re.VERBOSE,
 )
+_WRAPPER = re.compile(r"[\w.]*(?:ChildFailedError|CalledProcessError|Process(?:Raised|Exited)Exception):")
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception|Interrupt|Exit|NotMet)(?::|$)")
 _DIAGNOSTIC = re.compile(
     r"\b(?:error|fatal|panic)(?:\[\w+\])?:\s+\D|: command not found|: No such file or directory|: Permission denied"
@@ -40,8 +40,9 @@ _PARTICULARS = re.compile(
 class _Kind(IntEnum):
     NOISE = 0
     PLAIN = 1
-    COMPLAINT = 2
-    ERROR = 3
+    WRAPPER = 2  # a parent's exception, which only says that its child failed
+    COMPLAINT = 3
+    ERROR = 4
 
 
 def final_error(job: JobResult) -> str:
@@ -78,6 +79,8 @@ def _longest(text: str) -> tuple[int, str]:
 def _classify(line: str) -> tuple[_Kind, str]:
     line = _RANK_PREFIX.sub("", line)
     text = line.strip()
+    if _WRAPPER.match(text):
+        return _Kind.WRAPPER, text
     if _LAUNCHER.search(text):
         return _Kind.NOISE, text
     if line[0].isspace() and not text.startswith("what():"):  # source lines of a traceback, or a message's details

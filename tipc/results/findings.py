@@ -29,6 +29,7 @@ class Finding:
     matching_passes: int = 0
     alternatives: tuple[Clause, ...] = ()  # these fit the same failures, and no pass either
     among_files: bool = False  # the step has passes in other files, which were left out
+    among_steps: bool = False  # other steps have failures that the reader might take it to speak of
 
     @property
     def separates(self) -> bool:
@@ -40,8 +41,9 @@ class Finding:
         if not self.passes:
             return f"no job of {step} passed, so there is nothing to compare with"
         if not self.conditions:
-            return f"no few axis values set {'it' if self.failures == 1 else 'them'} apart from the passes of {step}"
+            return f"found no axis values that set {'it' if self.failures == 1 else 'them'} apart from the passes of {step}"
         claim = f"{self._subject()} {_phrase(self.conditions, quote)}"
+        claim = f"in {quote(self.step)}, {claim}" if self.among_steps else claim
         if self.matching_passes:
             verb = "does" if self.matching_passes == 1 else "do"
             return f"{claim}, but so {verb} {self.matching_passes:,} of the {self.passes:,} passes of {step}"

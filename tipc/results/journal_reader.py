@@ -1,30 +1,56 @@
 """Reads `results.jsonl` back, from a run that may be unfinished, or have been killed."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from tipc.errors import TipcError
 from tipc.matrix.values import TypedFloat
 from tipc.results.folder import JOURNAL
 from tipc.results.journal_writer import FORMAT
 from tipc.results.records import Results
-from tipc.runner.events import JobResult
+from tipc.runner.events import JobResult, Status
 from tipc.runner.resume import History, Straggler
 
 _FIELDS = frozenset(item.name for item in fields(JobResult))
+_STATUSES = get_args(Status)
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
+    **dict.fromkeys(("log", "node", "rerun"), str | None),
+    **dict.fromkeys(("params", "metrics", "better"), dict),
+    **dict.fromkeys(("attempts", "position"), int),
+}
 
 
 def read_results(folder: str | PathLike[str]) -> Results:
-    return _Replay(Path(folder)).results()
+    replay = _Replay(Path(folder))
+    if not replay.has_begun:
+        raise TipcError(f"{replay.folder / JOURNAL} records no run")
+    return replay.results()
 
 
 def read_history(folder: Path) -> History:
     replay = _Replay(folder)
     return History(replay.finished, replay.last_run, tuple(replay.stragglers.values()))
+
+
+def _result(record: dict[str, Any]) -> JobResult:
+    """Checked here, so that no report trips over a journal that was edited."""
+    result = JobResult(**{key: value for key, value in record.items() if key in _FIELDS})
+    for name, kind in _TYPES.items():
+        if not isinstance(getattr(result, name), kind):
+            raise ValueError(f"{name} has the wrong type")
+    if result.status not in _STATUSES:
+        raise ValueError(f"unknown status {result.status!r}")
+    result.gpus = tuple(map(str, result.gpus))
+    result.metrics = {
+        name: value if value is not None and math.isfinite(value) else None for name, value in result.metrics.items()
+    }
+    return result
 
 
 class _Replay:
@@ -44,6 +70,10 @@ class _Replay:
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({error})") from None
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._header)
+
     def results(self) -> Results:
         return Results(
             folder=self.folder,
@@ -60,7 +90,7 @@ class _Replay:
 
     def _records(self) -> Iterator[tuple[int, Any]]:
         path = self.folder / JOURNAL
-        decode = json.JSONDecoder(parse_float=TypedFloat).decode
+        decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
         try:
             with path.open(encoding="utf-8-sig", errors="replace") as lines:
                 for number, line in enumerate(lines, 1):
@@ -86,8 +116,7 @@ class _Replay:
             if not record["probe"]:
                 self.last_run[record["id"]] = number
         elif event == "finished":
-            result = JobResult(**{key: value for key, value in record.items() if key in _FIELDS})
-            result.gpus = tuple(result.gpus)
+            result = _result(record)
             self.finished[result.id] = result
             self.stragglers.pop(result.id, None)
             self._pass_time((result.started or 0) + result.seconds)

@@ -1,0 +1,60 @@
+"""`tipc report`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from tipc.cli.destination import check_destination, write_report
+from tipc.results.folder import latest_folder
+from tipc.results.journal_reader import read_results
+from tipc.results.merge import merge
+from tipc.results.records import Results
+
+_FORMATS = {".txt": "table", ".md": "markdown", ".xml": "junit", ".html": "html", ".json": "json"}
+
+
+@click.command("report")
+@click.argument("folders", nargs=-1, metavar="[RUN_DIR]...", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(list(_FORMATS.values())),
+    help="Default: what the suffix of -o says, or else table.",
+)
+@click.option("-o", "--output", default="-", metavar="FILE", type=click.Path(), help="Default: standard output.")
+def command(folders: tuple[Path, ...], style: str | None, output: str) -> None:
+    """Report on a run, finished or not. Default: the latest. Several folders, such as shards, make one report.
+
+    \b
+    Examples:
+      tipc report
+      tipc report --format markdown >> "$GITHUB_STEP_SUMMARY"
+      tipc report shard-1 shard-2 -o report.html
+    """
+    results = merge([read_results(folder) for folder in folders or [latest_folder()]])
+    check_destination(output, results.folders)
+    style = style or _FORMATS.get(Path(output).suffix.lower(), "table")
+    write_report(_render(results, style, to_screen=output == "-"), output)
+
+
+def _render(results: Results, style: str, to_screen: bool) -> str:
+    if style == "html":
+        from tipc.results.html_report import html_report
+
+        return html_report(results)
+    if style == "json":
+        from tipc.results.json_report import json_report
+
+        return json_report(results)
+    if style == "junit":
+        from tipc.results.junit import junit
+
+        return junit(results)
+    if style == "markdown":
+        from tipc.results.markdown import markdown
+
+        return markdown(results)
+    from tipc.results.summary import summary, wants_colour
+
+    return summary(results, to_screen and wants_colour(sys.stdout))

@@ -1,0 +1,88 @@
+// The matrix: for each step a table with some axes down and the others across, and a cell for each job.
+
+const MOST_CELLS = 20000;
+const MOST_COLUMNS = 100;
+const MOST_ROWS = 400;
+
+const cell = (tag, job) => element(tag, { class: `cell ${job.outcome}`, "data-job": job.place });
+const keyOn = (axes) => (job) => axes.map((axis) => job.params.get(axis)).join("\n");
+
+function showGrid(jobs, ranks) {
+  const shown = jobs.length > MOST_CELLS ? worstFirst(jobs).slice(0, MOST_CELLS) : jobs;
+  const blocks = grouped(shown, (job) => [job.step, ...job.params.keys()].join("\n"));
+  replace(
+    byId("grid"),
+    shown.length < jobs.length && faint(`The worst ${number(MOST_CELLS)} jobs. Filter to see the others.`),
+    !jobs.length && faint("No job to show."),
+    [...blocks.values()].map((block) => gridBlock(block, ranks)),
+  );
+}
+
+function gridBlock(jobs, ranks) {
+  const axes = [...axesOf(jobs)];
+  const fixed = axes.filter(([, values]) => values.size === 1).map(([axis]) => `${axis}=${jobs[0].params.get(axis)}`);
+  const split = bestSplit(jobs, axes.filter(([, values]) => values.size > 1).map(([axis]) => axis));
+  return element(
+    "div",
+    { class: jobs.length > 400 ? "dense" : "" },
+    element("h3", {}, jobs[0].step, " ", element("span", {}, [counted(jobs.length, "job"), ...fixed].join(" · "))),
+    split ? gridTable(jobs, split, ranks) : element("div", { class: "flow" }, jobs.map((job) => cell("div", job))),
+  );
+}
+
+/** The first axes go down and the rest across, for a table wider than tall. Nothing, if every table is too large. */
+function bestSplit(jobs, axes) {
+  if (new Set(jobs.map(keyOn(axes))).size < jobs.length) return null; // two jobs would share a cell
+  let best = null;
+  for (let cut = axes.length; cut >= 0 && axes.length; cut--) {
+    const [down, across] = [axes.slice(0, cut), axes.slice(cut)];
+    const columns = new Set(jobs.map(keyOn(across))).size;
+    if (columns > MOST_COLUMNS) break;
+    if (jobs.length > columns * MOST_ROWS) continue;
+    const rows = new Set(jobs.map(keyOn(down))).size;
+    const cost = Math.abs(Math.log(columns / rows / 3)) + 2 * Math.log((rows * columns) / jobs.length);
+    if (rows <= MOST_ROWS && !(best?.cost <= cost)) best = { down, across, cost };
+  }
+  return best;
+}
+
+/** The jobs in sets that agree on the axes, in the order of their values. */
+function gridLines(jobs, axes, ranks) {
+  const rank = (line, axis) => ranks.get(axis).get(line[0].params.get(axis));
+  const order = (one, other) => axes.reduce((sign, axis) => sign || rank(one, axis) - rank(other, axis), 0);
+  return [...grouped(jobs, keyOn(axes)).values()].sort(order);
+}
+
+/** For each axis, how many lines the heading that starts at each line spans. */
+function headingSpans(lines, axes) {
+  return axes.map((_, depth) => {
+    const key = keyOn(axes.slice(0, depth + 1));
+    const runs = grouped(lines.keys(), (place) => key(lines[place][0]));
+    return new Map([...runs.values()].map((run) => [run[0], run.length]));
+  });
+}
+
+function gridTable(jobs, { down, across }, ranks) {
+  const [rows, columns] = [gridLines(jobs, down, ranks), gridLines(jobs, across, ranks)];
+  const head = headingSpans(columns, across).map((spans, depth) => {
+    const texts = [...spans].map(([place, span]) => [columns[place][0].params.get(across[depth]), span]);
+    const upright = columns.length > 24 && texts.some(([text, span]) => text.length > 3 * span);
+    const heading = ([text, colspan]) =>
+      element("th", { scope: "col", colspan, title: text, class: upright ? "upright" : "" }, element("span", {}, text));
+    const name = element("th", { class: "axis", colspan: Math.max(down.length, 1) }, across[depth]);
+    return element("tr", {}, name, texts.map(heading));
+  });
+  const names = element("tr", {}, down.map((axis) => element("th", { class: "axis left" }, axis)));
+  const spans = headingSpans(rows, down);
+  const columnKeys = columns.map(([job]) => keyOn(across)(job));
+  const body = rows.map((row, place) => {
+    const found = grouped(row, keyOn(across));
+    const heading = (axis, depth) => {
+      const [text, rowspan] = [row[0].params.get(axis), spans[depth].get(place)];
+      return rowspan && element("th", { scope: "row", rowspan, title: text }, text);
+    };
+    const cells = columnKeys.map((key) => (found.has(key) ? cell("td", found.get(key)[0]) : element("td")));
+    return element("tr", {}, down.length ? down.map(heading) : element("th"), cells);
+  });
+  return element("table", { class: "cells" }, element("thead", {}, head, names), element("tbody", {}, body));
+}
