@@ -41,7 +41,8 @@ class Finding:
         if not self.passes:
             return f"no job of {step} passed, so there is nothing to compare with"
         if not self.conditions:
-            return f"found no axis values that set {'it' if self.failures == 1 else 'them'} apart from the passes of {step}"
+            them = "it" if self.failures == 1 else "them"
+            return f"found no axis values that set {them} apart from the passes of {step}"
         claim = f"{self._subject()} {_phrase(self.conditions, quote)}"
         claim = f"in {quote(self.step)}, {claim}" if self.among_steps else claim
         if self.matching_passes:
