@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tipc.errors import TipcError, suggest
 from tipc.runner.executors.base import Executor
 
-EXECUTORS = ("local",)
+EXECUTORS = ("local", "ray", "slurm")
 
 
 def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
@@ -16,4 +16,12 @@ def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
         if options:
             raise TipcError("--executor-option is for a cluster; add --executor")
         return LocalExecutor(grace)
+    if name == "ray":
+        from tipc.runner.executors.ray import RayExecutor
+
+        return RayExecutor(grace, options)
+    if name == "slurm":
+        from tipc.runner.executors.slurm import SlurmExecutor
+
+        return SlurmExecutor(grace, options)
     raise TipcError(f"unknown executor {name!r}{suggest(name, EXECUTORS)}")

@@ -1,0 +1,118 @@
+"""The Ray task that runs one launch. Workers get this module by value, so they do not need tipc.
+
+Ray has no way to talk to a task that is running, and cancelling one does not wait for its processes. So each worker
+keeps a connection to tipc, which carries the offer, the command, the output and any order to stop.
+"""
+
+import hmac
+import os
+import re
+import socket
+import subprocess
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tipc.runner.executors.children import Children, free_port
+from tipc.runner.executors.command import OFFERED_PORTS, Command
+from tipc.runner.executors.ray_wire import KEY_BYTES, Wire, tune
+
+_CONNECT_SECONDS = 30
+# These describe a machine or a login, or open the cluster itself. A job gets its node's values, never tipc's.
+_OF_THE_MACHINE = re.compile(
+    r"(HOSTNAME|DISPLAY|XAUTHORITY|TMPDIR|GPU_DEVICE_ORDINAL|\w+_VISIBLE_DEVICES)$"
+    r"|(SSH|DBUS|XDG_RUNTIME|XDG_SESSION|SLURMD?|KUBERNETES|RAY_AUTH|RAY_TLS|RAY_REDIS)_"
+)
+
+
+class Run(NamedTuple):
+    """What all the tasks of a run are told. The environment is not, since Ray would store it."""
+
+    host: str
+    port: int
+    worker_key: bytes  # each end proves to the other that it belongs to this run
+    tipc_key: bytes
+    grace: float
+    guard: str  # bash
+
+
+def portable(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not _OF_THE_MACHINE.match(name)}
+
+
+class _Link:
+    """A worker's connection to tipc. It lasts from task to task."""
+
+    def __init__(self, run: Run) -> None:
+        connection = socket.create_connection((run.host, run.port), _CONNECT_SECONDS)
+        tune(connection)
+        connection.sendall(run.worker_key)
+        connection.settimeout(None)
+        if not hmac.compare_digest(connection.recv(KEY_BYTES, socket.MSG_WAITALL), run.tipc_key):
+            raise ConnectionRefusedError("something else answered")
+        self._wire = Wire(connection)
+        _, environment = self._wire.receive()
+        environment |= {name: value for name, value in os.environ.items() if _OF_THE_MACHINE.match(name)}
+        self._children = Children[str](
+            environment,
+            run.grace,
+            on_output=lambda _, data: self._wire.send_output(data),
+            on_end=lambda _, exit_code: self._wire.send("exit", exit_code),
+        )
+        self._children.wake_on(connection.fileno())
+        tokens, self._guard = os.pipe()
+        subprocess.run(
+            [self._children.bash, "--norc", "-p", "-c", run.guard],
+            stdin=tokens,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[connection.fileno()],
+            start_new_session=True,
+            check=True,
+        )
+        os.close(tokens)
+
+    def serve(self, token: str, cards: list[str], wants_port: bool, paths: list[str]) -> None:
+        ports = [free_port() for _ in range(OFFERED_PORTS * wants_port)]
+        unseen = [path for path in paths if not os.path.exists(path)]
+        self._wire.send("offer", token, socket.gethostname(), cards, ports, unseen)
+        while (answer := self._wire.receive())[0] == "stop":
+            pass  # meant for the last job, which ended first
+        if answer[0] == "run":
+            self._run(token, Command(*answer[1:]))
+
+    def close(self) -> None:
+        """The guard then ends whatever is still running."""
+        os.close(self._guard)
+        self._wire.connection.close()
+
+    def _run(self, token: str, command: Command) -> None:
+        os.write(self._guard, f"{token}\n".encode())
+        try:
+            self._children.start(token, token, command)
+        except OSError as error:
+            self._wire.send("unstarted", error.strerror, command.cwd if error.filename == command.cwd else None)
+        while token in self._children:
+            if order := self._wire.take():
+                self._children.stop(token, force=order[1])
+            elif self._children.wait(0.1):
+                self._wire.fill()
+
+
+_links: dict[Run, _Link] = {}
+
+
+def serve(run: Run, token: str, wants_port: bool, paths: list[str]) -> str | None:
+    """Returns a message only if the run cannot go on."""
+    import ray
+
+    if run not in _links:
+        try:
+            _links[run] = _Link(run)
+        except OSError as error:
+            return f"node {socket.gethostname()} cannot work for tipc at {run.host}:{run.port}: {error}"
+    try:
+        _links[run].serve(token, [str(card) for card in ray.get_gpu_ids()], wants_port, paths)
+    except BaseException:
+        _links.pop(run).close()
+        raise
+    return None
