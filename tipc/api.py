@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from tipc.matrix.model import Matrix
 from tipc.matrix.values import Scalar
-from tipc.runner.options import DEFAULT_GRACE, Options
 
 if TYPE_CHECKING:
     from tipc.results.records import Results
@@ -42,7 +41,7 @@ def run(
     timeout: float | None = None,
     retries: int | None = None,
     fail_fast: bool = False,
-    grace: float = DEFAULT_GRACE,
+    grace: float | None = None,
     executor: str = "local",
     executor_options: Sequence[str] = (),
     where: str | Sequence[str] = (),
@@ -58,6 +57,7 @@ def run(
     from tipc.conduct import choose_folder, conduct
     from tipc.plan.selection import Selection
     from tipc.plan.suite import Suite
+    from tipc.runner.options import DEFAULT_GRACE, Options
 
     matrices = [matrix] if isinstance(matrix, Matrix) else matrix
     suite = Suite(matrices, mode, Selection.of(where, steps, only, shard, pairwise))
@@ -69,7 +69,7 @@ def run(
         timeout=timeout,
         retries=retries,
         fail_fast=fail_fast,
-        grace=grace,
+        grace=DEFAULT_GRACE if grace is None else grace,
         executor=executor,
         executor_options=executor_options,
     )

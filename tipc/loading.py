@@ -38,10 +38,11 @@ class Loaded:
     passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
 
     def notes(self) -> list[str]:
-        return [
-            f"passed over {count(len(paths), 'file')} ({reason}): {listing(paths, 3)}"
-            for reason, paths in self.passed_over.items()
-        ]
+        return [passing_over(paths, reason) for reason, paths in self.passed_over.items()]
+
+
+def passing_over(paths: Sequence[str], reason: str) -> str:
+    return f"passed over {count(len(paths), 'file')} ({reason}): {listing(paths, 2)}"
 
 
 def load_file(path: str | os.PathLike[str], reading: Reading) -> Matrix:

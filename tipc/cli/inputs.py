@@ -12,7 +12,7 @@ from click.shell_completion import CompletionItem
 
 from tipc.cli.messages import note, say
 from tipc.errors import MatrixError, TipcError, count, listing
-from tipc.loading import SUFFIXES, Loaded, Reading, check_overrides, load_all
+from tipc.loading import SUFFIXES, Loaded, Reading, check_overrides, load_all, passing_over
 from tipc.matrix.model import Matrix, outline_of
 from tipc.matrix.overrides import override, settable_names
 from tipc.plan.selection import Selection
@@ -104,12 +104,12 @@ class Inputs:
         check_overrides(matrices, reading.overrides)
         if (self.cpu or self.prepare) and all(outline_of(m).origin.leftovers is None for m in matrices):
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
+        for text in [] if quiet else loaded.notes():
+            note(text)
         suite = Suite(_with_gpu_id(matrices, gpu_id, self.cpu), mode, selection)
-        if suite.without_mode:
-            loaded.passed_over[f"no mode {mode}"] = suite.without_mode
         if not quiet:
-            for text in loaded.notes():
-                note(text)
+            if suite.without_mode:
+                note(passing_over(suite.without_mode, f"no mode {mode}"))
             _show_warnings(suite)
         return suite
 

@@ -3,11 +3,11 @@
 import json
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import click
-from more_itertools import chunked, peekable
 
 from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
 from tipc.cli.messages import say
@@ -20,14 +20,14 @@ from tipc.text import one_line
 _ROWS_PER_WIDTH = 500  # columns are sized for this many rows at a time, so that the table streams
 
 
-def _jsonl(jobs: Iterable[Job]) -> Iterator[str]:
+def _jsonl(jobs: Iterator[Job]) -> Iterator[str]:
     for job in jobs:
         start = json.dumps({"id": job.id, "source": job.source, "step": job.step})[:-1]
         end = json.dumps({"command": job.command, "cwd": job.cwd, "env": job.env, "needs": job.needs})[1:]
         yield f'{start}, "params": {params_json(job.params)}, {end}'
 
 
-def _shell(jobs: Iterable[Job]) -> Iterator[str]:
+def _shell(jobs: Iterator[Job]) -> Iterator[str]:
     yield "#!/usr/bin/env bash\nset -e -o pipefail"
     for job in jobs:
         setup = [] if job.cwd == "." else [f"cd {shlex.quote('./' + job.cwd)}"]
@@ -35,9 +35,9 @@ def _shell(jobs: Iterable[Job]) -> Iterator[str]:
         yield "\n".join([f"\n# {one_line(job.id)}", "(", *setup, job.command, ") </dev/null"])
 
 
-def _table(jobs: Iterable[Job]) -> Iterator[str]:
+def _table(jobs: Iterator[Job]) -> Iterator[str]:
     total = 0
-    for chunk in chunked(jobs, _ROWS_PER_WIDTH):
+    while chunk := list(islice(jobs, _ROWS_PER_WIDTH)):
         rows = [("ID", "COMMAND")] if not total else []
         rows += [(job.id, job.command if job.cwd == "." else f"(in {job.cwd}) {job.command}") for job in chunk]
         width = max(len(job_id) for job_id, _ in rows)
@@ -54,10 +54,10 @@ format_option = click.option(
 
 
 def print_plan(suite: Suite, style: str) -> None:
-    jobs = peekable(suite.jobs())
-    if not jobs:
+    jobs = suite.jobs()
+    if (first := next(jobs, None)) is None:
         raise suite.why_empty()
-    for number, line in enumerate(FORMATS[style](jobs)):
+    for number, line in enumerate(FORMATS[style](chain([first], jobs))):
         sys.stdout.write(f"{line}\n")
         if not number:
             sys.stdout.flush()

@@ -1,8 +1,7 @@
 """Matches a config's lines to a layout's slots, and names the lines that are missing, added or moved."""
 
+from itertools import takewhile
 from typing import NamedTuple
-
-from more_itertools import split_when
 
 from tipc.legacy.layout import Layout, Slot
 from tipc.legacy.lines import Line
@@ -23,7 +22,7 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
     rest = lines[len(placed) :]
     complete = _may_end_at(len(placed), layout)
     placed += [None] * (len(layout.slots) - len(placed))
-    if complete and _in_order(placed, layout):
+    if complete and _in_order(placed, layout) and not (rest and _was_pushed_out(rest[0], placed, layout)):
         return Alignment(placed, rest, [])
     return _repair(lines, layout)
 
@@ -50,10 +49,15 @@ def _in_order(placed: list[Line | None], layout: Layout) -> bool:
     return True
 
 
+def _was_pushed_out(line: Line, placed: list[Line | None], layout: Layout) -> bool:
+    last = len(layout.slots) - 1
+    return last in layout.homes(line) and not any(last in layout.homes(held) for held in placed[last:] if held)
+
+
 def _may_hold(slot: Slot, line: Line) -> bool:
     if line.is_header:
         return slot.kind == "header"  # the drivers never read its name
-    return not line.is_marker and slot.kind in ("label", "flag", "spare") and not slot.strict
+    return not line.key.startswith("#") and slot.kind in ("label", "flag", "spare") and not slot.strict
 
 
 def _rivals(index: int, home: int, layout: Layout) -> bool:
@@ -90,8 +94,8 @@ def _repair(lines: list[Line], layout: Layout) -> Alignment:
                     best[there] = cost + price, (row, index)
 
     def total(end: tuple[int, int]) -> float:
-        stray = next((n for n, line in enumerate(searched[end[0] :]) if line.is_header), len(searched) - end[0])
-        return best[end][0] + 0.6 * stray
+        stray = takewhile(lambda line: not line.is_header, searched[end[0] :])
+        return best[end][0] + sum(1.1 if layout.homes(line) else 0.6 for line in stray)
 
     ends = [(row, len(layout.slots)) for row in range(len(searched) + 1)]
     ends += [(row, len(layout.slots) - 1) for row in range(len(searched) + 1) if layout.slots[-1].optional]
@@ -113,6 +117,8 @@ def _repair(lines: list[Line], layout: Layout) -> Alignment:
 
 
 def _describe(added: list[Line], missing: dict[int, int], lines: list[Line], layout: Layout) -> list[tuple[int, str]]:
+    from more_itertools import split_when
+
     problems, surplus = [], []
     for line in added:
         if homes := [index for index in missing if index in layout.homes(line) or line.key == "null"]:

@@ -162,7 +162,7 @@ class Chain(Training):
             folder = name if is_null(script) else self.export_dir_for(name)
             models.append(Pretrained(name, "" if is_null(script) else script, name, folder, folder, quantised))
         if any(model.script for model in models):
-            self.config.used.update(("infer_export", "infer_model"))
+            self.config.used.add("infer_export")
         return models
 
     def pretrained_words(self, weights: str, export_dir: str) -> dict[str, Words]:

@@ -11,7 +11,7 @@ _CHAINS = {
     "PTQ": "ptq|kl_?quant",
     "Lite": "^=lite|^runtime_device$",
     "benchmark": "benchmark",
-    "dynamic-to-static comparison": "^=base_train",
+    "dynamic-to-static comparison": "^=(base|amp)_train",
 }
 _USUAL_START = re.compile(r"=+train_params=+\s+model_name:.*\s+python:.*\s+gpu_list:")
 _TRAINING_KEYS = {"gpu_list", "trainer", "norm_train"}

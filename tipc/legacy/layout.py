@@ -1,6 +1,5 @@
 """What a driver expects on each line."""
 
-import re
 from typing import Literal, NamedTuple
 
 from tipc.legacy.lines import SEPARATOR, Line
@@ -13,7 +12,7 @@ class Slot(NamedTuple):
 
     name: str
     kind: Kind
-    keys: str  # a regular expression for the keys that are usual here
+    keys: str  # those that are usual here, in lower case and with _ for -; a * at either end stands for anything
     meaning: str  # for messages
     may_be_marker: bool = False
     optional: bool = False  # for the last slot only
@@ -47,20 +46,28 @@ class Layout:
         return [by_name[name] for name in names.split()]
 
 
-def _matches(pattern: str, key: str) -> bool:
-    return re.search(pattern, key[:200], re.IGNORECASE) is not None
+def _matches(patterns: str, key: str) -> bool:
+    """Compiling a regular expression for each slot would take a tenth of tipc's start-up."""
+    key = key.lower().replace("-", "_")
+    for pattern in patterns.split():
+        word, open_start, open_end = pattern.strip("*"), pattern.startswith("*"), pattern.endswith("*")
+        if key == word or (open_start and key.endswith(word)) or (open_end and key.startswith(word)):
+            return True
+        if open_start and open_end and word in key:
+            return True
+    return False
 
 
 def header(name: str) -> Slot:
-    return Slot(f"={name}", "header", name, f"the ==={name}_params=== header")
+    return Slot(f"={name}", "header", f"={name}_params", f"the ==={name}_params=== header")
 
 
 def separator() -> Slot:
     return Slot(SEPARATOR, "separator", "", "a ## line")
 
 
-def label(name: str, keys: str = "", key: str = "") -> Slot:
-    return Slot(name, "label", f"^({keys or key or name})$", f"`{key or name}:`")
+def label(name: str, keys: str = "") -> Slot:
+    return Slot(name, "label", keys or name, f"`{(keys or name).split()[0]}:`")
 
 
 def flag(name: str, keys: str, meaning: str) -> Slot:
@@ -76,20 +83,20 @@ STANDARD = Layout(
     label("model_name"),
     label("python"),
     label("gpu_list"),
-    flag("use_gpu", "use.?gpu|device", "use_gpu"),
-    flag("amp", "auto.?cast|amp$|precision", "AMP"),
-    flag("epochs", "epoch|iters", "epochs"),
-    flag("save", "save.*(dir|path)|output.?dir", "the save folder"),
-    flag("batch_size", "batch.?size|_bs$", "the batch size"),
-    flag("pretrain", "pretrain|checkpoints|(model|load)_path", "pretrained weights"),
-    label("checkpoint", "train(ed)?_model_name", "train_model_name"),
-    label("train_images", r"train_infer_\w+", "train_infer_img_dir"),
+    flag("use_gpu", "*use_gpu* *device*", "use_gpu"),
+    flag("amp", "*auto_cast* *autocast* *amp *precision*", "AMP"),
+    flag("epochs", "*epoch* *iters*", "epochs"),
+    flag("save", "*save_dir *save_model_dir *save_path *output_dir", "the save folder"),
+    flag("batch_size", "*batch_size* *batchsize* *_bs", "the batch size"),
+    flag("pretrain", "*pretrain* *checkpoints *model_path *load_path", "pretrained weights"),
+    label("checkpoint", "train_model_name trained_model_name"),
+    label("train_images", "train_infer_img_dir train_infer_*"),
     spare("train_extra"),
     separator(),
     label("trainer"),
-    label("norm_train", "(norm|amp)_train"),
-    label("pact_train", "(pact|quant)_(train|export)"),
-    label("fpgm_train", "fpgm_(train|export)"),
+    label("norm_train", "norm_train amp_train"),
+    label("pact_train", "pact_train quant_train quant_export"),
+    label("fpgm_train", "fpgm_train fpgm_export"),
     label("distill_train"),
     spare("trainer1"),
     spare("trainer2"),
@@ -99,28 +106,28 @@ STANDARD = Layout(
     spare("eval_extra"),
     separator(),
     header("infer"),
-    flag("export_dir", "save|output|^-o$", "the export folder"),
-    flag("export_weights", "checkpoints|pretrain|weights|load|model(_init)?_path|^-p$", "the weights to export"),
+    flag("export_dir", "*save* *output* _o", "the export folder"),
+    flag("export_weights", "*checkpoints *pretrain* *weights load *model_path *init_path _p", "the weights to export"),
     label("norm_export"),
-    label("pact_export", "(pact|quant)_export", "quant_export"),
+    label("pact_export", "quant_export pact_export"),
     label("fpgm_export"),
     label("distill_export"),
-    label("export1", "export1|kl_quant"),
-    label("export2", "export2|export_onnx"),
-    Slot("inference_dir", "label", r"^(inference_dir|\w+_url)$", "`inference_dir:` or a ## line", may_be_marker=True),
-    label("infer_model", "(infer|train)_model"),
+    label("export1", "export1 kl_quant"),
+    label("export2", "export2 export_onnx"),
+    Slot("inference_dir", "label", "inference_dir *_url", "`inference_dir:` or a ## line", may_be_marker=True),
+    label("infer_model", "infer_model train_model"),
     label("infer_export"),
     label("infer_quant"),
     label("inference"),
-    flag("infer_gpu", "use.?gpu|device", "CPU or GPU inference"),
-    flag("mkldnn", "mkldnn|onednn", "MKL-DNN"),
-    flag("threads", "thread", "CPU threads"),
-    flag("infer_batch_size", "batch", "the inference batch size"),
-    flag("trt", "tensorrt|use.trt", "TensorRT"),
-    flag("precision", "precision|fp16|run_mode", "precision"),
-    flag("model_dir", "model.(dir|path|file)|config", "the model's folder"),
-    flag("images", "image|img|video|input|data", "the input data"),
-    flag("save_log", "save_log", "the log path"),
-    flag("benchmark", "benchmark", "benchmarking"),
+    flag("infer_gpu", "*use_gpu* *device*", "CPU or GPU inference"),
+    flag("mkldnn", "*mkldnn* *onednn*", "MKL-DNN"),
+    flag("threads", "*thread*", "CPU threads"),
+    flag("infer_batch_size", "*batch*", "the inference batch size"),
+    flag("trt", "*tensorrt* *use_trt*", "TensorRT"),
+    flag("precision", "*precision* *fp16* *run_mode*", "precision"),
+    flag("model_dir", "*model_dir *model_path *model_file *config", "the model's folder"),
+    flag("images", "*image* *img* *video* *input* *data*", "the input data"),
+    flag("save_log", "*save_log*", "the log path"),
+    flag("benchmark", "*benchmark*", "benchmarking"),
     spare("infer_extra"),
 )

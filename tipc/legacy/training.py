@@ -92,11 +92,8 @@ class Training(Dialect):
     @cached_property
     def card(self) -> str:
         """The one card of evaluation, export and inference."""
-        if not any("," in gpus or ";" in gpus for gpus in self.gpu.values):
-            return self.gpu.text
-        return self.var(
-            "card", "{{ gpu" + ("" if self.many_machines == NEVER else ".split(';')[-1]") + ".split(',')[0] }}"
-        )
+        first = {gpus: parse_gpus(gpus).cards[0] for gpus in self.gpu.values if "," in gpus or ";" in gpus}
+        return self.var("card", {"by": "gpu", **first, "default": self.gpu.text}) if first else self.gpu.text
 
     @cached_property
     def nodes(self) -> str:

@@ -1,20 +1,24 @@
-"""The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`."""
+"""The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`.
 
+Jinja takes longer to load than a plan takes to make, so names and plain comparisons are worked out without it.
+"""
+
+import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tipc.matrix.values import BadValue
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
-
 Values = Mapping[str, Any]
 KEYWORDS = frozenset({"true", "false", "none", "True", "False", "None", "and", "or", "not", "if", "else", "in", "is"})
-_REMEMBERED = 1024  # results per expression; jobs mostly repeat the same few
 _LOOKUP = re.compile(r"((?:job\.)?[A-Za-z_]\w*)(\s*\|\s*raw)?", re.ASCII)
+# The syntax that means the same to Python as to Jinja, and can reach nothing but the values.
+_COMPARISON_TEXT = re.compile(r"(?:job\.|[\w\s<>=!()\[\],]|(?<!\w)'[^'\\]*'(?!'))++", re.ASCII)
+_COMPARISON_NODES = (ast.Expression, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.Compare, ast.cmpop, ast.List)
+_COMPARISON_LEAVES = (ast.Name, ast.Attribute, ast.Constant, ast.Load)
 
 
 class Raw(str):
@@ -42,82 +46,44 @@ def as_text(value: object) -> str:
 @lru_cache(maxsize=4096)
 def parse_expression(source: str) -> Expression:
     source = source.strip()
-    # Most expressions are a bare name, and those need not wait for Jinja to load.
     if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:
-        name, attribute = lookup[1], lookup[1].partition(".")[2]
-        fetch: Callable[[Values], Any] = itemgetter(name)
-        if attribute:
-            fetch = lambda values: getattr(values["job"], attribute)  # noqa: E731
-        return Expression(frozenset([name]), (lambda values: raw(fetch(values))) if lookup[2] else fetch)
-    return _compile(source)
+        read = reader(lookup[1])
+        return Expression(frozenset([lookup[1]]), (lambda values: raw(read(values))) if lookup[2] else read)
+    if comparison := _comparison(source):
+        return comparison
+    from tipc.matrix.jinja import compile_expression
+
+    return compile_expression(source)
 
 
-@cache
-def _jinja() -> "Environment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
-    environment.globals.clear()
-    environment.filters["raw"] = raw
-    del environment.filters["random"]  # a plan must come out the same every time
-    return environment
+def reader(name: str) -> Callable[[Values], Any]:
+    attribute = name.partition(".")[2]
+    return (lambda values: getattr(values["job"], attribute)) if attribute else itemgetter(name)
 
 
-def _compile(source: str) -> Expression:
-    from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, nodes
+def failure(source: str, error: Exception) -> BadValue:
+    return BadValue(f"cannot work out {source!r}: {error}")
 
+
+def _comparison(source: str) -> Expression | None:
+    if len(source) > 500 or not _COMPARISON_TEXT.fullmatch(source) or re.search(r"\bis\b|\b[0-9]+[A-Za-z]", source):
+        return None
     try:
-        function = _jinja().compile_expression(source, undefined_to_none=False)
-        tree = _jinja().parse("{{ " + source + " }}")
-    except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
-        raise BadValue(f"cannot read the expression {source!r}: {_syntax_advice(source) or error}") from None
-    roots = {node.name for node in tree.find_all(nodes.Name)}
-    attributes = {
-        f"job.{node.attr}"
-        for node in tree.find_all(nodes.Getattr)
-        if isinstance(node.node, nodes.Name) and node.node.name == "job"
-    }
+        tree = ast.parse(source, mode="eval")
+    except SyntaxError:
+        return None
+    nodes = list(ast.walk(tree))
+    attributes = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    is_plain = all(isinstance(node, _COMPARISON_NODES + _COMPARISON_LEAVES) for node in nodes)
+    if not is_plain or names & KEYWORDS or not all(map(_LOOKUP.fullmatch, attributes)):
+        return None
+    code = compile(tree, "<expression>", "eval")
 
-    names = frozenset(roots - {"job"} | attributes if attributes else roots)
-    readers = [parse_expression(name).evaluate for name in names]
-    known: dict[str, Any] = {}
-
-    def argument(values: Values, name: str) -> Any:
+    def evaluate(values: Values) -> Any:
         try:
-            return values[name]
-        except BadValue as error:  # harmless in a branch that is not taken
-            return StrictUndefined(hint=error.message)
+            return eval(code, {"__builtins__": {}}, values)
+        except TypeError as error:
+            raise failure(source, error) from None
 
-    def work_out(values: Values) -> Any:
-        try:
-            result = function({name: argument(values, name) for name in roots})
-            # Turning a strict Undefined into text raises; `a if b` with no `else` gives no text and no word.
-            if isinstance(result, Undefined):
-                return Raw(result)
-            return list(result) if isinstance(result, Iterator) else result
-        except Exception as error:
-            raise BadValue(f"cannot work out {source!r}: {error}") from None
-
-    def remember(values: Values) -> Any:
-        try:
-            key = repr([read(values) for read in readers])  # unlike ==, this tells True from 1 and 3.10 from 3.1
-        except BadValue:
-            return work_out(values)
-        if key not in known:
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            known[key] = work_out(values)
-        return known[key]
-
-    return Expression(names, work_out if "exists" in names else remember)
-
-
-def _syntax_advice(source: str) -> str | None:
-    if "{{" in source:
-        return "it is an expression already, so leave out the {{ }}"
-    if re.search(r"&&|\|\||!(?!=)", source):
-        return "write `and`, `or` and `not`"
-    if re.fullmatch(r"[^(]*[^=!<>(]=[^=].*", source):
-        return "compare with ==, and put text in quotes"
-    return None
+    return Expression(frozenset(names - {"job"} | attributes if attributes else names), evaluate)

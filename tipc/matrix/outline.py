@@ -10,7 +10,7 @@ from tipc.matrix.formula import names_in
 from tipc.matrix.origin import Origin
 from tipc.matrix.values import BadValue, KeyPath
 
-BUILT_IN = ("name", "mode", "root", "version")
+BUILT_IN = ("name", "mode", "root", "version", "range")
 JOB_NAMES = ("job.id", "job.gpus", "job.gpu_count", "job.dir", "job.port")
 LATE_NAMES = frozenset({"job.gpus", "job.dir", "job.port"})  # known only when a job starts
 FORMULA_KEYS = ("gpus", "cwd", "log", "timeout", "retries", "lock", "creates", "show")

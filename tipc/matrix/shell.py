@@ -79,7 +79,8 @@ def _quote(value: object, position: Position) -> str:
     if inside == "$'":
         return re.sub(r"['\\]", r"\\\g<0>", text)
     escaped = re.sub(r'["$`\\]', r"\\\g<0>", text)
-    return f'"{escaped}"' if inside == "${" else gap + escaped
+    # In `${…}`, bash takes `<(` for a command even inside quotes.
+    return '"' + escaped.replace("(", '""(') + '"' if inside == "${" else gap + escaped
 
 
 def _quote_in_document(text: str, document: str, last: str) -> str:

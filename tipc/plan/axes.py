@@ -3,7 +3,6 @@
 import os
 import re
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from tipc.matrix.expression import Values
 from tipc.matrix.formula import Scope, choose, evaluate
@@ -30,6 +29,7 @@ class Space:
     def __init__(self, outline: Outline, mode: str) -> None:
         self.outline, self.mode = outline, mode
         built_in = {"name": outline.table["name"], "mode": mode, "root": os.getcwd(), "version": version}
+        built_in["range"] = _range
         self._built_in = {name: value for name, value in built_in.items() if name not in outline.vars}
         self._choices: dict[str, list[Choice]] = {}
 
@@ -78,11 +78,17 @@ def params_of(picks: Picks) -> dict[str, Scalar]:
 
 def id_text(text: str) -> str:
     """Escape what would make an id ambiguous, or hard to paste."""
-    return _RESERVED_IN_ID.sub(lambda match: quote(match[0], errors="surrogatepass"), text)
+    return _RESERVED_IN_ID.sub(lambda match: "%" + match[0].encode(errors="surrogatepass").hex("%").upper(), text)
 
 
 def _label(row: dict[str, Scalar]) -> str:
     return "".join(f":{name}={id_text(str(value))}" for name, value in row.items())
+
+
+def _range(*bounds: int) -> list[int]:
+    from jinja2.sandbox import safe_range
+
+    return list(safe_range(*bounds))
 
 
 def version(text: object) -> object:

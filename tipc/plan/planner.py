@@ -2,7 +2,6 @@
 
 import math
 import os
-import random
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -82,6 +81,8 @@ class Planner:
         tests += [test for test in self._where if test.axes.issubset(node.axes)]
         if not (sampled and tests and size):
             return size
+        import random
+
         draw = random.Random(0).choice
         tested = [axis for axis in node.axes if any(axis in test.axes for test in tests)]
         trials = max(_SAMPLE // len(self.nodes), 100)

@@ -6,20 +6,20 @@ import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tipc.matrix.expression import Expression, Raw, Values, as_text, parse_expression
-from tipc.matrix.formula import choose, evaluate, names_in
+from tipc.matrix.expression import Expression, Values, as_text, parse_expression
+from tipc.matrix.formula import evaluate, names_in
 from tipc.matrix.gpus import GpuRequest, parse_gpus
 from tipc.matrix.outline import JOB_NAMES, LATE_NAMES, names_read, settings
 from tipc.matrix.shell import render_command
 from tipc.matrix.template import Template, parse_template
 from tipc.matrix.values import BadValue, KeyPath, Scalar, TypedInt, parse_number
 from tipc.plan.axes import Space
+from tipc.plan.environment import variable_value
 from tipc.plan.job import FileRules, Grant, Job, Metric, Rules
 
 CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 _FOLDER_PLACEHOLDER = "@job.dir@"
 _PORT_PLACEHOLDER = TypedInt(0, "@job.port@")
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$)", re.ASCII)
 _NO_GRANT = Grant()
 
 Parts = list[tuple[Template, Expression | None]]
@@ -133,21 +133,9 @@ class Recipe:
 
     def _environment(self, scope: Values) -> dict[str, str]:
         env: dict[str, str] = {}
-
-        def expand(match: re.Match[str]) -> str:
-            name = match[1] or match[2]
-            return (env.get(name, os.environ.get(name)) or match[3] or "") if name else "$"
-
         for path, name, formula in self._env:
             try:
-                chosen = choose(formula, scope)
-                pieces = parse_template(chosen).pieces if isinstance(chosen, str) else ()
-                # `$NAME` expands in the text that the file wrote here, never in a value.
-                texts = [Raw(piece) if isinstance(piece, str) else piece.evaluate(scope) for piece in pieces]
-                texts = [_VARIABLE.sub(expand, text) if isinstance(text, Raw) else as_text(text) for text in texts]
-                env[name] = "".join(texts) if pieces else as_text(evaluate(chosen, scope))
-                if "\0" in env[name]:
-                    raise BadValue("this cannot hold a NUL character")
+                env[name] = variable_value(formula, scope, env)
             except BadValue as error:
                 raise BadValue(error.message, error.path or path) from None
         return env

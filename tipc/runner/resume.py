@@ -1,6 +1,7 @@
 """Which jobs a resumed run may leave out."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class Resumption:
         """Asked once all that the job waits for has ended."""
         earlier, last_run, file = self.history.results.get(job.id), self.history.last_run, job.rules.file.key
         if earlier is None or earlier.status != "passed" or earlier.fingerprint != fingerprint(job):
+            return False
+        if not all(map(os.path.exists, job.rules.creates)):  # what needs it would not find its files
             return False
         # A clean-up or a summary is out of date once what it follows has run again.
         followed = [(file, step) for step in job.rules.after] + ([(file,)] if job.rules.always else [])

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tipc.legacy.chain import Chain, Pretrained, Target
 from tipc.legacy.config import NULL
-from tipc.legacy.layout import STANDARD, Layout, label, spare
+from tipc.legacy.layout import STANDARD, Layout, flag, label, spare
 from tipc.legacy.words import Condition, Sweep, Words
 
 
@@ -14,9 +14,9 @@ class PaddleModels(Chain):
     marks = "use-gpu, --output-dir, --batch-size, --data-path, --save-inference-dir, --use-gpu, --model-dir, --img-path"
     layout = Layout(
         *STANDARD.pick("=train model_name python gpu_list use_gpu epochs save batch_size pretrain checkpoint"),
-        spare("data"),
+        flag("data", "*data*", "the data path"),
         *STANDARD.pick("## trainer"),
-        label("norm_train", r"\w+_train"),
+        label("norm_train", "norm_train *_train"),
         spare("nodes")._replace(may_be_marker=True),
         *STANDARD.pick("=eval eval ## =infer export_dir export_weights norm_export ## infer_model infer_export ##"),
         *STANDARD.pick("inference infer_gpu infer_batch_size model_dir images benchmark"),
@@ -69,5 +69,5 @@ class PaddleModels(Chain):
             self.script("infer_export"),
         )
         if script:
-            self.config.used.update(("infer_export", "infer_model", "export_dir"))
+            self.config.used.update(("infer_export", "export_dir"))
         return [Pretrained(weights, script, weights, folder, folder, "")]

@@ -12,12 +12,12 @@ class Supplementary(Dialect):
     marks = "use_custom_relu, MODEL.siamese, TRAIN.batch_size, AMP.use_amp, save_model_dir, checkpoints"
     layout = Layout(
         *STANDARD.pick("=train model_name python gpu_list use_gpu amp epochs save batch_size"),
-        flag("pretrain", "pretrain", "pretrained weights"),
-        flag("checkpoints", "checkpoint", "checkpoints"),
-        flag("custom_op", "custom", "custom operators"),
-        flag("model_type", "model.?type", "the model type"),
-        flag("share_conv", "siamese|share", "shared convs"),
-        Slot("norm_train", "label", "^(?!quant_|prune_).*_train$", "`norm_train:`", strict=True),
+        flag("pretrain", "*pretrain*", "pretrained weights"),
+        flag("checkpoints", "*checkpoint*", "checkpoints"),
+        flag("custom_op", "*custom*", "custom operators"),
+        flag("model_type", "*model_type*", "the model type"),
+        flag("share_conv", "*siamese* *share*", "shared convs"),
+        Slot("norm_train", "label", "norm_train amp_train", "`norm_train:`", strict=True),
     )
     training_modes = ("lite_train_lite_infer", "whole_train_whole_infer")
     other_modes = ()

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from tipc.legacy.chain import Chain
-from tipc.legacy.layout import STANDARD, spare
+from tipc.legacy.layout import STANDARD, label
 from tipc.legacy.words import ALWAYS, Word, Words
 from tipc.matrix.gpus import parse_gpus
 
@@ -14,7 +14,7 @@ class PaddleRec(Chain):
         "runner.use_gpu, runner.epochs, runner.model_save_path, runner.train_batch_size, runner.model_init_path, "
         "--batchsize, --enable_tensorRT"
     )
-    layout = STANDARD.changed(train_images=spare("train_images"))
+    layout = STANDARD.changed(train_images=label("train_images", "runner.test_data_dir train_infer_*"))
     status_file = "results.log"
     status_line = "{name} - {command} - {log}!  "
     cards_flag = "--devices"

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from tipc.legacy.chain import Chain, Target
-from tipc.legacy.layout import STANDARD, header, spare
+from tipc.legacy.layout import STANDARD, flag, header, spare
 from tipc.legacy.words import Condition, Word, Words
 from tipc.matrix.template import escape
 
@@ -14,7 +14,10 @@ class PaddleSeg(Chain):
     name = "paddleseg"
     marks = "=export_params, --iters, --save_dir, --use_trt, --config, --image_path, --model_name"
     layout = STANDARD.changed(
-        spare("infer_extra2")._replace(optional=True), inference_dir=header("infer"), **{"=infer": header("export")}
+        spare("infer_extra2")._replace(optional=True),
+        inference_dir=header("infer"),
+        infer_extra=flag("infer_extra", "*save_dir", "the results folder"),
+        **{"=infer": header("export")},
     )
     cards_flag = "--devices"
     ignored_slots = "save_log"

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from tipc.legacy.chain import Chain, Target
 from tipc.legacy.config import NULL
-from tipc.legacy.layout import STANDARD, flag, spare
+from tipc.legacy.layout import STANDARD, flag
 from tipc.legacy.words import Condition, Sweep, Word, Words, only
 from tipc.matrix.template import escape
 
@@ -15,9 +15,7 @@ class PaddleVideo(Chain):
         "-o epochs, -o output_dir, -o DATASET.batch_size, train_infer_video_dir, -w, -o, -p, --model_file, "
         "--input_file, --params_file"
     )
-    layout = STANDARD.changed(
-        train_images=spare("train_extra2"), infer_extra=flag("infer_extra", "params.file", "the parameters file")
-    )
+    layout = STANDARD.changed(infer_extra=flag("infer_extra", "*params_file", "the parameters file"))
     launcher = "-B -m paddle.distributed.launch"
     cards_flag = "--devices"
     ignored_slots = "save_log"
@@ -45,7 +43,7 @@ class PaddleVideo(Chain):
         return only(~self.trains_with("pact_train", "fpgm_train") | self.many_machines, self.flag("pretrain"))
 
     def train_words(self) -> dict[str, Words]:
-        extras = self.flag("train_extra") + self.flag("train_extra2")
+        extras = self.flag("train_extra") + self.flag("train_images")
         return super().train_words() | {"short": self._if_lite("--max_iters=30"), "extras": self._if_lite(extras)}
 
     def checkpoint(self, out: str) -> Word:
