@@ -165,7 +165,7 @@ Root Cause (first observed failure):
             "bash: line 1: pyton: command not found",
         ),
         ("cannot open the data\nclosing\nmake: *** [all] Error 1", "cannot open the data"),
-        ("epoch 1 error: 0.25\nboom", "boom"),
+        ("epoch 1 error: 0.25\nboom", "exit status 1, after: boom"),
         ("", "exit status 1"),
     ],
 )
@@ -189,6 +189,7 @@ def test_ordinary_output_is_not_taken_for_the_error(status, reason):
         ("KeyError: resnet has no head", "KeyError: vit_b has no head", True),
         ("KeyError: resnet has no head", "KeyError: resnet has no head", True),
         ("KeyError: 'head'", "KeyError: 'neck'", False),
+        ("epoch 1", "epoch 2", True),
         ("KeyError: 1", "IndexError: 1", False),
     ],
 )

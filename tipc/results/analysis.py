@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tipc.results.contrast import JobIndex, contrast
-from tipc.results.final_error import final_error, signatures
+from tipc.results.final_error import final_error, quoted_line, signatures
 from tipc.results.findings import Finding
 from tipc.results.records import Results
 from tipc.runner.events import JobResult
@@ -22,7 +22,8 @@ class Group(NamedTuple):
     def last_lines(self, most: int) -> list[str]:
         """Of its first job. Where a launcher went on talking after the error, they are those around the error."""
         lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail else []
-        place = max((number for number, line in enumerate(lines) if self.error in line), default=len(lines))
+        wanted = quoted_line(self.error)
+        place = max((number for number, line in enumerate(lines) if wanted in line), default=len(lines))
         end = len(lines) if len(lines) - place <= most // 2 else place + 2
         return lines[max(end - most, 0) : end] + (["…"] if end < len(lines) else [])
 

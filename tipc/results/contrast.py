@@ -13,7 +13,7 @@ from tipc.runner.events import JobResult
 _MOST_VALUES = 4  # of one axis in one condition
 _MOST_CONDITIONS = 4  # in a clause that covers only some of the failures
 _MOST_CLAUSES = 4
-_MOST_TRIES = 10_000  # a search is exponential in the number of axes
+_MOST_TRIES = 3000  # a search is exponential in the number of axes
 
 
 class JobIndex:

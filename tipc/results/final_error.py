@@ -28,6 +28,12 @@ _COMPLAINT = re.compile(
     r"(?![:=] ?\d)",
     re.IGNORECASE,
 )
+# Every line that the patterns above can match holds one of these. Looking for them first is many times as fast.
+_HINTS = (
+    *("error", "exception", "interrupt", "exit", "not", "fatal", "panic", "no such", "denied", "fault", "what()"),
+    *("failed", "unable", "invalid", "unsupported", "memory"),
+)
+_AFTER = ", after: "
 _PARTICULARS = re.compile(
     r"""(?<![\w.~=,+@-]) [\w.~=,+@-]* (?:/[\w.~=,+@-]+)+ /?    # paths
       | \b0x[0-9a-f]+\b | \b(?=[a-f-]*\d)[0-9a-f-]{8,}\b      # addresses and hashes
@@ -50,25 +56,37 @@ def final_error(job: JobResult) -> str:
     if job.status == "timeout" or (job.reason and not job.reason.startswith("exit status")):
         return job.reason or job.status
     best, found = _Kind.NOISE, ""
-    for line in reversed(job.tail.split("\n")):
+    output = job.tail.lower()
+    hints = [hint for hint in _HINTS if hint in output]
+    for line, folded in zip(reversed(job.tail.split("\n")), reversed(output.split("\n")), strict=True):
+        if found and not any(map(folded.__contains__, hints)):
+            continue
         kind, text = _classify(line)
         if kind > best:
             best, found = kind, text
             if kind is _Kind.ERROR:
                 return found
-    # A job that a signal ended was cut off in the middle of ordinary output.
-    return found if found and "(SIG" not in job.reason else job.reason or job.status
+    reason = job.reason or job.status
+    if not found or "(SIG" in reason:  # a signal cuts a job off in the middle of ordinary output
+        return reason
+    return f"{reason}{_AFTER}{found}" if best is _Kind.PLAIN else found
+
+
+def quoted_line(error: str) -> str:
+    """The part of a final error that comes from the output."""
+    return error.partition(_AFTER)[2] or error
 
 
 def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
     """The error without its numbers, paths and addresses; and the same without the job's axis values too."""
-    if error.startswith("exit status"):
-        return error, error
+    status = ""
+    if error.startswith("exit status"):  # a number that matters
+        status, _, error = error.partition(_AFTER)
     general = error
     for value in sorted({text for value in values if len(text := str(value)) > 1 and text in error}, key=_longest):
         if any(map(str.isalpha, value)):
             general = _whole_word(value).sub("0", general)
-    return _blur(error), _blur(general)
+    return status + _blur(error), status + _blur(general)
 
 
 def _longest(text: str) -> tuple[int, str]:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import PurePath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tipc.results.final_error import final_error
+from tipc.results.final_error import final_error, quoted_line
 from tipc.results.outcomes import ending, outcome, tally, verdict
 from tipc.results.records import Results
 from tipc.runner.events import JobResult
@@ -60,7 +60,8 @@ def _case(results: Results, job: JobResult, tail_length: int | None) -> Element:
     tail = job.tail if tail_length is None else job.tail[max(len(job.tail) - tail_length, 0) :]
     if outcome(job) in ("failed", "timeout"):
         # GitLab shows this text and not the message, so it has to stand alone.
-        message = ending(job) if (error := final_error(job)) == job.reason else f"{error} ({ending(job)})"
+        error = quoted_line(final_error(job))
+        message = ending(job) if error == job.reason else f"{error} ({ending(job)})"
         facts = {"command": job.command, "log": results.log_path(job), "rerun": job.rerun}
         lines = [message, *(f"{name}: {text}" for name, text in facts.items() if text), "", tail]
         SubElement(case, "failure", type=job.status, message=one_line(message)).text = "\n".join(lines).rstrip()

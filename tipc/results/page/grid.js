@@ -24,7 +24,7 @@ function gridBlock(jobs, ranks) {
   const split = bestSplit(jobs, axes.filter(([, values]) => values.size > 1).map(([axis]) => axis));
   return element(
     "div",
-    { class: jobs.length > 400 ? "dense" : "" },
+    { class: jobs.length > 2500 ? "packed" : jobs.length > 400 ? "dense" : "" },
     element("h3", {}, jobs[0].step, " ", element("span", {}, [counted(jobs.length, "job"), ...fixed].join(" · "))),
     split ? gridTable(jobs, split, ranks) : element("div", { class: "flow" }, jobs.map((job) => cell("div", job))),
   );

@@ -5,15 +5,15 @@ report.jobs.forEach((job, place) => {
   Object.assign(job, { place, params: new Map(job.params), severity: report.outcomes.indexOf(job.outcome) });
 });
 const ranks = axesOf(report.jobs);
+const chartWidth = Math.max(byId("timeline").clientWidth, 320);
 
 function showResults() {
   const jobs = filtered(report.jobs);
-  const width = Math.max(byId("timeline").clientWidth, 320); // read first, while it costs no new layout
   byId("shown").textContent = (tests.size ? `${number(jobs.length)} of ` : "") + counted(report.jobs.length, "job");
   byId("clear").hidden = !tests.size;
   showGrid(jobs, ranks);
-  showMetrics(jobs, ranks, width);
-  showTimeline(jobs, report, width);
+  showMetrics(jobs, ranks, chartWidth);
+  showTimeline(jobs, report, chartWidth);
   showJobs(jobs);
 }
 
