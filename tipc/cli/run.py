@@ -87,10 +87,10 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_files_without_jobs(suite)
-    _close(results, junit)
+    _close(results, junit, gap="" if quiet else "\n")
 
 
-def _close(results: Results, junit: str | None) -> None:
+def _close(results: Results, junit: str | None, gap: str) -> None:
     from tipc.results.summary import summary, wants_colour
 
     status = Exit.OK if results.ok else Exit.FAILED
@@ -100,7 +100,7 @@ def _close(results: Results, junit: str | None) -> None:
         note(f"error: {error}")
         status = Exit.FAILED
     with exiting_as(Exit.INTERRUPTED if results.interrupted else status):
-        print(f"\n{summary(results, wants_colour(sys.stdout))}", end="", flush=True)
+        print(gap + summary(results, wants_colour(sys.stdout)), end="", flush=True)
         if results.interrupted:
             note(f"interrupted; {_resume_advice(results.folder)}")
 
