@@ -1,0 +1,16 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test
+
+demo: .venv/installed
+	$(BIN)/tipc run matrices/demo/matrix.txt lite_train_lite_infer --python $(BIN)/python
+	$(BIN)/tipc run matrices/demo/matrix.toml --python $(BIN)/python -j 2
+
+test: .venv/installed
+	$(BIN)/python -m pytest
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	touch $@

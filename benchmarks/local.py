@@ -1,0 +1,186 @@
+"""Measures tipc beside its peers, in one run, and prints the ratios. Exits 1 if a target is missed.
+
+    python benchmarks/local.py [NAME...] [--suite FOLDER]
+
+It needs xargs, ninja, GNU parallel and nox on PATH. docs/performance.md has the method.
+"""
+
+import argparse
+import compileall
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import tipc
+
+TIPC = str(Path(sys.executable).with_name("tipc"))
+MODE = "lite_train_lite_infer"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    first_byte: float
+    megabytes: float
+
+
+class Figure(NamedTuple):
+    what: str
+    measured: float
+    against: float
+    unit: str
+    target: float | None = None
+
+
+def measure(*words: str) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        process.stdout.read(1)
+        first_byte = time.perf_counter() - start
+        subprocess.run(["cat"], stdin=process.stdout, stdout=subprocess.DEVNULL, check=True)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{' '.join(words)} exited {process.returncode}")
+    return Cost(time.perf_counter() - start, first_byte, usage.ru_maxrss / 1024)
+
+
+def in_turns(rounds: int, *commands: list[str]) -> list[Cost]:
+    """The median cost of each. Taking turns spreads the machine's moods over all of them."""
+    samples = [[measure(*command) for command in commands] for _ in range(rounds)]
+    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
+
+
+def matrix(digits: int, command: str) -> str:
+    """A file of 10 ** digits jobs."""
+    names = "abcdefgh"[:digits]
+    axes = "".join(f"{name} = {list(range(10))}\n" for name in names)
+    number = "".join(f"{{{{ {name} }}}}" for name in names)
+    path = Path(f"m{digits}-{len(command)}.toml")
+    path.write_text(f'[axes]\n{axes}[steps.job]\nrun = "{command.replace("NUMBER", number)}"\n')
+    return str(path)
+
+
+def overhead(_: Path) -> Iterator[Figure]:
+    program = shutil.which("true")
+    Path("numbers").write_text("".join(f"{number}\n" for number in range(1000)))
+    builds = "".join(f"build job{number}: job\n" for number in range(1000))
+    Path("build.ninja").write_text(f"rule job\n  command = {program} $out\n{builds}")
+    Path("noxfile.py").write_text(
+        "import nox\n@nox.session(python=False)\n@nox.parametrize('n', range(1000))\n"
+        f"def job(session, n):\n    session.run({program!r}, str(n), external=True)\n"
+    )
+    commands = {
+        "xargs": ["xargs", "-a", "numbers", "-n1", str(program)],
+        "tipc": [TIPC, "run", matrix(3, f"{program} NUMBER")],
+        "tipc, where each command needs bash": [TIPC, "run", matrix(3, f"{program} 'NUMBER'")],
+        "Ninja": ["ninja", "-j1"],
+        "nox": ["nox"],
+        "GNU parallel": ["parallel", "--will-cite", "-j1", "-a", "numbers", str(program)],
+    }
+    xargs, *others = in_turns(7, *commands.values())
+    for name, cost in zip(list(commands)[1:], others, strict=True):
+        yield Figure(
+            f"1,000 no-op jobs: {name} / xargs", cost.seconds, xargs.seconds, "s", 1.5 if name == "tipc" else None
+        )
+
+
+def packing(_: Path) -> Iterator[Figure]:
+    widths = random.Random(0).choices(["0", "0,1"], k=64)
+    rows = ", ".join(f'{{ n = {number}, gpu = "{gpu}" }}' for number, gpu in enumerate(widths))
+    Path("cards.toml").write_text(f'axes.jobs = [{rows}]\nsteps.job = {{ gpus = "{{{{ gpu }}}}", run = "sleep 1" }}\n')
+    [cost] = in_turns(3, [TIPC, "run", "cards.toml", "--gpus", "0,1,2,3,4,5,6,7"])
+    ideal = sum(len(gpu.split(",")) for gpu in widths) / 8
+    yield Figure("64 jobs on 8 cards: tipc / card-seconds over 8", cost.seconds, ideal, "s", 1.15)
+
+
+def startup(suite: Path) -> Iterator[Figure]:
+    configs = sorted(suite.glob("*.txt"))
+    if not configs:
+        sys.exit(f"{suite} holds no legacy configs; name a folder of them with --suite")
+    plan_one = [TIPC, "plan", str(configs[0]), MODE]
+    nox, one, everything = in_turns(15, ["nox", "--version"], plan_one, [TIPC, "plan", str(suite), MODE])
+    yield Figure("plan one legacy config / nox --version", one.seconds, nox.seconds, "s", 1)
+    yield Figure(f"plan {len(configs)} configs / plan one", everything.seconds, one.seconds, "s", 15)
+
+
+def planning(_: Path) -> Iterator[Figure]:
+    commands = ([TIPC, "plan", matrix(digits, "train --seed=NUMBER"), "--format", "jsonl"] for digits in (1, 5, 6))
+    tiny, small, large = in_turns(3, *commands)
+    yield Figure("plan 1,000,000 / 100,000 jobs: time", large.seconds, small.seconds, "s", 11)
+    yield Figure("plan 1,000,000 / 100,000 jobs: memory", large.megabytes, small.megabytes, "MB", 1.1)
+    yield Figure("plan 1,000,000 / 10 jobs: first line", large.first_byte, tiny.first_byte, "s", 1.5)
+
+
+def scaling(_: Path) -> Iterator[Figure]:
+    small = [TIPC, "run", matrix(4, "true NUMBER")]
+    before, large, after = measure(*small), measure(TIPC, "run", matrix(5, "true NUMBER")), measure(*small)
+    yield Figure(
+        "run 100,000 / 10,000 jobs: time per job",
+        large.seconds / 100,
+        (before.seconds + after.seconds) / 20,
+        "ms",
+        1.15,
+    )
+    yield Figure("run 100,000 / 10,000 jobs: memory", large.megabytes, before.megabytes, "MB")
+
+
+def limits(_: Path) -> Iterator[Figure]:
+    def printing(command: str) -> float:
+        Path("loud.toml").write_text(f"steps.job = {{ run = '{command}', fail_on = 'Error' }}")
+        cost = measure(TIPC, "run", "loud.toml", "--out", "loud")
+        shutil.rmtree("loud")
+        return cost.megabytes
+
+    for what, source in (("of lines", f"(yes {'x' * 99} || true)"), ("on one line", '(tr "\\0" x </dev/zero || true)')):
+        large, small = (printing(f"{source} | head -c {size}") for size in ("2GB", "20MB"))
+        yield Figure(f"a job prints 2 GB / 20 MB {what}: memory", large, small, "MB", 1.2)
+    Path("large.toml").write_text("#" * 10_000_001)
+    for what, file in (("a file over 10 MB", "large.toml"), ("100 million jobs", matrix(8, "true"))):
+        yield Figure(f"refusing {what} / one second", _refusal(file), 1, "s", 1)
+
+
+def _refusal(file: str) -> float:
+    start = time.perf_counter()
+    done = subprocess.run([TIPC, "run", file], capture_output=True, text=True)
+    if done.returncode != 2 or " may h" not in done.stderr:
+        sys.exit(f"{file} was not refused for its size: {done.stderr}")
+    return time.perf_counter() - start
+
+
+BENCHMARKS: dict[str, Callable[[Path], Iterator[Figure]]] = {
+    benchmark.__name__: benchmark for benchmark in (overhead, packing, startup, planning, scaling, limits)
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"from {', '.join(BENCHMARKS)}; default: all")
+    parser.add_argument("--suite", type=Path, default=Path("../shared/conformance/configs/paddleclas"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark {unknown.pop()}")
+    suite, missed = arguments.suite.resolve(), False
+    compileall.compile_dir(Path(tipc.__file__).parent, quiet=1)  # as pip does, and has done for nox
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in arguments.names or BENCHMARKS:
+            for what, measured, against, unit, target in BENCHMARKS[name](suite):
+                ratio = measured / against
+                verdict = "" if target is None else f"  target {target}: {'met' if ratio <= target else 'MISSED'}"
+                missed |= target is not None and ratio > target
+                print(f"{what:62} {measured:8.3f} / {against:7.3f} {unit:2} = {ratio:5.2f}{verdict}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
