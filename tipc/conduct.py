@@ -85,8 +85,9 @@ def conduct(suite: Suite, options: Options, folder: Path, listeners: Sequence[Li
         context = Context(executor, options, os.getcwd(), os.path.abspath(folder), emit, lambda f: threads().submit(f))
         resumption = Resumption(history) if history else None
         leasing = options.gpus is not None
+        jobs = found.jobs if len(found.jobs) == found.total else suite.jobs()
         with catching_signals() as signals:
-            Loop(suite.jobs(), capacity, context, resumption, has_always=found.has_always, leasing=leasing).run(signals)
+            Loop(jobs, capacity, context, resumption, has_always=found.has_always, leasing=leasing).run(signals)
         emit(RunFinished(interrupted=bool(signals)))
     results = Results(
         folder=folder,

@@ -21,7 +21,7 @@ def strip_controls(output: str) -> str:
 
 def one_line(text: str) -> str:
     """Spell out line breaks and control characters, so that a name or value cannot disturb its surroundings."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def duration(seconds: float) -> str:

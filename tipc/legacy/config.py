@@ -1,12 +1,13 @@
 """A config's lines by slot name, with a record of what is wrong with them and what has been used."""
 
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 
 from tipc.errors import Fault, closest, suggest
 from tipc.legacy.alignment import align
 from tipc.legacy.layout import Layout
 from tipc.legacy.lines import Line, foreign_punctuation
-from tipc.matrix.shell import unclosed
+from tipc.matrix.shell import is_plain, unclosed
 
 NULL = "null"
 TRAINING_MODES = ("lite_train_lite_infer", "lite_train_whole_infer", "whole_train_whole_infer")
@@ -23,21 +24,23 @@ class Config:
     def __init__(self, file: str, lines: list[Line], layout: Layout) -> None:
         self.file, self._all = file, lines
         placed, self._rest, problems = align(lines, layout)
-        self._lines = {slot.name: line for slot, line in zip(layout.slots, placed, strict=True) if line}
+        self._lines = {
+            slot.name: line for slot, line in zip(layout.slots, placed, strict=True) if line and not line.is_marker
+        }
         self.faults = dict.fromkeys(Fault(file, number, message) for number, message in problems)
         self.used: set[str] = set()  # the slots whose lines the matrix holds
         self.partly_used: set[str] = set()
-        for index, line in enumerate(self._rest):
-            if line.is_header:
-                if line.key == "=to_static_train_benchmark_params" and self._rest[index + 1 :]:
-                    self._lines["to_static"] = self._rest[index + 1]
-            elif not any(other.is_header for other in self._rest[:index]) and line.value not in (NULL, "", "False"):
-                self._report(line, f"the driver reads no further than the line above, so `{line.key}` is ignored", True)
+        for line in takewhile(lambda line: not line.is_header, self._rest):
+            if line.value not in (NULL, "", "False"):
+                self._report(line, f"the driver does not read this far, so it ignores `{line.key}`", warning=True)
+        for above, line in pairwise(self._rest):
+            if above.key == "=to_static_train_benchmark_params" and not line.is_marker:
+                self._lines["to_static"] = line
         for name, line in self._lines.items():
             self._check_punctuation(name, line)
 
     def has(self, slot: str) -> bool:
-        return slot in self._lines and not self._lines[slot].is_marker
+        return slot in self._lines
 
     def number(self, slot: str) -> int | None:
         return self._lines[slot].number if slot in self._lines else None
@@ -112,8 +115,6 @@ class Config:
         self.faults[Fault(self.file, line.number, message, warning, tuple(modes))] = None
 
     def _check_punctuation(self, slot: str, line: Line) -> None:
-        if line.is_marker:
-            return
         if problem := foreign_punctuation(line.text.removesuffix(line.value)):
             self.error(slot, problem)
         elif line.key == line.text and " " in line.text and not line.key.startswith("-"):
@@ -122,6 +123,6 @@ class Config:
             self.warn(slot, f"the key is null, so the driver ignores `{line.value}`")
 
     def _shell_text(self, slot: str, text: str) -> str:
-        if opener := unclosed(text):
+        if not is_plain(text) and (opener := unclosed(text)):
             self.error(slot, f"the {opener} on this line is never closed")
         return text

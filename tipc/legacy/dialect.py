@@ -82,7 +82,7 @@ class Dialect(Draft, ABC):
         origin = Origin(config.file, self._line_of, faults, self.refused, self._leftovers)
         if not self.steps:
             raise NoJobs(Fault(config.file, config.number("norm_train"), "no jobs: its commands are all null"))
-        return from_table({key: value for key, value in table.items() if value}, origin, well_formed=True)
+        return from_table({key: value for key, value in table.items() if value}, origin, trusted=True)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
         """An error that leaves the other modes usable."""

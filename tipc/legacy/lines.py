@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 MAX_LINES = 10_000
@@ -31,6 +32,7 @@ def split_lines(text: str) -> list[Line]:
     return [_line(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
+@lru_cache(maxsize=2048)  # the configs of one repository have most lines in common
 def _line(number: int, text: str) -> Line:
     if not text.strip("#\uff03"):
         return Line(number, text, SEPARATOR, "")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tipc.legacy.config import NULL
@@ -13,8 +12,7 @@ from tipc.matrix.values import Scalar, TypedFloat
 _LINE_WIDTH = 110
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
+class Condition(NamedTuple):
     text: str
     opposite: str
 
@@ -59,7 +57,7 @@ Words = list[Word]
 
 def only(condition: Condition, words: Words | str) -> Words:
     words = [Word(words)] if isinstance(words, str) else words
-    return [word._replace(when=when) for word in words if (when := condition & word.when) != NEVER]
+    return [Word(word.text, when, word.slots) for word in words if (when := condition & word.when) != NEVER]
 
 
 def to_command(words: Words) -> str | list[Any]:

@@ -14,10 +14,7 @@ class Scope(dict[str, Any]):
     """The names that a template sees. Vars are worked out when first used."""
 
     __slots__ = ("variables",)
-
-    def __init__(self, known: Values, variables: Values) -> None:
-        super().__init__(known)
-        self.variables = variables
+    variables: Values
 
     def __missing__(self, name: str) -> Any:
         try:

@@ -85,9 +85,14 @@ class Matrix:
         return Suite([self], mode, Selection.of(where, steps, only, shard, pairwise)).jobs()
 
 
-def from_table(table: dict[str, Any], origin: Origin, *, well_formed: bool = False) -> Matrix:
-    outline = validate(table, origin, well_formed=well_formed)
-    # The table has been checked, so the constructor, which would copy and check it again, is passed by.
+def from_table(table: dict[str, Any], origin: Origin, *, trusted: bool = False) -> Matrix:
+    """A table is `trusted` if tipc made it itself. Checking hundreds of those would slow a suite's plan by a fifth."""
+    if trusted:
+        outline = Outline(table, origin)
+        outline.link_steps()
+    else:
+        outline = validate(table, origin)
+    # The constructor would copy the table and check it again.
     matrix = Matrix.__new__(Matrix)
     steps = {name: Step(**step) for name, step in table["steps"].items()}
     vars(matrix).update({"vars": {}, "axes": {}, "env": {}, **table, "steps": steps, "_outline": outline})

@@ -26,6 +26,7 @@ class Outline:
         self.axes: dict[str, Any] = table.get("axes", {})
         self.steps: dict[str, dict[str, Any]] = table["steps"]
         self.axis_of = {column: axis for axis, values in self.axes.items() for column in columns(axis, values)}
+        self.varying = frozenset([*self.axis_of, *JOB_NAMES])  # the names that differ from job to job
         self.order: list[str] = []
         self.step_axes: dict[str, tuple[str, ...]] = {}
         self._reached: dict[tuple[str, str | None], frozenset[str]] = {}

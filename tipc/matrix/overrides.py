@@ -43,7 +43,7 @@ def override(matrix: Matrix, overrides: Overrides) -> Matrix:
         except BadValue as error:
             raise outline.origin.error(BadValue(f"--set {name}: {error.message}", path)) from None
     table = {**outline.table, "vars": variables, "axes": axes}
-    return from_table(table, outline.origin, well_formed=True) if names else matrix
+    return from_table(table, outline.origin, trusted=True) if names else matrix
 
 
 def _var(texts: Sequence[str], replaced: Any) -> Any:

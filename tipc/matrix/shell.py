@@ -28,6 +28,9 @@ class Position(NamedTuple):
     last: str = "\n"  # the last character, with "$x" for the end of a variable and "x" for one that was escaped
 
 
+_OUTSIDE = Position(last="x")  # within a word, and in no quotes
+
+
 def render_command(parts: Iterable[Template], values: Values) -> str:
     """Join the parts with spaces, quoting each value for the place where it stands."""
     out: list[str] = []
@@ -43,7 +46,7 @@ def render_command(parts: Iterable[Template], values: Values) -> str:
                 text = value
             else:
                 out.append(_quote(value, position))
-                position = advance(position, "x")
+                position = _OUTSIDE if position[:2] == _OUTSIDE[:2] else advance(position, "x")
                 continue
             if text:
                 out.append(text)
@@ -60,8 +63,10 @@ def unclosed(text: str) -> str | None:
 
 
 def _quote(value: object, position: Position) -> str:
-    inside = position.nesting[-1] if position.nesting else "("
     text = as_text(value)
+    if not position.nesting and position.last != "$x" and is_plain(text):
+        return text
+    inside = position.nesting[-1] if position.nesting else "("
     if inside.startswith("<"):
         return _quote_in_document(text, inside, position.last)
     # Keeps `$HOME{{ suffix }}` from naming another variable.

@@ -1,9 +1,6 @@
 """Finds the line of a key in TOML text, which no TOML parser reports. It runs only when there is a fault to place."""
 
 import re
-import tomllib
-
-from more_itertools import peekable
 
 from tipc.matrix.values import KeyPath
 
@@ -28,6 +25,8 @@ class KeyLines:
         return next(self._lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self._lines)
 
     def _read_document(self) -> None:
+        from more_itertools import peekable
+
         tokens, line = [], 1
         for token in _TOKEN.findall(self._text):
             if token[0] not in "#\n":
@@ -53,6 +52,8 @@ class KeyLines:
         return self._tokens.peek(("", 0))[0] == token and bool(next(self._tokens))
 
     def _read_key(self, path: KeyPath, end: str) -> KeyPath:
+        import tomllib
+
         line, text = self._tokens.peek()[1], ""
         while not self._take(end):
             text += next(self._tokens)[0]

@@ -1,7 +1,6 @@
 """TOML text to a `Matrix`."""
 
 import re
-import tomllib
 from pathlib import PurePath
 from typing import Any
 
@@ -46,6 +45,8 @@ def _unwrap(item: Any) -> Any:
 
 
 def _syntax_fault(text: str, file: str, error: Exception) -> Fault:
+    import tomllib
+
     line = error.line if isinstance(error, ParseError) else 1
     # tomlkit places a repeated key late or not at all.
     try:

@@ -30,9 +30,8 @@ _TOO_EARLY = {"when": frozenset(JOB_NAMES), "gpus": frozenset(JOB_NAMES), "lock"
 _TOO_EARLY |= dict.fromkeys(("timeout", "retries"), LATE_NAMES)
 
 
-def validate(table: dict[str, Any], origin: Origin, *, well_formed: bool = False) -> Outline:
-    """`well_formed` vouches for the keys and types of a table that tipc made itself."""
-    misshapen = [] if well_formed else shape_problems(table)
+def validate(table: dict[str, Any], origin: Origin) -> Outline:
+    misshapen = shape_problems(table)
     if any(len(problem.path) < 2 and problem.path[:1] in ((), ("steps",)) for problem in misshapen):
         raise origin.error(*misshapen)
     outline = Outline(_without(table, misshapen), origin)

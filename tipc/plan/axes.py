@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tipc.matrix.expression import Values
@@ -28,13 +29,24 @@ class Space:
 
     def __init__(self, outline: Outline, mode: str) -> None:
         self.outline, self.mode = outline, mode
-        built_in = {"name": outline.table["name"], "mode": mode, "root": os.getcwd(), "version": version}
-        built_in["range"] = _range
-        self._built_in = {name: value for name, value in built_in.items() if name not in outline.vars}
+        built_in = {
+            "name": outline.table["name"],
+            "mode": mode,
+            "root": os.getcwd(),
+            "version": _version,
+            "range": _range,
+        }
+        self._constants = {name: value for name, value in built_in.items() if name not in outline.vars}
         self._choices: dict[str, list[Choice]] = {}
+        scope = self.scope({})
+        for name in outline.vars:
+            if outline.reach([name]).isdisjoint(outline.varying):
+                with suppress(BadValue):  # it is an error only for a job that uses it
+                    self._constants[name] = scope[name]
 
     def scope(self, params: Values) -> Scope:
-        scope = Scope(self._built_in, self.outline.vars)
+        scope = Scope(self._constants)
+        scope.variables = self.outline.vars
         scope.update(params)
         return scope
 
@@ -91,7 +103,7 @@ def _range(*bounds: int) -> list[int]:
     return list(safe_range(*bounds))
 
 
-def version(text: object) -> object:
+def _version(text: object) -> object:
     from tipc.plan.versions import Version
 
     return Version(str(text))

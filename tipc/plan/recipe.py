@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tipc.matrix.expression import Expression, Values, as_text, parse_expression
 from tipc.matrix.formula import evaluate, names_in
 from tipc.matrix.gpus import GpuRequest, parse_gpus
-from tipc.matrix.outline import JOB_NAMES, LATE_NAMES, names_read, settings
+from tipc.matrix.outline import LATE_NAMES, names_read, settings
 from tipc.matrix.shell import render_command
 from tipc.matrix.template import Template, parse_template
 from tipc.matrix.values import BadValue, KeyPath, Scalar, TypedInt, parse_number
@@ -57,7 +57,8 @@ class Recipe:
         if self._starts_python:
             for_rules.add("python")
         self._late_names = outline.reach(for_command | for_rules) & LATE_NAMES
-        self._rules_vary = any(word in outline.axis_of or word in JOB_NAMES for word in outline.reach(for_rules))
+        self._rules_vary = not outline.reach(for_rules).isdisjoint(outline.varying)
+        self._rule_keys = [key for key in step if key in Rules._fields and key != "after"]
         self._rules: Rules | None = None
 
     def job(self, job_id: str, params: dict[str, Scalar], needs: tuple[str, ...], grant: Grant = _NO_GRANT) -> Job:
@@ -142,39 +143,43 @@ class Recipe:
 
     def _make_rules(self, scope: Values, cwd: str) -> Rules:
         step = self._step
+        rules: dict[str, Any] = {key: self._rule(key, scope, cwd) for key in self._rule_keys}
+        interpreter = as_text(scope["python"]) if self._starts_python else None
+        return Rules(self._file, tuple(step.get("after", ())), self._late_names, interpreter, **rules)
 
-        def located(path: str) -> str:
-            return path if cwd == "." else os.path.join(cwd, path)
-
-        timeout, retries = (self._number(step.get(key), scope, key) for key in ("timeout", "retries"))
-        if timeout is not None and timeout <= 0:
-            raise self._placed(BadValue("must be more than 0"), "timeout")
-        if retries is not None and (retries < 0 or not isinstance(retries, int)):
-            raise self._placed(BadValue("must be a whole number, 0 or more"), "retries")
-        log, show = self._text("log", scope), self._text("show", scope)
-        creates = _several(self._value(step.get("creates", []), scope, "creates"))
-        return Rules(
-            self._file,
-            after=tuple(step.get("after", ())),
-            late_names=self._late_names,
-            interpreter=as_text(scope["python"]) if self._starts_python else None,
-            lock=self._text("lock", scope) or None,
-            log=located(log) if log else None,
-            timeout=timeout,
-            retries=int(retries or 0),
-            metrics=tuple(self._metric(name, metric, scope) for name, metric in step.get("metrics", {}).items()),
-            fail_on=tuple(map(re.compile, _several(step.get("fail_on", [])))),
-            creates=tuple(located(str(path)) for path in creates),
-            skip_if=self._command("skip_if", scope) if "skip_if" in step else None,
-            show=located(show) if show else None,
-            allow_failure=step.get("allow_failure", False),
-            always=step.get("always", False),
-        )
+    def _rule(self, key: str, scope: Values, cwd: str) -> Any:
+        written = self._step[key]
+        match key:
+            case "log" | "show":
+                return _located(path, cwd) if (path := self._text(key, scope)) else None
+            case "creates":
+                return tuple(_located(str(path), cwd) for path in _several(self._value(written, scope, key)))
+            case "lock":
+                return self._text(key, scope) or None
+            case "timeout":
+                if (seconds := self._number(written, scope, key)) is not None and seconds <= 0:
+                    raise self._placed(BadValue("must be more than 0"), key)
+                return seconds
+            case "retries":
+                if (retries := self._number(written, scope, key) or 0) < 0 or not isinstance(retries, int):
+                    raise self._placed(BadValue("must be a whole number, 0 or more"), key)
+                return retries
+            case "metrics":
+                return tuple(self._metric(name, metric, scope) for name, metric in written.items())
+            case "fail_on":
+                return tuple(map(re.compile, _several(written)))
+            case "skip_if":
+                return self._command(key, scope)
+        return written
 
     def _metric(self, name: str, metric: dict[str, Any], scope: Values) -> Metric:
         low, high = (self._number(metric.get(key), scope, "metrics", name, key) for key in ("min", "max"))
         implied = None if (low is None) == (high is None) else "higher" if high is None else "lower"
         return Metric(name, re.compile(metric["pattern"]), low, high, metric.get("better", implied))
+
+
+def _located(path: str, cwd: str) -> str:
+    return path if cwd == "." or path.startswith("/") else f"{cwd}/{path}"
 
 
 def _relative(path: str) -> str:

@@ -16,11 +16,13 @@ from tipc.plan.suite import Suite, placing_faults
 from tipc.runner.executors.base import Executor
 
 MAX_JOBS = 10_000_000
+_KEPT_JOBS = 5000
 
 
 @dataclass
 class Survey:
     total: int = 0
+    jobs: list[Job] = field(default_factory=list)  # the first ones, which a small run need not plan again
     widest: Job | None = None
     has_always: bool = False
     absent: set[str] = field(default_factory=set)  # of the ids asked about, those that the plan lacks
@@ -39,6 +41,8 @@ def survey(suite: Suite, executor: Executor, ids: Collection[str]) -> Survey:
         found.total += 1
         if found.total > MAX_JOBS:
             raise _too_many("more")
+        if found.total <= _KEPT_JOBS:
+            found.jobs.append(job)
         found.absent.discard(job.id)
         found.has_always |= job.rules.always
         if width(job) > width(found.widest):
