@@ -44,6 +44,7 @@ FAULTS = {
     "over = []\n[axes]\na = [1] #!": "no step uses this axis",
     '[axes]\na = [1]\n[steps.s]\nover = []\nrun = "{{ a }}" #!': "add 'a' to its `over`",
     '[axes]\na = [1, 2]\n[vars]\nv = { by = "a", 1 = "x" } #!\n[steps.s]\nrun = "{{ v }}"': "no entry for a = '2'",
+    "```toml #!": "Markdown fence",
     "[axes]\namp = [True] #!": "true and false",
     "[vars]\na = text #!": "put text in quotes",
     '[vars]\na = "\\d+" #!': "single quotes",

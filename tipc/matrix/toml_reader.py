@@ -15,6 +15,7 @@ from tipc.matrix.toml_lines import KeyLines
 from tipc.matrix.values import TypedFloat, typed_int
 
 _ADVICE = {
+    r"^\s*```": "remove the Markdown fence",
     r"[\u2018\u2019\u201c\u201d]": "use straight quotes",
     r"^[^\"'#]*[\u00a0\u3000-\u303f\uff01-\uff5e]": "the line holds a space or punctuation that is not ASCII",
     r"[=\[,]\s*(True|False)\b": "TOML spells them true and false",

@@ -8,7 +8,7 @@ import re
 from tipc.errors import RunError
 from tipc.text import strip_controls
 
-_TAIL_BYTES = 8192
+_TAIL_BYTES = 16384
 
 
 def file_name(job_id: str) -> str:

@@ -212,7 +212,7 @@ class Task:
         result.metrics = verdict.metrics
         result.better = {metric.name: metric.better for metric in self.granted.rules.metrics if metric.better}
         result.log = self._log.relative
-        result.tail = self._log.tail(5, 200) if status == "passed" else self._log.tail(40, 600)
+        result.tail = self._log.tail(5, 200) if status == "passed" else self._log.tail(100, 600)
         result.started, result.node = self._started, self._node
         result.gpus = () if self._probing else self._cards_held()
         result.fingerprint = fingerprint(self.job)

@@ -1,0 +1,26 @@
+"""What users stored with a released format still opens, whole."""
+
+import json
+import shutil
+
+import pytest
+from support import REPOSITORY
+
+FORMATS = sorted((REPOSITORY / "tests/released").iterdir())
+KEPT = ("id", "step", "params", "command", "status", "exit_code", "attempts", "metrics", "tail", "reason")
+
+
+@pytest.mark.parametrize("sample", FORMATS, ids=lambda path: path.name)
+def test_the_journal_is_reported_and_resumed_and_the_matrix_gives_the_same_results(project, sample):
+    shutil.copytree(sample, "old")
+    shutil.copy(sample / "matrix.toml", ".")
+    recorded = [{key: job[key] for key in KEPT} for job in project.finished("old").values()]
+    reported = json.loads(project.tipc("report", "old", "--format", "json").stdout)["jobs"]
+    assert [{key: job[key] for key in KEPT} for job in reported] == recorded
+
+    project.tipc("run", "matrix.toml", "--out", "new", status=1)
+    assert [{key: job[key] for key in KEPT} for job in project.finished("new").values()] == recorded
+
+    project.tipc("run", "matrix.toml", "--resume", "old", status=1)
+    [passed] = [job["id"] for job in recorded if job["status"] == "passed"]
+    assert sum(line["event"] == "started" and line["id"] == passed for line in project.journal("old")) == 1
