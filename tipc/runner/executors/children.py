@@ -9,14 +9,15 @@ import re
 import select
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from tipc.runner.executors.command import BASH_FLAGS, DEFAULT_ENVIRONMENT, Command
-from tipc.runner.executors.family import Family
+from tipc.runner.executors.family import Family, marking_children
 
 _PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
 # Words that bash takes as its own, although a program of that name may exist.
@@ -61,11 +62,12 @@ class Children(Generic[Key]):
     def __contains__(self, key: Key) -> bool:
         return key in self._children
 
-    def start(self, key: Key, token: str, command: Command) -> None:
-        """Raises `OSError` if it cannot."""
+    def start(self, key: Key, token: str, command: Command, *, sole_parent: bool = False) -> None:
+        """Raises `OSError` if it cannot. `sole_parent` promises that no other thread starts processes."""
         output, sink = os.pipe()
         try:
-            process = self._spawn(command, sink)
+            with marking_children(token) if sole_parent or threading.active_count() == 1 else nullcontext():
+                process = self._spawn(command, sink)
         except OSError:
             os.close(output)
             raise

@@ -10,8 +10,8 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tipc.runner.executors.command import TOKEN_VARIABLE
@@ -22,11 +22,29 @@ if TYPE_CHECKING:
 _MARKED_LIMIT = resource.RLIMIT_RTTIME if sys.platform == "linux" else None
 
 
+def _mark(token: str) -> int:
+    return (1 << 61) + int(token, 16)
+
+
+@contextmanager
+def marking_children(token: str) -> Iterator[None]:
+    """What any thread starts meanwhile is born marked. Marking it afterwards misses what it has forked by then."""
+    limits = resource.getrlimit(_MARKED_LIMIT) if _MARKED_LIMIT else None
+    if not (_MARKED_LIMIT and limits and limits[1] == resource.RLIM_INFINITY):
+        yield
+        return
+    resource.setrlimit(_MARKED_LIMIT, (_mark(token), limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(_MARKED_LIMIT, limits)
+
+
 class Family:
     def __init__(self, token: str, leader: int | None = None) -> None:
         """Without `leader`, the family of an earlier run: its session id may be someone else's by now."""
         self._token, self._leader = token, leader
-        self._mark = (1 << 61) + int(token, 16)
+        self._mark = _mark(token)
         self._born = time.monotonic()
         self._members: set[psutil.Process] = set()
         self._asked: set[psutil.Process] = set()

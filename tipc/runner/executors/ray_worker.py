@@ -88,7 +88,7 @@ class _Link:
     def _run(self, token: str, command: Command) -> None:
         os.write(self._guard, f"{token}\n".encode())
         try:
-            self._children.start(token, token, command)
+            self._children.start(token, token, command, sole_parent=True)
         except OSError as error:
             self._wire.send("unstarted", error.strerror, command.cwd if error.filename == command.cwd else None)
         while token in self._children:
