@@ -7,11 +7,12 @@ mark_family() {
 
 # Sets `members`, a sparse array from process id to start time. Fails if there are none.
 find_family() {
-  local LC_ALL=C token=$1 group=${2-} born entry pid text grown=1 found=() parents=() starts=()
+  local LC_ALL=C token=$1 group=${2-} born entry pid text grown=1 suspects=() found=() parents=() starts=()
+  list_suspects "$group"
   read -rd '' text </proc/$$/stat
   set -- ${text##*) }
   born=${20}
-  for entry in /proc/[0-9]*; do
+  for entry in "${suspects[@]}"; do
     text= pid=${entry#/proc/}
     read -rd '' text <"$entry/stat"
     set -- ${text##*) }
@@ -32,6 +33,19 @@ find_family() {
   members=()
   for pid in "${!found[@]}"; do members[pid]=${starts[pid]}; done
   ((${#members[@]}))
+}
+
+# For a job too young for ids to have wrapped around, the live ones given out since; it spares a full scan.
+list_suspects() {
+  local latest=0 pid
+  [[ $1 ]] && ((SECONDS < 2)) && read -r latest </proc/sys/kernel/ns_last_pid
+  if [[ $1 ]] && ((latest >= $1 && latest < $1 + 500)); then
+    for ((pid = $1; pid <= latest; pid++)); do
+      [[ -e /proc/$pid ]] && suspects+=("/proc/$pid")
+    done
+  else
+    suspects=(/proc/[0-9]*)
+  fi
 }
 
 carries_mark() {

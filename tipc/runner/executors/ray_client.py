@@ -18,6 +18,7 @@ from tipc.runner.executors.ray_wire import Wire
 SILENCE_SECONDS = 120
 _KNOCK_SECONDS = 10
 _OPTIONS = "--num-cpus=N, --resources='{\"NAME\": N}' and --port=N"
+_NO_RAY = "Ray is not installed: add tipc's extra, as in pip install 'tipc[ray]'"
 _DRIVER_ENVIRONMENT = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}  # under `uv run`, Ray would upload the current folder
 _DRIVER = (
     "import sys; sys.path[:] = sys.argv[2:]; from tipc.runner.executors.ray_driver import main; main(int(sys.argv[1]))"
@@ -53,15 +54,16 @@ def _is_amount(value: object) -> bool:
 
 
 def cluster_address() -> str:
-    if importlib.util.find_spec("ray") is None:
-        raise TipcError("--executor ray needs Ray: install tipc's `ray` extra, as in pip install 'tipc[ray]'")
     address = os.environ.get("RAY_ADDRESS", "")
     advice = "set RAY_ADDRESS to the head's HOST:PORT, or to auto, and run tipc on a node of the cluster"
     if not address:
-        raise TipcError(f"--executor ray has no cluster to join; {advice}")
+        missing = "" if importlib.util.find_spec("ray") else f"; also, {_NO_RAY}"
+        raise TipcError(f"--executor ray has no cluster to join; {advice}{missing}")
     host, _, port = address.rpartition(":")
     if address != "auto" and ("/" in host or not (host and port.isdecimal() and int(port) < 65536)):
         raise TipcError(f"cannot join RAY_ADDRESS={address}; {advice}")
+    if importlib.util.find_spec("ray") is None:
+        raise TipcError(_NO_RAY)
     return address
 
 

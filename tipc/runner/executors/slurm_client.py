@@ -76,7 +76,7 @@ class SlurmClient:
     def refusal(self, cards: int, *, alone: bool = False) -> str:
         """Why Slurm would never run such a job, if so. `alone` asks whether a step could start right now."""
         trial = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
-        done = self._run(*self.srun("tipc-trial", cards, None), trial, "bash", "-c", ":")
+        done = self._run(*self.srun("tipc-trial", cards, None), trial, "bash", "-c", "exit")
         return (gist(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
 
     @property

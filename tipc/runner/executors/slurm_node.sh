@@ -66,7 +66,7 @@ end_family() {
 
 tipc_token=$1 tipc_grace=$2 tipc_order= tipc_ended_by_slurm=
 exec 3>&2 2>/dev/null
-(offer "${@:3}")
+offer "${@:3}"
 receive || exit 0
 if ! cd -- "$tipc_folder"; then
   [[ -e $tipc_folder ]] && reason="Cannot enter it" || reason="No such file or directory"
@@ -84,7 +84,7 @@ set -m                             # its own process group, and SIGINT is not ig
   eval "$tipc_command"
 ) </dev/null 2>&1 3>&- &
 set +m
-leader=$!
+leader=$! SECONDS=0
 unset members asked
 watcher=$(watch <&0 >/dev/null & echo $!)
 
