@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from support import TIPC, is_alive, wait_until
@@ -42,7 +43,7 @@ def test_a_timeout_ends_the_whole_family_politely(project, bystander):
     assert not survivors(project)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
 def test_a_signal_ends_the_whole_family_and_runs_what_always_runs(project, bystander, number):
     project.write("family.sh", FAMILY)
     project.write(
@@ -57,6 +58,7 @@ def test_a_signal_ends_the_whole_family_and_runs_what_always_runs(project, bysta
     process = project.start("run", "m.toml", "--out", "run")
     project.wait_for_line("ready")
     process.send_signal(number)
+    process.send_signal(signal.SIGHUP)  # as a closing terminal may add; it must not cut the clean-up short
     assert "--resume run" in process.communicate(timeout=60)[1]
     assert process.returncode == 130
     assert not survivors(project)
@@ -96,6 +98,7 @@ def test_a_second_signal_kills_a_job_that_ignores_the_first(project):
     pid = project.wait_for_line("pid")
     process.send_signal(signal.SIGINT)
     project.wait_for_line("asked")
+    time.sleep(0.3)  # a signal straight after the first is taken for its echo
     assert is_alive(pid)
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
@@ -130,3 +133,29 @@ def test_the_library_cleans_up_and_then_lets_ctrl_c_through(project):
 def test_output_that_a_helper_is_still_writing_is_kept(project):
     results = tipc.run(Matrix(steps={"s": Step("echo late > >(sleep 0.1; cat)")}))
     assert results.jobs[0].tail == "late"
+
+
+def test_a_reader_that_does_not_read_holds_up_no_job_and_no_timeout(project):
+    project.write(
+        "m.toml",
+        """
+        steps.loud = { run = "seq 200000", timeout = 20 }
+        steps.hung = { run = "seq 200000; sleep 600", timeout = 1 }
+        steps.last.run = "echo > done"
+        """,
+    )
+    process = project.start("run", "m.toml", "--out", "run")
+    project.wait_for_line("done")
+    assert process.communicate(timeout=60)[0].startswith("".join(f"{n}\n" for n in range(1, 200001)))
+    assert list(project.statuses().values()) == ["passed", "timeout", "passed"]
+
+
+def test_a_job_that_ended_in_time_has_not_timed_out_however_late_tipc_looks(project):
+    project.write("m.toml", 'steps.s = { run = "echo > ready; sleep 0.5", timeout = 2 }')
+    process = project.start("run", "m.toml")
+    project.wait_for_line("ready")
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(2.5)
+    process.send_signal(signal.SIGCONT)
+    process.communicate(timeout=60)
+    assert process.returncode == 0

@@ -72,6 +72,30 @@ def test_a_clean_up_runs_again_only_after_what_it_follows_and_a_skip_changes_not
     assert ran(project, "--resume") == []
 
 
+def test_a_summary_is_out_of_date_even_a_run_later(project):
+    project.write("m.toml", CHAIN + '    [steps.sum]\nafter = ["train"]\nrun = "echo sum >> ran"')
+    bad = project.write("bad2", "")
+    ran(project, status=1)
+    bad.unlink()
+    assert ran(project, "--resume", "--only", "m:infer:a=2") == ["train2", "infer2"]
+    assert ran(project, "--resume") == ["sum"]
+
+
+def test_files_in_a_jobs_own_folder_are_found_again(project):
+    project.write("m.toml", 'steps.s = { run = "echo s >> ran; touch {{ job.dir }}/x", creates = "{{ job.dir }}/x" }')
+    ran(project)
+    assert ran(project, "--resume") == []
+
+
+def test_the_report_follows_the_plan_and_forgets_no_pass(project):
+    project.write("m.toml", CHAIN)
+    ran(project, "--out", "run")
+    assert ran(project, "--resume", "run", "--set", "a=3") == ["train3", "infer3"]
+    assert len(read_results("run").jobs) == 2
+    assert ran(project, "--resume", "run") == []
+    assert [job.params["a"] for job in read_results("run").jobs] == [1, 1, 2, 2]
+
+
 def test_a_job_whose_files_are_gone_runs_again(project):
     project.write("m.toml", 'steps.s = { run = "echo s >> ran; touch made", creates = "made" }')
     ran(project)
@@ -122,6 +146,16 @@ def test_a_job_never_meets_its_earlier_copy(project, number):
     assert not read_results("run").ok
     assert ran(project, "--resume", "run") == ["hung"]
     assert not is_alive(pid)
+
+
+def test_a_job_that_was_cut_off_stays_unfinished_while_others_are_resumed(project):
+    project.write("m.toml", HANGING)
+    process = project.start("run", "m.toml", "--out", "run", "--step", "hung")
+    project.wait_for_line("pid")
+    process.kill()
+    process.communicate(timeout=60)
+    ran(project, "--resume", "run", "--step", "done")
+    assert read_results("run").unfinished == 1
 
 
 def test_a_folder_takes_one_run_at_a_time_and_is_never_overwritten(project):

@@ -40,6 +40,7 @@ def output(results, index=0):
         ("exit 3", 3),
         ("kill -SEGV $$", 139),
         ("cat", 0),
+        ("setsid false", 1),
         ("A=1 printenv A", 0),
         ("time true", 0),
         ("yes | head -1 || test $? = 141", 0),
@@ -223,3 +224,11 @@ def peak_memory(project, command):
 def test_one_endless_line_does_not_grow_memory(project):
     line = 'head -c {} /dev/zero | tr "\\0" x'
     assert peak_memory(project, line.format("100M")) < 1.3 * peak_memory(project, line.format("10M"))
+
+
+@pytest.mark.parametrize("setting", ["trap '' CHLD", "ulimit -Sn 60", "exec >&-", "exec <&- 2>&-"])
+def test_an_odd_inheritance_changes_no_result(project, setting):
+    project.write("m.toml", f'axes.n = {list(range(40))}\nsteps.s.run = "echo out; sleep 0.5; exit {{{{ n % 2 }}}}"')
+    command = shlex.join([*TIPC, "run", "m.toml", "-j", "40", "--out", "run"])
+    assert subprocess.run(["bash", "-c", f"{setting}; exec {command}"], capture_output=True).returncode == 1
+    assert [(job["exit_code"], job["tail"]) for job in project.finished().values()].count((1, "out")) == 20

@@ -143,3 +143,10 @@ def test_the_plan_is_read_only_as_far_as_needed():
     numbers = itertools.count()
     scheduler = Scheduler((job(str(number)) for number in numbers), Capacity(3, 3))
     assert len(list(iter(scheduler.decide, None))) == next(numbers) == 3
+
+
+def test_no_card_is_kept_for_a_job_that_waits_for_a_lock():
+    jobs = [job(f"locked{width}", width, lock="db") for width in (1, 2, 3)]
+    jobs += [job(f"small{number}", 1) for number in range(24)]
+    spans = simulate(jobs, Capacity(8, 4, POOL[:4]), lambda job: 4 if job.rules.lock else 1)
+    assert max(span.end for span in spans.values()) == 12

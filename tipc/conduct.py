@@ -21,7 +21,7 @@ from tipc.runner.executors import make_executor
 from tipc.runner.executors.base import Executor
 from tipc.runner.loop import Loop
 from tipc.runner.options import Options
-from tipc.runner.preflight import check_pool, survey
+from tipc.runner.preflight import allow_descriptors, check_pool, survey
 from tipc.runner.resources import Capacity
 from tipc.runner.resume import History, Resumption
 from tipc.runner.signals import catching_signals
@@ -54,8 +54,8 @@ def conduct(suite: Suite, options: Options, folder: Path, listeners: Sequence[Li
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         journal = _open_journal(folder, stack) if (folder / JOURNAL).exists() else None
         history = _history(journal, folder, options)
-        unpassed = [job.id for job in history.results.values() if job.status != "passed"] if history else []
-        found = survey(suite, executor, unpassed)
+        found = survey(suite, executor, history.results if history else ())
+        allow_descriptors(min(capacity.slots, found.total))
         if capacity.pool is not None:
             check_pool(found.widest, capacity.pool, inherited=options.gpus is None)
         executor.connect([os.getcwd(), _nearest_existing(folder)], found.widest)
@@ -83,7 +83,7 @@ def conduct(suite: Suite, options: Options, folder: Path, listeners: Sequence[Li
         remember_as_latest(folder)
         threads = cache(lambda: _threads(stack))
         context = Context(executor, options, os.getcwd(), os.path.abspath(folder), emit, lambda f: threads().submit(f))
-        resumption = Resumption(history) if history else None
+        resumption = Resumption(history, context.folder) if history else None
         leasing = options.gpus is not None
         jobs = found.jobs if len(found.jobs) == found.total else suite.jobs()
         with catching_signals() as signals:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -30,8 +31,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
         gc.set_threshold(50_000)  # plans make many small objects, and hardly a cycle
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
+        for name in ("stdout", "stderr"):
+            if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
+                setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+            elif isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
             try:

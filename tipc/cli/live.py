@@ -4,7 +4,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -14,11 +13,9 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from tipc.runner.events import Event, JobFinished, JobStarted, RunFinished, RunStarted, Tick
+from tipc.cli.screen import Screen
+from tipc.runner.events import Event, JobFinished, JobStarted, RunStarted
 from tipc.text import duration, one_line
-
-if TYPE_CHECKING:
-    from tipc.cli.progress import Screen
 
 _LONGEST_OPEN_LINE = 4096
 
@@ -28,15 +25,14 @@ class _Console(Console):
         self.quiet = True
 
 
-class LiveScreen:
-    def __init__(self, redirected: "Screen") -> None:
-        """`redirected` takes the jobs' output where standard output is not the terminal."""
+class LiveScreen(Screen):
+    def __init__(self) -> None:
+        super().__init__()
         self._console = _Console(stderr=True)
-        self._redirected = None if sys.stdout.isatty() else redirected
         self._live = Live(
             console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
-        self._pending: list[Segment] = []  # drawn at the next tick, since each print redraws the panel
+        self._pending: list[Segment] = []  # drawn in batches, since each print redraws the panel
         self._open_line = ""
         self._running: dict[str, tuple[JobStarted, float]] = {}
         self._counts: Counter[str] = Counter()
@@ -48,35 +44,35 @@ class LiveScreen:
         self._pending += [Segment(text, Style.parse(style or "none")), Segment.line()]
 
     def output(self, text: str) -> None:
-        if self._redirected:
-            self._redirected.output(text)
+        if not sys.stdout.isatty():
+            super().output(text)
             return
         lines, newline, self._open_line = (self._open_line + text).rpartition("\n")
         if len(self._open_line) > _LONGEST_OPEN_LINE:
             self._open_line = self._open_line[-_LONGEST_OPEN_LINE:]  # the log keeps all of it
         if newline:
             self._pending.append(Segment(lines + newline))
+        if len(lines) > _LONGEST_OPEN_LINE:  # a flood, which must not pile up here
+            self.flush()
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Tick):
-            self._draw()
-        elif isinstance(event, JobStarted):
+        if isinstance(event, JobStarted):
             self._running[event.job.id] = event, time.monotonic()
         elif isinstance(event, JobFinished):
             self._ran += self._running.pop(event.job.id, None) is not None
             self._counts[event.result.status] += 1
         elif isinstance(event, RunStarted):
             self._total, self._pool, self._started = event.total, event.pool, time.monotonic()
-            self._live.start()
-        elif isinstance(event, RunFinished):
-            self.close()
+            with suppress(OSError):
+                self._live.start()
+                self._console.show_cursor()  # nobody would bring it back after Ctrl-Z or kill -9
 
     def close(self) -> None:
-        self._draw()
+        self.flush()
         with suppress(OSError):
             self._live.stop()
 
-    def _draw(self) -> None:
+    def flush(self) -> None:
         pending, self._pending = self._pending, []
         with suppress(OSError):  # the terminal has gone away
             self._live.update(self._panel(), refresh=not pending)

@@ -1,61 +1,20 @@
 """Shows a run as it goes: a line for each job on standard error, and the jobs' output on standard output."""
 
 import codecs
-import os
-import sys
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
-from tipc.cli.exits import close_output
+from tipc.cli.screen import Screen
 from tipc.errors import count
+from tipc.runner.checks import SHOWN_SUFFIX
 from tipc.runner.events import Event, JobFinished, JobOutput, JobRetrying, JobStarted, Notice, RunStarted
 from tipc.text import ESCAPE_SEQUENCE, duration, one_line, strip_controls
 
 _CHUNK = 1 << 16
 _LONGEST_ESCAPE = 64
 _STYLES = {"passed": "green", "failed": "red", "timeout": "red"}
-
-
-class Screen(Protocol):
-    def status(self, text: str, style: str = "") -> None: ...
-
-    def output(self, text: str) -> None: ...
-
-    def observe(self, event: Event) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class PlainScreen:
-    """For CI and pipes. A reader that has gone away does not stop the run."""
-
-    def status(self, text: str, style: str = "") -> None:
-        with suppress(OSError):
-            sys.stderr.write(f"{text}\n")
-            sys.stderr.flush()
-
-    def output(self, text: str) -> None:
-        try:
-            sys.stdout.write(text)
-            sys.stdout.flush()
-        except OSError:
-            close_output()
-
-    def observe(self, event: Event) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-def choose_screen() -> Screen:
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
-        from tipc.cli.live import LiveScreen
-
-        return LiveScreen(PlainScreen())
-    return PlainScreen()
 
 
 class _Decoder:
@@ -86,14 +45,26 @@ class Progress:
         self._screen, self._folder, self._verbose = screen, folder, verbose
         self._decoder = _Decoder()
         self._streaming = False
+        self._streamed = "", 0  # a log, and how much of it has been shown
         self._total = self._done = 0
 
-    def __call__(self, event: Event) -> None:
+    def show(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._show(event)
+        self._screen.flush()
+
+    def close(self) -> None:
+        self._end_output()
+        self._screen.close()
+
+    def _show(self, event: Event) -> None:
         screen = self._screen
         screen.observe(event)
         if isinstance(event, JobOutput):
-            if self._streaming:
-                screen.output(self._decoder.feed(event.data))
+            with suppress(OSError):  # a job has removed its own log
+                for data in _chunks(event.log, self._streamed[1] if self._streamed[0] == event.log else 0, event.size):
+                    screen.output(self._decoder.feed(data))
+            self._streamed = event.log, event.size
         elif isinstance(event, JobStarted):
             if self._streaming or self._verbose:
                 self._end_output()
@@ -108,7 +79,7 @@ class Progress:
         elif isinstance(event, Notice):
             screen.status(one_line(f"tipc: {event.text}"), "yellow")
         elif isinstance(event, RunStarted):
-            self._total, self._streaming = event.total, event.slots == 1
+            self._total, self._streaming = event.total, event.is_serial
             pool = f" on cards {','.join(event.pool)}" if event.pool else ""
             screen.status(one_line(f"tipc: {count(event.total, 'job')}{pool}, recorded in {self._folder}"))
 
@@ -120,9 +91,9 @@ class Progress:
             return
         if result.attempts and not event.reused:
             if self._verbose and not self._streaming:
-                self._print_file(self._folder / (result.log or ""), result.id)
+                self._print_file(f"{self._folder}/{result.log}", result.id)
             if event.job.rules.show:
-                self._print_file(Path(event.job.rules.show), event.job.rules.show)
+                self._print_file(f"{self._folder}/{result.log}{SHOWN_SUFFIX}", event.job.rules.show)
         if result.status == "cancelled" and not result.attempts and not self._verbose:
             return
         word = "passed earlier" if event.reused else "flaky" if result.flaky else result.status
@@ -136,18 +107,19 @@ class Progress:
         if text := self._decoder.feed(b"", final=True):
             self._screen.output(text)
 
-    def _print_file(self, path: Path, title: str) -> None:
+    def _print_file(self, path: str, title: str) -> None:
         try:
             for number, data in enumerate(_chunks(path)):
                 if not number:
                     self._screen.output(f"--- {one_line(title)}\n")
                 self._screen.output(self._decoder.feed(data))
         except OSError as error:
-            self._screen.status(one_line(f"tipc: cannot show {path}: {error.strerror}"), "yellow")
+            self._screen.status(one_line(f"tipc: cannot show {title}: {error.strerror}"), "yellow")
         self._end_output()
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while data := file.read(_CHUNK):
+def _chunks(path: str, start: int = 0, end: float = math.inf) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        file.seek(start)
+        while data := file.read(int(min(_CHUNK, end - file.tell()))):
             yield data

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
 from tipc.cli.messages import note
 from tipc.cli.plan import format_option, print_plan
-from tipc.cli.progress import Progress, choose_screen
+from tipc.cli.progress import Progress
+from tipc.cli.relay import Relay
+from tipc.cli.screen import choose_screen
 from tipc.conduct import choose_folder, conduct
 from tipc.errors import RunError, TipcError
 from tipc.results.journal_reader import read_results
@@ -78,9 +80,10 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     folder = choose_folder(options)
     if junit is not None:
         check_destination(junit, [folder], [planner.source for planner in suite.planners])
-    with closing(choose_screen()) as screen:
+    with ExitStack() as stack:
+        listeners = [] if quiet else [stack.enter_context(closing(Relay(Progress(choose_screen(), folder, verbose))))]
         try:
-            results = conduct(suite, options, folder, [] if quiet else [Progress(screen, folder, verbose)]).results
+            results = conduct(suite, options, folder, listeners).results
         except RunError as error:
             with suppress(TipcError):  # the first error is the one to tell
                 _write_junit(read_results(folder), junit)

@@ -59,6 +59,8 @@ class _Replay:
         self.finished: dict[str, JobResult] = {}
         self.last_run: dict[str, int] = {}
         self.stragglers: dict[str, Straggler] = {}
+        self._obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported
+        self._cut_off: set[str] = set()
         self._header: dict[str, Any] = {}
         self._sources: dict[str, None] = {}
         self._total = 0
@@ -75,10 +77,11 @@ class _Replay:
         return bool(self._header)
 
     def results(self) -> Results:
+        jobs = [job for job in self.finished.values() if job.id not in self._obsolete]
         return Results(
             folder=self.folder,
-            jobs=sorted(self.finished.values(), key=lambda job: job.position),
-            total=max(self._total, len(self.finished) + len(self.stragglers)),
+            jobs=sorted(jobs, key=lambda job: job.position),
+            total=max(self._total, len(jobs) + len((self._cut_off | self.stragglers.keys()) - self.finished.keys())),
             mode=self._header.get("mode", ""),
             sources=tuple(self._sources),
             pool=tuple(self._header.get("pool", ())),
@@ -118,6 +121,7 @@ class _Replay:
         elif event == "finished":
             result = _result(record)
             self.finished[result.id] = result
+            self._obsolete.discard(result.id)
             self.stragglers.pop(result.id, None)
             self._pass_time((result.started or 0) + result.seconds)
         elif event == "run_finished":
@@ -132,8 +136,10 @@ class _Replay:
         self._total = max(self._total if header.get("partial") else 0, header.get("total", 0))
         self._latest = header.get("time", 0)
         self._first = self._first or self._latest
-        for job_id in header.get("obsolete", ()):
-            self.finished.pop(job_id, None)
+        self._cut_off = self._cut_off | self.stragglers.keys() if header.get("partial") else set()
+        if not header.get("partial"):
+            elsewhere = {job.id for job in self.finished.values() if job.source not in header.get("sources", ())}
+            self._obsolete = self._obsolete & elsewhere | set(header.get("obsolete", ()))
         self.stragglers.clear()  # a run reclaims them before it writes this line
 
     def _pass_time(self, now: float) -> None:

@@ -5,13 +5,16 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from tipc.plan.job import Metric, Rules
 from tipc.text import strip_controls
 
-LONGEST_LINE = 1 << 20  # characters; a longer line is searched in overlapping pieces
-_OVERLAP = 4096
+# A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes the square of its length.
+LONGEST_LINE = 1 << 14
+SHOWN_SUFFIX = ".shown"
+_OVERLAP = 1024
 _TIMESTAMP_TICK_NS = 20_000_000
 
 Stamp = tuple[int, int] | None  # the latest change under a path, and a digest of all that is there
@@ -38,6 +41,9 @@ def judge(rules: Rules, log: str, before: list[Stamp]) -> Verdict:
             verdict.problems.append(f"creates: {path} does not exist")
         elif stamp == earlier:
             verdict.problems.append(f"creates: {path} is left over from an earlier run")
+    if rules.show:  # it is printed a moment later, when the next job may have replaced it
+        with suppress(OSError):
+            shutil.copyfile(rules.show, log + SHOWN_SUFFIX)
     if rules.log:
         try:
             os.makedirs(os.path.dirname(rules.log) or ".", exist_ok=True)

@@ -55,7 +55,11 @@ class RunStarted(NamedTuple):
     slots: int  # the most jobs that can run at once
     pool: tuple[str, ...]
     executor: str
-    obsolete: tuple[str, ...] = ()  # jobs that did not pass in this folder earlier, and are no longer in the plan
+    obsolete: tuple[str, ...] = ()  # jobs of earlier runs in this folder that are no longer in the plan
+
+    @property
+    def is_serial(self) -> bool:
+        return self.slots == 1
 
 
 class Launching(NamedTuple):
@@ -74,8 +78,11 @@ class JobStarted(NamedTuple):
 
 
 class JobOutput(NamedTuple):
+    """The job's log has grown."""
+
     job: Job
-    data: bytes
+    log: str
+    size: int
 
 
 class JobRetrying(NamedTuple):
@@ -93,13 +100,9 @@ class Notice(NamedTuple):
     text: str
 
 
-class Tick(NamedTuple):
-    """Time has passed."""
-
-
 class RunFinished(NamedTuple):
     interrupted: bool
 
 
-Event = RunStarted | Launching | JobStarted | JobOutput | JobRetrying | JobFinished | Notice | Tick | RunFinished
+Event = RunStarted | Launching | JobStarted | JobOutput | JobRetrying | JobFinished | Notice | RunFinished
 Listener = Callable[[Event], None]

@@ -8,13 +8,20 @@ import re
 from tipc.errors import RunError
 from tipc.text import strip_controls
 
+_UNSAFE = re.compile(r"[^\w=,.+-]+", re.ASCII)
 _TAIL_BYTES = 16384
 
 
 def file_name(job_id: str) -> str:
     """Readable, short enough for any file system, and unique."""
-    words = re.sub(r"[^\w=,.+-]+", "_", job_id.rpartition("/")[2], flags=re.ASCII).lstrip(".-")
+    file, _, rest = job_id.partition(":")
+    words = _UNSAFE.sub("_", f"{file.rpartition('/')[2]}:{rest}").lstrip(".-")
     return f"{words[:120]}-{hashlib.blake2s(job_id.encode(), digest_size=5).hexdigest()}"
+
+
+def job_folder(run_folder: str, job_id: str) -> str:
+    """`job.dir`."""
+    return os.path.join(run_folder, "jobs", file_name(job_id))
 
 
 def write_failure(path: object, error: OSError) -> RunError:

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from tipc.errors import RunError
 from tipc.plan.job import Job
-from tipc.runner.events import JobFinished, JobResult, Notice, Tick
+from tipc.runner.events import JobFinished, JobResult, Notice
 from tipc.runner.executors.base import Began, Ended, Output
 from tipc.runner.resources import Capacity
 from tipc.runner.resume import Resumption
 from tipc.runner.scheduler import Decision, Scheduler
 from tipc.runner.task import Context, Task, result_for
 
-_TICK_SECONDS = 0.1
+_POLL_SECONDS = 0.1  # how soon a signal is noticed
 # Writing a line for each of millions of jobs that never started would keep Ctrl-C waiting.
 _MOST_CANCELLATIONS = 20_000
 
@@ -45,7 +45,7 @@ class Loop:
             self._abandon(signals)
 
     def _run(self, signals: Sequence[int]) -> None:
-        next_tick, due = 0.0, _TICK_SECONDS
+        next_look, due = 0.0, _POLL_SECONDS
         while self._signals_seen < 3:
             self._heed(signals)
             decision = None if self._leaving else self._scheduler.decide()
@@ -54,11 +54,9 @@ class Loop:
             if decision:
                 self._carry_out(decision)
             # Reports are read between decisions too, so that a long row of them stalls no running job.
-            if decision is None or time.monotonic() >= next_tick:
+            if decision is None or time.monotonic() >= next_look:
                 due = self._listen(0 if decision else due)
-            if (now := time.monotonic()) >= next_tick:
-                next_tick = now + _TICK_SECONDS
-                self._context.emit(Tick())
+                next_look = time.monotonic() + _POLL_SECONDS
 
     def _heed(self, signals: Sequence[int]) -> None:
         if len(signals) > self._signals_seen:
@@ -105,7 +103,7 @@ class Loop:
                 task.began(report)
             else:
                 task.ended(report)
-        due = _TICK_SECONDS
+        due = _POLL_SECONDS
         for task, decision in list(self._tasks.values()):
             due = min(due, task.advance())
             if task.result:
@@ -136,7 +134,7 @@ class Loop:
                 seen = len(signals)
                 for launch in launches:
                     executor.stop(launch, force=True)
-            launches -= {report.launch for report in executor.wait(_TICK_SECONDS) if isinstance(report, Ended)}
+            launches -= {report.launch for report in executor.wait(_POLL_SECONDS) if isinstance(report, Ended)}
         for task, _ in self._tasks.values():
             with suppress(RunError):
                 task.close()

@@ -30,5 +30,7 @@ class Options:
             raise TipcError("--timeout must be more than 0 seconds")
         if self.retries is not None and self.retries < 0:
             raise TipcError("--retries must be 0 or more")
+        if self.out == "":
+            raise TipcError("--out is empty; name a folder")
         if not self.grace >= 0:
             raise TipcError("--grace must be 0 seconds or more")

@@ -1,6 +1,7 @@
 """Everything that can be refused before a job starts."""
 
 import os
+import resource
 import shlex
 import shutil
 from collections.abc import Collection
@@ -69,6 +70,15 @@ def check_pool(widest: Job | None, pool: tuple[str, ...], inherited: bool) -> No
         name = f"the inherited {CARDS_VARIABLE}" if inherited else "the pool"
         advice = "add cards, or leave such jobs out with --where" if pool else "for a legacy config, --cpu needs none"
         raise TipcError(f"{widest.id} needs {count(width(widest), 'card')}, but {name} has {len(pool)}; {advice}")
+
+
+def allow_descriptors(jobs_at_once: int) -> None:
+    """Many systems let a program open 1,024 files unless it asks for more."""
+    needed, (allowed, most) = 100 + 5 * jobs_at_once, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= most < needed:
+        raise TipcError(f"{jobs_at_once} jobs at once need {needed} open files, and `ulimit -Hn` is {most}; lower -j")
+    if 0 <= allowed < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
 
 
 def _too_many(how_many: str) -> TipcError:

@@ -60,12 +60,13 @@ class Resources:
             if not demand.width and self._cardless >= self._capacity.cardless_slots:
                 continue
             has_cards = not demand.width or demand.width <= len(self._free) - kept_cards
-            if has_cards and kept.isdisjoint(demand.exclusive) and self._holders.keys().isdisjoint(demand.exclusive):
+            has_locks = kept.isdisjoint(demand.exclusive) and self._holders.keys().isdisjoint(demand.exclusive)
+            if has_cards and has_locks:
                 return self._grant(demand)
             if ticket.since is None:
                 ticket.since = self._starts
             if not self._elders_in_the_way(demand, ticket.since):
-                kept_cards += demand.width
+                kept_cards += demand.width if has_locks else 0  # they would stand idle until the lock is free
                 kept |= demand.exclusive
         return None
 

@@ -1,12 +1,14 @@
 """Which jobs a resumed run may leave out."""
 
 import hashlib
+import math
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tipc.plan.job import Job
+from tipc.plan.job import Grant, Job
 from tipc.runner.events import JobResult
+from tipc.runner.logs import job_folder
 
 
 class Straggler(NamedTuple):
@@ -34,23 +36,32 @@ def fingerprint(job: Job) -> str:
 
 
 class Resumption:
-    def __init__(self, history: History) -> None:
-        self.history = history
-        self._ran: set[str | tuple[str, ...]] = set()
+    def __init__(self, history: History, folder: str) -> None:
+        self.history, self._folder = history, folder
+        # When each job, step and file last ran: at a line of the journal, or in this run.
+        self._last_run: dict[str, float] = {}
+        for job_id, line in history.last_run.items():
+            self._note(job_id, line)
 
     def note_ran(self, job: Job) -> None:
-        self._ran.update((job.id, (job.rules.file.key, job.step), (job.rules.file.key,)))
+        self._note(job.id, math.inf)
 
     def reusable(self, job: Job) -> bool:
         """Asked once all that the job waits for has ended."""
-        earlier, last_run, file = self.history.results.get(job.id), self.history.last_run, job.rules.file.key
+        earlier, file = self.history.results.get(job.id), job.rules.file.key
         if earlier is None or earlier.status != "passed" or earlier.fingerprint != fingerprint(job):
             return False
-        if not all(map(os.path.exists, job.rules.creates)):  # what needs it would not find its files
+        if job.rules.creates:  # what needs it would not find its files
+            created = job.granted(Grant(folder=job_folder(self._folder, job.id))).rules.creates
+            if not all(map(os.path.exists, created)):
+                return False
+        # A clean-up or a summary too is out of date once what it follows has run again.
+        awaited = [*job.needs, *(f"{file}:{step}:" for step in job.rules.after)]
+        if job.rules.always and self._last_run.get(f"{file}:") == math.inf:
             return False
-        # A clean-up or a summary is out of date once what it follows has run again.
-        followed = [(file, step) for step in job.rules.after] + ([(file,)] if job.rules.always else [])
-        # A need may also have run again in a resumed run that ended before it reached this job.
-        return self._ran.isdisjoint((*job.needs, *followed)) and all(
-            last_run.get(need, 0) <= last_run.get(job.id, 0) for need in job.needs
-        )
+        return all(self._last_run.get(key, 0) <= self._last_run.get(job.id, 0) for key in awaited)
+
+    def _note(self, job_id: str, when: float) -> None:
+        file, step = f"{job_id}:".split(":")[:2]
+        for key in (job_id, f"{file}:{step}:", f"{file}:"):
+            self._last_run[key] = max(when, self._last_run.get(key, 0))

@@ -15,7 +15,7 @@ from tipc.runner.checks import Stamp, Verdict, judge, stamps_before
 from tipc.runner.events import JobOutput, JobResult, JobRetrying, JobStarted, Launching, Listener, Status
 from tipc.runner.executors.base import Began, Ended, Executor, Launch
 from tipc.runner.executors.command import TOKEN_VARIABLE, Command
-from tipc.runner.logs import Log, file_name, write_failure
+from tipc.runner.logs import Log, file_name, job_folder, write_failure
 from tipc.runner.options import Options
 from tipc.runner.preflight import width
 from tipc.runner.resume import fingerprint
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 MAX_LOST_NODES = 3  # per job, so that one that brings its node down does not go on to all the others
-_LARGE_LOG = 1 << 20
+_LARGE_LOG = 1 << 16
 
 
 class Context(NamedTuple):
@@ -85,7 +85,7 @@ class Task:
     def output(self, data: bytes) -> None:
         assert self._log
         self._log.write(data)
-        self._context.emit(JobOutput(self.granted, data))
+        self._context.emit(JobOutput(self.granted, self._log.path, self._log.size))
 
     def ended(self, report: Ended) -> None:
         assert self._log
@@ -172,7 +172,7 @@ class Task:
     def _own_folder(self) -> str | None:
         if "job.dir" not in self.job.rules.late_names:
             return None
-        folder = os.path.join(self._context.folder, "jobs", self._name)
+        folder = job_folder(self._context.folder, self.job.id)
         try:
             os.makedirs(folder, exist_ok=True)
         except OSError as error:
