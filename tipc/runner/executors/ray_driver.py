@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import ray
@@ -76,8 +77,13 @@ class _Driver:
 
     def _report_failures(self) -> None:
         tokens = {task: token for token, task in self._tasks.copy().items()}
-        for task in ray.wait(list(tokens), num_returns=len(tokens), timeout=0)[0] if tokens else ():
+        done = ray.wait(list(tokens), num_returns=len(tokens), timeout=0)[0] if tokens else []
+        for task in done:
             self._tasks.pop(tokens[task], None)
+        with suppress(ray.exceptions.RayError):
+            if not any(ray.get(done)):  # nearly always, and far cheaper than asking for each
+                return
+        for task in done:
             try:
                 if fault := ray.get(task):
                     self._tell("fault", fault)

@@ -59,17 +59,18 @@ class _Link:
             on_end=lambda _, exit_code: self._wire.send("exit", exit_code),
         )
         self._children.wake_on(connection.fileno())
-        tokens, self._guard = os.pipe()
+        lifeline, self._lifeline = os.pipe()
+        self._token_file = os.memfd_create("token")  # a pipe would wake the guard for every job
         subprocess.run(
-            [self._children.bash, "--norc", "-p", "-c", run.guard],
-            stdin=tokens,
+            [self._children.bash, "--norc", "-p", "-c", run.guard, "tipc", str(self._token_file)],
+            stdin=lifeline,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[connection.fileno()],
+            pass_fds=[connection.fileno(), self._token_file],
             start_new_session=True,
             check=True,
         )
-        os.close(tokens)
+        os.close(lifeline)
 
     def serve(self, token: str, cards: list[str], wants_port: bool, paths: list[str]) -> None:
         ports = [free_port() for _ in range(OFFERED_PORTS * wants_port)]
@@ -82,11 +83,12 @@ class _Link:
 
     def close(self) -> None:
         """The guard then ends whatever is still running."""
-        os.close(self._guard)
+        os.close(self._lifeline)
+        os.close(self._token_file)
         self._wire.connection.close()
 
     def _run(self, token: str, command: Command) -> None:
-        os.write(self._guard, f"{token}\n".encode())
+        os.pwrite(self._token_file, f"{token}\n".encode(), 0)
         try:
             self._children.start(token, token, command, sole_parent=True)
         except OSError as error:
