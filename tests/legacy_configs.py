@@ -149,7 +149,7 @@ CONFIGS = {
     "paddlevideo": _rekeyed(
         {8: "-o output_dir", 10: "-o MODEL.backbone.pretrained", 28: "-o", 29: "-p", 44: "--batch_size",
          48: "--input_file"},
-        {7: "-o epochs:2", 9: "-o DATASET.batch_size:4", 12: "train_infer_video_dir:null", 25: "-w:null",
+        {11: ":null", 7: "-o epochs:2", 9: "-o DATASET.batch_size:4", 12: "train_infer_video_dir:null", 25: "-w:null",
          47: "--model_file:net.pdmodel", 51: "--params_file:net.pdiparams"},
     ),
     "paddlegan": _rekeyed(

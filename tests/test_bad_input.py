@@ -44,12 +44,17 @@ FAULTS = {
     "over = []\n[axes]\na = [1] #!": "no step uses this axis",
     '[axes]\na = [1]\n[steps.s]\nover = []\nrun = "{{ a }}" #!': "add 'a' to its `over`",
     '[axes]\na = [1, 2]\n[vars]\nv = { by = "a", 1 = "x" } #!\n[steps.s]\nrun = "{{ v }}"': "no entry for a = '2'",
+    '[axes]\ngpu = ["0", "1"]\n[steps.s]\nrun = "x"\nwhen = "gpu != 0" #!': "write '0'",
+    '[axes]\namp = [true]\n[steps.s]\nrun = "x"\nwhen = "amp == \'True\'" #!': "write True",
+    '[steps.s]\nrun = "x {{ name.upper }}" #!': "call it with ()",
+    '[steps.s]\nrun = "x {{ [name.foo] }}" #!': "cannot work out",
+    '[steps.s]\nrun = "x {{ 10**5000 }}" #!': "10**5000",
     "```toml #!": "Markdown fence",
     "[axes]\namp = [True] #!": "true and false",
     "[vars]\na = text #!": "put text in quotes",
     '[vars]\na = "\\d+" #!': "single quotes",
     "[vars]\na = \u201ctext\u201d #!": "straight quotes",
-    "[vars]\na = 1\na = 2 #!\nb = 3\n[axes]": "already exists",
+    "[vars]\na = 1\na = 2 #!\nb = 3\n[axes]": "given twice",
 }
 
 
@@ -81,7 +86,7 @@ MODAL = 'modes = ["quick", "full"]\n' + FIRST
         (
             "[axes]\ngpu = ['0']\n" + FIRST,
             ["m.toml", "--where", "gpu == 0"],
-            "no job matches --where 'gpu == 0'; gpu can be '0'",
+            "`gpu == 0` compares text with what is not text; write '0'",
         ),
         (FIRST, ["m.toml", "--shard", "2/2"], "no job matches --shard 2/2"),
         (FIRST, ["m.toml", "-j", "0"], "-j must be 1 or more"),
@@ -112,6 +117,13 @@ def test_the_limit_on_jobs_counts_those_that_would_run(project):
     axes = {name: range(10) for name in "abcdefgh"}
     exclude = [f"{name} > 0" for name in "abcdefg"]
     assert len(tipc.run(tipc.Matrix(axes=axes, exclude=exclude, steps={"s": tipc.Step("true")})).jobs) == 10
+
+
+def test_one_fault_hides_no_other(project):
+    project.write("a.toml", 'axes.n = [1]\nsteps.s = { run = "{{ typo }}", over = [] }')
+    project.write("b.toml", 'steps.s = { run = "{{ typo }}", needs = ["s"] }')
+    project.write("c.toml", 'steps.s = { run = "x", gpus = "0;;" }\nsteps.t = { run = "x", timeout = "soon" }')
+    assert "3 files: 6 errors" in project.tipc("check", ".", status=1).stderr
 
 
 def test_check_lists_every_fault_of_every_file_in_all_modes(project):

@@ -172,7 +172,8 @@ def test_paddleclas_links_the_quantised_model_and_infers_from_deploy(project):
 def test_a_side_step_never_hides_a_failure(project):
     python = stand_in(project, "[[ $1 = train.py || $1 = eval.py ]]")
     for dialect, mode in (("paddleclas", "whole_infer"), ("paddledetection", LITE)):
-        [failed] = tipc.run(load(project, dialect, {4: ":0"}, set=python), mode).failed
+        script = {34 if dialect == "paddleclas" else 30: ":export.py && true"}
+        [failed] = tipc.run(load(project, dialect, {4: ":0", **script}, set=python), mode).failed
         assert failed.step.startswith("export")
 
 
@@ -205,6 +206,17 @@ def test_whole_infer_takes_each_model_in_turn_and_exports_those_that_need_it(pro
     ]  # fmt: skip
 
 
+def test_a_model_that_needs_no_export_gets_no_results_line_for_one(project):
+    assert tipc.run(load(project, "paddleocr", {37: ":a|b", 38: ":null"}, set=stand_in(project)), "whole_infer").ok
+    lines = project.read("test_tipc/output/net/whole_infer/results_python.log").splitlines()
+    assert ["infer.py" in line for line in lines] == [True] * 6
+
+
+def test_keys_and_separators_of_ones_own_are_fine(project):
+    changes = {14: "## trainers", 48: "null:null", 50: "--rec_image_shape:3,48,320"}
+    assert "--rec_image_shape=3,48,320" in list(load(project, "paddleocr", changes).plan(LITE))[-1].command
+
+
 def test_to_static_adds_its_option_to_the_normal_trainer(project):
     changes = {15: ":to_static_train", 52: "===to_static_train_benchmark_params===", 53: "to_static_train:static=1"}
     assert next(load(project, "paddleocr", changes).plan(LITE)).command.startswith("python3 train.py -o static=1 ")
@@ -230,7 +242,9 @@ def test_sections_at_the_end_may_be_absent(project):
 
 
 def test_an_unclear_dialect_lists_the_candidates(project):
-    project.write("c.txt", re.sub(r"Global\.|Train\.loader\.|rec_|det_", "my_", config("paddleocr")))
+    project.write(
+        "c.txt", re.sub(r"Global\.|Train\.loader\.|rec_|det_", "my_", config("paddleocr", {44: "--batchsize:1"}))
+    )
     message = project.tipc("plan", "c.txt", LITE, status=2).stderr
     assert re.search("--dialect from paddleclas, paddleocr, ", message)
     assert project.plan("c.txt", LITE, "--dialect", "paddleocr")
@@ -267,7 +281,9 @@ def test_check_warns_and_strict_fails(suite):
 def test_a_broken_config_stops_a_suite_unless_told_otherwise(suite):
     suite.write("configs/c.txt", config("paddleocr", {4: ":0:"}))
     assert "configs/c.txt:4" in suite.tipc("plan", "configs", LITE, status=2).stderr
-    assert "passed over configs/c.txt:4" in suite.tipc("plan", "configs", LITE, "--skip-broken").stderr
+    suite.write("configs/d.txt", config("paddlerec", {4: ":0,1"}))
+    notes = suite.tipc("plan", "configs", LITE, "--skip-broken").stderr
+    assert re.findall(r"passed over (\S+:4):", notes) == ["configs/c.txt:4", "configs/d.txt:4"]
 
 
 def test_prepare_runs_before_each_file_and_files_take_turns(suite):

@@ -82,7 +82,7 @@ def test_chinese_punctuation_is_named_with_its_line(project, dialect):
     lines = config(dialect).splitlines()
     for number, line in enumerate(lines, 1):
         for plain, wide in ((":", "\uff1a"), ("|", "\uff5c"), (",", "\uff0c"), ("infer=", "infer\uff1d")):
-            if plain in line and not line.startswith("use-gpu"):
+            if plain in line:
                 found = errors(project, config(dialect, {number: line.replace(plain, wide, 1)}))
                 assert wide[-1] in found[number], (line, found)
 

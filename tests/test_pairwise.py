@@ -51,3 +51,11 @@ def test_a_step_that_needs_two_thinned_steps_keeps_its_jobs():
     steps = {"one": Step("true"), "two": Step("true"), "both": Step("true", needs=["one", "two"])}
     jobs = list(Matrix(axes={name: range(3) for name in "abcd"}, steps=steps).plan(pairwise=True))
     assert len(pairs(job.params for job in jobs if job.step == "both")) == 6 * 9
+
+
+def test_a_step_that_loses_all_its_jobs_gets_a_note(project):
+    rare = "\n".join(
+        f'steps.v{n} = {{ run = "true", needs = ["t"], when = "a * 4 + b * 2 + c == {n}" }}' for n in range(8)
+    )
+    project.write("m.toml", f'axes = {{ a = [0, 1], b = [0, 1], c = [0, 1] }}\nsteps.t.run = "true"\n{rare}')
+    assert "no job is left for m:v" in project.tipc("plan", "m.toml", "--pairwise").stderr

@@ -132,6 +132,7 @@ def test_a_vast_plan_yields_its_first_job_and_any_single_one():
     assert next(matrix.plan()).params == dict.fromkeys("abcdefgh", 0)
     last = "m:s" + "".join(f":{name}=99" for name in "abcdefgh")
     assert [job.id for job in matrix.plan(only=last)] == [last]
+    assert [job.id for job in matrix.plan(where=" and ".join(f"{name} == 99" for name in "abcdefgh"))] == [last]
 
 
 def test_ids_stay_apart_whatever_the_values_hold():

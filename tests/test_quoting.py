@@ -29,6 +29,8 @@ PLACES = {
     "nested": 'printf %s "$(printf %s "<{{ v }}>")"',
     "default": 'printf %s "<${UNSET_NAME:-{{ v }}}>"',
     "variable": 'b="<"; printf %s "$b{{ v }}>"',
+    "case": "printf %s \"$(case x in x) printf '<%s>' {{ v }};; esac)\"",
+    "after_case": 'printf %s "$(case x in x) printf "<";; esac){{ v }}>"',
     "comment": "# it's a comment: {{ v }}\nprintf '<%s>' {{ v }}",
     "escaped": ": \\' \"\\\"\" ${#HOME} $((1 << 2)); printf '<%s>' {{ v }}",
     "document": 'printf %s "$(cat <<END\n<{{ v }}>\nEND\n)"',
@@ -59,6 +61,11 @@ def test_any_text_reaches_the_program_unchanged(project, place):
 
 def command(run, **variables):
     return next(Matrix(vars=variables, steps={"s": Step(run)}).plan()).command
+
+
+def test_a_plain_word_is_quoted_where_bash_would_take_it_for_syntax():
+    assert command("echo {{ n }}>out {{ n }} {x,{{ v }}} {{ v }}", n=2, v="a,b") == "echo '2'>out 2 {x,'a,b'} a,b"
+    assert [command("{{ p }} x", p=word) for word in ("if", "A=1", "python3")] == ["'if' x", "'A=1' x", "python3 x"]
 
 
 def test_raw_pastes_shell_text_and_a_list_gives_one_word_each():

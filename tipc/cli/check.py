@@ -28,11 +28,23 @@ def _faults(matrix: Matrix) -> Iterator[Fault]:
         except MatrixError as error:
             failed = True
             yield from error.faults
+            yield from _faults_by_step(matrix, mode)
         else:
             if planned == _JOBS_PER_MODE:
                 note(f"{origin.file}: only the first {planned:,} jobs of each mode were planned")
     if not jobs and not failed:
         yield origin.fault_at(("steps",), "no jobs in any mode: `exclude` and `when` drop every combination")
+
+
+def _faults_by_step(matrix: Matrix, mode: str) -> Iterator[Fault]:
+    """A plan ends at its first fault, which may hide those of other steps."""
+    for step in matrix.steps:
+        try:
+            ilen(islice(matrix.plan(mode, steps=step), _JOBS_PER_MODE))
+        except MatrixError as error:
+            yield from error.faults
+        except TipcError:  # the step does not run in this mode
+            continue
 
 
 @click.command("check")

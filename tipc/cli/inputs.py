@@ -96,9 +96,14 @@ class Inputs:
         loaded, mode, gpu_id = self._load(reading)
         if loaded.errors and not self.skip_broken:
             raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
+        matrices = []
+        for _, matrix in loaded.matrices:
+            if self.skip_broken and (refusal := outline_of(matrix).origin.refused_modes.get(mode or "")):
+                loaded.errors.append(MatrixError(refusal))
+            else:
+                matrices.append(matrix)
         for error in loaded.errors:
             note(f"passed over {error}")
-        matrices = [matrix for _, matrix in loaded.matrices]
         if not matrices:
             raise TipcError("; ".join([f"no matrix to run in {listing(self.arguments)}", *loaded.notes()]))
         check_overrides(matrices, reading.overrides)
@@ -153,10 +158,14 @@ class Inputs:
         return loaded, next(iter(rest), None), next(iter(rest[1:]), None)
 
 
-def note_files_without_jobs(suite: Suite) -> None:
+def note_what_has_no_jobs(suite: Suite) -> None:
     selection = suite.selection
-    if suite.without_jobs and not selection.filters and not selection.shard:
+    if selection.filters or selection.shard:
+        return
+    if suite.without_jobs:
         note(f"no jobs in {count(len(suite.without_jobs), 'file')}: {listing(suite.without_jobs, 3)}")
+    if suite.thinned_away:
+        note(f"with --pairwise, no job is left for {listing(suite.thinned_away)}; run it with --step")
 
 
 def _is_bare_word(word: str) -> bool:

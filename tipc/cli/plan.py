@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
+from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
 from tipc.errors import count
 from tipc.matrix.values import params_json
@@ -61,7 +61,7 @@ def print_plan(suite: Suite, style: str) -> None:
         sys.stdout.write(f"{line}\n")
         if not number:
             sys.stdout.flush()
-    note_files_without_jobs(suite)
+    note_what_has_no_jobs(suite)
 
 
 @click.command("plan")

@@ -10,7 +10,7 @@ import click
 
 from tipc.cli.destination import check_destination, write_report
 from tipc.cli.exits import Exit, exiting_as
-from tipc.cli.inputs import Inputs, input_options, note_files_without_jobs
+from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
@@ -89,7 +89,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
                 _write_junit(read_results(folder), junit)
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
-        note_files_without_jobs(suite)
+        note_what_has_no_jobs(suite)
     _close(results, junit, gap="" if quiet else "\n")
 
 

@@ -44,8 +44,15 @@ def _in_order(placed: list[Line | None], layout: Layout) -> bool:
             continue
         if not _may_hold(layout.slots[index], line):
             return False
-        if any(home not in (homes[home] or ()) and _rivals(index, home, layout) for home in usual):
-            return False
+        for home in usual:
+            # An unused flag's line says nothing about a similar key further off, as no single shift leads there.
+            is_unused = (held := placed[home]) and held.key == "null" and layout.slots[home].kind == "flag"
+            if (
+                home not in (homes[home] or ())
+                and _rivals(index, home, layout)
+                and not (is_unused and abs(home - index) > 1)
+            ):
+                return False
     return True
 
 

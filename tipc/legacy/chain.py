@@ -9,7 +9,7 @@ from tipc.errors import suggest
 from tipc.legacy.config import INFER_MODE, NULL, is_null
 from tipc.legacy.dialect import NO_CARD, on_cpu
 from tipc.legacy.training import Training
-from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only
+from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, to_command
 from tipc.matrix.template import escape
 
 _SIDES = {"True": "gpu", "gpu": "gpu", "False": "cpu", "cpu": "cpu"}
@@ -132,6 +132,12 @@ class Chain(Training):
                 continue
             given = self.inference_words(target, side) | {"infer_gpu": self.forced_flag("infer_gpu", value)}
             order, log = (self.cpu_order, self.cpu_log) if side == "cpu" else (self.gpu_order, self.gpu_log)
+            for sweep in loops:
+                if len(sweep.values) > 1 and (sweep.name not in order.split() or self.config.key(sweep.name) == NULL):
+                    message = (
+                        f"the driver repeats {side.upper()} inference for each value here, and passes none of them on"
+                    )
+                    self.config.warn(sweep.name, message)
             log = log.format(gpu=target.gpu_label, use_gpu=value, **{sweep.name: sweep.text for sweep in loops})
             self.add_step(
                 f"{prefix}_{side}",
@@ -183,7 +189,7 @@ class Chain(Training):
         if not models:
             return
         if len(models) < len(listed):
-            self.config.error("infer_model", "a model is listed twice; remove one")
+            self.refuse([INFER_MODE], "infer_model", "a model is listed twice; remove one")
         sweep = Sweep("model", list(models), as_text=True, inline=len(models) == 1)
         folders = [model.folder for model in listed]
         self.serial |= len(set(folders)) < len(folders)  # one export would replace the model that another job reads
@@ -195,10 +201,11 @@ class Chain(Training):
             export_dir = self.pick("pretrained_export_dir", sweep, lambda name: models[name].export_dir)
             index = self.pick("pretrained_index", sweep, lambda name: str(sweep.values.index(name)))
             words = self.words(self.pretrained_order, self.pretrained_words(weights, export_dir))
-            # A model that needs no export still gets a job, since inference follows each model's job.
+            # A model that needs no export still gets a job, which is skipped, since its inference follows that.
+            skip = to_command(only(~exports, "true") + only(exports, "false")) if exports != ALWAYS else None
             command = only(exports, [*self.python, Word(script), *words]) + only(~exports, "true")
             log = self.pretrained_log and self.pretrained_log.format(logs=self.log_dir, index=index)
-            self.add_step("export_pretrained", command, [sweep], gpus=self._gpu_id(), log=log, **root)
+            self.add_step("export_pretrained", command, [sweep], gpus=self._gpu_id(), log=log, skip_if=skip, **root)
             root = {"needs": ["export_pretrained"]}
         target = Target(
             self.pick("pretrained_dir", sweep, lambda name: models[name].folder),

@@ -51,6 +51,8 @@ class Config:
     def value(self, slot: str) -> str:
         """The line's one value as shell text, which may be the word `null`."""
         text = self._lines[slot].value if self.has(slot) else ""
+        if (slot == "python" or "\uff5c" in text) and (problem := foreign_punctuation(text)):
+            self.error(slot, problem)
         if "|" in text:
             self.warn(slot, "this line takes one value, and the driver turns its | into a space")
         return self._shell_text(slot, text.replace("|", " "))
@@ -105,10 +107,14 @@ class Config:
 
     def leftovers(self) -> list[str]:
         used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
+        rest = set(self._rest)
         return [
             f"line {line.number}: {line.text}"
             for line in self._all
-            if line.number not in used and line.text != "null:null" and (not line.is_marker or line in self._rest)
+            if line.number not in used
+            and line.text != "null:null"
+            and line.text.strip("#")
+            and (not line.is_header or line in rest)
         ]
 
     def _report(self, line: Line, message: str, warning: bool, modes: Sequence[str] = ()) -> None:

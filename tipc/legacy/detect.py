@@ -34,9 +34,11 @@ def choose_dialect(lines: list[Line], file: str, name: str | None) -> type[Diale
     if scores[ranked[0]] >= scores[ranked[1]] + 3:
         return ranked[0]
     # With few marks, as in a config of someone's own, the lines that each layout misses count first.
-    merits = {dialect: (-len(align(lines, dialect.layout).problems), scores[dialect]) for dialect in known.values()}
-    best = [dialect for dialect, merit in merits.items() if merit == max(merits.values())]
-    if len(best) > 1:
-        names = ", ".join(dialect.name for dialect in best)
+    misfits = {dialect: len(align(lines, dialect.layout).problems) for dialect in ranked}
+    fitting = [dialect for dialect in ranked if misfits[dialect] == min(misfits.values())]
+    # One mark may be chance, since forks share many keys.
+    candidates = [dialect.name for dialect in fitting if scores[dialect] >= scores[fitting[0]] - 1]
+    if len(candidates) > 1:
+        names = ", ".join(sorted(candidates))
         raise MatrixError(Fault(file, 1, f"cannot tell which driver this is for; choose --dialect from {names}"))
-    return best[0]
+    return fitting[0]

@@ -34,7 +34,7 @@ def split_lines(text: str) -> list[Line]:
 
 @lru_cache(maxsize=2048)  # the configs of one repository have most lines in common
 def _line(number: int, text: str) -> Line:
-    if not text.strip("#\uff03"):
+    if text.startswith(SEPARATOR) or not text.strip("#\uff03"):
         return Line(number, text, SEPARATOR, "")
     if text[0] in "=\uff1d" and (header := _HEADER.fullmatch(text[:300])):
         return Line(number, text, f"={header[1]}", "")

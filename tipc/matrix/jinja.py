@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tipc.matrix.expression import Expression, Raw, Values, failure, raw, reader
+from tipc.matrix.expression import Expression, Raw, Values, as_text, failure, raw, reader
 from tipc.matrix.values import BadValue
 
 _REMEMBERED = 1024  # results per expression; jobs mostly repeat the same few
@@ -22,7 +22,7 @@ def compile_expression(source: str) -> Expression:
     try:
         function = _JINJA.compile_expression(source, undefined_to_none=False)
         tree = _JINJA.parse("{{ " + source + " }}")
-    except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
+    except (TemplateSyntaxError, RecursionError, SyntaxError, ValueError) as error:
         raise BadValue(f"cannot read the expression {source!r}: {_syntax_advice(source) or error}") from None
     roots = {node.name for node in tree.find_all(nodes.Name)}
     attributes = {
@@ -47,7 +47,11 @@ def compile_expression(source: str) -> Expression:
             # Turning a strict Undefined into text raises; `a if b` with no `else` gives no text and no word.
             if isinstance(result, Undefined):
                 return Raw(result)
-            return list(result) if isinstance(result, Iterator) else result
+            if callable(result):
+                raise TypeError("this is a function; call it with ()")
+            result = list(result) if isinstance(result, Iterator) else result
+            as_text(result)  # fails on what cannot be printed, such as an undefined entry of a list
+            return result
         except BadValue:
             raise
         except Exception as error:

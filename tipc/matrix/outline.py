@@ -34,10 +34,10 @@ class Outline:
     def link_steps(self) -> None:
         """Put the steps in file order, but each after those that it waits for, and hand axes down."""
         waits = {name: [*step.get("needs", ()), *step.get("after", ())] for name, step in self.steps.items()}
-        self.order = dependency_order(waits, "steps")
+        self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")
         for name in self.order:
             step = self.steps[name]
-            inherited = [axis for need in step.get("needs", ()) for axis in self.step_axes[need]]
+            inherited = [axis for need in step.get("needs", ()) for axis in self.step_axes.get(need, ())]
             own = step.get("over", () if waits[name] else self.axes)
             self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,6 +16,11 @@ _CLOSER = {"'": "'", "$'": "'", '"': '"', "`": "`", "(": ")", "${": "}", "((": "
 _OPENER = re.compile(r"\$\(\(|\$\(|\$\{|`|\$'|\(\(|[('\"]")
 _OPENER_IN_QUOTES = re.compile(r"\$\(\(|\$\(|\$\{|`")
 _HERE_DOCUMENT = re.compile(r"<<-?[ \t]*((?:'[^'\n]*'|\"[^\"\n]*\"|[^\s;&|<>()'\"])+)")
+_CODE = ("(", "case")
+_CASE = re.compile(r"(case|esac)(?![^\s;&|)])")
+_NOT_A_PROGRAM = re.compile(
+    r"[A-Za-z_]\w*\+?=[\w@%+=:,./-]*|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|until|while"
+)
 _ENDS_IN_VARIABLE = re.compile(r"\$[A-Za-z_]\w*\Z")
 
 
@@ -39,13 +44,16 @@ def render_command(parts: Iterable[Template], values: Values) -> str:
         if out and out[-1] != " " and part.pieces:
             out.append(" ")
             position = advance(position, " ")
-        for piece in part.pieces:
+        for index, piece in enumerate(part.pieces):
             if isinstance(piece, str):
                 text = piece
             elif isinstance(value := piece.evaluate(values), Raw):
                 text = value
             else:
-                out.append(_quote(value, position))
+                text = _quote(value, position)
+                if _would_be_syntax(text, position, out, part.pieces[index + 1 : index + 2]):
+                    text = f"'{text}'"
+                out.append(text)
                 position = _OUTSIDE if position[:2] == _OUTSIDE[:2] else advance(position, "x")
                 continue
             if text:
@@ -62,11 +70,22 @@ def unclosed(text: str) -> str | None:
     return next((opener for opener in advance(Position(), text).nesting if opener != "#"), None)
 
 
+def _would_be_syntax(text: str, position: Position, before: list[str], after: Sequence[object]) -> bool:
+    """Whether bash would take a plain word for something else here."""
+    if position.nesting and position.nesting[-1] not in _CODE:
+        return False
+    if text.isdigit():  # as in `2>file`
+        return bool(after) and isinstance(after[0], str) and after[0].startswith(("<", ">"))
+    if position.last == "\n":
+        return _NOT_A_PROGRAM.fullmatch(text) is not None
+    return "," in text and bool(is_plain(text)) and "{" in "".join(before[-8:]).rpartition(" ")[2]  # as in `{a,b}`
+
+
 def _quote(value: object, position: Position) -> str:
     text = as_text(value)
     if not position.nesting and position.last != "$x" and is_plain(text):
         return text
-    inside = position.nesting[-1] if position.nesting else "("
+    inside = position.nesting[-1] if position.nesting and position.nesting[-1] not in _CODE else "("
     if inside.startswith("<"):
         return _quote_in_document(text, inside, position.last)
     # Keeps `$HOME{{ suffix }}` from naming another variable.
@@ -107,7 +126,7 @@ def advance(position: Position, text: str) -> Position:
     while index < len(text):
         inside = nesting[-1] if nesting else ""
         char, step = text[index], 1
-        in_code = inside in ("", "(", "`")
+        in_code = inside in ("", "`", *_CODE)
         if inside.startswith("<") and last == "\n" and _line_at(text, index).lstrip("\t") == inside[2:]:
             nesting.pop()
             step = len(_line_at(text, index))
@@ -123,6 +142,12 @@ def advance(position: Position, text: str) -> Position:
         elif match := (_OPENER_IN_QUOTES if inside.startswith(('"', "<")) else _OPENER).match(text, index):
             nesting.append({"$(": "(", "$((": "(("}.get(match[0], match[0]))
             char, step = match[0][-1], len(match[0])
+        elif inside in _CODE and last in " \t\n;&|(" and (match := _CASE.match(text, index)):
+            # The `)` after a pattern must not end a `$(`.
+            if match[1] == "case" and text[:index].rstrip(" \t")[-1:] in "\n;&|(":
+                nesting.append("case")
+            elif match[1] == "esac" and inside == "case":
+                nesting.pop()
         elif in_code and char == "#" and last in " \t\n;&|(":
             nesting.append("#")
         elif in_code and last != "<" and (match := _HERE_DOCUMENT.match(text, index)):

@@ -1,18 +1,18 @@
 """TOML text to a `Matrix`."""
 
 import re
+import tomllib
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import PurePath
 from typing import Any
-
-import tomlkit
-from tomlkit.exceptions import ParseError, TOMLKitError
-from tomlkit.items import Float, Integer, Item
 
 from tipc.errors import Fault, MatrixError
 from tipc.matrix.model import Matrix, from_table
 from tipc.matrix.origin import Origin
-from tipc.matrix.toml_lines import KeyLines
-from tipc.matrix.values import TypedFloat, typed_int
+from tipc.matrix.toml_source import Source
+from tipc.matrix.values import TypedFloat, TypedInt
 
 _ADVICE = {
     r"^\s*```": "remove the Markdown fence",
@@ -26,36 +26,25 @@ _ADVICE = {
 
 
 def read_toml(text: str, file: str) -> Matrix:
+    # tomlkit keeps spellings too, but its time grows with the square of a table's dotted keys.
     try:
-        table = {"name": PurePath(file).stem, **_unwrap(tomlkit.parse(text))}
-    except (TOMLKitError, RecursionError) as error:
+        table = {"name": PurePath(file).stem, **tomllib.loads(text, parse_float=TypedFloat)}
+    except (ValueError, RecursionError) as error:
         raise MatrixError(_syntax_fault(text, file, error)) from None
-    return from_table(table, Origin(file, KeyLines(text)))
-
-
-def _unwrap(item: Any) -> Any:
-    if isinstance(item, dict):
-        return {str(key): _unwrap(value) for key, value in item.items()}
-    if isinstance(item, list):
-        return [_unwrap(value) for value in item]
-    if isinstance(item, Float):
-        return TypedFloat(item.as_string())
-    if isinstance(item, Integer):
-        return typed_int(item.unwrap(), item.as_string())
-    return item.unwrap() if isinstance(item, Item) else item
+    source = Source(text)
+    for (*way, last), spelling in source.odd_integers().items():
+        with suppress(LookupError, TypeError):  # under a [[table]] where the format has none
+            holder: Any = reduce(getitem, way, table)  # type: ignore[arg-type]
+            holder[last] = TypedInt(holder[last], spelling)
+    return from_table(table, Origin(file, source.line_of))
 
 
 def _syntax_fault(text: str, file: str, error: Exception) -> Fault:
-    import tomllib
-
-    line = error.line if isinstance(error, ParseError) else 1
-    # tomlkit places a repeated key late or not at all.
-    try:
-        tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as exact:
-        if "already exists" in str(error) and (place := re.search(r"at line (\d+)", str(exact))):
-            line = int(place[1])
-    source = "".join(text.split("\n")[line - 1 : line])[:1000]
-    advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, source)), "")
-    reason = re.sub(r"\.? at line \d+ col \d+$", "", str(error))
-    return Fault(file, line, f"broken TOML: {reason}{advice}")
+    reason, _, place = str(error).partition(" (at ")
+    lines = text.rstrip().split("\n")
+    number = int(place.split()[1].rstrip(",")) if place.startswith("line") else len(lines)
+    line = "".join(lines[number - 1 : number]).strip(" \t")[:1000]
+    advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, line)), "")
+    if reason.startswith(("Cannot overwrite", "Cannot declare", "Duplicate")):
+        advice = "; a key or table is given twice"
+    return Fault(file, number, f"broken TOML in `{line[:60]}`: {reason[0].lower()}{reason[1:]}{advice}")

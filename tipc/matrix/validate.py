@@ -8,6 +8,7 @@ from typing import Any
 from tipc.errors import listing, suggest
 from tipc.matrix.expression import KEYWORDS
 from tipc.matrix.formula import entries
+from tipc.matrix.literals import hopeless_comparisons
 from tipc.matrix.origin import Origin
 from tipc.matrix.outline import (
     BUILT_IN,
@@ -35,14 +36,16 @@ def validate(table: dict[str, Any], origin: Origin) -> Outline:
     if any(len(problem.path) < 2 and problem.path[:1] in ((), ("steps",)) for problem in misshapen):
         raise origin.error(*misshapen)
     outline = Outline(_without(table, misshapen), origin)
-    problems = [*_axis_problems(outline), *_link_problems(outline), *_name_problems(outline)]
-    if not problems and not misshapen:
-        try:
-            _order_vars(outline)
-            outline.link_steps()
-            problems = list(_scope_problems(outline))
-        except BadValue as cycle:
-            problems = [cycle]
+    broken_links = list(_link_problems(outline))
+    problems = [*_axis_problems(outline), *broken_links, *_name_problems(outline), *_pattern_problems(outline)]
+    try:
+        outline.link_steps()
+        _order_vars(outline)
+        if not broken_links and not misshapen:  # or all that follows from those would be reported too
+            problems += _scope_problems(outline)
+    except BadValue as error:
+        if error.path:  # a cycle; an expression that cannot be read has been reported already
+            problems.append(error)
     if problems or misshapen:
         raise origin.error(*misshapen, *problems)
     return outline
@@ -99,14 +102,18 @@ def _link_problems(outline: Outline) -> Problems:
                     is_column = key == "over" and word in outline.axis_of
                     advice = f"; it is a column of {outline.axis_of[word]!r}" if is_column else suggest(word, known)
                     yield BadValue(f"unknown {kind} {word!r}{advice}", ("steps", name, key, index))
+
+
+def _pattern_problems(outline: Outline) -> Problems:
+    for name, step in outline.steps.items():
         fail_on = step.get("fail_on", [])
         for pattern in [fail_on] if isinstance(fail_on, str) else fail_on:
-            yield from _pattern_problems(pattern, ("steps", name, "fail_on"), groups=0)
+            yield from _one_pattern_problems(pattern, ("steps", name, "fail_on"), groups=0)
         for label, metric in step.get("metrics", {}).items():
-            yield from _pattern_problems(metric["pattern"], ("steps", name, "metrics", label, "pattern"), groups=1)
+            yield from _one_pattern_problems(metric["pattern"], ("steps", name, "metrics", label, "pattern"), groups=1)
 
 
-def _pattern_problems(pattern: str, path: KeyPath, groups: int) -> Problems:
+def _one_pattern_problems(pattern: str, path: KeyPath, groups: int) -> Problems:
     try:
         if re.compile(pattern).groups < groups:
             yield BadValue("put ( ) around the part that is the number", path)
@@ -138,6 +145,7 @@ def _name_problems(outline: Outline) -> Problems:
         *(((key, name), value) for key in ("vars", "env") for name, value in outline.table.get(key, {}).items()),
         *((("steps", name, *path), value) for name, step in outline.steps.items() for path, value in settings(step)),
     ]
+    suggestions = iter(range(50))  # each compares with every known name
     for path, setting in everything:
         try:
             unknown = [name for name in names_read(setting) if name not in known]
@@ -145,12 +153,15 @@ def _name_problems(outline: Outline) -> Problems:
             yield BadValue(error.message, path)
             continue
         for name in sorted(unknown):
+            advise = next(suggestions, None) is not None
             if name in outline.axes:
                 yield BadValue(f"{name!r} has rows; use {listing(columns(name, outline.axes[name]))}", path)
             elif name != "exists":
-                yield BadValue(f"unknown name {name!r}{suggest(name, known)}", path)
+                yield BadValue(f"unknown name {name!r}{suggest(name, known) if advise else ''}", path)
             elif path[0] != "require":
                 yield BadValue("exists() is known only in `require`; in a step, use `skip_if`", path)
+        if isinstance(setting, Condition):
+            yield from (BadValue(message, path) for message in hopeless_comparisons(setting, outline))
         if isinstance(setting, dict):
             yield from _entry_problems(setting, path, outline.modes)
 

@@ -50,13 +50,9 @@ class TypedInt(int):
         return self.text
 
 
-def typed_int(value: int, text: str) -> int:
-    return value if str(value) == text else TypedInt(value, text)
-
-
 def parse_number(text: str) -> int | float | None:
     if _INTEGER.fullmatch(text):
-        return typed_int(int(text), text)
+        return int(text) if str(int(text)) == text else TypedInt(int(text), text)
     return TypedFloat(text) if _DECIMAL.fullmatch(text) else None
 
 

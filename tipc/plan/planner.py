@@ -13,7 +13,7 @@ from tipc.plan.axes import Picks, Space, id_text, params_of
 from tipc.plan.combinations import Combinations
 from tipc.plan.job import FileRules, Job
 from tipc.plan.recipe import Recipe
-from tipc.plan.selection import Selection
+from tipc.plan.selection import Selection, equalities
 from tipc.plan.tree import Node, all_pass, build_tree, make_test
 
 Point = tuple[Node, Picks]  # a job before its text is worked out
@@ -30,8 +30,11 @@ class Planner:
         self.names = {*outline.vars, *outline.axis_of, *BUILT_IN}
         knows_names = all(parse_expression(text).names <= self.names for text in selection.where)
         self._where = [make_test(self.space, text, True, ("--where",)) for text in selection.where if knows_names]
+        # Each equality that an expression insists on can cut a loop short on its own.
+        terms = [term for text in selection.where if knows_names for term in equalities(text)]
+        self._where = [make_test(self.space, term, True, ("--where",)) for term in terms] + self._where
         self._only = {job_id for job_id in selection.only if job_id.startswith(f"{self.key}:")}
-        self._selectable = [node for node in self.nodes if knows_names and self._may_be_selected(node)]
+        self._selectable = dict.fromkeys(node for node in self.nodes if knows_names and self._may_be_selected(node))
         labels = self._is_in_an_id if selection.only else None
         self._combinations = Combinations(self.space, selection.pairwise, self._where, labels)
         self._recipes: dict[Node, Recipe] = {}
@@ -65,6 +68,9 @@ class Planner:
             for later in self._selectable_dependents[node]
             for completed in self._combinations.of(later, node, picks)
         )
+
+    def is_thinned(self, node: Node) -> bool:
+        return any(map(self._combinations.is_thinned, node.lineage()))
 
     def size(self, sampled: bool) -> float:
         """The most jobs that there can be; if `sampled`, an estimate of how many the conditions leave."""

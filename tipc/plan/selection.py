@@ -1,5 +1,7 @@
 """Which jobs of a plan are wanted."""
 
+import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -31,6 +33,17 @@ class Selection:
     @property
     def filters(self) -> bool:
         return bool(self.where or self.steps or self.only)
+
+
+def equalities(expression: str) -> list[str]:
+    """The terms `name == value` of `a and b and …`. They cannot fail, so they may be tested in any order."""
+    try:
+        whole = ast.parse(source := expression.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return []
+    terms = whole.values if isinstance(whole, ast.BoolOp) and isinstance(whole.op, ast.And) else []
+    texts = (ast.get_source_segment(source, term) or "" for term in terms)
+    return [text for text in texts if re.fullmatch(r"\w+ *[=!]= *([\w.-]+|'[^']*'|\"[^\"]*\")", text)]
 
 
 def _several(words: str | Sequence[str]) -> tuple[str, ...]:

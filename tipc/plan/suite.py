@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from tipc.errors import MatrixError, TipcError, listing, suggest
 from tipc.matrix.expression import parse_expression
+from tipc.matrix.literals import hopeless_comparisons
 from tipc.matrix.model import Matrix, outline_of
 from tipc.matrix.outline import Outline
 from tipc.matrix.values import BadValue
@@ -23,6 +24,7 @@ class Suite:
         self.selection = selection
         self.without_mode: list[str] = []
         self.without_jobs: list[str] = []  # filled in as `jobs` goes
+        self.thinned_away: list[str] = []  # so is this: the steps that have no job under --pairwise
         self.planners: list[Planner] = []
         outlines = [outline_of(matrix) for matrix in matrices]
         try:
@@ -41,15 +43,18 @@ class Suite:
 
     def jobs(self) -> Iterator[Job]:
         dealer = Dealer(*self.selection.shard) if self.selection.shard else None
-        self.without_jobs = []
+        self.without_jobs, self.thinned_away = [], []
         for planner in self.planners:
-            empty = True
+            seen = set()
             with placing_faults(planner):
                 for node, picks in dealer.deal(planner) if dealer else planner.points():
-                    empty = False
+                    seen.add(node)
                     yield planner.job(node, picks)
-            if empty:
+            if not seen:
                 self.without_jobs.append(planner.source)
+            if self.selection.pairwise:
+                unseen = (node for node in planner.nodes if node not in seen and planner.is_thinned(node))
+                self.thinned_away += [f"{planner.key}:{node.name}" for node in unseen]
 
     def size(self, sampled: bool) -> float:
         total = 0.0
@@ -88,6 +93,9 @@ class Suite:
         names = sorted({name for planner in self.planners for name in planner.names}) if where_names else []
         for name in sorted(where_names.difference(names)):
             raise TipcError(f"--where: unknown name {name!r} (text needs quotes){suggest(name, names)}")
+        for text in self.selection.where:
+            for message in hopeless_comparisons(text, self.planners[0].outline):
+                raise TipcError(f"--where: {message}")
         steps = dict.fromkeys(node.name for planner in self.planners for node in planner.nodes)
         for step in self.selection.steps:
             if step not in steps:

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from tipc.legacy.chain import Chain, Pretrained, Target
 from tipc.legacy.config import NULL
+from tipc.legacy.dialect import NO_CARD
 from tipc.legacy.layout import STANDARD, Layout, flag, label, spare
 from tipc.legacy.words import Condition, Sweep, Words
 
@@ -37,6 +38,11 @@ class PaddleModels(Chain):
     pretrained_log = "{logs}/export_{index}.log"
 
     def use_gpu_values(self, gpu_lists: list[str]) -> list[str]:
+        if any(
+            gpus != NO_CARD and value == "False"
+            for gpus, value in zip(gpu_lists, self.config.values("use_gpu"), strict=False)
+        ):
+            self.config.warn("use_gpu", "the driver never passes this on; to train on the CPU, make the GPU list -1")
         return [NULL] * len(gpu_lists)
 
     @cached_property

@@ -98,5 +98,5 @@ class PaddleClas(Chain):
 
     def pretrained_words(self, weights: str, export_dir: str) -> dict[str, Words]:
         # The links are there already from the second run on.
-        links = [f"; ln -s model.{kind} {export_dir}/inference.{kind} || true" for kind in ("pdmodel", "pdiparams")]
+        links = [f"&& (ln -s model.{kind} {export_dir}/inference.{kind} || true)" for kind in ("pdmodel", "pdiparams")]
         return super().pretrained_words(weights, export_dir) | {"links": [Word(link) for link in links]}

@@ -94,7 +94,7 @@ class PaddleDetection(Chain):
 
     def add_export(self) -> None:
         # The copy is for the benchmark chain. `cp` passes over folders and then fails, which the driver ignores.
-        copy = [Word(f"; cp {self.exported_folder()}/* {self.out}/ || true")]
+        copy = [Word(f"&& (cp {self.exported_folder()}/* {self.out}/ || true)")]
         keys = self.follow_up("export")
         if self.config.key("export2") == "export_onnx":
             command = self.export_command("weights filename use_cpu onnx export_dir", onnx=[Word("export_onnx=True")])

@@ -18,7 +18,7 @@ class PaddleVideo(Chain):
     layout = STANDARD.changed(infer_extra=flag("infer_extra", "*params_file", "the parameters file"))
     launcher = "-B -m paddle.distributed.launch"
     cards_flag = "--devices"
-    ignored_slots = "save_log"
+    ignored_slots = "save_log checkpoint inference_dir"
     trainer_slots: ClassVar = {"trainer1": ("trainer1", "norm_export"), **Chain.trainer_slots}
     train_order = "short amp_options use_gpu save epochs pretrain batch_size extras"
     eval_order = "use_gpu weights data"

@@ -1,6 +1,7 @@
-"""Finds the line of a key in TOML text, which no TOML parser reports. It runs only when there is a fault to place."""
+"""What a TOML parser does not report: the line of each key, and how each number was spelt."""
 
 import re
+import tomllib
 
 from tipc.matrix.values import KeyPath
 
@@ -9,24 +10,33 @@ _TOKEN = re.compile(
       | \#[^\n]* | [\n\[\]{}=,] | [^\s\[\]{}=,\#"']+''',
     re.VERBOSE | re.DOTALL,
 )
+_ODD_INTEGER = re.compile(r"(?<![\w.+-])(0[xob]\w+|[-+]?[0-9]+_[0-9_]+|\+[0-9]+|-0)(?![\w.])")
 
 
-class KeyLines:
-    """The lines of the keys and list entries of a valid TOML document."""
+class Source:
+    """A valid TOML document. It is gone through only when something is asked of it."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines: dict[KeyPath, int] = {}
+        self._integers: dict[KeyPath, str] = {}
 
-    def __call__(self, path: KeyPath) -> int:
-        if not self._lines:
-            self._lines[()] = 1
+    def odd_integers(self) -> dict[KeyPath, str]:
+        """Those that Python would print otherwise, such as `1_000` and `0x1F`."""
+        if _ODD_INTEGER.search(self._text):
             self._read_document()
+        return self._integers
+
+    def line_of(self, path: KeyPath) -> int:
+        self._read_document()
         return next(self._lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self._lines)
 
     def _read_document(self) -> None:
         from more_itertools import peekable
 
+        if self._lines:
+            return
+        self._lines[()] = 1
         tokens, line = [], 1
         for token in _TOKEN.findall(self._text):
             if token[0] not in "#\n":
@@ -52,8 +62,6 @@ class KeyLines:
         return self._tokens.peek(("", 0))[0] == token and bool(next(self._tokens))
 
     def _read_key(self, path: KeyPath, end: str) -> KeyPath:
-        import tomllib
-
         line, text = self._tokens.peek()[1], ""
         while not self._take(end):
             text += next(self._tokens)[0]
@@ -77,6 +85,7 @@ class KeyLines:
                 self._read_value(self._read_key(path, "="))
                 self._take(",")
         else:
-            next(self._tokens)
+            if _ODD_INTEGER.fullmatch(token := next(self._tokens)[0]):
+                self._integers[path] = token
             if re.match(r"\d\d:\d\d", self._tokens.peek(("", 0))[0]):
                 next(self._tokens)  # the time after a date
