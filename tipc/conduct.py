@@ -19,6 +19,7 @@ from tipc.runner.cards import find_pool, inherited_cards
 from tipc.runner.events import Event, JobFinished, JobResult, Listener, Notice, RunFinished, RunStarted
 from tipc.runner.executors import make_executor
 from tipc.runner.executors.base import Executor
+from tipc.runner.executors.command import OWN_THREADS
 from tipc.runner.loop import Loop
 from tipc.runner.options import Options
 from tipc.runner.preflight import allow_descriptors, check_pool, survey
@@ -165,4 +166,4 @@ def _run_started(
 def _threads(stack: ExitStack) -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
-    return stack.enter_context(ThreadPoolExecutor(2))
+    return stack.enter_context(ThreadPoolExecutor(2, OWN_THREADS))

@@ -6,6 +6,7 @@ import threading
 from tipc.cli.exits import Exit
 from tipc.cli.progress import Progress
 from tipc.runner.events import Event, JobOutput, RunStarted
+from tipc.runner.executors.command import OWN_THREADS
 
 _SECONDS_PER_BATCH = 0.08
 
@@ -16,7 +17,7 @@ class Relay:
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._streaming = False
-        self._thread = threading.Thread(target=self._deliver, daemon=True)
+        self._thread = threading.Thread(target=self._deliver, name=f"{OWN_THREADS}screen", daemon=True)
         self._thread.start()
 
     def __call__(self, event: Event) -> None:

@@ -129,12 +129,14 @@ class Loop:
         launches = {task.launch for task, _ in self._tasks.values() if task.launch}
         for launch in launches:
             executor.stop(launch, force=seen > 1)
-        while launches and seen < 3:
+        while launches:
             if len(signals) > seen:
                 seen = len(signals)
                 for launch in launches:
                     executor.stop(launch, force=True)
             launches -= {report.launch for report in executor.wait(_POLL_SECONDS) if isinstance(report, Ended)}
+            if seen >= 3:
+                break
         for task, _ in self._tasks.values():
             with suppress(RunError):
                 task.close()

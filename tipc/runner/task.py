@@ -121,6 +121,8 @@ class Task:
         if not (self.launch and self._began and self._timeout) or self._timed_out or self._cancelled:
             return math.inf
         if (left := self._began + self._timeout - time.monotonic()) <= 0:
+            if self._context.executor.has_exited(self.launch):  # tipc itself was held up, as by Ctrl-Z
+                return math.inf
             self._timed_out = True
             self._context.executor.stop(self.launch)
         return max(left, 0)
@@ -165,6 +167,8 @@ class Task:
             env = {**job.env, TOKEN_VARIABLE: token}
             if as_planned:
                 env[CARDS_VARIABLE] = ""
+            if "setsid" in text:  # in the place of bash, which leads the session, it would fork and exit 0 at once
+                text += "\nexit"
             return Command(text, cwd, env)
 
         return command

@@ -68,6 +68,10 @@ class Executor(ABC):
     def stop(self, launch: Launch, force: bool = False) -> None:
         """End it, queued or running, with all its descendants: politely first, unless `force`. Does not block."""
 
+    def has_exited(self, launch: Launch) -> bool:
+        """Whether its command is known to have ended, although `Ended` has yet to come."""
+        return False
+
     @abstractmethod
     def wait(self, seconds: float) -> list[Report]:
         """What has happened since the last call, waiting at most this long for something.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 BASH_FLAGS = ("-e", "-o", "pipefail", "-c")
 TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
+OWN_THREADS = "tipc-"  # how the names of tipc's threads begin, where those start no process
 OFFERED_PORTS = 4  # by a node of a cluster, since one may be promised to a job that has not opened it yet
 # Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
 DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}

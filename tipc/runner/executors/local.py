@@ -21,6 +21,8 @@ class LocalExecutor(Executor):
         self._ports: dict[Launch, int] = {}
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
+        if not os.path.exists("/proc/self/stat"):
+            raise TipcError("running jobs needs Linux's /proc, by which tipc finds their processes")
         if not os.access(self._children.bash, os.X_OK):
             raise TipcError("cannot find bash, which runs the commands")
 
@@ -38,6 +40,9 @@ class LocalExecutor(Executor):
 
     def stop(self, launch: Launch, force: bool = False) -> None:
         self._children.stop(launch, force)
+
+    def has_exited(self, launch: Launch) -> bool:
+        return launch not in self._children or self._children.has_exited(launch)
 
     def wait(self, seconds: float) -> list[Report]:
         self._children.wait(0 if self._reports else seconds)

@@ -17,10 +17,10 @@ import ray
 import ray.cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tipc.runner.executors import children, command, family, ray_wire, ray_worker
+from tipc.runner.executors import census, children, command, family, ray_wire, ray_worker, spawn
 from tipc.runner.executors.ray_worker import Run, serve
 
-_TRAVELLING = (children, command, family, ray_wire, ray_worker)
+_TRAVELLING = (census, children, command, family, ray_wire, ray_worker, spawn)
 _TASK_POLL_SECONDS = 0.2
 _NODE_POLL_SECONDS = 1.0
 
