@@ -23,9 +23,12 @@ class _Decoder:
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
-        self._line_is_open = False
+        self._line_is_open = self._in_use = False
 
     def feed(self, data: bytes, final: bool = False) -> str:
+        if final and not self._in_use:
+            return ""
+        self._in_use = not final
         text, self._held = self._held + self._decoder.decode(data, final), ""
         start = text.rfind("\x1b", -_LONGEST_ESCAPE)
         if start >= 0 and not final and "\n" not in text[start:] and not ESCAPE_SEQUENCE.match(text, start):

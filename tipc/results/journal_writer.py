@@ -45,13 +45,14 @@ class JournalWriter:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Launching):
-            self._add(event="started", id=event.job.id, token=event.token, probe=event.probe, time=time.time())
+            facts = f'"id": {json.dumps(event.job.id)}, "token": "{event.token}", "probe": {str(event.probe).lower()}'
+            self._write(f'{{"event": "started", {facts}, "time": {time.time():.3f}}}')
         elif isinstance(event, JobFinished) and not event.reused:
             self._write(finished_line(event.result))
         elif isinstance(event, RunStarted):
             self._mend()
-            facts = {key: value for key, value in event._asdict().items() if key != "slots"}
-            self._add(format=FORMAT, event="run_started", time=time.time(), host=os.uname().nodename, **facts)
+            header = {key: value for key, value in event._asdict().items() if key != "slots"}
+            self._add(format=FORMAT, event="run_started", time=time.time(), host=os.uname().nodename, **header)
         elif isinstance(event, RunFinished):
             self._add(event="run_finished", time=time.time(), interrupted=event.interrupted)
 

@@ -48,9 +48,9 @@ class Family:
             resource.prlimit(self._leader or -1, MARKED_LIMIT, (self._mark, resource.getrlimit(MARKED_LIMIT)[1]))
 
     def is_alive(self) -> bool:
-        """Expire the census between calls."""
+        """Asked once the leader is gone. Expire the census between calls."""
         if not self._members:
-            self._search()
+            self._search(past_leader=True)
             return bool(self._members)
         # The last of them may have left a child since the count, so only the next call can say that all are gone.
         self._members = [process for process in self._members if _send(process, 0)]
@@ -65,8 +65,9 @@ class Family:
                 _send(process, signal.SIGKILL if force else signal.SIGTERM)
                 _send(process, signal.SIGCONT)  # a stopped process would not see the first
 
-    def _search(self) -> None:
-        recent = born_since(self._leader) if self._leader and time.monotonic() - self._born < 1 else None
+    def _search(self, past_leader: bool = False) -> None:
+        is_young = time.monotonic() - self._born < 1
+        recent = born_since(self._leader + past_leader) if self._leader and is_young else None
         known = {process[:2] for process in self._members}
         children: dict[int, list[Process]] = {}
         found = []

@@ -45,7 +45,8 @@ class LocalExecutor(Executor):
         return launch not in self._children or self._children.has_exited(launch)
 
     def wait(self, seconds: float) -> list[Report]:
-        self._children.wait(0 if self._reports else seconds)
+        if not self._reports:
+            self._children.wait(seconds)
         reports, self._reports = self._reports, []
         return reports
 

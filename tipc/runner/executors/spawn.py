@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from tipc.runner.executors.command import BASH_FLAGS, DEFAULT_ENVIRONMENT, Command
@@ -25,8 +25,9 @@ class Spawner:
         self.bash = shutil.which("bash") or "/bin/bash"
         self._environment = _encoded({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
-        # posix_spawn is the quicker way, but it keeps this process's folder, PATH and inheritable descriptors.
-        self._may_inherit = environment is os.environ and not _has_inheritable_descriptors()
+        # posix_spawn is the quicker way, but it keeps this process's folder and PATH.
+        self._may_inherit = environment is os.environ
+        self._closings = [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inheritable_descriptors()]
 
     def spawn(self, command: Command, sink: int) -> int:
         """Returns the process id, or raises `OSError`."""
@@ -40,7 +41,7 @@ class Spawner:
         env = self._environment | _encoded({"PWD": command.cwd, **command.env})
         if self._may_inherit and "PATH" not in command.env and command.cwd == os.getcwd():
             streams = [(os.POSIX_SPAWN_DUP2, sink, 1), (os.POSIX_SPAWN_DUP2, sink, 2)]
-            actions = [*streams, (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+            actions = [*streams, (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *self._closings]
             return os.posix_spawnp(
                 words[0], words, env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
             )
@@ -62,12 +63,11 @@ def exit_status(pid: int) -> int | None:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
-def _has_inheritable_descriptors() -> bool:
+def _inheritable_descriptors() -> Iterator[int]:
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):  # the listing's own
             if descriptor > 2 and os.get_inheritable(descriptor):
-                return True
-    return False
+                yield descriptor
 
 
 def _encoded(environment: Mapping[str, str]) -> dict[bytes, bytes]:
