@@ -107,7 +107,7 @@ class Inputs:
         if not matrices:
             raise TipcError("; ".join([f"no matrix to run in {listing(self.arguments)}", *loaded.notes()]))
         check_overrides(matrices, reading.overrides)
-        if (self.cpu or self.prepare) and all(outline_of(m).origin.leftovers is None for m in matrices):
+        if (self.cpu or self.prepare) and all(found.path.endswith(".toml") for found, _ in loaded.matrices):
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
             note(text)

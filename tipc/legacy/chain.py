@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tipc.errors import suggest
 from tipc.legacy.config import INFER_MODE, NULL, is_null
-from tipc.legacy.dialect import NO_CARD, on_cpu
+from tipc.legacy.devices import NO_CARD, on_cpu
 from tipc.legacy.training import Training
 from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, to_command
 from tipc.matrix.template import escape

@@ -17,6 +17,7 @@ class Draft:
         self.vars: dict[str, Any] = {}
         self.axes: dict[str, list[Any]] = {}
         self.steps: dict[str, dict[str, Any]] = {}
+        self.serial = False
         self._sweeps: dict[str, Sweep] = {}
 
     def var(self, name: str, formula: Any, *, raw: bool = False) -> str:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tipc.legacy.chain import Chain, Pretrained, Target
 from tipc.legacy.config import NULL
-from tipc.legacy.dialect import NO_CARD
+from tipc.legacy.devices import NO_CARD
 from tipc.legacy.layout import STANDARD, Layout, flag, label, spare
 from tipc.legacy.words import Condition, Sweep, Words
 

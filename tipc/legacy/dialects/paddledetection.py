@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from tipc.errors import suggest
 from tipc.legacy.chain import Chain, Pretrained, Target
 from tipc.legacy.config import INFER_MODE, NULL
-from tipc.legacy.dialect import NO_CARD
+from tipc.legacy.devices import NO_CARD
 from tipc.legacy.layout import STANDARD, label, separator
 from tipc.legacy.training import EXPORT
 from tipc.legacy.words import Condition, Word, Words, only

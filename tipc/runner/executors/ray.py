@@ -11,13 +11,15 @@ from typing import Any
 
 from tipc.errors import TipcError, count
 from tipc.plan.job import Job
-from tipc.runner.executors.base import Ended, Launch, Output, not_started
+from tipc.runner.executors.base import Ended, Launch, Output, Report, not_started
 from tipc.runner.executors.cluster import ANSWER_SECONDS, ClusterExecutor, Offer, Seat, shell_source
 from tipc.runner.executors.ray_client import SILENCE_SECONDS, RayClient, cluster_address, parse_options
 from tipc.runner.executors.ray_wire import KEY_BYTES, Wire, tune
 from tipc.runner.executors.ray_worker import portable
 from tipc.runner.preflight import width
 
+# A Ray task costs more than a short job, so a young one takes the next launch too, if that needs as many cards.
+_SHARING_SECONDS = 1
 _GUARD_SECONDS = 10  # for the guard of a dead worker to end its job, where the machine is still there
 
 
@@ -26,6 +28,8 @@ class _Worker:
     wire: Wire
     key: bytes = b""  # as much of it as has come
     seat: "_Task | None" = None
+    task: str = ""  # the token that its Ray task was submitted with
+    task_began: float = 0
 
 
 @dataclass(eq=False)
@@ -43,6 +47,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().__init__(grace)
         self._worker_key, self._tipc_key = os.urandom(KEY_BYTES), os.urandom(KEY_BYTES)
         self._workers: set[_Worker] = set()
+        self._idle: dict[_Worker, int] = {}  # those whose job has just ended, with the cards that they still hold
         self._nodes: list[dict[str, float]] = []  # the resources of each live one
         self._heard_at = time.monotonic()
         self._opened = ExitStack()
@@ -65,9 +70,13 @@ class RayExecutor(ClusterExecutor[_Task]):
         self._client.send("begin", host, door.getsockname()[1], keys, self._grace, guard, self._options.needs)
 
     def start(self, launch: Launch) -> None:
-        self._seats[launch.token] = _Task(launch)
+        seat = self._seats[launch.token] = _Task(launch)
         if shortage := self._shortage(launch.cards):
             self._end(Ended(launch, None, shortage))
+        elif worker := next((worker for worker, cards in self._idle.items() if cards == launch.cards), None):
+            del self._idle[worker]
+            seat.worker, worker.seat = worker, seat
+            self._answer(worker, "next", launch.token, launch.wants_port, self._paths(launch))
         else:
             self._client.send("submit", launch.token, launch.cards, launch.wants_port, self._paths(launch))
 
@@ -80,6 +89,11 @@ class RayExecutor(ClusterExecutor[_Task]):
             self._answer(seat.worker, "stop", force)
         else:
             self._withdraw(seat, "it was stopped in Ray's queue")
+
+    def wait(self, seconds: float) -> list[Report]:
+        while self._idle:
+            self._answer(self._idle.popitem()[0], "release")
+        return super().wait(seconds)
 
     def reclaim(self, tokens: Collection[str]) -> int:
         self._client.send("reclaim", list(tokens))
@@ -139,13 +153,16 @@ class RayExecutor(ClusterExecutor[_Task]):
                 for queued in [seat for seat in self._seats.values() if not seat.worker]:
                     if shortage := self._shortage(queued.launch.cards):
                         self._withdraw(queued, shortage)
-            case ["failed", token, why] if seat := self._seats.get(token):
+            case ["failed", token, why] if seat := self._seat_of_task(token):
                 if seat.worker:
                     seat.give_up_at = min(seat.give_up_at, time.monotonic() + _GUARD_SECONDS)
                 else:
                     self._end(Ended(seat.launch, None, f"Ray could not start it: {why}", lost=True))
             case ["fault", why]:
                 self._halt(f"cannot use the Ray cluster at {self._address}: {why}")
+
+    def _seat_of_task(self, token: str) -> _Task | None:
+        return self._seats.get(token) or next((worker.seat for worker in self._workers if worker.task == token), None)
 
     def _admit(self, door: socket.socket) -> None:
         try:
@@ -184,20 +201,36 @@ class RayExecutor(ClusterExecutor[_Task]):
     def _hear_worker(self, worker: _Worker, message: bytes | list[Any]) -> None:
         match message, worker.seat:
             case ["offer", token, *facts], _:
-                seat = self._seats.get(token)
-                if seat and (command := self._accept(seat, Offer(*facts))):
-                    seat.worker, worker.seat = worker, seat
-                    self._answer(worker, "run", *command)
-                else:
-                    self._answer(worker, "decline")
+                self._consider(worker, token, Offer(*facts))
             case bytes(data), _Task(launch):
                 self._reports.append(Output(launch, data))
             case ["exit", exit_code], _Task(launch):
-                worker.seat = None
-                self._end(Ended(launch, exit_code))
+                self._vacate(worker, Ended(launch, exit_code))
             case ["unstarted", reason, folder], _Task(launch):
-                worker.seat = None
-                self._end(not_started(launch, reason, folder))
+                self._vacate(worker, not_started(launch, reason, folder))
+
+    def _consider(self, worker: _Worker, token: str, offer: Offer) -> None:
+        if worker.seat is None:
+            worker.task, worker.task_began = token, time.monotonic()
+        seat = self._seats.get(token)
+        if seat and (command := self._accept(seat, offer)):
+            seat.worker, worker.seat = worker, seat
+            self._answer(worker, "run", *command)
+            return
+        self._answer(worker, "decline")
+        if seat and seat.worker:  # it came straight to this worker, and now counts as queued
+            seat.worker = worker.seat = None
+            if seat.stopped:
+                self._withdraw(seat, "it was stopped before it began")
+
+    def _vacate(self, worker: _Worker, report: Ended) -> None:
+        worker.seat = None
+        self._end(report)
+        # Whatever waits in Ray's queue comes first, or narrow jobs could keep a wide one out.
+        if time.monotonic() < worker.task_began + _SHARING_SECONDS and all(s.worker for s in self._seats.values()):
+            self._idle[worker] = report.launch.cards
+        else:
+            self._answer(worker, "release")
 
     def _answer(self, worker: _Worker, *message: Any) -> None:
         try:
@@ -208,9 +241,12 @@ class RayExecutor(ClusterExecutor[_Task]):
 
     def _dismiss(self, worker: _Worker) -> None:
         self._workers.remove(worker)
+        self._idle.pop(worker, None)
         self._drop(worker.wire.connection)
         if seat := worker.seat:
-            self._end(Ended(seat.launch, None, f"node {seat.node} was lost, or Ray's worker on it", lost=True))
+            self._end(
+                Ended(seat.launch, None, f"node {seat.node or 'unknown'} was lost, or Ray's worker on it", lost=True)
+            )
 
     def _supervise(self, now: float) -> None:
         for seat in list(self._seats.values()):

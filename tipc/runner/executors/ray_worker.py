@@ -10,7 +10,7 @@ import re
 import socket
 import subprocess
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tipc.runner.executors.children import Children, free_port
 from tipc.runner.executors.command import OFFERED_PORTS, Command
@@ -73,13 +73,22 @@ class _Link:
         os.close(lifeline)
 
     def serve(self, token: str, cards: list[str], wants_port: bool, paths: list[str]) -> None:
-        ports = [free_port() for _ in range(OFFERED_PORTS * wants_port)]
-        unseen = [path for path in paths if not os.path.exists(path)]
-        self._wire.send("offer", token, socket.gethostname(), cards, ports, unseen)
-        while (answer := self._wire.receive())[0] == "stop":
-            pass  # meant for the last job, which ended first
-        if answer[0] == "run":
+        """Runs this launch, and any more that tipc has ready for the same cards."""
+        while True:
+            ports = [free_port() for _ in range(OFFERED_PORTS * wants_port)]
+            unseen = [path for path in paths if not os.path.exists(path)]
+            self._wire.send("offer", token, socket.gethostname(), cards, ports, unseen)
+            if (answer := self._answer())[0] != "run":
+                return
             self._run(token, Command(*answer[1:]))
+            if (answer := self._answer())[0] != "next":
+                return
+            _, token, wants_port, paths = answer
+
+    def _answer(self) -> Any:
+        while (answer := self._wire.receive())[0] == "stop":
+            pass  # meant for a job that has ended or not begun
+        return answer
 
     def close(self) -> None:
         """The guard then ends whatever is still running."""
