@@ -1,5 +1,6 @@
 """What is refused before any engine is contacted. These pass whether or not Slurm and Ray are installed."""
 
+import os
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ def test_missing_slurm(project):
 def test_missing_ray():
     without_ray = "import sys; sys.modules['ray'] = None; from tipc.cli import main; main()"
     words = [sys.executable, "-c", without_ray, "run", "m.toml", "--executor", "ray"]
-    done = subprocess.run(words, capture_output=True, text=True, env={"RAY_ADDRESS": "auto"})
+    done = subprocess.run(words, capture_output=True, text=True, env={**os.environ, "RAY_ADDRESS": "auto"})
     assert done.returncode == 2
     assert done.stderr.startswith("tipc: error:") and "tipc[ray]" in done.stderr
 

@@ -1,5 +1,6 @@
 """What the drivers do beyond the commands that they start: needs, cards, paths, side steps and results files."""
 
+import os
 import re
 import sys
 
@@ -51,6 +52,14 @@ def test_a_missing_interpreter_is_found_before_anything_runs(project):
     project.write("c.txt", config("paddleocr", {3: ":python3.0"}))
     assert re.search(r"c.txt:3: .*'python3.0'.*--python", project.tipc("run", "c.txt", LITE, status=2).stderr)
     assert not (project.root / "test_tipc").exists()
+
+
+@pytest.mark.parametrize(("shim_status", "status"), [(127, 2), (0, 0)])
+def test_an_interpreter_that_pyenv_has_not_switched_on_counts_as_missing(project, shim_status, status):
+    project.write("c.txt", config("paddleocr", {3: ":python3.0"}))
+    project.write("shims/python3.0", f"#!/bin/sh\nexit {shim_status}").chmod(0o755)
+    done = project.tipc("run", "c.txt", LITE, status=status, env={"PATH": f"{project.root}/shims:{os.environ['PATH']}"})
+    assert ("--python" in done.stderr) == bool(status)
 
 
 @pytest.mark.parametrize("dialect", CHAINS)

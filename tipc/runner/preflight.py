@@ -97,4 +97,15 @@ def _missing_interpreter(job: Job) -> str | None:
     if (job.needs or job.rules.after) and (is_path or "PATH" in job.env):
         return None  # an earlier job may create it
     found = shutil.which(os.path.join(job.cwd, program) if is_path else program, path=job.env.get("PATH"))
-    return None if found else program
+    return None if found and not _is_dead_shim(found, job) else program
+
+
+def _is_dead_shim(path: str, job: Job) -> bool:
+    """pyenv and its like put a stand-in on PATH for every version that they have, whether it is switched on or not."""
+    if os.path.basename(os.path.dirname(path)) != "shims" or not os.path.isdir(job.cwd):
+        return False
+    import subprocess
+
+    env = {**os.environ, **job.env}
+    done = subprocess.run([path, "--version"], cwd=job.cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    return done.returncode != 0
