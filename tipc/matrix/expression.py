@@ -61,6 +61,11 @@ def reader(name: str) -> Callable[[Values], Any]:
     return (lambda values: getattr(values["job"], attribute)) if attribute else itemgetter(name)
 
 
+def names_used(roots: set[str], job_attributes: set[str]) -> frozenset[str]:
+    """A bare `job` stays only where no attribute of it is read, and is then reported as unknown."""
+    return frozenset(roots - {"job"} | job_attributes if job_attributes else roots)
+
+
 def failure(source: str, error: Exception) -> BadValue:
     return BadValue(f"cannot work out {source!r}: {error}")
 
@@ -86,4 +91,4 @@ def _comparison(source: str) -> Expression | None:
         except TypeError as error:
             raise failure(source, error) from None
 
-    return Expression(frozenset(names - {"job"} | attributes if attributes else names), evaluate)
+    return Expression(names_used(names, attributes), evaluate)

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tipc.matrix.expression import Expression, Raw, Values, as_text, failure, raw, reader
+from tipc.matrix.expression import Expression, Raw, Values, as_text, failure, names_used, raw, reader
 from tipc.matrix.values import BadValue
 
 _REMEMBERED = 1024  # results per expression; jobs mostly repeat the same few
@@ -30,8 +30,7 @@ def compile_expression(source: str) -> Expression:
         for node in tree.find_all(nodes.Getattr)
         if isinstance(node.node, nodes.Name) and node.node.name == "job"
     }
-
-    names = frozenset(roots - {"job"} | attributes if attributes else roots)
+    names = names_used(roots, attributes)
     readers = [reader(name) for name in names]
     known: dict[str, Any] = {}
 

@@ -26,6 +26,7 @@ from tipc.matrix.values import BadValue, KeyPath
 
 Problems = Iterator[BadValue]
 MAX_VAR_DEPTH = 100
+_MOST_SUGGESTIONS = 50  # each compares with every known name
 # Keys that are worked out before some facts about the job exist.
 _TOO_EARLY = {"when": frozenset(JOB_NAMES), "gpus": frozenset(JOB_NAMES), "lock": LATE_NAMES}
 _TOO_EARLY |= dict.fromkeys(("timeout", "retries"), LATE_NAMES)
@@ -145,7 +146,7 @@ def _name_problems(outline: Outline) -> Problems:
         *(((key, name), value) for key in ("vars", "env") for name, value in outline.table.get(key, {}).items()),
         *((("steps", name, *path), value) for name, step in outline.steps.items() for path, value in settings(step)),
     ]
-    suggestions = iter(range(50))  # each compares with every known name
+    reported = 0
     for path, setting in everything:
         try:
             unknown = [name for name in names_read(setting) if name not in known]
@@ -153,11 +154,12 @@ def _name_problems(outline: Outline) -> Problems:
             yield BadValue(error.message, path)
             continue
         for name in sorted(unknown):
-            advise = next(suggestions, None) is not None
+            reported += 1
             if name in outline.axes:
                 yield BadValue(f"{name!r} has rows; use {listing(columns(name, outline.axes[name]))}", path)
             elif name != "exists":
-                yield BadValue(f"unknown name {name!r}{suggest(name, known) if advise else ''}", path)
+                advice = suggest(name, known) if reported <= _MOST_SUGGESTIONS else ""
+                yield BadValue(f"unknown name {name!r}{advice}", path)
             elif path[0] != "require":
                 yield BadValue("exists() is known only in `require`; in a step, use `skip_if`", path)
         if isinstance(setting, Condition):

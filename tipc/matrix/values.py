@@ -88,6 +88,11 @@ def params_json(params: Mapping[str, Scalar]) -> str:
     return "{" + ", ".join([f'"{name}": {_scalar_json(value)}' for name, value in params.items()]) + "}"
 
 
+def with_params(record: str, params: Mapping[str, Scalar]) -> str:
+    """Adds `params` to a JSON object, since the json module would turn `3.10` into `3.1`."""
+    return f'{record[:-1]}, "params": {params_json(params)}}}'
+
+
 def _scalar_json(value: Scalar) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"

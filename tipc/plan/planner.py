@@ -29,10 +29,10 @@ class Planner:
         self.key = id_text(os.path.splitext(self.source)[0] or outline.table["name"])
         self.names = {*outline.vars, *outline.axis_of, *BUILT_IN}
         knows_names = all(parse_expression(text).names <= self.names for text in selection.where)
-        self._where = [make_test(self.space, text, True, ("--where",)) for text in selection.where if knows_names]
+        where = selection.where if knows_names else ()
         # Each equality that an expression insists on can cut a loop short on its own.
-        terms = [term for text in selection.where if knows_names for term in equalities(text)]
-        self._where = [make_test(self.space, term, True, ("--where",)) for term in terms] + self._where
+        terms = [term for text in where for term in equalities(text)]
+        self._where = [make_test(self.space, text, True, ("--where",)) for text in (*terms, *where)]
         self._only = {job_id for job_id in selection.only if job_id.startswith(f"{self.key}:")}
         self._selectable = dict.fromkeys(node for node in self.nodes if knows_names and self._may_be_selected(node))
         labels = self._is_in_an_id if selection.only else None

@@ -14,8 +14,6 @@ from tipc.plan.planner import Planner
 from tipc.plan.selection import Selection
 from tipc.plan.shard import Dealer
 
-_NO_MODES = ("; this matrix has no modes", "; these matrices have no modes")
-
 
 class Suite:
     """Checks the mode and the selectors at once; `jobs` then plans lazily, as often as it is called."""
@@ -132,5 +130,6 @@ def _unknown_mode(outlines: Sequence[Outline], mode: str) -> TipcError:
     if not outlines:
         return TipcError("there is no matrix to plan")
     modes = dict.fromkeys(name for outline in outlines for name in outline.modes)
-    message = f"unknown mode {mode!r}{suggest(mode, modes) or _NO_MODES[len(outlines) > 1]}"
+    no_modes = "; these matrices have no modes" if len(outlines) > 1 else "; this matrix has no modes"
+    message = f"unknown mode {mode!r}{suggest(mode, modes) or no_modes}"
     return MatrixError(outlines[0].origin.fault_at(("modes",), message)) if len(outlines) == 1 else TipcError(message)

@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from tipc.errors import TipcError
-from tipc.matrix.values import params_json
+from tipc.matrix.values import with_params
 from tipc.results.folder import JOURNAL
 from tipc.runner.events import Event, JobFinished, JobResult, Launching, RunFinished, RunStarted
 from tipc.runner.logs import write_failure
@@ -93,4 +93,4 @@ class JournalWriter:
 
 def finished_line(result: JobResult) -> str:
     record = {"event": "finished", **{name: getattr(result, name) for name in _FIELDS}, "flaky": result.flaky}
-    return f'{json.dumps(record)[:-1]}, "params": {params_json(result.params)}}}'
+    return with_params(json.dumps(record), result.params)

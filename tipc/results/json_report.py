@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from dataclasses import fields
 
-from tipc.matrix.values import params_json
+from tipc.matrix.values import with_params
 from tipc.results.analysis import analyse
 from tipc.results.findings import Clause, Finding
 from tipc.results.outcomes import verdict
@@ -41,8 +41,7 @@ def json_report(results: Results) -> str:
 
 def _job(results: Results, job: JobResult) -> str:
     record = {name: getattr(job, name) for name in _FIELDS} | {"log": results.log_path(job), "flaky": job.flaky}
-    # The json module would turn `3.10` into `3.1`.
-    return f'{json.dumps(record, allow_nan=False)[:-1]}, "params": {params_json(job.params)}}}'
+    return with_params(json.dumps(record, allow_nan=False), job.params)
 
 
 def _finding(finding: Finding) -> dict[str, object]:

@@ -23,7 +23,7 @@ def verdict(results: Results) -> str:
 
 
 def tally(results: Results) -> str:
-    """As in "2 failed, 10 passed of 12 jobs in 3.1 s"."""
+    """As in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
     counts = Counter(map(outcome, results.jobs))
     parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
     parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
