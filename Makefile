@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start tipc over a thousand times, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test
 
@@ -8,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/tipc run matrices/demo/matrix.toml --python $(BIN)/python -j 2
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 4
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

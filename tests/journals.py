@@ -4,9 +4,8 @@ import json
 from itertools import product
 from pathlib import Path
 
-from tipc.results.journal_writer import finished_line
-from tipc.results.records import Results
-from tipc.runner.events import JobResult
+from tipc.model.results import JobResult, Results
+from tipc.store.journal_writer import finished_line
 
 AWKWARD = (
     "</script><img src=x onerror='document.title=1'> <!-- ]]> ``` `a` | @someone #1 $title [[ATTACHMENT|/x]] "

@@ -201,3 +201,11 @@ def test_torchrun_gets_a_process_for_each_card_and_a_port_of_its_own(examples):
     for gpu, processes in {"-1": 2, "0": 1, "0,1": 2}.items():
         assert {f"--nproc-per-node={processes}", "--master-port=@job.port@"} <= set(commands[gpu])
         assert ("--cuda" in commands[gpu]) == (gpu != "-1")
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_each_served_model_answers_its_own_clients(examples, jobs):
+    run(examples, "matrices/serving.toml", "-j", jobs)
+    assert statuses_of(examples, "server") + statuses_of(examples, "client") == ["passed"] * 10
+    ports = {(job["params"]["optimizer"], job["command"].split()[3]) for job in jobs_of(examples, "client")}
+    assert len(ports) == 2

@@ -1,22 +1,30 @@
 """A test-matrix runner for machine-learning repositories. These names are the whole public API."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-from tipc.api import load, run
-from tipc.errors import MatrixError, TipcError
-from tipc.matrix.model import Matrix, Step
-from tipc.plan.job import Job
-
 __all__ = ["Job", "JobResult", "Matrix", "MatrixError", "Results", "Step", "TipcError", "load", "run"]
 
+# Nothing loads until it is used, not even `typing`: the command line cannot catch Ctrl-C before this file has run.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tipc.results.records import Results
-    from tipc.runner.events import JobResult
+    from tipc.api import Matrix, load, run
+    from tipc.errors import MatrixError, TipcError
+    from tipc.matrix.keys import Step
+    from tipc.model.job import Job
+    from tipc.model.results import JobResult, Results
 else:
+    _MODULES = {
+        **dict.fromkeys(("Matrix", "load", "run"), "api"),
+        **dict.fromkeys(("MatrixError", "TipcError"), "errors"),
+        **dict.fromkeys(("JobResult", "Results"), "model.results"),
+        "Step": "matrix.keys",
+        "Job": "model.job",
+    }
 
     def __getattr__(name: str) -> object:
-        """Planning has no use for results, and should not wait for them to load."""
-        if name in ("JobResult", "Results"):
-            return getattr(import_module("tipc.results.records"), name)
-        raise AttributeError(f"module 'tipc' has no attribute {name!r}")
+        from importlib import import_module
+
+        if name not in _MODULES:
+            raise AttributeError(f"module 'tipc' has no attribute {name!r}")
+        return getattr(import_module(f"tipc.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

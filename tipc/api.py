@@ -1,15 +1,46 @@
-"""The library's two functions."""
+"""The library: `Matrix`, `load` and `run`."""
 
+import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import Any
 
-from tipc.matrix.model import Matrix
-from tipc.matrix.values import Scalar
+from tipc.matrix.keys import MATRIX, MatrixKeys, Step
+from tipc.matrix.origin import Origin
+from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.validate import validate
+from tipc.model.job import Job
+from tipc.model.results import Results
+from tipc.model.values import Scalar
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
 
-if TYPE_CHECKING:
-    from tipc.results.records import Results
+
+@dataclass(frozen=True)
+class Matrix(MatrixKeys):
+    """Axes, and the steps that run over them. Building one checks it, and raises `MatrixError`."""
+
+    _spec: MatrixSpec = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        values = ((key, _plain(getattr(self, key))) for key in MATRIX.keys)
+        table = {key: value for key, value in values if key == "steps" or _is_set(value)}
+        object.__setattr__(self, "_spec", validate(table, Origin()))
+
+    def plan(
+        self,
+        mode: str | None = None,
+        *,
+        where: str | Sequence[str] = (),
+        steps: str | Sequence[str] = (),
+        only: str | Sequence[str] = (),
+        shard: tuple[int, int] | None = None,
+        pairwise: bool = False,
+    ) -> Iterator[Job]:
+        """The jobs in the order that nested loops would run them, made one at a time. Nothing is started."""
+        return Suite([self._spec], mode, Selection.of(where, steps, only, shard, pairwise)).jobs()
 
 
 def load(
@@ -21,13 +52,18 @@ def load(
     set: Mapping[str, Scalar | Sequence[Scalar]] | None = None,
 ) -> Matrix:
     """Read a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`."""
-    from tipc.loading import Reading, load_file
+    from tipc.loading import LoadOptions, load_file
 
     overrides = {
         name: [str(item) for item in (value if isinstance(value, list | tuple | range) else [value])]
         for name, value in (set or {}).items()
     }
-    return load_file(path, Reading(dialect, cpu, prepare, overrides))
+    spec = load_file(path, LoadOptions(dialect, cpu, prepare, overrides))
+    # The constructor would check the table again, and lose the file and lines that it came from.
+    matrix = Matrix.__new__(Matrix)
+    steps = {name: Step(**step) for name, step in spec.steps.items()}
+    vars(matrix).update({"vars": {}, "axes": {}, "env": {}, **spec.table, "steps": steps, "_spec": spec})
+    return matrix
 
 
 def run(
@@ -49,18 +85,16 @@ def run(
     only: str | Sequence[str] = (),
     shard: tuple[int, int] | None = None,
     pairwise: bool = False,
-) -> "Results":
+) -> Results:
     """Run the jobs as `tipc run` does, but print nothing. A failed job is a result; bad input raises `TipcError`.
 
     After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then lets the signal take its usual course.
     """
-    from tipc.conduct import choose_folder, conduct
-    from tipc.plan.selection import Selection
-    from tipc.plan.suite import Suite
-    from tipc.runner.options import DEFAULT_GRACE, Options
+    from tipc.execute.options import DEFAULT_GRACE, Options
+    from tipc.session.run import choose_folder, run_suite
 
-    matrices = [matrix] if isinstance(matrix, Matrix) else matrix
-    suite = Suite(matrices, mode, Selection.of(where, steps, only, shard, pairwise))
+    specs = [each._spec for each in ([matrix] if isinstance(matrix, Matrix) else matrix)]
+    suite = Suite(specs, mode, Selection.of(where, steps, only, shard, pairwise))
     options = Options(
         jobs=jobs,
         gpus=gpus,
@@ -73,7 +107,24 @@ def run(
         executor=executor,
         executor_options=executor_options,
     )
-    outcome = conduct(suite, options, choose_folder(options))
+    outcome = run_suite(suite, options, choose_folder(suite, options))
     if outcome.signal:
         signal.raise_signal(outcome.signal)
     return outcome.results
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False and value not in ([], {})
+
+
+def _plain(value: Any) -> Any:
+    """A copy made of the dicts, lists and scalars that TOML would give."""
+    if isinstance(value, str | int | float) or value is None:
+        return value
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, Step):
+        return {key: _plain(item) for key, item in vars(value).items() if item is not None and item is not False}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

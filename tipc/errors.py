@@ -43,6 +43,10 @@ class RunError(TipcError):
     """A run that had begun cannot go on, for instance because the disk is full."""
 
 
+def write_failure(path: object, error: OSError) -> RunError:
+    return RunError(f"cannot write {path}: {error.strerror}")
+
+
 def closest(word: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tipc.errors import Fault, MatrixError, NoJobs, TipcError, closest, count, listing, suggest
-from tipc.matrix.model import Matrix, outline_of
 from tipc.matrix.overrides import Overrides, override, settable_names
+from tipc.matrix.spec import MatrixSpec
 
 MAX_FILE_BYTES = 10_000_000
 SUFFIXES = (".txt", ".toml")
 _MATRIX_TABLE = re.compile(r"^[ \t]*(\[[ \t]*(steps[ \t]*[].]|axes[ \t]*])|steps(\.|[ \t]*=[ \t]*\{))", re.MULTILINE)
 
 
-class Reading(NamedTuple):
+class LoadOptions(NamedTuple):
     """The options that decide what a file is read as."""
 
     dialect: str | None = None
@@ -33,7 +33,7 @@ class Found(NamedTuple):
 
 @dataclass
 class Loaded:
-    matrices: list[tuple[Found, Matrix]] = field(default_factory=list)
+    matrices: list[tuple[Found, MatrixSpec]] = field(default_factory=list)
     errors: list[MatrixError] = field(default_factory=list)
     passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
 
@@ -45,16 +45,16 @@ def passing_over(paths: Sequence[str], reason: str) -> str:
     return f"passed over {count(len(paths), 'file')} ({reason}): {listing(paths, 2)}"
 
 
-def load_file(path: str | os.PathLike[str], reading: Reading) -> Matrix:
-    matrix = _parse(os.fspath(path), reading)
+def load_file(path: str | os.PathLike[str], options: LoadOptions) -> MatrixSpec:
+    matrix = _parse(os.fspath(path), options)
     try:
-        check_overrides([matrix], reading.overrides)
+        check_overrides([matrix], options.overrides)
     except TipcError as error:
         raise MatrixError(Fault(os.fspath(path), None, str(error))) from None
-    return override(matrix, reading.overrides)
+    return override(matrix, options.overrides)
 
 
-def load_all(paths: Sequence[str], reading: Reading, *, prefer_toml: bool = False) -> Loaded:
+def load_all(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool = False) -> Loaded:
     """Reads on past faults. With `prefer_toml`, a folder's `x.txt` yields to the `x.toml` that it was converted to."""
     loaded = Loaded()
     files: dict[str, Found] = {}
@@ -68,7 +68,7 @@ def load_all(paths: Sequence[str], reading: Reading, *, prefer_toml: bool = Fals
             loaded.passed_over[reason].append(found.path)
             continue
         try:
-            loaded.matrices.append((found, override(_parse(found.path, reading), reading.overrides)))
+            loaded.matrices.append((found, override(_parse(found.path, options), options.overrides)))
         except MatrixError as error:
             if isinstance(error, NoJobs) and len(files) > 1:
                 loaded.passed_over["no jobs"].append(found.path)
@@ -77,11 +77,11 @@ def load_all(paths: Sequence[str], reading: Reading, *, prefer_toml: bool = Fals
     return loaded
 
 
-def check_overrides(matrices: Sequence[Matrix], overrides: Overrides) -> None:
+def check_overrides(matrices: Sequence[MatrixSpec], overrides: Overrides) -> None:
     known = dict.fromkeys(name for matrix in matrices if overrides for name in settable_names(matrix))
     for name, texts in overrides.items():
         if name not in known:
-            has_rows = any(name in outline_of(matrix).axes for matrix in matrices)
+            has_rows = any(name in matrix.axes for matrix in matrices)
             advice = "; it has rows, so set one of its columns" if has_rows else suggest(name, known)
             raise TipcError(f"--set: no var or axis is called {name!r}{advice}")
         if not texts:
@@ -122,7 +122,7 @@ def _why_unrelated(path: str) -> str | None:
     return other_chain(text)
 
 
-def _parse(path: str, reading: Reading) -> Matrix:
+def _parse(path: str, options: LoadOptions) -> MatrixSpec:
     text = _read(path)
     if path.lower().endswith(".toml"):
         from tipc.matrix.toml_reader import read_toml
@@ -130,7 +130,7 @@ def _parse(path: str, reading: Reading) -> Matrix:
         return read_toml(text, path)
     from tipc.legacy import read_legacy
 
-    return read_legacy(text, path, *reading)
+    return read_legacy(text, path, *options)
 
 
 def _read(path: str) -> str:

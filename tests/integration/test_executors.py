@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -235,6 +236,7 @@ def test_ctrl_c_leaves_no_process_and_no_queued_job(project, engine, run, twice)
     tipc.send_signal(signal.SIGINT)
     if twice:
         wait_until(lambda: not any(is_alive(family[0]) for family in families))
+        time.sleep(0.3)  # a signal straight after the first is taken for its echo
         tipc.send_signal(signal.SIGINT)
     finish(tipc, 130)
     assert not any(is_alive(pid) for family in families for pid in family)
@@ -438,11 +440,12 @@ def test_what_belongs_to_this_machine_stays_here(project, run):
 
 @on_ray
 def test_a_killed_worker_takes_its_job_along_before_the_retry(project, run):
-    again = "exec 9> lock; flock --nonblock 9; test -e a.ready || { echo $PPID > worker; bash family.sh a; }"
+    again = "exec 9> lock; flock --nonblock 9; test -e a.ready || bash family.sh a"
     project.write("m.toml", f'steps.a = {{ gpus = "0", run = "{again}" }}')
     tipc = project.start(*run)
     family = family_of(project, "a")
-    os.kill(int(project.read("worker")), signal.SIGKILL)
+    [worker] = [each for each in psutil.process_iter(["cmdline"]) if "ray::tipc_job" in str(each.info["cmdline"])]
+    worker.kill()
     finish(tipc, 0)
     assert not any(map(is_alive, family))
 

@@ -11,20 +11,22 @@ from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import dialect_option
 from tipc.cli.messages import note, say
 from tipc.errors import Fault, MatrixError, TipcError, count, listing
-from tipc.loading import Reading, load_all, require_existing
-from tipc.matrix.model import Matrix, outline_of
+from tipc.loading import LoadOptions, load_all, require_existing
+from tipc.matrix.spec import MatrixSpec
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
 from tipc.text import one_line
 
 _JOBS_PER_MODE = 10_000
 
 
-def _faults(matrix: Matrix) -> Iterator[Fault]:
-    origin = outline_of(matrix).origin
+def _faults(matrix: MatrixSpec) -> Iterator[Fault]:
+    origin = matrix.origin
     yield from origin.warnings
     jobs, failed = 0, False
     for mode in matrix.modes or [""]:
         try:
-            jobs += (planned := ilen(islice(matrix.plan(mode), _JOBS_PER_MODE)))
+            jobs += (planned := ilen(islice(Suite([matrix], mode, Selection()).jobs(), _JOBS_PER_MODE)))
         except MatrixError as error:
             failed = True
             yield from error.faults
@@ -36,11 +38,11 @@ def _faults(matrix: Matrix) -> Iterator[Fault]:
         yield origin.fault_at(("steps",), "no jobs in any mode: `exclude` and `when` drop every combination")
 
 
-def _faults_by_step(matrix: Matrix, mode: str) -> Iterator[Fault]:
+def _faults_by_step(matrix: MatrixSpec, mode: str) -> Iterator[Fault]:
     """A plan ends at its first fault, which may hide those of other steps."""
     for step in matrix.steps:
         try:
-            ilen(islice(matrix.plan(mode, steps=step), _JOBS_PER_MODE))
+            ilen(islice(Suite([matrix], mode, Selection(steps=(step,))).jobs(), _JOBS_PER_MODE))
         except MatrixError as error:
             yield from error.faults
         except TipcError:  # the step does not run in this mode
@@ -59,7 +61,7 @@ def command(paths: tuple[str, ...], dialect: str | None, strict: bool) -> None:
       tipc check test_tipc/configs
     """
     require_existing(paths)
-    loaded = load_all(paths, Reading(dialect))
+    loaded = load_all(paths, LoadOptions(dialect))
     if not (files := len(loaded.matrices) + len(loaded.errors)):
         raise TipcError("; ".join([f"no matrix to check in {listing(paths)}", *loaded.notes()]))
     found = [fault for error in loaded.errors for fault in error.faults]

@@ -9,11 +9,11 @@ from tipc.cli.destination import write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.messages import note
 from tipc.errors import count
-from tipc.results.comparison import compare
-from tipc.results.comparison_report import as_json, as_markdown, as_text
-from tipc.results.journal_reader import read_results
-from tipc.results.records import Results
-from tipc.results.tolerance import Tolerances
+from tipc.model.results import Results
+from tipc.reports.comparison import compare
+from tipc.reports.comparison_report import as_json, as_markdown, as_text
+from tipc.reports.tolerance import Tolerances
+from tipc.store.journal_reader import read_results
 
 
 @click.command("compare")
@@ -34,7 +34,7 @@ def command(base_dir: Path, new_dir: Path, limits: tuple[str, ...], style: str) 
     Example:
       tipc compare runs/main runs/branch --tolerance 5% --tolerance accuracy=0.002
     """
-    from tipc.results.summary import wants_colour
+    from tipc.reports.summary import wants_colour
 
     tolerances = Tolerances(limits)
     base, new = read_results(base_dir), read_results(new_dir)

@@ -9,8 +9,8 @@ import click
 from tipc.cli.inputs import dialect_option
 from tipc.cli.messages import note, say
 from tipc.errors import Fault, MatrixError, TipcError, count, listing
-from tipc.loading import Found, Reading, load_all, require_existing
-from tipc.matrix.model import Matrix, outline_of
+from tipc.loading import Found, LoadOptions, load_all, require_existing
+from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.toml_writer import to_toml
 
 
@@ -32,7 +32,7 @@ def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu
     is_single = len(paths) == 1 and not os.path.isdir(paths[0])
     if output is None and not is_single:
         raise TipcError("several files need a folder to go to; add -o DIR")
-    loaded = load_all(paths, Reading(dialect, cpu))
+    loaded = load_all(paths, LoadOptions(dialect, cpu))
     texts: dict[Found, str] = {}
     for found, matrix in loaded.matrices:
         if found.path.lower().endswith(".toml") and found.folder:
@@ -59,10 +59,10 @@ def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu
         raise TipcError(f"{count(len(loaded.errors), 'file')} could not be converted")
 
 
-def _obstacles(found: Found, matrix: Matrix) -> list[Fault]:
+def _obstacles(found: Found, matrix: MatrixSpec) -> list[Fault]:
     if found.path.lower().endswith(".toml"):
         return [Fault(found.path, None, "this is TOML already")]
-    refused = outline_of(matrix).origin.refused_modes
+    refused = matrix.origin.refused_modes
     return list(dict.fromkeys(refused[mode] for mode in matrix.modes if mode in refused))
 
 

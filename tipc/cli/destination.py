@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tipc.errors import TipcError
-from tipc.results.folder import JOURNAL
+from tipc.store.folder import JOURNAL
 
 
 def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
@@ -22,6 +22,7 @@ def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] 
         if name.endswith("/") or path.is_dir() or any(path in journal.parents for journal in journals):
             raise OSError(errno.EISDIR, "it is a folder")
         if not os.path.exists(name):
+            _check_name_lengths(path)
             missing = [step for step in (path, *path.parents) if not step.exists()][-1]
             probe = missing.with_name(f".tipc-{os.urandom(4).hex()}")
             probe.touch(exist_ok=False)
@@ -30,6 +31,12 @@ def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] 
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     except OSError as error:
         raise TipcError(f"cannot write a report to {name!r}: {error.strerror}") from None
+
+
+def _check_name_lengths(path: Path) -> None:
+    existing = next(folder for folder in path.parents if os.path.exists(folder))
+    if max(len(os.fsencode(part)) for part in path.parts) > os.pathconf(existing, "PC_NAME_MAX"):
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
 
 
 def write_report(text: str, name: str) -> None:

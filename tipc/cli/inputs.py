@@ -12,9 +12,9 @@ from click.shell_completion import CompletionItem
 
 from tipc.cli.messages import note, say
 from tipc.errors import MatrixError, TipcError, count, listing
-from tipc.loading import SUFFIXES, Loaded, Reading, check_overrides, load_all, passing_over
-from tipc.matrix.model import Matrix, outline_of
+from tipc.loading import SUFFIXES, Loaded, LoadOptions, check_overrides, load_all, passing_over
 from tipc.matrix.overrides import override, settable_names
+from tipc.matrix.spec import MatrixSpec
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 
@@ -24,7 +24,7 @@ _MOST_WARNINGS = 3
 
 def _complete_argument(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[CompletionItem]:
     files = [word for word in ctx.params.get("arguments") or () if os.path.isfile(word)]
-    matrices = load_all(files[:1], Reading()).matrices
+    matrices = load_all(files[:1], LoadOptions()).matrices
     modes = [mode for _, matrix in matrices for mode in matrix.modes if mode.startswith(incomplete)]
     return [CompletionItem(mode) for mode in modes] or [CompletionItem(incomplete, type="file")]
 
@@ -92,13 +92,13 @@ class Inputs:
 
     def suite(self, quiet: bool = False) -> Suite:
         selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise)
-        reading = Reading(self.dialect, self.cpu, self.prepare, self._overrides())
-        loaded, mode, gpu_id = self._load(reading)
+        options = LoadOptions(self.dialect, self.cpu, self.prepare, self._overrides())
+        loaded, mode, gpu_id = self._load(options)
         if loaded.errors and not self.skip_broken:
             raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
         matrices = []
         for _, matrix in loaded.matrices:
-            if self.skip_broken and (refusal := outline_of(matrix).origin.refused_modes.get(mode or "")):
+            if self.skip_broken and (refusal := matrix.origin.refused_modes.get(mode or "")):
                 loaded.errors.append(MatrixError(refusal))
             else:
                 matrices.append(matrix)
@@ -106,8 +106,8 @@ class Inputs:
             note(f"passed over {error}")
         if not matrices:
             raise TipcError("; ".join([f"no matrix to run in {listing(self.arguments)}", *loaded.notes()]))
-        check_overrides(matrices, reading.overrides)
-        if (self.cpu or self.prepare) and all(found.path.endswith(".toml") for found, _ in loaded.matrices):
+        check_overrides(matrices, options.overrides)
+        if (self.cpu or self.prepare) and all(found.path.lower().endswith(".toml") for found, _ in loaded.matrices):
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
             note(text)
@@ -143,18 +143,18 @@ class Inputs:
             overrides.setdefault(name.strip(), []).append(value)
         return overrides
 
-    def _load(self, reading: Reading) -> tuple[Loaded, str | None, str | None]:
+    def _load(self, options: LoadOptions) -> tuple[Loaded, str | None, str | None]:
         """Tells the paths from the mode and the card, which the drivers' order of arguments leaves to the end."""
         paths, rest = list(self.arguments), list[str]()
         while len(paths) > 1 and len(rest) < 2 and _is_bare_word(paths[-1]):
             rest.insert(0, paths.pop())
-        loaded = load_all(paths, reading, prefer_toml=True)
+        loaded = load_all(paths, options, prefer_toml=True)
         modes = {mode for _, matrix in loaded.matrices for mode in matrix.modes}
         more = []
         while rest and rest[0] not in modes and os.path.exists(rest[0]):
             more.append(rest.pop(0))
         if more:
-            loaded = load_all(paths + more, reading, prefer_toml=True)
+            loaded = load_all(paths + more, options, prefer_toml=True)
         return loaded, next(iter(rest), None), next(iter(rest[1:]), None)
 
 
@@ -172,7 +172,7 @@ def _is_bare_word(word: str) -> bool:
     return "/" not in word and not word.endswith(SUFFIXES)
 
 
-def _with_gpu_id(matrices: list[Matrix], gpu_id: str | None, cpu: bool) -> list[Matrix]:
+def _with_gpu_id(matrices: list[MatrixSpec], gpu_id: str | None, cpu: bool) -> list[MatrixSpec]:
     if not gpu_id or cpu:
         return matrices
     if not re.fullmatch(r"-1|[0-9]+(,[0-9]+)*", gpu_id):
@@ -186,8 +186,8 @@ def _show_warnings(suite: Suite) -> None:
     warnings = [
         fault
         for planner in suite.planners
-        for fault in planner.outline.origin.warnings
-        if not fault.modes or planner.space.mode in fault.modes
+        for fault in planner.spec.origin.warnings
+        if not fault.modes or planner.namespace.mode in fault.modes
     ]
     shown = warnings if len(warnings) <= _MOST_WARNINGS else warnings[: _MOST_WARNINGS - 1]
     for fault in shown:

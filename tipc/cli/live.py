@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tipc.cli.screen import Screen
-from tipc.runner.events import Event, JobFinished, JobStarted, RunStarted
+from tipc.model.events import Event, JobFinished, JobStarted, RunStarted
 from tipc.text import duration, one_line
 
 _LONGEST_OPEN_LINE = 4096

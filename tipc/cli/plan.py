@@ -12,8 +12,8 @@ import click
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
 from tipc.errors import count
-from tipc.matrix.values import params_json
-from tipc.plan.job import Job
+from tipc.model.job import Job
+from tipc.model.values import params_json
 from tipc.plan.suite import Suite
 from tipc.text import one_line
 

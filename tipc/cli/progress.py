@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tipc.cli.screen import Screen
 from tipc.errors import count
-from tipc.runner.checks import SHOWN_SUFFIX
-from tipc.runner.events import Event, JobFinished, JobOutput, JobRetrying, JobStarted, Notice, RunStarted
+from tipc.execute.logs import SHOWN_SUFFIX
+from tipc.model.events import Event, JobFinished, JobOutput, JobRetrying, JobStarted, Notice, RunStarted, ServiceReady
 from tipc.text import ESCAPE_SEQUENCE, duration, one_line, strip_controls
 
 _CHUNK = 1 << 16
@@ -48,7 +48,7 @@ class Progress:
         self._screen, self._folder, self._verbose = screen, folder, verbose
         self._decoder = _Decoder()
         self._streaming = False
-        self._streamed = "", 0  # a log, and how much of it has been shown
+        self._shown: dict[str, tuple[str, int]] = {}  # for each running job: its log, and how much has been shown
         self._total = self._done = 0
 
     def show(self, events: Iterable[Event]) -> None:
@@ -64,10 +64,11 @@ class Progress:
         screen = self._screen
         screen.observe(event)
         if isinstance(event, JobOutput):
+            log, shown = self._shown.get(event.job.id, ("", 0))
             with suppress(OSError):  # a job has removed its own log
-                for data in _chunks(event.log, self._streamed[1] if self._streamed[0] == event.log else 0, event.size):
+                for data in _chunks(event.log, shown if log == event.log else 0, event.size):
                     screen.output(self._decoder.feed(data))
-            self._streamed = event.log, event.size
+            self._shown[event.job.id] = event.log, event.size
         elif isinstance(event, JobStarted):
             if self._streaming or self._verbose:
                 self._end_output()
@@ -76,6 +77,8 @@ class Progress:
                 screen.status(f"start {one_line(event.job.id)}{cards}{command}", "dim")
         elif isinstance(event, JobFinished):
             self._finished(event)
+        elif isinstance(event, ServiceReady):
+            screen.status(one_line(f"ready {event.job.id}"), "dim")
         elif isinstance(event, JobRetrying):
             self._end_output()
             screen.status(one_line(f"retry {event.job.id}: {event.reason}"), "yellow")
@@ -89,17 +92,18 @@ class Progress:
     def _finished(self, event: JobFinished) -> None:
         result, screen = event.result, self._screen
         self._done += 1
+        self._shown.pop(result.id, None)
         self._end_output()
-        if event.reused and not self._verbose:
+        if result.reused and not self._verbose:
             return
-        if result.attempts and not event.reused:
+        if result.attempts and not result.reused:
             if self._verbose and not self._streaming:
                 self._print_file(f"{self._folder}/{result.log}", result.id)
             if event.job.rules.show:
                 self._print_file(f"{self._folder}/{result.log}{SHOWN_SUFFIX}", event.job.rules.show)
         if result.status == "cancelled" and not result.attempts and not self._verbose:
             return
-        word = "passed earlier" if event.reused else "flaky" if result.flaky else result.status
+        word = "passed earlier" if result.reused else "flaky" if result.flaky else result.status
         took = f" ({duration(result.seconds)})" if result.attempts else ""
         reason = f": {result.reason}" if result.reason else ""
         screen.status(

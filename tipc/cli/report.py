@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from tipc.cli.destination import check_destination, write_report
-from tipc.results.folder import latest_folder
-from tipc.results.journal_reader import read_results
-from tipc.results.merge import merge
-from tipc.results.records import Results
+from tipc.model.results import Results
+from tipc.reports.merge import merge
+from tipc.store.folder import latest_folder
+from tipc.store.journal_reader import read_results
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".xml": "junit", ".html": "html", ".json": "json"}
 
@@ -40,21 +40,21 @@ def command(folders: tuple[Path, ...], style: str | None, output: str) -> None:
 
 def _render(results: Results, style: str, to_screen: bool) -> str:
     if style == "html":
-        from tipc.results.html_report import html_report
+        from tipc.reports.html_report import html_report
 
         return html_report(results)
     if style == "json":
-        from tipc.results.json_report import json_report
+        from tipc.reports.json_report import json_report
 
         return json_report(results)
     if style == "junit":
-        from tipc.results.junit import junit
+        from tipc.reports.junit import junit
 
         return junit(results)
     if style == "markdown":
-        from tipc.results.markdown import markdown
+        from tipc.reports.markdown import markdown
 
         return markdown(results)
-    from tipc.results.summary import summary, wants_colour
+    from tipc.reports.summary import summary, wants_colour
 
     return summary(results, to_screen and wants_colour(sys.stdout))

@@ -1,6 +1,8 @@
 """`tipc run`."""
 
+import os
 import shlex
+import stat
 import sys
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -14,14 +16,14 @@ from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
-from tipc.cli.relay import Relay
-from tipc.cli.screen import choose_screen
-from tipc.conduct import choose_folder, conduct
+from tipc.cli.screen import Screen
+from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
-from tipc.results.journal_reader import read_results
-from tipc.results.records import Results
-from tipc.runner.executors import EXECUTORS
-from tipc.runner.options import DEFAULT_GRACE, Options
+from tipc.execute.executors import EXECUTORS
+from tipc.execute.options import DEFAULT_GRACE, Options
+from tipc.model.results import Results
+from tipc.session.run import Outcome, choose_folder, run_suite
+from tipc.store.journal_reader import read_results
 
 
 @click.command("run")
@@ -77,25 +79,39 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
         return
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
-    folder = choose_folder(options)
+    folder = choose_folder(suite, options)
     if junit is not None:
         check_destination(junit, [folder], [planner.source for planner in suite.planners])
     with ExitStack() as stack:
-        listeners = [] if quiet else [stack.enter_context(closing(Relay(Progress(choose_screen(), folder, verbose))))]
+        listeners = (
+            [] if quiet else [stack.enter_context(closing(ScreenThread(Progress(_choose_screen(), folder, verbose))))]
+        )
         try:
-            results = conduct(suite, options, folder, listeners).results
+            outcome = run_suite(suite, options, folder, listeners)
         except RunError as error:
             with suppress(TipcError):  # the first error is the one to tell
                 _write_junit(read_results(folder), junit)
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_what_has_no_jobs(suite)
-    _close(results, junit, gap="" if quiet else "\n")
+    _close(outcome, junit, gap="" if quiet else "\n")
 
 
-def _close(results: Results, junit: str | None, gap: str) -> None:
-    from tipc.results.summary import summary, wants_colour
+def _choose_screen() -> Screen:
+    # What goes into a pipe may come out on the terminal, as with `| tee`, where a panel would draw over it.
+    is_piped = stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    if sys.stderr.isatty() and not is_piped and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+        from tipc.cli.live import LiveScreen
 
+        return LiveScreen()
+    return Screen()
+
+
+def _close(outcome: Outcome, junit: str | None, gap: str) -> None:
+    from tipc.reports.outcomes import tally
+    from tipc.reports.summary import summary, wants_colour
+
+    results, whole = outcome.results, outcome.whole_folder
     status = Exit.OK if results.ok else Exit.FAILED
     try:
         _write_junit(results, junit)
@@ -104,13 +120,15 @@ def _close(results: Results, junit: str | None, gap: str) -> None:
         status = Exit.FAILED
     with exiting_as(Exit.INTERRUPTED if results.interrupted else status):
         print(gap + summary(results, wants_colour(sys.stdout)), end="", flush=True)
+        if results.ok and not whole.ok:
+            note(f"those jobs passed, but the run in {whole.folder} has not: {tally(whole)}")
         if results.interrupted:
             note(f"interrupted; {_resume_advice(results.folder)}")
 
 
 def _write_junit(results: Results, path: str | None) -> None:
     if path is not None:
-        from tipc.results.junit import junit
+        from tipc.reports.junit import junit
 
         write_report(junit(results), path)
 

@@ -1,12 +1,10 @@
 """Where progress and the jobs' output are written."""
 
-import os
-import stat
 import sys
 from contextlib import suppress
 
 from tipc.cli.exits import close_output
-from tipc.runner.events import Event
+from tipc.model.events import Event
 
 
 class Screen:
@@ -38,13 +36,3 @@ class Screen:
 
     def close(self) -> None:
         self.flush()
-
-
-def choose_screen() -> Screen:
-    # What goes into a pipe may come out on the terminal, as with `| tee`, where a panel would draw over it.
-    is_piped = stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
-    if sys.stderr.isatty() and not is_piped and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
-        from tipc.cli.live import LiveScreen
-
-        return LiveScreen()
-    return Screen()

@@ -5,11 +5,13 @@ from tipc.legacy.chains import other_chain
 from tipc.legacy.config import Config
 from tipc.legacy.detect import choose_dialect
 from tipc.legacy.lines import MAX_LINES, split_lines
-from tipc.matrix.model import Matrix
 from tipc.matrix.overrides import Overrides
+from tipc.matrix.spec import MatrixSpec
 
 
-def read_legacy(text: str, file: str, dialect: str | None, cpu: bool, prepare: bool, overrides: Overrides) -> Matrix:
+def read_legacy(
+    text: str, file: str, dialect: str | None, cpu: bool, prepare: bool, overrides: Overrides
+) -> MatrixSpec:
     if (reason := other_chain(text)) is not None:
         raise MatrixError(Fault(file, 1, f"{reason}; tipc runs TIPC's train-export-infer configs and .toml files"))
     if text.count("\n") > MAX_LINES:

@@ -9,7 +9,7 @@ from tipc.legacy.config import NULL, TRAINING_MODES, is_null
 from tipc.legacy.draft import Draft
 from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, typed
 from tipc.matrix.gpus import parse_gpus
-from tipc.matrix.values import BadValue
+from tipc.model.values import BadValue
 
 NO_CARD = "-1"
 

@@ -10,11 +10,12 @@ from tipc.legacy.config import INFER_MODE, NULL, UNSUPPORTED_MODES, Config
 from tipc.legacy.devices import Devices
 from tipc.legacy.layout import STANDARD, Layout
 from tipc.legacy.words import ALWAYS, Word, Words, only, reference
-from tipc.matrix.model import Matrix, from_table
 from tipc.matrix.origin import Origin
 from tipc.matrix.overrides import Overrides
+from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.template import escape
-from tipc.matrix.values import KeyPath
+from tipc.matrix.validate import validate
+from tipc.model.values import KeyPath
 
 PREPARE_SCRIPT = "test_tipc/prepare.sh"
 
@@ -46,7 +47,7 @@ class Dialect(Devices, ABC):
     @abstractmethod
     def add_steps(self) -> None: ...
 
-    def matrix(self, prepare: bool) -> Matrix:
+    def matrix(self, prepare: bool) -> MatrixSpec:
         config = self.config
         for slot in ("model_name", "python", "gpu_list"):
             if not config.is_set(slot) and (slot != "gpu_list" or config.key(slot) == "gpu_list"):
@@ -75,7 +76,7 @@ class Dialect(Devices, ABC):
         origin = Origin(config.file, self._line_of, faults, self.refused, self._leftovers)
         if not self.steps:
             raise NoJobs(Fault(config.file, config.number("norm_train"), "no jobs: its commands are all null"))
-        return from_table({key: value for key, value in table.items() if value}, origin, trusted=True)
+        return validate({key: value for key, value in table.items() if value}, origin)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
         """An error that leaves the other modes usable."""

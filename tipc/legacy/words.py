@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tipc.legacy.config import NULL
 from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
-from tipc.matrix.values import Scalar, TypedFloat
+from tipc.model.values import Scalar, TypedFloat
 
 _LINE_WIDTH = 110
 

@@ -1,94 +1,69 @@
-"""The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`.
+"""The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`."""
 
-Jinja takes longer to load than a plan takes to make, so names and plain comparisons are worked out without it.
-"""
-
-import ast
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from tipc.matrix.values import BadValue
+from tipc.matrix.words import raw
+from tipc.model.values import BadValue
 
 Values = Mapping[str, Any]
 KEYWORDS = frozenset({"true", "false", "none", "True", "False", "None", "and", "or", "not", "if", "else", "in", "is"})
 _LOOKUP = re.compile(r"((?:job\.)?[A-Za-z_]\w*)(\s*\|\s*raw)?", re.ASCII)
-# The syntax that means the same to Python as to Jinja, and can reach nothing but the values.
-_COMPARISON_TEXT = re.compile(r"(?:job\.|[\w\s<>=!()\[\],]|(?<!\w)'[^'\\]*'(?!'))++", re.ASCII)
-_COMPARISON_NODES = (ast.Expression, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.Compare, ast.cmpop, ast.List)
-_COMPARISON_LEAVES = (ast.Name, ast.Attribute, ast.Constant, ast.Load)
+_REMEMBERED = 1024  # results for each expression; jobs mostly repeat the same few
 
 
-class Raw(str):
-    """Text that `| raw` has marked as shell syntax."""
+class ExpressionText(str):
+    """An expression that stands without braces, as opposed to a template."""
 
     __slots__ = ()
 
-    def __repr__(self) -> str:
-        return f"raw({str(self)!r})"
-
 
 class Expression(NamedTuple):
-    names: frozenset[str]  # attributes of `job` appear as `job.gpus`
+    names: frozenset[str]  # fields are part of the name, as in `job.gpus` and `needs.server.port`
     evaluate: Callable[[Values], Any]
-
-
-def raw(value: object) -> Raw:
-    return Raw(as_text(value))
-
-
-def as_text(value: object) -> str:
-    return " ".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
 
 
 @lru_cache(maxsize=4096)
 def parse_expression(source: str) -> Expression:
     source = source.strip()
-    if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:
-        read = reader(lookup[1])
+    if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:  # a bare name has nothing to work out
+        read = _reader(lookup[1])
         return Expression(frozenset([lookup[1]]), (lambda values: raw(read(values))) if lookup[2] else read)
-    if comparison := _comparison(source):
-        return comparison
-    from tipc.matrix.jinja import compile_expression
+    from tipc.matrix.sandbox import compile_expression
 
-    return compile_expression(source)
-
-
-def reader(name: str) -> Callable[[Values], Any]:
-    attribute = name.partition(".")[2]
-    return (lambda values: getattr(values["job"], attribute)) if attribute else itemgetter(name)
+    names, evaluate = compile_expression(source)
+    return Expression(names, evaluate if "exists" in names else _remembering(names, evaluate))
 
 
-def names_used(roots: set[str], job_attributes: set[str]) -> frozenset[str]:
-    """A bare `job` stays only where no attribute of it is read, and is then reported as unknown."""
-    return frozenset(roots - {"job"} | job_attributes if job_attributes else roots)
+def needed_step(name: str) -> tuple[str, str] | None:
+    """The step and the field of a name like `needs.server.port`."""
+    step, _, field = name.removeprefix("needs.").rpartition(".")
+    return (step, field) if name.startswith("needs.") else None
 
 
-def failure(source: str, error: Exception) -> BadValue:
-    return BadValue(f"cannot work out {source!r}: {error}")
+def _reader(name: str) -> Callable[[Values], Any]:
+    if needed := needed_step(name):
+        return lambda values: getattr(values["needs"][needed[0]], needed[1])
+    field = name.partition(".")[2]
+    return (lambda values: getattr(values["job"], field)) if field else itemgetter(name)
 
 
-def _comparison(source: str) -> Expression | None:
-    if len(source) > 500 or not _COMPARISON_TEXT.fullmatch(source) or re.search(r"\bis\b|\b[0-9]+[A-Za-z]", source):
-        return None
-    try:
-        tree = ast.parse(source, mode="eval")
-    except SyntaxError:
-        return None
-    nodes = list(ast.walk(tree))
-    attributes = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
-    names = {node.id for node in nodes if isinstance(node, ast.Name)}
-    is_plain = all(isinstance(node, _COMPARISON_NODES + _COMPARISON_LEAVES) for node in nodes)
-    if not is_plain or names & KEYWORDS or not all(map(_LOOKUP.fullmatch, attributes)):
-        return None
-    code = compile(tree, "<expression>", "eval")
+def _remembering(names: frozenset[str], evaluate: Callable[[Values], Any]) -> Callable[[Values], Any]:
+    readers = [_reader(name) for name in names]
+    known: dict[str, Any] = {}
 
-    def evaluate(values: Values) -> Any:
+    def remember(values: Values) -> Any:
         try:
-            return eval(code, {"__builtins__": {}}, values)
-        except TypeError as error:
-            raise failure(source, error) from None
+            key = repr([read(values) for read in readers])  # unlike ==, this tells True from 1 and 3.10 from 3.1
+        except BadValue:
+            return evaluate(values)
+        if key not in known:
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            known[key] = evaluate(values)
+        return known[key]
 
-    return Expression(names_used(names, attributes), evaluate)
+    return remember

@@ -7,7 +7,7 @@ from typing import Any
 from tipc.errors import listing
 from tipc.matrix.expression import Values
 from tipc.matrix.template import parse_template
-from tipc.matrix.values import BadValue, KeyPath, convert_like
+from tipc.model.values import BadValue, KeyPath, convert_like
 
 
 class Scope(dict[str, Any]):

@@ -2,17 +2,12 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
-from tipc.matrix.values import BadValue
+from tipc.model.job import GpuRequest
+from tipc.model.values import BadValue
 
 _CARD = re.compile(r"[0-9]+")
 _HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
-
-
-class GpuRequest(NamedTuple):
-    cards: tuple[str, ...] = ()
-    hosts: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tipc.errors import suggest
-from tipc.matrix.outline import Outline
+from tipc.matrix.spec import MatrixSpec
 
 # A quoted text that is no part of a comparison is matched too, so that nothing inside it is.
 _COMPARISON = re.compile(
@@ -16,12 +16,12 @@ _COMPARISON = re.compile(
 )
 
 
-def hopeless_comparisons(expression: str, outline: Outline) -> Iterator[str]:
+def hopeless_comparisons(expression: str, spec: MatrixSpec) -> Iterator[str]:
     for match in _COMPARISON.finditer(expression):
         name, text = match["name"], match["single"] or match["double"] or match["bare"] or ""
-        if name == "mode" and outline.modes and text not in outline.modes:
-            yield f"unknown mode {text!r}{suggest(text, outline.modes)}"
-        elif name in outline.axis_of and isinstance(axis := outline.axes[outline.axis_of[name]], list):
+        if name == "mode" and spec.modes and text not in spec.modes:
+            yield f"unknown mode {text!r}{suggest(text, spec.modes)}"
+        elif name in spec.axis_of and isinstance(axis := spec.axes[spec.axis_of[name]], list):
             values = [value.get(name) if isinstance(value, dict) else value for value in axis]
             alike = [value for value in values if str(value).lower() == text.lower()]
             if alike and all(isinstance(value, str) == bool(match["bare"]) for value in alike):

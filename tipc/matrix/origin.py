@@ -1,10 +1,10 @@
 """Where a matrix came from, for messages about it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tipc.errors import Fault, MatrixError
-from tipc.matrix.values import BadValue, KeyPath
+from tipc.model.values import BadValue, KeyPath
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,9 @@ class Origin:
 
     def fault_at(self, path: KeyPath, message: str) -> Fault:
         return Fault(self.file or "<matrix>", self.line_of(path) if self.line_of else None, message)
+
+    def warning_at(self, path: KeyPath, message: str) -> Fault:
+        return replace(self.fault_at(path, message), warning=True)
 
     def fault(self, problem: BadValue) -> Fault:
         key = ".".join(part for part in problem.path if isinstance(part, str))

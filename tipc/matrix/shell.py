@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tipc.matrix.expression import Raw, Values, as_text
+from tipc.matrix.expression import Values
 from tipc.matrix.template import Template
-from tipc.matrix.values import BadValue
+from tipc.matrix.words import Raw, as_text
+from tipc.model.values import BadValue
 
 is_plain = re.compile(r"[\w@%+=:,./-]+", re.ASCII).fullmatch
 

@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tipc.matrix.expression import Expression, Values, as_text, parse_expression
-from tipc.matrix.values import BadValue
+from tipc.matrix.expression import Expression, Values, parse_expression
+from tipc.matrix.words import as_text
+from tipc.model.values import BadValue
 
 _PLACEHOLDER = re.compile(r"""\{\{((?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^'"}]|\}(?!\}))*+)\}\}""", re.DOTALL)
 _BRACES = "{{ '{{' }}"

@@ -9,10 +9,11 @@ from pathlib import PurePath
 from typing import Any
 
 from tipc.errors import Fault, MatrixError
-from tipc.matrix.model import Matrix, from_table
 from tipc.matrix.origin import Origin
+from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.toml_source import Source
-from tipc.matrix.values import TypedFloat, TypedInt
+from tipc.matrix.validate import validate
+from tipc.model.values import TypedFloat, TypedInt
 
 _ADVICE = {
     r"^\s*```": "remove the Markdown fence",
@@ -25,7 +26,7 @@ _ADVICE = {
 }
 
 
-def read_toml(text: str, file: str) -> Matrix:
+def read_toml(text: str, file: str) -> MatrixSpec:
     # tomlkit keeps spellings too, but its time grows with the square of a table's dotted keys.
     try:
         table = {"name": PurePath(file).stem, **tomllib.loads(text, parse_float=TypedFloat)}
@@ -36,7 +37,7 @@ def read_toml(text: str, file: str) -> Matrix:
         with suppress(LookupError, TypeError):  # under a [[table]] where the format has none
             holder: Any = reduce(getitem, way, table)  # type: ignore[arg-type]
             holder[last] = TypedInt(holder[last], spelling)
-    return from_table(table, Origin(file, source.line_of))
+    return validate(table, Origin(file, source.line_of))
 
 
 def _syntax_fault(text: str, file: str, error: Exception) -> Fault:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from tipc.matrix.values import KeyPath
+from tipc.model.values import KeyPath
 
 _TOKEN = re.compile(
     r'''"""(?:\\.|[^\\])*?"{3,5} | \'\'\'.*?'{3,5} | "(?:\\.|[^"\\])*" | '[^']*'

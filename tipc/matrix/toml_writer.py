@@ -4,23 +4,22 @@ from typing import Any
 
 import tomlkit
 
-from tipc.matrix.model import Matrix, outline_of
-from tipc.matrix.values import TypedFloat, TypedInt
+from tipc.matrix.spec import MatrixSpec
+from tipc.model.values import TypedFloat, TypedInt
 from tipc.text import one_line
 
 _WIDTH = 120
 _STEP_ORDER = ("modes", "needs", "after", "over", "when", "gpus", "cwd", "env", "lock", "timeout", "run")
 
 
-def to_toml(matrix: Matrix) -> str:
-    outline = outline_of(matrix)
-    top = {key: value for key, value in outline.table.items() if key not in ("vars", "axes", "env", "steps")}
+def to_toml(spec: MatrixSpec) -> str:
+    top = {key: value for key, value in spec.table.items() if key not in ("vars", "axes", "env", "steps")}
     blocks = [_section(None, top)]
-    blocks += [_section([key], outline.table[key]) for key in ("vars", "axes", "env") if key in outline.table]
-    for name, step in outline.steps.items():
+    blocks += [_section([key], spec.table[key]) for key in ("vars", "axes", "env") if key in spec.table]
+    for name, step in spec.steps.items():
         ordered = {key: step[key] for key in (*_STEP_ORDER, *step) if key in step}
         blocks.append(_section(["steps", name], ordered))
-    if outline.origin.leftovers and (leftovers := outline.origin.leftovers()):
+    if spec.origin.leftovers and (leftovers := spec.origin.leftovers()):
         blocks.append("\n".join(f"# {one_line(line)}".rstrip() for line in leftovers))
     return "\n\n".join(blocks) + "\n"
 

@@ -1,55 +1,52 @@
 """Finds every fault that shows without planning."""
 
 import copy
-import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from tipc.errors import listing, suggest
-from tipc.matrix.expression import KEYWORDS
+from tipc.matrix.expression import KEYWORDS, ExpressionText, needed_step
 from tipc.matrix.formula import entries
+from tipc.matrix.keys import STEP
+from tipc.matrix.links import link_problems, need_problems, service_problems
 from tipc.matrix.literals import hopeless_comparisons
 from tipc.matrix.origin import Origin
-from tipc.matrix.outline import (
+from tipc.matrix.schema import shape_problems
+from tipc.matrix.spec import (
     BUILT_IN,
     JOB_NAMES,
-    LATE_NAMES,
-    Condition,
-    Outline,
+    MatrixSpec,
     columns,
     dependency_order,
+    is_job_name,
+    is_late,
     names_read,
-    settings,
 )
-from tipc.matrix.shape import shape_problems
-from tipc.matrix.values import BadValue, KeyPath
+from tipc.model.values import BadValue, KeyPath
 
 Problems = Iterator[BadValue]
 MAX_VAR_DEPTH = 100
 _MOST_SUGGESTIONS = 50  # each compares with every known name
-# Keys that are worked out before some facts about the job exist.
-_TOO_EARLY = {"when": frozenset(JOB_NAMES), "gpus": frozenset(JOB_NAMES), "lock": LATE_NAMES}
-_TOO_EARLY |= dict.fromkeys(("timeout", "retries"), LATE_NAMES)
 
 
-def validate(table: dict[str, Any], origin: Origin) -> Outline:
+def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
     misshapen = shape_problems(table)
     if any(len(problem.path) < 2 and problem.path[:1] in ((), ("steps",)) for problem in misshapen):
         raise origin.error(*misshapen)
-    outline = Outline(_without(table, misshapen), origin)
-    broken_links = list(_link_problems(outline))
-    problems = [*_axis_problems(outline), *broken_links, *_name_problems(outline), *_pattern_problems(outline)]
+    spec = MatrixSpec(_without(table, misshapen), origin)
+    broken_links = list(link_problems(spec))
+    problems = [*_axis_problems(spec), *broken_links, *_name_problems(spec), *_key_problems(spec)]
     try:
-        outline.link_steps()
-        _order_vars(outline)
+        spec.link_steps()
+        _order_vars(spec)
         if not broken_links and not misshapen:  # or all that follows from those would be reported too
-            problems += _scope_problems(outline)
+            problems += [*_scope_problems(spec), *service_problems(spec)]
     except BadValue as error:
         if error.path:  # a cycle; an expression that cannot be read has been reported already
             problems.append(error)
     if problems or misshapen:
         raise origin.error(*misshapen, *problems)
-    return outline
+    return spec
 
 
 def _without(table: dict[str, Any], problems: list[BadValue]) -> dict[str, Any]:
@@ -66,12 +63,12 @@ def _without(table: dict[str, Any], problems: list[BadValue]) -> dict[str, Any]:
     return table
 
 
-def _axis_problems(outline: Outline) -> Problems:
-    reserved = KEYWORDS | {"job", "self"} | ({"mode"} if outline.modes else set())
-    owner = dict.fromkeys(outline.vars, "a var")
-    for name in reserved & outline.vars.keys():
+def _axis_problems(spec: MatrixSpec) -> Problems:
+    reserved = KEYWORDS | {"job", "self"} | ({"mode"} if spec.modes else set())
+    owner = dict.fromkeys(spec.vars, "a var")
+    for name in reserved & spec.vars.keys():
         yield BadValue(f"{name!r} is built in; choose another name", ("vars", name))
-    for axis, values in outline.axes.items():
+    for axis, values in spec.axes.items():
         for name in columns(axis, values):
             if name in reserved or name in owner:
                 yield BadValue(f"{name!r} is {owner.get(name, 'built in')} too; choose another name", ("axes", axis))
@@ -93,43 +90,19 @@ def value_problems(axis: str, values: list[Any]) -> Problems:
             seen.add(texts)
 
 
-def _link_problems(outline: Outline) -> Problems:
-    targets = {"over": ("axis", outline.axes), "modes": ("mode", outline.modes)}
-    for name, step in outline.steps.items():
-        for key in ("over", "needs", "after", "modes"):
-            kind, known = targets.get(key, ("step", outline.steps))
-            for index, word in enumerate(step.get(key, ())):
-                if word not in known:
-                    is_column = key == "over" and word in outline.axis_of
-                    advice = f"; it is a column of {outline.axis_of[word]!r}" if is_column else suggest(word, known)
-                    yield BadValue(f"unknown {kind} {word!r}{advice}", ("steps", name, key, index))
+def _key_problems(spec: MatrixSpec) -> Problems:
+    for name, step in spec.steps.items():
+        yield from (problem.under("steps", name) for problem in STEP.problems(step))
 
 
-def _pattern_problems(outline: Outline) -> Problems:
-    for name, step in outline.steps.items():
-        fail_on = step.get("fail_on", [])
-        for pattern in [fail_on] if isinstance(fail_on, str) else fail_on:
-            yield from _one_pattern_problems(pattern, ("steps", name, "fail_on"), groups=0)
-        for label, metric in step.get("metrics", {}).items():
-            yield from _one_pattern_problems(metric["pattern"], ("steps", name, "metrics", label, "pattern"), groups=1)
-
-
-def _one_pattern_problems(pattern: str, path: KeyPath, groups: int) -> Problems:
-    try:
-        if re.compile(pattern).groups < groups:
-            yield BadValue("put ( ) around the part that is the number", path)
-    except (re.error, OverflowError) as error:
-        yield BadValue(f"not a regular expression: {error}", path)
-
-
-def _file_settings(outline: Outline) -> Iterator[tuple[KeyPath, Any]]:
-    table = outline.table
+def _file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
+    table = spec.table
     yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
-    yield from ((("exclude", index), Condition(text)) for index, text in enumerate(table.get("exclude", ())))
+    yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
     for index, requirement in enumerate(table.get("require", ())):
-        yield ("require", index, "that"), Condition(requirement["that"])
+        yield ("require", index, "that"), ExpressionText(requirement["that"])
         yield ("require", index, "message"), requirement.get("message", "")
-    for axis, values in outline.axes.items():
+    for axis, values in spec.axes.items():
         if isinstance(values, dict):
             yield ("axes", axis), _selectors(values)
 
@@ -139,33 +112,35 @@ def _selectors(axis: Any) -> Any:
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""
 
 
-def _name_problems(outline: Outline) -> Problems:
-    known = dict.fromkeys([*outline.vars, *outline.axis_of, *BUILT_IN, *JOB_NAMES])
+def _name_problems(spec: MatrixSpec) -> Problems:
+    known = dict.fromkeys([*spec.vars, *spec.axis_of, *BUILT_IN, *JOB_NAMES])
     everything = [
-        *_file_settings(outline),
-        *(((key, name), value) for key in ("vars", "env") for name, value in outline.table.get(key, {}).items()),
-        *((("steps", name, *path), value) for name, step in outline.steps.items() for path, value in settings(step)),
+        *_file_settings(spec),
+        *(((key, name), value) for key in ("vars", "env") for name, value in spec.table.get(key, {}).items()),
+        *((("steps", name, *path), value) for name, step in spec.steps.items() for path, value in STEP.settings(step)),
     ]
     reported = 0
     for path, setting in everything:
         try:
-            unknown = [name for name in names_read(setting) if name not in known]
+            unknown = [name for name in names_read(setting) if name not in known and not needed_step(name)]
         except BadValue as error:
             yield BadValue(error.message, path)
             continue
         for name in sorted(unknown):
             reported += 1
-            if name in outline.axes:
-                yield BadValue(f"{name!r} has rows; use {listing(columns(name, outline.axes[name]))}", path)
+            if name in spec.axes:
+                yield BadValue(f"{name!r} has rows; use {listing(columns(name, spec.axes[name]))}", path)
+            elif name == "needs":
+                yield BadValue("write needs.STEP.dir, .host or .port, or needs['STEP'].dir for a name with a -", path)
             elif name != "exists":
                 advice = suggest(name, known) if reported <= _MOST_SUGGESTIONS else ""
                 yield BadValue(f"unknown name {name!r}{advice}", path)
             elif path[0] != "require":
                 yield BadValue("exists() is known only in `require`; in a step, use `skip_if`", path)
-        if isinstance(setting, Condition):
-            yield from (BadValue(message, path) for message in hopeless_comparisons(setting, outline))
+        if isinstance(setting, ExpressionText):
+            yield from (BadValue(message, path) for message in hopeless_comparisons(setting, spec))
         if isinstance(setting, dict):
-            yield from _entry_problems(setting, path, outline.modes)
+            yield from _entry_problems(setting, path, spec.modes)
 
 
 def _entry_problems(formula: Any, path: KeyPath, modes: Collection[str]) -> Problems:
@@ -175,8 +150,8 @@ def _entry_problems(formula: Any, path: KeyPath, modes: Collection[str]) -> Prob
         yield from _entry_problems(entry, (*path, key), modes)
 
 
-def _order_vars(outline: Outline) -> None:
-    reads = {name: sorted(names_read(value) & outline.vars.keys()) for name, value in outline.vars.items()}
+def _order_vars(spec: MatrixSpec) -> None:
+    reads = {name: sorted(names_read(value) & spec.vars.keys()) for name, value in spec.vars.items()}
     depth: dict[str, int] = {}
     for name in dependency_order(reads, "vars"):
         depth[name] = 1 + max((depth[other] for other in reads[name]), default=0)
@@ -184,29 +159,35 @@ def _order_vars(outline: Outline) -> None:
             raise BadValue(f"vars may build on each other at most {MAX_VAR_DEPTH} deep", ("vars", name))
 
 
-def _scope_problems(outline: Outline) -> Problems:
+def _scope_problems(spec: MatrixSpec) -> Problems:
     """Names that exist, but not where they are used."""
-    used = {axis for axes in outline.step_axes.values() for axis in axes}
-    for axis in outline.axes.keys() - used:
+    used = {axis for axes in spec.step_axes.values() for axis in axes}
+    for axis in spec.axes.keys() - used:
         yield BadValue("no step uses this axis; add it to a step's `over`, or remove it", ("axes", axis))
-    for path, setting in _file_settings(outline):
-        for name in sorted(outline.reach(names_read(setting))):
-            if name in JOB_NAMES or (name in outline.axis_of and path[0] not in ("exclude", "require")):
+    for path, setting in _file_settings(spec):
+        for name in sorted(spec.reach(names_read(setting))):
+            if is_job_name(name) or (name in spec.axis_of and path[0] not in ("exclude", "require")):
                 yield BadValue(f"{name!r} differs from job to job, so it cannot be used here", path)
     modes: dict[str, list[str]] = {}
-    for name in outline.order:
-        step = outline.steps[name]
+    for name in spec.order:
+        step = spec.steps[name]
         modes[name] = [
             mode
-            for mode in step.get("modes", outline.modes or [""])
+            for mode in step.get("modes", spec.modes or [""])
             if all(mode in modes[need] for need in step.get("needs", ()))
         ]
-        out_of_play = {column for column, axis in outline.axis_of.items() if axis not in outline.step_axes[name]}
-        for path, setting in settings(step):
-            barred = out_of_play | _TOO_EARLY.get(str(path[0]), frozenset())
-            if barred.isdisjoint(outline.reach(names_read(setting))):
-                continue
-            reached = {word for mode in modes[name] for word in outline.reach(names_read(setting, mode), mode)}
-            for word in sorted(barred & reached):
-                advice = f"add {outline.axis_of[word]!r} to its `over`" if word in out_of_play else "it comes later"
-                yield BadValue(f"{word!r} is not known to this step here; {advice}", ("steps", name, *path))
+        for path, setting in STEP.settings(step):
+            stage = STEP.keys[str(path[0])].stage
+            reached = {word for mode in modes[name] for word in spec.reach(names_read(setting, mode), mode)}
+            for word in sorted(reached):
+                yield from (problem.under("steps", name, *path) for problem in _use_problems(spec, name, word, stage))
+
+
+def _use_problems(spec: MatrixSpec, step: str, name: str, stage: str) -> Problems:
+    if name in spec.axis_of:
+        if spec.axis_of[name] not in spec.step_axes[step]:
+            yield BadValue(f"{name!r} is not known to this step here; add {spec.axis_of[name]!r} to its `over`")
+    elif (stage == "plan" and is_job_name(name)) or (stage == "queue" and is_late(name)):
+        yield BadValue(f"{name!r} is not known to this step here; it comes later")
+    elif needed := needed_step(name):
+        yield from need_problems(spec, step, *needed)

@@ -4,37 +4,37 @@ from collections.abc import Callable
 
 import covertable
 
-from tipc.plan.axes import Picks, Space
-from tipc.plan.tree import Node, Test, all_pass
+from tipc.plan.namespace import Combination, Namespace
+from tipc.plan.steps import Filter, StepNode, all_pass
 
 
-def covering_rows(space: Space, node: Node, inherited: Picks) -> list[Picks]:
+def covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
     """Values for the step's own axes, in the order that the full loops would reach them."""
-    axes = node.own_axes
+    axes = step.own_axes
 
-    def picks(row: dict[str, int]) -> Picks:
-        return {axis: space.choices(axis)[row[axis]] for axis in axes if axis in row}
+    def combination(row: dict[str, int]) -> Combination:
+        return {axis: namespace.choices(axis)[row[axis]] for axis in axes if axis in row}
 
-    def allowed(test: Test) -> Callable[[dict[str, int]], bool]:
-        own = [axis for axis in axes if axis in test.axes]
+    def allowed(condition: Filter) -> Callable[[dict[str, int]], bool]:
+        own = [axis for axis in axes if axis in condition.axes]
         known: dict[tuple[int, ...], bool] = {}
 
         def check(row: dict[str, int]) -> bool:
             if (key := tuple(row[axis] for axis in own)) not in known:
-                known[key] = all_pass(space, [test], inherited | picks(row))
+                known[key] = all_pass(namespace, [condition], inherited | combination(row))
             return known[key]
 
         return check
 
-    if not all_pass(space, [test for test in node.tests if test.axes.isdisjoint(axes)], inherited):
+    if not all_pass(namespace, [condition for condition in step.filters if condition.axes.isdisjoint(axes)], inherited):
         return []
     constraints = [
-        {"operator": "fn", "requires": sorted(test.axes.intersection(axes)), "evaluate": allowed(test)}
-        for test in node.tests
-        if not test.axes.isdisjoint(axes)
+        {"operator": "fn", "requires": sorted(condition.axes.intersection(axes)), "evaluate": allowed(condition)}
+        for condition in step.filters
+        if not condition.axes.isdisjoint(axes)
     ]
     # Constrained axes go first, so that the search meets a dead end before it has filled in all the others.
-    by_constraint = sorted(axes, key=lambda axis: not any(axis in test.axes for test in node.tests))
-    factors = {axis: list(range(len(space.choices(axis)))) for axis in by_constraint}
+    by_constraint = sorted(axes, key=lambda axis: not any(axis in condition.axes for condition in step.filters))
+    factors = {axis: list(range(len(namespace.choices(axis)))) for axis in by_constraint}
     rows = {tuple(row[axis] for axis in axes) for row in covertable.make(factors, constraints=constraints)}
-    return [picks(dict(zip(axes, row, strict=True))) for row in sorted(rows)]
+    return [combination(dict(zip(axes, row, strict=True))) for row in sorted(rows)]

@@ -4,20 +4,21 @@ import glob
 import itertools
 import os
 
-from tipc.matrix.expression import as_text, parse_expression
+from tipc.matrix.expression import parse_expression
 from tipc.matrix.template import parse_template
-from tipc.matrix.values import BadValue
-from tipc.plan.axes import Space, params_of
+from tipc.matrix.words import as_text
+from tipc.model.values import BadValue
+from tipc.plan.namespace import Namespace, params_of
 
 
-def check_requirements(space: Space) -> None:
+def check_requirements(namespace: Namespace) -> None:
     """A requirement that names axes must hold for each of their values. The first to fail is reported."""
-    for index, requirement in enumerate(space.outline.table.get("require", ())):
+    for index, requirement in enumerate(namespace.spec.table.get("require", ())):
         condition = parse_expression(requirement["that"])
         message = parse_template(requirement.get("message", ""))
-        axes = sorted(space.outline.axes_behind(condition.names | message.names, space.mode))
-        for choices in itertools.product(*map(space.choices, axes)):
-            scope = space.scope({"exists": _exists, **params_of(dict(zip(axes, choices, strict=True)))})
+        axes = sorted(namespace.spec.axes_behind(condition.names | message.names, namespace.mode))
+        for choices in itertools.product(*map(namespace.choices, axes)):
+            scope = namespace.scope({"exists": _exists, **params_of(dict(zip(axes, choices, strict=True)))})
             try:
                 if condition.evaluate(scope):
                     continue

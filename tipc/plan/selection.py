@@ -20,19 +20,23 @@ class Selection:
     @classmethod
     def of(
         cls,
-        where: str | Sequence[str],
-        steps: str | Sequence[str],
-        only: str | Sequence[str],
-        shard: tuple[int, int] | None,
-        pairwise: bool,
+        where: str | Sequence[str] = (),
+        steps: str | Sequence[str] = (),
+        only: str | Sequence[str] = (),
+        shard: Sequence[int] | None = None,
+        pairwise: bool = False,
     ) -> Self:
         if shard and not 1 <= shard[0] <= shard[1]:
             raise TipcError(f"there is no shard {shard[0]}/{shard[1]}; K/N needs K from 1 to N")
-        return cls(_several(where), _several(steps), _several(only), shard, pairwise)
+        return cls(_several(where), _several(steps), _several(only), (shard[0], shard[1]) if shard else None, pairwise)
 
     @property
     def filters(self) -> bool:
         return bool(self.where or self.steps or self.only)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.filters or self.pairwise or self.shard is not None
 
 
 def equalities(expression: str) -> list[str]:

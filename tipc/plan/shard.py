@@ -1,71 +1,92 @@
-"""`--shard K/N`: deals groups of connected jobs out to the shards in turn."""
+"""`--shard K/N`: splits a plan into parts of equal weight, and keeps jobs that are joined by edges together."""
 
-import copy
-from collections.abc import Iterator
-from typing import NamedTuple
+import hashlib
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
-from tipc.plan.planner import Planner, Point
-from tipc.plan.tree import Node
+from tipc.model.job import EdgeKind, Group, Job
 
-
-class _Family(NamedTuple):
-    """Steps joined by `needs`. Their jobs belong together where they agree on `axes`."""
-
-    axes: tuple[str, ...]
-    contiguous: bool  # a group's jobs follow each other, so only the latest group need be remembered
-    owners: dict[tuple[str, ...], int]
+_NO_SHARD = -1
 
 
-class Dealer:
-    """One dealer goes through all the files of a suite, so that small files spread over the shards too."""
+class Shards:
+    """Every shard works the whole split out for itself, so nothing here may depend on the machine.
 
-    def __init__(self, shard: int, shards: int) -> None:
-        self._mine, self._shards, self._dealt = shard - 1, shards, 0
+    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions: a needed job
+    with no axes runs in each shard that needs it, and an `always` job that needs nothing else runs in all of them.
+    """
 
-    def deal(self, planner: Planner) -> Iterator[Point]:
-        shared = {node for node in planner.nodes if not node.axes and planner.is_needed(node, {})}
-        needed = copy.copy(self)._needed_here(planner, shared) if shared else set()
-        for point, mine in self._assign(planner, shared):
-            if mine or point[0] in needed:
-                yield point
+    def __init__(self, jobs: Iterable[Job], targets: Collection[Group], count: int) -> None:
+        """`targets` are the steps that edges can lead to. Only the ids of their jobs have to be remembered."""
+        self._parents = array("q")  # a union-find forest over the jobs' places in the plan
+        self._cards = array("d")
+        self._users: defaultdict[int, list[int]] = defaultdict(list)  # of each needed job with no axes
+        self._always: set[int] = set()
+        digest = hashlib.blake2s(digest_size=12)
+        places: dict[str, tuple[int, bool]] = {}  # and whether the job has axes
+        forward: list[tuple[int, str]] = []
+        for place, job in enumerate(jobs):
+            digest.update(f"{job.id} {job.width}\n".encode())
+            self._parents.append(place)
+            self._cards.append(job.width)
+            is_joined = False
+            for target in job.targets(EdgeKind.PASSED, EdgeKind.READY, EdgeKind.REFERENCE):
+                other, has_axes = places.get(target, (None, True))
+                is_joined |= has_axes
+                if other is None:
+                    forward.append((place, target))
+                elif has_axes:
+                    self._join(place, other)
+                else:
+                    self._users[other].append(place)
+            if job.rules.always and not is_joined:
+                self._always.add(place)
+            if Group(job.rules.file.key, job.step) in targets:
+                places[job.id] = place, bool(job.params)
+        for place, target in forward:
+            self._join(place, places[target][0])
+        if len(self._always | self._users.keys()) == len(self._parents):
+            self._always.clear()  # there is nothing for them to clean up after
+        self._owners = self._deal(count)
+        self.digest = digest.hexdigest()
 
-    def _needed_here(self, planner: Planner, shared: set[Node]) -> set[Node]:
-        needed: set[Node] = set()
-        seen: set[Node] = set()
-        for (node, _), mine in self._assign(planner, shared):
-            if mine and node not in seen:
-                seen.add(node)
-                needed |= shared.intersection(node.lineage())
-                if needed == shared:
-                    break
-        return needed
+    def members(self, shard: int) -> Sequence[bool]:
+        """For each place in the plan, whether that job runs in this shard, which is counted from 1."""
+        mine = [self._owners[self._root(place)] == shard - 1 for place in range(len(self._parents))]
+        if any(mine):
+            for place in self._always:
+                mine[place] = True
+        for place in sorted(self._users, reverse=True):
+            mine[place] |= any(mine[user] for user in self._users[place])
+        return mine
 
-    def _assign(self, planner: Planner, shared: set[Node]) -> Iterator[tuple[Point, bool]]:
-        families = _families([node for node in planner.nodes if node not in shared])
-        for node, picks in planner.points():
-            if node in shared:
-                yield (node, picks), False
-                continue
-            axes, contiguous, owners = families[node]
-            group = tuple([picks[axis].label for axis in axes])
-            if group not in owners:
-                if contiguous:
-                    owners.clear()
-                owners[group] = self._dealt % self._shards
-                self._dealt += 1
-            yield (node, picks), owners[group] == self._mine
+    def _deal(self, count: int) -> "array[int]":
+        """The heaviest component goes first, each time to the shard that has least so far."""
+        size = len(self._parents)
+        cards, jobs = array("d", bytes(8 * size)), array("d", bytes(8 * size))
+        for place in range(size):
+            if place not in self._always and place not in self._users:
+                cards[root := self._root(place)] += self._cards[place]
+                jobs[root] += 1
+        roots = sorted((place for place in range(size) if jobs[place]), key=lambda root: (-cards[root], -jobs[root]))
+        owners = array("q", [_NO_SHARD]) * size
+        loads = [(0.0, 0.0, shard) for shard in range(min(count, len(roots)))]  # cards, and then jobs
+        by_cards = True
+        for root in roots:
+            if by_cards and not cards[root]:  # from here on, components have no cards, so they even out the jobs
+                by_cards, loads = False, sorted((0.0, their_jobs, shard) for _, their_jobs, shard in loads)
+            their_cards, their_jobs, owners[root] = loads[0]
+            heapq.heapreplace(loads, (their_cards + cards[root], their_jobs + jobs[root], owners[root]))
+        return owners
 
+    def _join(self, one: int, other: int) -> None:
+        first, second = sorted((self._root(one), self._root(other)))
+        self._parents[second] = first
 
-def _families(nodes: list[Node]) -> dict[Node, _Family]:
-    members = {node: {node} for node in nodes}
-    for node in nodes:
-        joined = members[node].union(*(members[need] for need in node.needs if need in members))
-        members.update(dict.fromkeys(joined, joined))
-    families: dict[Node, _Family] = {}
-    for node in nodes:
-        if node not in families:
-            steps = members[node]
-            axes = tuple(axis for axis in node.axes if all(axis in step.axes for step in steps))
-            family = _Family(axes, sum(step.parent not in steps for step in steps) == 1, {})
-            families.update(dict.fromkeys(steps, family))
-    return families
+    def _root(self, place: int) -> int:
+        while (parent := self._parents[place]) != place:
+            self._parents[place] = self._parents[parent]
+            place = parent
+        return place

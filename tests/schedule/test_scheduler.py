@@ -1,0 +1,157 @@
+"""The scheduler on a simulated clock, with seeded random graphs, widths, locks and failures."""
+
+import heapq
+import itertools
+import random
+from dataclasses import dataclass
+
+import pytest
+
+from tipc import Job
+from tipc.model.job import Edge, EdgeKind, GpuRequest, Group
+from tipc.model.rules import FileRules, Rules
+from tipc.schedule import scheduler as scheduler_module
+from tipc.schedule.demand import Capacity
+from tipc.schedule.scheduler import Scheduler
+
+FILE = FileRules("f", "f", "")
+POOL = tuple("abcdefgh")
+
+
+def job(name, cards=0, needs=(), file=FILE, step="s", edges=(), **rules):
+    request = GpuRequest(tuple(map(str, range(cards) if isinstance(cards, int) else cards)))
+    facts = {"source": "", "params": {}, "command": "", "cwd": ".", "env": {}, "render": None, "named_needs": {}}
+    facts["edges"] = (*(Edge(EdgeKind.PASSED, need) for need in needs), *edges)
+    return Job(id=name, step=step, needs=tuple(needs), gpus=request, rules=Rules(file, **rules), **facts)
+
+
+@dataclass
+class Span:
+    job: Job
+    status: str
+    start: float
+    end: float
+    cards: tuple = ()
+
+    def overlaps(self, other):
+        return max(self.start, other.start) < min(self.end, other.end)
+
+
+def simulate(jobs, capacity, seconds=lambda job: 1, fails=(), stop_at=None):
+    scheduler, now, running, spans = Scheduler(jobs, capacity), 0, [], {}
+    while True:
+        while decision := scheduler.decide():
+            node = decision.node
+            assert node.job.id not in spans
+            if decision.action == "start":
+                status, end = "failed" if node.job.id in fails else "passed", now + seconds(node.job)
+                heapq.heappush(running, (end, node.position, decision))
+            else:
+                status, end = {"block": "blocked", "cancel": "cancelled"}[decision.action], now
+                scheduler.finish(decision.node, status)
+            spans[node.job.id] = Span(node.job, status, now, end, node.cards or ())
+        if not running:
+            return spans
+        now, _, decision = heapq.heappop(running)
+        if stop_at is not None and now >= stop_at:
+            scheduler.stop()
+        scheduler.finish(decision.node, spans[decision.node.job.id].status)
+
+
+def random_jobs(rng, most_cards):
+    jobs = []
+    for key in range(rng.randint(1, 4)):
+        file = FileRules(f"f{key}", "", "", serial=rng.random() < 0.2, lock=rng.choice([None, None, "x", "y"]))
+        mine = []
+        ahead = [other.rules.file.key for other in jobs if file.lock and other.rules.file.lock == file.lock][-1:]
+        for step in range(rng.randint(1, 4)):
+            after = tuple(f"s{other}" for other in range(step) if rng.random() < 0.2)
+            for _ in range(rng.randint(1, 6)):
+                needs = [other.id for other in rng.sample(mine, min(len(mine), rng.choice([0, 1, 1, 2])))]
+                cards = rng.sample(range(most_cards), min(most_cards, rng.choice([0, 1, 1, 2, most_cards])))
+                rules = {"lock": rng.choice([None, None, "p", "q"]), "always": rng.random() < 0.1}
+                edges = [Edge(EdgeKind.ENDED, Group(file.key, other)) for other in after]
+                edges += [Edge(EdgeKind.ENDED, Group(other), order_only=True) for other in ahead]
+                edges += [Edge(EdgeKind.ENDED, other.id, order_only=True) for other in mine[-1:] if file.serial]
+                mine.append(job(f"{file.key}:{len(mine)}", cards, needs, file, f"s{step}", edges, **rules))
+        jobs += mine
+    return jobs
+
+
+@pytest.mark.parametrize("seed", range(400))
+def test_every_rule_holds_on_a_random_graph(seed, monkeypatch):
+    rng = random.Random(seed)
+    if seed % 4 == 0:
+        monkeypatch.setattr(scheduler_module, "LOOK_AHEAD_JOBS", rng.randint(1, 5))
+    size, slots = rng.randint(1, 8), rng.choice([1, 2, 4, 100])
+    pool = rng.choice([None, POOL[:size], POOL[:size]])
+    jobs = random_jobs(rng, size)
+    fails = {job.id for job in jobs if rng.random() < 0.15}
+    stop_at = rng.choice([None, None, rng.randint(1, 20)])
+    spans = simulate(jobs, Capacity(slots, slots, pool), lambda _: rng.randint(1, 5), fails, stop_at)
+
+    assert spans.keys() == {job.id for job in jobs}
+    ordered = [spans[job.id] for job in jobs]
+    ran = [span for span in ordered if span.status in ("passed", "failed")]
+    for span in ordered:
+        needed = {spans[need].status for need in span.job.needs}
+        assert (span.status == "blocked") == bool(needed & {"failed", "blocked"})
+        if span.status == "cancelled":
+            assert stop_at is not None
+            assert not span.job.rules.always or "cancelled" in needed
+    for span in ran:
+        assert {spans[need].status for need in span.job.needs} <= {"passed"}
+        assert sum(other.start <= span.start < other.end for other in ran) <= slots
+        assert len(set(span.cards) & set(pool or ())) == (len(span.job.gpus.cards) if pool else 0)
+    for first, second in itertools.combinations(ran, 2):
+        one, two = first.job.rules, second.job.rules
+        if one.file == two.file:
+            in_order = not set(first.job.key.targets).isdisjoint(second.job.follows) or one.file.serial
+        else:
+            in_order = one.file.lock is not None and one.file.lock == two.file.lock
+        assert first.end <= second.start or not (in_order or slots == 1)
+        if first.overlaps(second):
+            assert one.lock is None or one.lock != two.lock
+            assert not set(first.cards or first.job.gpus.cards) & set(second.cards or second.job.gpus.cards)
+
+
+@pytest.mark.parametrize("pool", [POOL[:4], None])
+@pytest.mark.parametrize("seed", range(30))
+def test_a_wide_job_waits_for_two_generations_of_small_ones_at_most(seed, pool):
+    rng = random.Random(seed)
+    jobs = [job(f"small{number}", [number % 4]) for number in range(200)]
+    jobs.insert(4, job("wide", 4))
+    spans = simulate(jobs, Capacity(8, 8, pool), lambda _: rng.uniform(0.5, 1))
+    assert spans["wide"].start <= 2
+
+
+def test_small_jobs_fill_the_gap_while_a_wide_one_cannot_start_anyway():
+    jobs = [job("long", 1), job("wide", 4), *(job(f"small{number}", 1) for number in range(27))]
+    spans = simulate(jobs, Capacity(8, 8, POOL[:4]), lambda job: 10 if job.id == "long" else 1)
+    assert (spans["wide"].start, max(span.end for span in spans.values())) == (10, 11)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_jobs_of_one_or_two_cards_keep_eight_cards_busy(seed):
+    rng = random.Random(seed)
+    jobs = [job(str(number), rng.randint(1, 2)) for number in range(64)]
+    spans = simulate(jobs, Capacity(16, 8, POOL), lambda _: rng.uniform(1, 1.01))
+    assert max(span.end for span in spans.values()) <= 1.15 * sum(len(job.gpus.cards) for job in jobs) / 8
+
+
+def test_jobs_with_no_card_never_keep_a_card_idle():
+    jobs = [*(job(f"cpu{number}") for number in range(20)), job("gpu", 2)]
+    assert simulate(jobs, Capacity(4, 2, POOL[:2]))["gpu"].start == 0
+
+
+def test_the_plan_is_read_only_as_far_as_needed():
+    numbers = itertools.count()
+    scheduler = Scheduler((job(str(number)) for number in numbers), Capacity(3, 3))
+    assert len(list(iter(scheduler.decide, None))) == next(numbers) == 3
+
+
+def test_no_card_is_kept_for_a_job_that_waits_for_a_lock():
+    jobs = [job(f"locked{width}", width, lock="db") for width in (1, 2, 3)]
+    jobs += [job(f"small{number}", 1) for number in range(24)]
+    spans = simulate(jobs, Capacity(8, 4, POOL[:4]), lambda job: 4 if job.rules.lock else 1)
+    assert max(span.end for span in spans.values()) == 12

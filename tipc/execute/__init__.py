@@ -1,0 +1,1 @@
+"""Runs jobs: their attempts and checks, and the places where their processes run."""

@@ -1,0 +1,167 @@
+"""One launch of a job's command, or of its `skip_if`: what is started, and what comes back."""
+
+import math
+import os
+import signal
+import time
+from contextlib import suppress
+
+from tipc.errors import write_failure
+from tipc.execute.context import Context
+from tipc.execute.executor import Began, Ended, Launch
+from tipc.execute.logs import Log
+from tipc.execute.processes.command import TOKEN_VARIABLE, Command
+from tipc.execute.readiness import DEFAULT_SECONDS, Readiness
+from tipc.model.events import JobOutput, Launching, ServiceReady
+from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
+from tipc.model.paths import file_name, job_folder
+from tipc.model.results import Status
+from tipc.model.values import BadValue
+from tipc.stamps import Stamp, stamps_before
+
+
+class Attempt:
+    def __init__(self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool) -> None:
+        """`is_probe` is for the `skip_if` command."""
+        self._planned, self._context = job, context
+        self.job = job  # with its real cards, folder and port, once it has them
+        self.cards, self.is_probe = cards, is_probe
+        self.launch: Launch | None = None  # while the executor has it
+        self.ending: Ended | None = None
+        self.node: str | None = None
+        self.started: float | None = None  # seconds since 1970
+        self.seconds = 0.0
+        self.before: dict[str, Stamp | None] = {}  # its outputs as they were
+        self.is_ready = self.is_cancelled = self.is_timed_out = False
+        self._token = os.urandom(8).hex()[1:]
+        self._timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
+        self._began: float | None = None
+        self._paused_before = 0.0
+        self._host, self._port = "", 0
+        self._is_dismissed = False  # a service that tipc has ended, as it should be
+        self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.fail)
+        self._readiness = Readiness(self._token, self.log.path) if job.is_service else None
+
+    def start(self, continues: bool) -> None:
+        job, context = self._planned, self._context
+        context.emit(Launching(job, self._token, self.is_probe, continues))
+        if context.error and not job.rules.always:  # it has no log, or a later run could not find its processes
+            self.is_cancelled = True
+            self.log.close()
+            return
+        limit = None if job.is_service else self._timeout
+        log = self.log.path if self.log.is_whole else None
+        self.launch = Launch(job, self._token, 0 if self.is_probe else job.width, limit, self._command, log)
+        context.executor.start(self.launch)
+
+    def began(self, report: Began) -> None:
+        self._began, self._paused_before = self._context.now(), self._context.paused_seconds
+        self.started, self.node, self._host = time.time(), report.node, report.host
+        if report.cards is not None and not self.is_probe:
+            self.cards = report.cards
+
+    def output(self, data: bytes) -> None:
+        self.log.write(data)
+        self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
+        is_waiting = self._readiness and not (self.is_ready or self.is_timed_out or self.is_cancelled)
+        if is_waiting and self._readiness and self._readiness.is_announced_in(data) and self._is_running():
+            self.is_ready = True
+            self._context.addresses[self.job.id] = self._host, self._port
+            self._context.emit(ServiceReady(self.job))
+
+    def ended(self, report: Ended) -> None:
+        self.launch, self.ending = None, report
+        self.log.close()
+        self.seconds = self._context.now() - (self._began or self._context.now())
+        if report.seconds is not None:
+            self.seconds = max(report.seconds - (self._context.paused_seconds - self._paused_before), 0)
+            # tipc may have been held up past the limit, as by SIGSTOP.
+            self.is_timed_out |= not (self.is_ready or self.is_cancelled) and self.seconds > (self._timeout or math.inf)
+
+    def enforce_timeout(self) -> float:
+        """Returns the seconds until it is due."""
+        if (
+            not (self.launch and self._began and self._timeout)
+            or self.is_timed_out
+            or self.is_cancelled
+            or self.is_ready
+        ):
+            return math.inf
+        if (left := self._began + self._timeout - self._context.now()) <= 0:
+            if not self._is_running():
+                return math.inf
+            self.is_timed_out = True
+            self._context.executor.stop(self.launch)
+        return max(left, 0)
+
+    def cancel(self, force: bool) -> None:
+        if self.launch:
+            self.is_cancelled |= not self._is_dismissed
+            self._context.executor.stop(self.launch, force)
+
+    def dismiss(self) -> None:
+        """End a service whose work is done."""
+        if self.launch and not self.is_ready:
+            self.cancel(force=False)
+        elif self.launch and self._is_running():
+            self._is_dismissed = True
+            self._context.executor.stop(self.launch)
+
+    def outcome(self) -> tuple[Status, str]:
+        """How it ended, before any check."""
+        if self.is_timed_out and self._readiness:
+            said = self._context.mask(self._readiness.last_answer())[:300]
+            return "timeout", f"not ready after {self._timeout:g} s" + (f"; `ready` said: {said}" if said else "")
+        if self.is_timed_out:
+            return "timeout", f"timed out after {self._timeout:g} s"
+        if self.is_cancelled or self.ending is None:
+            return "cancelled", "the run was stopped"
+        if self.ending.problem:
+            return "failed", self.ending.problem
+        reason = _describe_exit(self.ending.exit_code or 0)
+        if self._readiness and not self._is_dismissed:
+            return "failed", f"{reason}, before {'its clients had ended' if self.is_ready else 'it was ready'}"
+        return ("passed", "") if self._is_dismissed or self.ending.exit_code == 0 else ("failed", reason)
+
+    def _is_running(self) -> bool:
+        return self.launch is not None and not self._context.executor.has_exited(self.launch)
+
+    def _command(self, cards: tuple[str, ...] | None, port: int | None) -> Command:
+        context, planned = self._context, self._planned
+        # A cluster grants `skip_if` no card, and the job's expressions may not work without any.
+        as_planned = self.is_probe and cards is not None
+        self._port = port or 0
+        folder = self._folder(planned.id) if "job.dir" in planned.rules.late_names else None
+        needs = {
+            step: NeededJob(self._folder(job_id), *context.addresses.get(job_id, ("", 0)))
+            for step, job_id in planned.named_needs.items()
+        }
+        try:
+            allocation = Allocation(self.cards if cards is None or as_planned else cards, folder, port, needs)
+            job = self.job = planned.allocated(allocation)
+        except BadValue as error:  # an expression that works on the plan's cards but not on these
+            return Command('echo "tipc: $TIPC_PROBLEM"; exit 2', context.root, {"TIPC_PROBLEM": error.message})
+        if job.rules.creates and not self.is_probe:
+            self.before = stamps_before(job.rules.creates, context.own_paths)
+        cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
+        text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
+        if self._readiness and job.rules.ready:
+            text = self._readiness.around(text, job.rules.ready)
+        env = {**job.env, TOKEN_VARIABLE: self._token}
+        if as_planned:
+            env[CARDS_VARIABLE] = ""
+        return Command(text, cwd, env)
+
+    def _folder(self, job_id: str) -> str:
+        folder = job_folder(self._context.folder, job_id)
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError as error:
+            self._context.fail(write_failure(folder, error))
+        return folder
+
+
+def _describe_exit(code: int) -> str:
+    with suppress(ValueError):
+        return f"exit status {code} ({signal.Signals(code - 128).name})"
+    return f"exit status {code}"

@@ -1,0 +1,1 @@
+"""Judges a job by what it printed and wrote, beyond its exit status."""

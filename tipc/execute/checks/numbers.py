@@ -1,0 +1,95 @@
+"""Reads the numbers that a metric's `pattern` points at, whole.
+
+People write `loss=([\\d.]+)`, and then a program prints `loss=9.5e-05`, `loss=-3` or `loss=nan`. Taken literally, the
+pattern would read 9.5 from the first, and pass over the other two in favour of an earlier, healthy value.
+"""
+
+import math
+import re
+from functools import lru_cache
+
+import regex
+
+SECONDS_PER_LINE = 2  # of processor time, for one pattern
+
+_SIGN = r"(?:(?<![A-Za-z0-9_.-])[-+\u2212])"
+_DIGITS = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]+|\.(?=[eE][-+]?[0-9]))?|(?<![\w.])\.[0-9]+)"
+_EXPONENT = r"(?:[eE][-+\u2212]?[0-9]+)"
+_NUMBER = re.compile(rf"{_SIGN}?{_DIGITS}{_EXPONENT}?")
+_NUMBER_WITH_COMMAS = re.compile(rf"{_SIGN}?(?:[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?|{_DIGITS}){_EXPONENT}?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_NOT_FINITE = re.compile(r"(?<![\w.])(?:nan|inf(?:inity)?)(?![\w])", re.IGNORECASE)
+_WITH_EXPONENT = rf"(?<![\w.])(?>{_SIGN}?{_DIGITS}{_EXPONENT})(?![0-9a-f]{{3}})"
+_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*)|(?={_SIGN}))(?>{_NUMBER.pattern})"
+_PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
+_LOOK_BACK = 64  # characters, for the start of a number
+
+
+class PatternTooSlow(Exception):
+    pass
+
+
+def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
+    """Unlike `re`, the regex library takes a time limit, and lets other threads run meanwhile."""
+    try:
+        return list(_compiled(pattern, widened).finditer(line, timeout=SECONDS_PER_LINE, concurrent=True))
+    except TimeoutError:
+        message = f"the pattern {pattern!r} took over {SECONDS_PER_LINE} s on one line; simplify it"
+        raise PatternTooSlow(message) from None
+
+
+def values_in(pattern: str, line: str) -> list[str]:
+    """The text of each value, in order."""
+    found = {match.start(): _whole_number(match, line) for match in matches(pattern, line, widened=True)}
+    folded = line.lower()
+    if "nan" in folded or "inf" in folded:
+        # With a number of the same length in the place of each, the pattern shows whether it points at one.
+        disguised = _NOT_FINITE.sub(lambda word: "0e0".ljust(len(word[0]), "0"), line)
+        for match in matches(pattern, disguised, widened=True) if disguised != line else ():
+            if _NOT_FINITE.search(text := _whole_number(match, line)):
+                found = {start: value for start, value in found.items() if not match.start() <= start < match.end()}
+                found[match.start()] = text
+    return [found[start] for start in sorted(found)]
+
+
+def to_float(text: str) -> float:
+    """NaN for what is not a number, such as `0,5`."""
+    text = text.replace("\u2212", "-").rstrip(".")  # `[\d.]+` also takes the full stop of a sentence
+    try:
+        return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
+    except ValueError:
+        return math.nan
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
+    """In a widened pattern, each group also takes the spellings of a number that its author did not think of."""
+    pieces, letters = [], 0
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        pieces.append(piece[0])
+        letters += piece[0].isalpha()
+        if piece["group"] and widened:
+            pieces.append(f"{_WITH_EXPONENT}|{_AFTER_A_LABEL}|" if letters else f"{_WITH_EXPONENT}|")
+    try:
+        return regex.compile("".join(pieces))
+    except regex.error:  # a bracket in a comment of the pattern
+        return regex.compile(pattern)
+
+
+def _whole_number(match: "regex.Match[str]", original: str) -> str:
+    """The number of which the match's group is all or a part, as `original` spells it."""
+    group = next((number for number, text in enumerate(match.groups(), 1) if text), None)
+    if group is None:
+        return ""
+    start, end = match.span(group)
+    line = match.string
+    end -= len(text := line[start:end]) - len(text.rstrip(". "))
+    # A comma that the pattern itself steps over parts two numbers.
+    has_own_comma = line[end : min(end + 1, match.end())] == "," or line[max(start - 1, match.start()) : start] == ","
+    numbers = _NUMBER if has_own_comma else _NUMBER_WITH_COMMAS
+    for number in numbers.finditer(line, max(start - _LOOK_BACK, 0)):
+        if number.start() > start:
+            break
+        if number.end() >= end > start:
+            return original[number.start() : number.end()]
+    return original[slice(*match.span(group))]

@@ -1,0 +1,68 @@
+"""What all the tasks of a run share."""
+
+import os
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from tipc.errors import RunError
+from tipc.execute.executor import Executor
+from tipc.execute.options import Options
+from tipc.masking import Masker
+from tipc.model.events import Event, Listener
+from tipc.model.reuse import Reuse
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+Value = TypeVar("Value")
+_CHECKING_THREADS = 4
+
+
+class Context:
+    def __init__(
+        self,
+        executor: Executor,
+        options: Options,
+        folder: str,
+        listeners: Sequence[Listener],
+        reuse: Reuse,
+        own_paths: Collection[str],
+    ) -> None:
+        """`own_paths` are those that tipc writes itself, which must not count as a job's output."""
+        self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
+        self.root, self.folder = os.getcwd(), os.path.abspath(folder)
+        self.mask = Masker(os.environ)
+        self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
+        self.error: RunError | None = None  # the first write that failed
+        self.paused_seconds = 0.0
+        self._listeners = listeners
+
+    def now(self) -> float:
+        """By a clock that stands still while the run is paused."""
+        return time.monotonic() - self.paused_seconds
+
+    def emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            try:
+                listener(event)
+            except RunError as error:
+                self.fail(error)
+
+    def fail(self, error: RunError) -> None:
+        """The run stops, but only after its clean-up steps, which may be what frees the disk."""
+        self.error = self.error or error
+
+    def in_background(self, work: Callable[[], Value]) -> "Future[Value]":
+        return self._threads.submit(work)
+
+    def close(self) -> None:
+        if "_threads" in vars(self):
+            self._threads.shutdown(cancel_futures=True)
+
+    @cached_property
+    def _threads(self) -> "ThreadPoolExecutor":
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(_CHECKING_THREADS)

@@ -1,0 +1,118 @@
+"""What the runner asks of a place where jobs run."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tipc.execute.processes.command import Command, Exit
+from tipc.model.job import Job
+
+
+@dataclass(slots=True, eq=False)
+class Launch:
+    """One attempt at a job, or its `skip_if` command."""
+
+    job: Job  # as planned: `job.rules.late_names` says whether the command depends on the cards or the port
+    token: str  # 15 hex digits, unique; the command's environment holds it as TOKEN_VARIABLE
+    cards: int  # how many a cluster must grant
+    timeout: float | None  # the runner enforces it, from `Began` on
+    # Takes the cards that a cluster granted (`None` locally), and a free port where the job uses `job.port`.
+    command: Callable[[tuple[str, ...] | None, int | None], Command]
+    log: str | None  # a new file, so only a node that shares the run folder can see it
+
+    @property
+    def wants_port(self) -> bool:
+        return "job.port" in self.job.rules.late_names
+
+
+class Began(NamedTuple):
+    """The command is running; any time in a queue is over."""
+
+    launch: Launch
+    node: str
+    host: str  # the address at which other jobs reach it
+    cards: tuple[str, ...] | None = None  # as granted by a cluster
+
+
+class Output(NamedTuple):
+    launch: Launch
+    data: bytes  # standard output and standard error together
+
+
+class Ended(NamedTuple):
+    """The command and all that it started are gone. Every launch gets exactly one of these, last."""
+
+    launch: Launch
+    exit_code: int | None  # 128 + N after signal N; `None` where there is none, and then `problem` says why
+    problem: str = ""
+    lost: bool = False  # its node went away, so it is tried again without using up a retry
+    seconds: float | None = None  # how long the command took, where its node measured that
+    peak_memory: int | None = None
+
+
+Report = Began | Output | Ended
+
+
+class Machine(NamedTuple):
+    """A node of a cluster."""
+
+    cards: int
+    jobs: float  # how many at once its processors allow
+
+
+class Executor(ABC):
+    name: str
+    is_cluster = False  # the engine grants the cards, and tipc keeps no pool
+    default_slots = 1
+
+    def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
+        """Raise `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""
+
+    @abstractmethod
+    def start(self, launch: Launch) -> None:
+        """Does not block."""
+
+    @abstractmethod
+    def stop(self, launch: Launch, force: bool = False) -> None:
+        """End it, queued or running, with all its descendants: politely first, unless `force`. Does not block."""
+
+    @abstractmethod
+    def pause(self, paused: bool) -> None:
+        """Stop the processes of every launch, or let them go on. tipc itself stops as soon as this returns."""
+
+    def machines(self) -> Sequence[Machine]:
+        """Those that a cluster can place jobs on. Asked after `connect`."""
+        return ()
+
+    def has_exited(self, launch: Launch) -> bool:
+        """Whether its command is known to have ended, although `Ended` has yet to come."""
+        return False
+
+    @abstractmethod
+    def wait(self, seconds: float) -> list[Report]:
+        """What has happened since the last call, waiting at most this long for something.
+
+        Raises `TipcError`, once, if the run cannot go on. Launches can still be stopped and waited for after that.
+        """
+
+    @abstractmethod
+    def reclaim(self, tokens: Collection[str]) -> int:
+        """End what is left of the launches of a run that was killed, and return how many were alive."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the engine. The runner has stopped every launch by now."""
+
+
+def ended(launch: Launch, ending: Exit) -> Ended:
+    if ending.code is None:
+        return not_started(launch, ending.problem, ending.folder)
+    peak = ending.peak_kilobytes and ending.peak_kilobytes * 1024
+    return Ended(launch, ending.code, seconds=ending.seconds, peak_memory=peak)
+
+
+def not_started(launch: Launch, reason: str, folder: str | None = None) -> Ended:
+    """`folder` is given where the fault lies with the command's own."""
+    where = f" in {os.path.relpath(folder)}" if folder else ""
+    return Ended(launch, None, f"cannot start{where}: {reason}")

@@ -1,0 +1,176 @@
+"""The run loop: carries decisions from the scheduler to tasks, and reports from the executor back."""
+
+import shlex
+import time
+from dataclasses import replace
+
+from tipc.execute.context import Context
+from tipc.execute.executor import Began, Ended, Output
+from tipc.execute.signals import Signals
+from tipc.execute.task import Task, result_for
+from tipc.model.events import JobFinished, Notice
+from tipc.model.job import Job
+from tipc.model.results import JobResult
+from tipc.schedule.graph import Node
+from tipc.schedule.scheduler import Decision, Scheduler
+
+_POLL_SECONDS = 0.1  # how soon a signal is noticed
+# Writing a line for each of millions of jobs that never started would keep Ctrl-C waiting.
+_MOST_CANCELLATIONS = 20_000
+
+
+class Loop:
+    def __init__(self, scheduler: Scheduler, context: Context, *, has_always: bool, leasing: bool) -> None:
+        """Under `leasing`, a job that asks for no card is kept from seeing any."""
+        self._scheduler, self._context = scheduler, context
+        self._has_always, self._no_cards = has_always, () if leasing else None
+        self._tasks: dict[str, tuple[Task, Node]] = {}
+        self._suspending: set[str] = set()
+        self._suspended: dict[
+            str, tuple[Job, JobResult]
+        ] = {}  # services that are off for now, with their result so far
+        self._signals_seen = self._cancellations = 0
+        self._stopping = self._leaving = False
+
+    def run(self, signals: Signals) -> None:
+        try:
+            self._run(signals)
+        finally:
+            self._abandon(signals)
+        if self._context.error:
+            raise self._context.error
+
+    def _run(self, signals: Signals) -> None:
+        next_look, due = 0.0, _POLL_SECONDS
+        while self._signals_seen < 3:
+            self._heed(signals)
+            decision = None if self._leaving else self._scheduler.decide()
+            if decision is None and not self._tasks:
+                return
+            if decision:
+                self._carry_out(decision)
+            # Reports are read between decisions too, so that a long row of them stalls no running job.
+            if decision is None or time.monotonic() >= next_look:
+                due = self._listen(0 if decision else due)
+                next_look = time.monotonic() + _POLL_SECONDS
+
+    def _heed(self, signals: Signals) -> None:
+        if signals.wants_pause:
+            self._pause(signals)
+        if len(signals.stops) > self._signals_seen:
+            self._signals_seen = len(signals.stops)
+            self._leaving = force = self._signals_seen > 1
+            self._context.emit(Notice("killing the jobs" if force else "stopping; interrupt again to kill the jobs"))
+            self._stop(force)
+        if self._context.error and not self._stopping:
+            self._stop(force=False)
+
+    def _pause(self, signals: Signals) -> None:
+        since = time.monotonic()
+        self._context.executor.pause(True)
+        signals.suspend_self()
+        self._context.executor.pause(False)
+        self._context.paused_seconds += time.monotonic() - since
+
+    def _stop(self, force: bool) -> None:
+        self._stopping = True
+        self._scheduler.stop()
+        for task, _ in self._tasks.values():
+            if force or not task.job.rules.always:
+                task.cancel(force)
+
+    def _carry_out(self, decision: Decision) -> None:
+        node, job, reuse = decision.node, decision.node.job, self._context.reuse
+        match decision.action:
+            case "start":
+                continues = job.is_service and (job.id in self._suspended or reuse.continues(job))
+                task = Task(job, node.cards or self._no_cards, self._context, continues=continues)
+                self._tasks[job.id] = task, node
+            case "stop" if job.id not in self._tasks:
+                self._record(node, *self._suspended[job.id])
+            case "stop" | "suspend":
+                self._tasks[job.id][0].attempt.dismiss()
+                if decision.action == "suspend":
+                    self._suspending.add(job.id)
+                    self._context.emit(Notice(f"stopping {job.id} to make room; it starts again for its next client"))
+            case "reuse":
+                earlier = reuse.earlier_pass(job)
+                assert earlier
+                self._record(node, job, replace(earlier, reused=True))
+            case "block":
+                self._record(node, job, result_for(job, "blocked", f"needs {decision.cause}, which failed"))
+            case "skip":
+                self._record(node, job, result_for(job, "skipped", "no job that needs it could run"))
+            case "cancel" if self._cancellations < _MOST_CANCELLATIONS:
+                self._cancellations += 1
+                self._record(node, job, result_for(job, "cancelled", "the run was stopped"))
+            case "cancel":
+                self._leaving = not self._has_always
+                self._scheduler.finish(node, "cancelled")
+
+    def _listen(self, seconds: float) -> float:
+        """Returns how long the next wait may be."""
+        reports = self._context.executor.wait(seconds)
+        for report in reports:  # first, so that `_abandon` never waits for a launch whose end an error swallowed
+            if isinstance(report, Ended):
+                self._tasks[report.launch.job.id][0].attempt.launch = None
+        for report in reports:
+            task, _ = self._tasks[report.launch.job.id]
+            if isinstance(report, Output):
+                task.attempt.output(report.data)
+            elif isinstance(report, Began):
+                task.began(report)
+            else:
+                task.ended(report)
+        due = _POLL_SECONDS
+        for task, node in list(self._tasks.values()):
+            wait = task.advance()
+            if task.result:
+                del self._tasks[task.job.id]
+                self._task_ended(node, task.attempt.job, task.result)
+                continue
+            due = min(due, wait)
+            if task.attempt.is_ready:
+                self._scheduler.ready(node)
+        return due
+
+    def _task_ended(self, node: Node, job: Job, result: JobResult) -> None:
+        if earlier := self._suspended.pop(job.id, None):
+            result.seconds += earlier[1].seconds
+            result.attempts = max(result.attempts, earlier[1].attempts)
+        was_suspended = job.id in self._suspending
+        self._suspending.discard(job.id)
+        if was_suspended and result.status == "passed":
+            self._suspended[job.id] = job, result
+            self._scheduler.suspended(node)
+        else:
+            self._record(node, job, result)
+
+    def _record(self, node: Node, job: Job, result: JobResult) -> None:
+        options = self._context.options
+        result.position = node.position
+        if result.failed and options.rerun:
+            result.rerun = f"{options.rerun} --only {shlex.quote(job.id)}"
+        if not result.reused:
+            self._context.reuse.note(node.job, result)
+        self._context.emit(JobFinished(job, result))
+        if result.failed and options.fail_fast and not result.allow_failure and not self._stopping:
+            self._stop(force=False)
+        self._scheduler.finish(node, result.status)
+
+    def _abandon(self, signals: Signals) -> None:
+        """After an error, leave no process behind, and write nothing more."""
+        executor, seen = self._context.executor, len(signals.stops)
+        launches = {task.attempt.launch for task, _ in self._tasks.values() if task.attempt.launch}
+        for task, _ in self._tasks.values():
+            task.cancel(force=seen > 1)
+        while launches:
+            if len(signals.stops) > seen:
+                seen = len(signals.stops)
+                for launch in launches:
+                    executor.stop(launch, force=True)
+            launches -= {report.launch for report in executor.wait(_POLL_SECONDS) if isinstance(report, Ended)}
+            if seen >= 3:
+                break
+        for task, _ in self._tasks.values():
+            task.attempt.log.close()

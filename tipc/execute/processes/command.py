@@ -1,0 +1,39 @@
+"""A command, as it is handed to the machine that runs it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
+OFFERED_PORTS = 4  # by a node of a cluster, since one may be promised to a job that has not opened it yet
+# Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
+DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
+_LONGEST_ARGUMENT = 30_000  # characters, of up to four bytes; Linux takes 128 kB
+
+
+class Command(NamedTuple):
+    text: str  # for bash
+    cwd: str  # absolute
+    env: Mapping[str, str]  # on top of tipc's own environment
+
+
+class Exit(NamedTuple):
+    code: int | None  # as bash would give it; `None` where the command could not be started
+    seconds: float | None = None  # by the supervisor's clock, which is right even if tipc was held up
+    peak_kilobytes: int | None = None
+    problem: str = ""  # why it could not be started
+    folder: str | None = None  # where that is the fault of the command's folder
+
+
+def bash_words(text: str) -> list[str]:
+    """The arguments with which bash runs this text. A long one goes in pieces, which bash joins again."""
+    words = ["-e", "-o", "pipefail", "-c"]
+    if len(text) <= _LONGEST_ARGUMENT:
+        return [*words, text]
+    pieces = [text[start : start + _LONGEST_ARGUMENT] for start in range(0, len(text), _LONGEST_ARGUMENT)]
+    joined = "".join(f"${{{number}}}" for number in range(1, len(pieces) + 1))
+    return [*words, f'eval "set --; {joined}"', "bash", *pieces]
+
+
+def encode(text: str) -> bytes:
+    """The bytes that the matrix file held, whatever the locale."""
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,123 @@
+"""Keeps a supervisor for each job that runs at once, and hands commands to them."""
+
+import array
+import marshal
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tipc.execute.processes.command import DEFAULT_ENVIRONMENT, Command, bash_words, encode
+
+# A node of a cluster may not see tipc's files, so the program goes through the socket, as far as this reads it.
+_SUPERVISOR = Path(__file__).with_name("supervisor.py").read_bytes()
+_LOADER = (
+    f"import os\ns=b''\nwhile len(s)<{len(_SUPERVISOR)}:s+=os.read(0,{len(_SUPERVISOR)}-len(s)) or os._exit(0)\nexec(s)"
+)
+_PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
+# Words that bash takes as its own, although a program of that name may exist.
+_SHELL_WORDS = re.compile(
+    r"(\.|alias|bg|cd|command|echo|exec|fc|fg|getopts|hash|jobs|kill|printf|pwd|read|test|time|type|ulimit|umask"
+    r"|unalias|wait)( |$)"
+)
+
+
+class Supervisor:
+    """tipc's end of one. `supervisor.py` describes the messages."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self._unread = b""
+
+    def send(self, request: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
+        body = marshal.dumps(request, 2)
+        data = len(body).to_bytes(4, "big") + body
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+        if (sent := self.connection.sendmsg([data], rights, socket.MSG_NOSIGNAL)) < len(data):
+            self.connection.sendall(data[sent:], socket.MSG_NOSIGNAL)
+
+    def answers(self) -> list[list[str]] | None:
+        """The words of each line that has come, or `None` if the supervisor has died. Does not block."""
+        try:
+            data = self.connection.recv(4096, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return []
+        except OSError:
+            return None
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        return [line.decode().split() for line in lines] if data else None
+
+
+class Spawner:
+    def __init__(self, environment: Mapping[str, str], guarded: socket.socket | None = None) -> None:
+        """With `guarded`, a job is killed if this process dies, and that connection stays open until it is gone."""
+        self.bash = shutil.which("bash") or "/bin/bash"
+        self._environment = _encoded({**DEFAULT_ENVIRONMENT, **environment})
+        self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
+        self._guarded = guarded
+        self._idle: list[Supervisor] = []
+        self._supervisors: list[Supervisor] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+
+    def spawn(self, token: str, command: Command, descriptors: Sequence[int]) -> Supervisor:
+        """The first descriptor takes the output. Raises `OSError`."""
+        env = _encoded({"PWD": command.cwd, **command.env})
+        request = {"token": token, "cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
+        while True:
+            is_new = not self._idle
+            supervisor = self._new_supervisor() if is_new else self._idle.pop()
+            try:
+                supervisor.send(request, descriptors)
+            except OSError:  # an idle one may have been killed
+                supervisor.connection.close()
+                if is_new:
+                    raise
+            else:
+                return supervisor
+
+    def take_back(self, supervisor: Supervisor, is_idle: bool) -> None:
+        if is_idle:
+            self._idle.append(supervisor)
+        else:
+            supervisor.connection.close()
+
+    def close(self) -> None:
+        for supervisor in self._supervisors:
+            supervisor.connection.close()
+        for process in self._processes:
+            with suppress(subprocess.TimeoutExpired):  # it still has a process that tipc may not signal
+                process.wait(0.1)
+
+    def _ways(self, command: Command) -> list[list[bytes]]:
+        """A plain command starts without bash, which is tried next since it can say what is wrong with one."""
+        needs_bash = self._bash_is_customised or "BASH_ENV" in command.env or _SHELL_WORDS.match(command.text)
+        direct = [command.text.encode().split()] if not needs_bash and _PLAIN_COMMAND.fullmatch(command.text) else []
+        return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
+
+    def _new_supervisor(self) -> Supervisor:
+        ours, theirs = socket.socketpair()
+        ours.setblocking(True)
+        with theirs:
+            theirs.setblocking(True)
+            process = subprocess.Popen(
+                [sys.executable, "-S", "-P", "-c", _LOADER],
+                stdin=theirs.fileno(),
+                stdout=self._guarded.fileno() if self._guarded else subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        self._processes.append(process)
+        ours.sendall(_SUPERVISOR, socket.MSG_NOSIGNAL)
+        self._supervisors.append(supervisor := Supervisor(ours))
+        supervisor.send({"env": self._environment, "guards": self._guarded is not None})
+        return supervisor
+
+
+def _encoded(environment: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {encode(name): encode(value) for name, value in environment.items()}

@@ -1,0 +1,189 @@
+"""The parent of a job's command: a small process that runs one job after another, and stays until each is gone.
+
+It leads the session, so the command does not, and may call `setsid` or `setpgrp` as under a shell. It also adopts the
+command's orphans. So all that a job starts stays below it, and once it has no child, nothing of the job is left.
+
+This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc. Its standard input is a socket. A
+request there is a length and a marshalled dict, with the descriptor for the job's output. The answers are lines:
+
+    started PID                   the supervisor's own id
+    unstarted ERRNO WHAT          WHAT is `folder` or `program`; nothing more follows
+    exited STATUS SECONDS PEAK    the command has ended; PEAK is its largest resident size, in kB
+    gone SURE                     so has all that it started; SURE is 0 where orphans cannot be adopted
+"""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]  # the plain modules take longer to load than Python itself
+import _socket
+import marshal
+import os
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+_MOST_DESCRIPTORS = 250
+
+
+def process_name(token: str) -> str:
+    """A supervisor takes this name, by which a later run can find it. Linux keeps 15 characters."""
+    return f"tipc-{token}"[:15]
+
+
+def serve(connection: Any, start: Callable[[dict[str, Any], int], int]) -> None:
+    """`start` takes a request and the descriptor for the output, and returns the command's process id."""
+    # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
+    signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    adopts = _adopt_orphans()
+    while True:
+        request, descriptors = receive(connection)
+        if request is None:
+            return
+        _rename(process_name(request["token"]))
+        began = time.monotonic()
+        try:
+            pid = start(request, descriptors[0])
+        except OSError as error:
+            answer = f"unstarted {error.errno} {'folder' if error.filename == request['cwd'] else 'program'}"
+            pid = 0
+        os.close(descriptors[0])
+        if pid:
+            _tell(connection, f"started {os.getpid()}")
+            answer = _await_command(pid, began)
+            if _has_children():
+                _tell(connection, answer)
+                while _has_children(wait=True):
+                    pass
+                answer = f"gone {adopts:d}"
+            else:
+                answer += f"\ngone {adopts:d}"
+        for descriptor in descriptors[1:]:  # these are held for as long as the job's processes live
+            os.close(descriptor)
+        _tell(connection, answer)
+
+
+def receive(connection: Any) -> tuple[Any, list[int]]:
+    """The next request and its descriptors, or `None` once tipc has gone."""
+    try:
+        space, flags = _socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS), _socket.MSG_CMSG_CLOEXEC | _socket.MSG_WAITALL
+        head, extras, _, _ = connection.recvmsg(4, space, flags)
+        size, body = int.from_bytes(head, "big"), b""
+        while len(body) < size:
+            more = connection.recv(size - len(body))
+            if not more:
+                return None, []
+            body += more
+    except OSError:
+        return None, []
+    descriptors = [number for _, _, data in extras for number in memoryview(data).cast("i")]
+    return marshal.loads(body) if body else None, descriptors
+
+
+def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]) -> int:
+    """Tries each way to start the command in turn."""
+    os.chdir(request["cwd"])
+    environment = {**environment, **request["env"]}
+    os.putenv(b"PATH", environment.get(b"PATH", b"/usr/bin:/bin"))  # the search uses this process's own
+    streams = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, output, 1),
+        (os.POSIX_SPAWN_DUP2, output, 2),
+    ]
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    for words in request["ways"]:
+        try:
+            return os.posix_spawnp(
+                words[0], words, environment, file_actions=streams, setsigmask=(), setsigdef=ignored_by_python
+            )
+        except OSError as error:
+            failure = error
+    raise failure
+
+
+def _await_command(pid: int, began: float) -> str:
+    ended = 0
+    while ended != pid:
+        ended, status, usage = os.wait4(-1, 0)
+    code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    return f"exited {code} {time.monotonic() - began:.6f} {usage.ru_maxrss}"
+
+
+def _has_children(wait: bool = False) -> bool:
+    try:
+        while os.waitpid(-1, 0 if wait else os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _tell(connection: Any, line: str) -> None:
+    try:
+        connection.sendall(f"{line}\n".encode())
+    except OSError:
+        return  # tipc was killed; the job goes on until a resumed run ends it
+
+
+def _adopt_orphans() -> bool:
+    try:
+        import ctypes
+
+        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+    except (ImportError, OSError):
+        return False
+
+
+def _rename(name: str) -> None:
+    try:
+        descriptor = os.open("/proc/self/comm", os.O_WRONLY)
+        try:
+            os.write(descriptor, name.encode())
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return  # the job's processes can still be found by their variable
+
+
+def _kill_job_when_abandoned(connection: Any) -> None:
+    """Kills the children for as long as there are any; theirs are adopted, and come next."""
+    import select
+
+    hang_up = select.poll()
+    hang_up.register(connection.fileno(), select.POLLRDHUP)
+    hang_up.poll()
+    while True:
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                with open(f"/proc/{name}/stat", "rb") as file:
+                    parent = int(file.read().rpartition(b")")[2].split()[1])
+                if parent == os.getpid():
+                    os.kill(int(name), signal.SIGKILL)
+            except (OSError, IndexError):
+                continue
+        time.sleep(0.02)
+
+
+def main() -> None:
+    connection = _socket.socket(fileno=0)
+    settings, _ = receive(connection)
+    if settings is None:
+        return
+    if settings["guards"]:
+        import _thread
+
+        if os.fork():  # as an orphan, it is not killed along with its parent
+            os._exit(0)
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
+        _thread.start_new_thread(_kill_job_when_abandoned, (connection,))
+    serve(connection, lambda request, output: _spawn(request, output, settings["env"]))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,243 @@
+"""Runs each launch as a Ray task. `driver` submits it, and `worker` is the other end."""
+
+import hmac
+import math
+import os
+import socket
+import time
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tipc.errors import TipcError, count
+from tipc.execute.cluster import ANSWER_SECONDS, ClusterExecutor, Offer, Submission
+from tipc.execute.executor import Ended, Launch, Machine, Output, ended
+from tipc.execute.processes.command import Exit
+from tipc.execute.ray.client import SILENCE_SECONDS, RayClient, cluster_address, parse_options
+from tipc.execute.ray.wire import KEY_BYTES, Wire, tune
+from tipc.execute.ray.worker import portable
+from tipc.model.job import Job
+
+_GUARD_SECONDS = 10  # for the supervisor of a dead worker to end its job, where the machine is still there
+
+
+@dataclass(eq=False)
+class _Worker:
+    wire: Wire
+    key: bytes = b""  # as much of it as has come
+    submission: "_Task | None" = None
+
+
+@dataclass(eq=False)
+class _Task(Submission):
+    worker: _Worker | None = None
+
+
+class RayExecutor(ClusterExecutor[_Task]):
+    name = "ray"
+    _client: RayClient
+
+    def __init__(self, grace: float, options: Sequence[str]) -> None:
+        self._options = parse_options(options)
+        self._address = cluster_address()
+        super().__init__(grace)
+        self._worker_key, self._tipc_key = os.urandom(KEY_BYTES), os.urandom(KEY_BYTES)
+        self._workers: set[_Worker] = set()
+        self._nodes: list[dict[str, float]] = []  # the resources of each live one
+        self._heard_at = time.monotonic()
+        self._opened = ExitStack()
+
+    def connect(self, folders: Collection[str], widest: Job | None) -> None:
+        super().connect(folders, widest)
+        self._client = self._opened.enter_context(closing(RayClient(self._address)))
+        host = self._await("ready")
+        if shortage := self._shortage(widest.width if widest else 0):
+            raise TipcError(f"{widest.id if widest else 'each job'} {shortage}")
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            door = socket.create_server((host, self._options.port), family=family, backlog=socket.SOMAXCONN)
+        except OSError as error:
+            raise TipcError(f"cannot listen for Ray's workers on {host}: {error.strerror}") from None
+        self._opened.enter_context(door).setblocking(False)
+        self._listen(door, lambda: self._admit(door))
+        self._listen(self._client.wire.connection, self._read_driver)
+        keys = self._worker_key.hex(), self._tipc_key.hex()
+        self._client.send("begin", host, door.getsockname()[1], keys, self._grace, self._options.needs)
+
+    def start(self, launch: Launch) -> None:
+        self._submissions[launch.token] = _Task(launch)
+        if shortage := self._shortage(launch.cards):
+            self._end(Ended(launch, None, shortage))
+        else:
+            self._client.send("submit", launch.token, launch.cards, launch.wants_port, self._paths(launch))
+
+    def stop(self, launch: Launch, force: bool = False) -> None:
+        if not (submission := self._submissions.get(launch.token)):
+            return
+        if submission.worker:
+            patience = ANSWER_SECONDS + (0 if force else self._grace)
+            submission.stopped, submission.give_up_at = True, min(submission.give_up_at, time.monotonic() + patience)
+            self._answer(submission.worker, "stop", force)
+        else:
+            self._withdraw(submission, "it was stopped in Ray's queue")
+
+    def pause(self, paused: bool) -> None:
+        for worker in self._workers:
+            if worker.submission:
+                self._answer(worker, "pause", paused)
+        self._heard_at = time.monotonic()
+
+    def machines(self) -> Sequence[Machine]:
+        needs = {name: amount for name, amount in self._options.needs.items() if amount}
+        return [
+            Machine(
+                int(node.get("GPU", 0)), min((node.get(name, 0) // needs[name] for name in needs), default=math.inf)
+            )
+            for node in self._nodes
+        ]
+
+    def reclaim(self, tokens: Collection[str]) -> int:
+        self._client.send("reclaim", list(tokens))
+        return int(self._await("reclaimed", self._grace))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.wire.connection.close()
+        self._opened.close()
+        super().close()
+
+    def _shortage(self, cards: int) -> str:
+        """Ray would keep such a task in its queue for ever."""
+        needs = self._options.needs
+        nodes = [node for node in self._nodes if all(node.get(name, 0) >= amount for name, amount in needs.items())]
+        if not nodes:
+            wanted = ", ".join(f"{name}={amount:g}" for name, amount in needs.items())
+            return f"needs {wanted}, which no node of the Ray cluster has"
+        most = max(int(node.get("GPU", 0)) for node in nodes)
+        return f"needs {count(cards, 'card')}, but no node of the Ray cluster has more than {most}" * (cards > most)
+
+    def _withdraw(self, submission: _Task, problem: str) -> None:
+        self._client.send("cancel", submission.launch.token)
+        self._end(Ended(submission.launch, None, problem))
+
+    def _await(self, kind: str, seconds: float = 0) -> Any:
+        """The value of the driver's next message of that kind. For use before the first launch."""
+        failure, deadline = f"the Ray cluster at {self._address}", time.monotonic() + SILENCE_SECONDS + seconds
+        try:
+            while (message := self._client.wire.receive())[0] != kind:
+                if message[0] == "fault":
+                    raise TipcError(f"cannot use {failure}: {message[1]}")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                self._hear_driver(message)
+        except TimeoutError:
+            raise TipcError(f"{failure} gave no answer in {SILENCE_SECONDS} s") from None
+        except OSError:
+            raise TipcError(f"cannot use {failure}: {self._client.last_words()}") from None
+        return message[1]
+
+    def _read_driver(self) -> None:
+        wire = self._client.wire
+        try:
+            wire.fill()
+        except OSError:
+            self._drop(wire.connection)
+            self._halt(f"lost the Ray cluster at {self._address}: {self._client.last_words()}")
+        while message := wire.take():
+            self._hear_driver(message)
+
+    def _hear_driver(self, message: list[Any]) -> None:
+        self._heard_at = time.monotonic()
+        match message:
+            case ["nodes", nodes]:
+                self._nodes = nodes
+                for queued in [submission for submission in self._submissions.values() if not submission.worker]:
+                    if shortage := self._shortage(queued.launch.cards):
+                        self._withdraw(queued, shortage)
+            case ["failed", token, why] if submission := self._submissions.get(token):
+                if submission.worker:
+                    submission.give_up_at = min(submission.give_up_at, time.monotonic() + _GUARD_SECONDS)
+                else:
+                    self._end(Ended(submission.launch, None, f"Ray could not start it: {why}", lost=True))
+            case ["fault", why]:
+                self._halt(f"cannot use the Ray cluster at {self._address}: {why}")
+
+    def _admit(self, door: socket.socket) -> None:
+        try:
+            connection, _ = door.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        except OSError as error:
+            self._halt(f"cannot take the connection of a Ray worker: {error.strerror}")
+            return
+        connection.settimeout(ANSWER_SECONDS)
+        tune(connection)
+        worker = _Worker(Wire(connection))
+        self._workers.add(worker)
+        self._listen(connection, lambda: self._read_worker(worker))
+
+    def _read_worker(self, worker: _Worker) -> None:
+        try:
+            if len(worker.key) < KEY_BYTES:
+                self._check_key(worker)
+            else:
+                worker.wire.fill()
+        except OSError:
+            self._dismiss(worker)
+        while message := worker.wire.take():
+            self._hear_worker(worker, message)
+
+    def _check_key(self, worker: _Worker) -> None:
+        connection = worker.wire.connection
+        worker.key += (more := connection.recv(KEY_BYTES - len(worker.key)))
+        if hmac.compare_digest(worker.key, self._worker_key):
+            connection.sendall(self._tipc_key)
+            worker.wire.send("environment", portable(os.environ))
+        elif not more or len(worker.key) == KEY_BYTES:
+            raise ConnectionRefusedError
+
+    def _hear_worker(self, worker: _Worker, message: bytes | list[Any]) -> None:
+        match message, worker.submission:
+            case ["offer", token, *facts], _:
+                self._consider(worker, token, Offer(*facts))
+            case bytes(data), _Task(launch):
+                self._reports.append(Output(launch, data))
+            case ["exit", *facts], _Task(launch):
+                worker.submission = None
+                self._end(ended(launch, Exit(*facts)))
+
+    def _consider(self, worker: _Worker, token: str, offer: Offer) -> None:
+        submission = self._submissions.get(token)
+        if submission and (command := self._accept(submission, offer)):
+            submission.worker, worker.submission = worker, submission
+            self._answer(worker, "run", *command)
+        else:
+            self._answer(worker, "decline")
+
+    def _answer(self, worker: _Worker, *message: Any) -> None:
+        try:
+            worker.wire.send(*message)
+        except OSError:
+            with suppress(OSError):  # so that reading notices it too
+                worker.wire.connection.shutdown(socket.SHUT_RDWR)
+
+    def _dismiss(self, worker: _Worker) -> None:
+        self._workers.remove(worker)
+        self._drop(worker.wire.connection)
+        if submission := worker.submission:
+            self._end(
+                Ended(
+                    submission.launch,
+                    None,
+                    f"node {submission.node or 'unknown'} was lost, or Ray's worker on it",
+                    lost=True,
+                )
+            )
+
+    def _supervise(self, now: float) -> None:
+        for submission in list(self._submissions.values()):
+            if submission.worker and now > submission.give_up_at:
+                self._dismiss(submission.worker)
+        if now > self._heard_at + SILENCE_SECONDS:
+            self._halt(f"the Ray cluster at {self._address} gave no answer in {SILENCE_SECONDS} s")

@@ -1,0 +1,106 @@
+# Runs one job on a Slurm node, after process_tree.sh. Arguments: the token, the grace in hundredths of a second,
+# how many ports to offer, and the paths that the node must see.
+#
+# Standard output is the job's. Standard error takes lines for tipc, which start with the token. Standard input
+# brings the folder and the command, each ended by NUL, and later `pause`, `resume`, `stop` or `kill`.
+# Its end means `stop` too.
+# Until the job has started, names begin with tipc_, so that none of its environment is overwritten.
+
+tell() {
+  echo "$tipc_token $*" >&3
+}
+
+offer() {
+  local wanted=$1 ports=() unseen=() port used index host
+  read -r host </proc/sys/kernel/hostname
+  ((wanted)) && used=$(</proc/net/tcp)$(</proc/net/tcp6)
+  while ((${#ports[@]} < wanted)); do
+    # Below the range that Linux takes the ports of outgoing connections from.
+    printf -v port %04X $((20000 + RANDOM % 12768))
+    [[ $used == *":$port "* ]] || ports+=($((0x$port)))
+  done
+  for ((index = 2; index <= $#; index++)); do
+    [[ -e ${!index} ]] || unseen+=($((index - 2)))
+  done
+  tell "offer $SLURMD_NODENAME|$host|${CUDA_VISIBLE_DEVICES//,/ }|${ports[*]}|${unseen[*]}"
+}
+
+receive() {
+  local LC_ALL=C TMOUT=0 IFS=
+  read -rd '' tipc_folder && read -rd '' tipc_command
+}
+
+# Passes on tipc's orders as signals, again and again, since one that comes just before `wait` does not end it.
+# It is an orphan, so that it outlives a SIGKILL to the step where Slurm tracks only descendants, and cleans up.
+watch() {
+  local order signal=0
+  while kill -"$signal" $$; do
+    read -rt 0.2 order
+    case $?:$order in
+      0:kill) signal=RTMAX ;;
+      0:pause) for _ in 1 2; do find_processes "$tipc_token" "$leader" && kill -STOP "${!members[@]}"; done ;;
+      0:resume) find_processes "$tipc_token" "$leader" && kill -CONT "${!members[@]}" ;;
+      0:stop) [[ $signal == RTMAX ]] || signal=RTMIN ;;
+      1:*) [[ $signal == RTMAX ]] || signal=RTMIN; nap ;;
+    esac
+  done
+  kill_processes "$tipc_token" "$leader"
+}
+
+read_clock() {
+  read -r now _ </proc/uptime
+  now=$((10#${now/./}))
+}
+
+# What outlives the command gets half a second, then SIGTERM, and after the grace SIGKILL.
+end_processes() {
+  local now ask_at kill_at=
+  read_clock
+  ask_at=$((now + 50))
+  while find_processes "$tipc_token" "$leader"; do
+    read_clock
+    if [[ $tipc_order ]] || ((now >= ask_at)); then
+      ask_processes
+      : "${kill_at:=$((now + tipc_grace))}"
+      [[ $tipc_order == kill ]] || ((now >= kill_at)) && kill_processes "$tipc_token" "$leader"
+    fi
+    nap
+  done
+}
+
+tipc_token=$1 tipc_grace=$2 tipc_order= tipc_ended_by_slurm=
+exec 3>&2 2>/dev/null
+offer "${@:3}"
+receive || exit 0
+if ! cd -- "$tipc_folder"; then
+  [[ -e $tipc_folder ]] && reason="Cannot enter it" || reason="No such file or directory"
+  tell "unentered $reason|$tipc_folder"
+  exit 1
+fi
+
+trap ': ${tipc_order:=stop}' RTMIN
+trap 'tipc_order=kill' RTMAX
+trap ': ${tipc_order:=stop}; tipc_ended_by_slurm=1' TERM
+trap : HUP INT QUIT USR1 USR2 PIPE # for the job, as from `scancel --signal`
+set -m                             # its own process group, and SIGINT is not ignored
+(
+  # This shell stays as the leader of the group, since a command that led it could not call `setsid`.
+  trap : HUP INT QUIT TERM USR1 USR2
+  mark_processes "$tipc_token"
+  exec 4>&2 2>/dev/null # or it would add its own words when a signal ends the command
+  eval "$tipc_command 2>&4 4>&-"
+  exit
+) </dev/null 2>&1 3>&- &
+set +m
+leader=$!
+unset members asked
+watcher=$(watch <&0 >/dev/null & echo $!)
+
+while [[ -z $tipc_order ]] && kill -0 "$leader"; do wait "$leader"; done
+end_processes
+kill -KILL "$watcher"
+trap '' RTMIN RTMAX
+wait "$leader"
+status=$?
+[[ $tipc_ended_by_slurm ]] || tell "exit $status"
+exit "$status"

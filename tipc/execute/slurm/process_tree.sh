@@ -1,0 +1,67 @@
+# Finds and ends every process that descends from one job, with bash alone, since a node may have no Python.
+# A process belongs to the job if it is in the job's process group, carries one of its two marks, or descends from one
+# that does. Both marks are inherited: a variable, and a limit that is too high to matter, which survives `env -i`.
+# Each function takes the job's token and its process group.
+
+mark_processes() {
+  ulimit -S -R $(((1 << 61) + 0x$1)) 2>/dev/null # from bash 5.1 on
+}
+
+# Sets `members`, a sparse array from process id to start time. Fails if there are none.
+find_processes() {
+  local LC_ALL=C token=$1 group=${2-} born entry pid text grown=1 found=() parents=() starts=()
+  read -rd '' text </proc/$$/stat
+  set -- ${text##*) }
+  born=${20}
+  for entry in /proc/[0-9]*; do
+    text= pid=${entry#/proc/}
+    read -rd '' text <"$entry/stat"
+    set -- ${text##*) }
+    ((${20:-0} >= born)) && kill -0 "$pid" || continue
+    # A zombie's other threads may still be letting go of a card.
+    [[ $1 != Z || ${18} != 1 ]] || continue
+    parents[pid]=$2 starts[pid]=${20}
+    if [[ $3 == "$group" || ${members[pid]-} == "${20}" ]] || carries_mark "$token" "$entry"; then
+      found[pid]=1
+    fi
+  done
+  while ((grown)); do
+    grown=0
+    for pid in "${!parents[@]}"; do
+      ((found[parents[pid]] && !found[pid])) && found[pid]=1 grown=1
+    done
+  done
+  members=()
+  for pid in "${!found[@]}"; do members[pid]=${starts[pid]}; done
+  ((${#members[@]}))
+}
+
+carries_mark() {
+  local text
+  read -rd '' text <"$2/limits"
+  [[ $text == *" $(((1 << 61) + 0x$1)) "* ]] && return
+  while read -rd '' text; do
+    [[ $text == "TIPC_JOB_TOKEN=$1" ]] && return
+  done <"$2/environ"
+  return 1
+}
+
+# One SIGTERM for each member.
+ask_processes() {
+  local pid
+  for pid in "${!members[@]}"; do
+    [[ ${asked[pid]-} ]] || { kill -TERM "$pid" && kill -CONT "$pid"; }
+    asked[pid]=1
+  done
+}
+
+kill_processes() {
+  while find_processes "$@"; do
+    kill -KILL "${!members[@]}"
+    nap
+  done
+}
+
+nap() {
+  read -rt 0.05 <> <(:)
+}

@@ -1,0 +1,245 @@
+"""The kinds of value that a key can hold. A kind knows its shape, the templates in it, and what it gives for a job."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tipc.matrix import shapes
+from tipc.matrix.expression import ExpressionText, Values, parse_expression
+from tipc.matrix.formula import choose, evaluate
+from tipc.matrix.shapes import Schema
+from tipc.matrix.shell import render_command
+from tipc.matrix.template import escape, parse_template
+from tipc.matrix.words import as_text
+from tipc.model.values import BadValue, KeyPath, parse_number
+
+Settings = Iterator[tuple[KeyPath, Any]]  # formulas and expressions, each with its path inside the value
+_FOLDER_PLACEHOLDER = re.compile(r"@(job|needs\.\S+)\.dir@")
+
+
+class Kind:
+    """A value that is used as it is written."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def settings(self, value: Any) -> Settings:
+        return iter(())
+
+    def problems(self, value: Any) -> Iterator[BadValue]:
+        """What is wrong with a value that has the right shape."""
+        return iter(())
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
+        """What it gives for one job, which starts in `cwd`."""
+        return value
+
+
+class Key(NamedTuple):
+    kind: Kind
+    description: str
+    # When it is worked out, which decides the names that it can use: "plan" knows no `job`, "queue" knows the job's
+    # id and how many cards it has, and "start" knows all.
+    stage: str = "start"
+
+
+class Formula(Kind):
+    """A scalar, a template, or a `by` or `env` table, whose result `convert` checks."""
+
+    def __init__(self, shape: str, convert: Callable[[Any], Any]) -> None:
+        super().__init__(shapes.ref(shape))
+        self._convert = convert
+
+    def settings(self, value: Any) -> Settings:
+        yield (), value
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
+        return self._convert(evaluate(value, scope))
+
+
+class Paths(Formula):
+    """One path or several. The file gives them from the job's folder, and the job has them from the current one."""
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
+        chosen = choose(value, scope)
+        found = super().resolve([*map(_at_home, chosen)] if isinstance(chosen, list) else _at_home(chosen), scope, cwd)
+        if isinstance(found, tuple):
+            return tuple(_locate(path, cwd) for path in found)
+        return found and _locate(found, cwd)
+
+
+class Expression(Kind):
+    """An expression without braces."""
+
+    def settings(self, value: Any) -> Settings:
+        yield (), ExpressionText(value)
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> bool:
+        return bool(parse_expression(value).evaluate(scope))
+
+
+class Command(Kind):
+    def settings(self, value: Any) -> Settings:
+        if isinstance(value, str):
+            yield (), value
+            return
+        for index, part in enumerate(value):
+            yield (index,), part if isinstance(part, str) else part["arg"]
+            if isinstance(part, dict) and "when" in part:
+                yield (index,), ExpressionText(part["when"])
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> str:
+        parts = [
+            parse_template(part if isinstance(part, str) else part["arg"])
+            for part in several(value)
+            if isinstance(part, str) or "when" not in part or parse_expression(part["when"]).evaluate(scope)
+        ]
+        if not (command := render_command(parts, scope)).strip():
+            raise BadValue("the command is empty; to leave a job out, use `when`")
+        return command
+
+
+class Patterns(Kind):
+    """A regular expression, or where the shape allows it, several."""
+
+    def __init__(self, schema: Schema, groups: int) -> None:
+        super().__init__(schema)
+        self._groups = groups
+
+    def problems(self, value: Any) -> Iterator[BadValue]:
+        for pattern in value if isinstance(value, list) else [value]:
+            try:
+                if re.compile(pattern).groups < self._groups:
+                    yield BadValue("put ( ) around the part that is the number")
+            except (re.error, OverflowError, RecursionError) as error:
+                yield BadValue(f"not a regular expression: {error}")
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
+        return tuple(several(value)) if "anyOf" in self.schema else value
+
+
+class Record(Kind):
+    """A table with keys of its own. It resolves to a dict."""
+
+    def __init__(self, required: list[str], keys: Mapping[str, Key]) -> None:
+        super().__init__(
+            shapes.table(required, {name: (key.kind.schema, key.description) for name, key in keys.items()})
+        )
+        self.keys = keys
+
+    def settings(self, value: Any) -> Settings:
+        for name, item in value.items():
+            yield from _under(name, self.keys[name].kind.settings(item))
+
+    def problems(self, value: Any) -> Iterator[BadValue]:
+        for name, item in value.items():
+            yield from (problem.under(name) for problem in self.keys[name].kind.problems(item))
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> dict[str, Any]:
+        return {name: self.keys[name].kind.resolve(item, scope, cwd) for name, item in value.items()}
+
+
+class Named(Kind):
+    """A table whose names the user chooses. It resolves to a tuple of what `build` makes of each entry."""
+
+    def __init__(
+        self,
+        entry: Kind,
+        names: Schema = shapes.NAME,
+        build: Callable[[str, Any], Any] = lambda *pair: pair,
+        **more: Any,
+    ) -> None:
+        super().__init__(shapes.table_of(entry.schema, names, **more))
+        self._entry, self._build = entry, build
+
+    def settings(self, value: Any) -> Settings:
+        for name, item in value.items():
+            yield from _under(name, self._entry.settings(item))
+
+    def problems(self, value: Any) -> Iterator[BadValue]:
+        for name, item in value.items():
+            yield from (problem.under(name) for problem in self._entry.problems(item))
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> tuple[Any, ...]:
+        built = []
+        for name, item in value.items():
+            try:
+                built.append(self._build(name, self._entry.resolve(item, scope, cwd)))
+            except BadValue as error:
+                raise error if error.path else BadValue(f"{name}: {error.message}") from None
+        return tuple(built)
+
+
+def several(value: Any) -> list[Any]:
+    """The entries of a list, or the one value, without any that is empty."""
+    return [item for item in (value if isinstance(value, list) else [value]) if item != ""]
+
+
+def to_text(value: Any) -> str | None:
+    if "\0" in (text := as_text(value)):
+        raise BadValue("this cannot hold a NUL character")
+    return text or None
+
+
+def to_path(value: Any) -> str | None:
+    """The name's bytes are those that the matrix file holds, whatever the locale."""
+    text = to_text(value)
+    return text and os.fsdecode(text.encode(errors="surrogateescape"))
+
+
+def to_paths(value: Any) -> tuple[str, ...]:
+    return tuple(filter(None, map(to_path, several(value))))
+
+
+def to_number(value: Any) -> float | None:
+    """`None` where the setting is empty."""
+    number = parse_number(value) if isinstance(value, str) else value
+    if value != "" and (isinstance(number, bool) or not isinstance(number, int | float) or math.isnan(number)):
+        raise BadValue(f"{value!r} is not a number")
+    return number
+
+
+def to_seconds(value: Any) -> float | None:
+    if (seconds := to_number(value)) is not None and seconds <= 0:
+        raise BadValue("must be more than 0")
+    return seconds
+
+
+def to_count(value: Any) -> int:
+    if (count := to_number(value) or 0) < 0 or not isinstance(count, int):
+        raise BadValue("must be a whole number, 0 or more")
+    return count
+
+
+def _is_absolute(path: str) -> bool:
+    """A path that begins with a placeholder such as `@job.dir@` will be."""
+    return path.startswith("/") or _FOLDER_PLACEHOLDER.match(path) is not None
+
+
+def _at_home(written: Any) -> Any:
+    """`~/` expands where the key itself has it. From a var it stays text, as it does in a command."""
+    if isinstance(written, str) and (written == "~" or written.startswith("~/")):
+        return escape(os.path.expanduser("~")) + written[1:]
+    return written
+
+
+def _locate(path: str, cwd: str) -> str:
+    return path if cwd == "." or _is_absolute(path) else f"{cwd}/{path}"
+
+
+def _under(name: str | int, settings: Settings) -> Settings:
+    return (((name, *path), setting) for path, setting in settings)
+
+
+FLAG = Kind(shapes.FLAG)
+NAMES = Kind(shapes.list_of(shapes.TEXT, uniqueItems=True))
+EXPRESSION = Expression(shapes.TEXT)
+COMMAND = Command(shapes.ref("command"))
+SCALAR = Formula("scalar", to_text)
+NUMBER = Formula("number", to_number)
+SECONDS = Formula("seconds", to_seconds)
+COUNT = Formula("count", to_count)
+PATH = Paths("text", to_path)
+PATHS = Paths("paths", to_paths)

@@ -1,0 +1,60 @@
+"""Finds the faults in how steps refer to axes, modes and each other."""
+
+from collections.abc import Iterator
+
+from tipc.errors import suggest
+from tipc.matrix.keys import STEP
+from tipc.matrix.spec import MatrixSpec, names_read
+from tipc.model.job import NeededJob
+from tipc.model.values import BadValue
+
+Problems = Iterator[BadValue]
+
+
+def link_problems(spec: MatrixSpec) -> Problems:
+    targets = {"over": ("axis", spec.axes), "modes": ("mode", spec.modes)}
+    for name, step in spec.steps.items():
+        for key in ("over", "needs", "after", "modes"):
+            kind, known = targets.get(key, ("step", spec.steps))
+            for index, word in enumerate(step.get(key, ())):
+                if word not in known:
+                    is_column = key == "over" and word in spec.axis_of
+                    advice = f"; it is a column of {spec.axis_of[word]!r}" if is_column else suggest(word, known)
+                    yield BadValue(f"unknown {kind} {word!r}{advice}", ("steps", name, key, index))
+
+
+def service_problems(spec: MatrixSpec) -> Problems:
+    for name, step in spec.steps.items():
+        if "ready" in step and "skip_if" in step:
+            message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
+            yield BadValue(message, ("steps", name, "skip_if"))
+
+
+def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
+    """Of `needs.NEEDED.FIELD`, as the step `user` has it."""
+    direct = spec.steps[user].get("needs", [])
+    if field not in NeededJob._fields:
+        yield BadValue(f"a needed step has no {field!r}{suggest(field, NeededJob._fields)}")
+    elif needed not in spec.steps:
+        yield BadValue(f"unknown step {needed!r}{suggest(needed, spec.steps)}")
+    elif needed not in (_all_needs(spec, user) if field == "dir" else direct):
+        yield BadValue(f"needs.{needed}.{field} is not known to this step; add {needed!r} to its `needs`")
+    elif field != "dir" and "ready" not in spec.steps[needed]:
+        yield BadValue(f"only a service has a {field}; give the step {needed!r} a `ready` command")
+    elif field == "port" and "job.port" not in _names_used(spec, needed):
+        yield BadValue(f"the step {needed!r} never uses {{{{ job.port }}}}, so nothing would listen on that port")
+
+
+def _all_needs(spec: MatrixSpec, step: str) -> set[str]:
+    found: set[str] = set()
+    stack = [step]
+    while stack:
+        new = set(spec.steps[stack.pop()].get("needs", ())) - found
+        found |= new
+        stack += new
+    return found
+
+
+def _names_used(spec: MatrixSpec, step: str) -> frozenset[str]:
+    settings = [*spec.table.get("env", {}).values(), *(setting for _, setting in STEP.settings(spec.steps[step]))]
+    return spec.reach(name for setting in settings for name in names_read(setting))

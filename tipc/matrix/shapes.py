@@ -1,0 +1,65 @@
+"""The pieces of JSON Schema from which the format is described."""
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+TEXT: Schema = {"type": "string"}
+FLAG: Schema = {"type": "boolean"}
+NUMBER: Schema = {"type": "number"}
+SCALARS = [TEXT, NUMBER, FLAG]
+NAME: Schema = {**TEXT, "pattern": "^[A-Za-z_][A-Za-z0-9_]*$", "title": "letters, digits and _, with no digit first"}
+WORD: Schema = {**TEXT, "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", "title": "letters, digits, _, . and -"}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def either(*choices: Schema) -> Schema:
+    return {"anyOf": list(choices)}
+
+
+def list_of(item: Schema, **more: Any) -> Schema:
+    return {"type": "array", "items": item, **more}
+
+
+def table_of(value: Schema, names: Schema = NAME, **more: Any) -> Schema:
+    return {"type": "object", "propertyNames": names, "additionalProperties": value, **more}
+
+
+def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
+    """`keys` gives each one's shape and description."""
+    properties = {key: {"description": description, **shape} for key, (shape, description) in keys.items()}
+    return {"type": "object", "required": required, "properties": properties, "additionalProperties": False}
+
+
+def _formula(name: str, *plain: Schema) -> Schema:
+    """One of the `plain` shapes, or a `by` or `env` table that leads to one."""
+    by = {
+        "type": "object",
+        "required": ["by"],
+        "properties": {"by": {**NAME, "description": "The axis, var or `mode` whose value picks an entry."}},
+        "additionalProperties": ref(name),
+    }
+    env = {
+        "env": (NAME, "The environment variable to read."),
+        "default": (ref(name), "The value where the variable is unset or empty."),
+    }
+    return either(*plain, by, table(["env"], env))
+
+
+_PART = table(["arg"], {"arg": (TEXT, "Shell text."), "when": (TEXT, "The part is left out unless this holds.")})
+_ROW = table_of(either(*SCALARS), minProperties=1)
+
+DEFINITIONS: dict[str, Schema] = {
+    "command": either(TEXT, list_of(either(TEXT, _PART), minItems=1)),
+    "value": _formula("value", *SCALARS, list_of(either(*SCALARS))),
+    "scalar": _formula("scalar", *SCALARS),
+    "text": _formula("text", TEXT),
+    "paths": _formula("paths", TEXT, list_of(TEXT)),
+    "number": _formula("number", NUMBER, TEXT),
+    "seconds": _formula("seconds", {"type": "number", "exclusiveMinimum": 0}, TEXT),
+    "count": _formula("count", {"type": "integer", "minimum": 0}, TEXT),
+    "axis": either(list_of(either(*SCALARS, _ROW), minItems=1), *_formula("value")["anyOf"]),
+}

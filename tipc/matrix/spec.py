@@ -1,0 +1,91 @@
+"""How a matrix hangs together: the order of its steps, the axes of each, and what each name depends on."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from tipc.matrix.expression import ExpressionText, needed_step, parse_expression
+from tipc.matrix.formula import names_in
+from tipc.matrix.origin import Origin
+from tipc.model.values import BadValue
+
+BUILT_IN = ("name", "mode", "root", "version", "range")
+JOB_NAMES = ("job.id", "job.gpus", "job.gpu_count", "job.dir", "job.port")
+
+
+class MatrixSpec:
+    """A matrix's table, with the structure that both validation and planning need. `validate` makes one."""
+
+    def __init__(self, table: dict[str, Any], origin: Origin) -> None:
+        self.table, self.origin = table, origin
+        self.modes: list[str] = table.get("modes", [])
+        self.vars: dict[str, Any] = table.get("vars", {})
+        self.axes: dict[str, Any] = table.get("axes", {})
+        self.steps: dict[str, dict[str, Any]] = table["steps"]
+        self.axis_of = {column: axis for axis, values in self.axes.items() for column in columns(axis, values)}
+        self.order: list[str] = []
+        self.step_axes: dict[str, tuple[str, ...]] = {}
+        self._reached: dict[tuple[str, str | None], frozenset[str]] = {}
+
+    def link_steps(self) -> None:
+        """Put the steps in file order, but each after those that it waits for, and hand axes down."""
+        waits = {name: [*step.get("needs", ()), *step.get("after", ())] for name, step in self.steps.items()}
+        self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")
+        for name in self.order:
+            step = self.steps[name]
+            inherited = [axis for need in step.get("needs", ()) for axis in self.step_axes.get(need, ())]
+            own = step.get("over", () if waits[name] else self.axes)
+            self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
+
+    def reach(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
+        """These names, and all that they depend on through vars."""
+        reached = set(names)
+        for name in reached & self.vars.keys():
+            if (name, mode) not in self._reached:
+                self._reached[name, mode] = self.reach(names_in(self.vars[name], mode), mode)
+            reached |= self._reached[name, mode]
+        return frozenset(reached)
+
+    def varies(self, names: Iterable[str]) -> bool:
+        """Whether any of these can differ from job to job."""
+        return any(name in self.axis_of or is_job_name(name) for name in self.reach(names))
+
+    def axes_behind(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
+        return frozenset(self.axis_of[name] for name in self.reach(names, mode) if name in self.axis_of)
+
+
+def is_job_name(name: str) -> bool:
+    return name in JOB_NAMES or needed_step(name) is not None
+
+
+def is_late(name: str) -> bool:
+    """Whether it has no value until the job starts."""
+    return is_job_name(name) and name not in ("job.id", "job.gpu_count")
+
+
+def columns(axis: str, values: Any) -> list[str]:
+    """The names that an axis gives values to."""
+    return list(values[0]) if isinstance(values, list) and isinstance(values[0], dict) else [axis]
+
+
+def dependency_order(waits: Mapping[str, Iterable[str]], table: str) -> list[str]:
+    rank = {name: index for index, name in enumerate(waits)}
+    sorter = TopologicalSorter(waits)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise BadValue(f"a cycle: {' -> '.join(cycle)}; remove one link", (table, cycle[0])) from None
+    ready: list[tuple[int, str]] = []
+    order = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, (rank[name], name))
+        order.append(heapq.heappop(ready)[1])
+        sorter.done(order[-1])
+    return order
+
+
+def names_read(setting: Any, mode: str | None = None) -> frozenset[str]:
+    return parse_expression(setting).names if isinstance(setting, ExpressionText) else names_in(setting, mode)

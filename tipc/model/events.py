@@ -1,0 +1,74 @@
+"""What a run tells its listeners: the terminal, the journal and the drivers' results file."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tipc.model.job import Job
+from tipc.model.results import JobResult, Scope
+
+
+class RunStarted(NamedTuple):
+    mode: str
+    sources: tuple[str, ...]
+    total: int
+    partial: bool  # selectors left jobs out
+    slots: int  # the most jobs that can run at once
+    pool: tuple[str, ...]
+    executor: str
+    scope: Scope
+
+    @property
+    def is_serial(self) -> bool:
+        return self.slots == 1
+
+
+class Launching(NamedTuple):
+    """Sent before a process exists, so that a later run can find it whatever happens to this one."""
+
+    job: Job
+    token: str
+    probe: bool  # it is the job's `skip_if` command
+    continues: bool = False  # it is a service that starts again, the same as when earlier clients passed with it
+
+
+class JobStarted(NamedTuple):
+    job: Job
+    attempt: int
+    cards: tuple[str, ...]
+    node: str
+
+
+class JobOutput(NamedTuple):
+    """The job's log has grown."""
+
+    job: Job
+    log: str
+    size: int
+
+
+class ServiceReady(NamedTuple):
+    job: Job
+
+
+class JobRetrying(NamedTuple):
+    job: Job
+    reason: str
+
+
+class JobFinished(NamedTuple):
+    job: Job
+    result: JobResult
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class RunFinished(NamedTuple):
+    interrupted: bool
+
+
+Event = (
+    RunStarted | Launching | JobStarted | JobOutput | ServiceReady | JobRetrying | JobFinished | Notice | RunFinished
+)
+Listener = Callable[[Event], None]

@@ -1,0 +1,119 @@
+"""A job, and the edges that join it to other jobs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from tipc.model.rules import Rules
+from tipc.model.values import Scalar
+
+CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Group(NamedTuple):
+    """All the jobs of one step, or without `step`, of one matrix. One edge to it stands for an edge to each."""
+
+    file: str
+    step: str | None = None
+
+
+Target = str | Group  # a job's id, or a group
+
+
+class JobKey(NamedTuple):
+    id: str
+    file: str
+    step: str
+
+    @property
+    def groups(self) -> tuple[Group, Group]:
+        return Group(self.file, self.step), Group(self.file)
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """Every target by which an edge can reach this job."""
+        return self.id, *self.groups
+
+
+class EdgeKind(Enum):
+    """What must be true of the other job."""
+
+    PASSED = "passed"  # from `needs`
+    READY = "ready"  # from `needs`, where the other job is a service
+    ENDED = "ended"  # from `after`, `serial` and a file's `lock`
+    REFERENCE = "reference"  # from `against`: only this job's verdict waits for it
+
+
+class Edge(NamedTuple):
+    kind: EdgeKind
+    target: Target
+    # As in make: the two only take turns, so running the other job again does not outdate this one's result.
+    order_only: bool = False
+
+
+class GpuRequest(NamedTuple):
+    cards: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+
+
+class NeededJob(NamedTuple):
+    """`needs.STEP` in a template."""
+
+    dir: str
+    host: str
+    port: int
+
+
+class Allocation(NamedTuple):
+    """What a job is given when it starts. `None` leaves a value as it stands in the plan."""
+
+    cards: tuple[str, ...] | None = None
+    folder: str | None = None
+    port: int | None = None
+    needs: Mapping[str, NeededJob] | None = None  # by step
+
+
+@dataclass(slots=True, kw_only=True)
+class Job:
+    """One command to run. The fields from `edges` on serve the runner, and are not public API."""
+
+    id: str
+    source: str
+    step: str
+    params: Mapping[str, Scalar]
+    command: str
+    cwd: str
+    env: Mapping[str, str]
+    needs: tuple[str, ...]
+    edges: tuple[Edge, ...] = field(repr=False)
+    named_needs: Mapping[str, str] = field(repr=False)  # for each `needs.STEP` that it uses, that job's id
+    gpus: GpuRequest | None = field(repr=False)  # None where the step does not say
+    rules: Rules = field(repr=False)
+    render: Callable[["Job", Allocation], "Job"] = field(repr=False, compare=False)
+
+    @property
+    def key(self) -> JobKey:
+        return JobKey(self.id, self.rules.file.key, self.step)
+
+    @property
+    def width(self) -> int:
+        """How many cards it asks for."""
+        return len(self.gpus.cards) if self.gpus else 0
+
+    @property
+    def is_service(self) -> bool:
+        return self.rules.ready is not None
+
+    @property
+    def follows(self) -> tuple[Target, ...]:
+        """What its result rests on: once any of these runs again, that result is out of date."""
+        return tuple([edge.target for edge in self.edges if not edge.order_only])
+
+    def targets(self, *kinds: EdgeKind) -> list[str]:
+        """The ids of the single jobs to which it has an edge of these kinds."""
+        return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]
+
+    def allocated(self, allocation: Allocation) -> "Job":
+        """This job with its real cards, folder and port."""
+        return self.render(self, allocation)

@@ -1,0 +1,27 @@
+"""Where a job's files lie in a run folder."""
+
+import hashlib
+import os
+import re
+
+from tipc.model.job import Allocation, Job, NeededJob
+
+_UNSAFE = re.compile(r"[^\w=,.+-]+", re.ASCII)
+
+
+def file_name(job_id: str) -> str:
+    """Readable, short enough for any file system, and unique."""
+    file, _, rest = job_id.partition(":")
+    words = _UNSAFE.sub("_", f"{file.rpartition('/')[2]}:{rest}").lstrip(".-")
+    return f"{words[:120]}-{hashlib.blake2s(job_id.encode(), digest_size=5).hexdigest()}"
+
+
+def job_folder(run_folder: str, job_id: str) -> str:
+    """`job.dir`."""
+    return os.path.join(run_folder, "jobs", file_name(job_id))
+
+
+def in_folder(job: Job, run_folder: str) -> Job:
+    """The job with the real paths of its own folder and of those that it needs, and all else as planned."""
+    needs = {step: NeededJob(job_folder(run_folder, job_id), "", 0) for step, job_id in job.named_needs.items()}
+    return job.allocated(Allocation(folder=job_folder(run_folder, job.id), needs=needs))

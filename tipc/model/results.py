@@ -1,0 +1,113 @@
+"""A run's results, as the library returns them and the reports read them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tipc.model.values import Scalar
+
+Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
+
+
+@dataclass(slots=True, kw_only=True)
+class JobResult:
+    """How one job ended. The fields are those of its `finished` line in the journal."""
+
+    id: str
+    source: str = ""
+    step: str
+    params: Mapping[str, Scalar]
+    command: str
+    cwd: str = "."
+    status: Status
+    exit_code: int | None = None
+    attempts: int = 0
+    seconds: float = 0.0  # of all attempts, without time in a queue
+    metrics: Mapping[str, float | None] = field(default_factory=dict)  # None stands for NaN and infinity
+    better: Mapping[str, str] = field(default_factory=dict)  # each metric's good direction, where it is known
+    log: str | None = None  # relative to the run folder
+    reason: str = ""  # why it did not pass
+    tail: str = ""  # the end of its output
+    allow_failure: bool = False
+    position: int = 0  # in the plan
+    started: float | None = None  # seconds since 1970
+    gpus: tuple[str, ...] = ()
+    node: str | None = None
+    rerun: str | None = None  # the command that runs just this job
+    fingerprint: str = ""
+    created: str = ""  # a digest of what it `creates`, as it left that
+    warnings: Sequence[str] = ()  # what is doubtful but does not fail it
+    peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
+    reused: bool = False  # it passed earlier, and did not run again
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("failed", "timeout")
+
+    @property
+    def flaky(self) -> bool:
+        """It passed, but not at the first attempt."""
+        return self.status == "passed" and self.attempts > 1
+
+
+class Shard(NamedTuple):
+    number: int
+    count_of_shards: int
+    plan: str  # a digest that all the shards of one plan share
+
+
+class Scope(NamedTuple):
+    """All that a run folder stands for: the jobs of this run, and those of the runs before it in that folder."""
+
+    selections: Sequence[Mapping[str, Any]]  # the selectors of each
+    planned: Mapping[str, int]  # how many jobs they take now, by the key of each matrix
+    files: Mapping[str, str]  # the path of each matrix, by its key
+    shards: Sequence[Shard] = ()
+    obsolete: Sequence[str] = ()  # earlier results whose jobs are no longer planned
+    outdated: Sequence[str] = ()  # and those whose jobs are now planned otherwise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    folder: Path
+    jobs: Sequence[JobResult] = field(repr=False)  # those that have ended, in plan order
+    total: int  # how many were planned
+    mode: str = ""
+    sources: Sequence[str] = ()
+    pool: Sequence[str] = ()
+    started: float = 0.0  # seconds since 1970
+    seconds: float = 0.0  # without the pauses before resuming
+    interrupted: bool = False
+    running: Sequence[str] = ()  # ids of jobs that began and have not ended
+    outdated: Sequence[str] = ()  # ids of jobs whose results no longer count, as they or what they need has changed
+    shards: Sequence[Shard] = ()
+    gaps: Sequence[str] = ()  # why several folders do not add up to one run
+    merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
+
+    @property
+    def folders(self) -> Sequence[Path]:
+        return self.merged_from or (self.folder,)
+
+    @property
+    def failed(self) -> list[JobResult]:
+        """The jobs that fail the run: failures and time-outs, unless their step allows failure."""
+        return [job for job in self.jobs if job.failed and not job.allow_failure]
+
+    @property
+    def unfinished(self) -> int:
+        """How many jobs have no result."""
+        return max(self.total - len(self.jobs), len(self.running))
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(job.status for job in self.jobs)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed or self.interrupted or self.unfinished or self.gaps or self.counts["cancelled"])
+
+    def log_path(self, job: JobResult) -> str | None:
+        """Where the job's output is, from the current folder."""
+        return str(self.folder / job.log) if job.log else None

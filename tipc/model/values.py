@@ -1,0 +1,112 @@
+"""Scalars that print as they were typed, and text read as the type that it replaces."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+Scalar = str | int | float | bool
+KeyPath = tuple[str | int, ...]
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,100}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+class BadValue(Exception):
+    """A value that cannot be used. Whoever knows where it was written fills in `path`."""
+
+    def __init__(self, message: str, path: KeyPath = ()) -> None:
+        super().__init__(message)
+        self.message, self.path = message, path
+
+    def under(self, *keys: str | int) -> "BadValue":
+        """The same problem, where its path was given from inside these keys."""
+        return BadValue(self.message, (*keys, *self.path))
+
+    def at(self, *path: str | int) -> "BadValue":
+        """The same problem, placed here unless it knows its place already."""
+        return BadValue(self.message, self.path or path)
+
+
+class TypedFloat(float):
+    """Keeps `3.10` from becoming `3.1`."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class TypedInt(int):
+    """Keeps `1_000` and `007` as they are."""
+
+    text: str
+
+    def __new__(cls, value: int, text: str = "") -> Self:
+        number = super().__new__(cls, value)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def parse_number(text: str) -> int | float | None:
+    if _INTEGER.fullmatch(text):
+        return int(text) if str(int(text)) == text else TypedInt(int(text), text)
+    return TypedFloat(text) if _DECIMAL.fullmatch(text) else None
+
+
+def infer_type(text: str) -> Scalar:
+    if text in ("True", "False"):
+        return text == "True"
+    number = parse_number(text)
+    return text if number is None else number
+
+
+def convert_like(text: str, examples: Iterable[object]) -> Scalar:
+    """Read `text` as the type of `examples`, the values that it replaces."""
+    kinds = {_kind(example) for example in examples}
+    if kinds == {bool}:
+        if text.strip().lower() not in _TRUTH:
+            raise BadValue(f"{text!r} is not true or false")
+        return _TRUTH[text.strip().lower()]
+    if kinds == {float}:
+        if (number := parse_number(text.strip())) is None:
+            raise BadValue(f"{text!r} is not a number")
+        return number
+    if bool in kinds and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return infer_type(text) if float in kinds else text
+
+
+def _kind(value: object) -> type:
+    return bool if isinstance(value, bool) else float if isinstance(value, int | float) else str
+
+
+def params_json(params: Mapping[str, Scalar]) -> str:
+    """A JSON object whose numbers keep their spelling, where JSON allows it."""
+    return "{" + ", ".join([f'"{name}": {_scalar_json(value)}' for name, value in params.items()]) + "}"
+
+
+def with_params(record: str, params: Mapping[str, Scalar]) -> str:
+    """Adds `params` to a JSON object, since the json module would turn `3.10` into `3.1`."""
+    return f'{record[:-1]}, "params": {params_json(params)}}}'
+
+
+def _scalar_json(value: Scalar) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return json.dumps(value)
+    text = str(value)
+    if type(value) is int or _JSON_NUMBER.fullmatch(text):
+        return text
+    return json.dumps(value if value - value == 0 else text)  # JSON has no infinity or NaN

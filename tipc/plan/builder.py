@@ -1,0 +1,141 @@
+"""Turns one combination of a step into a `Job`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tipc.matrix.environment import variable_value
+from tipc.matrix.expression import Values, needed_step
+from tipc.matrix.formula import names_in
+from tipc.matrix.keys import STEP
+from tipc.matrix.kinds import several
+from tipc.matrix.spec import is_late, names_read
+from tipc.matrix.template import parse_template
+from tipc.matrix.words import as_text
+from tipc.model.job import CARDS_VARIABLE, Allocation, Edge, EdgeKind, Job, NeededJob
+from tipc.model.rules import FileRules, Rules
+from tipc.model.values import BadValue, KeyPath, Scalar, TypedInt
+from tipc.plan.namespace import Namespace
+
+_AS_PLANNED = Allocation()
+_PORT_PLACEHOLDER = TypedInt(0, "@job.port@")
+
+
+class _JobFacts(NamedTuple):
+    """`job` in a template."""
+
+    id: str
+    gpus: str
+    gpu_count: int
+    dir: str
+    port: int
+
+
+class _Needs:
+    """`needs` in a template. It is no dict, since a step may be called `copy` or `items`."""
+
+    def __init__(self, known: Mapping[str, NeededJob]) -> None:
+        self._known = known
+
+    def __getitem__(self, step: str) -> NeededJob:
+        placeholders = f"@needs.{step}.dir@", f"@needs.{step}.host@", TypedInt(0, f"@needs.{step}.port@")
+        return self._known.get(step) or NeededJob(*placeholders)
+
+
+class JobBuilder:
+    def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules) -> None:
+        spec = namespace.spec
+        self._namespace, self._name, self._source, self._file = namespace, name, source, file
+        self._step = step = spec.steps[name]
+        # A variable of the file's [env] is set wherever the axes that it uses are in play.
+        self._env: list[tuple[KeyPath, str, Any]] = [
+            (("env", key), key, value)
+            for key, value in spec.table.get("env", {}).items()
+            if spec.axes_behind(names_in(value, namespace.mode), namespace.mode).issubset(spec.step_axes[name])
+        ]
+        for_command = {word for _, _, value in self._env for word in names_in(value)}
+        self._env += [(("steps", name, "env", key), key, value) for key, value in step.get("env", {}).items()]
+        self._rule_keys = [key for key in step if key in Rules._fields]
+        for_rules: set[str] = set()
+        for path, setting in STEP.settings(step):
+            (for_rules if path[0] in (*self._rule_keys, "cwd") else for_command).update(names_read(setting))
+        self._starts_python = _starts_with_python(step["run"])
+        if self._starts_python:
+            for_rules.add("python")
+        self._late_names = frozenset(filter(is_late, spec.reach(for_command | for_rules)))
+        self.named_steps = sorted({needed[0] for word in self._late_names if (needed := needed_step(word))})
+        self._rules_vary = spec.varies(for_rules)
+        self._rules: Rules | None = None
+
+    def job(
+        self,
+        job_id: str,
+        params: Mapping[str, Scalar],
+        edges: tuple[Edge, ...],
+        named_needs: Mapping[str, str],
+        allocation: Allocation = _AS_PLANNED,
+    ) -> Job:
+        scope = self._namespace.scope(params)
+        request = self._resolve("gpus", scope) if "gpus" in self._step else None
+        cards = allocation.cards if allocation.cards is not None else request.cards if request else None
+        visible = ",".join(cards or ())
+        folder, port = allocation.folder or "@job.dir@", allocation.port or _PORT_PLACEHOLDER
+        scope["job"] = _JobFacts(job_id, visible, len(cards or ()), folder, port)
+        if self.named_steps:
+            scope["needs"] = _Needs(allocation.needs or {})
+        env = self._environment(scope) if self._env else {}
+        if cards is not None:
+            env[CARDS_VARIABLE] = visible
+        cwd = _relative(self._resolve("cwd", scope) or ".") if "cwd" in self._step else "."
+        if self._rules is None or self._rules_vary:
+            rules = {key: self._resolve(key, scope, cwd) for key in self._rule_keys}
+            interpreter = as_text(scope["python"]) if self._starts_python else None
+            self._rules = Rules(self._file, self._late_names, interpreter, **rules)
+        return Job(
+            id=job_id,
+            source=self._source,
+            step=self._name,
+            params=params,
+            command=self._resolve("run", scope),
+            cwd=cwd,
+            env=env,
+            needs=tuple([str(edge.target) for edge in edges if edge.kind in (EdgeKind.PASSED, EdgeKind.READY)]),
+            edges=edges,
+            named_needs=named_needs,
+            gpus=request,
+            rules=self._rules,
+            render=self._render,
+        )
+
+    def _render(self, job: Job, allocation: Allocation) -> Job:
+        if self._late_names:
+            return self.job(job.id, job.params, job.edges, job.named_needs, allocation)
+        if allocation.cards is None:
+            return job
+        return replace(job, env={**job.env, CARDS_VARIABLE: ",".join(allocation.cards)})
+
+    def _resolve(self, key: str, scope: Values, cwd: str = ".") -> Any:
+        try:
+            return STEP.keys[key].kind.resolve(self._step[key], scope, cwd)
+        except BadValue as error:
+            raise error.at("steps", self._name, key) from None
+
+    def _environment(self, scope: Values) -> dict[str, str]:
+        env: dict[str, str] = {}
+        for path, name, formula in self._env:
+            try:
+                env[name] = variable_value(formula, scope, env)
+            except BadValue as error:
+                raise error.at(*path) from None
+        return env
+
+
+def _starts_with_python(command: Any) -> bool:
+    part = next(iter(several(command)), "")
+    first = next(iter(parse_template(part if isinstance(part, str) else part["arg"]).pieces), "")
+    return not isinstance(first, str) and first.names == {"python"}
+
+
+def _relative(path: str) -> str:
+    return os.path.relpath(path) if os.path.isabs(path) else os.path.normpath(path)

@@ -1,0 +1,116 @@
+"""The values of a matrix's axes in one mode, and the names that its templates see."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tipc.matrix.expression import Values
+from tipc.matrix.formula import Scope, choose, evaluate
+from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.validate import value_problems
+from tipc.model.values import BadValue, Scalar, infer_type
+
+_RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Choice(NamedTuple):
+    """One value, or row, of an axis."""
+
+    params: dict[str, Scalar]
+    label: str  # its part of a job's id
+    number: int  # its place in the axis
+
+
+Combination = dict[str, Choice]  # by axis
+
+
+class Namespace:
+    """The names that a matrix knows in one mode, and the values that they can have."""
+
+    def __init__(self, spec: MatrixSpec, mode: str) -> None:
+        self.spec, self.mode = spec, mode
+        built_in = {
+            "name": spec.table["name"],
+            "mode": mode,
+            "root": os.getcwd(),
+            "version": _version,
+            "range": _range,
+        }
+        self._constants = {name: value for name, value in built_in.items() if name not in spec.vars}
+        self._choices: dict[str, list[Choice]] = {}
+        self._by_label: dict[str, dict[str, Choice]] = {}
+        scope = self.scope({})
+        for name in spec.vars:
+            if not spec.varies([name]):
+                with suppress(BadValue):  # it is an error only for a job that uses it
+                    self._constants[name] = scope[name]
+
+    def scope(self, params: Values) -> Scope:
+        scope = Scope(self._constants)
+        scope.variables = self.spec.vars
+        scope.update(params)
+        return scope
+
+    def choices(self, axis: str) -> list[Choice]:
+        if axis not in self._choices:
+            rows = (value if isinstance(value, dict) else {axis: value} for value in self._values(axis))
+            self._choices[axis] = [Choice(row, _label(row), number) for number, row in enumerate(rows)]
+        return self._choices[axis]
+
+    def choices_by_label(self, axis: str) -> dict[str, Choice]:
+        if axis not in self._by_label:
+            self._by_label[axis] = {choice.label: choice for choice in self.choices(axis)}
+        return self._by_label[axis]
+
+    def _values(self, axis: str) -> list[Any]:
+        written = self.spec.axes[axis]
+        if isinstance(written, list):
+            return written
+        try:
+            values = choose(written, self.scope({}))
+            if isinstance(values, dict):
+                default = values.get("default")
+                like = default if isinstance(default, list | dict) else _words(default)
+                values = evaluate({"env": values["env"], "default": like}, {})
+        except BadValue as error:
+            raise error.at("axes", axis) from None
+        values = values if isinstance(values, list) else _words(values)
+        if problem := next(value_problems(axis, values), None) if values else None:
+            raise problem
+        return list(values)
+
+
+def _words(value: Scalar | None) -> list[Scalar]:
+    """A default such as "1 2", which stands for the variable's text."""
+    if isinstance(value, str):
+        return [infer_type(word) for word in value.split()]
+    return ["", 0] if value is None else [value]
+
+
+def params_of(combination: Combination) -> dict[str, Scalar]:
+    params: dict[str, Scalar] = {}
+    for choice in combination.values():
+        params.update(choice.params)
+    return params
+
+
+def id_text(text: str) -> str:
+    """Escape what would make an id ambiguous, or hard to paste."""
+    return _RESERVED_IN_ID.sub(lambda match: "%" + match[0].encode(errors="surrogatepass").hex("%").upper(), text)
+
+
+def _label(row: dict[str, Scalar]) -> str:
+    return "".join(f":{name}={id_text(str(value))}" for name, value in row.items())
+
+
+def _range(*bounds: int) -> list[int]:
+    from jinja2.sandbox import safe_range
+
+    return list(safe_range(*bounds))
+
+
+def _version(text: object) -> object:
+    from tipc.matrix.versions import Version
+
+    return Version(str(text))

@@ -1,0 +1,136 @@
+"""The jobs of one matrix that the selectors take, with all that their edges bring along."""
+
+import heapq
+import math
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import translate
+from functools import cached_property
+
+from tipc.matrix.expression import parse_expression
+from tipc.matrix.spec import BUILT_IN, is_job_name
+from tipc.model.values import BadValue
+from tipc.plan.combinations import Combinations
+from tipc.plan.namespace import Combination
+from tipc.plan.planner import Planner
+from tipc.plan.selection import Selection, equalities
+from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
+
+WHERE = ("--where",)  # stands in for the path of a key, in a fault of that option
+_SAMPLE = 2000
+
+
+class Selector:
+    def __init__(self, planner: Planner, selection: Selection, globs: Sequence[str]) -> None:
+        """`globs` are those of `selection.only` that are patterns rather than ids."""
+        self.planner, self._selection = planner, selection
+        spec, namespace = planner.spec, planner.namespace
+        self.names = {*spec.vars, *spec.axis_of, *BUILT_IN}
+        used = {name for text in selection.where for name in parse_expression(text).names}
+        where = selection.where if used <= self.names else ()
+        for name in sorted(filter(is_job_name, spec.reach(used if where else (), namespace.mode))):
+            raise BadValue(f"it depends on {name}, which is not known until a job has been selected", WHERE)
+        # Each equality that an expression insists on can cut a loop short on its own.
+        terms = [term for text in where for term in equalities(text)]
+        self._where = [make_filter(namespace, text, True, WHERE) for text in (*terms, *where)]
+        self._ids = set(selection.only)
+        self._glob = re.compile("|".join(map(translate, globs))) if globs else None
+        self._looks_up_ids = bool(self._ids) and not globs and not selection.pairwise
+        self._steps = {
+            step
+            for step in planner.steps.values()
+            if used <= self.names
+            and (not selection.steps or step.name in selection.steps)
+            and all(each.axes.issubset(step.axes) for each in self._where)
+        }
+        self._combinations = Combinations(namespace, selection.pairwise, self._where)
+
+    def cells(self) -> Iterator[Cell]:
+        """In the order of the plan."""
+        if not self._brought_along:
+            yield from self.selected()
+            return
+        last = None
+        selected = ((cell.order(), cell) for cell in self.selected())
+        for order, cell in heapq.merge(selected, self._brought_along, key=lambda entry: entry[0]):
+            if order != last:
+                yield cell
+            last = order
+
+    def selected(self) -> Iterator[Cell]:
+        if self._looks_up_ids:
+            found = (cell for job_id in self._ids if (cell := self.planner.find(job_id)) and cell.step in self._steps)
+            namespace = self.planner.namespace
+            yield from sorted(
+                (cell for cell in found if all_pass(namespace, self._where, cell.combination)), key=Cell.order
+            )
+            return
+        stack = [self._cells_under({}, [step for step in self.planner.steps.values() if step.parent is None])]
+        while stack:
+            for cell in stack[-1]:
+                if cell.step in self._steps and (not self._ids or self._is_named(self.planner.job_id(cell))):
+                    yield cell
+                if cell.step.children:
+                    stack.append(self._cells_under(cell.combination, cell.step.children))
+                    break
+            else:
+                stack.pop()
+
+    def is_thinned(self, step: StepNode) -> bool:
+        return any(map(self._combinations.is_thinned, step.lineage()))
+
+    def size(self, sampled: bool) -> float:
+        """About the most jobs that there can be; if `sampled`, an estimate of how many the conditions leave."""
+        return len(self._ids) if self._looks_up_ids else sum(self._size(step, sampled) for step in self._visited)
+
+    @cached_property
+    def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
+        """What the selected jobs lead to through their edges. Only these are kept in memory."""
+        targets = self.planner.link_targets()
+        if not targets or not (self._ids or targets - self._steps):
+            return []  # a job has the values of what it needs, so the selectors take both or neither
+        found: dict[str, Cell] = {}
+        for cell in self.selected():
+            stack = [cell]
+            while stack:
+                for _, other in self.planner.links(stack.pop()):
+                    if found.setdefault(self.planner.job_id(other), other) is other:
+                        stack.append(other)
+        return sorted(((cell.order(), cell) for cell in found.values()), key=lambda entry: entry[0])
+
+    @cached_property
+    def _visited(self) -> dict[StepNode, None]:
+        """The steps that can be selected, and those in whose loops they sit."""
+        visited: dict[StepNode, None] = {}
+        for step in reversed(self.planner.steps.values()):
+            if step in self._steps or any(child in visited for child in step.children):
+                visited[step] = None
+        return visited
+
+    def _cells_under(self, outer: Combination, steps: list[StepNode]) -> Iterator[Cell]:
+        for step in steps:
+            if step in self._visited:
+                for combination in self._combinations.of(step, outer):
+                    yield Cell(step, combination)
+
+    def _is_named(self, job_id: str) -> bool:
+        return job_id in self._ids or bool(self._glob and self._glob.match(job_id))
+
+    def _size(self, step: StepNode, sampled: bool) -> float:
+        namespace, lineage = self.planner.namespace, step.lineage()
+        choices = {axis: namespace.choices(axis) for axis in step.axes}
+        # A covering array has about as many rows as its two longest axes have pairs.
+        thinned = filter(self._combinations.is_thinned, lineage)
+        dropped = {axis for each in thinned for axis in sorted(each.own_axes, key=lambda a: len(choices[a]))[:-2]}
+        size = math.prod(float(len(choices[axis])) for axis in step.axes if axis not in dropped)
+        filters = [each for other in lineage for each in other.filters]
+        filters += [each for each in self._where if each.axes.issubset(step.axes)]
+        if not (sampled and filters and size):
+            return size
+        import random
+
+        draw = random.Random(0).choice
+        tested = [axis for axis in step.axes if any(axis in each.axes for each in filters)]
+        trials = max(_SAMPLE // len(self.planner.steps), 100)
+        samples = ({axis: draw(choices[axis]) for axis in tested} for _ in range(trials))
+        return size * sum(all_pass(namespace, filters, sample) for sample in samples) / trials

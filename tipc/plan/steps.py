@@ -1,0 +1,120 @@
+"""The steps of one mode as a graph, nested as the loops of a script would nest them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from tipc.matrix.expression import Expression, Values, parse_expression
+from tipc.model.values import BadValue, KeyPath
+from tipc.plan.namespace import Combination, Namespace, params_of
+
+
+class Filter(NamedTuple):
+    """A condition that a combination must meet, as soon as its axes have values."""
+
+    expression: Expression
+    wanted: bool
+    axes: frozenset[str]
+    path: KeyPath
+
+    def passes(self, scope: Values) -> bool:
+        try:
+            return bool(self.expression.evaluate(scope)) == self.wanted
+        except BadValue as error:
+            raise error.at(*self.path) from None
+
+
+def make_filter(namespace: Namespace, source: str, wanted: bool, path: KeyPath) -> Filter:
+    expression = parse_expression(source)
+    return Filter(expression, wanted, namespace.spec.axes_behind(expression.names, namespace.mode), path)
+
+
+def all_pass(namespace: Namespace, filters: list[Filter], combination: Combination) -> bool:
+    scope = namespace.scope(params_of(combination))
+    return all(each.passes(scope) for each in filters)
+
+
+@dataclass(eq=False)
+class StepNode:
+    """A step that runs in this mode."""
+
+    name: str
+    axes: tuple[str, ...]
+    own_axes: tuple[str, ...]
+    needs: list["StepNode"]
+    after: list["StepNode"]
+    filters: list[Filter]
+    is_service: bool
+    parent: "StepNode | None" = None  # each job comes straight after this step's matching job
+    place: tuple[int, ...] = ()  # sorts in the order that the loops reach the steps
+    children: list["StepNode"] = field(default_factory=list)
+
+    def lineage(self) -> list["StepNode"]:
+        """All that this step needs, directly or not, and then itself."""
+        seen, stack = {self}, [self]
+        while stack:
+            new = set(stack.pop().needs) - seen
+            seen |= new
+            stack += new
+        return sorted(seen, key=lambda step: step.place)
+
+    @cached_property
+    def looped_steps(self) -> list["StepNode"]:
+        """Those of its lineage whose axes and filters its parent has not dealt with."""
+        if self.parent and self.needs == [self.parent]:
+            return [self]
+        settled = set(self.parent.lineage() if self.parent else ())
+        return [step for step in self.lineage() if step not in settled]
+
+    @cached_property
+    def looped_axes(self) -> list[str]:
+        """The axes that it loops over under each job of its parent, outermost first."""
+        settled = self.parent.axes if self.parent else ()
+        return list(dict.fromkeys(axis for step in self.looped_steps for axis in step.own_axes if axis not in settled))
+
+
+class Cell(NamedTuple):
+    """A job before its text is worked out. Its combination has just the axes of its step."""
+
+    step: StepNode
+    combination: Combination
+
+    def order(self) -> tuple[int, ...]:
+        """Sorts cells as the nested loops reach them."""
+        order: list[int] = []
+        step: StepNode | None = self.step
+        while step:
+            order[:0] = step.place[-1], *(self.combination[axis].number for axis in step.looped_axes)
+            step = step.parent
+        return tuple(order)
+
+
+def build_steps(namespace: Namespace) -> list[StepNode]:
+    """The steps of this mode, each after those that it waits for."""
+    spec = namespace.spec
+    excludes = [
+        make_filter(namespace, text, False, ("exclude", index))
+        for index, text in enumerate(spec.table.get("exclude", ()))
+    ]
+    steps: dict[str, StepNode] = {}
+    for index, name in enumerate(spec.order):
+        keys, axes = spec.steps[name], spec.step_axes[name]
+        if namespace.mode not in keys.get("modes", [namespace.mode]) or not steps.keys() >= set(keys.get("needs", ())):
+            continue
+        needs = [steps[need] for need in keys.get("needs", ())]
+        after = [steps[other] for other in keys.get("after", ()) if other in steps]
+        filters = [
+            each
+            for each in excludes
+            if each.axes.issubset(axes) and not any(each.axes.issubset(need.axes) for need in needs)
+        ]
+        if "when" in keys:
+            filters.append(make_filter(namespace, keys["when"], True, ("steps", name, "when")))
+        own_axes = tuple(axis for axis in axes if not any(axis in need.axes for need in needs))
+        step = steps[name] = StepNode(name, axes, own_axes, needs, after, filters, "ready" in keys, place=(index,))
+        last = max(needs, key=lambda need: need.place, default=None)
+        # A step that waits for all jobs of another cannot sit inside a loop that is still making them.
+        if last and all(other.place[0] < last.place[0] for other in after):
+            step.parent, step.place = last, (*last.place, index)
+            last.children.append(step)
+    return list(steps.values())

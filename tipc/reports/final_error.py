@@ -1,0 +1,109 @@
+"""Finds the error that a job ended in, and the form that it shares with others like it."""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import lru_cache
+
+from tipc.model.results import JobResult
+
+_RANK_PREFIX = re.compile(r"^(?:\[(?:rank|default) ?\d+\]: ?|\(\w+ pid=\d+[^)]*\) |\[\d+,\d+\]<std\w+>:|E {3,})+")
+# What launchers and shells print after a worker has died. It is the same whatever the worker died of.
+_LAUNCHER = re.compile(
+    r"""^LAUNCH\ | ^srun:\ | ^slurmstepd:\ (?!.*oom) | ^mpi(?:run|exec)\b | ^make(?:\[\d+\])?:\ | ^Traceback\ \(
+      | ^[IW]\d{4}\ | ^\W*$ | ^\[Hint: | ^[-=]{3,} | ^(?:FAILED|Failures:|Root\ Cause)\ ?(?:$|\(first) | \.py\ FAILED$
+      | torch[./]distributed[./]elastic | ABORT!!!\ Out\ of\ all | launch_utils\.py | \wWarning: | ^terminate\ called
+    """,
+    re.VERBOSE,
+)
+_WRAPPER = re.compile(r"[\w.]*(?:ChildFailedError|CalledProcessError|Process(?:Raised|Exited)Exception):")
+_EXCEPTION = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception|Interrupt|Exit|NotMet)(?::|$)")
+_DIAGNOSTIC = re.compile(
+    r"\b(?:error|fatal|panic)(?:\[\w+\])?:\s+\D|: command not found|: No such file or directory|: Permission denied"
+    r"|Segmentation fault|what\(\):|Check failed:",
+    re.IGNORECASE,
+)
+_COMPLAINT = re.compile(
+    r"(?<!\b0 )\b(?:error|fatal|failed|cannot|unable|invalid|unsupported|not supported|not found|out of memory)\b"
+    r"(?![:=] ?\d)",
+    re.IGNORECASE,
+)
+_AFTER = ", after: "
+_PARTICULARS = re.compile(
+    r"""(?<![\w.~=,+@-]) [\w.~=,+@-]* (?:/[\w.~=,+@-]+)+ /?    # paths
+      | \b0x[0-9a-f]+\b | \b(?=[a-f-]*\d)[0-9a-f-]{8,}\b      # addresses and hashes
+      | (?<![a-z\d]) [-+]? \d+ (?:[.,]\d+)* (?:e[-+]?\d+)? (?:\ ?[kmgt]i?b\b)?
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+class _Kind(IntEnum):
+    NOISE = 0
+    PLAIN = 1
+    WRAPPER = 2  # a parent's exception, which only says that its child failed
+    COMPLAINT = 3
+    ERROR = 4
+
+
+def final_error(job: JobResult) -> str:
+    """The line that best says what went wrong: from the output if the command failed, and otherwise tipc's reason."""
+    if job.status == "timeout" or (job.reason and not job.reason.startswith("exit status")):
+        return job.reason or job.status
+    best, found = _Kind.NOISE, ""
+    for line in reversed(job.tail.split("\n")):
+        kind, text = _classify(line)
+        if kind > best:
+            best, found = kind, text
+            if kind is _Kind.ERROR:
+                return found
+    reason = job.reason or job.status
+    if not found or "(SIG" in reason:  # a signal cuts a job off in the middle of ordinary output
+        return reason
+    return f"{reason}{_AFTER}{found}" if best is _Kind.PLAIN else found
+
+
+def quoted_line(error: str) -> str:
+    """The part of a final error that comes from the output."""
+    return error.partition(_AFTER)[2] or error
+
+
+def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
+    """The error without its numbers, paths and addresses; and the same without the job's axis values too."""
+    status = ""
+    if error.startswith("exit status"):  # a number that matters
+        status, _, error = error.partition(_AFTER)
+    general = error
+    for value in sorted({text for value in values if len(text := str(value)) > 1 and text in error}, key=_longest):
+        if any(map(str.isalpha, value)):
+            general = _whole_word(value).sub("0", general)
+    return status + _blur(error), status + _blur(general)
+
+
+def _longest(text: str) -> tuple[int, str]:
+    return -len(text), text
+
+
+@lru_cache(maxsize=4096)
+def _classify(line: str) -> tuple[_Kind, str]:
+    line = _RANK_PREFIX.sub("", line)
+    text = line.strip()
+    if _WRAPPER.match(text):
+        return _Kind.WRAPPER, text
+    if _LAUNCHER.search(text):
+        return _Kind.NOISE, text
+    if line[0].isspace() and not text.startswith("what():"):  # source lines of a traceback, or a message's details
+        return (_Kind.ERROR if _EXCEPTION.match(text) else _Kind.PLAIN), text
+    if _EXCEPTION.match(text) or _DIAGNOSTIC.search(text):
+        return _Kind.ERROR, text
+    return (_Kind.COMPLAINT if _COMPLAINT.search(text) else _Kind.PLAIN), text
+
+
+@lru_cache(maxsize=4096)
+def _blur(text: str) -> str:
+    return " ".join(_PARTICULARS.sub("#", text).split())
+
+
+@lru_cache(maxsize=4096)
+def _whole_word(value: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])")

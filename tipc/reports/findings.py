@@ -1,0 +1,73 @@
+"""What the results show about a set of failures, and the sentence that says no more than that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tipc.errors import count
+
+Quote = Callable[[str], str]  # makes a user's text safe for one kind of report
+
+
+class AxisValues(NamedTuple):
+    """A job meets it by having any of these values."""
+
+    axis: str
+    values: tuple[str, ...]
+
+
+Clause = tuple[AxisValues, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    step: str
+    failures: int  # those of this step that were examined
+    passes: int  # those that they were compared with: of the same step, in the same files
+    conditions: Clause = ()
+    matching_failures: int = 0
+    matching_passes: int = 0
+    alternatives: tuple[Clause, ...] = ()  # these fit the same failures, and no pass either
+    among_files: bool = False  # the step has passes in other files, which were left out
+    among_steps: bool = False  # other steps have failures that the reader might take it to speak of
+
+    @property
+    def separates(self) -> bool:
+        """All the failures meet the conditions, and no pass does."""
+        return bool(self.conditions) and self.matching_failures == self.failures and not self.matching_passes
+
+    def sentence(self, quote: Quote) -> str:
+        step = quote(self.step) + (" in the same file" if self.among_files else "")
+        if not self.passes:
+            return f"no job of {step} passed, so there is nothing to compare with"
+        if not self.conditions:
+            them = "it" if self.failures == 1 else "them"
+            return f"found no axis values that set {them} apart from the passes of {step}"
+        claim = f"{self._subject()} {_phrase(self.conditions, quote)}"
+        claim = f"in {quote(self.step)}, {claim}" if self.among_steps else claim
+        if self.matching_passes:
+            verb = "does" if self.matching_passes == 1 else "do"
+            return f"{claim}, but so {verb} {self.matching_passes:,} of the {self.passes:,} passes of {step}"
+        those = {1: "that", 2: "both"}.get(len(self.conditions), "all of these")
+        claim += f", and no pass of {step} has {those}"
+        if self.alternatives:
+            others = [_phrase(clause, quote) for clause in self.alternatives[:2]]
+            others += ["others"] if self.alternatives[2:] else []
+            claim += f" (the results fit these just as well: {'; '.join(others)})"
+        return claim
+
+    def _subject(self) -> str:
+        if self.matching_failures < self.failures:
+            verb = "has" if self.matching_failures == 1 else "have"
+            return f"{self.matching_failures:,} of the {count(self.failures, 'failure')} {verb}"
+        return {1: "the failure has", 2: "both failures have"}.get(
+            self.failures, f"all {self.failures:,} failures have"
+        )
+
+
+def _phrase(clause: Clause, quote: Quote) -> str:
+    parts = []
+    for axis, values in clause:
+        choices = " or ".join(quote(f"{axis}={value}") for value in values)
+        parts.append(f"({choices})" if len(values) > 1 and len(clause) > 1 else choices)
+    return " and ".join(parts)

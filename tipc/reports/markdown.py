@@ -1,0 +1,61 @@
+"""The report for a pull request or a GitHub job summary."""
+
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from tipc.errors import count
+from tipc.model.results import JobResult, Results
+from tipc.reports.analysis import Group, analyse
+from tipc.reports.markup import block, cell, code, document
+from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
+
+_ALL_UP_TO = 60  # failures; beyond that, each group shows a few
+_FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12
+_MARKS = {"passed": "✅", "failed": "❌"}
+_THE_REST = "`tipc report --format html` has them all."
+
+
+def markdown(results: Results) -> str:
+    return document(_blocks(results), f"Some parts were left out to fit GitHub's size limit. {_THE_REST}")
+
+
+def _blocks(results: Results) -> Iterator[str]:
+    word = verdict(results)
+    yield f"## {_MARKS.get(word, '⚠️')} tipc: {word}"
+    yield tally(results) + (f", in mode {code(results.mode)}" if results.mode else "")
+    heading, rows = step_table(results)
+    if rows:
+        cells = [[cell(step), *numbers] for step, *numbers in rows]
+        alignment = ["left"] + ["right"] * (len(heading) - 1)
+        yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
+    yield "\n".join(line for text, jobs in asides(results) for line in _aside(text, jobs))
+    groups, overall = analyse(results)
+    yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
+    total = len(results.failed)
+    shown, each = (groups, total) if total <= _ALL_UP_TO else (groups[:_MOST_GROUPS], _FEW)
+    for group in shown:
+        yield from _group(results, group, each)
+    if hidden := total - sum(len(group.jobs[:each]) for group in shown):
+        yield f"Not shown: {count(hidden, 'failure')}. {_THE_REST}"
+
+
+def _aside(text: str, jobs: Sequence[JobResult]) -> Iterator[str]:
+    yield f"- {text}"
+    yield from (f"  - {code(job.id)}: {code(ending(job))}" for job in jobs[:_MOST_ASIDES])
+    if len(jobs) > _MOST_ASIDES:
+        yield f"  - and {len(jobs) - _MOST_ASIDES:,} more"
+
+
+def _group(results: Results, group: Group, most: int) -> Iterator[str]:
+    findings = "\n".join(f"- {finding.sentence(code)}" for finding in group.findings)
+    output = block(lines) if (lines := group.last_lines(_LINES)) else ""
+    yield "\n\n".join(filter(None, [f"### {count(len(group.jobs), 'failure')}: {code(group.error)}", findings, output]))
+    lines = []
+    for job in group.jobs[:most]:
+        lines.append(f"{job.id}: {ending(job)}")
+        lines += [
+            f"  {name} {text}" for name, text in (("log:  ", results.log_path(job)), ("rerun:", job.rerun)) if text
+        ]
+    title = count(len(group.jobs), "job") if len(group.jobs) <= most else f"{most} of the {len(group.jobs):,} jobs"
+    yield f"<details><summary>{title}</summary>\n\n{block(lines)}\n\n</details>"

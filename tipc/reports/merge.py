@@ -1,0 +1,49 @@
+"""Joins several runs, such as the shards of one matrix, into one set of results."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tipc.model.results import JobResult, Results
+from tipc.reports.outcomes import OUTCOMES, outcome
+
+
+def merge(given: Sequence[Results]) -> Results:
+    """A job that is in several runs counts once, with its worst outcome."""
+    runs = list({os.path.realpath(run.folder): run for run in given}.values())
+    if len(runs) == 1:
+        return runs[0]
+    modes = dict.fromkeys(run.mode for run in runs)
+    jobs: dict[str, JobResult] = {}
+    running: dict[str, None] = {}
+    for run in runs:
+        # An id leaves the mode out, but the same id in another mode is another job.
+        mode = run.mode if len(modes) > 1 else ""
+        suffix, extra = (f"@{mode}", {"mode": mode}) if mode else ("", {})
+        running |= dict.fromkeys(job_id + suffix for job_id in run.running)
+        for job in run.jobs:
+            job = replace(job, id=job.id + suffix, params={**extra, **job.params}, log=run.log_path(job))
+            jobs[job.id] = min(jobs.get(job.id, job), job, key=lambda each: OUTCOMES.index(outcome(each)))
+    not_begun = sum(run.unfinished - len(run.running) for run in runs)
+    return Results(
+        folder=Path(),
+        merged_from=[run.folder for run in runs],
+        jobs=sorted(jobs.values(), key=lambda job: job.position),
+        total=len(jobs.keys() | running.keys()) + not_begun,
+        mode=", ".join(filter(None, modes)),
+        sources=tuple(dict.fromkeys(source for run in runs for source in run.sources)),
+        pool=tuple(dict.fromkeys(card for run in runs for card in run.pool)),
+        started=min(run.started for run in runs),
+        seconds=_time_covered(runs),
+        interrupted=any(run.interrupted for run in runs),
+        running=tuple(running),
+    )
+
+
+def _time_covered(runs: Sequence[Results]) -> float:
+    seconds = reached = 0.0
+    for run in sorted(runs, key=lambda run: run.started):
+        end = max(reached, run.started + run.seconds)
+        seconds, reached = seconds + end - max(reached, run.started), end
+    return seconds

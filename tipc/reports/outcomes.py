@@ -1,0 +1,93 @@
+"""Counts jobs by how they ended, in the words that every report uses."""
+
+from collections import Counter, defaultdict
+
+from tipc.errors import count, listing
+from tipc.model.results import JobResult, Results
+from tipc.text import duration, one_line
+
+# Worst first. A job has exactly one, so that counts add up: `flaky` is not `passed`, and `allowed` is not `failed`.
+OUTCOMES = ("failed", "timeout", "allowed", "cancelled", "blocked", "flaky", "passed", "skipped")
+_MOST_WARNINGS = 10
+_PHRASES = {"timeout": "timed out", "allowed": "failed but allowed"}
+
+
+def outcome(job: JobResult) -> str:
+    return "flaky" if job.flaky else "allowed" if job.failed and job.allow_failure else job.status
+
+
+def verdict(results: Results) -> str:
+    if results.interrupted:
+        return "interrupted"
+    return "failed" if results.failed else "passed" if results.ok else "unfinished"
+
+
+def tally(results: Results) -> str:
+    """As in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
+    counts = Counter(map(outcome, results.jobs))
+    parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
+    parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
+    text = f"{', '.join(parts) or 'none'} ({count(results.total, 'job')} in {duration(results.seconds)})"
+    reused = sum(job.reused for job in results.jobs)
+    if reused or counts["skipped"]:  # or a run that did nothing would read like a fresh pass
+        text += f"; {sum(bool(job.attempts) and not job.reused for job in results.jobs):,} ran"
+        text += f", {reused:,} reused" if reused else ""
+    return "; ".join([text, *map(one_line, results.gaps)])
+
+
+def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
+    """The heading and the rows of the counts per step. Outcomes that no job had get no column."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for job in results.jobs:
+        counts[job.step][outcome(job)] += 1
+        seconds[job.step] += job.seconds
+    seen = {name for step in counts.values() for name in step}
+    columns = ["passed", "failed", *(name for name in OUTCOMES if name in seen - {"passed", "failed"})]
+    rows = [
+        [one_line(name), f"{step.total():,}", *(f"{step[column]:,}" for column in columns), duration(seconds[name])]
+        for name, step in counts.items()
+    ]
+    return ["step", "jobs", *columns, "time"], rows
+
+
+def asides(results: Results) -> list[tuple[str, list[JobResult]]]:
+    """What to say of the jobs that neither simply passed nor fail the run, and which of them to name."""
+    jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
+    for job in results.jobs:
+        jobs[outcome(job)].append(job)
+    begun = sum(bool(job.attempts) for job in jobs["cancelled"])
+    endings = {
+        "allowed": "failed with allow_failure set, which does not fail the run",
+        "flaky": "passed only after a retry",
+        "blocked": "did not run, because a needed job failed",
+        "cancelled": f"cancelled when the run was stopped, {begun:,} while running",
+    }
+    found = [
+        (f"{count(len(jobs[name]), 'job')} {ending}", jobs[name] if name in ("allowed", "flaky") else [])
+        for name, ending in endings.items()
+        if jobs[name]
+    ]
+    warned = Counter((job.step, text) for job in results.jobs if job.status == "passed" for text in job.warnings)
+    found += [
+        (one_line(f"warning: in {count(number, 'job')} of {step}, {text}"), [])
+        for (step, text), number in warned.most_common(_MOST_WARNINGS)
+    ]
+    if results.outdated:
+        what = "ran earlier, but changed since, or what it needs did"
+        found.append((one_line(f"{count(len(results.outdated), 'job')} {what}: {listing(results.outdated)}"), []))
+    if (missing := results.unfinished - len(results.outdated)) > 0:
+        cause = "the run was stopped" if results.interrupted else "the run is still going, or was killed"
+        found.append((f"{count(missing, 'job')} with no result: {cause}", []))
+    return found
+
+
+def begun_without_result(results: Results) -> str:
+    return one_line(listing(results.running, 8))
+
+
+def ending(job: JobResult) -> str:
+    """Why it did not pass, or how many attempts it took."""
+    if job.flaky:
+        return f"passed at attempt {job.attempts}"
+    return (job.reason or job.status) + (f", in the last of {job.attempts} attempts" if job.attempts > 1 else "")

@@ -1,0 +1,90 @@
+"""The summary that closes a run, which is also the `table` report."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, TextIO
+
+import click
+from tabulate import tabulate
+
+from tipc.errors import count
+from tipc.model.results import JobResult, Results
+from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
+from tipc.text import one_line
+
+if TYPE_CHECKING:
+    from tipc.reports.analysis import Group
+
+_ALL_UP_TO = 60  # failures; beyond that, each group shows a few
+_FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 12, 20, 8
+_VERDICT_COLOURS = {"passed": "green", "failed": "red"}
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def summary(results: Results, colour: bool = False) -> str:
+    """The verdict comes last, where a terminal and a CI log leave the reader."""
+    word = verdict(results)
+    closing = f"{click.style(word.upper(), _VERDICT_COLOURS.get(word, 'yellow'), bold=True)}: {tally(results)}"
+    blocks = [*_failures(results), *_asides(results), _table(results), closing]
+    text = "\n\n".join(filter(None, blocks)) + "\n"
+    return text if colour else click.unstyle(text)
+
+
+def _table(results: Results) -> str:
+    heading, rows = step_table(results)
+    alignment = ["left"] + ["right"] * (len(heading) - 1)
+    return tabulate(rows, heading, colalign=alignment, disable_numparse=True) if rows else ""
+
+
+def _failures(results: Results) -> Iterator[str]:
+    if not (total := len(results.failed)):
+        return
+    from tipc.reports.analysis import analyse
+
+    groups, overall = analyse(results)
+    shown, each = (groups, total) if total <= _ALL_UP_TO else (groups[:_MOST_GROUPS], _FEW)
+    for group in shown:
+        yield "\n".join(_group(results, group, each))
+    if hidden := total - sum(len(group.jobs[:each]) for group in shown):
+        others = f", with {count(len(groups) - len(shown), 'other error')} among them" if shown != groups else ""
+        folders = one_line(shlex.join(map(str, results.folders)))
+        yield f"Not shown: {count(hidden, 'failure')}{others}. For all: tipc report {folders} -o report.html"
+    yield "\n".join(f"Whatever the error, {finding.sentence(_value)}" for finding in overall)
+
+
+def _group(results: Results, group: "Group", most: int) -> Iterator[str]:
+    yield click.style(f"{count(len(group.jobs), 'failure')}: {one_line(group.error)}", "red", bold=True)
+    for finding in group.findings:
+        yield f"  {finding.sentence(_value)}"
+    if lines := group.last_lines(_LINES):
+        yield "" if len(group.jobs) == 1 else "\n  output of the first:"
+        yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
+    yield ""
+    yield from _jobs(results, group.jobs, most)
+
+
+def _asides(results: Results) -> Iterator[str]:
+    lines: list[str] = []
+    for heading, jobs in asides(results):
+        lines += [click.style(heading, "yellow"), *_jobs(results, jobs, _MOST_ASIDES)]
+    if results.running:
+        lines.append(f"  begun: {begun_without_result(results)}")
+    yield "\n".join(lines)
+
+
+def _jobs(results: Results, jobs: Sequence[JobResult], most: int) -> Iterator[str]:
+    for job in jobs[:most]:
+        yield f"  {click.style(one_line(job.id), bold=True)}: {one_line(ending(job))}"
+        for label, text in (("log:  ", results.log_path(job)), ("rerun:", job.rerun)):
+            if text:
+                yield f"    {click.style(label, dim=True)} {one_line(text)}"
+    if len(jobs) > most:
+        yield f"  and {len(jobs) - most:,} more"
+
+
+def _value(text: str) -> str:
+    return click.style(one_line(text), "cyan")

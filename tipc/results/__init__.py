@@ -1,1 +1,0 @@
-"""What a run leaves behind: the journal, and all that is made from it."""

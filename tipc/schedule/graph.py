@@ -1,0 +1,101 @@
+"""Follows the edges: holds each job back until all that it waits for is so."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tipc.model.job import EdgeKind, Group, Job
+from tipc.model.results import Status
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A job on its way through the scheduler."""
+
+    position: int  # in the plan
+    job: Job
+    waits: int = 0
+    services: tuple["Node", ...] = ()  # all that must be running beside it, each after those that it needs itself
+    cards: tuple[str, ...] | None = None  # those that it holds from the pool
+    waiters: list["Node"] = field(default_factory=list)  # for its result
+    # Those that need less than its result: a turn after its process, or a service that can be started. `None` once
+    # they have been let through.
+    early_waiters: list["Node"] | None = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _OpenGroup:
+    unfinished: int = 0
+    waiters: list[Node] = field(default_factory=list)
+
+
+class Graph:
+    """Jobs arrive in plan order, so whatever one waits for has arrived already. Only unfinished jobs are kept."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._groups: dict[Group, _OpenGroup] = {}
+        self._failure_behind: dict[str, str] = {}  # by job id: the failed job that stops it, or "" if it was cancelled
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._nodes.values())
+
+    def add(self, node: Node) -> bool:
+        """Returns whether it has nothing to wait for."""
+        job = node.job
+        for kind, target, order_only in job.edges:
+            waiters: list[Node] | None = None
+            if isinstance(target, Group):
+                waiters = group.waiters if (group := self._groups.get(target)) else None
+            elif kind is not EdgeKind.REFERENCE and (other := self._nodes.get(target)):
+                waiters = other.early_waiters if order_only or kind is EdgeKind.READY else other.waiters
+                if kind is EdgeKind.READY:
+                    node.services = tuple(dict.fromkeys((*node.services, *other.services, other)))
+            if waiters is not None:
+                waiters.append(node)
+                node.waits += 1
+        self._nodes[job.id] = node
+        for key in job.key.groups:
+            if key not in self._groups:
+                self._groups[key] = _OpenGroup()
+            self._groups[key].unfinished += 1
+        return node.waits == 0
+
+    def let_through(self, node: Node) -> list[Node]:
+        """Its process has ended, or it is a service that can be started. Returns the jobs that are now free to go."""
+        waiters, node.early_waiters = node.early_waiters or [], None
+        return _released(waiters)
+
+    def finish(self, node: Node, status: Status) -> list[Node]:
+        """Returns the jobs that are now free to go."""
+        job = node.job
+        del self._nodes[job.id]
+        if status in ("failed", "timeout", "blocked"):
+            self._failure_behind[job.id] = (status == "blocked" and self.obstacle(node)) or job.id
+        elif status == "cancelled":
+            self._failure_behind[job.id] = ""
+        released = self.let_through(node) + _released(node.waiters)
+        for key in job.key.groups:
+            self._groups[key].unfinished -= 1
+            if not self._groups[key].unfinished:
+                released += _released(self._groups.pop(key).waiters)
+        return released
+
+    def obstacle(self, node: Node) -> str | None:
+        """The failed job that keeps this one from running, or "" where something that it needs was cancelled."""
+        if not self._failure_behind:
+            return None
+        needed = [*node.job.targets(EdgeKind.PASSED, EdgeKind.READY), *(service.job.id for service in node.services)]
+        causes = [self._failure_behind[job_id] for job_id in needed if job_id in self._failure_behind]
+        return next(filter(None, causes), "") if causes else None
+
+
+def _released(waiters: list[Node]) -> list[Node]:
+    released = []
+    for node in waiters:
+        node.waits -= 1
+        if not node.waits:
+            released.append(node)
+    return released

@@ -1,0 +1,184 @@
+"""Decides what happens to each job next."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tipc.model.job import EdgeKind, Job
+from tipc.model.results import Status
+from tipc.model.reuse import Reuse
+from tipc.schedule.allocator import Allocator
+from tipc.schedule.demand import Capacity, OutputLocks
+from tipc.schedule.graph import Graph, Node
+
+# How far the scheduler reads ahead in the plan for something to start. This bounds its memory and its cost per job.
+LOOK_AHEAD_JOBS = 50_000
+LOOK_AHEAD_DEMANDS = 128
+
+# Three are for services alone. "stop" ends one whose clients have all ended. "suspend" ends one that is in another
+# job's way, and it starts again when a client can run. "skip" is for one that no client came to use.
+Action = Literal["start", "reuse", "block", "cancel", "stop", "suspend", "skip"]
+
+
+class Decision(NamedTuple):
+    node: Node
+    action: Action
+    cause: str = ""  # for "block", the job that failed
+
+
+@dataclass(slots=True)
+class _Service:
+    """One whose own needs are met."""
+
+    node: Node
+    state: Literal["off", "starting", "ready", "ending"] = "off"
+    has_run: bool = False
+
+
+class Scheduler:
+    """Take decisions from `decide`, and report back with `ready`, `suspended` and `finish`."""
+
+    def __init__(
+        self,
+        jobs: Iterable[Job],
+        capacity: Capacity,
+        clients: Mapping[str, int] | None = None,
+        output_locks: OutputLocks | None = None,
+        reuse: Reuse | None = None,
+    ) -> None:
+        """`clients` counts the jobs of the whole plan that need each service."""
+        self._plan = enumerate(jobs)
+        self._reuse = reuse or Reuse()
+        self._graph = Graph()
+        self._allocator = Allocator(capacity, output_locks)
+        self._clients = Counter(clients)  # those that have not finished
+        self._unused = set(self._clients)  # services that no client has passed with
+        self._services: dict[str, _Service] = {}
+        self._admitted: list[Node] = []  # these have their room, and wait for their services to get ready
+        self._decided: deque[Decision] = deque()
+        self._stopping = False
+
+    def decide(self) -> Decision | None:
+        """The next thing to do, or `None` until something is reported."""
+        allocator, seen_queues = self._allocator, 0
+        while not self._decided:
+            if not allocator.has_slot or self._is_suspending():
+                return None
+            # A job that joins the back of a queue changes nothing, so look again only for a new queue.
+            if allocator.queues != seen_queues:
+                seen_queues = allocator.queues
+                if admitted := allocator.acquire():
+                    self._admitted += admitted
+                    self._start_admitted()
+                    seen_queues = 0
+                    continue
+            is_far_ahead = seen_queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
+            # With nothing running and nothing queued, only a job further on can end the wait.
+            if (not is_far_ahead or not (seen_queues or allocator.slots_in_use)) and (entry := next(self._plan, None)):
+                if self._graph.add(node := Node(*entry)):
+                    self._classify(node)
+            elif not self._make_room():
+                return None
+        return self._decided.popleft()
+
+    def ready(self, node: Node) -> None:
+        service = self._services[node.job.id]
+        if service.state == "starting":
+            service.state = "ready"
+            self._start_admitted()
+            if not self._clients[node.job.id]:
+                self._wind_up(service)
+
+    def suspended(self, node: Node) -> None:
+        self._allocator.release(node)
+        service = self._services[node.job.id]
+        service.state = "off"
+        if not self._clients[node.job.id]:
+            self._wind_up(service)
+
+    def finish(self, node: Node, status: Status) -> None:
+        job = node.job
+        self._allocator.release(node)
+        released = self._graph.finish(node, status)
+        if self._services.pop(job.id, None) and self._clients[job.id]:  # it has failed, or was cancelled
+            released += self._take_back()
+        for other in released:
+            self._classify(other)
+        for service_id in job.targets(EdgeKind.READY) if self._clients else ():
+            self._clients[service_id] -= 1
+            if status == "passed":
+                self._unused.discard(service_id)
+            if not self._clients[service_id] and (service := self._services.get(service_id)):
+                self._wind_up(service)
+
+    def stop(self) -> None:
+        """From now on, only jobs marked `always` start."""
+        self._stopping = True
+        for node in self._take_back():
+            self._classify(node)
+
+    def waiting(self) -> list[Job]:
+        """The jobs that have been read and have not finished. With nothing running, they wait for each other."""
+        return [node.job for node in self._graph]
+
+    def _classify(self, node: Node) -> None:
+        """Decide about a job that waits for no other any more."""
+        job = node.job
+        if (cause := self._graph.obstacle(node)) is not None:
+            self._decided.append(Decision(node, "block" if cause else "cancel", cause))
+        elif job.is_service and job.id not in self._services:
+            service = self._services[job.id] = _Service(node)
+            self._reuse.consider_service(job)
+            if not self._clients[job.id]:
+                self._wind_up(service)
+            for client in self._graph.let_through(node):
+                self._classify(client)
+        elif self._reuse.earlier_pass(job):
+            self._decided.append(Decision(node, "reuse"))
+        elif self._stopping and not all(each.job.rules.always for each in (node, *node.services)):
+            self._decided.append(Decision(node, "cancel"))
+        elif job.id in self._unused:
+            self._decided.append(Decision(node, "skip"))
+        else:
+            self._allocator.enqueue(node)
+
+    def _start_admitted(self) -> None:
+        admitted, self._admitted = self._admitted, []
+        for node in admitted:
+            if any(self._services[other.job.id].state != "ready" for other in node.services):
+                self._admitted.append(node)
+                continue
+            if service := self._services.get(node.job.id):
+                service.state, service.has_run = "starting", True
+            self._decided.append(Decision(node, "start"))
+
+    def _take_back(self) -> list[Node]:
+        """The jobs that are queued or admitted, to be decided on anew. A service that has clients just goes off."""
+        admitted, self._admitted = self._admitted, []
+        for node in admitted:
+            self._allocator.release(node)
+        return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
+
+    def _wind_up(self, service: _Service) -> None:
+        """It has no client left."""
+        if service.state != "off" or service.has_run:
+            if service.state != "ending":
+                service.state = "ending"
+                self._decided.append(Decision(service.node, "stop"))
+        else:
+            self._classify(service.node)  # if its clients passed earlier and it did not, it gets ready once, alone
+
+    def _is_suspending(self) -> bool:
+        return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
+
+    def _make_room(self) -> bool:
+        """Where only services run and they leave room for no job, suspend those that the first job does not need."""
+        states = [service.state for service in self._services.values()]
+        if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):
+            return False
+        for service in self._services.values():
+            if service.state != "off" and service.node not in first.services:
+                service.state = "ending"
+                self._decided.append(Decision(service.node, "suspend"))
+        return bool(self._decided)

@@ -1,0 +1,120 @@
+"""Everything that can be refused before a job starts."""
+
+import os
+import resource
+import shlex
+import shutil
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tipc.errors import MatrixError, TipcError, count
+from tipc.execute.executor import Executor
+from tipc.matrix.shell import is_plain
+from tipc.model.job import CARDS_VARIABLE, Job
+from tipc.plan.outputs import Outputs
+from tipc.plan.requirements import check_requirements
+from tipc.plan.suite import Suite, placing_faults
+from tipc.session.services import Services
+
+MAX_JOBS = 10_000_000
+KEPT_JOBS = 5000
+
+
+class Survey:
+    """Plans every job once, so that a fault in the last one shows before the first one runs."""
+
+    def __init__(self, suite: Suite, executor: Executor) -> None:
+        self.planned: Counter[str] = Counter()  # by the key of each matrix
+        self.total = 0
+        self.widest: Job | None = None
+        self.has_always = False
+        self.services, self.outputs = Services(), Outputs(suite.planners)
+        self.logs: set[str] = set()  # the files outside the run folder that tipc will write
+        self._suite, self._is_cluster = suite, executor.is_cluster
+        self._first_jobs: list[Job] = []
+        self._interpreters: set[str] = set()
+        if suite.size(sampled=False) > MAX_JOBS and (size := suite.size(sampled=True)) > MAX_JOBS:
+            raise _too_many(f"about {size:,.0f}")
+        for planner in suite.planners:
+            with placing_faults(planner):
+                check_requirements(planner.namespace)
+        for job in suite.jobs():
+            self._add(job)
+            if executor.is_cluster and job.gpus and job.gpus.hosts:
+                raise TipcError(f"{job.id} names its own machines, so --executor {executor.name} cannot place it")
+        if not self.total:
+            raise suite.why_empty()
+        self.output_locks = self.outputs.locks if self.outputs.needs_locks else None
+
+    def jobs(self) -> Iterable[Job]:
+        """A small run need not be planned again, and a large one is not kept in memory."""
+        return self._first_jobs if self.total <= KEPT_JOBS else self._suite.jobs()
+
+    def _add(self, job: Job) -> None:
+        rules = job.rules
+        self.total += 1
+        if self.total > MAX_JOBS:
+            raise _too_many("more")
+        if self.total <= KEPT_JOBS:
+            self._first_jobs.append(job)
+        self.planned[rules.file.key] += 1
+        self.has_always |= rules.always
+        self.logs.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
+        if job.width > (self.widest.width if self.widest else 0):
+            self.widest = job
+        if job.is_service or self.services:
+            self.services.add(job)
+        self.outputs.add(job)
+        if rules.interpreter and rules.interpreter not in self._interpreters and not self._is_cluster:
+            self._interpreters.add(rules.interpreter)
+            if missing := _missing_interpreter(job):
+                message = f"cannot find the interpreter {missing!r}; name yours with --python, as in --python python3"
+                origin = next(each.spec.origin for each in self._suite.planners if each.key == rules.file.key)
+                raise MatrixError(origin.fault_at(("vars", "python"), message))
+
+
+def check_pool(widest: Job | None, pool: tuple[str, ...], inherited: bool) -> None:
+    if widest and widest.width > len(pool):
+        name = f"the inherited {CARDS_VARIABLE}" if inherited else "the pool"
+        advice = "add cards, or leave such jobs out with --where" if pool else "for a legacy config, --cpu needs none"
+        raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, but {name} has {len(pool)}; {advice}")
+
+
+def allow_descriptors(jobs_at_once: int) -> None:
+    """Many systems let a program open 1,024 files unless it asks for more."""
+    needed, (allowed, most) = 100 + 5 * jobs_at_once, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= most < needed:
+        raise TipcError(f"{jobs_at_once} jobs at once need {needed} open files, and `ulimit -Hn` is {most}; lower -j")
+    if 0 <= allowed < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
+
+
+def _too_many(how_many: str) -> TipcError:
+    return TipcError(f"a run may have {MAX_JOBS:,} jobs, and this has {how_many}; use --pairwise or --shard K/N")
+
+
+def _missing_interpreter(job: Job) -> str | None:
+    program = ""
+    with suppress(ValueError, IndexError):
+        program = shlex.split(job.command)[0]
+    is_path = "/" in program
+    if program != job.rules.interpreter and not (is_plain(program) and program.startswith("python")):
+        return None  # shell text, whose meaning only bash knows
+    if job.rules.skip_if or job.rules.allow_failure:
+        return None
+    if job.follows and (is_path or "PATH" in job.env):
+        return None  # an earlier job may create it
+    found = shutil.which(os.path.join(job.cwd, program) if is_path else program, path=job.env.get("PATH"))
+    return None if found and not _is_dead_shim(found, job) else program
+
+
+def _is_dead_shim(path: str, job: Job) -> bool:
+    """pyenv and its like put a stand-in on PATH for every version that they have, whether it is switched on or not."""
+    if os.path.basename(os.path.dirname(path)) != "shims" or not os.path.isdir(job.cwd):
+        return False
+    import subprocess
+
+    env = {**os.environ, **job.env}
+    done = subprocess.run([path, "--version"], cwd=job.cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    return done.returncode != 0

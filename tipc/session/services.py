@@ -1,0 +1,87 @@
+"""Refuses, before anything runs, the services that could never run beside their clients."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from tipc.errors import TipcError, count, listing
+from tipc.execute.executor import Machine
+from tipc.model.job import EdgeKind, Job
+from tipc.schedule.demand import Capacity, OutputLocks, demand_of
+from tipc.schedule.scheduler import Scheduler
+
+
+class Services:
+    """The services of a plan, and the sets of jobs that have to run at once."""
+
+    def __init__(self) -> None:
+        self.clients: Counter[str] = Counter()
+        self._with_own_services: dict[str, list[Job]] = {}  # each service, after those that it needs
+        self._sets: dict[object, list[Job]] = {}  # one client of each kind, after all its services
+
+    def __bool__(self) -> bool:
+        return bool(self._with_own_services)
+
+    def add(self, job: Job) -> None:
+        needed = job.targets(EdgeKind.READY)
+        self.clients.update(needed)
+        together = {other.id: other for service in needed for other in self._with_own_services[service]}
+        if job.is_service:
+            self._with_own_services[job.id] = [*together.values(), job]
+        if needed:
+            self._sets.setdefault((*needed, job.gpus, job.rules.lock, job.rules.creates), [*together.values(), job])
+
+    def check_room(self, capacity: Capacity, output_locks: OutputLocks | None) -> None:
+        for jobs in self._sets.values():
+            demands = [(job, demand_of(job, capacity, output_locks)) for job in jobs]
+            if (width := sum(demand.width for _, demand in demands)) > len(capacity.pool or ()):
+                problem = f"need {count(width, 'card')} at once, but the pool has {len(capacity.pool or ())}"
+                raise TipcError(f"{_names(jobs)} {problem}; add cards, or give the client none")
+            for (one, its_demand), (other, demand) in combinations(demands, 2):
+                for kind, name in sorted(its_demand.clashes(demand)):
+                    advice = "; name another, or lease from a pool with --gpus" if kind == "card" else ""
+                    raise TipcError(
+                        f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}{advice}"
+                    )
+
+    def most_on_cluster(self, machines: Sequence[Machine], widest: int) -> int:
+        """How many can run and still leave room for any job, wherever the engine places them."""
+        for jobs in {tuple(job.width for job in jobs): jobs for jobs in self._sets.values()}.values():
+            if not _always_fit([job.width for job in jobs], Counter(machines)):
+                needs = f"{count(sum(job.width for job in jobs), 'card')} and processors for {len(jobs)} jobs"
+                raise TipcError(
+                    f"{_names(jobs)} need {needs} at once, which the cluster's nodes cannot be sure to have"
+                )
+        # Each service can spoil at most one of the places in which the widest job fits.
+        places = sum(min(machine.jobs, machine.cards // widest if widest else math.inf) for machine in machines)
+        return int(min(places, 1e9)) - 1
+
+
+def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
+    """Goes through the whole run in no time, to find jobs that would wait for each other."""
+    scheduler = Scheduler(jobs, Capacity(1, 1, cards_are_remote=True), clients)
+    while decision := scheduler.decide():
+        if decision.action == "start" and decision.node.job.is_service:
+            scheduler.ready(decision.node)
+        elif decision.action == "suspend":
+            scheduler.suspended(decision.node)
+        else:
+            scheduler.finish(decision.node, "passed")
+    if waiting := scheduler.waiting():
+        advice = "a service ends only after its clients, so none of them can come `after` it"
+        raise TipcError(f"these jobs would wait for each other: {listing(job.id for job in waiting)}; {advice}")
+
+
+def _always_fit(widths: Sequence[int], machines: Counter[Machine]) -> bool:
+    if not widths:
+        return True
+    fitting = [machine for machine in machines if machine.cards >= widths[0] and machine.jobs >= 1]
+    return bool(fitting) and all(
+        _always_fit(widths[1:], machines - Counter([each]) + Counter([Machine(each.cards - widths[0], each.jobs - 1)]))
+        for each in fitting
+    )
+
+
+def _names(jobs: Sequence[Job]) -> str:
+    return f"{jobs[-1].id} and its service{'s' * (len(jobs) > 2)} {listing(job.id for job in jobs[:-1])}"

@@ -1,0 +1,67 @@
+"""Tells whether a file or folder has been written, from its metadata."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+_TICK_NS = 20_000_000  # file times advance in steps of at most this
+
+
+class Stamp(NamedTuple):
+    latest: int  # the last change, in nanoseconds since 1970
+    files: int  # a digest of all that is not a folder; 0 where there is nothing
+    folders: int
+    has_own: bool  # tipc has written inside it too, so the folders' times say nothing about the job
+
+    def shows_writing_since(self, earlier: "Stamp | None") -> bool:
+        if self.has_own:
+            return self.files != (earlier.files if earlier else 0)
+        return earlier is None or self[:3] != earlier[:3]
+
+
+def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
+    """`own` are the absolute paths that tipc writes itself, which are left out."""
+    if not os.path.exists(path):
+        return None
+    latest = files = folders = 0
+    has_own = False
+    root = os.path.abspath(path)
+    for entry, read in ((root, os.stat), (root, os.lstat), *((entry, os.lstat) for entry in _inside(root, own))):
+        if entry in own and entry != root:
+            has_own = True
+            continue
+        try:
+            status = read(entry)
+        except OSError:  # removed meanwhile
+            continue
+        latest = max(latest, status.st_ctime_ns)
+        facts = ascii((entry[len(root) :], status.st_ino, status.st_size, status.st_mtime_ns)).encode()
+        digest = int.from_bytes(hashlib.blake2s(facts, digest_size=8).digest())
+        if stat.S_ISDIR(status.st_mode):
+            folders += digest
+        else:
+            files += digest
+    return Stamp(latest, files, folders, has_own)
+
+
+def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp | None]:
+    """For a job that is about to start."""
+    stamps = {path: stamp(path, own) for path in paths}
+    # A file that is rewritten within the tick of its last change would look untouched.
+    if any(found and abs(time.time_ns() - found.latest) < _TICK_NS for found in stamps.values()):
+        time.sleep(_TICK_NS / 1e9)
+    return stamps
+
+
+def digest_of(stamps: Iterable[Stamp | None]) -> str:
+    """Stays the same for as long as no file is added, removed or written."""
+    return " ".join("absent" if found is None else f"{found.files:x}" for found in stamps)
+
+
+def _inside(root: str, own: Collection[str]) -> Iterator[str]:
+    for folder, folders, files in os.walk(root):
+        yield from (os.path.join(folder, name) for name in folders + files)
+        folders[:] = [name for name in folders if os.path.join(folder, name) not in own]

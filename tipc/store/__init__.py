@@ -1,0 +1,1 @@
+"""What a run leaves on disk, and what later runs and reports read from there."""

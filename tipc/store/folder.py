@@ -1,0 +1,43 @@
+"""Where run folders are."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tipc.errors import TipcError
+
+JOURNAL = "results.jsonl"
+HOME = Path(".tipc")
+_LATEST = HOME / "latest"
+
+
+def new_folder() -> Path:
+    return HOME / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+
+
+def latest_folder() -> Path:
+    """The folder of the last run that was started from the current folder."""
+    try:
+        return Path(os.fsdecode(_LATEST.read_bytes()))
+    except OSError:
+        raise TipcError("no run has been started from this folder; name a run folder") from None
+
+
+def recent_folders() -> Iterator[Path]:
+    """The latest run's, and then those under `.tipc/runs`, newest first."""
+    with suppress(TipcError):
+        yield latest_folder()
+    journals = (HOME / "runs").glob(f"*/{JOURNAL}")
+    yield from (path.parent for path in sorted(journals, key=lambda path: path.stat().st_mtime_ns, reverse=True))
+
+
+def remember_as_latest(folder: Path) -> None:
+    with suppress(OSError):  # with --out, the current folder need not be writable
+        if not (ignore := HOME / ".gitignore").exists():
+            HOME.mkdir(exist_ok=True)
+            ignore.write_text("*\n")
+        draft = HOME / f"latest.{os.urandom(4).hex()}"
+        draft.write_bytes(os.fsencode(folder))
+        draft.replace(_LATEST)

@@ -1,0 +1,254 @@
+"""Reads `results.jsonl` back, from a run that may be unfinished, or have been killed."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from tipc.errors import TipcError
+from tipc.model.job import Group, JobKey, Target
+from tipc.model.results import JobResult, Results, Shard, Status
+from tipc.model.values import TypedFloat
+from tipc.store.folder import JOURNAL
+from tipc.store.journal_writer import FORMAT
+from tipc.store.last_runs import LastRuns
+
+_FIELDS = frozenset(item.name for item in fields(JobResult))
+_STATUSES = get_args(Status)
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
+    **dict.fromkeys(("log", "node", "rerun"), str | None),
+    **dict.fromkeys(("params", "metrics", "better"), dict),
+    **dict.fromkeys(("attempts", "position"), int),
+}
+
+
+class OpenLaunch(NamedTuple):
+    """One that the journal saw begin and not end."""
+
+    token: str
+    host: str
+    executor: str
+
+
+@dataclass(slots=True)
+class Entry:
+    """A job's latest result."""
+
+    result: JobResult
+    line: int
+    follows: tuple[Target, ...] | None  # as `Job.follows`; the first release did not record it
+    mentioned: int  # the line of the result, or the later one on which a run reused it
+
+
+def read_results(folder: str | PathLike[str]) -> Results:
+    journal = Journal(Path(folder))
+    if not journal.header:
+        raise TipcError(f"{journal.folder / JOURNAL} records no run")
+    return journal.results()
+
+
+def first_line(folder: Path) -> dict[str, Any] | None:
+    """Of its journal, if it has one."""
+    try:
+        record = json.loads(next(_lines_of(folder / JOURNAL), ""))
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and "format" in record else None
+
+
+def key_of(job_id: str) -> JobKey:
+    """A journal stores a job's key as its id."""
+    file, step = f"{job_id}:".split(":", 2)[:2]
+    return JobKey(job_id, file, step)
+
+
+class Journal:
+    """All that a run folder has recorded."""
+
+    def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
+        self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
+        self.header: dict[str, Any] = {}  # of the latest run
+        self.entries: dict[str, Entry] = {}  # in the order that they were written
+        self.last_runs = LastRuns()
+        self.open_launches: dict[str, OpenLaunch] = {}
+        self.broke_off: set[str] = set()  # jobs whose command has not passed since it was last started
+        self.services: dict[str, str] = {}  # the fingerprint with which each was last started
+        self.sources: dict[str, None] = {}
+        self.selections: list[Mapping[str, Any]] = []
+        self.obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported
+        self.cut_off: set[str] = set()  # begun by an earlier run that was killed
+        self._header_line = self._earlier_total = 0
+        self._first = self._latest = self._seconds = 0.0
+        self._interrupted = False
+        for number, record in self._records(lines):
+            try:
+                self._apply(number, record)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({error})") from None
+
+    def results(self) -> Results:
+        """Of the folder as a whole."""
+        outdated = self._outdated()
+        left_out = self.obsolete.union(outdated)
+        entries = [entry for job_id, entry in self.entries.items() if job_id not in left_out]
+        begun = (self.cut_off | self.open_launches.keys()) - self.entries.keys() - self.obsolete
+        total = max(self._earlier_total, sum(self.header.get("planned", {}).values()))
+        return self._results(
+            entries,
+            total=max(total, len(entries) + len(outdated) + len(begun)),
+            sources=tuple(self.sources),
+            started=self._first,
+            seconds=self._seconds,
+            outdated=outdated,
+        )
+
+    def latest_results(self) -> Results:
+        """Of the jobs that the latest run selected."""
+        return self._results(
+            [entry for entry in self.entries.values() if entry.mentioned > self._header_line],
+            total=self.header["total"],
+            sources=tuple(self.header["sources"]),
+            started=float(self.header["time"]),
+            seconds=self._latest - self.header["time"],
+        )
+
+    def _results(self, entries: list[Entry], **facts: Any) -> Results:
+        return Results(
+            folder=self.folder,
+            jobs=sorted((entry.result for entry in entries), key=lambda job: job.position),
+            mode=self.header.get("mode", ""),
+            pool=tuple(self.header.get("pool", ())),
+            interrupted=self._interrupted,
+            running=tuple(self.open_launches),
+            shards=[Shard(*shard) for shard in self.header.get("shards", ())],
+            **facts,
+        )
+
+    def _outdated(self) -> list[str]:
+        """The results that no longer count. A failure always counts, until its job runs again."""
+        changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
+        has_failure = any(entry.result.failed for entry in self.entries.values())
+        for job_id, entry in self.entries.items():
+            result = entry.result
+            if job_id in self.obsolete or (result.failed and not result.allow_failure):
+                continue
+            is_changed = job_id in changed and entry.mentioned < self._header_line
+            is_unblocked = result.status == "blocked" and not has_failure
+            if is_changed or is_unblocked or moments.latest(entry.follows or ()) > entry.line:
+                found.append(job_id)
+                moments.note_run(key_of(job_id), math.inf)
+        return found
+
+    def _records(self, lines: Iterable[str] | None) -> Iterator[tuple[int, Any]]:
+        path = self.folder / JOURNAL
+        decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
+        try:
+            for number, line in enumerate(_lines_of(path) if lines is None else lines, 1):
+                try:
+                    record = decode(line)
+                except ValueError:
+                    if number > 1 or line.startswith('{"format"'):
+                        continue  # torn by a crash; its job counts as unfinished
+                    record = None
+                if number == 1 and not (isinstance(record, dict) and "format" in record):
+                    raise TipcError(f"{path} is not a tipc journal")
+                yield number, record
+        except OSError as error:
+            raise TipcError(f"{self.folder} is not a run folder: cannot read {JOURNAL} ({error.strerror})") from None
+
+    def _apply(self, number: int, record: dict[str, Any]) -> None:
+        event = record.get("event")
+        if "format" in record:
+            self._begin(number, record)
+        elif event == "started":
+            self._launch(number, record)
+        elif event == "finished":
+            self._finish(number, record)
+        elif event == "reused" and (entry := self.entries.get(record["id"])):
+            entry.mentioned, entry.follows = number, _follows(record)
+            entry.result.reused, entry.result.position = True, int(record["position"])
+        elif event == "run_finished":
+            self._interrupted = record["interrupted"]
+        self._pass_time(record.get("time", 0))
+
+    def _begin(self, number: int, header: dict[str, Any]) -> None:
+        if header["format"] != FORMAT:
+            raise TipcError(f"{self.folder} has format {header['format']}, which needs a newer tipc")
+        self.header, self._header_line, self._interrupted = header, number, False
+        self.sources.update(dict.fromkeys(header.get("sources", ())))
+        self._latest = header.get("time", 0)
+        self._first = self._first or self._latest
+        is_partial = header.get("partial")
+        self.cut_off = self.cut_off | self.open_launches.keys() if is_partial else set()
+        self.open_launches.clear()  # a run ends them before it writes this line
+        self._earlier_total = self._earlier_total if is_partial else 0
+        if "planned" in header:
+            self.selections, self.obsolete = header["selections"], set(header["obsolete"])
+            return
+        # The first release recorded only how many jobs each run had, and whether that was all of them.
+        self._earlier_total = max(self._earlier_total, header.get("total", 0))
+        if not is_partial:
+            results = (entry.result for entry in self.entries.values())
+            elsewhere = {job.id for job in results if job.source not in header.get("sources", ())}
+            self.selections, self.obsolete = [{}], self.obsolete & elsewhere | set(header.get("obsolete", ()))
+
+    def _launch(self, number: int, record: dict[str, Any]) -> None:
+        job_id = record["id"]
+        self.entries.pop(job_id, None)
+        self.open_launches[job_id] = OpenLaunch(record["token"], self.header["host"], self.header["executor"])
+        if "service" in record:
+            self.services[job_id] = record["service"]
+        if not record["probe"]:
+            self.broke_off.add(job_id)
+            if not record.get("continues"):
+                self.last_runs.note_run(key_of(job_id), number)
+
+    def _finish(self, number: int, record: dict[str, Any]) -> None:
+        result, follows = _result(record), _follows(record)
+        self.entries.pop(result.id, None)
+        self.entries[result.id] = Entry(result, number, follows, number)
+        self.obsolete.discard(result.id)
+        self.open_launches.pop(result.id, None)
+        if result.status == "passed":
+            self.broke_off.discard(result.id)
+        elif result.status == "skipped":
+            self.last_runs.note_skip(key_of(result.id), follows or ())
+        elif result.failed:
+            self.services.pop(result.id, None)
+        if not result.reused:
+            self._pass_time((result.started or 0) + result.seconds)
+
+    def _pass_time(self, now: float) -> None:
+        if now > self._latest:
+            self._seconds += now - self._latest
+            self._latest = now
+
+
+def _lines_of(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        yield from lines
+
+
+def _follows(record: dict[str, Any]) -> tuple[Target, ...] | None:
+    if "follows" not in record:
+        return None
+    return tuple([target if isinstance(target, str) else Group(*target) for target in record["follows"]])
+
+
+def _result(record: dict[str, Any]) -> JobResult:
+    """Checked here, so that no report trips over a journal that was edited."""
+    result = JobResult(**{key: value for key, value in record.items() if key in _FIELDS})
+    for name, kind in _TYPES.items():
+        if not isinstance(getattr(result, name), kind):
+            raise ValueError(f"{name} has the wrong type")
+    if result.status not in _STATUSES:
+        raise ValueError(f"unknown status {result.status!r}")
+    result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
+    result.metrics = {
+        name: value if value is not None and math.isfinite(value) else None for name, value in result.metrics.items()
+    }
+    return result

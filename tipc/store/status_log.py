@@ -1,0 +1,36 @@
+"""The results file of the TIPC bash drivers, which people's CI greps."""
+
+import os
+import re
+from pathlib import Path
+
+from tipc.errors import write_failure
+from tipc.model.events import Event, JobFinished
+from tipc.text import one_line
+
+DEFAULT_LINE = "{name} - {command} - {log} "
+
+
+class StatusLog:
+    """Appends one line for each job whose command ran."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __call__(self, event: Event) -> None:
+        if not isinstance(event, JobFinished) or event.result.reused or not event.result.attempts:
+            return
+        rules, result = event.job.rules, event.result
+        if not (path := rules.file.status_log):
+            return
+        facts = {"name": rules.file.name, "command": result.command, "log": rules.log or f"{self._folder}/{result.log}"}
+        ending = re.sub(r"\{(name|command|log)\}", lambda m: facts[m[1]], rules.file.status_line or DEFAULT_LINE)
+        if not os.path.isdir(result.cwd) and os.path.abspath(path).startswith(os.path.abspath(result.cwd) + "/"):
+            return  # making the file's folder would also make the one that the job found missing
+        outcome = "successfully" if result.status == "passed" else "failed"
+        try:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            with open(path, "a", encoding="utf-8") as file:
+                file.write(f"\033[33m Run {outcome} with command - {one_line(ending)}\033[0m\n")
+        except OSError as error:
+            raise write_failure(path, error) from None
