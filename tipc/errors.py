@@ -1,7 +1,7 @@
 """The errors that tipc reports to people, as opposed to bugs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,10 +13,12 @@ class Fault:
     message: str
     warning: bool = False
     modes: tuple[str, ...] = ()  # the modes in which it matters; empty means all
+    included_by: str = field(default="", compare=False)  # the matrix that was being read, where that is not `file`
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
-        return f"{place}: {'warning: ' if self.warning else ''}{self.message}"
+        reader = f" (included by {self.included_by})" if self.included_by else ""
+        return f"{place}: {'warning: ' if self.warning else ''}{self.message}{reader}"
 
 
 class TipcError(Exception):
@@ -48,10 +50,32 @@ def write_failure(path: object, error: OSError) -> RunError:
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word for which this one is a slip, if any."""
     from difflib import get_close_matches
 
-    folded = {name.lower(): name for name in known}
-    return next((folded[match] for match in get_close_matches(word.lower(), folded, n=1)), None)
+    folded = {name.lower(): name for name in known if abs(len(name) - len(word)) <= 3 and len(name) <= 200}
+    matches = get_close_matches(word.lower(), folded, n=5)
+    return next((folded[match] for match in matches if _is_close(word.lower(), match)), None)
+
+
+def _is_close(one: str, other: str) -> bool:
+    """They differ by about one typing mistake in six letters, or only in their endings, as `retry` and `retries`."""
+    shorter = min(len(one), len(other))
+    stem = max(shorter - 1, 4)
+    return one[:stem] == other[:stem] or edit_distance(one, other) <= min(1 + shorter // 6, 3)
+
+
+def edit_distance(one: str, other: str) -> int:
+    """How many letters must be added, dropped, changed or swapped with their neighbour."""
+    rows = [list(range(len(other) + 1))]
+    for i, letter in enumerate(one):
+        row = [i + 1]
+        for j, other_letter in enumerate(other):
+            cost = min(rows[i][j] + (letter != other_letter), rows[i][j + 1] + 1, row[j] + 1)
+            is_swap = i and j and (letter, one[i - 1]) == (other[j - 1], other_letter)
+            row.append(min(cost, rows[i - 1][j - 1] + 1) if is_swap else cost)
+        rows.append(row)
+    return rows[-1][-1]
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
