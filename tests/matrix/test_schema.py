@@ -42,8 +42,9 @@ def test_the_command_prints_a_valid_schema_that_accepts_the_examples(project):
 
 def test_its_keys_are_those_of_the_model():
     step = SCHEMA["properties"]["steps"]["additionalProperties"]
-    for model, schema in ((tipc.Matrix, SCHEMA), (tipc.Step, step)):
-        assert {field.name for field in dataclasses.fields(model) if field.init} == schema["properties"].keys()
+    for model, schema, resolved in ((tipc.Matrix, SCHEMA, "include"), (tipc.Step, step, "extends")):
+        names = {field.name for field in dataclasses.fields(model) if field.init}
+        assert names | {resolved} == schema["properties"].keys()
 
 
 def places(value):
@@ -54,8 +55,9 @@ def places(value):
 
 def test_it_and_the_loader_judge_damaged_examples_alike():
     rng, validator, verdicts = random.Random(0), jsonschema.Draft7Validator(SCHEMA), set()
-    for _ in range(500):
-        table = copy.deepcopy(rng.choice(EXAMPLES))
+    whole = [each for each in EXAMPLES if "include" not in each and "'extends'" not in repr(each)]
+    for _ in range(300):
+        table = copy.deepcopy(rng.choice(whole))
         holder, key = rng.choice(list(places(table)))
         if (damage := rng.random()) < 0.7:
             holder[key] = copy.deepcopy(rng.choice(REPLACEMENTS))

@@ -1,6 +1,6 @@
 """Where a matrix came from, for messages about it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tipc.errors import Fault, MatrixError
@@ -15,9 +15,18 @@ class Origin:
     refused_modes: Mapping[str, Fault] = field(default_factory=dict)
     # What the file says and the matrix does not; `convert` keeps it as comments.
     leftovers: Callable[[], list[str]] | None = None
+    included: tuple[str, ...] = ()  # the real paths of all the files that it includes, directly or not
+    file_of: Callable[[KeyPath], str] | None = None  # which of them holds a key, where that need not be `file`
+
+    def is_included(self, path: KeyPath) -> bool:
+        """Whether this key comes from an included file."""
+        return self.file_of is not None and self.file_of(path) != self.file
 
     def fault_at(self, path: KeyPath, message: str) -> Fault:
-        return Fault(self.file or "<matrix>", self.line_of(path) if self.line_of else None, message)
+        line = self.line_of(path) if self.line_of else None
+        if self.file_of and self.is_included(path):
+            return Fault(self.file_of(path), line, message, included_by=self.file)
+        return Fault(self.file or "<matrix>", line, message)
 
     def warning_at(self, path: KeyPath, message: str) -> Fault:
         return replace(self.fault_at(path, message), warning=True)
@@ -27,5 +36,13 @@ class Origin:
         return self.fault_at(problem.path, f"{key}: {problem.message}" if key else problem.message)
 
     def error(self, *problems: BadValue) -> MatrixError:
-        faults = dict.fromkeys(map(self.fault, problems))
-        return MatrixError(*sorted(faults, key=lambda fault: fault.line or 0))
+        return MatrixError(*self.faults(problems))
+
+    def faults(self, problems: Iterable[BadValue]) -> list[Fault]:
+        """In the order of the lines. A key that several steps have through `extends` is reported once."""
+        found: dict[object, Fault] = {}
+        for problem in problems:
+            fault, path = self.fault(problem), problem.path
+            is_step_key = fault.line and len(path) > 2 and path[0] == "steps"
+            found.setdefault((fault.file, fault.line, path[2:], problem.message) if is_step_key else fault, fault)
+        return sorted(found.values(), key=lambda fault: (fault.included_by, fault.file, fault.line or 0))

@@ -7,16 +7,45 @@ import re
 from typing import Any
 
 from tipc.errors import suggest
-from tipc.matrix.keys import MATRIX
-from tipc.matrix.shapes import DEFINITIONS, Schema
+from tipc.matrix.keys import MATRIX, STEP
+from tipc.matrix.shapes import DEFINITIONS, TEXT, Schema, list_of
 from tipc.model.values import BadValue, KeyPath
 
-SCHEMA: Schema = {
-    "$schema": "http://json-schema.org/draft-07/schema#",
-    "title": "tipc matrix",
-    **MATRIX.schema,
-    "definitions": DEFINITIONS,
-}
+# The TOML reader resolves these two keys, so a matrix that is checked or planned no longer has them.
+INCLUDE: Schema = {"description": "Files to start from, by their paths from this one.", **list_of(TEXT)}
+EXTENDS: Schema = {"description": "The step whose keys this one starts from.", **TEXT}
+
+
+def _incomplete(schema: Schema) -> Schema:
+    """The same shape with no key required, for a table that is merged into another. Lists are never merged."""
+    loose = {key: value for key, value in schema.items() if key != "required"}
+    if "$ref" in schema:
+        loose["$ref"] += "-incomplete"
+    if "anyOf" in schema:
+        loose["anyOf"] = [_incomplete(choice) for choice in schema["anyOf"]]
+    if "properties" in schema:
+        loose["properties"] = {key: _incomplete(shape) for key, shape in schema["properties"].items()}
+    if schema.get("additionalProperties"):
+        loose["additionalProperties"] = _incomplete(schema["additionalProperties"])
+    return loose
+
+
+def _file_schema() -> Schema:
+    keys, loose = MATRIX.schema["properties"], _incomplete(MATRIX.schema)
+    loose["properties"]["include"] = INCLUDE
+    loose["properties"]["steps"]["additionalProperties"]["properties"]["extends"] = EXTENDS
+    step = {"if": {"required": ["extends"]}, "else": STEP.schema}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "tipc matrix",
+        **loose,
+        "if": {"required": ["include"]},
+        "else": {**MATRIX.schema, "properties": {**keys, "steps": {**keys["steps"], "additionalProperties": step}}},
+        "definitions": DEFINITIONS | {f"{name}-incomplete": _incomplete(each) for name, each in DEFINITIONS.items()},
+    }
+
+
+SCHEMA = _file_schema()
 _NOUNS = {
     "string": "text in quotes",
     "number": "a number",
@@ -35,9 +64,9 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 }
 
 
-def shape_problems(table: dict[str, Any]) -> list[BadValue]:
+def shape_problems(value: Any, schema: Schema = MATRIX.schema, path: KeyPath = ()) -> list[BadValue]:
     found: list[BadValue] = []
-    _check(table, SCHEMA, (), found)
+    _check(value, schema, path, found)
     return found
 
 
@@ -81,7 +110,8 @@ def _check_table(table: dict[str, Any], schema: Schema, path: KeyPath, found: li
         else:
             unknown = True
             misplaced = len(path) == 2 and key in SCHEMA["properties"]
-            advice = "; move it above the first [table]" if misplaced else suggest(key, known)
+            resolved = ["include"] if schema is MATRIX.schema else ["extends"] if schema is STEP.schema else []
+            advice = "; move it above the first [table]" if misplaced else suggest(key, [*known, *resolved])
             found.append(BadValue(f"unknown key {key!r}{advice}", (*path, key)))
     if not unknown:  # a mistyped key is most likely the missing one
         found += [BadValue(f"`{key}` is missing", path) for key in schema.get("required", ()) if key not in table]

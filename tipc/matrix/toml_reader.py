@@ -1,51 +1,21 @@
 """TOML text to a `Matrix`."""
 
-import re
-import tomllib
-from contextlib import suppress
-from functools import reduce
-from operator import getitem
+import os
 from pathlib import PurePath
-from typing import Any
 
-from tipc.errors import Fault, MatrixError
+from tipc.matrix.includes import with_included
+from tipc.matrix.merging import Merged
 from tipc.matrix.origin import Origin
 from tipc.matrix.spec import MatrixSpec
-from tipc.matrix.toml_source import Source
+from tipc.matrix.toml_document import parse_document
 from tipc.matrix.validate import validate
-from tipc.model.values import TypedFloat, TypedInt
-
-_ADVICE = {
-    r"^\s*```": "remove the Markdown fence",
-    r"[\u2018\u2019\u201c\u201d]": "use straight quotes",
-    r"^[^\"'#]*[\u00a0\u3000-\u303f\uff01-\uff5e]": "the line holds a space or punctuation that is not ASCII",
-    r"[=\[,]\s*(True|False)\b": "TOML spells them true and false",
-    r'"[^"]*\\[^"\\btnfru]': "put text with backslashes in 'single quotes'",
-    r"^\s*[\w.-]+\s*:": "write key = value",
-    r"=\s*(?!true|false)[A-Za-z./$]": "put text in quotes",
-}
 
 
 def read_toml(text: str, file: str) -> MatrixSpec:
-    # tomlkit keeps spellings too, but its time grows with the square of a table's dotted keys.
-    try:
-        table = {"name": PurePath(file).stem, **tomllib.loads(text, parse_float=TypedFloat)}
-    except (ValueError, RecursionError) as error:
-        raise MatrixError(_syntax_fault(text, file, error)) from None
-    source = Source(text)
-    for (*way, last), spelling in source.odd_integers().items():
-        with suppress(LookupError, TypeError):  # under a [[table]] where the format has none
-            holder: Any = reduce(getitem, way, table)  # type: ignore[arg-type]
-            holder[last] = TypedInt(holder[last], spelling)
-    return validate(table, Origin(file, source.line_of))
-
-
-def _syntax_fault(text: str, file: str, error: Exception) -> Fault:
-    reason, _, place = str(error).partition(" (at ")
-    lines = text.rstrip().split("\n")
-    number = int(place.split()[1].rstrip(",")) if place.startswith("line") else len(lines)
-    line = "".join(lines[number - 1 : number]).strip(" \t")[:1000]
-    advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, line)), "")
-    if reason.startswith(("Cannot overwrite", "Cannot declare", "Duplicate")):
-        advice = "; a key or table is given twice"
-    return Fault(file, number, f"broken TOML in `{line[:60]}`: {reason[0].lower()}{reason[1:]}{advice}")
+    documents = with_included(parse_document(text, file))
+    merged = Merged(documents)
+    included = tuple(os.path.realpath(document.file) for document in documents[:-1])
+    origin = Origin(file, merged.line_of, included=included, file_of=merged.file_of)
+    if problems := merged.extend_steps():
+        raise origin.error(*problems)
+    return validate({"name": PurePath(file).stem, **merged.table}, origin)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 
 from tipc.model.values import KeyPath
 
@@ -11,6 +12,22 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ODD_INTEGER = re.compile(r"(?<![\w.+-])(0[xob]\w+|[-+]?[0-9]+_[0-9_]+|\+[0-9]+|-0)(?![\w.])")
+
+_FIRST_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
+
+
+def strings_in_list(text: str, key: str) -> list[str]:
+    """The texts in the list that a key at the top of a file holds, even where the file is not valid TOML."""
+    top = _FIRST_TABLE.split(text, maxsplit=1)[0]
+    start = re.search(rf"""^[ \t]*["']?{key}["']?[ \t]*=[ \t]*\[?""", top, re.MULTILINE)
+    found = []
+    for token in (match[0] for match in _TOKEN.finditer(top, start.end() if start else len(top))):
+        if token[0] in "\"'":
+            with suppress(ValueError):
+                found.append(tomllib.loads(f"text = {token}")["text"])
+        elif token[0] not in "#\n,":
+            break
+    return found
 
 
 class Source:

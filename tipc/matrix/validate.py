@@ -163,7 +163,8 @@ def _scope_problems(spec: MatrixSpec) -> Problems:
     """Names that exist, but not where they are used."""
     used = {axis for axes in spec.step_axes.values() for axis in axes}
     for axis in spec.axes.keys() - used:
-        yield BadValue("no step uses this axis; add it to a step's `over`, or remove it", ("axes", axis))
+        if not spec.origin.is_included(("axes", axis)):  # a shared file may offer more than one matrix uses
+            yield BadValue("no step uses this axis; add it to a step's `over`, or remove it", ("axes", axis))
     for path, setting in _file_settings(spec):
         for name in sorted(spec.reach(names_read(setting))):
             if is_job_name(name) or (name in spec.axis_of and path[0] not in ("exclude", "require")):

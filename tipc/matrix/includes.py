@@ -1,0 +1,102 @@
+"""`include`: the files that a TOML matrix is made of."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tipc.errors import Fault, MatrixError
+from tipc.matrix.files import MAX_FILE_BYTES, read_text
+from tipc.matrix.schema import INCLUDE, shape_problems
+from tipc.matrix.toml_document import Document, parse_document
+from tipc.matrix.toml_source import strings_in_list
+
+MAX_INCLUDE_DEPTH = 20
+
+
+def with_included(root: Document) -> list[Document]:
+    """The file, last, and all that it includes. Each comes once, after the files that it includes itself."""
+    done: dict[str, Document] = {}
+    chain: dict[str, str] = {}  # the files that are being read, by their real paths
+
+    def visit(document: Document) -> None:
+        chain[os.path.realpath(document.file)] = document.file
+        names = document.table.get("include", [])
+        for problem in shape_problems(names, INCLUDE):
+            raise _error(document, *problem.path, message=problem.message)
+        for index, name in enumerate(names):
+            if not name or "\0" in name:
+                raise _error(document, index, message=f"{name!r} is not a path")
+            real = os.path.realpath(path := _locate(name, document.file))
+            if real in chain:
+                cycle = [*list(chain.values())[list(chain).index(real) :], chain[real]]
+                raise _error(document, index, message=f"a cycle: {' -> '.join(cycle)}; remove one link")
+            if real in done:
+                continue
+            if len(chain) > MAX_INCLUDE_DEPTH:
+                raise _error(document, index, message=f"files may include each other at most {MAX_INCLUDE_DEPTH} deep")
+            visit(_read(path, document, index))
+        done[chain.popitem()[0]] = document
+
+    try:
+        visit(root)
+    except MatrixError as error:
+        faults = (fault if fault.file == root.file else replace(fault, included_by=root.file) for fault in error.faults)
+        raise MatrixError(*faults) from None
+    return list(done.values())
+
+
+def included_files(path: str) -> set[str]:
+    """The real paths of the files that a TOML file includes, directly or not, whether they exist or not.
+
+    This is for a folder search, so it parses nothing else and works on broken files too. Files that include `path` in
+    turn are left out: passing over all the files of a cycle would leave none to report it.
+    """
+    start = os.path.realpath(path)
+    includes: dict[str, list[str]] = {}
+    included_by: dict[str, list[str]] = {}
+    stack = [start]
+    while stack:
+        if (file := stack.pop()) not in includes:
+            includes[file] = [os.path.realpath(_locate(name, file)) for name in _names_in(file)]
+            stack += includes[file]
+            for other in includes[file]:
+                included_by.setdefault(other, []).append(file)
+    stack = [start]
+    while stack:
+        if includes.pop(file := stack.pop(), None) is not None:
+            stack += included_by.get(file, ())
+    return set(includes)
+
+
+def _names_in(file: str) -> Iterable[str]:
+    if not os.path.isfile(file):
+        return ()
+    try:
+        with open(file, encoding="utf-8-sig", errors="replace") as stream:
+            text = stream.read(MAX_FILE_BYTES)
+    except OSError:
+        return ()
+    return (name for name in strings_in_list(text, "include") if name and "\0" not in name)
+
+
+def _locate(name: str, including: str) -> str:
+    """A symbolic link to a matrix includes the same files as the matrix itself."""
+    folder = os.path.dirname(os.path.realpath(including) if os.path.islink(including) else including)
+    path = os.path.join(folder, os.path.expanduser(name) if name.startswith("~/") else name)
+    tidy = os.path.normpath(path)  # which is another file, where `..` comes after a link
+    return tidy if os.path.realpath(tidy) == os.path.realpath(path) else path
+
+
+def _read(path: str, including: Document, index: int) -> Document:
+    if os.path.exists(path) and not os.path.isfile(path):  # reading a pipe could wait for ever
+        raise _error(including, index, message=f"{path} is not a file")
+    try:
+        return parse_document(read_text(path), path)
+    except MatrixError as error:
+        if error.faults[0].line is not None:
+            raise
+        raise _error(including, index, message=str(error)) from None
+
+
+def _error(document: Document, *path: str | int, message: str) -> MatrixError:
+    return MatrixError(Fault(document.file, document.source.line_of(("include", *path)), f"include: {message}"))

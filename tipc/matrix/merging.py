@@ -1,0 +1,111 @@
+"""Lays a file over those that it includes, and a step over the one that it `extends`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tipc.errors import suggest
+from tipc.matrix.schema import EXTENDS, shape_problems
+from tipc.matrix.spec import dependency_order
+from tipc.matrix.toml_document import Document
+from tipc.model.values import BadValue, KeyPath
+
+MAX_EXTENDS_DEPTH = 20
+
+
+class Merged:
+    """The one table that several files make, and where each of its keys was written."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        """A later document wins over an earlier one."""
+        self._documents = documents
+        self._bases: dict[str, list[str]] = {}  # for each step that extends another, the nearest first
+        self.table: dict[str, Any] = {}
+        for document in documents:
+            self.table = merge(self.table, document.table, ())
+        self.table.pop("include", None)
+
+    def extend_steps(self) -> list[BadValue]:
+        """Returns what kept it from doing so. Any other fault of a step is left to validation."""
+        steps = self.table.get("steps")
+        if not isinstance(steps, dict):
+            return []
+        base_of = {
+            name: step["extends"] for name, step in steps.items() if isinstance(step, dict) and "extends" in step
+        }
+        if problems := [problem for name, base in base_of.items() for problem in _base_problems(name, base, steps)]:
+            return problems
+        try:
+            order = dependency_order({name: {base} & base_of.keys() for name, base in base_of.items()}, "steps")
+        except BadValue as cycle:
+            return [BadValue(cycle.message, (*cycle.path, "extends"))]
+        extended, bases = dict(steps), dict[str, list[str]]()
+        for name in order:
+            bases[name] = [base_of[name], *bases.get(base_of[name], ())]
+            if len(bases[name]) > MAX_EXTENDS_DEPTH:
+                message = f"steps may extend each other at most {MAX_EXTENDS_DEPTH} deep"
+                return [BadValue(message, ("steps", name, "extends"))]
+            own = {key: value for key, value in steps[name].items() if key != "extends"}
+            extended[name] = merge(extended[base_of[name]], own, ("steps", name))
+        self.table["steps"], self._bases = extended, bases
+        return []
+
+    def file_of(self, path: KeyPath) -> str:
+        return self._written_at(path)[0].file
+
+    def line_of(self, path: KeyPath) -> int:
+        document, written = self._written_at(path)
+        return document.source.line_of(written)
+
+    def _written_at(self, path: KeyPath) -> tuple[Document, KeyPath]:
+        path = path[: _depth_in(self.table, path)]
+        bases = self._bases.get(str(path[1]), []) if len(path) > 2 and path[0] == "steps" else []
+        for written in (path, *(("steps", base, *path[2:]) for base in bases)):
+            for document in reversed(self._documents):
+                if _depth_in(document.table, written) == len(written):
+                    return document, written
+        return self._documents[-1], path
+
+
+def merge(base: Any, own: Any, path: KeyPath) -> Any:
+    """Tables merge, and anything else is replaced. Neither argument is changed."""
+    if not isinstance(base, dict) or not isinstance(own, dict):
+        return own
+    keys = path[2:] if path[:1] == ("steps",) else path
+    is_formula = keys not in ((), ("vars",), ("axes",), ("env",), ("metrics",))
+    if is_formula and _selector(own) not in (None, _selector(base)):
+        return own  # entries that go by one name mean nothing for another
+    merged = base | {key: merge(base.get(key), value, (*path, key)) for key, value in own.items()}
+    return _in_order_of_use(merged, own) if keys == ("env",) else merged
+
+
+def _selector(table: dict[str, Any]) -> object:
+    return ("by", table["by"]) if "by" in table else "env" if "env" in table else None
+
+
+def _in_order_of_use(merged: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A replaced variable keeps its place, so the new ones that it expands must move up to stand above it."""
+    place = {name: index for index, name in enumerate(merged)}
+    written = {name: index for index, name in enumerate(own)}
+    for name in reversed(own):
+        for used in re.findall(r"\$\{?(\w+)", str(own[name])):
+            if written.get(used, len(own)) < written[name]:
+                place[used] = min(place[used], place[name])
+    return {name: merged[name] for name in sorted(merged, key=lambda name: (place[name], written.get(name, 0)))}
+
+
+def _base_problems(name: str, base: Any, steps: dict[str, Any]) -> Iterator[BadValue]:
+    path = ("steps", name, "extends")
+    if misshapen := shape_problems(base, EXTENDS, path):
+        yield from misshapen
+    elif base not in steps:
+        yield BadValue(f"unknown step {base!r}{suggest(base, (other for other in steps if other != name))}", path)
+
+
+def _depth_in(value: Any, path: KeyPath) -> int:
+    """How many keys of the path lead somewhere."""
+    for depth, key in enumerate(path):
+        if key not in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
+            return depth
+        value = value[key]
+    return len(path)
