@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+import tipc
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 TIPC = [sys.executable, "-m", "tipc"]
 
@@ -93,3 +95,12 @@ def is_alive(pid):
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def run_steps(steps, /, axes=None, **options):
+    """Run a matrix called `m` through the library."""
+    return tipc.run(tipc.Matrix("m", axes=axes or {}, steps=steps), **options)
+
+
+def outcomes(results):
+    return {job.id.removeprefix("m:"): job.status for job in results.jobs}

@@ -105,9 +105,8 @@ def test_a_bad_tolerance(project, tolerance, message):
 
 
 @pytest.mark.parametrize("style", ["table", "markdown", "json"])
-def test_users_text_stays_text_and_unrelated_runs_get_a_warning(project, style):
+def test_users_text_stays_text_in_a_comparison(project, style):
     write_run(project, "base", [job()])
-    write_run(project, "new", awkward_jobs())
+    write_run(project, "new", [job(), *awkward_jobs()])
     done = project.tipc("compare", "base", "new", "--format", style, status=1)
     assert "@someone" in done.stdout and "\x1b" not in done.stdout
-    assert "no job in common" in done.stderr

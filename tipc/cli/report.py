@@ -7,11 +7,13 @@ import click
 
 from tipc.cli.destination import check_destination, write_report
 from tipc.model.results import Results
-from tipc.reports.merge import merge
+from tipc.reports.merge import read_merged
 from tipc.store.folder import latest_folder
-from tipc.store.journal_reader import read_results
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".xml": "junit", ".html": "html", ".json": "json"}
+partial_option = click.option(
+    "--partial", is_flag=True, help="Accept folders that do not add up to one run, such as some of the shards."
+)
 
 
 @click.command("report")
@@ -23,7 +25,8 @@ _FORMATS = {".txt": "table", ".md": "markdown", ".xml": "junit", ".html": "html"
     help="Default: what the suffix of -o says, or else table.",
 )
 @click.option("-o", "--output", default="-", metavar="FILE", type=click.Path(), help="Default: standard output.")
-def command(folders: tuple[Path, ...], style: str | None, output: str) -> None:
+@partial_option
+def command(folders: tuple[Path, ...], style: str | None, output: str, partial: bool) -> None:
     """Report on a run, finished or not. Default: the latest. Several folders, such as shards, make one report.
 
     \b
@@ -32,7 +35,7 @@ def command(folders: tuple[Path, ...], style: str | None, output: str) -> None:
       tipc report --format markdown >> "$GITHUB_STEP_SUMMARY"
       tipc report shard-1 shard-2 -o report.html
     """
-    results = merge([read_results(folder) for folder in folders or [latest_folder()]])
+    results = read_merged(folders or [latest_folder()], accept_gaps=partial)
     check_destination(output, results.folders)
     style = style or _FORMATS.get(Path(output).suffix.lower(), "table")
     write_report(_render(results, style, to_screen=output == "-"), output)

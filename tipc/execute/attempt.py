@@ -64,7 +64,7 @@ class Attempt:
         self.log.write(data)
         self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
         is_waiting = self._readiness and not (self.is_ready or self.is_timed_out or self.is_cancelled)
-        if is_waiting and self._readiness and self._readiness.is_announced_in(data) and self._is_running():
+        if is_waiting and self._readiness and self._readiness.is_announced_in(data) and self.is_running():
             self.is_ready = True
             self._context.addresses[self.job.id] = self._host, self._port
             self._context.emit(ServiceReady(self.job))
@@ -88,7 +88,7 @@ class Attempt:
         ):
             return math.inf
         if (left := self._began + self._timeout - self._context.now()) <= 0:
-            if not self._is_running():
+            if not self.is_running():
                 return math.inf
             self.is_timed_out = True
             self._context.executor.stop(self.launch)
@@ -103,7 +103,7 @@ class Attempt:
         """End a service whose work is done."""
         if self.launch and not self.is_ready:
             self.cancel(force=False)
-        elif self.launch and self._is_running():
+        elif self.launch and self.is_running():
             self._is_dismissed = True
             self._context.executor.stop(self.launch)
 
@@ -123,7 +123,7 @@ class Attempt:
             return "failed", f"{reason}, before {'its clients had ended' if self.is_ready else 'it was ready'}"
         return ("passed", "") if self._is_dismissed or self.ending.exit_code == 0 else ("failed", reason)
 
-    def _is_running(self) -> bool:
+    def is_running(self) -> bool:
         return self.launch is not None and not self._context.executor.has_exited(self.launch)
 
     def _command(self, cards: tuple[str, ...] | None, port: int | None) -> Command:

@@ -98,7 +98,8 @@ class Loop:
                 assert earlier
                 self._record(node, job, replace(earlier, reused=True))
             case "block":
-                self._record(node, job, result_for(job, "blocked", f"needs {decision.cause}, which failed"))
+                blocked = result_for(job, "blocked", f"needs {decision.cause}, which failed")
+                self._record(node, job, replace(blocked, blocked_by=decision.cause))
             case "skip":
                 self._record(node, job, result_for(job, "skipped", "no job that needs it could run"))
             case "cancel" if self._cancellations < _MOST_CANCELLATIONS:
@@ -131,7 +132,7 @@ class Loop:
                 continue
             due = min(due, wait)
             if task.attempt.is_ready:
-                self._scheduler.ready(node)
+                self._scheduler.ready(node, task.attempt.is_running())
         return due
 
     def _task_ended(self, node: Node, job: Job, result: JobResult) -> None:

@@ -17,6 +17,7 @@ Table = Mapping[str, Any]
 Command = str | Sequence[str | Table]
 
 _ENV = Named(kinds.SCALAR)
+_OTHER_JOB = Named(Formula("scalar", lambda value: value), minProperties=1)
 _METRIC = Record(
     ["pattern"],
     {
@@ -59,6 +60,9 @@ class Step:
         kinds.NAMES, "Steps that must pass first, or services that must be ready. Their axes are inherited."
     )
     after: Sequence[str] | None = _key(kinds.NAMES, "Steps to wait for, whatever their result.")
+    builds_on: Table | None = _key(
+        _OTHER_JOB, "This step's job with these values, and the rest the same, must pass first.", stage="plan"
+    )
     when: str | None = _key(kinds.EXPRESSION, "Jobs for which this is false are dropped.", stage="plan")
     modes: Sequence[str] | None = _key(Kind(shapes.list_of(shapes.TEXT, minItems=1)), "The modes in which it runs.")
     gpus: str | int | Table | None = _key(

@@ -28,6 +28,12 @@ def service_problems(spec: MatrixSpec) -> Problems:
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
             yield BadValue(message, ("steps", name, "skip_if"))
+        for key in step.keys() & {"builds_on", "against"}:
+            if "ready" in step:
+                yield BadValue("a service cannot have this key", ("steps", name, key))
+            own = [column for column, axis in spec.axis_of.items() if axis in spec.step_axes[name]]
+            for column in step[key].keys() - own:
+                yield BadValue(f"this step has no axis {column!r}{suggest(column, own)}", ("steps", name, key, column))
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:

@@ -107,7 +107,7 @@ class Job:
 
     @property
     def follows(self) -> tuple[Target, ...]:
-        """What its result rests on: once any of these runs again, that result is out of date."""
+        """The targets of its edges, but for those that only make jobs take turns."""
         return tuple([edge.target for edge in self.edges if not edge.order_only])
 
     def targets(self, *kinds: EdgeKind) -> list[str]:

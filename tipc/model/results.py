@@ -29,6 +29,7 @@ class JobResult:
     better: Mapping[str, str] = field(default_factory=dict)  # each metric's good direction, where it is known
     log: str | None = None  # relative to the run folder
     reason: str = ""  # why it did not pass
+    blocked_by: str | None = None  # the failed job that kept it from running
     tail: str = ""  # the end of its output
     allow_failure: bool = False
     position: int = 0  # in the plan
@@ -54,7 +55,7 @@ class JobResult:
 
 class Shard(NamedTuple):
     number: int
-    count_of_shards: int
+    of: int
     plan: str  # a digest that all the shards of one plan share
 
 
@@ -82,6 +83,7 @@ class Results:
     interrupted: bool = False
     running: Sequence[str] = ()  # ids of jobs that began and have not ended
     outdated: Sequence[str] = ()  # ids of jobs whose results no longer count, as they or what they need has changed
+    partial: bool = False  # selectors left jobs out
     shards: Sequence[Shard] = ()
     gaps: Sequence[str] = ()  # why several folders do not add up to one run
     merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder

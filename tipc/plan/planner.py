@@ -10,6 +10,7 @@ from tipc.model.rules import FileRules
 from tipc.model.values import BadValue
 from tipc.plan.builder import JobBuilder
 from tipc.plan.namespace import Combination, Namespace, id_text, params_of
+from tipc.plan.siblings import SIBLING_KEYS, sibling_of
 from tipc.plan.steps import Cell, StepNode, all_pass, build_steps
 
 
@@ -21,17 +22,33 @@ class Planner:
         self.source = os.path.relpath(spec.origin.file) if spec.origin.file else ""
         self.key = id_text(os.path.splitext(self.source)[0] or spec.table["name"])
         self._builders: dict[StepNode, JobBuilder] = {}
+        self._sibling_keys = {
+            step: keys
+            for name, step in self.steps.items()
+            if (keys := [key for key in SIBLING_KEYS if key in spec.steps[name]])
+        }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
         """The jobs without which this one cannot pass. Every edge to a single job starts here."""
-        return [
+        links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
         ]
+        for key in self._sibling_keys.get(cell.step, ()):
+            try:
+                links += [(SIBLING_KEYS[key], other)] if (other := self._sibling(cell, key)) else []
+            except BadValue as error:
+                raise error.at("steps", cell.step.name, key) from None
+        return links
+
+    @property
+    def has_sibling_links(self) -> bool:
+        """Whether a job can lead to one with other values than its own."""
+        return bool(self._sibling_keys)
 
     def link_targets(self) -> set[StepNode]:
         """The steps whose jobs `links` can give."""
-        return {need for step in self.steps.values() for need in step.needs}
+        return {need for step in self.steps.values() for need in step.needs} | self._sibling_keys.keys()
 
     def job(self, cell: Cell) -> Job:
         step, combination = cell
@@ -77,6 +94,20 @@ class Planner:
             except BadValue as error:
                 raise error.at(name) from None
         return FileRules(key=self.key, mode=self.namespace.mode, **rules)
+
+    def _sibling(self, cell: Cell, key: str) -> Cell | None:
+        if (other := sibling_of(self.namespace, cell, key)) == cell:
+            return None
+        if not self.exists(other):
+            raise BadValue(f"for {self.job_id(cell)} this names {self.job_id(other)}, which `exclude` or `when` drops")
+        if SIBLING_KEYS[key] is EdgeKind.PASSED and other.order() > cell.order():
+            raise BadValue(f"{self.job_id(cell)} comes before {self.job_id(other)}; put that value first in its axis")
+        chain = [cell, other]
+        while key == "against" and (further := sibling_of(self.namespace, chain[-1], key)) != chain[-1]:
+            if further in chain:
+                raise BadValue(f"a cycle: {' -> '.join(map(self.job_id, [*chain[chain.index(further) :], further]))}")
+            chain.append(further)
+        return other
 
 
 def _cell_of(step: StepNode, combination: Combination) -> Cell:

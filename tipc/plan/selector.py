@@ -87,7 +87,8 @@ class Selector:
     def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
         """What the selected jobs lead to through their edges. Only these are kept in memory."""
         targets = self.planner.link_targets()
-        if not targets or not (self._ids or targets - self._steps):
+        may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
+        if not targets or not (self._ids or targets - self._steps or may_part_siblings):
             return []  # a job has the values of what it needs, so the selectors take both or neither
         found: dict[str, Cell] = {}
         for cell in self.selected():

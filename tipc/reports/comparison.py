@@ -20,6 +20,7 @@ KINDS = {
     "moved": "metrics that moved, with no known good direction",
     "added": "added",
     "removed": "removed",
+    "not_selected": "not selected now",
 }
 _REGRESSIONS = ("newly_failing", "lost", "worse", "unfinished")
 
@@ -48,8 +49,8 @@ def compare(base: Results, new: Results, tolerances: Tolerances) -> list[Change]
     ]
     for job in earlier.values():
         # The journal does not name the jobs that an unfinished run never reached.
-        if not new.unfinished:
-            changes.append(Change("removed", job.id, job.status, None))
+        if not (new.unfinished or new.gaps):
+            changes.append(Change("not_selected" if new.partial else "removed", job.id, job.status, None))
         elif job.status == "passed":
             changes.append(Change("unfinished", job.id, job.status, None, allowed=job.allow_failure))
     return changes

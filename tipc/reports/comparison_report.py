@@ -15,32 +15,36 @@ _MOST = 60  # of each kind
 _THE_REST = "`--format json` has them all"
 
 
-def as_text(changes: Sequence[Change], colour: bool) -> str:
+def as_text(changes: Sequence[Change], gaps: Sequence[str], colour: bool) -> str:
     blocks = []
     for heading, found in _sections(changes):
         title = click.style(heading, "red" if any(change.regression for change in found) else None, bold=True)
         blocks.append("\n  ".join([title, *_lines(found, one_line)]))
-    text = "\n\n".join([*blocks, _verdict(changes)]) + "\n"
+    text = "\n\n".join([*blocks, _verdict(changes, gaps, one_line)]) + "\n"
     return text if colour else click.unstyle(text)
 
 
-def as_markdown(changes: Sequence[Change]) -> str:
-    blocks = [f"## tipc: {_verdict(changes)}"]
+def as_markdown(changes: Sequence[Change], gaps: Sequence[str]) -> str:
+    blocks = [f"## tipc: {_verdict(changes, gaps, code)}"]
     blocks += ["\n- ".join([f"### {heading}\n", *_lines(found, code)]) for heading, found in _sections(changes)]
     return document(blocks, f"Some parts were left out to fit GitHub's size limit; {_THE_REST}.")
 
 
-def as_json(changes: Sequence[Change]) -> str:
+def as_json(changes: Sequence[Change], gaps: Sequence[str]) -> str:
     records: dict[str, list[dict[str, object]]] = {kind: [] for kind in KINDS}
     for change in changes:
         facts = {name: getattr(change, name) for name in ("id", "metric", "base", "new", "error", "regression")}
         records[change.kind].append(facts)
     regressions = sum(change.regression for change in changes)
-    return json.dumps({"format": 1, "regressions": regressions, **records}, indent=2, allow_nan=False) + "\n"
+    return (
+        json.dumps({"format": 1, "regressions": regressions, "gaps": gaps, **records}, indent=2, allow_nan=False) + "\n"
+    )
 
 
-def _verdict(changes: Sequence[Change]) -> str:
+def _verdict(changes: Sequence[Change], gaps: Sequence[str], quote: Quote) -> str:
     regressions = sum(change.regression for change in changes)
+    if gaps:
+        return f"unfinished ({'; '.join(map(quote, gaps))}), with {count(regressions, 'regression')} so far"
     return count(regressions, "regression") if regressions else "no regressions"
 
 

@@ -22,7 +22,7 @@ def html_report(results: Results) -> str:
     return Template(_asset("page.html")).substitute(
         title=html.escape(one_line(title)),
         verdict=verdict(results),
-        tally=tally(results),
+        tally=html.escape(tally(results)),
         style=_asset("page.css"),
         script="\n".join(map(_asset, _SCRIPTS)),
         data=data.replace("<", "\\u003c"),  # so that nothing in it can end its element

@@ -23,13 +23,13 @@ def markdown(results: Results) -> str:
 def _blocks(results: Results) -> Iterator[str]:
     word = verdict(results)
     yield f"## {_MARKS.get(word, '⚠️')} tipc: {word}"
-    yield tally(results) + (f", in mode {code(results.mode)}" if results.mode else "")
+    yield tally(results, code) + (f", in mode {code(results.mode)}" if results.mode else "")
     heading, rows = step_table(results)
     if rows:
         cells = [[cell(step), *numbers] for step, *numbers in rows]
         alignment = ["left"] + ["right"] * (len(heading) - 1)
         yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
-    yield "\n".join(line for text, jobs in asides(results) for line in _aside(text, jobs))
+    yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
     groups, overall = analyse(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     total = len(results.failed)

@@ -6,12 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from tipc.model.results import JobResult, Results
+from tipc.reports.gaps import gaps
 from tipc.reports.outcomes import OUTCOMES, outcome
+from tipc.store.folder import JOURNAL
+from tipc.store.journal_reader import read_results
 
 
-def merge(given: Sequence[Results]) -> Results:
+def read_merged(folders: Sequence[Path], *, accept_gaps: bool = False) -> Results:
+    """Each is a run folder, or holds the run folders of shards. Without `accept_gaps`, they must add up to one run."""
+    found = (each for folder in folders for each in _run_folders(folder))
+    runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
+    return replace(merge(runs), gaps=() if accept_gaps else list(gaps(runs)))
+
+
+def _run_folders(folder: Path) -> list[Path]:
+    inside = [] if (folder / JOURNAL).exists() else sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
+    return inside or [folder]
+
+
+def merge(runs: Sequence[Results]) -> Results:
     """A job that is in several runs counts once, with its worst outcome."""
-    runs = list({os.path.realpath(run.folder): run for run in given}.values())
     if len(runs) == 1:
         return runs[0]
     modes = dict.fromkeys(run.mode for run in runs)
@@ -38,6 +52,7 @@ def merge(given: Sequence[Results]) -> Results:
         seconds=_time_covered(runs),
         interrupted=any(run.interrupted for run in runs),
         running=tuple(running),
+        partial=any(run.partial and not run.shards for run in runs) or any(gaps(runs)),
     )
 
 

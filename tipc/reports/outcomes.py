@@ -1,6 +1,7 @@
 """Counts jobs by how they ended, in the words that every report uses."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from tipc.errors import count, listing
 from tipc.model.results import JobResult, Results
@@ -22,7 +23,7 @@ def verdict(results: Results) -> str:
     return "failed" if results.failed else "passed" if results.ok else "unfinished"
 
 
-def tally(results: Results) -> str:
+def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
     """As in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
     counts = Counter(map(outcome, results.jobs))
     parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
@@ -32,7 +33,7 @@ def tally(results: Results) -> str:
     if reused or counts["skipped"]:  # or a run that did nothing would read like a fresh pass
         text += f"; {sum(bool(job.attempts) and not job.reused for job in results.jobs):,} ran"
         text += f", {reused:,} reused" if reused else ""
-    return "; ".join([text, *map(one_line, results.gaps)])
+    return "; ".join([text, *map(quote, results.gaps)])
 
 
 def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
@@ -51,7 +52,7 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
     return ["step", "jobs", *columns, "time"], rows
 
 
-def asides(results: Results) -> list[tuple[str, list[JobResult]]]:
+def asides(results: Results, quote: Callable[[str], str] = one_line) -> list[tuple[str, list[JobResult]]]:
     """What to say of the jobs that neither simply passed nor fail the run, and which of them to name."""
     jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
     for job in results.jobs:
@@ -70,12 +71,12 @@ def asides(results: Results) -> list[tuple[str, list[JobResult]]]:
     ]
     warned = Counter((job.step, text) for job in results.jobs if job.status == "passed" for text in job.warnings)
     found += [
-        (one_line(f"warning: in {count(number, 'job')} of {step}, {text}"), [])
+        (f"warning: in {count(number, 'job')} of {quote(step)}, {quote(text)}", [])
         for (step, text), number in warned.most_common(_MOST_WARNINGS)
     ]
     if results.outdated:
-        what = "ran earlier, but changed since, or what it needs did"
-        found.append((one_line(f"{count(len(results.outdated), 'job')} {what}: {listing(results.outdated)}"), []))
+        what = "with a result that is out of date, as the job or what it needs has changed since"
+        found.append((f"{count(len(results.outdated), 'job')} {what}: {quote(listing(results.outdated))}", []))
     if (missing := results.unfinished - len(results.outdated)) > 0:
         cause = "the run was stopped" if results.interrupted else "the run is still going, or was killed"
         found.append((f"{count(missing, 'job')} with no result: {cause}", []))

@@ -82,9 +82,12 @@ class Scheduler:
                 return None
         return self._decided.popleft()
 
-    def ready(self, node: Node) -> None:
+    def ready(self, node: Node, is_ready: bool = True) -> None:
+        """A service whose command has exited is ready no longer, although it takes a while to finish."""
         service = self._services[node.job.id]
-        if service.state == "starting":
+        if service.state == "ready" and not is_ready:
+            service.state = "starting"
+        elif service.state == "starting" and is_ready:
             service.state = "ready"
             self._start_admitted()
             if not self._clients[node.job.id]:

@@ -37,22 +37,19 @@ def resumed_scope(suite: Suite, journal: Journal, resume: Resume) -> Scope:
     files = {planner.key: planner.source for planner in suite.planners}
     selections = _selections(suite, journal)
     suites = [suite if each == suite.selection else suite.reselected(each) for each in selections]
-    has_clean_ups = any(
-        "after" in step or "always" in step for each in suite.planners for step in each.spec.steps.values()
-    )
+    keys = {key for planner in suite.planners for step in planner.spec.steps.values() for key in step}
+    looks_ahead = not keys.isdisjoint(("after", "always", "against"))
     planned: Counter[str] = Counter()
     seen, outdated, kept = set[str](), list[str](), list[Job]()
     for job in _jobs(suites):
         if job.id not in seen:
             seen.add(job.id)
             planned[job.key.file] += 1
-            kept += [job] if has_clean_ups else []
+            kept += [job] if looks_ahead else []
             if (entry := journal.entries.get(job.id)) and not is_as_planned(entry, job):
                 outdated.append(job.id)
-    if has_clean_ups:
-        resume.allow_for_clean_ups(
-            kept, seen if len(suites) == 1 and suites[0] is suite else {job.id for job in suite.jobs()}
-        )
+    if looks_ahead:
+        resume.look_ahead(kept, seen if len(suites) == 1 and suites[0] is suite else {job.id for job in suite.jobs()})
     # Matrices that are not named this time keep their results, for as long as their files exist.
     others = {key: source for key, source in journal.header.get("files", {}).items() if key not in files}
     gone = {key for key, source in others.items() if source and not os.path.exists(source)}

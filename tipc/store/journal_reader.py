@@ -40,7 +40,7 @@ class Entry:
 
     result: JobResult
     line: int
-    follows: tuple[Target, ...] | None  # as `Job.follows`; the first release did not record it
+    follows: tuple[Target, ...] | None  # what the result rests on; the first release did not record it
     mentioned: int  # the line of the result, or the later one on which a run reused it
 
 
@@ -104,16 +104,21 @@ class Journal:
             started=self._first,
             seconds=self._seconds,
             outdated=outdated,
+            partial={} not in self.selections,
         )
 
     def latest_results(self) -> Results:
         """Of the jobs that the latest run selected."""
+        latest = {job_id: entry for job_id, entry in self.entries.items() if entry.mentioned > self._header_line}
+        outdated = [job_id for job_id in self._outdated() if latest.pop(job_id, None)] if self._header_line > 1 else []
         return self._results(
-            [entry for entry in self.entries.values() if entry.mentioned > self._header_line],
+            list(latest.values()),
+            outdated=outdated,
             total=self.header["total"],
             sources=tuple(self.header["sources"]),
             started=float(self.header["time"]),
             seconds=self._latest - self.header["time"],
+            partial=self.header["partial"],
         )
 
     def _results(self, entries: list[Entry], **facts: Any) -> Results:

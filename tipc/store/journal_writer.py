@@ -17,6 +17,7 @@ from tipc.model.job import Target
 from tipc.model.results import JobResult
 from tipc.model.values import with_params
 from tipc.store.folder import JOURNAL
+from tipc.store.last_runs import basis_of
 
 FORMAT = 1
 _FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
@@ -61,7 +62,7 @@ class JournalWriter:
         elif isinstance(event, JobFinished) and event.result.reused:
             self._add(event="reused", id=event.job.id, position=event.result.position, follows=event.job.follows)
         elif isinstance(event, JobFinished):
-            self._write(finished_line(self._masked(event.result), event.job.follows))
+            self._write(finished_line(self._masked(event.result), basis_of(event.result, event.job)))
         elif isinstance(event, RunStarted):
             self._mend()
             header = {key: value for key, value in event._asdict().items() if key not in ("slots", "scope")}

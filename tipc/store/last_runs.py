@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from tipc.model.job import JobKey, Target
+from tipc.model.job import EdgeKind, Job, JobKey, Target
+from tipc.model.results import JobResult
+
+
+def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
+    """What the result rests on. Once any of these runs again, it is out of date."""
+    if result.status in ("blocked", "cancelled"):
+        return (result.blocked_by,) if result.blocked_by else ()
+    references = () if result.status == "passed" else job.targets(EdgeKind.REFERENCE)  # only a pass waits for one
+    return tuple([target for target in job.follows if target not in references])
 
 
 class LastRuns:

@@ -5,12 +5,13 @@ import os
 from collections.abc import Collection, Sequence
 
 from tipc.model.fingerprint import fingerprint
-from tipc.model.job import Job
+from tipc.model.job import EdgeKind, Job
 from tipc.model.paths import in_folder
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
 from tipc.stamps import digest_of, stamp
 from tipc.store.journal_reader import Entry, Journal
+from tipc.store.last_runs import basis_of
 from tipc.store.undone import find_undone
 
 
@@ -19,7 +20,7 @@ def is_as_planned(entry: Entry, job: Job) -> bool:
     result = entry.result
     return (
         (not result.fingerprint or result.fingerprint == fingerprint(job, skipped=result.status == "skipped"))
-        and (entry.follows is None or set(job.follows) <= set(entry.follows))
+        and (entry.follows is None or set(basis_of(result, job)) <= set(entry.follows))
         and (job.rules.allow_failure or not result.failed)
     )
 
@@ -28,17 +29,21 @@ class Resume(Reuse):
     def __init__(self, journal: Journal, folder: str, own_paths: Collection[str]) -> None:
         self._journal, self._folder, self._own_paths = journal, os.path.abspath(folder), own_paths
         self._last_runs = journal.last_runs.copy()
-        self._undone: set[str] = set()
+        self._must_run: set[str] = set()
         self._continuing: set[str] = set()
 
-    def allow_for_clean_ups(self, jobs: Sequence[Job], selected: Collection[str]) -> None:
-        """Takes all the jobs that the folder stands for, and the ids of those in this run."""
+    def look_ahead(self, jobs: Sequence[Job], selected: Collection[str]) -> None:
+        """Find the jobs that must run because of one that comes later: a clean-up, or their reference.
+
+        Takes all the jobs that the folder stands for, and the ids of those in this run.
+        """
         again = [job for job in jobs if job.id in selected and not self._is_settled(job)]
-        self._undone = find_undone(jobs, selected, again, self._journal.last_runs, self._is_intact)
+        undone, running = find_undone(jobs, selected, again, self._journal.last_runs, self._is_intact)
+        self._must_run = undone | {job.id for job in jobs if not running.isdisjoint(job.targets(EdgeKind.REFERENCE))}
 
     def earlier_pass(self, job: Job) -> JobResult | None:
         entry = self._journal.entries.get(job.id)
-        if not entry or entry.result.status != "passed" or not entry.result.fingerprint or job.id in self._undone:
+        if not entry or entry.result.status != "passed" or not entry.result.fingerprint or job.id in self._must_run:
             return None
         if not is_as_planned(entry, job) or self._last_runs.latest(job.follows) > entry.line:
             return None
@@ -68,7 +73,7 @@ class Resume(Reuse):
         if result.attempts and job.id not in self._continuing:
             self._last_runs.note_run(job.key, math.inf)
         elif result.status == "skipped":
-            self._last_runs.note_skip(job.key, job.follows)
+            self._last_runs.note_skip(job.key, basis_of(result, job))
 
     def _is_settled(self, job: Job) -> bool:
         """Whether it is likely to be left out, unless something that it follows runs again."""

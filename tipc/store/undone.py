@@ -24,8 +24,11 @@ def find_undone(
     again: Sequence[Job],
     last_runs: LastRuns,
     is_intact: Callable[[Job], bool],
-) -> set[str]:
-    """`again` are the jobs that have to run anyway. `is_intact` says whether what a job `creates` is as it left it."""
+) -> tuple[set[str], set[str]]:
+    """The ids of the undone jobs, and of all that will then run.
+
+    `again` are the jobs that have to run anyway. `is_intact` says whether what a job `creates` is as it left it.
+    """
     graph = _Edges(jobs)
     followers = [job for job in jobs if job.rules.always or any(isinstance(each, Group) for each in job.follows)]
     clean_ups = [job for job in followers if job.rules.always or _REMOVES.search(f"{job.step} {job.command}".lower())]
@@ -48,7 +51,7 @@ def find_undone(
             if other.id in selected and other.id not in running:
                 running.add(other.id)
                 pending.append(other)
-    return undone
+    return undone, running
 
 
 class _Edges:

@@ -1,0 +1,164 @@
+"""Services with real processes. A server here writes a file that says it is up, and removes it as it ends."""
+
+import signal
+from dataclasses import replace
+
+import pytest
+from support import is_alive, outcomes, run_steps
+
+import tipc
+from tipc import Matrix, Step
+from tipc.store.journal_reader import read_results
+
+SERVER = Step(
+    "trap 'rm up{{ job.port }}' EXIT; echo $$ >> starts; echo {{ model }} > up{{ job.port }}; sleep 600 & wait",
+    ready="test -s up{{ job.port }}",
+    over=["model"],
+    timeout=60,
+)
+CLIENT = Step(
+    "echo {{ model }}{{ n }} >> ran; grep {{ model }} up{{ needs.server.port }}; test ! -e bad{{ n }}",
+    needs=["server"],
+    over=["n"],
+)
+AXES = {"model": ["a", "b"], "n": [1, 2, 3]}
+ONE = {"model": ["a"], "n": [1, 2, 3]}
+
+
+def serve(axes=AXES, server=None, client=None, more=None, **options):
+    steps = {"server": replace(SERVER, **server or {}), "client": replace(CLIENT, **client or {}), **(more or {})}
+    return run_steps(steps, axes, **options)
+
+
+def words(project, name):
+    path = project.root / name
+    found = path.read_text().split() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return found
+
+
+@pytest.mark.parametrize("options", [{}, {"jobs": 8}, {"gpus": "0,1"}, {"gpus": "0,1,2"}])
+def test_each_server_starts_once_serves_its_own_clients_and_is_ended(project, options):
+    cards = {"gpus": 0} if "gpus" in options else {}
+    results = serve(server=cards, client=cards, **options)
+    assert (results.ok, results.counts) == (True, {"passed": 8})
+    pids = words(project, "starts")
+    assert len(pids) == 2
+    assert not any(map(is_alive, pids))
+
+
+@pytest.mark.parametrize(
+    ("server", "status", "reason"),
+    [
+        ({"ready": "echo refused; false", "timeout": 0.5}, "timeout", "not ready after 0.5 s; `ready` said: refused"),
+        ({"run": ": {{ job.port }}"}, "failed", "exit status 0, before it was ready"),
+        ({"run": "exit 3 # {{ job.port }}"}, "failed", "exit status 3, before it was ready"),
+    ],
+)
+def test_clients_of_a_server_that_never_gets_ready_are_blocked(project, server, status, reason):
+    service, *clients = serve(ONE, server, jobs=2).jobs
+    assert (service.status, service.reason) == (status, reason)
+    assert {(job.status, job.reason) for job in clients} == {("blocked", "needs m:server:model=a, which failed")}
+
+
+def test_a_server_that_dies_fails_and_blocks_the_clients_that_are_left(project):
+    kill = "pid=$(cat starts); kill $pid; while kill -0 $pid; do sleep 0.02; done; sleep 0.2"
+    results = serve(ONE, {"retries": 2}, {"run": kill})
+    assert list(outcomes(results).values()) == ["failed", "passed", "blocked", "blocked"]
+    assert results.jobs[0].reason.endswith("before its clients had ended")
+
+
+def test_a_server_is_retried_until_it_is_ready_and_its_output_is_checked(project):
+    flaky = {"run": "test -e tried || { touch tried; exit 1; }; " + SERVER.run, "retries": 1}
+    assert serve(ONE, flaky).jobs[0].flaky
+    noisy = {"run": "echo Error; " + SERVER.run, "fail_on": "Error"}
+    assert [job.id for job in serve(ONE, noisy).failed] == ["m:server:model=a"]
+
+
+def test_a_server_does_not_start_for_clients_that_cannot_run(project):
+    results = serve(ONE, client={"needs": ["server", "data"]}, more={"data": Step("false", over=[])})
+    assert (outcomes(results)["server:model=a"], words(project, "starts")) == ("skipped", [])
+
+
+def test_selectors_and_shards_bring_the_server_along(project):
+    assert outcomes(serve(only="m:client:model=b:n=2")) == {"server:model=b": "passed", "client:model=b:n=2": "passed"}
+    assert list(outcomes(serve(steps="server")).values()) == ["passed"] * 2
+    assert [job.params["model"] for job in serve(shard=(2, 2)).jobs] == ["b"] * 4
+
+
+def test_resuming_starts_a_server_only_for_the_clients_that_are_left(project):
+    bad = project.write("bad2", "")
+    serve(ONE, out="run")
+    words(project, "ran"), words(project, "starts"), bad.unlink()
+    assert serve(ONE, resume="run").ok
+    assert (words(project, "ran"), len(words(project, "starts")), read_results("run").ok) == (["a2"], 1, True)
+    assert serve(ONE, resume="run").ok
+    assert words(project, "ran") + words(project, "starts") == []
+    changed = {"env": {"FLAG": 1}}
+    serve(ONE, changed, resume="run", only="m:client:model=a:n=1")
+    assert read_results("run").unfinished == 2
+    serve(ONE, changed, resume="run")
+    assert (words(project, "ran"), read_results("run").ok) == (["a1", "a2", "a3"], True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_goes_on_with_a_new_server(project, number):
+    project.write(
+        "m.toml",
+        """
+        axes.n = [1, 2]
+        steps.server = { over = [], run = "echo $$ > pid; sleep 600", ready = "test -s pid" }
+        [steps.client]
+        needs = ["server"]
+        over = ["n"]
+        run = "echo {{ n }} >> ran; test {{ n }} = 1 -o -e hung || { echo > hung; sleep 600; }"
+        """,
+    )
+    process = project.start("run", "m.toml", "--out", "run")
+    project.wait_for_line("hung")
+    process.send_signal(number)
+    process.communicate(timeout=60)
+    [pid] = words(project, "pid")
+    project.tipc("run", "m.toml", "--resume")
+    assert (words(project, "ran"), is_alive(pid), read_results("run").ok) == (["1", "2", "2"], False, True)
+
+
+@pytest.mark.parametrize(
+    ("server", "client", "options", "message"),
+    [
+        ({"gpus": 0}, {"gpus": 0}, {"gpus": "0"}, "need 2 cards at once, but the pool has 1"),
+        ({"gpus": 0}, {"gpus": 0}, {}, "both hold the card 0"),
+        ({"lock": "x"}, {"lock": "x"}, {}, "both hold the lock x"),
+        ({}, {"after": ["server"]}, {}, "would wait for each other"),
+        ({"skip_if": "true"}, {}, {}, "a service cannot be skipped"),
+        ({"ready": None}, {}, {}, "only a service has a port"),
+        ({"run": "sleep 1", "ready": "true"}, {}, {}, "never uses"),
+        ({}, {"run": "{{ needs.sever.port }}"}, {}, "did you mean 'server'"),
+        ({}, {"needs": None, "over": ["model", "n"]}, {}, "add 'server' to its `needs`"),
+    ],
+)
+def test_what_could_never_work_is_refused_before_anything_runs(project, server, client, options, message):
+    with pytest.raises(tipc.TipcError, match=message):
+        serve(server=server, client=client, **options)
+    assert not list(project.root.iterdir())
+
+
+def test_an_idle_server_makes_room_for_what_its_later_client_needs(project):
+    more = {
+        "wide": Step("true", gpus="0,1", over=[], after=["client"]),
+        "late": Step("test -e up{{ needs.server.port }}", needs=["server", "wide"]),
+    }
+    results = serve(ONE, {"gpus": 0}, more=more, gpus="0,1", out="run")
+    assert (results.ok, results.counts, len(words(project, "starts"))) == (True, {"passed": 6}, 2)
+    assert read_results("run").ok
+
+
+def test_a_service_may_need_another_in_a_serial_file(project):
+    steps = {
+        "build": Step("echo built > {{ job.dir }}/x"),
+        "data-base": Step("echo > db{{ job.port }}; sleep 600", ready="test -e db{{ job.port }}", needs=["build"]),
+        "items": Step("cp db{{ needs['data-base'].port }} app; sleep 600", ready="test -e app", needs=["data-base"]),
+        "client": Step("cat x; echo {{ needs.items.host }}", needs=["items"], cwd="{{ needs.build.dir }}"),
+    }
+    results = tipc.run(Matrix(serial=True, steps=steps))
+    assert (results.ok, results.jobs[-1].tail) == (True, "built\n127.0.0.1")

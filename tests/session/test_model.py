@@ -1,0 +1,160 @@
+"""Random matrices through random sequences of run, select, shard, edit, kill and resume, with real processes.
+
+The one rule: a report says passed only if every job of the plan last really passed, as now planned, after all that it
+needs. The jobs write down what they really did, and the rule is judged from that alone.
+"""
+
+import multiprocessing
+import os
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+import tipc
+from tipc import Matrix, Step
+from tipc.reports.merge import read_merged
+
+# A job fails, or kills the tipc that runs it, where the test has left a file with its name.
+COMMAND = """
+    echo "$FOLDER {{ job.id }} VERSION began" >> truth
+    if [ -e 'kill {{ job.id }}' ]; then rm 'kill {{ job.id }}'; kill -KILL $RUNNER; exit 1; fi
+    touch "made $FOLDER {{ job.id }}"
+    test ! -e 'fail {{ job.id }}'
+    echo "$FOLDER {{ job.id }} VERSION passed" >> truth
+"""
+SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 40)))
+
+
+@dataclass
+class World:
+    rng: random.Random
+    axes: dict = field(default_factory=lambda: {"a": [0, 1], "b": [0]})
+    steps: dict = field(default_factory=dict)  # the keys of each, and its version
+    selections: dict = field(default_factory=dict)  # those that have been run, by folder
+
+    def __post_init__(self):
+        for _ in range(self.rng.randint(2, 4)):
+            self.add_step()
+
+    def add_step(self):
+        rng, earlier = self.rng, list(self.steps)
+        keys = {
+            "over": rng.sample("ab", rng.randint(0, 1)) if earlier else ["a", "b"],
+            "needs": rng.sample(earlier, min(len(earlier), rng.choice([0, 1, 1, 2]))),
+            "after": rng.sample(earlier, min(len(earlier), rng.random() < 0.3)),
+            "always": rng.random() < 0.15,
+        }
+        if rng.random() < 0.2:  # it would take what a failed attempt left for finished work
+            keys["skip_if"] = 'test -e "made $FOLDER {{ job.id }}"'
+        elif not earlier and rng.random() < 0.3:
+            keys["builds_on"] = {"a": 0}
+        self.steps[f"s{len(earlier)}"] = keys, 0
+
+    def edit(self):
+        name = self.rng.choice(list(self.steps))
+        keys, version = self.steps[name]
+        match self.rng.choice(["command", "command", "value", "step", "edge"]):
+            case "command":
+                self.steps[name] = keys, 1 - version
+            case "value":
+                self.axes["b"] = self.rng.choice([[0], [0, 1], [1]])
+            case "step":
+                self.add_step()
+            case "edge" if name != "s0":
+                keys["after"] = ["s0"]
+
+    def matrix(self):
+        steps = {name: Step(COMMAND.replace("VERSION", str(v)), **keys) for name, (keys, v) in self.steps.items()}
+        return Matrix("m", axes=self.axes, steps=steps)
+
+    def selection(self):
+        job = self.rng.choice(list(self.matrix().plan()))
+        return self.rng.choice([{}, {}, {"steps": job.step}, {"only": job.id}, {"where": "a == 1"}])
+
+    def run(self, folder, selection, **options):
+        """In a process of its own, which a job may kill. Returns whether it said that all is well."""
+
+        def child():
+            os.environ.update(FOLDER=folder, RUNNER=str(os.getpid()))
+            try:
+                os._exit(int(not tipc.run(self.matrix(), out=folder, resume=True, **selection, **options).ok))
+            except tipc.TipcError as error:
+                os._exit(2 if "no job matches" in str(error) else 3)
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+        assert process.exitcode in (0, 1, 2, -9)
+        if process.exitcode != 2:
+            self.selections.setdefault(folder, []).append(selection)
+        return process.exitcode == 0
+
+    def plan(self, selections):
+        jobs = {}
+        for selection in selections:
+            try:
+                jobs |= {job.id: job for job in self.matrix().plan(**selection)}
+            except tipc.TipcError:  # an edit has removed the job that it named
+                continue
+        return jobs
+
+    def why_not_passed(self, folder, jobs):
+        lines = [line.split() for line in Path("truth").read_text().splitlines()]
+        last = {job: (moment, int(v), what) for moment, (at, job, v, what) in enumerate(lines, 1) if at == folder}
+        newest = {}  # for each job, the last moment at which it or anything before it did something
+        for job in filter(lambda job: job.id in jobs, self.matrix().plan()):
+            keys, version = self.steps[job.step]
+            moment, ran_as, what = last.get(job.id, (0, None, "never ran"))
+            awaited = [*job.needs, *(other for other in jobs if jobs[other].step in keys["after"])]
+            before = max((newest[other] for other in awaited), default=0)
+            newest[job.id] = max(moment, before)
+            # Whoever writes `skip_if` says that finished work counts, however old it is.
+            if what != "passed" or ("skip_if" not in keys and (ran_as != version or before > moment)):
+                return f"{job.id} {what} as version {ran_as} at {moment}; it is at {version}, after {before}"
+        return None
+
+    def disturb(self):
+        """Make some jobs fail, or one kill tipc, or let all pass."""
+        for path in [*Path().glob("fail *"), *Path().glob("kill *")]:
+            path.unlink()
+        ids = [job.id for job in self.matrix().plan()]
+        if (what := self.rng.choice(["fail", "kill", None, None, None])) is not None:
+            Path(f"{what} {self.rng.choice(ids)}").touch()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_folder_says_passed_only_if_its_whole_plan_has(project, seed):
+    world = World(rng := random.Random(seed))
+    project.write("truth", "")
+    for _ in range(7):
+        world.disturb()
+        selection = world.selection()
+        if world.run("run", selection, jobs=rng.choice([1, 3]), fail_fast=rng.random() < 0.2):
+            assert world.why_not_passed("run", world.plan([selection])) is None
+        if "run" in world.selections and read_merged([Path("run")]).ok:
+            assert world.why_not_passed("run", world.plan(world.selections["run"])) is None
+        if rng.random() < 0.4:
+            world.edit()
+    # The rule is not kept by never passing.
+    for path in [*Path().glob("fail *"), *Path().glob("kill *")]:
+        path.unlink()
+    assert world.run("run", {})
+    assert read_merged([Path("run")]).ok
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_shards_say_passed_only_if_together_they_are_one_passed_plan(project, seed):
+    world = World(rng := random.Random(seed))
+    project.write("truth", "")
+    for _ in range(5):
+        world.disturb()
+        number = rng.choice([1, 2])
+        world.run(folder := f"shard{number}", {"shard": (number, 2)})
+        if folder in world.selections and read_merged([Path(each) for each in world.selections]).ok:
+            plans = {each: world.plan(selections[:1]) for each, selections in world.selections.items()}
+            assert {job for plan in plans.values() for job in plan} == world.plan([{}]).keys()
+            assert [world.why_not_passed(each, plan) for each, plan in plans.items()] == [None] * len(plans)
+        if rng.random() < 0.25:
+            world.edit()
