@@ -80,6 +80,8 @@ def run(
     grace: float | None = None,
     executor: str = "local",
     executor_options: Sequence[str] = (),
+    preload: str | Sequence[str] = (),
+    accelerator: str | None = None,
     where: str | Sequence[str] = (),
     steps: str | Sequence[str] = (),
     only: str | Sequence[str] = (),
@@ -106,6 +108,8 @@ def run(
         grace=DEFAULT_GRACE if grace is None else grace,
         executor=executor,
         executor_options=executor_options,
+        preload=[preload] if isinstance(preload, str) else preload,
+        accelerator=accelerator,
     )
     outcome = run_suite(suite, options, choose_folder(suite, options))
     if outcome.signal:

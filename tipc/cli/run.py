@@ -19,6 +19,7 @@ from tipc.cli.progress import Progress
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
+from tipc.execute.accelerators import ACCELERATORS
 from tipc.execute.executors import EXECUTORS
 from tipc.execute.options import DEFAULT_GRACE, Options
 from tipc.model.results import Results
@@ -30,6 +31,8 @@ from tipc.store.journal_reader import read_results
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
 @click.option("--gpus", metavar="0,1,2,3|all", help="The pool of cards that jobs lease from.")
+@click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
+@click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there.")
 @click.option("--out", metavar="DIR", type=click.Path(), help="The run folder. Default: a new one under .tipc/runs.")
 @click.option(
     "--resume",
@@ -140,6 +143,7 @@ def _resume_advice(folder: Path) -> str:
 def _repeated_options(given: dict[str, Any]) -> list[str]:
     """Those that decide where and how a single job runs."""
     words = ["--gpus", given["gpus"]] if given["gpus"] else []
+    words += ["--accelerator", given["accelerator"]] if given["accelerator"] else []
     words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []
     words += ["--executor", given["executor"]] if given["executor"] != "local" else []
     return words + [f"--executor-option={option}" for option in given["executor_options"]]

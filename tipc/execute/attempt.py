@@ -21,8 +21,10 @@ from tipc.stamps import Stamp, stamps_before
 
 
 class Attempt:
-    def __init__(self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool) -> None:
-        """`is_probe` is for the `skip_if` command."""
+    def __init__(
+        self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool, is_cold: bool
+    ) -> None:
+        """`is_probe` is for the `skip_if` command, and `is_cold` for an attempt that must not start warm."""
         self._planned, self._context = job, context
         self.job = job  # with its real cards, folder and port, once it has them
         self.cards, self.is_probe = cards, is_probe
@@ -33,6 +35,8 @@ class Attempt:
         self.seconds = 0.0
         self.before: dict[str, Stamp | None] = {}  # its outputs as they were
         self.is_ready = self.is_cancelled = self.is_timed_out = False
+        modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)
+        self._preload = tuple(dict.fromkeys(modules))
         self._token = os.urandom(8).hex()[1:]
         self._timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
         self._began: float | None = None
@@ -150,7 +154,9 @@ class Attempt:
         env = {**job.env, TOKEN_VARIABLE: self._token}
         if as_planned:
             env[CARDS_VARIABLE] = ""
-        return Command(text, cwd, env)
+        elif not context.executor.is_cluster and (self.cards is not None or job.gpus):
+            env |= context.accelerator.variables(env[CARDS_VARIABLE].split(",") if env[CARDS_VARIABLE] else [])
+        return Command(text, cwd, env, self._preload)
 
     def _folder(self, job_id: str) -> str:
         folder = job_folder(self._context.folder, job_id)

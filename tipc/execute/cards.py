@@ -1,39 +1,26 @@
 """Which cards this run may use."""
 
 import os
-import re
 from collections.abc import Sequence
 
 from tipc.errors import TipcError
+from tipc.execute.accelerators import Accelerator, is_card
 from tipc.model.job import CARDS_VARIABLE
 
-_CARD = re.compile(r"0|[1-9][0-9]*|(GPU|MIG)-[\w/-]+", re.ASCII)
 
-
-def find_pool(gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
+def find_pool(gpus: str | Sequence[int | str] | None, accelerator: Accelerator) -> tuple[str, ...] | None:
     """The cards to lease, or `None` where jobs get the ids that they name."""
     if gpus is None:
-        return inherited_cards()
+        return accelerator.inherited()
     if gpus == "all":
-        pool = inherited_cards()
+        pool = accelerator.inherited()
         if not (pool := _installed_cards() if pool is None else pool):
             raise TipcError(f"--gpus all: no card is visible ({CARDS_VARIABLE}={os.environ.get(CARDS_VARIABLE)})")
         return pool
     cards = tuple(str(card).strip() for card in (gpus.split(",") if isinstance(gpus, str) else gpus))
-    if not cards or not all(map(_CARD.fullmatch, cards)) or len(set(cards)) < len(cards):
+    if not cards or not all(map(is_card, cards)) or len(set(cards)) < len(cards):
         raise TipcError(f"--gpus: {gpus!r} is not a list of different cards; write 0,1,2,3 or all")
     return cards
-
-
-def inherited_cards() -> tuple[str, ...] | None:
-    if (visible := os.environ.get(CARDS_VARIABLE)) is None:
-        return None
-    cards = []
-    for card in map(str.strip, visible.split(",")):
-        if not _CARD.fullmatch(card):
-            break  # CUDA too stops at the first entry that names no card, such as -1
-        cards.append(card)
-    return tuple(dict.fromkeys(cards))
 
 
 def _installed_cards() -> tuple[str, ...]:

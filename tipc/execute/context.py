@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from tipc.errors import RunError
+from tipc.execute.accelerators import Accelerator
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
 from tipc.masking import Masker
-from tipc.model.events import Event, Listener
+from tipc.model.events import Event, Listener, Notice
 from tipc.model.reuse import Reuse
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ class Context:
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
         self.error: RunError | None = None  # the first write that failed
         self.paused_seconds = 0.0
+        self.accelerator = Accelerator(options.accelerator)
         self._listeners = listeners
+        self._remarks: set[str] = set()
 
     def now(self) -> float:
         """By a clock that stands still while the run is paused."""
@@ -49,6 +52,11 @@ class Context:
                 listener(event)
             except RunError as error:
                 self.fail(error)
+
+    def remark(self, text: str) -> None:
+        if text not in self._remarks:
+            self._remarks.add(text)
+            self.emit(Notice(text))
 
     def fail(self, error: RunError) -> None:
         """The run stops, but only after its clean-up steps, which may be what frees the disk."""

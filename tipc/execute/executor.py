@@ -50,9 +50,17 @@ class Ended(NamedTuple):
     lost: bool = False  # its node went away, so it is tried again without using up a retry
     seconds: float | None = None  # how long the command took, where its node measured that
     peak_memory: int | None = None
+    was_warm: bool = False  # it was forked from a process that had done its imports
 
 
-Report = Began | Output | Ended
+class Remark(NamedTuple):
+    """Something that the user should know. Each text is shown once in a run."""
+
+    launch: Launch
+    text: str
+
+
+Report = Began | Output | Remark | Ended
 
 
 class Machine(NamedTuple):

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from tipc.execute.context import Context
-from tipc.execute.executor import Began, Ended, Output
+from tipc.execute.executor import Began, Ended, Output, Remark
 from tipc.execute.signals import Signals
 from tipc.execute.task import Task, result_for
 from tipc.model.events import JobFinished, Notice
@@ -121,6 +121,8 @@ class Loop:
                 task.attempt.output(report.data)
             elif isinstance(report, Began):
                 task.began(report)
+            elif isinstance(report, Remark):
+                self._context.remark(report.text)
             else:
                 task.ended(report)
         due = _POLL_SECONDS

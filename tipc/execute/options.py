@@ -21,6 +21,8 @@ class Options:
     grace: float = DEFAULT_GRACE
     executor: str = "local"
     executor_options: Sequence[str] = ()
+    preload: Sequence[str] = ()
+    accelerator: str | None = None
     rerun: str | None = None  # the command line that `--only ID` turns into a rerun of one job
 
     def __post_init__(self) -> None:
@@ -32,5 +34,8 @@ class Options:
             raise TipcError("--retries must be 0 or more")
         if self.out == "":
             raise TipcError("--out is empty; name a folder")
+        for module in self.preload:
+            if not all(part.isidentifier() for part in module.split(".")):
+                raise TipcError(f"--preload: {module!r} is not the name of a module; repeat the option for several")
         if not self.grace >= 0:
             raise TipcError("--grace must be 0 seconds or more")

@@ -50,6 +50,7 @@ class Task:
         self._attempts, self._lost, self._seconds = 0, 0, 0.0
         self._started: float | None = None
         self._is_abandoned = False
+        self._warm_failure = ""
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
         self._waiting: tuple[Future[Any], Callable[[Any], None]] | None = None
         self._start(is_probe=job.rules.skip_if is not None and context.reuse.may_skip(job))
@@ -93,7 +94,9 @@ class Task:
         self.attempt.cancel(force)
 
     def _start(self, is_probe: bool) -> None:
-        self.attempt = Attempt(self.job, self._cards, self._context, is_probe=is_probe)
+        self.attempt = Attempt(
+            self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure)
+        )
         self.attempt.start(self._continues)
         if self.attempt.launch:
             self._attempts += not is_probe
@@ -123,6 +126,13 @@ class Task:
             status, reason = "cancelled", "the run was stopped before its output had been checked"
         elif status == "passed" and verdict.problems:
             status, reason = "failed", "; ".join(verdict.problems)
+        if status in ("failed", "timeout") and attempt.ending and attempt.ending.was_warm and not self._is_abandoned:
+            self._warm_failure = reason
+            self._attempts -= 1  # the fork may be to blame, so this one does not count
+            self._try_again(f"{reason}; confirming that with a cold start")
+            return
+        if status == "passed" and self._warm_failure:
+            verdict.warnings.append(f"it passed with a cold start, after a warm one had failed ({self._warm_failure})")
         if status in ("failed", "timeout") and self._attempts <= self._retries and not attempt.is_ready:
             self._try_again(reason)
             return

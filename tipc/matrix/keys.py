@@ -70,6 +70,17 @@ class Step:
         "The cards: -1, 0, 0,1 or ip,ip;0,1.",
         stage="plan",
     )
+    gpu_count: int | str | Table | None = _key(
+        Formula("count", kinds.to_cards), "How many cards it needs, where their ids do not matter.", stage="plan"
+    )
+    gpu_memory: str | Table | None = _key(
+        Formula("text", kinds.to_bytes),
+        "The most that it uses of its one card, which others may then share.",
+        stage="queue",
+    )
+    preload: Sequence[str] | None = _key(
+        Kind(shapes.list_of(shapes.MODULE)), "Modules to import once, in a process from which the jobs are forked."
+    )
     cwd: str | Table | None = _key(kinds.PATH, "The folder that the command starts in.")
     env: Table | None = _key(_ENV, "Environment variables for this step.")
     ready: Command | None = _key(kinds.COMMAND, "Makes the step a service, which is ready once this command exits 0.")

@@ -13,9 +13,11 @@ from tipc.matrix.shapes import Schema
 from tipc.matrix.shell import render_command
 from tipc.matrix.template import escape, parse_template
 from tipc.matrix.words import as_text
-from tipc.model.values import BadValue, KeyPath, parse_number
+from tipc.model.job import GpuRequest
+from tipc.model.values import BadValue, KeyPath, parse_number, parse_size
 
 Settings = Iterator[tuple[KeyPath, Any]]  # formulas and expressions, each with its path inside the value
+_MOST_CARDS = 1024
 _FOLDER_PLACEHOLDER = re.compile(r"@(job|needs\.\S+)\.dir@")
 
 
@@ -211,6 +213,16 @@ def to_count(value: Any) -> int:
     if (count := to_number(value) or 0) < 0 or not isinstance(count, int):
         raise BadValue("must be a whole number, 0 or more")
     return count
+
+
+def to_cards(value: Any) -> GpuRequest:
+    if (count := to_count(value)) > _MOST_CARDS:
+        raise BadValue(f"a job may ask for {_MOST_CARDS:,} cards")
+    return GpuRequest(tuple(map(str, range(count))))
+
+
+def to_bytes(value: Any) -> int | None:
+    return parse_size(as_text(value)) if value != "" else None
 
 
 def _is_absolute(path: str) -> bool:

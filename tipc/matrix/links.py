@@ -24,10 +24,13 @@ def link_problems(spec: MatrixSpec) -> Problems:
 
 
 def service_problems(spec: MatrixSpec) -> Problems:
+    """Keys that do not go together, or that name an axis which their step lacks."""
     for name, step in spec.steps.items():
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
             yield BadValue(message, ("steps", name, "skip_if"))
+        if "gpus" in step and "gpu_count" in step:
+            yield BadValue("`gpus` names the cards already; keep one of the two", ("steps", name, "gpu_count"))
         for key in step.keys() & {"builds_on", "against"}:
             if "ready" in step:
                 yield BadValue("a service cannot have this key", ("steps", name, key))

@@ -10,6 +10,7 @@ NUMBER: Schema = {"type": "number"}
 SCALARS = [TEXT, NUMBER, FLAG]
 NAME: Schema = {**TEXT, "pattern": "^[A-Za-z_][A-Za-z0-9_]*$", "title": "letters, digits and _, with no digit first"}
 WORD: Schema = {**TEXT, "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", "title": "letters, digits, _, . and -"}
+MODULE: Schema = {**TEXT, "pattern": r"^\w+(\.\w+)*$", "title": "the name of a module, such as torch._dynamo"}
 
 
 def ref(name: str) -> Schema:

@@ -1,5 +1,6 @@
 """How a job is to be run and judged. Fields are named after the keys of the matrix that set them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -37,6 +38,8 @@ class Rules(NamedTuple):
     late_names: frozenset[str] = frozenset()  # the names that it uses and that have no value until it starts
     interpreter: str | None = None
     ready: str | None = None
+    gpu_memory: int | None = None  # in bytes
+    preload: Sequence[str] = ()
     lock: str | None = None
     log: str | None = None
     timeout: float | None = None

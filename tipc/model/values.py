@@ -64,6 +64,14 @@ def parse_number(text: str) -> int | float | None:
     return TypedFloat(text) if _DECIMAL.fullmatch(text) else None
 
 
+def parse_size(text: str) -> int:
+    """As in `3GB` or `512 MiB`. Both spellings count in 1,024s, as the makers of cards do."""
+    match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*([MGT])(?:i?B)?\s*", text, re.IGNORECASE)
+    if not match or (size := round(float(match[1]) * 1024 ** (2 + "MGT".index(match[2].upper())))) < 1:
+        raise BadValue(f"{text!r} is not a size; write it as in 3GB or 500MB")
+    return int(size)
+
+
 def infer_type(text: str) -> Scalar:
     if text in ("True", "False"):
         return text == "True"

@@ -13,7 +13,7 @@ from tipc.matrix.kinds import several
 from tipc.matrix.spec import is_late, names_read
 from tipc.matrix.template import parse_template
 from tipc.matrix.words import as_text
-from tipc.model.job import CARDS_VARIABLE, Allocation, Edge, EdgeKind, Job, NeededJob
+from tipc.model.job import CARDS_VARIABLE, Allocation, Edge, EdgeKind, GpuRequest, Job, NeededJob
 from tipc.model.rules import FileRules, Rules
 from tipc.model.values import BadValue, KeyPath, Scalar, TypedInt
 from tipc.plan.namespace import Namespace
@@ -67,6 +67,8 @@ class JobBuilder:
         self.named_steps = sorted({needed[0] for word in self._late_names if (needed := needed_step(word))})
         self._rules_vary = spec.varies(for_rules)
         self._rules: Rules | None = None
+        self._cards_key = next((key for key in ("gpus", "gpu_count") if key in step), None)
+        self._default_cards = GpuRequest(("0",)) if "gpu_memory" in step else None
 
     def job(
         self,
@@ -77,7 +79,7 @@ class JobBuilder:
         allocation: Allocation = _AS_PLANNED,
     ) -> Job:
         scope = self._namespace.scope(params)
-        request = self._resolve("gpus", scope) if "gpus" in self._step else None
+        request = self._resolve(self._cards_key, scope) if self._cards_key else self._default_cards
         cards = allocation.cards if allocation.cards is not None else request.cards if request else None
         visible = ",".join(cards or ())
         folder, port = allocation.folder or "@job.dir@", allocation.port or _PORT_PLACEHOLDER

@@ -37,7 +37,7 @@ class _Service:
 
 
 class Scheduler:
-    """Take decisions from `decide`, and report back with `ready`, `suspended` and `finish`."""
+    """Take decisions from `decide`, and report back with `ready`, `suspended`, `exited` and `finish`."""
 
     def __init__(
         self,
@@ -99,6 +99,12 @@ class Scheduler:
         service.state = "off"
         if not self._clients[node.job.id]:
             self._wind_up(service)
+
+    def exited(self, node: Node) -> None:
+        """Its processes have ended, but its verdict waits for its reference. It holds nothing meanwhile."""
+        self._allocator.release(node)
+        for other in self._graph.let_through(node):
+            self._classify(other)
 
     def finish(self, node: Node, status: Status) -> None:
         job = node.job

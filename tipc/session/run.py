@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tipc.errors import RunError, TipcError, count
-from tipc.execute.cards import find_pool, inherited_cards
+from tipc.execute.accelerators import Accelerator
+from tipc.execute.cards import find_pool
 from tipc.execute.context import Context
 from tipc.execute.executor import Executor
 from tipc.execute.executors import make_executor
@@ -73,7 +74,9 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             _reclaim(earlier, context)
         for fault in survey.outputs.warnings:
             context.emit(Notice(str(fault)))
-        if options.gpus is not None and not set(capacity.pool or ()) <= set(inherited_cards() or capacity.pool or ()):
+        if options.gpus is not None and not set(capacity.pool or ()) <= set(
+            context.accelerator.inherited() or capacity.pool or ()
+        ):
             context.emit(Notice("--gpus names cards outside the inherited CUDA_VISIBLE_DEVICES"))
         sources = tuple(planner.source for planner in suite.planners)
         is_partial = suite.selection.is_partial
@@ -121,7 +124,7 @@ def _earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, opti
 def _capacity(options: Options, executor: Executor) -> Capacity:
     if executor.is_cluster and options.gpus is not None:
         raise TipcError(f"--gpus is for this machine's cards; with --executor {executor.name}, the cluster grants them")
-    pool = None if executor.is_cluster else find_pool(options.gpus)
+    pool = None if executor.is_cluster else find_pool(options.gpus, Accelerator(options.accelerator))
     if options.jobs is None and options.gpus is not None and pool:
         # Jobs with no card get slots of their own, so that they never keep a card idle.
         return Capacity(2 * len(pool), len(pool), pool)

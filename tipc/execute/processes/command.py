@@ -1,12 +1,13 @@
 """A command, as it is handed to the machine that runs it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
 OFFERED_PORTS = 4  # by a node of a cluster, since one may be promised to a job that has not opened it yet
 # Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
-DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
+# CUDA numbers the cards by speed unless it is told to follow the bus, as nvidia-smi and the driver's library do.
+DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _LONGEST_ARGUMENT = 30_000  # characters, of up to four bytes; Linux takes 128 kB
 
 
@@ -14,6 +15,7 @@ class Command(NamedTuple):
     text: str  # for bash
     cwd: str  # absolute
     env: Mapping[str, str]  # on top of tipc's own environment
+    preload: Sequence[str] = ()  # if there are any, it is forked from a process that has imported them, where it can be
 
 
 class Exit(NamedTuple):
