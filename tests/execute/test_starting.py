@@ -1,6 +1,7 @@
 """A command starts as it would under a shell, on any Python and in any locale."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from support import TIPC, is_alive, outcomes, run_steps, wait_until
 
 import tipc
 from tipc import Matrix, Step
+from tipc.execute.processes.children import Children
+from tipc.execute.processes.command import Command
+from tipc.execute.processes.spawn import Spawner
 
 
 @pytest.mark.parametrize("call", ["setpgrp", "setsid"])
@@ -41,6 +45,27 @@ def test_a_job_that_signals_its_own_group_disturbs_no_other(project):
 def test_a_job_has_no_blocked_signal_and_no_stray_descriptor(project):
     [job] = run_steps({"s": Step("grep SigBlk /proc/self/status; ls /proc/self/fd | wc -l")}).jobs
     assert job.tail.split() == ["SigBlk:", "0" * 16, "4"]
+
+
+def test_a_held_descriptor_stays_open_until_the_last_process_is_gone(project):
+    spawner, ends = Spawner(os.environ), []
+    children = Children(spawner, 5, lambda _: None, lambda *_: None, lambda _, ending: ends.append(ending.code))
+    watched, held = os.pipe()
+    text = "ls /proc/self/fd > open; setsid sleep 600 & echo $$ $! > pids; until [ -e go ]; do sleep 0.02; done"
+    children.start("job", "0" * 15, Command(text, str(project.root), {}, held=[held]))
+    os.close(held)
+    shell, sleeper = map(int, project.wait_for_line("pids").split())
+    children.wait(0)
+    assert {shell, sleeper} <= set(children.process_ids("job")) - {os.getpid()}
+    assert project.read("open").split() == ["0", "1", "2", "3"]
+
+    project.write("go", "")
+    wait_until(lambda: children.has_exited("job"))
+    assert is_alive(sleeper) and not select.select([watched], [], [], 0)[0]
+    wait_until(lambda: children.wait(0.02) or ends)
+    assert select.select([watched], [], [], 5)[0] and ends == [0] and children.process_ids("job") == []
+    os.close(watched)
+    spawner.close()
 
 
 def test_a_run_leaves_no_process_of_its_own(project):

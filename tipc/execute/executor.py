@@ -98,6 +98,10 @@ class Executor(ABC):
         """Whether its command is known to have ended, although `Ended` has yet to come."""
         return False
 
+    def process_ids(self, launch: Launch) -> Sequence[int]:
+        """Of its command and all that this started, where it runs on this machine."""
+        return ()
+
     @abstractmethod
     def wait(self, seconds: float) -> list[Report]:
         """What has happened since the last call, waiting at most this long for something.

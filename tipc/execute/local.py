@@ -1,7 +1,7 @@
 """Runs jobs on this machine."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from tipc.errors import TipcError
 from tipc.execute.executor import Began, Executor, Launch, Output, Report, ended
@@ -42,6 +42,9 @@ class LocalExecutor(Executor):
 
     def has_exited(self, launch: Launch) -> bool:
         return self._children.has_exited(launch)
+
+    def process_ids(self, launch: Launch) -> Sequence[int]:
+        return self._children.process_ids(launch)
 
     def wait(self, seconds: float) -> list[Report]:
         self._children.wait(0 if self._reports else seconds)

@@ -61,7 +61,7 @@ class Children(Generic[Key]):
     def start(self, key: Key, token: str, command: Command) -> None:
         output, sink = os.pipe()
         try:
-            supervisor = self._spawner.spawn(token, command, [sink])
+            supervisor = self._spawner.spawn(token, command, [sink, *command.held])
         except OSError as error:
             os.close(output)
             self._on_end(key, Exit(None, problem=str(error.strerror)))
@@ -90,6 +90,11 @@ class Children(Generic[Key]):
         if child := self._children.get(key):
             self._hear(child)
         return child is None or child.exit is not None
+
+    def process_ids(self, key: Key) -> list[int]:
+        """Of the command and all that it started. One reading of /proc serves all calls until the next `wait`."""
+        child = self._children.get(key)
+        return child.tree.process_ids() if child and child.tree else []
 
     def wake_on(self, descriptor: int) -> None:
         """Have `wait` return true as soon as this can be read."""

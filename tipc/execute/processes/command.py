@@ -16,6 +16,9 @@ class Command(NamedTuple):
     cwd: str  # absolute
     env: Mapping[str, str]  # on top of tipc's own environment
     preload: Sequence[str] = ()  # if there are any, it is forked from a process that has imported them, where it can be
+    # Descriptors of which a copy stays open until all its processes are gone, even if tipc is killed. The command does
+    # not inherit them. The caller closes its own, at any time after the start was asked for.
+    held: Sequence[int] = ()
 
 
 class Exit(NamedTuple):

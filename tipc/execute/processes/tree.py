@@ -29,6 +29,10 @@ class ProcessTree:
         self._members = [process for process in self._members if _send(process, 0)]
         return True
 
+    def process_ids(self) -> list[int]:
+        self._search()
+        return [process.pid for process in self._members]
+
     def end(self, force: bool) -> None:
         """SIGKILL if `force`, or else one SIGTERM for each process."""
         self._search()
