@@ -7,6 +7,7 @@ from typing import Any
 
 from tipc.matrix.expression import Values
 from tipc.matrix.formula import choose, evaluate
+from tipc.matrix.limits import check_size
 from tipc.matrix.template import parse_template
 from tipc.matrix.words import Raw, as_text
 from tipc.model.values import BadValue
@@ -23,18 +24,32 @@ _VALUE = re.compile(r"\0([0-9]+)\0")
 def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> str:
     """`$NAME` expands in the text that the file wrote here, never in a value. `earlier` entries count too."""
     chosen = choose(formula, scope)
-    if isinstance(chosen, str):
-        pieces = [Raw(p) if isinstance(p, str) else p.evaluate(scope) for p in parse_template(chosen).pieces]
-    else:
-        pieces = [evaluate(chosen, scope)]
-    texts = [as_text(piece) for piece in pieces]
-    if any("\0" in text for text in texts):
+    if not isinstance(chosen, str):
+        return _checked(as_text(evaluate(chosen, scope)))
+    marked, texts, inserted = [], list[str](), 0
+    for piece in parse_template(chosen).pieces:
+        value = Raw(piece) if isinstance(piece, str) else piece.evaluate(scope)
+        text = _checked(as_text(value))
+        check_size(inserted := inserted + (0 if isinstance(piece, str) else len(text)))
+        marked.append(text if isinstance(value, Raw) else f"\0{len(texts)}\0")
+        texts.append(text)
+    return _VALUE.sub(lambda match: texts[int(match[1])], _expand("".join(marked), earlier))
+
+
+def _checked(text: str) -> str:
+    if "\0" in text:
         raise BadValue("this cannot hold a NUL character")
-    marked = "".join(piece if isinstance(piece, Raw) else f"\0{index}\0" for index, piece in enumerate(pieces))
-    return _VALUE.sub(lambda match: texts[int(match[1])], _expand(marked, earlier))
+    return text
 
 
 def _expand(text: str, earlier: Mapping[str, str]) -> str:
+    inserted = 0
+
+    def counted(match: re.Match[str]) -> str:
+        nonlocal inserted
+        check_size(inserted := inserted + len(value := replacement(match)))
+        return value
+
     def replacement(match: re.Match[str]) -> str:
         if match["home"]:  # as in bash, at the start and after each colon of a list like PATH
             return earlier.get("HOME") or os.path.expanduser("~")
@@ -48,4 +63,4 @@ def _expand(text: str, earlier: Mapping[str, str]) -> str:
             return _expand(match["text"], earlier)
         return value
 
-    return _VARIABLE.sub(replacement, text)
+    return _VARIABLE.sub(counted, text)

@@ -6,13 +6,14 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from tipc.matrix.limits import size_of
 from tipc.matrix.words import raw
 from tipc.model.values import BadValue
 
 Values = Mapping[str, Any]
 KEYWORDS = frozenset({"true", "false", "none", "True", "False", "None", "and", "or", "not", "if", "else", "in", "is"})
 _LOOKUP = re.compile(r"((?:job\.)?[A-Za-z_]\w*)(\s*\|\s*raw)?", re.ASCII)
-_REMEMBERED = 1024  # results for each expression; jobs mostly repeat the same few
+_REMEMBERED = 1024  # results for each expression, or fewer if they are large; jobs mostly repeat the same few
 
 
 class ExpressionText(str):
@@ -24,6 +25,8 @@ class ExpressionText(str):
 class Expression(NamedTuple):
     names: frozenset[str]  # fields are part of the name, as in `job.gpus` and `needs.server.port`
     evaluate: Callable[[Values], Any]
+    source: str
+    tree: Any = None  # Jinja's syntax tree; a bare name has none, so that most files never load Jinja
 
 
 @lru_cache(maxsize=4096)
@@ -31,11 +34,12 @@ def parse_expression(source: str) -> Expression:
     source = source.strip()
     if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:  # a bare name has nothing to work out
         read = _reader(lookup[1])
-        return Expression(frozenset([lookup[1]]), (lambda values: raw(read(values))) if lookup[2] else read)
-    from tipc.matrix.sandbox import compile_expression
+        return Expression(frozenset([lookup[1]]), (lambda values: raw(read(values))) if lookup[2] else read, source)
+    from tipc.matrix.sandbox import compile_tree, names_in_tree, parse_tree
 
-    names, evaluate = compile_expression(source)
-    return Expression(names, evaluate if "exists" in names else _remembering(names, evaluate))
+    evaluate = compile_tree(tree := parse_tree(source), source)
+    names = frozenset(names_in_tree(tree))
+    return Expression(names, evaluate if "exists" in names else _remembering(names, evaluate), source, tree)
 
 
 def needed_step(name: str) -> tuple[str, str] | None:
@@ -61,9 +65,10 @@ def _remembering(names: frozenset[str], evaluate: Callable[[Values], Any]) -> Ca
         except BadValue:
             return evaluate(values)
         if key not in known:
-            if len(known) >= _REMEMBERED:
+            result = evaluate(values)
+            if len(known) >= _REMEMBERED // (1 + (len(key) + size_of(result).characters) // 10_000):
                 known.clear()
-            known[key] = evaluate(values)
+            known[key] = result
         return known[key]
 
     return remember

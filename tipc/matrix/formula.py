@@ -6,30 +6,46 @@ from typing import Any
 
 from tipc.errors import listing
 from tipc.matrix.expression import Values
+from tipc.matrix.limits import MAX_ALL_VARS, OverLimit, check_size, size_of
 from tipc.matrix.template import parse_template
-from tipc.model.values import BadValue, KeyPath, convert_like
+from tipc.model.values import BadValue, KeyPath, Scalar, convert_like, infer_type
 
 
 class Scope(dict[str, Any]):
     """The names that a template sees. Vars are worked out when first used."""
 
-    __slots__ = ("variables",)
+    __slots__ = ("characters", "failures", "variables")
     variables: Values
+    failures: Mapping[str, BadValue]  # kept, or each var of a chain would work out the failing one before it twice
+    characters: int
 
     def __missing__(self, name: str) -> Any:
+        if name in self.failures:
+            raise self.failures[name].with_traceback(None)
         try:
-            value = self[name] = evaluate(self.variables[name], self)
+            value = evaluate(self.variables[name], self)
+            self.characters += len(value) if type(value) is str else size_of(value).characters
+            if self.characters > MAX_ALL_VARS:
+                raise OverLimit(f"the vars may hold at most {MAX_ALL_VARS:,} characters in all")
         except BadValue as error:
             error.path = error.path or ("vars", name)
+            self.failures = {**self.failures, name: error}
             raise
+        self[name] = value
         return value
+
+
+def new_scope(known: Values, variables: Values, failures: Mapping[str, BadValue]) -> Scope:
+    scope = Scope(known)
+    scope.variables, scope.failures, scope.characters = variables, failures, 0
+    return scope
 
 
 def evaluate(formula: Any, scope: Values) -> Any:
     if isinstance(formula, str):
         return parse_template(formula).evaluate(scope)
     if isinstance(formula, list):
-        return [evaluate(item, scope) for item in formula]
+        return list(_entries_of(formula, scope))
     if not isinstance(formula, dict):
         return formula
     chosen = choose(formula, scope)
@@ -40,6 +56,16 @@ def evaluate(formula: Any, scope: Values) -> Any:
         return read_as(text, chosen.get("default", ""))
     except BadValue as error:
         raise BadValue(f"${name}: {error.message}") from None
+
+
+def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
+    characters = entries = 0
+    for formula in formulas:
+        value = evaluate(formula, scope)
+        if isinstance(formula, str) and "{{" in formula:
+            size = size_of(value)
+            check_size(characters := characters + size.characters, entries := entries + size.entries)
+        yield value
 
 
 def choose(formula: Any, scope: Values) -> Any:
@@ -75,6 +101,13 @@ def read_as(text: str, replaced: Any) -> Any:
     if _holds_list(replaced):
         return [convert_like(word, examples) for word in text.split()]
     return convert_like(text, examples)
+
+
+def axis_words(value: Scalar | None) -> list[Scalar]:
+    """A default such as "1 2", which stands for the variable's text."""
+    if isinstance(value, str):
+        return [infer_type(word) for word in value.split()]
+    return ["", 0] if value is None else [value]
 
 
 def _holds_list(formula: Any) -> bool:

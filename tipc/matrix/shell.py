@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tipc.matrix.expression import Values
+from tipc.matrix.limits import check_size
 from tipc.matrix.template import Template
 from tipc.matrix.words import Raw, as_text
 from tipc.model.values import BadValue
@@ -40,7 +41,7 @@ _OUTSIDE = Position(last="x")  # within a word, and in no quotes
 def render_command(parts: Iterable[Template], values: Values) -> str:
     """Join the parts with spaces, quoting each value for the place where it stands."""
     out: list[str] = []
-    position = Position()
+    position, inserted = Position(), 0
     for part in parts:
         if out and out[-1] != " " and part.pieces:
             out.append(" ")
@@ -50,8 +51,10 @@ def render_command(parts: Iterable[Template], values: Values) -> str:
                 text = piece
             elif isinstance(value := piece.evaluate(values), Raw):
                 text = value
+                check_size(inserted := inserted + len(text))
             else:
                 text = _quote(value, position)
+                check_size(inserted := inserted + len(text))
                 if _would_be_syntax(text, position, out, part.pieces[index + 1 : index + 2]):
                     text = f"'{text}'"
                 out.append(text)

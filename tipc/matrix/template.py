@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tipc.matrix.expression import Expression, Values, parse_expression
+from tipc.matrix.limits import check_size
 from tipc.matrix.words import as_text
 from tipc.model.values import BadValue
 
@@ -20,7 +21,13 @@ class Template(NamedTuple):
         """The text; a template that is one expression and nothing else keeps that expression's type."""
         if len(self.pieces) == 1 and not isinstance(only := self.pieces[0], str):
             return only.evaluate(values)
-        return "".join([piece if isinstance(piece, str) else as_text(piece.evaluate(values)) for piece in self.pieces])
+        texts, inserted = [], 0
+        for piece in self.pieces:
+            if not isinstance(piece, str):
+                piece = as_text(piece.evaluate(values))
+                check_size(inserted := inserted + len(piece))
+            texts.append(piece)
+        return "".join(texts)
 
 
 @lru_cache(maxsize=4096)

@@ -1,8 +1,11 @@
 """`version()` in expressions."""
 
+from contextlib import suppress
 from functools import total_ordering
 
 import packaging.version
+
+_LONGEST = 100
 
 
 @total_ordering
@@ -10,13 +13,26 @@ class Version:
     """Compares as versions do, also with plain text or a number on the other side."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._parsed = text, packaging.version.Version(text)
+        self._text, self._parsed = text, _parse(text)
 
     def __eq__(self, other: object) -> bool:
-        return self._parsed == packaging.version.Version(str(other))
+        return self._parsed == _parse(str(other))
 
     def __lt__(self, other: object) -> bool:
-        return self._parsed < packaging.version.Version(str(other))
+        return self._parsed < _parse(str(other))
+
+    def __hash__(self) -> int:
+        return hash(self._parsed)
 
     def __str__(self) -> str:
         return self._text
+
+    def __repr__(self) -> str:
+        return f"version({self._text!r})"
+
+
+def _parse(text: str) -> packaging.version.Version:
+    if len(text) <= _LONGEST:
+        with suppress(packaging.version.InvalidVersion):
+            return packaging.version.Version(text)
+    raise ValueError(f"{text[:_LONGEST]!r} is not a version, such as '3.10'; test for it first, without version()")

@@ -1,15 +1,16 @@
 """The values of a matrix's axes in one mode, and the names that its templates see."""
 
-import os
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
-from tipc.matrix.formula import Scope, choose, evaluate
+from tipc.matrix.formula import Scope, axis_words, choose, evaluate, new_scope
+from tipc.matrix.limits import OverLimit
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.validate import value_problems
-from tipc.model.values import BadValue, Scalar, infer_type
+from tipc.model.values import BadValue, Scalar
 
 _RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -30,25 +31,23 @@ class Namespace:
 
     def __init__(self, spec: MatrixSpec, mode: str) -> None:
         self.spec, self.mode = spec, mode
-        built_in = {
-            "name": spec.table["name"],
-            "mode": mode,
-            "root": os.getcwd(),
-            "version": _version,
-            "range": _range,
-        }
-        self._constants = {name: value for name, value in built_in.items() if name not in spec.vars}
+        self._constants = built_in_values(spec, mode)
         self._choices: dict[str, list[Choice]] = {}
         self._by_label: dict[str, dict[str, Choice]] = {}
+        self._failures: Mapping[str, BadValue] = {}
         scope = self.scope({})
         for name in spec.vars:
-            if not spec.varies([name]):
-                with suppress(BadValue):  # it is an error only for a job that uses it
+            try:
+                if not spec.varies([name]):
                     self._constants[name] = scope[name]
+            except OverLimit as error:
+                raise spec.origin.error(error) from None
+            except BadValue:  # it is an error only for a job that uses it
+                continue
+        self._failures = scope.failures
 
     def scope(self, params: Values) -> Scope:
-        scope = Scope(self._constants)
-        scope.variables = self.spec.vars
+        scope = new_scope(self._constants, self.spec.vars, self._failures)
         scope.update(params)
         return scope
 
@@ -71,21 +70,14 @@ class Namespace:
             values = choose(written, self.scope({}))
             if isinstance(values, dict):
                 default = values.get("default")
-                like = default if isinstance(default, list | dict) else _words(default)
+                like = default if isinstance(default, list | dict) else axis_words(default)
                 values = evaluate({"env": values["env"], "default": like}, {})
         except BadValue as error:
             raise error.at("axes", axis) from None
-        values = values if isinstance(values, list) else _words(values)
+        values = values if isinstance(values, list) else axis_words(values)
         if problem := next(value_problems(axis, values), None) if values else None:
             raise problem
         return list(values)
-
-
-def _words(value: Scalar | None) -> list[Scalar]:
-    """A default such as "1 2", which stands for the variable's text."""
-    if isinstance(value, str):
-        return [infer_type(word) for word in value.split()]
-    return ["", 0] if value is None else [value]
 
 
 def params_of(combination: Combination) -> dict[str, Scalar]:
@@ -102,15 +94,3 @@ def id_text(text: str) -> str:
 
 def _label(row: dict[str, Scalar]) -> str:
     return "".join(f":{name}={id_text(str(value))}" for name, value in row.items())
-
-
-def _range(*bounds: int) -> list[int]:
-    from jinja2.sandbox import safe_range
-
-    return list(safe_range(*bounds))
-
-
-def _version(text: object) -> object:
-    from tipc.matrix.versions import Version
-
-    return Version(str(text))

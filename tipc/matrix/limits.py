@@ -1,0 +1,61 @@
+"""How large a value that a matrix works out may grow. What the file spells out is bounded by the file's size."""
+
+from collections.abc import ItemsView, KeysView, ValuesView
+from typing import NamedTuple
+
+from tipc.model.values import BadValue
+
+MAX_CHARACTERS = 1_000_000
+MAX_ENTRIES = 100_000
+MAX_DIGITS = 1000
+MAX_NESTING = 10
+MAX_ALL_VARS = 20_000_000  # characters, in all the vars of one job
+MAX_EXPRESSION = 100_000  # characters, as written
+
+_COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
+
+
+class OverLimit(BadValue):
+    """Unlike other bad values, it is an error even in a var that no job uses, since finding it can take long."""
+
+
+class Size(NamedTuple):
+    characters: int  # about as many as it has as text
+    entries: int = 0  # of its lists and tables, at any depth
+
+
+def size_of(value: object, depth: int = 0) -> Size:
+    if isinstance(value, str | bytes):
+        return Size(len(value))
+    if isinstance(value, int):
+        return Size(value.bit_length() * 3 // 10 + 1)
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if not isinstance(value, _COLLECTIONS):
+        return Size(20)
+    if depth >= MAX_NESTING:
+        raise OverLimit(f"lists may be nested at most {MAX_NESTING} deep")
+    characters = len(value)
+    entries = len(value) + (4 if depth else 0)  # an inner list takes as long to handle as five plain entries
+    for item in value:
+        # The two common cases are spelt out, as a call for each entry would take five times as long.
+        if type(item) is str:
+            characters += len(item)
+        elif type(item) is int:
+            characters += item.bit_length() * 3 // 10 + 1
+        else:
+            inner = size_of(item, depth + 1)
+            characters, entries = characters + inner.characters, entries + inner.entries
+    return Size(characters, entries)
+
+
+def check_size(characters: float, entries: float = 0) -> None:
+    if entries > MAX_ENTRIES:
+        raise OverLimit(f"a list may have at most {MAX_ENTRIES:,} entries")
+    if characters > MAX_CHARACTERS:
+        raise OverLimit(f"a value may grow to at most {MAX_CHARACTERS:,} characters")
+
+
+def check_digits(digits: float) -> None:
+    if digits > MAX_DIGITS:
+        raise OverLimit(f"a number may have at most {MAX_DIGITS:,} digits")
