@@ -60,3 +60,10 @@ def test_repeats_are_cut_short_after_the_errors_and_the_rare_warnings():
 def test_many_kinds_of_warning_get_one_example_each():
     lines = grouped_lines([fault for kind in range(40) for fault in warnings(f"kind {kind}", 10)])
     assert lines[::2] == [f"0.toml:1: warning: kind {kind}" for kind in range(40)]
+
+
+def test_all_lists_every_place(project):
+    for number in range(13):
+        project.write(f"{number}.toml", 'steps.s = { run = "true", gpus = 2 }')
+    assert len(project.tipc("check", ".").stdout.splitlines()) == 4
+    assert len(project.tipc("check", ".", "--all").stdout.splitlines()) == 13

@@ -47,6 +47,7 @@ EXPRESSIONS = {
     "range(10**5) | select('in', range(10**5)) | list": STEPS,
     "([[1]] * 15000) | sum(start=[])": STEPS,
     "(['x'] * 10**4) | sort(attribute='0.' * 10**4 ~ '0')": STEPS,
+    f"range(10**4) | groupby(0, {BIG})": STEPS,
     f"{BIG} | wordwrap(1)": STEPS,
     "('(' * 10**5) | urlize": STEPS,
     f"{BIG}.rfind('x' * 10**4 ~ 'y')": STEPS,

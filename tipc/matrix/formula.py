@@ -126,6 +126,14 @@ def leaves(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
         yield path, formula
 
 
+def tables(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    """Every `by` or `env` table in a formula."""
+    if isinstance(formula, dict):
+        yield path, formula
+        for key, entry in entries(formula):
+            yield from tables(entry, (*path, key))
+
+
 def entries(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
     selector = "by" if "by" in table else "env"
     return [(key, entry) for key, entry in table.items() if key != selector]

@@ -23,8 +23,7 @@ _CHARACTERS_PER_STEP = 20
 _CALL = 20
 
 # These go through a text letter by letter, in Python.
-_BY_LETTER = {"batch", "groupby", "indent", "join", "list", "max", "min", "reject", "select", "slice", "sort", "title"}
-_BY_LETTER |= {"translate", "unique", "urlencode", "wordcount"}
+_BY_LETTER = frozenset({"batch", "indent", "join", "list", "slice", "title", "translate", "urlencode", "wordcount"})
 # The time of these can grow with the square of the text's length,
 _QUADRATIC = frozenset({"encode", "decode", "pprint", "striptags", "unescape", "urlize", "wordwrap"})
 # and that of these with its length times their argument's.
@@ -161,6 +160,10 @@ def _before_call(name: str, subject: Any, args: Sequence[Any], kwargs: Mapping[s
             check_size(width)
         case "batch" | "slice":
             check_size(0, width)
+            _METER.spend(width * 4)
+        case "groupby" | "sort" | "unique" | "min" | "max":  # each entry gets a key, which may be a long default
+            check_size(0, pieces)
+            _METER.spend(pieces * (2 + text / _CHARACTERS_PER_STEP))
         case "round":
             check_digits(width)
         case "join" | "wordwrap" | "urlize":

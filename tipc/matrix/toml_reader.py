@@ -1,8 +1,10 @@
 """TOML text to a `Matrix`."""
 
 import os
+from dataclasses import replace
 from pathlib import PurePath
 
+from tipc.matrix.doubts.keys import doubts
 from tipc.matrix.includes import with_included
 from tipc.matrix.merging import Merged
 from tipc.matrix.origin import Origin
@@ -18,4 +20,6 @@ def read_toml(text: str, file: str) -> MatrixSpec:
     origin = Origin(file, merged.line_of, included=included, file_of=merged.file_of)
     if problems := merged.extend_steps():
         raise origin.error(*problems)
-    return validate({"name": PurePath(file).stem, **merged.table}, origin)
+    spec = validate({"name": PurePath(file).stem, **merged.table}, origin)
+    spec.origin = replace(origin, warnings=[replace(fault, warning=True) for fault in origin.faults(doubts(spec))])
+    return spec

@@ -12,6 +12,7 @@ from tipc.matrix.links import link_problems, need_problems, service_problems
 from tipc.matrix.literals import hopeless_comparisons
 from tipc.matrix.origin import Origin
 from tipc.matrix.schema import shape_problems
+from tipc.matrix.settings import all_settings, file_settings
 from tipc.matrix.spec import (
     BUILT_IN,
     JOB_NAMES,
@@ -95,32 +96,10 @@ def _key_problems(spec: MatrixSpec) -> Problems:
         yield from (problem.under("steps", name) for problem in STEP.problems(step))
 
 
-def _file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
-    table = spec.table
-    yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
-    yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
-    for index, requirement in enumerate(table.get("require", ())):
-        yield ("require", index, "that"), ExpressionText(requirement["that"])
-        yield ("require", index, "message"), requirement.get("message", "")
-    for axis, values in spec.axes.items():
-        if isinstance(values, dict):
-            yield ("axes", axis), _selectors(values)
-
-
-def _selectors(axis: Any) -> Any:
-    """An axis table without its values, which are plain text and not templates."""
-    return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""
-
-
 def _name_problems(spec: MatrixSpec) -> Problems:
     known = dict.fromkeys([*spec.vars, *spec.axis_of, *BUILT_IN, *JOB_NAMES])
-    everything = [
-        *_file_settings(spec),
-        *(((key, name), value) for key in ("vars", "env") for name, value in spec.table.get(key, {}).items()),
-        *((("steps", name, *path), value) for name, step in spec.steps.items() for path, value in STEP.settings(step)),
-    ]
     reported = 0
-    for path, setting in everything:
+    for path, setting in all_settings(spec):
         try:
             unknown = [name for name in names_read(setting) if name not in known and not needed_step(name)]
         except BadValue as error:
@@ -165,7 +144,7 @@ def _scope_problems(spec: MatrixSpec) -> Problems:
     for axis in spec.axes.keys() - used:
         if not spec.origin.is_included(("axes", axis)):  # a shared file may offer more than one matrix uses
             yield BadValue("no step uses this axis; add it to a step's `over`, or remove it", ("axes", axis))
-    for path, setting in _file_settings(spec):
+    for path, setting in file_settings(spec):
         for name in sorted(spec.reach(names_read(setting))):
             if is_job_name(name) or (name in spec.axis_of and path[0] not in ("exclude", "require")):
                 yield BadValue(f"{name!r} differs from job to job, so it cannot be used here", path)

@@ -159,6 +159,10 @@ class Suite:
         for text in self.selection.where:
             for message in hopeless_comparisons(text, self.planners[0].spec):
                 raise TipcError(f"--where: {message}")
+        if self.selection.where:
+            from tipc.matrix.doubts.where import warned_of_where
+
+            self.planners[0].spec = warned_of_where([planner.spec for planner in self.planners], self.selection.where)
         steps = dict.fromkeys(name for planner in self.planners for name in planner.steps)
         for step in self.selection.steps:
             if step not in steps:

@@ -1,0 +1,36 @@
+"""Every template, expression and `by` or `env` table of a matrix, with the path of its key."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tipc.matrix.expression import ExpressionText
+from tipc.matrix.formula import entries
+from tipc.matrix.keys import STEP
+from tipc.matrix.spec import MatrixSpec
+from tipc.model.values import KeyPath
+
+
+def all_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
+    yield from file_settings(spec)
+    for key in ("vars", "env"):
+        yield from (((key, name), value) for name, value in spec.table.get(key, {}).items())
+    for name, step in spec.steps.items():
+        yield from ((("steps", name, *path), value) for path, value in STEP.settings(step))
+
+
+def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
+    """Those that belong to no step, but for the vars and variables."""
+    table = spec.table
+    yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
+    yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
+    for index, requirement in enumerate(table.get("require", ())):
+        yield ("require", index, "that"), ExpressionText(requirement["that"])
+        yield ("require", index, "message"), requirement.get("message", "")
+    for axis, values in spec.axes.items():
+        if isinstance(values, dict):
+            yield ("axes", axis), _selectors(values)
+
+
+def _selectors(axis: Any) -> Any:
+    """An axis table without its values, which are plain text and not templates."""
+    return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""
