@@ -19,6 +19,22 @@ def test_ten_axes_of_four_values_take_at_most_32_jobs_and_the_same_ones_every_ti
     assert len(pairs(job["params"] for job in first)) == 45 * 16
 
 
+@pytest.mark.parametrize(("sizes", "most"), [([2] * 3, 4), ([3] * 4, 9), ([12, 12, 3, 2], 144), ([4] * 30, 38)])
+def test_the_set_is_small(sizes, most):
+    matrix = Matrix(axes={f"a{number}": range(size) for number, size in enumerate(sizes)}, steps={"s": Step("true")})
+    jobs = [job.params for job in matrix.plan(pairwise=True)]
+    assert len(jobs) <= most
+    assert len(pairs(jobs)) == sum(one * other for one, other in itertools.combinations(sizes, 2))
+
+
+def test_pairs_that_a_long_chain_of_conditions_rules_out_are_left_out():
+    exclude = [f"a{number} > a{number + 1}" for number in range(19)]
+    matrix = Matrix(axes={f"a{n}": range(3) for n in range(20)}, exclude=exclude, steps={"s": Step("true")})
+    jobs = [job.params for job in matrix.plan(pairwise=True)]
+    assert all(list(params.values()) == sorted(params.values()) for params in jobs)
+    assert len(pairs(jobs)) == 190 * 6
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_every_allowed_pair_is_covered_and_no_excluded_job_appears(seed):
     rng = random.Random(seed)

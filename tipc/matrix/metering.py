@@ -82,6 +82,8 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         self.tests = {name: _metering("is " + name, function) for name, function in self.tests.items()}
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator in ("+", "%") and isinstance(left, int | float):  # the usual case, and one that cannot grow
+            return super().call_binop(context, operator, left, right)
         if operator == "**" and isinstance(left, int) and isinstance(right, int) and abs(left) > 1:
             check_digits(math.log10(abs(left)) * max(min(right, 10**9), 0))
         elif operator == "%" and isinstance(left, str | bytes):

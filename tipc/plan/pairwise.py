@@ -1,9 +1,9 @@
 """`--pairwise`: few combinations that still hold every allowed pair of values."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from functools import lru_cache
 
-import covertable
-
+from tipc.plan.covering import Constraint, covering_array
 from tipc.plan.namespace import Combination, Namespace
 from tipc.plan.steps import Filter, StepNode, all_pass
 
@@ -11,30 +11,22 @@ from tipc.plan.steps import Filter, StepNode, all_pass
 def covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
     """Values for the step's own axes, in the order that the full loops would reach them."""
     axes = step.own_axes
+    choices = [namespace.choices(axis) for axis in axes]
 
-    def combination(row: dict[str, int]) -> Combination:
-        return {axis: namespace.choices(axis)[row[axis]] for axis in axes if axis in row}
+    def combination(numbers: Iterable[int], places: tuple[int, ...]) -> Combination:
+        return {axes[number]: choices[number][place] for number, place in zip(numbers, places, strict=True)}
 
-    def allowed(condition: Filter) -> Callable[[dict[str, int]], bool]:
-        own = [axis for axis in axes if axis in condition.axes]
-        known: dict[tuple[int, ...], bool] = {}
+    def constraint(condition: Filter) -> Constraint:
+        own = [number for number, axis in enumerate(axes) if axis in condition.axes]
 
-        def check(row: dict[str, int]) -> bool:
-            if (key := tuple(row[axis] for axis in own)) not in known:
-                known[key] = all_pass(namespace, [condition], inherited | combination(row))
-            return known[key]
+        @lru_cache(maxsize=100_000)
+        def allows(places: tuple[int, ...]) -> bool:
+            return all_pass(namespace, [condition], inherited | combination(own, places))
 
-        return check
+        return Constraint(own, allows)
 
-    if not all_pass(namespace, [condition for condition in step.filters if condition.axes.isdisjoint(axes)], inherited):
+    settled = [condition for condition in step.filters if condition.axes.isdisjoint(axes)]
+    if not all(choices) or not all_pass(namespace, settled, inherited):
         return []
-    constraints = [
-        {"operator": "fn", "requires": sorted(condition.axes.intersection(axes)), "evaluate": allowed(condition)}
-        for condition in step.filters
-        if not condition.axes.isdisjoint(axes)
-    ]
-    # Constrained axes go first, so that the search meets a dead end before it has filled in all the others.
-    by_constraint = sorted(axes, key=lambda axis: not any(axis in condition.axes for condition in step.filters))
-    factors = {axis: list(range(len(namespace.choices(axis)))) for axis in by_constraint}
-    rows = {tuple(row[axis] for axis in axes) for row in covertable.make(factors, constraints=constraints)}
-    return [combination(dict(zip(axes, row, strict=True))) for row in sorted(rows)]
+    constraints = [constraint(condition) for condition in step.filters if not condition.axes.isdisjoint(axes)]
+    return [combination(range(len(axes)), row) for row in covering_array([*map(len, choices)], constraints)]

@@ -1,0 +1,216 @@
+"""Builds a covering array: few rows of values that hold every allowed pair between them.
+
+It adds greedy rows until no pair is missing. Then it drops one row at a time, and changes single values of the others
+until they hold the lost pairs again. Values are numbered across all axes, so that a set of them can be one integer.
+"""
+
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, combinations, pairwise, permutations
+from typing import NamedTuple, TypeVar
+
+_PATIENCE = 400  # changes that may go into saving one row
+_WORK = 2_000_000  # values to look at while saving rows; a count, since a clock would vary the result
+
+Item = TypeVar("Item")
+Row = dict[int, int]  # the value of each axis
+Domains = dict[int, Sequence[int]]  # the values that are still possible for each axis that has none
+
+
+class Constraint(NamedTuple):
+    axes: Sequence[int]
+    allows: Callable[[tuple[int, ...]], bool]  # gets the place of each value in its axis
+
+
+def covering_array(sizes: Sequence[int], constraints: Sequence[Constraint]) -> list[tuple[int, ...]]:
+    """Each row gives the place of a value in each of at least two axes. The same input gives the same rows."""
+    axes = _Axes(sizes, constraints)
+    rows = _Shrinker(axes, list(_Builder(axes).rows())).fewest_rows()
+    return sorted(tuple(value - values.start for value, values in zip(row, axes.values, strict=True)) for row in rows)
+
+
+class _Axes:
+    def __init__(self, sizes: Sequence[int], constraints: Sequence[Constraint]) -> None:
+        self.values = [range(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
+        self.axis_of = [axis for axis, values in enumerate(self.values) for _ in values]
+        self.constraints = [[each for each in constraints if axis in each.axes] for axis in range(len(sizes))]
+        self.groups = _linked_axes(len(sizes), constraints)
+        self.random = random.Random(0).random  # the one method whose numbers Python promises to keep
+
+    def allows(self, constraint: Constraint, row: Row | list[int], changed: int, value: int) -> bool:
+        """Whether it allows the row with this value for the axis `changed`."""
+        return constraint.allows(
+            tuple([(value if axis == changed else row[axis]) - self.values[axis].start for axis in constraint.axes])
+        )
+
+    def pick(self, choices: Sequence[Item]) -> Item:
+        return choices[int(self.random() * len(choices))]
+
+
+class _Builder:
+    def __init__(self, axes: _Axes) -> None:
+        self._axes = axes
+        self._domains: Domains = {axis: self._allowed_alone(axis) for axis in range(len(axes.values))}
+        masks = [sum(1 << value for value in values) for values in self._domains.values()]
+        everything = sum(masks)
+        # For each value, those that it has yet to meet.
+        self._unmet = [
+            everything & ~masks[axis] if everything >> value & 1 else 0 for value, axis in enumerate(axes.axis_of)
+        ]
+        self._unmet_counts = [unmet.bit_count() for unmet in self._unmet]
+
+    def rows(self) -> Iterator[list[int]]:
+        axes, counts = self._axes, self._unmet_counts
+        if self._row_with({}) is None:
+            return
+        while most := max(counts):
+            one = axes.pick([value for value, count in enumerate(counts) if count == most])
+            other = max(_bits(self._unmet[one]), key=counts.__getitem__)
+            row = self._row_with(pair := {axes.axis_of[one]: one, axes.axis_of[other]: other})
+            taken = _mask(row or pair)  # a pair that no row can hold is struck off too
+            for value in (row or pair).values():
+                self._unmet[value] &= ~taken
+                counts[value] = self._unmet[value].bit_count()
+            if row:
+                yield [row[axis] for axis in range(len(row))]
+
+    def _row_with(self, given: Row) -> Row | None:
+        row, taken = dict(given), _mask(given)
+        # The groups of the given values go first, since only they can fail.
+        for group in sorted(self._axes.groups, key=lambda group: (given.keys().isdisjoint(group), self._axes.random())):
+            if self._axes.constraints[group[0]]:
+                if not self._search(group, row):
+                    return None
+            elif group[0] not in row:
+                row[group[0]] = max(self._domains[group[0]], key=self._merit(taken))
+            for axis in group:
+                taken |= 1 << row[axis]
+        return row
+
+    def _search(self, group: list[int], row: Row) -> bool:
+        """Fills in axes that constraints link, and backtracks. The axis with the fewest values left goes first."""
+        order = sorted(group, key=lambda _: self._axes.random())
+        domains: Domains | None = {axis: [row.pop(axis)] if axis in row else self._domains[axis] for axis in order}
+        stack: list[tuple[int, list[int], Domains]] = []
+        while domains is None or domains:
+            if domains:
+                axis, _ = min(domains.items(), key=lambda entry: len(entry[1]))
+                stack.append((axis, sorted(domains.pop(axis), key=self._merit(_mask(row))), domains))
+            while stack and not stack[-1][1]:
+                row.pop(stack.pop()[0], None)
+            if not stack:
+                return False
+            axis, values, rest = stack[-1]
+            row[axis] = values.pop()
+            domains = self._narrowed(rest, axis, row)
+        return True
+
+    def _narrowed(self, domains: Domains, axis: int, row: Row) -> Domains | None:
+        """What is left for the others now that this axis has its value, or `None` at a dead end."""
+        narrowed = dict(domains)
+        for constraint in self._axes.constraints[axis]:
+            if len(unset := [other for other in constraint.axes if other in domains]) == 1:
+                [last] = unset
+                narrowed[last] = [value for value in narrowed[last] if self._axes.allows(constraint, row, last, value)]
+                if not narrowed[last]:
+                    return None
+        return narrowed
+
+    def _allowed_alone(self, axis: int) -> list[int]:
+        own = [each for each in self._axes.constraints[axis] if len(each.axes) == 1]
+        return [
+            value for value in self._axes.values[axis] if all(self._axes.allows(each, {}, axis, value) for each in own)
+        ]
+
+    def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
+        """The pairs that a value adds to the row, and then those that it still lacks."""
+        unmet, counts = self._unmet, self._unmet_counts
+        return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
+
+
+class _Shrinker:
+    def __init__(self, axes: _Axes, rows: list[list[int]]) -> None:
+        self._axes, self._rows, self._work = axes, rows, 0
+        self._held: list[dict[int, int]] = [defaultdict(int) for _ in axes.axis_of]  # how many rows hold each pair
+        self._missing: dict[tuple[int, int], None] = {}
+
+    def fewest_rows(self) -> list[list[int]]:
+        rows, width = self._rows, len(self._axes.values)
+        if len(rows) * width**2 > _WORK:
+            return rows
+        for row in rows:
+            for one, other in permutations(row, 2):
+                self._held[one][other] += 1
+        complete = [*map(list, rows)]
+        while len(rows) > 1 and self._work < _WORK:
+            self._work += len(rows) * width**2 // 8
+            dropped = min(rows, key=lambda row: sum(self._held_once(value, row) for value in row))
+            rows.remove(dropped)
+            for one, other in combinations(dropped, 2):
+                self._count(one, other, -1)
+            if not self._repair():
+                break
+            complete = [*map(list, rows)]
+        return complete
+
+    def _repair(self) -> bool:
+        axes = self._axes
+        recent: deque[tuple[int, int]] = deque(maxlen=3)  # cells that must stay, or it would undo its last change
+        for _ in range(min(_PATIENCE, 4 * len(axes.axis_of) * len(axes.values))):
+            if not self._missing or self._work > _WORK:
+                break
+            pair = axes.pick(list(self._missing))
+            changes = [
+                (self._loss(row, axis, value), axes.random(), number, axis, value)
+                for kept, value in (pair, pair[::-1])
+                for axis in [axes.axis_of[value]]
+                for number, row in enumerate(self._rows)
+                if row[axes.axis_of[kept]] == kept and (number, axis) not in recent
+                if all(axes.allows(each, row, axis, value) for each in axes.constraints[axis])
+            ]
+            self._work += len(self._rows) + len(changes) * len(axes.values)
+            if changes:
+                *_, number, axis, value = min(changes)
+                recent.append((number, axis))
+                self._change(self._rows[number], axis, value)
+        return not self._missing
+
+    def _loss(self, row: list[int], axis: int, value: int) -> int:
+        """How many more pairs would be missing after this change."""
+        return self._held_once(row[axis], row) - [*map(self._held[value].__getitem__, row)].count(0)
+
+    def _held_once(self, value: int, row: list[int]) -> int:
+        return [*map(self._held[value].__getitem__, row)].count(1)
+
+    def _change(self, row: list[int], axis: int, value: int) -> None:
+        for other in row[:axis] + row[axis + 1 :]:
+            self._count(row[axis], other, -1)
+            self._count(value, other, 1)
+        row[axis] = value
+
+    def _count(self, one: int, other: int, more: int) -> None:
+        self._held[one][other] = self._held[other][one] = held = self._held[one][other] + more
+        if held:
+            self._missing.pop((min(one, other), max(one, other)), None)
+        else:
+            self._missing[min(one, other), max(one, other)] = None
+
+
+def _linked_axes(axes: int, constraints: Sequence[Constraint]) -> list[list[int]]:
+    """Groups of axes that no constraint joins to each other, so that each can be filled in by itself."""
+    group_of = {axis: frozenset([axis]) for axis in range(axes)}
+    for constraint in constraints:
+        joined = frozenset().union(*(group_of[axis] for axis in constraint.axes))
+        group_of |= dict.fromkeys(joined, joined)
+    return sorted(map(sorted, set(group_of.values())))
+
+
+def _mask(row: Row) -> int:
+    return sum(1 << value for value in row.values())
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield (lowest := mask & -mask).bit_length() - 1
+        mask ^= lowest
