@@ -1,7 +1,6 @@
 """`tipc plan`."""
 
 import json
-import shlex
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -20,22 +19,20 @@ from tipc.text import one_line
 _ROWS_PER_WIDTH = 500  # columns are sized for this many rows at a time, so that the table streams
 
 
-def _jsonl(jobs: Iterator[Job]) -> Iterator[str]:
+def _jsonl(_: Suite, jobs: Iterator[Job]) -> Iterator[str]:
     for job in jobs:
         start = json.dumps({"id": job.id, "source": job.source, "step": job.step})[:-1]
         end = json.dumps({"command": job.command, "cwd": job.cwd, "env": job.env, "needs": job.needs})[1:]
         yield f'{start}, "params": {params_json(job.params)}, {end}'
 
 
-def _shell(jobs: Iterator[Job]) -> Iterator[str]:
-    yield "#!/usr/bin/env bash\nset -e -o pipefail"
-    for job in jobs:
-        setup = [] if job.cwd == "." else [f"cd {shlex.quote('./' + job.cwd)}"]
-        setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
-        yield "\n".join([f"\n# {one_line(job.id)}", "(", *setup, job.command, ") </dev/null"])
+def _shell(suite: Suite, jobs: Iterator[Job]) -> Iterator[str]:
+    from tipc.cli.shell_script import script_lines
+
+    return script_lines(suite, jobs)
 
 
-def _table(jobs: Iterator[Job]) -> Iterator[str]:
+def _table(_: Suite, jobs: Iterator[Job]) -> Iterator[str]:
     total = 0
     while chunk := list(islice(jobs, _ROWS_PER_WIDTH)):
         rows = [("ID", "COMMAND")] if not total else []
@@ -57,7 +54,7 @@ def print_plan(suite: Suite, style: str) -> None:
     jobs = suite.jobs()
     if (first := next(jobs, None)) is None:
         raise suite.why_empty()
-    for number, line in enumerate(FORMATS[style](chain([first], jobs))):
+    for number, line in enumerate(FORMATS[style](suite, chain([first], jobs))):
         sys.stdout.write(f"{line}\n")
         if not number:
             sys.stdout.flush()

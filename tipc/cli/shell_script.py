@@ -1,0 +1,175 @@
+"""`plan --format shell`: the plan as a bash script that runs one job at a time."""
+
+import math
+import os
+import shlex
+import socket
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tipc.errors import TipcError
+from tipc.execute.readiness import DEFAULT_SECONDS
+from tipc.matrix.settings import all_settings
+from tipc.matrix.spec import MatrixSpec, is_late, names_read
+from tipc.model.job import Allocation, EdgeKind, Job, NeededJob
+from tipc.model.paths import job_folder
+from tipc.model.values import BadValue
+from tipc.plan.suite import Suite
+from tipc.store.folder import HOME
+from tipc.text import one_line
+
+_FLAGS = ("skip_if", "allow_failure", "always")
+_PORTS = range(20_000, 32_000)  # below those that Linux hands out by itself
+
+
+def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
+    specs = [planner.spec for planner in suite.planners]
+    if all(map(_is_plain, specs)):
+        yield "#!/usr/bin/env bash\nset -e -o pipefail"
+        yield from (f"\n# {one_line(job.id)}\n(\n{_in_place(job, job.command)}\n) </dev/null" for job in jobs)
+        return
+    has_services = any("ready" in step for spec in specs for step in spec.steps.values())
+    script = _Script(_count_clients(suite) if has_services else Counter())
+    yield "#!/usr/bin/env bash\nset -o pipefail\n\n" + Path(__file__).with_suffix(".sh").read_text().rstrip()
+    yield from script.lines(jobs)
+    yield '\nexit "$tipc_status"'
+
+
+def _is_plain(spec: MatrixSpec) -> bool:
+    """Whether its commands can simply stand one after another."""
+    names = {name for _, setting in all_settings(spec) for name in names_read(setting)} - {"job.gpus"}
+    return not any(map(is_late, names)) and not any(step.keys() & {"ready", *_FLAGS} for step in spec.steps.values())
+
+
+def _count_clients(suite: Suite) -> Counter[str]:
+    from tipc.session.services import Services, check_order
+
+    services = Services()
+    for job in suite.jobs():
+        services.add(job)
+    check_order(suite.jobs(), services.clients)
+    return services.clients
+
+
+class _Script:
+    """As in a run, a service starts before its first client and stops after its last, or when it is in the way."""
+
+    def __init__(self, clients: Counter[str]) -> None:
+        self._clients = Counter(clients)  # those that are still to come
+        self._services: dict[str, Job] = {}  # those that have clients to come
+        self._running: dict[str, Job] = {}
+        self._ports: dict[str, int] = {}  # of those services
+        self._folder = os.path.abspath(os.path.join(HOME, "script"))
+
+    def lines(self, jobs: Iterable[Job]) -> Iterator[str]:
+        held_back: list[Job] = []  # these come `after` a service that has not ended, or after one of them
+        for job in jobs:
+            held_back.append(job)
+            while (index := self._first_free(held_back)) is not None:
+                yield from self._add(held_back.pop(index))
+
+    def _first_free(self, jobs: list[Job]) -> int | None:
+        serving = {target for service in self._services.values() for target in service.key.targets}
+        unwritten: set[object] = set()
+        for index, job in enumerate(jobs):
+            if not any(
+                edge.target in unwritten or (edge.kind is EdgeKind.ENDED and edge.target in serving)
+                for edge in job.edges
+            ):
+                return index
+            unwritten.update(job.key.targets)
+        return None
+
+    def _add(self, job: Job) -> Iterator[str]:
+        if job.is_service:
+            self._services[job.id] = job
+            if self._clients[job.id]:
+                return
+        together = self._with_its_services(job)
+        for other in reversed(list(self._running.values())):
+            if other.id not in together and any(_clash(other, each) for each in together.values()):
+                yield from self._stop(other)
+        for each in together.values():
+            if each.id not in self._running:
+                yield self._start(each)
+        yield from self._finish(job)
+
+    def _with_its_services(self, job: Job) -> dict[str, Job]:
+        together: dict[str, Job] = {}
+        for service in job.targets(EdgeKind.READY):
+            together |= self._with_its_services(self._services[service])
+        return together | {job.id: job}
+
+    def _finish(self, job: Job) -> Iterator[str]:
+        yield from self._stop(job)
+        self._services.pop(job.id, None)
+        self._ports.pop(job.id, None)
+        for service in job.targets(EdgeKind.READY):
+            self._clients[service] -= 1
+            if not self._clients[service]:
+                yield from self._finish(self._services[service])
+
+    def _stop(self, service: Job) -> Iterator[str]:
+        if self._running.pop(service.id, None):
+            for client in [each for each in self._running.values() if service.id in each.targets(EdgeKind.READY)]:
+                yield from self._stop(client)
+            yield f"tipc_stop {shlex.quote(service.id)}"
+
+    def _start(self, planned: Job) -> str:
+        lines = [f"\n# {one_line(planned.id)}"]
+        users = [*planned.named_needs.values(), *([planned.id] if "job.dir" in planned.rules.late_names else [])]
+        if users:
+            lines.append(shlex.join(["tipc_folder", *(job_folder(self._folder, job_id) for job_id in users)]))
+        if "job.port" in planned.rules.late_names:
+            self._ports[planned.id] = self._free_port(planned.id)
+            lines.append(f"tipc_port {self._ports[planned.id]}")
+        job = self._allocated(planned)
+        commands = {"tipc_skip_if": job.rules.skip_if, "tipc_command": job.command, "tipc_ready": job.rules.ready}
+        lines += [f"{name}() {{\n{_in_place(job, text)}\n}}" for name, text in commands.items() if text]
+        words = [job.id, ",".join(flag for flag in _FLAGS if getattr(job.rules, flag)), *job.needs]
+        if job.is_service:
+            self._running[job.id] = planned
+            seconds = math.ceil(min(job.rules.timeout or DEFAULT_SECONDS, 10**9))
+            return "\n".join([*lines, f"tipc_start {seconds} {shlex.join(words)}"])
+        return "\n".join([*lines, f"tipc_run {shlex.join(words)}"])
+
+    def _allocated(self, job: Job) -> Job:
+        needs = {
+            step: NeededJob(job_folder(self._folder, job_id), "127.0.0.1", self._ports.get(job_id, 0))
+            for step, job_id in job.named_needs.items()
+        }
+        try:
+            return job.allocated(Allocation(None, job_folder(self._folder, job.id), self._ports.get(job.id), needs))
+        except BadValue as error:
+            raise TipcError(f"{job.id}: {error.message}") from None
+
+    def _free_port(self, job_id: str) -> int:
+        """The same for a job every time, unless that one is taken."""
+        start = zlib.crc32(job_id.encode(errors="surrogatepass"))
+        for port in (_PORTS[(start + step) % len(_PORTS)] for step in range(len(_PORTS))):
+            if port not in self._ports.values() and _is_free(port):
+                return port
+        raise TipcError(f"no port from {_PORTS[0]} to {_PORTS[-1]} is free")
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return False
+    return True
+
+
+def _clash(one: Job, other: Job) -> bool:
+    cards = set(one.gpus.cards if one.gpus else ()) & set(other.gpus.cards if other.gpus else ())
+    return bool(cards) or (one.rules.lock is not None and one.rules.lock == other.rules.lock)
+
+
+def _in_place(job: Job, command: str) -> str:
+    """The command, after what puts it in the job's folder and environment."""
+    setup = [] if job.cwd == "." else [f"cd {shlex.quote(os.path.join('.', job.cwd))}"]
+    setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
+    return "\n".join([*setup, command])
