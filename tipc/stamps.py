@@ -1,10 +1,10 @@
-"""Tells whether a file or folder has been written, from its metadata."""
+"""Tells whether a file or folder has been written, from its metadata, and whether its content has changed."""
 
 import hashlib
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 _TICK_NS = 20_000_000  # file times advance in steps of at most this
@@ -59,6 +59,21 @@ def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp
 def digest_of(stamps: Iterable[Stamp | None]) -> str:
     """Stays the same for as long as no file is added, removed or written."""
     return " ".join("absent" if found is None else f"{found.files:x}" for found in stamps)
+
+
+def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> str:
+    """Of a file's bytes. `checkpoint` is called now and then, and may raise."""
+    digest = hashlib.sha256()
+    try:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            return "absent"
+        with open(path, "rb") as file:
+            while data := file.read(1 << 20):
+                checkpoint()
+                digest.update(data)
+    except OSError:
+        return "unreadable"
+    return digest.hexdigest()[:24]
 
 
 def _inside(root: str, own: Collection[str]) -> Iterator[str]:

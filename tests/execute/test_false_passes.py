@@ -11,7 +11,7 @@ from support import TIPC, outcomes, run_steps
 
 import tipc
 from tipc import Matrix, Step
-from tipc.execute.checks.numbers import values_in
+from tipc.execute.checks.numbers import located_values
 from tipc.masking import is_secret_name
 
 
@@ -51,7 +51,7 @@ from tipc.masking import is_secret_name
     ],
 )
 def test_a_pattern_gives_the_whole_number_that_it_points_at(pattern, line, values):
-    assert values_in(pattern, line) == values
+    assert list(located_values(pattern, line).values()) == values
 
 
 @pytest.mark.parametrize("last", ["nan", "inf", "-inf", "0,5"])

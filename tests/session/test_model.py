@@ -1,7 +1,8 @@
 """Random matrices through random sequences of run, select, shard, edit, kill and resume, with real processes.
 
 The one rule: a report says passed only if every job of the plan last really passed, as now planned, after all that it
-needs. The jobs write down what they really did, and the rule is judged from that alone.
+needs, and agreed with what its reference last gave. The jobs write down what they really did, and the rule is
+judged from that alone.
 """
 
 import multiprocessing
@@ -16,15 +17,23 @@ import tipc
 from tipc import Matrix, Step
 from tipc.reports.merge import read_merged
 
-# A job fails, or kills the tipc that runs it, where the test has left a file with its name.
+# A job fails, gives another answer, or kills the tipc that runs it, where the test has left a file with its name.
 COMMAND = """
     echo "$FOLDER {{ job.id }} VERSION began" >> truth
     if [ -e 'kill {{ job.id }}' ]; then rm 'kill {{ job.id }}'; kill -KILL $RUNNER; exit 1; fi
     touch "made $FOLDER {{ job.id }}"
     test ! -e 'fail {{ job.id }}'
-    echo "$FOLDER {{ job.id }} VERSION passed" >> truth
+    answer=0; if [ -e 'drift {{ job.id }}' ]; then answer=1; fi
+    echo "answer=$answer" | tee "answer $FOLDER {{ job.id }}"
+    echo "$FOLDER {{ job.id }} VERSION passed:$answer" >> truth
 """
 SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 40)))
+
+
+def calm_down():
+    for word in ("fail", "kill", "drift"):
+        for path in Path().glob(f"{word} *"):
+            path.unlink()
 
 
 @dataclass
@@ -50,6 +59,13 @@ class World:
             keys["skip_if"] = 'test -e "made $FOLDER {{ job.id }}"'
         elif not earlier and rng.random() < 0.3:
             keys["builds_on"] = {"a": 0}
+        if "skip_if" not in keys and ("a" in keys["over"] or "s0" in keys["needs"]) and rng.random() < 0.6:
+            keys["against"] = {"a": 0 if "builds_on" in keys else rng.choice([0, 1])}
+            keys["retries"] = rng.choice([0, 0, 1])
+            if rng.random() < 0.5:
+                keys["metrics"] = {"answer": {"label": "answer", "within": 0}}
+            else:
+                keys["agree"] = [{"file": "answer {{ folder }} {{ job.id }}"}]
         self.steps[f"s{len(earlier)}"] = keys, 0
 
     def edit(self):
@@ -67,7 +83,7 @@ class World:
 
     def matrix(self):
         steps = {name: Step(COMMAND.replace("VERSION", str(v)), **keys) for name, (keys, v) in self.steps.items()}
-        return Matrix("m", axes=self.axes, steps=steps)
+        return Matrix("m", vars={"folder": {"env": "FOLDER", "default": ""}}, axes=self.axes, steps=steps)
 
     def selection(self):
         job = self.rng.choice(list(self.matrix().plan()))
@@ -111,16 +127,20 @@ class World:
             before = max((newest[other] for other in awaited), default=0)
             newest[job.id] = max(moment, before)
             # Whoever writes `skip_if` says that finished work counts, however old it is.
-            if what != "passed" or ("skip_if" not in keys and (ran_as != version or before > moment)):
+            if not what.startswith("passed") or ("skip_if" not in keys and (ran_as != version or before > moment)):
                 return f"{job.id} {what} as version {ran_as} at {moment}; it is at {version}, after {before}"
+        for job in jobs.values():
+            if against := self.steps[job.step][0].get("against"):
+                reference = job.id.replace(f":a={job.params['a']}", f":a={against['a']}")
+                if reference not in jobs or last[reference][2] != last[job.id][2]:
+                    return f"{job.id} {last[job.id]} and its reference {last.get(reference)}"
         return None
 
     def disturb(self):
         """Make some jobs fail, or one kill tipc, or let all pass."""
-        for path in [*Path().glob("fail *"), *Path().glob("kill *")]:
-            path.unlink()
+        calm_down()
         ids = [job.id for job in self.matrix().plan()]
-        if (what := self.rng.choice(["fail", "kill", None, None, None])) is not None:
+        if (what := self.rng.choice(["fail", "kill", "drift", "drift", None, None, None])) is not None:
             Path(f"{what} {self.rng.choice(ids)}").touch()
 
 
@@ -138,8 +158,10 @@ def test_a_folder_says_passed_only_if_its_whole_plan_has(project, seed):
         if rng.random() < 0.4:
             world.edit()
     # The rule is not kept by never passing.
-    for path in [*Path().glob("fail *"), *Path().glob("kill *")]:
-        path.unlink()
+    calm_down()
+    if any(line.startswith("run ") and line.endswith(":1") for line in project.read("truth").splitlines()):
+        # A reference that drifted has passed, and only an edit makes it run again.
+        world.steps = {name: (keys, 2 if "against" in keys else v) for name, (keys, v) in world.steps.items()}
     assert world.run("run", {})
     assert read_merged([Path("run")]).ok
 

@@ -9,7 +9,17 @@ from pathlib import Path
 from tipc.cli.screen import Screen
 from tipc.errors import count
 from tipc.execute.logs import SHOWN_SUFFIX
-from tipc.model.events import Event, JobFinished, JobOutput, JobRetrying, JobStarted, Notice, RunStarted, ServiceReady
+from tipc.model.events import (
+    Event,
+    JobFinished,
+    JobOutput,
+    JobRetrying,
+    JobStarted,
+    JobWaiting,
+    Notice,
+    RunStarted,
+    ServiceReady,
+)
 from tipc.text import ESCAPE_SEQUENCE, duration, one_line, strip_controls
 
 _CHUNK = 1 << 16
@@ -82,6 +92,10 @@ class Progress:
         elif isinstance(event, JobRetrying):
             self._end_output()
             screen.status(one_line(f"retry {event.job.id}: {event.reason}"), "yellow")
+        elif isinstance(event, JobWaiting):
+            if self._streaming or self._verbose:
+                self._end_output()
+                screen.status(one_line(f"ended {event.job.id}; its verdict waits for {event.reference}"), "dim")
         elif isinstance(event, Notice):
             screen.status(one_line(f"tipc: {event.text}"), "yellow")
         elif isinstance(event, RunStarted):
@@ -106,6 +120,7 @@ class Progress:
         word = "passed earlier" if result.reused else "flaky" if result.flaky else result.status
         took = f" ({duration(result.seconds)})" if result.attempts else ""
         reason = f": {result.reason}" if result.reason else ""
+        reason += ", although `allow_failure` names it" if result.unexpected_pass else ""
         screen.status(
             one_line(f"[{self._done}/{self._total}] {word} {result.id}{took}{reason}"), _STYLES.get(word, "yellow")
         )

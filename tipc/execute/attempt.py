@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from tipc.errors import write_failure
+from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Launch
 from tipc.execute.logs import Log
@@ -17,7 +18,6 @@ from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
 from tipc.model.paths import file_name, job_folder
 from tipc.model.results import Status
 from tipc.model.values import BadValue
-from tipc.stamps import Stamp, stamps_before
 
 
 class Attempt:
@@ -33,7 +33,7 @@ class Attempt:
         self.node: str | None = None
         self.started: float | None = None  # seconds since 1970
         self.seconds = 0.0
-        self.before: dict[str, Stamp | None] = {}  # its outputs as they were
+        self.earlier: EarlierOutputs | None = None  # once its command is known
         self.is_ready = self.is_cancelled = self.is_timed_out = False
         modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)
         self._preload = tuple(dict.fromkeys(modules))
@@ -145,8 +145,8 @@ class Attempt:
             job = self.job = planned.allocated(allocation)
         except BadValue as error:  # an expression that works on the plan's cards but not on these
             return Command('echo "tipc: $TIPC_PROBLEM"; exit 2', context.root, {"TIPC_PROBLEM": error.message})
-        if job.rules.creates and not self.is_probe:
-            self.before = stamps_before(job.rules.creates, context.own_paths)
+        if job.rules.has_checks and not self.is_probe:
+            self.earlier = EarlierOutputs(job.rules, context.own_paths)
         cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
         text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
         if self._readiness and job.rules.ready:

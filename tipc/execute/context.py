@@ -3,8 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from tipc.errors import RunError
 from tipc.execute.accelerators import Accelerator
@@ -18,7 +17,9 @@ if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
 Value = TypeVar("Value")
-_CHECKING_THREADS = 4
+# A reference may set off many long comparisons at once, behind which no other job's checks should have to queue.
+Pool = Literal["checks", "comparisons"]
+_THREADS = {"checks": 4, "comparisons": 2}
 
 
 class Context:
@@ -41,6 +42,7 @@ class Context:
         self.accelerator = Accelerator(options.accelerator)
         self._listeners = listeners
         self._remarks: set[str] = set()
+        self._pools: dict[Pool, ThreadPoolExecutor] = {}
 
     def now(self) -> float:
         """By a clock that stands still while the run is paused."""
@@ -62,15 +64,13 @@ class Context:
         """The run stops, but only after its clean-up steps, which may be what frees the disk."""
         self.error = self.error or error
 
-    def in_background(self, work: Callable[[], Value]) -> "Future[Value]":
-        return self._threads.submit(work)
+    def in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> "Future[Value]":
+        if pool not in self._pools:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pools[pool] = ThreadPoolExecutor(_THREADS[pool])
+        return self._pools[pool].submit(work)
 
     def close(self) -> None:
-        if "_threads" in vars(self):
-            self._threads.shutdown(cancel_futures=True)
-
-    @cached_property
-    def _threads(self) -> "ThreadPoolExecutor":
-        from concurrent.futures import ThreadPoolExecutor
-
-        return ThreadPoolExecutor(_CHECKING_THREADS)
+        for threads in self._pools.values():
+            threads.shutdown(cancel_futures=True)

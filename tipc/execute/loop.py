@@ -2,14 +2,17 @@
 
 import shlex
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Output, Remark
+from tipc.execute.references import References, reference_of
 from tipc.execute.signals import Signals
 from tipc.execute.task import Task, result_for
-from tipc.model.events import JobFinished, Notice
+from tipc.model.events import JobFinished, JobWaiting, Notice
 from tipc.model.job import Job
+from tipc.model.paths import in_folder
 from tipc.model.results import JobResult
 from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Decision, Scheduler
@@ -20,11 +23,17 @@ _MOST_CANCELLATIONS = 20_000
 
 
 class Loop:
-    def __init__(self, scheduler: Scheduler, context: Context, *, has_always: bool, leasing: bool) -> None:
-        """Under `leasing`, a job that asks for no card is kept from seeing any."""
+    def __init__(
+        self, scheduler: Scheduler, context: Context, variants: Mapping[str, int], *, has_always: bool, leasing: bool
+    ) -> None:
+        """`variants` counts those of each reference. Under `leasing`, a job that asks for no card cannot see any."""
         self._scheduler, self._context = scheduler, context
         self._has_always, self._no_cards = has_always, () if leasing else None
         self._tasks: dict[str, tuple[Task, Node]] = {}
+        self._references = References(variants)
+        self._parked: dict[str, tuple[Task, Node]] = {}  # variants that hold nothing, and wait for their reference
+        self._parked_for: dict[str, list[str]] = {}  # their ids, by that of the reference
+        self._has_unparked = False
         self._suspending: set[str] = set()
         self._suspended: dict[
             str, tuple[Job, JobResult]
@@ -46,12 +55,15 @@ class Loop:
             self._heed(signals)
             decision = None if self._leaving else self._scheduler.decide()
             if decision is None and not self._tasks:
-                return
+                if not self._parked:
+                    return
+                for reference in list(self._parked_for):  # the run is being left before these have a result
+                    self._unpark(reference)
             if decision:
                 self._carry_out(decision)
             # Reports are read between decisions too, so that a long row of them stalls no running job.
             if decision is None or time.monotonic() >= next_look:
-                due = self._listen(0 if decision else due)
+                due = self._listen(0 if decision or self._has_unparked else due)
                 next_look = time.monotonic() + _POLL_SECONDS
 
     def _heed(self, signals: Signals) -> None:
@@ -75,7 +87,7 @@ class Loop:
     def _stop(self, force: bool) -> None:
         self._stopping = True
         self._scheduler.stop()
-        for task, _ in self._tasks.values():
+        for task, _ in (*self._tasks.values(), *self._parked.values()):
             if force or not task.job.rules.always:
                 task.cancel(force)
 
@@ -125,9 +137,12 @@ class Loop:
                 self._context.remark(report.text)
             else:
                 task.ended(report)
-        due = _POLL_SECONDS
+        due, self._has_unparked = _POLL_SECONDS, False
         for task, node in list(self._tasks.values()):
             wait = task.advance()
+            if task.awaited:
+                self._seek_reference(task, node, task.awaited)
+                wait = task.advance()
             if task.result:
                 del self._tasks[task.job.id]
                 self._task_ended(node, task.attempt.job, task.result)
@@ -136,6 +151,31 @@ class Loop:
             if task.attempt.is_ready:
                 self._scheduler.ready(node, task.attempt.is_running())
         return due
+
+    def _seek_reference(self, task: Task, node: Node, reference: str) -> None:
+        if known := self._references.get(reference):
+            task.compare(known)
+        # A retry needs the job's room. It may keep that only if its reference does not need any to come to an end.
+        elif not (task.has_retries_left and self._is_under_way(reference)):
+            task.has_room = False
+            self._parked[task.job.id] = self._tasks.pop(task.job.id)
+            self._parked_for.setdefault(reference, []).append(task.job.id)
+            self._context.emit(JobWaiting(task.attempt.job, reference))
+            self._scheduler.exited(node)
+
+    def _is_under_way(self, job_id: str | None) -> bool:
+        """Whether it has been started, and so has each reference for which it will wait in turn."""
+        while job_id and not self._references.get(job_id):
+            if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
+                return False
+            job_id = reference_of(entry[0].job)
+        return True
+
+    def _unpark(self, reference: str) -> None:
+        for job_id in self._parked_for.pop(reference, ()):
+            task, _ = self._tasks[job_id] = self._parked.pop(job_id)
+            task.compare(self._references.get(reference))
+            self._has_unparked = True
 
     def _task_ended(self, node: Node, job: Job, result: JobResult) -> None:
         if earlier := self._suspended.pop(job.id, None):
@@ -151,7 +191,9 @@ class Loop:
 
     def _record(self, node: Node, job: Job, result: JobResult) -> None:
         options = self._context.options
-        result.position = node.position
+        result.position, result.allow_failure = node.position, job.rules.allow_failure
+        result.unexpected_pass = job.rules.expects_failure and result.status == "passed" and not result.flaky
+        result.tolerances = {metric.name: metric.tolerance for metric in job.rules.metrics if metric.tolerance}
         if result.failed and options.rerun:
             result.rerun = f"{options.rerun} --only {shlex.quote(job.id)}"
         if not result.reused:
@@ -160,6 +202,11 @@ class Loop:
         if result.failed and options.fail_fast and not result.allow_failure and not self._stopping:
             self._stop(force=False)
         self._scheduler.finish(node, result.status)
+        if self._references.is_wanted(job.id):
+            self._references.add(in_folder(job, self._context.folder) if result.reused else job, result)
+            self._unpark(job.id)
+        if reference := reference_of(job):
+            self._references.release(reference)
 
     def _abandon(self, signals: Signals) -> None:
         """After an error, leave no process behind, and write nothing more."""

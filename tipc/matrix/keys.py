@@ -3,34 +3,81 @@
 A step key that has a field of the same name in `Rules` reaches the runner there, worked out for each job.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields
 from typing import Any
 
 from tipc.matrix import kinds, shapes
 from tipc.matrix.gpus import parse_gpus
-from tipc.matrix.kinds import Formula, Key, Kind, Named, Patterns, Record
-from tipc.model.rules import Metric
-from tipc.model.values import Scalar
+from tipc.matrix.kinds import Formula, Key, Kind, Named, Patterns, Record, Records
+from tipc.model.rules import Agreement, Metric
+from tipc.model.values import BadValue, Scalar
 
 Table = Mapping[str, Any]
 Command = str | Sequence[str | Table]
 
 _ENV = Named(kinds.SCALAR)
 _OTHER_JOB = Named(Formula("scalar", lambda value: value), minProperties=1)
+_SOURCES = ("label", "pattern", "file")
+
+
+def _metric_problems(keys: Table) -> Iterator[BadValue]:
+    sources = [key for key in _SOURCES if key in keys]
+    if len(sources) > 1:
+        yield BadValue(f"a metric has one source; keep `{sources[0]}` or `{sources[1]}`")
+    elif ("file" in keys) != ("key" in keys):
+        yield BadValue(f"`{'key' if 'file' in keys else 'file'}` is missing; `file` and `key` go together")
+    elif not sources:
+        yield BadValue("say where the number is, with `label`, `pattern`, or `file` and `key`")
+
+
+def _metric(name: str, keys: Table) -> Metric:
+    for key in (*_SOURCES, "key"):
+        if key in keys and not (keys[key] or "").strip():
+            raise BadValue(f"`{key}` is empty")
+    return Metric(name, **keys)
+
+
+def _agreement(keys: Table) -> Agreement:
+    for key in ("file", "with"):
+        if key in keys and not keys[key]:
+            raise BadValue(f"`{key}` is empty")
+    tolerances = {key: keys[key] for key in ("atol", "rtol") if keys.get(key) is not None}
+    return Agreement(keys["file"], keys.get("with"), **tolerances)
+
+
 _METRIC = Record(
-    ["pattern"],
+    [],
     {
-        "pattern": Key(
-            Patterns(shapes.TEXT, groups=1),
-            "A regular expression whose first group is the number. The last match counts.",
+        "label": Key(kinds.TEXT, "The word in the output after which, past a = or :, the number stands."),
+        "pattern": Key(Patterns(shapes.TEXT, groups=1), "A regular expression whose first group is the number."),
+        "file": Key(kinds.PATH, "A JSON or JSON Lines file that the job writes."),
+        "key": Key(kinds.TEXT, "Where the number is in `file`, as in eval.top1."),
+        "take": Key(
+            Kind({**shapes.TEXT, "enum": ["last", "first", "min", "max", "mean", "median"]}),
+            "What to make of several values. Default: last.",
         ),
+        "skip": Key(kinds.COUNT, "How many values to leave out at the start."),
         "min": Key(kinds.NUMBER, "A lower value fails the job."),
         "max": Key(kinds.NUMBER, "A higher value fails the job."),
         "better": Key(
             Kind({**shapes.TEXT, "enum": ["higher", "lower"]}),
-            "The good direction, where `min` or `max` does not show it.",
+            "The good direction, where a single bound does not show it.",
         ),
+        "within": Key(kinds.MARGIN, 'How far it may be from the reference\'s value, as in 0.01 or "1%".'),
+        "min_ratio": Key(kinds.AMOUNT, "The least that this value over the reference's may be."),
+        "max_ratio": Key(kinds.AMOUNT, "The most that this value over the reference's may be."),
+        "tolerance": Key(kinds.MARGIN, "How far it may move between runs, for `tipc compare`."),
+    },
+    _metric_problems,
+)
+_AGREEMENT = Record(
+    ["file"],
+    {
+        "file": Key(kinds.PATH, "A .npy, .npz, JSON or text file that the job writes."),
+        "with": Key(kinds.PATH, "A stored file to compare it with. Default: the reference's."),
+        "atol": Key(kinds.AMOUNT, "The absolute tolerance. Default: 1e-8."),
+        "rtol": Key(kinds.AMOUNT, "The tolerance as a share of the expected value. Default: 1e-5."),
     },
 )
 
@@ -63,6 +110,9 @@ class Step:
     builds_on: Table | None = _key(
         _OTHER_JOB, "This step's job with these values, and the rest the same, must pass first.", stage="plan"
     )
+    against: Table | None = _key(
+        _OTHER_JOB, "The reference: this step's job with these values, and the rest the same.", stage="plan"
+    )
     when: str | None = _key(kinds.EXPRESSION, "Jobs for which this is false are dropped.", stage="plan")
     modes: Sequence[str] | None = _key(Kind(shapes.list_of(shapes.TEXT, minItems=1)), "The modes in which it runs.")
     gpus: str | int | Table | None = _key(
@@ -89,18 +139,29 @@ class Step:
         kinds.SECONDS, "Seconds that one attempt may take, or a service to get ready.", stage="queue"
     )
     retries: int | str | Table | None = _key(kinds.COUNT, "How often to try again after a failure.", stage="queue")
+    repeat: int | str | Table | None = _key(
+        Formula("count", kinds.to_repeats), "How often to run the command. Metrics are the medians.", stage="queue"
+    )
     lock: Scalar | Table | None = _key(kinds.SCALAR, "Jobs with the same value never overlap.", stage="queue")
     metrics: Mapping[str, Table] | None = _key(
-        Named(_METRIC, shapes.WORD, lambda name, keys: Metric(name, **keys)), "Numbers to read from the output."
+        Named(_METRIC, shapes.WORD, _metric), "Numbers to read from the output or from a file."
     )
     fail_on: str | Sequence[str] | None = _key(
         Patterns(shapes.either(shapes.TEXT, shapes.list_of(shapes.TEXT)), groups=0),
         "Regular expressions that fail the job if its output matches.",
     )
     creates: str | Sequence[str] | Table | None = _key(kinds.PATHS, "Files or folders that the job must write.")
+    agree: Sequence[Table] | Table | None = _key(
+        Records(_AGREEMENT, _agreement), "Files that must match the reference's, or stored ones."
+    )
+    junit: str | Sequence[str] | Table | None = _key(
+        kinds.PATHS, "JUnit files that the job writes. A failed test in them fails the job."
+    )
     skip_if: Command | None = _key(kinds.COMMAND, "A command; status 0 skips the job.")
     show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.")
-    allow_failure: bool = _key(kinds.FLAG, "The run passes although this job fails.", default=False)
+    allow_failure: bool | Table = _key(
+        kinds.CONDITION, "The run passes although this job fails.", stage="queue", default=False
+    )
     always: bool = _key(kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", default=False)
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tipc.matrix import shapes
@@ -14,6 +14,7 @@ from tipc.matrix.shell import render_command
 from tipc.matrix.template import escape, parse_template
 from tipc.matrix.words import as_text
 from tipc.model.job import GpuRequest
+from tipc.model.margin import is_margin
 from tipc.model.values import BadValue, KeyPath, parse_number, parse_size
 
 Settings = Iterator[tuple[KeyPath, Any]]  # formulas and expressions, each with its path inside the value
@@ -82,6 +83,17 @@ class Expression(Kind):
         return bool(parse_expression(value).evaluate(scope))
 
 
+class Condition(Kind):
+    """True or false, or `{ when = EXPRESSION }`."""
+
+    def settings(self, value: Any) -> Settings:
+        if isinstance(value, dict):
+            yield ("when",), ExpressionText(value["when"])
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> bool:
+        return bool(parse_expression(value["when"]).evaluate(scope) if isinstance(value, dict) else value)
+
+
 class Command(Kind):
     def settings(self, value: Any) -> Settings:
         if isinstance(value, str):
@@ -125,11 +137,17 @@ class Patterns(Kind):
 class Record(Kind):
     """A table with keys of its own. It resolves to a dict."""
 
-    def __init__(self, required: list[str], keys: Mapping[str, Key]) -> None:
+    def __init__(
+        self,
+        required: list[str],
+        keys: Mapping[str, Key],
+        check: Callable[[Mapping[str, Any]], Iterable[BadValue]] = lambda table: (),
+    ) -> None:
+        """`check` finds the keys that do not go together."""
         super().__init__(
             shapes.table(required, {name: (key.kind.schema, key.description) for name, key in keys.items()})
         )
-        self.keys = keys
+        self.keys, self._check = keys, check
 
     def settings(self, value: Any) -> Settings:
         for name, item in value.items():
@@ -138,9 +156,34 @@ class Record(Kind):
     def problems(self, value: Any) -> Iterator[BadValue]:
         for name, item in value.items():
             yield from (problem.under(name) for problem in self.keys[name].kind.problems(item))
+        yield from self._check(value)
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> dict[str, Any]:
-        return {name: self.keys[name].kind.resolve(item, scope, cwd) for name, item in value.items()}
+        resolved = {}
+        for name, item in value.items():
+            try:
+                resolved[name] = self.keys[name].kind.resolve(item, scope, cwd)
+            except BadValue as error:
+                raise error if error.path else BadValue(f"{name}: {error.message}") from None
+        return resolved
+
+
+class Records(Kind):
+    """One record or a list of them. It resolves to a tuple of what `build` makes of each."""
+
+    def __init__(self, entry: Record, build: Callable[[dict[str, Any]], Any]) -> None:
+        super().__init__(shapes.either(shapes.list_of(entry.schema), entry.schema))
+        self._entry, self._build = entry, build
+
+    def settings(self, value: Any) -> Settings:
+        if isinstance(value, dict):
+            yield from self._entry.settings(value)
+            return
+        for index, item in enumerate(value):
+            yield from _under(index, self._entry.settings(item))
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> tuple[Any, ...]:
+        return tuple(self._build(self._entry.resolve(item, scope, cwd)) for item in several(value))
 
 
 class Named(Kind):
@@ -203,6 +246,20 @@ def to_number(value: Any) -> float | None:
     return number
 
 
+def to_amount(value: Any) -> float | None:
+    if (amount := to_number(value)) is not None and not 0 <= amount < math.inf:
+        raise BadValue("must be 0 or more, and finite")
+    return amount
+
+
+def to_margin(value: Any) -> str | None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    text = str(value + 0) if is_number else re.sub(r"\s+%$", "%", as_text(value).strip())  # + 0 drops `1_000`
+    if text and not is_margin(text):
+        raise BadValue(f'{value!r} is not like 0.01 or "5%"')
+    return text or None
+
+
 def to_seconds(value: Any) -> float | None:
     if (seconds := to_number(value)) is not None and seconds <= 0:
         raise BadValue("must be more than 0")
@@ -212,6 +269,12 @@ def to_seconds(value: Any) -> float | None:
 def to_count(value: Any) -> int:
     if (count := to_number(value) or 0) < 0 or not isinstance(count, int):
         raise BadValue("must be a whole number, 0 or more")
+    return count
+
+
+def to_repeats(value: Any) -> int:
+    if (count := 1 if value == "" else to_number(value) or 0) < 1 or not isinstance(count, int):
+        raise BadValue("must be a whole number, 1 or more")
     return count
 
 
@@ -248,9 +311,13 @@ def _under(name: str | int, settings: Settings) -> Settings:
 FLAG = Kind(shapes.FLAG)
 NAMES = Kind(shapes.list_of(shapes.TEXT, uniqueItems=True))
 EXPRESSION = Expression(shapes.TEXT)
+CONDITION = Condition(shapes.either(shapes.FLAG, shapes.table(["when"], {"when": (shapes.TEXT, "An expression.")})))
 COMMAND = Command(shapes.ref("command"))
 SCALAR = Formula("scalar", to_text)
+TEXT = Formula("text", to_text)
 NUMBER = Formula("number", to_number)
+AMOUNT = Formula("number", to_amount)
+MARGIN = Formula("number", to_margin)
 SECONDS = Formula("seconds", to_seconds)
 COUNT = Formula("count", to_count)
 PATH = Paths("text", to_path)

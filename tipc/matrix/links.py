@@ -1,11 +1,14 @@
 """Finds the faults in how steps refer to axes, modes and each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from tipc.errors import suggest
 from tipc.matrix.keys import STEP
+from tipc.matrix.kinds import several
 from tipc.matrix.spec import MatrixSpec, names_read
 from tipc.model.job import NeededJob
+from tipc.model.rules import RELATIVE_KEYS
 from tipc.model.values import BadValue
 
 Problems = Iterator[BadValue]
@@ -31,12 +34,26 @@ def service_problems(spec: MatrixSpec) -> Problems:
             yield BadValue(message, ("steps", name, "skip_if"))
         if "gpus" in step and "gpu_count" in step:
             yield BadValue("`gpus` names the cards already; keep one of the two", ("steps", name, "gpu_count"))
+        if "against" not in step:
+            yield from (problem.under("steps", name) for problem in _wants_reference(step))
+        if "ready" in step and "repeat" in step:
+            yield BadValue("a service cannot have this key", ("steps", name, "repeat"))
         for key in step.keys() & {"builds_on", "against"}:
             if "ready" in step:
                 yield BadValue("a service cannot have this key", ("steps", name, key))
             own = [column for column, axis in spec.axis_of.items() if axis in spec.step_axes[name]]
             for column in step[key].keys() - own:
                 yield BadValue(f"this step has no axis {column!r}{suggest(column, own)}", ("steps", name, key, column))
+
+
+def _wants_reference(step: Mapping[str, Any]) -> Problems:
+    advice = 'give the step a reference, as in against = { precision = "fp32" }'
+    for name, keys in step.get("metrics", {}).items():
+        for key in keys.keys() & RELATIVE_KEYS:
+            yield BadValue(f"there is nothing to compare with; {advice}", ("metrics", name, key))
+    for index, entry in enumerate(several(step.get("agree", []))):
+        if "with" not in entry:
+            yield BadValue(f"there is nothing to compare with; name a file in `with`, or {advice}", ("agree", index))
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:

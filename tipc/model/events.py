@@ -55,6 +55,13 @@ class JobRetrying(NamedTuple):
     reason: str
 
 
+class JobWaiting(NamedTuple):
+    """Its command has ended and it holds nothing, but its verdict waits for its reference."""
+
+    job: Job
+    reference: str
+
+
 class JobFinished(NamedTuple):
     job: Job
     result: JobResult
@@ -69,6 +76,15 @@ class RunFinished(NamedTuple):
 
 
 Event = (
-    RunStarted | Launching | JobStarted | JobOutput | ServiceReady | JobRetrying | JobFinished | Notice | RunFinished
+    RunStarted
+    | Launching
+    | JobStarted
+    | JobOutput
+    | ServiceReady
+    | JobRetrying
+    | JobWaiting
+    | JobFinished
+    | Notice
+    | RunFinished
 )
 Listener = Callable[[Event], None]

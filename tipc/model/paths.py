@@ -25,3 +25,18 @@ def in_folder(job: Job, run_folder: str) -> Job:
     """The job with the real paths of its own folder and of those that it needs, and all else as planned."""
     needs = {step: NeededJob(job_folder(run_folder, job_id), "", 0) for step, job_id in job.named_needs.items()}
     return job.allocated(Allocation(folder=job_folder(run_folder, job.id), needs=needs))
+
+
+def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
+    """Those that another job could name too: for each, a path that is the same for both, and the path as planned.
+
+    With `compared`, only those that are compared between a variant and its reference.
+    """
+    found = {}
+    for path in job.rules.compared if compared else job.rules.outputs:
+        if "@job.dir@" not in path:
+            real = path
+            for step, job_id in job.named_needs.items():
+                real = real.replace(f"@needs.{step}.dir@", job_folder("/@run@", job_id))
+            found[os.path.realpath(real)] = path
+    return found

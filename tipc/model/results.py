@@ -1,5 +1,6 @@
 """A run's results, as the library returns them and the reports read them."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,26 @@ from typing import Any, Literal, NamedTuple
 from tipc.model.values import Scalar
 
 Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
+
+
+class Case(NamedTuple):
+    """One of the tests inside a job, from its `junit` file."""
+
+    name: str
+    classname: str
+    status: str  # "passed", "failed" or "skipped"
+    seconds: float = 0.0
+    message: str = ""  # why it failed or was skipped
+    details: str = ""  # the end of its traceback
+
+
+class FailedAttempt(NamedTuple):
+    """One after which the job was tried again."""
+
+    reason: str
+    exit_code: int | None
+    log: str  # relative to the run folder
+    tail: str
 
 
 @dataclass(slots=True, kw_only=True)
@@ -42,6 +63,16 @@ class JobResult:
     warnings: Sequence[str] = ()  # what is doubtful but does not fail it
     peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
     reused: bool = False  # it passed earlier, and did not run again
+    tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
+    samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat
+    reference: str | None = None  # the id of the job that it is judged against
+    lacks_reference: bool = False  # it failed only because that job did not pass
+    agreed: Sequence[str] = ()  # for each file that agrees, how closely
+    compared: str = ""  # a digest of its files that a variant is compared with, as it left them
+    stored: str = ""  # a digest of the content of the files that `with` names
+    tests: Sequence[Case] = ()
+    earlier_attempts: Sequence[FailedAttempt] = ()
+    unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
 
     @property
     def failed(self) -> bool:
@@ -51,6 +82,10 @@ class JobResult:
     def flaky(self) -> bool:
         """It passed, but not at the first attempt."""
         return self.status == "passed" and self.attempts > 1
+
+    @property
+    def failed_tests(self) -> list[Case]:
+        return [case for case in self.tests if case.status == "failed"]
 
 
 class Shard(NamedTuple):
@@ -113,3 +148,13 @@ class Results:
     def log_path(self, job: JobResult) -> str | None:
         """Where the job's output is, from the current folder."""
         return str(self.folder / job.log) if job.log else None
+
+
+def finite(value: float | None) -> float | None:
+    """A metric's value as results hold it, since JSON has no NaN or infinity."""
+    return value if value is not None and math.isfinite(value) else None
+
+
+def differing_values(params: Mapping[str, Scalar], others: Mapping[str, Scalar]) -> str:
+    """A short name for a job beside another of its step, as in `precision=fp32`."""
+    return ",".join(f"{name}={value}" for name, value in params.items() if str(value) != str(others.get(name)))

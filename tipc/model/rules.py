@@ -3,20 +3,52 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+RELATIVE_KEYS = ("within", "min_ratio", "max_ratio")  # those of a metric that need a reference
+
 
 class Metric(NamedTuple):
+    """It has one source: `pattern`, `label`, or `file` with `key`."""
+
     name: str
-    pattern: str
+    pattern: str | None = None
     min: float | None = None
     max: float | None = None
     better: str | None = None
+    label: str | None = None
+    file: str | None = None
+    key: str | None = None
+    take: str = "last"
+    skip: int = 0
+    within: str | None = None  # a margin
+    min_ratio: float | None = None
+    max_ratio: float | None = None
+    tolerance: str | None = None  # a margin, for comparing runs
 
     @property
     def direction(self) -> str | None:
         """The good direction, "higher" or "lower". A single bound implies it."""
-        if self.better or (self.min is None) == (self.max is None):
+        has_floor = self.min is not None or self.min_ratio is not None
+        has_ceiling = self.max is not None or self.max_ratio is not None
+        if self.better or has_floor == has_ceiling:
             return self.better
-        return "higher" if self.max is None else "lower"
+        return "higher" if has_floor else "lower"
+
+    @property
+    def is_relative(self) -> bool:
+        return any(getattr(self, key) is not None for key in RELATIVE_KEYS)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.min is not None or self.max is not None or self.is_relative
+
+
+class Agreement(NamedTuple):
+    """An entry of `agree`. The default tolerances are those of `numpy.allclose`."""
+
+    file: str
+    stored: str | None = None  # `with`; without it, the file is compared with the reference's
+    atol: float = 1e-8
+    rtol: float = 1e-5
 
 
 class FileRules(NamedTuple):
@@ -44,10 +76,35 @@ class Rules(NamedTuple):
     log: str | None = None
     timeout: float | None = None
     retries: int = 0
+    repeat: int = 1
     metrics: tuple[Metric, ...] = ()
     fail_on: tuple[str, ...] = ()
     creates: tuple[str, ...] = ()
+    junit: tuple[str, ...] = ()
+    agree: tuple[Agreement, ...] = ()
     skip_if: str | None = None
     show: str | None = None
     allow_failure: bool = False
+    expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is news
     always: bool = False
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.metrics or self.fail_on or self.creates or self.junit or self.agree)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """All that the job must write, each with the key that says so."""
+        paths = dict.fromkeys(self.creates, "creates") | dict.fromkeys(self.junit, "junit")
+        paths |= {metric.file: "metrics" for metric in self.metrics if metric.file}
+        return paths | {entry.file: "agree" for entry in self.agree}
+
+    @property
+    def compared(self) -> list[str]:
+        """The files that are compared between a variant and its reference, and so must outlast their job."""
+        return [entry.file for entry in self.agree if entry.stored is None]
+
+    @property
+    def stored(self) -> list[str]:
+        """The files that `with` names."""
+        return [entry.stored for entry in self.agree if entry.stored is not None]

@@ -17,6 +17,7 @@ from tipc.model.job import CARDS_VARIABLE, Allocation, Edge, EdgeKind, GpuReques
 from tipc.model.rules import FileRules, Rules
 from tipc.model.values import BadValue, KeyPath, Scalar, TypedInt
 from tipc.plan.namespace import Namespace
+from tipc.plan.references import as_reference
 
 _AS_PLANNED = Allocation()
 _PORT_PLACEHOLDER = TypedInt(0, "@job.port@")
@@ -44,10 +45,11 @@ class _Needs:
 
 
 class JobBuilder:
-    def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules) -> None:
+    def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules, *, is_variant: bool) -> None:
+        """`is_variant` is for the jobs that have a reference."""
         spec = namespace.spec
         self._namespace, self._name, self._source, self._file = namespace, name, source, file
-        self._step = step = spec.steps[name]
+        self._step = step = spec.steps[name] if is_variant else as_reference(spec.steps[name])
         # A variable of the file's [env] is set wherever the axes that it uses are in play.
         self._env: list[tuple[KeyPath, str, Any]] = [
             (("env", key), key, value)
@@ -92,6 +94,7 @@ class JobBuilder:
         cwd = _relative(self._resolve("cwd", scope) or ".") if "cwd" in self._step else "."
         if self._rules is None or self._rules_vary:
             rules = {key: self._resolve(key, scope, cwd) for key in self._rule_keys}
+            rules["expects_failure"] = isinstance(self._step.get("allow_failure"), dict) and rules["allow_failure"]
             interpreter = as_text(scope["python"]) if self._starts_python else None
             self._rules = Rules(self._file, self._late_names, interpreter, **rules)
         return Job(

@@ -10,6 +10,7 @@ from tipc.model.rules import FileRules
 from tipc.model.values import BadValue
 from tipc.plan.builder import JobBuilder
 from tipc.plan.namespace import Combination, Namespace, id_text, params_of
+from tipc.plan.references import check_compared_files
 from tipc.plan.siblings import SIBLING_KEYS, sibling_of
 from tipc.plan.steps import Cell, StepNode, all_pass, build_steps
 
@@ -21,7 +22,7 @@ class Planner:
         self.steps = {step.name: step for step in build_steps(self.namespace)}
         self.source = os.path.relpath(spec.origin.file) if spec.origin.file else ""
         self.key = id_text(os.path.splitext(self.source)[0] or spec.table["name"])
-        self._builders: dict[StepNode, JobBuilder] = {}
+        self._builders: dict[tuple[StepNode, bool], JobBuilder] = {}
         self._sibling_keys = {
             step: keys
             for name, step in self.steps.items()
@@ -51,16 +52,10 @@ class Planner:
         return {need for step in self.steps.values() for need in step.needs} | self._sibling_keys.keys()
 
     def job(self, cell: Cell) -> Job:
-        step, combination = cell
-        if step not in self._builders:
-            self._builders[step] = JobBuilder(self.namespace, step.name, self.source, self.file_rules)
-        builder = self._builders[step]
-        edges = [Edge(kind, self.job_id(other)) for kind, other in self.links(cell)]
-        edges += [Edge(EdgeKind.ENDED, Group(self.key, other.name)) for other in step.after]
-        named = {
-            name: self.job_id(Cell(self.steps[name], combination)) for name in builder.named_steps if name in self.steps
-        }
-        return builder.job(self.job_id(cell), params_of(combination), tuple(edges), named)
+        job, reference = self._build(cell)
+        if job.rules.agree:
+            check_compared_files(job, self._build(reference)[0] if reference and job.rules.compared else None)
+        return job
 
     def job_id(self, cell: Cell) -> str:
         step, combination = cell
@@ -94,6 +89,21 @@ class Planner:
             except BadValue as error:
                 raise error.at(name) from None
         return FileRules(key=self.key, mode=self.namespace.mode, **rules)
+
+    def _build(self, cell: Cell) -> tuple[Job, Cell | None]:
+        """The job, and its reference."""
+        step, combination = cell
+        links = self.links(cell)
+        reference = dict(links).get(EdgeKind.REFERENCE) if step in self._sibling_keys else None
+        if (builder := self._builders.get((step, is_variant := reference is not None))) is None:
+            builder = JobBuilder(self.namespace, step.name, self.source, self.file_rules, is_variant=is_variant)
+            self._builders[step, is_variant] = builder
+        edges = [Edge(kind, self.job_id(other)) for kind, other in links]
+        edges += [Edge(EdgeKind.ENDED, Group(self.key, other.name)) for other in step.after]
+        named = {
+            name: self.job_id(Cell(self.steps[name], combination)) for name in builder.named_steps if name in self.steps
+        }
+        return builder.job(self.job_id(cell), params_of(combination), tuple(edges), named), reference
 
     def _sibling(self, cell: Cell, key: str) -> Cell | None:
         if (other := sibling_of(self.namespace, cell, key)) == cell:

@@ -7,15 +7,17 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from tipc.errors import MatrixError, TipcError, count
 from tipc.execute.executor import Executor
+from tipc.execute.references import reference_of
 from tipc.matrix.shell import is_plain
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.outputs import Outputs
 from tipc.plan.requirements import check_requirements
 from tipc.plan.suite import Suite, placing_faults
-from tipc.session.services import Services
+from tipc.session.services import Services, check_order
 
 MAX_JOBS = 10_000_000
 KEPT_JOBS = 5000
@@ -30,6 +32,8 @@ class Survey:
         self.widest: Job | None = None
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
+        self.references: Counter[str] = Counter()  # how many variants each has
+        self._has_late_reference = False
         self.logs: set[str] = set()  # the files outside the run folder that tipc will write
         self._suite, self._is_cluster = suite, executor.is_cluster
         self._first_jobs: list[Job] = []
@@ -45,6 +49,10 @@ class Survey:
                 raise TipcError(f"{job.id} names its own machines, so --executor {executor.name} cannot place it")
         if not self.total:
             raise suite.why_empty()
+        if self.outputs.errors:
+            raise MatrixError(*self.outputs.errors)
+        if self._has_late_reference and not self.services:  # with services, the order is checked anyway
+            check_order(self.jobs(), Counter())
         self.output_locks = self.outputs.locks if self.outputs.needs_locks else None
 
     def jobs(self) -> Iterable[Job]:
@@ -66,6 +74,11 @@ class Survey:
         if job.is_service or self.services:
             self.services.add(job)
         self.outputs.add(job)
+        self._has_late_reference |= job.id in self.references
+        if reference := reference_of(job):
+            self.references[reference] += 1
+        if rules.agree and (array := _array_without_numpy(job, bool(reference))):
+            raise TipcError(f"comparing {array} needs NumPy where tipc runs: pip install 'tipc[numpy]'")
         if rules.interpreter and rules.interpreter not in self._interpreters and not self._is_cluster:
             self._interpreters.add(rules.interpreter)
             if missing := _missing_interpreter(job):
@@ -92,6 +105,19 @@ def allow_descriptors(jobs_at_once: int) -> None:
 
 def _too_many(how_many: str) -> TipcError:
     return TipcError(f"a run may have {MAX_JOBS:,} jobs, and this has {how_many}; use --pairwise or --shard K/N")
+
+
+def _array_without_numpy(job: Job, is_variant: bool) -> str | None:
+    compared = [entry.file for entry in job.rules.agree if entry.stored or is_variant]
+    array = next((path for path in compared if path.lower().endswith((".npy", ".npz"))), None)
+    return os.path.basename(array) if array and not _has_numpy() else None
+
+
+@cache
+def _has_numpy() -> bool:
+    from importlib.util import find_spec
+
+    return find_spec("numpy") is not None
 
 
 def _missing_interpreter(job: Job) -> str | None:

@@ -89,7 +89,9 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         remember_as_latest(folder)
         scheduler = Scheduler(survey.jobs(), capacity, survey.services.clients, survey.output_locks, reuse)
         with catching_signals() as signals:
-            Loop(scheduler, context, has_always=survey.has_always, leasing=options.gpus is not None).run(signals)
+            Loop(
+                scheduler, context, survey.references, has_always=survey.has_always, leasing=options.gpus is not None
+            ).run(signals)
         context.emit(RunFinished(interrupted=bool(signals.stops)))
         if context.error:
             raise RunError(str(context.error))

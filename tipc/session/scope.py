@@ -11,7 +11,7 @@ from tipc.model.results import Scope, Shard
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.store.journal_reader import Journal, key_of
-from tipc.store.resume import Resume, is_as_planned
+from tipc.store.resume import Resume
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
@@ -46,7 +46,7 @@ def resumed_scope(suite: Suite, journal: Journal, resume: Resume) -> Scope:
             seen.add(job.id)
             planned[job.key.file] += 1
             kept += [job] if looks_ahead else []
-            if (entry := journal.entries.get(job.id)) and not is_as_planned(entry, job):
+            if (entry := journal.entries.get(job.id)) and not resume.is_as_planned(entry, job):
                 outdated.append(job.id)
     if looks_ahead:
         resume.look_ahead(kept, seen if len(suites) == 1 and suites[0] is suite else {job.id for job in suite.jobs()})

@@ -1,4 +1,4 @@
-"""Refuses, before anything runs, the services that could never run beside their clients."""
+"""Refuses, before anything runs, services that could never run beside their clients, and jobs that would deadlock."""
 
 import math
 from collections import Counter
@@ -7,8 +7,10 @@ from itertools import combinations
 
 from tipc.errors import TipcError, count, listing
 from tipc.execute.executor import Machine
+from tipc.execute.references import reference_of
 from tipc.model.job import EdgeKind, Job
 from tipc.schedule.demand import Capacity, OutputLocks, demand_of
+from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Scheduler
 
 
@@ -30,7 +32,7 @@ class Services:
         if job.is_service:
             self._with_own_services[job.id] = [*together.values(), job]
         if needed:
-            self._sets.setdefault((*needed, job.gpus, job.rules.lock, job.rules.creates), [*together.values(), job])
+            self._sets.setdefault((*needed, job.gpus, job.rules.lock, *job.rules.outputs), [*together.values(), job])
 
     def check_room(self, capacity: Capacity, output_locks: OutputLocks | None) -> None:
         for jobs in self._sets.values():
@@ -61,13 +63,30 @@ class Services:
 def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
     """Goes through the whole run in no time, to find jobs that would wait for each other."""
     scheduler = Scheduler(jobs, Capacity(1, 1, cards_are_remote=True), clients)
+    judged: set[str] = set()
+    variants: dict[str, list[Node]] = {}  # those that have run, by the reference for which they wait
     while decision := scheduler.decide():
-        if decision.action == "start" and decision.node.job.is_service:
-            scheduler.ready(decision.node)
+        node = decision.node
+        if decision.action == "start" and node.job.is_service:
+            scheduler.ready(node)
         elif decision.action == "suspend":
-            scheduler.suspended(decision.node)
+            scheduler.suspended(node)
+        elif (reference := reference_of(node.job)) and reference not in judged:
+            scheduler.exited(node)
+            variants.setdefault(reference, []).append(node)
         else:
-            scheduler.finish(decision.node, "passed")
+            ending = [node]
+            while ending:
+                scheduler.finish(node := ending.pop(), "passed")
+                judged.add(node.job.id)
+                ending += variants.pop(node.job.id, ())
+    for reference, nodes in variants.items():
+        if nodes[0].job.rules.file.serial:
+            cause = "which in this `serial` file comes after a job that waits for that verdict"
+            advice = "put the reference's value first in its axis"
+        else:
+            cause, advice = "which cannot start before that verdict", "see `builds_on`, `needs` and `after`"
+        raise TipcError(f"the verdict of {nodes[0].job.id} waits for its reference {reference}, {cause}; {advice}")
     if waiting := scheduler.waiting():
         advice = "a service ends only after its clients, so none of them can come `after` it"
         raise TipcError(f"these jobs would wait for each other: {listing(job.id for job in waiting)}; {advice}")

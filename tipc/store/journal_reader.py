@@ -3,25 +3,27 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from tipc.errors import TipcError
 from tipc.model.job import Group, JobKey, Target
-from tipc.model.results import JobResult, Results, Shard, Status
+from tipc.model.margin import is_margin
+from tipc.model.results import Case, FailedAttempt, JobResult, Results, Shard, Status, finite
 from tipc.model.values import TypedFloat
 from tipc.store.folder import JOURNAL
-from tipc.store.journal_writer import FORMAT
+from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT
 from tipc.store.last_runs import LastRuns
 
+Record = TypeVar("Record", Case, FailedAttempt)
 _FIELDS = frozenset(item.name for item in fields(JobResult))
 _STATUSES = get_args(Status)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
-    **dict.fromkeys(("log", "node", "rerun"), str | None),
-    **dict.fromkeys(("params", "metrics", "better"), dict),
+    **dict.fromkeys(("log", "node", "rerun", "reference"), str | None),
+    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples"), dict),
     **dict.fromkeys(("attempts", "position"), int),
 }
 
@@ -176,6 +178,7 @@ class Journal:
         elif event == "reused" and (entry := self.entries.get(record["id"])):
             entry.mentioned, entry.follows = number, _follows(record)
             entry.result.reused, entry.result.position = True, int(record["position"])
+            entry.result = replace(entry.result, **{name: record[name] for name in AS_NOW_PLANNED if name in record})
         elif event == "run_finished":
             self._interrupted = record["interrupted"]
         self._pass_time(record.get("time", 0))
@@ -253,7 +256,19 @@ def _result(record: dict[str, Any]) -> JobResult:
     if result.status not in _STATUSES:
         raise ValueError(f"unknown status {result.status!r}")
     result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
-    result.metrics = {
-        name: value if value is not None and math.isfinite(value) else None for name, value in result.metrics.items()
-    }
+    result.metrics = {name: finite(value) for name, value in result.metrics.items()}
+    result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}
+    result.agreed = tuple(map(str, result.agreed))
+    result.tests = tuple(_record(Case, each) for each in record.get("tests", ()))
+    result.earlier_attempts = tuple(_record(FailedAttempt, each) for each in record.get("earlier_attempts", ()))
+    if not all(map(is_margin, result.tolerances.values())):
+        raise ValueError("a tolerance cannot be read")
     return result
+
+
+def _record(kind: type[Record], written: dict[str, Any]) -> Record:
+    known = {name: value for name, value in written.items() if name in kind._fields}
+    for name, value in known.items():
+        if not isinstance(value, kind.__annotations__[name]):
+            raise ValueError(f"{name} has the wrong type")
+    return kind(**known)

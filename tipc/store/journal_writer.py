@@ -20,7 +20,10 @@ from tipc.store.folder import JOURNAL
 from tipc.store.last_runs import basis_of
 
 FORMAT = 1
+AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing these runs no job again
 _FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
+# Most jobs have none of these, so a line holds them only where they are set.
+_OPTIONAL = frozenset(_FIELDS[_FIELDS.index("tolerances") :])
 
 
 class JournalWriter:
@@ -60,7 +63,8 @@ class JournalWriter:
             service = {"service": fingerprint(job), "continues": event.continues} if job.is_service else {}
             self._add(event="started", id=job.id, token=event.token, probe=event.probe, time=time.time(), **service)
         elif isinstance(event, JobFinished) and event.result.reused:
-            self._add(event="reused", id=event.job.id, position=event.result.position, follows=event.job.follows)
+            now = {name: getattr(event.result, name) for name in ("position", *AS_NOW_PLANNED)}
+            self._add(event="reused", id=event.job.id, follows=event.job.follows, **now)
         elif isinstance(event, JobFinished):
             self._write(finished_line(self._masked(event.result), basis_of(event.result, event.job)))
         elif isinstance(event, RunStarted):
@@ -72,10 +76,17 @@ class JournalWriter:
             self._add(event="run_finished", time=time.time(), interrupted=event.interrupted)
 
     def _masked(self, result: JobResult) -> JobResult:
+        """Tails and tests were masked as they were read, before they were cut short."""
         if not (mask := self._mask):
             return result
         texts = {name: mask(text) for name in ("command", "cwd", "reason", "rerun") if (text := getattr(result, name))}
-        return replace(result, warnings=[*map(mask, result.warnings)], **texts)  # type: ignore[arg-type]
+        return replace(
+            result,
+            warnings=[*map(mask, result.warnings)],
+            agreed=[*map(mask, result.agreed)],
+            earlier_attempts=[each._replace(reason=mask(each.reason)) for each in result.earlier_attempts],
+            **texts,  # type: ignore[arg-type]
+        )
 
     def _add(self, **record: object) -> None:
         self._write(json.dumps(record))
@@ -113,6 +124,9 @@ class JournalWriter:
 
 
 def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
-    record = {"event": "finished", **{name: getattr(result, name) for name in _FIELDS}, "flaky": result.flaky}
-    record["follows"] = follows
+    known = {name: value for name in _FIELDS if (value := getattr(result, name)) or name not in _OPTIONAL}
+    record = {"event": "finished", **known, "flaky": result.flaky, "follows": follows}
+    record |= {
+        name: [each._asdict() for each in known[name]] for name in ("tests", "earlier_attempts") if name in known
+    }
     return with_params(json.dumps(record), result.params)

@@ -38,9 +38,11 @@ def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Ma
         raise PatternTooSlow(message) from None
 
 
-def values_in(pattern: str, line: str) -> list[str]:
-    """The text of each value, in order."""
-    found = {match.start(): _whole_number(match, line) for match in matches(pattern, line, widened=True)}
+def located_values(pattern: str, line: str) -> dict[int, str]:
+    """The text of each value, in order, by its place in the line."""
+    found = {
+        match.start(): (_place(match), _whole_number(match, line)) for match in matches(pattern, line, widened=True)
+    }
     folded = line.lower()
     if "nan" in folded or "inf" in folded:
         # With a number of the same length in the place of each, the pattern shows whether it points at one.
@@ -48,8 +50,8 @@ def values_in(pattern: str, line: str) -> list[str]:
         for match in matches(pattern, disguised, widened=True) if disguised != line else ():
             if _NOT_FINITE.search(text := _whole_number(match, line)):
                 found = {start: value for start, value in found.items() if not match.start() <= start < match.end()}
-                found[match.start()] = text
-    return [found[start] for start in sorted(found)]
+                found[match.start()] = _place(match), text
+    return dict(sorted(found.values()))
 
 
 def to_float(text: str) -> float:
@@ -76,10 +78,18 @@ def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
         return regex.compile(pattern)
 
 
+def _first_group(match: "regex.Match[str]") -> int:
+    """0 where all are empty."""
+    return next((number for number, text in enumerate(match.groups(), 1) if text), 0)
+
+
+def _place(match: "regex.Match[str]") -> int:
+    return match.start(_first_group(match))
+
+
 def _whole_number(match: "regex.Match[str]", original: str) -> str:
     """The number of which the match's group is all or a part, as `original` spells it."""
-    group = next((number for number, text in enumerate(match.groups(), 1) if text), None)
-    if group is None:
+    if not (group := _first_group(match)):
         return ""
     start, end = match.span(group)
     line = match.string

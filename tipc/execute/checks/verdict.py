@@ -1,85 +1,75 @@
-"""Applies all of a job's checks to one attempt."""
+"""Applies the checks that need no other job. Each kind loads its code only where a job uses it."""
 
-import math
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
-from tipc.model.rules import Metric, Rules
-from tipc.stamps import Stamp, digest_of, stamp
-
-
-class Evidence(NamedTuple):
-    """What the checks look at."""
-
-    rules: Rules
-    log: str
-    before: Mapping[str, Stamp | None]  # the job's outputs as they were when it started
-    own_paths: Collection[str]  # those that tipc writes itself
-    mask: Callable[[str], str]
-    is_abandoned: Callable[[], bool]  # the run was stopped, and nobody waits for the verdict
+from tipc.errors import count, listing
+from tipc.execute.checks.evidence import Evidence, Verdict
+from tipc.execute.checks.files import Abandoned, Unusable
+from tipc.model.rules import Rules
+from tipc.stamps import content_digest, digest_of, stamp
 
 
-class Verdict(NamedTuple):
-    metrics: dict[str, float | None]
-    problems: list[str]  # these fail the job
-    warnings: list[str]
-    is_partial: bool = False  # the run was stopped before all the output had been read
-    created: str = ""  # a digest of its outputs as it left them
-
-
-def has_checks(rules: Rules) -> bool:
-    return bool(rules.metrics or rules.fail_on or rules.creates)
-
-
-def judge(evidence: Evidence) -> Verdict:
-    verdict = Verdict({}, [], [])
-    if evidence.rules.metrics or evidence.rules.fail_on:
-        try:
-            _judge_output(evidence, verdict)
-        except InterruptedError:
-            return verdict._replace(is_partial=True)
-    stamps = [stamp(path, evidence.own_paths) for path in evidence.rules.creates]
-    for path, found in zip(evidence.rules.creates, stamps, strict=True):
-        if found is None:
-            verdict.problems.append(f"creates: {path} does not exist")
-        elif not found.shows_writing_since(earlier := evidence.before.get(path)):
-            what = "is left over from an earlier run" if earlier else "holds only what tipc wrote"
-            verdict.problems.append(f"creates: {path} {what}")
-    return verdict._replace(created=digest_of(stamps))
-
-
-def _judge_output(evidence: Evidence, verdict: Verdict) -> None:
-    from tipc.execute.checks.numbers import PatternTooSlow, to_float
-    from tipc.execute.checks.output import log_lines, read_output
-
+def examine(evidence: Evidence, has_exited_well: bool) -> Verdict:
+    """Of one run of the command. Its metrics are read, but not yet held to their bounds."""
+    rules, verdict = evidence.rules, Verdict()
     try:
-        found, problems = read_output(evidence.rules, log_lines(evidence.log, evidence.is_abandoned), evidence.mask)
-    except PatternTooSlow as error:
-        verdict.problems.append(str(error))
-        return
-    except InterruptedError:
-        raise
-    except OSError as error:
-        verdict.problems.append(f"cannot check its output, as its log cannot be read: {error.strerror}")
-        return
-    verdict.problems.extend(problems)
-    for metric in evidence.rules.metrics:
-        is_bounded = metric.min is not None or metric.max is not None
-        if (text := found.get(metric.name)) is None:
-            message = f"{metric.name} was not found: no line matches {metric.pattern!r}"
-            (verdict.problems if is_bounded else verdict.warnings).append(message)
+        verdict.compared = digest_of(map(stamp, rules.compared))
+        if rules.metrics or rules.fail_on:
+            from tipc.execute.checks.metrics import read_metrics
+
+            read_metrics(evidence, verdict)
+        verdict.created = digest_of(stamp(path, evidence.own_paths) for path in rules.creates)
+        for path in rules.creates:
+            if why := evidence.earlier.why_not_written(path):
+                verdict.problems.append(f"creates: {path} {why}")
+        if rules.agree and has_exited_well:
+            _check_agreement(evidence, verdict)
+        if rules.junit:
+            _read_tests(evidence, verdict)
+    except Abandoned:
+        verdict.is_partial = True
+    return verdict
+
+
+def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
+    """Of a whole attempt. Only its last run can have had problems, since they end it."""
+    last = repeats[-1]
+    warnings = list(dict.fromkeys(text for each in repeats for text in each.warnings))
+    verdict = replace(last, problems=list(last.problems), warnings=warnings, readings={}, samples={})
+    if rules.metrics:
+        from tipc.execute.checks.metrics import judge_metrics
+
+        judge_metrics(rules.metrics, repeats, verdict)
+    return verdict
+
+
+def tests_problem(verdict: Verdict) -> str:
+    failed = [case.name for case in verdict.tests if case.status == "failed"]
+    return f"{len(failed):,} of {count(len(verdict.tests), 'test')} failed: {listing(failed, 3)}" if failed else ""
+
+
+def _check_agreement(evidence: Evidence, verdict: Verdict) -> None:
+    from tipc.execute.checks.agree import check_file
+
+    verdict.stored = " ".join(content_digest(path, evidence.checkpoint) for path in evidence.rules.stored)
+    for entry in evidence.rules.agree:
+        try:
+            evidence.written(entry.file)
+        except Unusable as error:
+            verdict.problems.append(f"agree: {error}")
             continue
-        value = to_float(text)
-        verdict.metrics[metric.name] = value if math.isfinite(value) else None
-        if is_bounded and (problem := _out_of_bounds(metric, text, value)):
-            verdict.problems.append(f"{metric.name} {problem}")
-        elif not math.isfinite(value):
-            verdict.warnings.append(f"{metric.name} is {text[:40]!r}, which is not a number")
+        if entry.stored is not None:
+            check_file(entry, entry.stored, entry.stored, evidence, verdict)
 
 
-def _out_of_bounds(metric: Metric, text: str, value: float) -> str | None:
-    if metric.min is not None and value < metric.min:
-        return f"is {text}, below the minimum {metric.min}"
-    if metric.max is not None and value > metric.max:
-        return f"is {text}, above the maximum {metric.max}"
-    return None if math.isfinite(value) else f"is {text[:40]!r}, which is not a number"
+def _read_tests(evidence: Evidence, verdict: Verdict) -> None:
+    from tipc.execute.checks.junit import merged, read_tests
+
+    cases = []
+    for path in evidence.rules.junit:
+        try:
+            cases += read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint)
+        except Unusable as error:
+            verdict.problems.append(f"junit: {error}")
+    verdict.tests = merged(cases)

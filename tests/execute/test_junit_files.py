@@ -1,0 +1,106 @@
+"""`junit`: the tests inside a job."""
+
+import sys
+
+import pytest
+from support import run_steps
+
+from tipc import Step
+from tipc.execute.checks.files import LARGEST_FILE
+
+TESTS = """
+    import pytest
+
+    @pytest.fixture
+    def broken_teardown():
+        yield
+        raise OSError("cannot tidy up")
+
+    def test_good(): pass
+    def test_bad(): assert 1 + 1 == 3
+    def test_untidy(broken_teardown): pass
+    def test_skipped(): pytest.skip("no card")
+    @pytest.mark.xfail
+    def test_known(): assert False
+"""
+
+
+def judged(project, content, command="cp source t.xml"):
+    project.write("source", content.encode())
+    [job] = run_steps({"s": Step(command, junit="t.xml")}).jobs
+    return job
+
+
+def test_the_tests_of_real_pytest_are_read_and_fail_a_job_that_hides_its_exit_status(project):
+    project.write("test_it.py", TESTS)
+    command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest test_it.py --junitxml=t.xml || true"
+    job = judged(project, "", command)
+    assert (job.status, job.reason) == ("failed", "2 of 5 tests failed: test_bad, test_untidy")
+    assert [case.status for case in job.tests] == ["passed", "failed", "failed", "skipped", "skipped"]
+    bad = job.failed_tests[0]
+    assert (bad.classname, bad.message, "test_it.py:9" in bad.details) == ("test_it", "assert (1 + 1) == 3", True)
+
+
+@pytest.mark.parametrize(
+    ("content", "statuses"),
+    [
+        ('\ufeff<testsuite><testcase name="a" time="1,5"/></testsuite>', ["passed"]),
+        (
+            '\r\n<?xml version="1.0"?><testsuite xmlns="urn:x"><testcase name="a"><error/></testcase></testsuite>',
+            ["failed"],
+        ),
+        (
+            '<testsuite><testcase name="a" status="notrun"/><testcase name="b" status="fail"/></testsuite>',
+            ["skipped", "failed"],
+        ),
+        ('<testsuite><testcase name="a"><flakyFailure message="x"/></testcase></testsuite>', ["passed"]),
+        ('<testsuite><testcase name="a"><failure/><skipped/></testcase><testcase name="a"/></testsuite>', ["failed"]),
+        (
+            '<testsuites><testsuite name="x"><testsuite name="y"><testcase name="a"/></testsuite>'
+            '<testcase name="a"><failure>boom</failure></testcase></testsuite></testsuites>',
+            ["passed", "failed"],
+        ),
+    ],
+    ids=range(6),
+)
+def test_other_writers_are_understood(project, content, statuses):
+    job = judged(project, content)
+    assert ([case.status for case in job.tests], job.failed) == (statuses, "failed" in statuses)
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        ("", "is not valid XML"),
+        ('<testsuite><testcase name="a"/>', "is not valid XML"),
+        ('<?xml version="1.0" encoding="nonsense"?><testsuite/>', "is not valid XML"),
+        ("<html/>", "is not a JUnit file"),
+        ("<testsuites/>", "lists no test"),
+        ('<testsuite errors="1"><testcase name="a"/></testsuite>', "reports a failure outside its tests"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><testsuite><testcase name="&b;"/></testsuite>', "has a DOCTYPE"),
+    ],
+)
+def test_a_file_that_cannot_be_used_fails_its_job(project, content, reason):
+    assert judged(project, content).reason.startswith(f"junit: t.xml {reason}")
+
+
+def test_so_does_one_that_is_missing_left_over_or_too_large(project):
+    assert judged(project, "", "true").reason == "junit: t.xml does not exist"
+    project.write("t.xml", '<testsuite><testcase name="a"/></testsuite>')
+    job = judged(project, "", "true")
+    assert (job.reason, job.tests) == ("junit: t.xml is left over from an earlier run", ())
+    assert "over the limit" in judged(project, "", f"truncate -s {LARGEST_FILE + 1} t.xml").reason
+
+
+def test_passed_tests_do_not_excuse_a_failed_command(project):
+    job = judged(project, '<testsuite><testcase name="a"/></testsuite>', "cp source t.xml; exit 3")
+    assert (job.reason, len(job.tests)) == ("exit status 3", 1)
+
+
+def test_no_part_of_a_secret_reaches_the_journal(project, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", secret := "hunter" * 500)
+    case = f'<testcase name="{secret}" classname="{secret}"><failure message="{secret}">{secret}</failure></testcase>'
+    project.write("source", f"<testsuite>{case}</testsuite>")
+    run_steps({"s": Step("cp source t.xml; echo $API_TOKEN", junit="t.xml", retries=1)}, out="run")
+    assert "hunter" not in project.read("run/results.jsonl")
+    assert project.finished()["m:s"]["tests"][0]["details"] == "***"

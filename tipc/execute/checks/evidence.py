@@ -1,0 +1,53 @@
+"""What the checks look at, and what they find."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tipc.execute.checks.earlier import EarlierOutputs
+from tipc.execute.checks.files import Checkpoint, Unusable
+from tipc.execute.checks.series import Reading
+from tipc.model.results import Case, JobResult, finite
+from tipc.model.rules import Rules
+
+
+class Evidence(NamedTuple):
+    """Of one run of a job's command."""
+
+    rules: Rules
+    log: str
+    folder: str  # `job.dir`
+    earlier: EarlierOutputs
+    own_paths: Collection[str]  # those that tipc writes itself
+    mask: Callable[[str], str]
+    checkpoint: Checkpoint
+
+    def name(self, path: str) -> str:
+        """What messages call one of its files."""
+        return path.removeprefix(f"{self.folder}/")
+
+    def written(self, path: str) -> str:
+        """The same, but raises `Unusable` unless this run wrote the file."""
+        if why := self.earlier.why_not_written(path):
+            raise Unusable(f"{self.name(path)} {why}")
+        return self.name(path)
+
+
+@dataclass(slots=True)
+class Verdict:
+    problems: list[str] = field(default_factory=list)  # these fail the job
+    warnings: list[str] = field(default_factory=list)
+    readings: dict[str, Reading] = field(default_factory=dict)
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    is_partial: bool = False  # the run was stopped before all had been checked
+    tests: list[Case] = field(default_factory=list)
+    agreed: list[str] = field(default_factory=list)
+    created: str = ""
+    compared: str = ""
+    stored: str = ""
+
+    def copy_to(self, result: JobResult) -> None:
+        result.metrics = {name: finite(reading.value) for name, reading in self.readings.items()}
+        result.samples = {name: list(map(finite, values)) for name, values in self.samples.items()}
+        result.warnings, result.tests, result.agreed = self.warnings, self.tests, self.agreed
+        result.created, result.compared, result.stored = self.created, self.compared, self.stored

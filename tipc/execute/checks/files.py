@@ -1,0 +1,35 @@
+"""Opens the files that checks read. A job may have left anything there."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+LARGEST_FILE = 100 * 2**20  # but for arrays, which are read in pieces
+Checkpoint = Callable[[], None]  # long work calls it often, and it raises `Abandoned`
+
+
+class Abandoned(Exception):
+    """The run was stopped, and nobody waits for the verdict."""
+
+
+class Unusable(Exception):
+    """The message names a file, and says why it cannot be judged."""
+
+
+@contextmanager
+def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator[BinaryIO]:
+    """`name` is what messages call it."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+            raise Unusable(f"{name} is not a plain file")
+        if largest is not None and status.st_size > largest:
+            raise Unusable(f"{name} has {status.st_size:,} bytes, which is over the limit of {largest >> 20} MB")
+        with open(path, "rb") as file:
+            yield file
+    except FileNotFoundError:
+        raise Unusable(f"{name} does not exist") from None
+    except OSError as error:
+        raise Unusable(f"{name} cannot be read: {error.strerror or error}") from None

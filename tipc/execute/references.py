@@ -1,0 +1,41 @@
+"""The results of the jobs that others are judged against."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tipc.model.job import EdgeKind, Job
+from tipc.model.results import JobResult
+
+
+def reference_of(job: Job) -> str | None:
+    return next(iter(job.targets(EdgeKind.REFERENCE)), None) if job.edges else None
+
+
+class Reference(NamedTuple):
+    job: Job  # with its real paths
+    result: JobResult
+
+
+class References:
+    """Each result is kept only until the last of its variants has one too."""
+
+    def __init__(self, variants: Mapping[str, int]) -> None:
+        """`variants` counts them for each reference of the plan."""
+        self._variants = Counter(variants)
+        self._known: dict[str, Reference] = {}
+
+    def is_wanted(self, job_id: str) -> bool:
+        return self._variants[job_id] > 0
+
+    def get(self, job_id: str) -> Reference | None:
+        return self._known.get(job_id)
+
+    def add(self, job: Job, result: JobResult) -> None:
+        self._known[job.id] = Reference(job, result)
+
+    def release(self, job_id: str) -> None:
+        """One of its variants has its result."""
+        self._variants[job_id] -= 1
+        if not self._variants[job_id]:
+            self._known.pop(job_id, None)

@@ -1,0 +1,37 @@
+"""What changes for a job that has a reference, and for one that is its own."""
+
+import os
+from typing import Any
+
+from tipc.model.job import Job
+from tipc.model.paths import real_outputs
+from tipc.model.rules import RELATIVE_KEYS
+from tipc.model.values import BadValue
+
+
+def as_reference(step: dict[str, Any]) -> dict[str, Any]:
+    """The step for a job that is compared with no other, so that a `by` table of tolerances needs no entry for it.
+
+    Its metrics keep their keys, since they say that its variants need the value.
+    """
+    changed = dict(step)
+    if "metrics" in step:
+        changed["metrics"] = {
+            name: keys | dict.fromkeys(keys.keys() & RELATIVE_KEYS, 1) for name, keys in step["metrics"].items()
+        }
+    if "agree" in step:
+        entries = step["agree"] if isinstance(step["agree"], list) else [step["agree"]]
+        changed["agree"] = [entry if "with" in entry else {"file": entry["file"]} for entry in entries]
+    return changed
+
+
+def check_compared_files(job: Job, reference: Job | None) -> None:
+    """A file that is compared with itself would always agree."""
+    path = ("steps", job.step, "agree")
+    for entry in job.rules.agree:
+        if entry.stored is not None and os.path.realpath(entry.stored) == os.path.realpath(entry.file):
+            raise BadValue(f"{entry.file} is compared with itself; `with` names a stored copy", path)
+    if reference and (shared := real_outputs(job).keys() & real_outputs(reference, compared=True).keys()):
+        advice = "put the axes in the path, or use {{ job.dir }}"
+        name = real_outputs(job)[min(shared)]
+        raise BadValue(f"{job.id} and its reference {reference.id} both write {name}; {advice}", path)
