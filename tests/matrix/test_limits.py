@@ -140,3 +140,9 @@ def test_version_against_a_word_says_what_to_do(project):
         with pytest.raises(tipc.MatrixError, match=r"m.toml:2: .*'develop' is not a version.*test for it first"):
             commands(project, text % condition)
     assert commands(project, text % "v == 'develop' or version(v) > '3'") == ["echo develop"]
+
+
+def test_a_version_under_any_key_is_a_value_or_a_message(project):
+    assert commands(project, "steps.s = { run = 'x', creates = '{{ version(1) }}' }") == ["x"]
+    with pytest.raises(tipc.MatrixError, match=r"steps.s.timeout: .* is not a number"):
+        commands(project, "steps.s = { run = 'x', timeout = '{{ version(1) }}' }")

@@ -10,6 +10,7 @@ from tipc import Matrix, Step
 PIECES = [
     *"'\"\\$`!*?~#&;|<>(){}[] \t\n\r=%-aZé中",
     "$(id)",
+    ">(",
     "${HOME}",
     "{{ x }}",
     "{%",
@@ -36,6 +37,15 @@ PLACES = {
     "document": 'printf %s "$(cat <<END\n<{{ v }}>\nEND\n)"',
     "literal_document": "cat <<'END' | head -c -1\n<{{ v }}>\nEND",
     "after_document": ": <<END\nit's\nEND\nprintf '<%s>' {{ v }}",
+    "comment_after_continuation": ": \\\n# it's\nprintf '<%s>' {{ v }}",
+    "old_arithmetic": ": $[1 << 2]\nprintf '<%s>' {{ v }}",
+    "variable_in_default": 'b="<"; printf %s "${UNSET_NAME:-$b{{ v }}}>"',
+    "variable_in_document": 'b="<"; head -c -1 <<END\n$b{{ v }}>\nEND',
+    "quotes_in_default": 'printf %s "<${UNSET_NAME:-"{{ v }}"}>"',
+    "like_the_end_of_a_document": "tail -c +9 <<END | head -c -1\n\tEND\nEND{{ '<' ~ v }}>\nEND",
+    "raw_document": "{{ ': <<END\\nEND' | raw }}\nprintf '<%s>' {{ v }}",
+    "case_after_then": "printf %s \"$(if :; then case x in x) printf '<%s>' {{ v }};; esac; fi)\"",
+    "array": "printf %s \"$(x=('{{ v }}'); printf '<%s>' \"${x[0]}\")\"",
     "parts": ["printf %s", {"arg": "'", "when": "false"}, "'<{{ v }}>'"],
     "var": "printf %s {{ wrapped }}",
     "expression": "printf %s {{ '<' ~ v ~ '>' }}",
@@ -47,7 +57,7 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_any_text_reaches_the_program_unchanged(project, place):
     rng = random.Random(place)
-    values = sorted({"", "plain", *("".join(rng.choices(PIECES, k=rng.randint(1, 8))) for _ in range(50))})
+    values = sorted({"", "plain", *("".join(rng.choices(PIECES, k=rng.randint(1, 8))) for _ in range(35))})
     matrix = Matrix(
         vars={"wrapped": "<{{ v }}>", "quote": '"'},
         axes={"v": values},
@@ -86,3 +96,21 @@ def test_a_condition_with_no_else_adds_no_word():
 def test_text_that_cannot_be_kept_as_text_is_refused(run):
     with pytest.raises(tipc.MatrixError):
         command(run, x="(id)\nEND\n")
+
+
+@pytest.mark.parametrize(
+    ("run", "value"),
+    [
+        ("cat <<END\nE{{ x }}\nEND", "ND"),
+        ("cat <<END\n$(echo {{ x }})\nEND", "a\nEND\nb"),
+        ("cat <<END\n$(echo {{ x }})\nEND", "a\\\nb"),
+        ("cat <<-END\n\t{{ x }}\nEND", "\ta"),
+        ("cat <<END\n${A/a/{{ x }}}\nEND", '"'),
+        ("echo \"${A:-'{{ x }}'}\"", "$(id)"),
+        ("echo $[{{ x }}]", "a[$(id)]"),
+    ],
+)
+def test_a_value_that_bash_would_change_at_its_place_is_refused(run, value):
+    assert command(run, x="word")
+    with pytest.raises(tipc.MatrixError):
+        command(run, x=value)

@@ -5,6 +5,8 @@ from functools import total_ordering
 
 import packaging.version
 
+from tipc.model.values import BadValue
+
 _LONGEST = 100
 
 
@@ -16,7 +18,7 @@ class Version:
         self._text, self._parsed = text, _parse(text)
 
     def __eq__(self, other: object) -> bool:
-        return self._parsed == _parse(str(other))
+        return other != "" and self._parsed == _parse(str(other))  # settings are tested for being empty
 
     def __lt__(self, other: object) -> bool:
         return self._parsed < _parse(str(other))
@@ -35,4 +37,4 @@ def _parse(text: str) -> packaging.version.Version:
     if len(text) <= _LONGEST:
         with suppress(packaging.version.InvalidVersion):
             return packaging.version.Version(text)
-    raise ValueError(f"{text[:_LONGEST]!r} is not a version, such as '3.10'; test for it first, without version()")
+    raise BadValue(f"{text[:_LONGEST]!r} is not a version, such as '3.10'; test for it first, without version()")

@@ -8,7 +8,7 @@ from jinja2 import nodes
 
 from tipc.matrix.doubts.cases import Cases, advice_for
 from tipc.matrix.doubts.comparisons import Comparison, Side, comparisons
-from tipc.model.values import KeyPath
+from tipc.model.values import BadValue, KeyPath
 
 
 class Absent(NamedTuple):
@@ -66,7 +66,7 @@ def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_open: b
 def _is_among(wanted: object, values: list[Any]) -> bool:
     try:
         return wanted in values
-    except ValueError:  # a version against a word, which planning reports
+    except BadValue:  # a version against a word, which planning reports
         return True
 
 

@@ -11,6 +11,7 @@ from tipc.matrix.doubts.cases import Cases
 from tipc.matrix.doubts.comparisons import Comparison, Side, comparisons
 from tipc.matrix.expression import Values
 from tipc.matrix.versions import Version
+from tipc.model.values import BadValue
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -58,7 +59,7 @@ def _first_wrong_answer(comparison: Comparison, cases: Cases) -> str | None:
             continue
         try:
             answer = test(one_value, other_value)
-        except (TypeError, ValueError):  # planning reports it
+        except (TypeError, BadValue):  # planning reports it
             continue
         if answer == test(_version(one), [*map(_version, other)] if symbol == "in" else _version(other)):
             continue
