@@ -1,26 +1,40 @@
-"""Groups the failures that end in the same error, and says what sets each group apart."""
+"""Groups the failures that end in the same error, and says what sets each group apart.
+
+A job that failed only by its own tests is not looked at as a whole. Each of those tests is, across the jobs.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tipc.model.results import JobResult, Results
+from tipc.errors import count, listing
+from tipc.model.results import Case, JobResult, Results
 from tipc.reports.contrast import JobIndex, contrast
-from tipc.reports.final_error import final_error, quoted_line, signatures
-from tipc.reports.findings import Finding
+from tipc.reports.final_error import fails_only_by_tests, final_error, quoted_line, signatures
+from tipc.reports.findings import Finding, Quote
 
 _MOST_EXPLAINED = 50  # groups, largest first
+_Test = tuple[str, str]  # its class and its name
 
 
 class Group(NamedTuple):
     error: str  # as its first job put it
     jobs: list[JobResult]
     findings: list[Finding]
+    tests: tuple[str, ...] = ()  # those inside the jobs that have this error, all in just these jobs
+    details: str = ""  # of the first of those, in the first job
+
+    def title(self, quote: Quote) -> str:
+        if not self.tests:
+            return f"{count(len(self.jobs), 'failure')}: {quote(self.error)}"
+        return f"{listing(map(quote, self.tests))} failed in {count(len(self.jobs), 'job')}: {quote(self.error)}"
 
     def last_lines(self, most: int) -> list[str]:
         """Of its first job. Where a launcher went on talking after the error, they are those around the error."""
-        lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail else []
+        if self.tests:
+            return self.details.split("\n")[-most:] if self.details else []
+        lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail and not self.jobs[0].lacks_reference else []
         wanted = quoted_line(self.error)
         place = max((number for number, line in enumerate(lines) if wanted in line), default=len(lines))
         end = len(lines) if len(lines) - place <= most // 2 else place + 2
@@ -28,23 +42,68 @@ class Group(NamedTuple):
 
 
 class Analysis(NamedTuple):
-    groups: list[Group]  # largest first
+    groups: list[Group]  # largest first, but those that only lack their reference last
     overall: list[Finding]  # where one clause sets all of a step's failures apart, although their errors differ
 
 
 def analyse(results: Results) -> Analysis:
-    evidence, failures = _Evidence(results), results.failed
+    failures = [job for job in results.failed if not (job.lacks_reference or fails_only_by_tests(job))]
+    evidence = _Evidence([job for job in results.jobs if job.status == "passed"])
     groups = [
         Group(final_error(jobs[0]), jobs, evidence.explain(jobs) if rank < _MOST_EXPLAINED else [])
-        for rank, jobs in enumerate(_by_error(failures))
+        for rank, jobs in enumerate(_by_error(failures, list(map(final_error, failures))))
     ]
     errors = Counter(step for group in groups for step in {job.step for job in group.jobs})
     mixed = [job for job in failures if errors[job.step] > 1]
     overall = [replace(finding, among_steps=len(errors) > 1) for finding in evidence.explain(mixed)]
-    return Analysis(groups, [finding for finding in overall if finding.separates])
+    of_tests = _analyse_tests(results)
+    groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
+    # Their axis values say nothing, since the fault lies with another job.
+    unjudged = [job for job in results.failed if job.lacks_reference]
+    groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
+    return Analysis(groups, [finding for finding in overall + of_tests.overall if finding.separates])
 
 
-def _by_error(failures: Sequence[JobResult]) -> list[list[JobResult]]:
+def _analyse_tests(results: Results) -> Analysis:
+    """A test's failures are compared with its own passes, whatever became of the jobs that had those."""
+    groups, overall = [], []
+    for rank, (names, failures, passes) in enumerate(sorted(_failed_tests(results), key=lambda each: -len(each[1]))):
+        cases = {job.id: case for job, case in failures}
+        jobs, evidence = [job for job, _ in failures], _Evidence(passes, names)
+        parts = _by_error(jobs, [_first_line(case) for _, case in failures])
+        for part in parts:
+            first, findings = cases[part[0].id], evidence.explain(part) if rank < _MOST_EXPLAINED else []
+            groups.append(Group(_first_line(first), part, findings, names, first.details))
+        overall += evidence.explain(jobs) if len(parts) > 1 and rank < _MOST_EXPLAINED else []
+    return Analysis(groups, overall)
+
+
+def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
+    """The names of tests that have fared alike in every job, with the failures and the passes of the first."""
+    failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
+    passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
+    for job in results.failed:
+        for case in job.failed_tests:
+            failures[case.classname, case.name].append((job, case))
+    for job in results.jobs if failures else ():
+        for case in job.tests:
+            if case.status == "passed" and (case.classname, case.name) in failures:
+                passes[case.classname, case.name].append(job)
+    alike: defaultdict[object, list[_Test]] = defaultdict(list)
+    for test, found in failures.items():
+        errors = tuple((job.id, signatures(_first_line(case), ())[0]) for job, case in found)
+        alike[errors, tuple(job.id for job in passes[test])].append(test)
+    uses = Counter(name for _, name in failures)
+    for tests in alike.values():
+        names = tuple(f"{classname}.{name}" if uses[name] > 1 else name for classname, name in tests)
+        yield names, failures[tests[0]], passes[tests[0]]
+
+
+def _first_line(case: Case) -> str:
+    return case.message.partition("\n")[0] or "failed"
+
+
+def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list[JobResult]]:
     """Either signature joins two jobs: an error may name a value that only one of them happens to have."""
     parents: dict[str, str] = {}
 
@@ -54,7 +113,7 @@ def _by_error(failures: Sequence[JobResult]) -> list[list[JobResult]]:
             signature = parent
         return signature
 
-    pairs = [signatures(final_error(job), job.params.values()) for job in failures]
+    pairs = [signatures(error, job.params.values()) for job, error in zip(failures, errors, strict=True)]
     for literal, general in pairs:
         parents[root(literal)] = root(general)
     groups = defaultdict(list)
@@ -64,14 +123,14 @@ def _by_error(failures: Sequence[JobResult]) -> list[list[JobResult]]:
 
 
 class _Evidence:
-    """The passes. A job that was blocked, skipped or cancelled shows nothing either way."""
+    """The passes, of whole jobs or of some tests. A job that was blocked, skipped or cancelled shows nothing."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, passes: Sequence[JobResult], tests: tuple[str, ...] = ()) -> None:
+        self._tests = tests
         self._passes: defaultdict[str, list[JobResult]] = defaultdict(list)
         self._indexes: dict[tuple[str, frozenset[str]], JobIndex] = {}
-        for job in results.jobs:
-            if job.status == "passed":
-                self._passes[job.step].append(job)
+        for job in passes:
+            self._passes[job.step].append(job)
 
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
         by_step = defaultdict(list)
@@ -84,10 +143,20 @@ class _Evidence:
             passes = self._index(step, frozenset(job.source for job in jobs))
             among_files = passes.size < len(self._passes[step])
             for finding in contrast(jobs, passes):
-                findings.append(replace(finding, among_files=among_files, among_steps=len(by_step) > 1))
+                findings.append(
+                    replace(finding, among_files=among_files, among_steps=len(by_step) > 1, tests=self._tests)
+                )
         return findings
 
     def _index(self, step: str, sources: frozenset[str]) -> JobIndex:
         if (step, sources) not in self._indexes:
             self._indexes[step, sources] = JobIndex([job for job in self._passes[step] if job.source in sources])
         return self._indexes[step, sources]
+
+
+def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
+    """The groups that a short report has room for, how many jobs of each, and what that leaves out."""
+    total = sum(len(group.jobs) for group in groups)
+    shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)
+    hidden = total - sum(len(group.jobs[:each]) for group in shown)
+    return shown, each, count(hidden, "failure") if hidden else ""

@@ -77,7 +77,7 @@ def _metric_changes(base: JobResult, new: JobResult, tolerances: Tolerances) -> 
             continue
         if (after := new.metrics.get(name)) is None:
             yield Change("lost", new.id, before, "NaN" if name in new.metrics else None, name)
-        elif not tolerances.allow(name, before, after):
+        elif not tolerances.allow(name, before, after, new.tolerances.get(name)):
             direction = new.better.get(name) or base.better.get(name)
             kind = "moved" if not direction else "better" if (after > before) == (direction == "higher") else "worse"
             yield Change(kind, new.id, before, after, name)

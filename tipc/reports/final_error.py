@@ -29,6 +29,8 @@ _COMPLAINT = re.compile(
     re.IGNORECASE,
 )
 _AFTER = ", after: "
+# A test runner exits with a status of its own when a test fails. A reason ends with the failed tests.
+_ONLY_TESTS = re.compile(r"(?:exit status \d+(?: \(in repeat \d+ of \d+\))?; )?(?=[\d,]+ of [\d,]+ tests? failed: )")
 _PARTICULARS = re.compile(
     r"""(?<![\w.~=,+@-]) [\w.~=,+@-]* (?:/[\w.~=,+@-]+)+ /?    # paths
       | \b0x[0-9a-f]+\b | \b(?=[a-f-]*\d)[0-9a-f-]{8,}\b      # addresses and hashes
@@ -48,16 +50,30 @@ class _Kind(IntEnum):
 
 def final_error(job: JobResult) -> str:
     """The line that best says what went wrong: from the output if the command failed, and otherwise tipc's reason."""
-    if job.status == "timeout" or (job.reason and not job.reason.startswith("exit status")):
+    if fails_only_by_tests(job):
+        return _ONLY_TESTS.sub("", job.reason, count=1)
+    if job.status == "timeout":
         return job.reason or job.status
+    return error_in(job.reason, job.tail) if job.reason else _search(job.status, job.tail)
+
+
+def fails_only_by_tests(job: JobResult) -> bool:
+    return bool(job.failed_tests and _ONLY_TESTS.match(job.reason))
+
+
+def error_in(reason: str, tail: str) -> str:
+    """The same for any attempt, from why it failed and the end of its output."""
+    return _search(reason, tail) if reason.startswith("exit status") else reason
+
+
+def _search(reason: str, tail: str) -> str:
     best, found = _Kind.NOISE, ""
-    for line in reversed(job.tail.split("\n")):
+    for line in reversed(tail.split("\n")):
         kind, text = _classify(line)
         if kind > best:
             best, found = kind, text
             if kind is _Kind.ERROR:
                 return found
-    reason = job.reason or job.status
     if not found or "(SIG" in reason:  # a signal cuts a job off in the middle of ordinary output
         return reason
     return f"{reason}{_AFTER}{found}" if best is _Kind.PLAIN else found

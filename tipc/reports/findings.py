@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tipc.errors import count
+from tipc.errors import count, listing
 
 Quote = Callable[[str], str]  # makes a user's text safe for one kind of report
 
@@ -30,6 +30,7 @@ class Finding:
     alternatives: tuple[Clause, ...] = ()  # these fit the same failures, and no pass either
     among_files: bool = False  # the step has passes in other files, which were left out
     among_steps: bool = False  # other steps have failures that the reader might take it to speak of
+    tests: tuple[str, ...] = ()  # if there are any, the failures and passes are theirs, and not those of whole jobs
 
     @property
     def separates(self) -> bool:
@@ -38,6 +39,8 @@ class Finding:
 
     def sentence(self, quote: Quote) -> str:
         step = quote(self.step) + (" in the same file" if self.among_files else "")
+        if self.tests:
+            return self._of_tests(step, quote)
         if not self.passes:
             return f"no job of {step} passed, so there is nothing to compare with"
         if not self.conditions:
@@ -49,12 +52,27 @@ class Finding:
             verb = "does" if self.matching_passes == 1 else "do"
             return f"{claim}, but so {verb} {self.matching_passes:,} of the {self.passes:,} passes of {step}"
         those = {1: "that", 2: "both"}.get(len(self.conditions), "all of these")
-        claim += f", and no pass of {step} has {those}"
-        if self.alternatives:
-            others = [_phrase(clause, quote) for clause in self.alternatives[:2]]
-            others += ["others"] if self.alternatives[2:] else []
-            claim += f" (the results fit these just as well: {'; '.join(others)})"
-        return claim
+        return f"{claim}, and no pass of {step} has {those}{self._alternatives(quote)}"
+
+    def _of_tests(self, step: str, quote: Quote) -> str:
+        test = "each of " * (len(self.tests) > 1) + listing(map(quote, self.tests), 3)
+        if not self.passes:
+            return f"{test} passed in no job of {step}, so there is nothing to compare with"
+        if not self.conditions:
+            return f"found no axis values that set the failures of {test} apart from its passes in {step}"
+        start, clause = f"in {step}, " * (self.among_steps or self.among_files), _phrase(self.conditions, quote)
+        if self.matching_passes:
+            jobs = f"{self.matching_passes:,} of the jobs with that"
+            return f"{start}{test} fails only where {clause} ({count(self.failures, 'job')}), but passes in {jobs}"
+        share = count(self.failures, "job")
+        share = share if self.separates else f"{self.matching_failures:,} of its {self.failures:,} failures"
+        passes = f"passes in {count(self.passes, 'job')} without that"
+        return f"{start}{test} fails wherever {clause} ({share}), and {passes}{self._alternatives(quote)}"
+
+    def _alternatives(self, quote: Quote) -> str:
+        others = [_phrase(clause, quote) for clause in self.alternatives[:2]]
+        others += ["others"] if self.alternatives[2:] else []
+        return f" (the results fit these just as well: {'; '.join(others)})" if others else ""
 
     def _subject(self) -> str:
         if self.matching_failures < self.failures:

@@ -2,13 +2,15 @@
 
 import html
 import json
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 
 from tipc.errors import listing
 from tipc.model.results import JobResult, Results
-from tipc.reports.analysis import analyse
+from tipc.reports.analysis import Group, analyse
 from tipc.reports.findings import Finding
+from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome, tally, verdict
 from tipc.reports.timeline import lanes
 from tipc.text import one_line
@@ -43,13 +45,30 @@ def _data(results: Results) -> dict[str, object]:
         "unfinished": results.unfinished,
         "notes": notes + ([f"begun: {begun_without_result(results)}"] if results.running else []),
         "overall": list(map(_sentence, overall)),
-        "groups": [
-            {"error": one_line(error), "findings": list(map(_sentence, findings)), "jobs": [places[j.id] for j in jobs]}
-            for error, jobs, findings in groups
-        ],
-        "jobs": [_job(results, job, several_files) for job in results.jobs],
+        "groups": [_group(group, places) for group in groups],
+        "jobs": [_job(results, job, several_files) | _judging(results, job, places) for job in results.jobs],
         "lanes": lanes(results.jobs),
     }
+
+
+def _group(group: Group, places: Mapping[str, int]) -> dict[str, object]:
+    return {
+        "error": one_line(f"{listing(group.tests)}: {group.error}" if group.tests else group.error),
+        "tests": list(map(one_line, group.tests)),
+        "findings": list(map(_sentence, group.findings)),
+        "jobs": [places[job.id] for job in group.jobs],
+    }
+
+
+def _judging(results: Results, job: JobResult, places: Mapping[str, int]) -> dict[str, object]:
+    """Its reference's place among the jobs, how it compares, and its own tests, the failed ones first."""
+    tests = sorted(job.tests, key=lambda case: case.status != "failed")
+    facts: dict[str, object] = {"agreed": list(map(one_line, job.agreed)), "tests": [case._asdict() for case in tests]}
+    facts = {name: value for name, value in facts.items() if value}
+    if (place := places.get(job.reference or "")) is not None:
+        changes = [(name, beside_reference(job, name, results.jobs[place])) for name in job.metrics]
+        facts |= {"reference": place, "changes": changes}
+    return facts
 
 
 def _sentence(finding: Finding) -> list[str]:
@@ -60,7 +79,7 @@ def _sentence(finding: Finding) -> list[str]:
 def _job(results: Results, job: JobResult, with_file: bool) -> dict[str, object]:
     params = [("(file)", job.source)] if with_file else []
     facts = {
-        "reason": "" if outcome(job) == "passed" else one_line(ending(job)),
+        "reason": "" if outcome(job) == "passed" and not job.unexpected_pass else one_line(ending(job)),
         "log": results.log_path(job),
         "cwd": "" if job.cwd == "." else job.cwd,
         "cards": ",".join(job.gpus),

@@ -7,10 +7,12 @@ from dataclasses import fields
 from tipc.model.results import JobResult, Results
 from tipc.model.values import with_params
 from tipc.reports.analysis import analyse
+from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
 from tipc.reports.outcomes import verdict
 
-_FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", "fingerprint", "created", "position")]
+_INTERNAL = ("fingerprint", "created", "compared", "stored", "position")
+_FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", *_INTERNAL)]
 
 
 def json_report(results: Results) -> str:
@@ -27,19 +29,27 @@ def json_report(results: Results) -> str:
         "seconds": round(results.seconds, 3),
         **{name: getattr(results, name) for name in ("total", "unfinished", "running", "outdated", "gaps", "counts")},
         "steps": steps,
+        "tests": Counter(case.status for job in results.jobs for case in job.tests),
         "failures": [
-            {"error": error, "findings": list(map(_finding, findings)), "jobs": [job.id for job in jobs]}
-            for error, jobs, findings in groups
+            {"error": error, "tests": tests, "findings": list(map(_finding, findings)), "jobs": [j.id for j in jobs]}
+            for error, jobs, findings, tests, _ in groups
         ],
         "findings": list(map(_finding, overall)),
     }
     opening = json.dumps(head, indent=2, allow_nan=False).removesuffix("\n}")
-    jobs = ",".join(f"\n    {_job(results, job)}" for job in results.jobs)
+    by_id = {job.id: job for job in results.jobs}
+    jobs = ",".join(f"\n    {_job(results, job, by_id.get(job.reference or ''))}" for job in results.jobs)
     return f'{opening},\n  "jobs": [{jobs}\n  ]\n}}\n'
 
 
-def _job(results: Results, job: JobResult) -> str:
+def _job(results: Results, job: JobResult, reference: JobResult | None) -> str:
     record = {name: getattr(job, name) for name in _FIELDS} | {"log": results.log_path(job), "flaky": job.flaky}
+    record["reference_metrics"] = reference.metrics if reference else {}
+    record["tests"] = [case._asdict() for case in job.tests]
+    record["earlier_attempts"] = [
+        {**each._asdict(), "error": error_in(each.reason, each.tail), "log": str(results.folder / each.log)}
+        for each in job.earlier_attempts
+    ]
     return with_params(json.dumps(record, allow_nan=False), job.params)
 
 
@@ -47,6 +57,7 @@ def _finding(finding: Finding) -> dict[str, object]:
     return {
         "text": finding.sentence(str),
         "step": finding.step,
+        "tests": finding.tests,
         "values": _clause(finding.conditions),
         "alternatives": list(map(_clause, finding.alternatives)),
         **{name: getattr(finding, name) for name in ("failures", "matching_failures", "passes", "matching_passes")},

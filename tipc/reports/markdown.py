@@ -6,8 +6,9 @@ from tabulate import tabulate
 
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
-from tipc.reports.analysis import Group, analyse
+from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.markup import block, cell, code, document
+from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
@@ -32,12 +33,22 @@ def _blocks(results: Results) -> Iterator[str]:
     yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
     groups, overall = analyse(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
-    total = len(results.failed)
-    shown, each = (groups, total) if total <= _ALL_UP_TO else (groups[:_MOST_GROUPS], _FEW)
+    shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
     for group in shown:
         yield from _group(results, group, each)
-    if hidden := total - sum(len(group.jobs[:each]) for group in shown):
-        yield f"Not shown: {count(hidden, 'failure')}. {_THE_REST}"
+    if hidden:
+        yield f"Not shown: {hidden}. {_THE_REST}"
+    yield from _metrics(results)
+
+
+def _metrics(results: Results) -> Iterator[str]:
+    tables, note = metric_tables(results)
+    for number, (heading, rows, names) in enumerate(tables):
+        cells = [[*(text and cell(text) for text in row[:names]), *row[names:]] for row in rows]
+        alignment = ["left"] * names + ["right"] * (len(heading) - names)
+        table = tabulate(cells, list(map(cell, heading)), "pipe", colalign=alignment, disable_numparse=True)
+        yield table if number else f"### Metrics\n\n{table}"
+    yield note
 
 
 def _aside(text: str, jobs: Sequence[JobResult]) -> Iterator[str]:
@@ -50,7 +61,7 @@ def _aside(text: str, jobs: Sequence[JobResult]) -> Iterator[str]:
 def _group(results: Results, group: Group, most: int) -> Iterator[str]:
     findings = "\n".join(f"- {finding.sentence(code)}" for finding in group.findings)
     output = block(lines) if (lines := group.last_lines(_LINES)) else ""
-    yield "\n\n".join(filter(None, [f"### {count(len(group.jobs), 'failure')}: {code(group.error)}", findings, output]))
+    yield "\n\n".join(filter(None, [f"### {group.title(code)}", findings, output]))
     lines = []
     for job in group.jobs[:most]:
         lines.append(f"{job.id}: {ending(job)}")

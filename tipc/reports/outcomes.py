@@ -1,10 +1,10 @@
 """Counts jobs by how they ended, in the words that every report uses."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tipc.errors import count, listing
-from tipc.model.results import JobResult, Results
+from tipc.model.results import Case, JobResult, Results
 from tipc.text import duration, one_line
 
 # Worst first. A job has exactly one, so that counts add up: `flaky` is not `passed`, and `allowed` is not `failed`.
@@ -33,7 +33,14 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
     if reused or counts["skipped"]:  # or a run that did nothing would read like a fresh pass
         text += f"; {sum(bool(job.attempts) and not job.reused for job in results.jobs):,} ran"
         text += f", {reused:,} reused" if reused else ""
+    if tests := tally_of_tests([case for job in results.jobs for case in job.tests]):
+        text += f"; tests: {tests}"
     return "; ".join([text, *map(quote, results.gaps)])
+
+
+def tally_of_tests(cases: Sequence[Case]) -> str:
+    counts = Counter(case.status for case in cases)
+    return ", ".join(f"{counts[name]:,} {name}" for name in ("failed", "passed", "skipped") if counts[name])
 
 
 def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
@@ -69,6 +76,10 @@ def asides(results: Results, quote: Callable[[str], str] = one_line) -> list[tup
         for name, ending in endings.items()
         if jobs[name]
     ]
+    if unexpected := [job for job in results.jobs if job.unexpected_pass]:
+        found.append(
+            (f"{count(len(unexpected), 'job')} passed unexpectedly, although allow_failure is set", unexpected)
+        )
     warned = Counter((job.step, text) for job in results.jobs if job.status == "passed" for text in job.warnings)
     found += [
         (f"warning: in {count(number, 'job')} of {quote(step)}, {quote(text)}", [])
@@ -91,4 +102,6 @@ def ending(job: JobResult) -> str:
     """Why it did not pass, or how many attempts it took."""
     if job.flaky:
         return f"passed at attempt {job.attempts}"
+    if job.unexpected_pass:
+        return "passed, so its allow_failure may no longer be needed"
     return (job.reason or job.status) + (f", in the last of {job.attempts} attempts" if job.attempts > 1 else "")

@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
+from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 
@@ -29,7 +30,7 @@ def summary(results: Results, colour: bool = False) -> str:
     """The verdict comes last, where a terminal and a CI log leave the reader."""
     word = verdict(results)
     closing = f"{click.style(word.upper(), _VERDICT_COLOURS.get(word, 'yellow'), bold=True)}: {tally(results)}"
-    blocks = [*_failures(results), *_asides(results), _table(results), closing]
+    blocks = [*_failures(results), *_asides(results), *_metrics(results), _table(results), closing]
     text = "\n\n".join(filter(None, blocks)) + "\n"
     return text if colour else click.unstyle(text)
 
@@ -40,24 +41,33 @@ def _table(results: Results) -> str:
     return tabulate(rows, heading, colalign=alignment, disable_numparse=True) if rows else ""
 
 
+def _metrics(results: Results) -> Iterator[str]:
+    tables, note = metric_tables(results)
+    for heading, rows, names in tables:
+        alignment = ["left"] * names + ["right"] * (len(heading) - names)
+        cells = [list(map(one_line, row)) for row in rows]
+        yield tabulate(cells, list(map(one_line, heading)), colalign=alignment, disable_numparse=True)
+    yield note
+
+
 def _failures(results: Results) -> Iterator[str]:
-    if not (total := len(results.failed)):
+    if not results.failed:
         return
-    from tipc.reports.analysis import analyse
+    from tipc.reports.analysis import abridged, analyse
 
     groups, overall = analyse(results)
-    shown, each = (groups, total) if total <= _ALL_UP_TO else (groups[:_MOST_GROUPS], _FEW)
+    shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
     for group in shown:
         yield "\n".join(_group(results, group, each))
-    if hidden := total - sum(len(group.jobs[:each]) for group in shown):
+    if hidden:
         others = f", with {count(len(groups) - len(shown), 'other error')} among them" if shown != groups else ""
         folders = one_line(shlex.join(map(str, results.folders)))
-        yield f"Not shown: {count(hidden, 'failure')}{others}. For all: tipc report {folders} -o report.html"
+        yield f"Not shown: {hidden}{others}. For all: tipc report {folders} -o report.html"
     yield "\n".join(f"Whatever the error, {finding.sentence(_value)}" for finding in overall)
 
 
 def _group(results: Results, group: "Group", most: int) -> Iterator[str]:
-    yield click.style(f"{count(len(group.jobs), 'failure')}: {one_line(group.error)}", "red", bold=True)
+    yield click.style(group.title(one_line), "red", bold=True)
     for finding in group.findings:
         yield f"  {finding.sentence(_value)}"
     if lines := group.last_lines(_LINES):

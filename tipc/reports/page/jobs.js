@@ -32,12 +32,20 @@ function openJob(job, from) {
   const part = (title, content) => content && [element("h2", {}, title), content];
   const command = (text) => text && element("pre", { class: "command" }, text);
   const badge = element("span", { class: `badge ${job.outcome}` }, job.outcome);
+  const reference = report.jobs[job.reference];
+  const bases = new Map(reference?.metrics);
+  const beside = ([name, text]) => [name, bases.has(name) ? `${text} against ${metricText(bases.get(name))}` : text];
+  const against = reference && [["job", `${reference.id} (${reference.outcome})`], ...job.changes.map(beside)];
+  const test = ({ name, status, message }) => element("div", {}, dot(status), `${status} ${name} `, message && faint(message));
   const detail = byId("detail");
   replace(
     detail,
     element("div", { class: "headline" }, badge, element("button", { click: closeJob }, "Close")),
     element("p", { class: "id" }, job.id),
     pairs(facts),
+    part("Reference", against && pairs(against)),
+    part("Files", job.agreed && element("div", {}, job.agreed.map(faint))),
+    part("Tests", job.tests && element("div", { id: "tests" }, job.tests.map(test))),
     part("End of the output", job.tail && element("pre", { id: "output" }, job.tail)),
     part("Command", command(job.command)),
     part("Run it again", command(job.rerun)),

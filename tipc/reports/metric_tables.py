@@ -1,0 +1,105 @@
+"""Each step's metrics as a table, with every variant under its reference."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tipc.errors import count
+from tipc.model.results import JobResult, Results, differing_values
+from tipc.reports.outcomes import outcome
+
+_MOST_ROWS, _MOST_METRICS = 60, 10
+_AS_A_RATIO = 0.25  # a larger change reads better as 1.8x than as +80%
+
+
+class MetricTable(NamedTuple):
+    heading: list[str]
+    rows: list[list[str]]
+    names: int  # how many columns at the left say which job it is; the others hold numbers
+
+
+def metric_tables(results: Results) -> tuple[list[MetricTable], str]:
+    """The tables, and a note on what they leave out."""
+    by_id = {job.id: job for job in results.jobs}
+    references = {job.reference for job in results.jobs}
+    steps: defaultdict[str, list[JobResult]] = defaultdict(list)
+    for job in results.jobs:
+        if job.metrics or (job.attempts and (job.reference or job.id in references)):
+            steps[job.step].append(job)
+    tables, left_out, room = [], [], _MOST_ROWS
+    # The small steps go first, so that what they leave of their share goes to the large ones.
+    shares = {}
+    for place, step in enumerate(sorted(steps, key=lambda step: len(steps[step]))):
+        shares[step] = min(len(steps[step]), room // (len(steps) - place))
+        room -= shares[step]
+    for step, jobs in steps.items():
+        if shown := list(_under_references(jobs))[: shares[step]]:
+            metrics = list(dict.fromkeys(name for job in shown for name in job.metrics))
+            tables.append(_table(shown, _axes(jobs), metrics[:_MOST_METRICS], by_id))
+            left_out += [f"{count(len(metrics) - _MOST_METRICS, 'metric')}"] if metrics[_MOST_METRICS:] else []
+    if hidden := sum(map(len, steps.values())) - sum(shares.values()):
+        left_out.append(f"the metrics of {count(hidden, 'job')}")
+    return tables, f"Not shown: {' and '.join(left_out)}. The HTML and JSON reports have them all." if left_out else ""
+
+
+def rounded(value: float | None) -> str:
+    """To four digits, but never short of the whole part."""
+    if value is None:
+        return "NaN"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def beside_reference(job: JobResult, name: str, reference: JobResult | None) -> str:
+    """As in `0.91 (-0.4%)` or `1,520 (1.8x)`."""
+    value, base = job.metrics[name], reference.metrics.get(name) if reference else None
+    if value is None or base is None:
+        return rounded(value)
+    if value == base:
+        change = "same"
+    elif not base or value / base < 0:
+        change = f"{value - base:+.3g}"
+    elif abs(value / base - 1) >= _AS_A_RATIO and base > 0:
+        change = f"{float(f'{value / base:.3g}'):g}x"
+    else:
+        change = f"{float(f'{(value - base) / abs(base) * 100:.2g}'):+g}%"
+    return f"{rounded(value)} ({change})"
+
+
+def _under_references(jobs: Sequence[JobResult]) -> Iterator[JobResult]:
+    ids = {job.id for job in jobs}
+    variants: defaultdict[str | None, list[JobResult]] = defaultdict(list)
+    for job in jobs:
+        variants[job.reference if job.reference in ids else None].append(job)
+    stack = variants.pop(None, [])[::-1]
+    while stack:
+        yield (job := stack.pop())
+        stack += variants.pop(job.id, [])[::-1]
+    yield from (job for rest in variants.values() for job in rest)  # merged runs may disagree on which is the reference
+
+
+def _axes(jobs: Sequence[JobResult]) -> list[str]:
+    """Those that tell the jobs apart."""
+    axes = dict.fromkeys(axis for job in jobs for axis in job.params)
+    return [axis for axis in axes if len({str(job.params.get(axis)) for job in jobs}) > 1]
+
+
+def _table(jobs: list[JobResult], axes: list[str], metrics: list[str], by_id: Mapping[str, JobResult]) -> MetricTable:
+    references = [by_id.get(job.reference or "") for job in jobs]
+    columns = [("step", [job.step for job in jobs])]
+    if len({job.source for job in jobs}) > 1:
+        columns.insert(0, ("file", [job.source for job in jobs]))
+    columns += [(axis, [str(job.params.get(axis, "")) for job in jobs]) for axis in axes]
+    pairs = list(zip(jobs, references, strict=True))
+    if any(references):
+        columns.append(
+            ("against", [differing_values(other.params, job.params) if other else "" for job, other in pairs])
+        )
+    if not metrics or any(outcome(job) != "passed" for job in jobs):
+        columns.append(("result", list(map(outcome, jobs))))
+    names = len(columns)
+    for name in metrics:
+        columns.append(
+            (name, [beside_reference(job, name, other) if name in job.metrics else "" for job, other in pairs])
+        )
+    rows = [list(row) for row in zip(*(cells for _, cells in columns), strict=True)]
+    return MetricTable([title for title, _ in columns], rows, names)
