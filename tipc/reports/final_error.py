@@ -31,6 +31,7 @@ _COMPLAINT = re.compile(
 _AFTER = ", after: "
 # A test runner exits with a status of its own when a test fails. A reason ends with the failed tests.
 _ONLY_TESTS = re.compile(r"(?:exit status \d+(?: \(in repeat \d+ of \d+\))?; )?(?=[\d,]+ of [\d,]+ tests? failed: )")
+_REFERENCE = re.compile(r" of \w+=[^\s,]*(?:,\w+=[^\s,]*)*")  # its name differs from variant to variant
 _PARTICULARS = re.compile(
     r"""(?<![\w.~=,+@-]) [\w.~=,+@-]* (?:/[\w.~=,+@-]+)+ /?    # paths
       | \b0x[0-9a-f]+\b | \b(?=[a-f-]*\d)[0-9a-f-]{8,}\b      # addresses and hashes
@@ -89,7 +90,7 @@ def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
     status = ""
     if error.startswith("exit status"):  # a number that matters
         status, _, error = error.partition(_AFTER)
-    general = error
+    general = _REFERENCE.sub(" of #", error)
     for value in sorted({text for value in values if len(text := str(value)) > 1 and text in error}, key=_longest):
         if any(map(str.isalpha, value)):
             general = _whole_word(value).sub("0", general)
