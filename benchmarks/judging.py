@@ -46,7 +46,7 @@ def main() -> int:
         for what, (file, golden) in CASES.items():
             agree = f'{{ file = "{file}", with = "{golden}", atol = 1e-3 }}'
             Path("m.toml").write_text(f'[steps.s]\nrun = "touch {file}"\nagree = [{agree}]\n')
-            ours, peer = in_turns(3, [TIPC, "run", "m.toml"], [sys.executable, "-c", PEER, file, golden])
+            ours, peer = in_turns(1, [TIPC, "run", "m.toml"], [sys.executable, "-c", PEER, file, golden])
             missed |= ours.megabytes >= MOST_MEGABYTES
             print(
                 f"{what}: {ours.megabytes:,.0f} MB and {ours.seconds:.1f} s; "

@@ -15,7 +15,8 @@ from tipc.execute.checks.agree.differences import Differences, File, Mismatch
 from tipc.execute.checks.agree.npy import StoredArray, blocks
 from tipc.execute.checks.files import Abandoned, Unusable, opened
 
-BLOCK_BYTES = 1 << 21  # of a block's values as 64-bit numbers; working on it takes several times as much
+# Of a block's values as 64-bit numbers. Larger ones are slower, as their memory is fetched from the system each time.
+BLOCK_BYTES = 1 << 19
 
 
 def compare_npy(ours: File, theirs: File, found: Differences) -> None:
@@ -75,7 +76,8 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
         raise Mismatch(f"{subject} has the shape {ours.shape} instead of {theirs.shape}")
     if _kind(ours.dtype) != _kind(theirs.dtype):
         raise Mismatch(f"{subject} has the type {ours.dtype} instead of {theirs.dtype}")
-    for corner, size in blocks(ours, theirs, BLOCK_BYTES // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8)):
+    room = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # or each read would be short
+    for corner, size in blocks(ours, theirs, room // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8) or 1):
         found.checkpoint()
         _compare_block(ours.block(corner, size), theirs.block(corner, size), label, corner, found)
 
