@@ -11,7 +11,7 @@ from tipc.model.values import BadValue
 from tipc.plan.builder import JobBuilder
 from tipc.plan.namespace import Combination, Namespace, id_text, params_of
 from tipc.plan.references import check_compared_files
-from tipc.plan.siblings import SIBLING_KEYS, sibling_of
+from tipc.plan.siblings import SIBLING_KEYS, Siblings
 from tipc.plan.steps import Cell, StepNode, all_pass, build_steps
 
 
@@ -23,6 +23,7 @@ class Planner:
         self.source = os.path.relpath(spec.origin.file) if spec.origin.file else ""
         self.key = id_text(os.path.splitext(self.source)[0] or spec.table["name"])
         self._builders: dict[tuple[StepNode, bool], JobBuilder] = {}
+        self._siblings = Siblings(self.namespace)
         self._sibling_keys = {
             step: keys
             for name, step in self.steps.items()
@@ -106,14 +107,14 @@ class Planner:
         return builder.job(self.job_id(cell), params_of(combination), tuple(edges), named), reference
 
     def _sibling(self, cell: Cell, key: str) -> Cell | None:
-        if (other := sibling_of(self.namespace, cell, key)) == cell:
+        if (other := self._siblings.of(cell, key)) == cell:
             return None
         if not self.exists(other):
             raise BadValue(f"for {self.job_id(cell)} this names {self.job_id(other)}, which `exclude` or `when` drops")
         if SIBLING_KEYS[key] is EdgeKind.PASSED and other.order() > cell.order():
             raise BadValue(f"{self.job_id(cell)} comes before {self.job_id(other)}; put that value first in its axis")
         chain = [cell, other]
-        while key == "against" and (further := sibling_of(self.namespace, chain[-1], key)) != chain[-1]:
+        while key == "against" and (further := self._siblings.of(chain[-1], key)) != chain[-1]:
             if further in chain:
                 raise BadValue(f"a cycle: {' -> '.join(map(self.job_id, [*chain[chain.index(further) :], further]))}")
             chain.append(further)

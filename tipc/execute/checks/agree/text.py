@@ -37,7 +37,8 @@ def _compare_line(number: int, line: str, expected: str, found: Differences) -> 
     for one, other in zip_longest(_TOKEN.finditer(line), _TOKEN.finditer(expected)):
         found.checkpoint()
         if one and other and one.lastgroup and other.lastgroup:
-            value, wanted = (int(each[0]) if each.lastgroup == "integer" else float(each[0]) for each in (one, other))
+            value = int(one[0]) if one.lastgroup == "integer" else float(one[0])
+            wanted = int(other[0]) if other.lastgroup == "integer" else float(other[0])
             if not found.agree(value, wanted):
                 found.add(f"line {number}, column {one.start() + 1}", value, wanted, abs(value - wanted))
             continue
