@@ -60,12 +60,12 @@ def test_a_planted_numerical_fault_fails_just_the_cells_that_have_it(examples):
     assert "FAILED: 1 failed, 2 passed" in again
 
 
-def test_pytest_passes_under_both_numpy_versions(examples):
+def test_the_numpy_example_passes_under_both_versions(examples):
     _, report = run(examples, "numpy_versions", status=0)
     assert (report["total"], report["tests"]) == (4, {"passed": 16})
 
 
-def test_each_test_that_fails_is_traced_to_its_own_axis_values(examples):
+def test_the_numpy_example_traces_each_failed_test_to_its_own_axis_values(examples):
     plant(examples, "numpy_versions/images.py", "pixels.astype(dtype)", "np.asfarray(pixels, dtype)")
     plant(examples, "numpy_versions/images.py", "logits - logits.max()", "logits")
     summary, report = run(examples, "numpy_versions", status=1)
