@@ -2,6 +2,7 @@
 
 import json
 import signal
+from collections import Counter
 
 import pytest
 from support import outcomes, run_steps
@@ -9,6 +10,7 @@ from support import outcomes, run_steps
 import tipc
 from tipc import Matrix, Step
 from tipc.reports.merge import read_merged
+from tipc.session.services import check_order
 
 AXES = {"p": ["fp32", "int8"]}
 REFERENCE_LAST = {"p": ["int8", "bf16", "fp32"]}
@@ -168,6 +170,14 @@ def test_a_serial_file_may_have_a_late_reference_unless_a_job_between_needs_the_
     steps["use"] = Step("true", needs=["s"])
     with pytest.raises(tipc.TipcError, match="put the reference's value first"):
         tipc.run(Matrix("m", serial=True, axes=REFERENCE_LAST, steps=steps))
+
+
+def test_the_start_of_a_long_plan_is_not_taken_for_a_deadlock():
+    steps = {"s": printing({"default": 1}), "use": Step("true", needs=["s"])}
+    jobs = list(Matrix("m", serial=True, axes=REFERENCE_LAST, steps=steps).plan())
+    check_order(jobs[:3], Counter())
+    with pytest.raises(tipc.TipcError, match="waits for its reference"):
+        check_order(jobs, Counter())
 
 
 def test_a_waiting_client_lets_its_service_make_room_for_that_of_its_reference(project):

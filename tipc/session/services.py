@@ -80,6 +80,9 @@ def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
                 scheduler.finish(node := ending.pop(), "passed")
                 judged.add(node.job.id)
                 ending += variants.pop(node.job.id, ())
+    waiting = scheduler.waiting()
+    if variants.keys() - {job.id for job in waiting}:
+        return  # these are only the first jobs of a plan, and a reference lies beyond them
     for reference, nodes in variants.items():
         if nodes[0].job.rules.file.serial:
             cause = "which in this `serial` file comes after a job that waits for that verdict"
@@ -87,7 +90,7 @@ def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
         else:
             cause, advice = "which cannot start before that verdict", "see `builds_on`, `needs` and `after`"
         raise TipcError(f"the verdict of {nodes[0].job.id} waits for its reference {reference}, {cause}; {advice}")
-    if waiting := scheduler.waiting():
+    if waiting:
         advice = "a service ends only after its clients, so none of them can come `after` it"
         raise TipcError(f"these jobs would wait for each other: {listing(job.id for job in waiting)}; {advice}")
 
