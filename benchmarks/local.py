@@ -10,53 +10,18 @@ import compileall
 import os
 import random
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from measuring import TIPC, Figure, in_turns, measure, print_figures
 
 import tipc
 
-TIPC = str(Path(sys.executable).with_name("tipc"))
 MODE = "lite_train_lite_infer"
-
-
-class Cost(NamedTuple):
-    seconds: float
-    first_byte: float
-    megabytes: float
-
-
-class Figure(NamedTuple):
-    what: str
-    measured: float
-    against: float
-    unit: str
-    target: float | None = None
-
-
-def measure(*words: str) -> Cost:
-    start = time.perf_counter()
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        process.stdout.read(1)
-        first_byte = time.perf_counter() - start
-        subprocess.run(["cat"], stdin=process.stdout, stdout=subprocess.DEVNULL, check=True)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{' '.join(words)} exited {process.returncode}")
-    return Cost(time.perf_counter() - start, first_byte, usage.ru_maxrss / 1024)
-
-
-def in_turns(rounds: int, *commands: list[str]) -> list[Cost]:
-    """The median cost of each. Taking turns spreads the machine's moods over all of them."""
-    samples = [[measure(*command) for command in commands] for _ in range(rounds)]
-    return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*samples, strict=True)]
 
 
 def matrix(digits: int, command: str) -> str:
@@ -168,18 +133,12 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()}")
-    suite, missed = arguments.suite.resolve(), False
+    suite = arguments.suite.resolve()
     compileall.compile_dir(Path(tipc.__file__).parent, quiet=1)  # as pip does, and has done for nox
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for name in arguments.names or BENCHMARKS:
-            for what, measured, against, unit, target in BENCHMARKS[name](suite):
-                ratio = measured / against
-                verdict = "" if target is None else f"  target {target}: {'met' if ratio <= target else 'MISSED'}"
-                missed |= target is not None and ratio > target
-                print(f"{what:62} {measured:8.3f} / {against:7.3f} {unit:2} = {ratio:5.2f}{verdict}", flush=True)
-    return int(missed)
+        return print_figures(figure for name in arguments.names or BENCHMARKS for figure in BENCHMARKS[name](suite))
 
 
 if __name__ == "__main__":

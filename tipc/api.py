@@ -80,6 +80,8 @@ def run(
     grace: float | None = None,
     executor: str = "local",
     executor_options: Sequence[str] = (),
+    gpu_memory: str | None = None,
+    card_memory: str | None = None,
     preload: str | Sequence[str] = (),
     accelerator: str | None = None,
     where: str | Sequence[str] = (),
@@ -110,6 +112,8 @@ def run(
         executor_options=executor_options,
         preload=[preload] if isinstance(preload, str) else preload,
         accelerator=accelerator,
+        gpu_memory=gpu_memory,
+        card_memory=card_memory,
     )
     outcome = run_suite(suite, options, choose_folder(suite, options))
     if outcome.signal:

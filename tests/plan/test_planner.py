@@ -159,3 +159,9 @@ def test_shards_are_even_whatever_exclude_drops():
 def test_a_wrong_selector_is_refused_at_once(selection, message):
     with pytest.raises(tipc.TipcError, match=message):
         Matrix(axes={"a": [1, 2]}, steps={"train": Step("true")}).plan(**selection)
+
+
+def test_shards_get_equal_numbers_of_cards():
+    axes = {"model": list("abcd"), "gpu": ["0", "0,1,2,3,4,5,6,7"], "amp": [False, True]}
+    matrix = Matrix(axes=axes, steps={"s": Step("true", gpus="{{ gpu }}")})
+    assert [sum(job.width for job in matrix.plan(shard=(number, 4))) for number in (1, 2, 3, 4)] == [18] * 4

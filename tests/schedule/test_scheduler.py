@@ -12,6 +12,7 @@ from tipc.model.job import Edge, EdgeKind, GpuRequest, Group
 from tipc.model.rules import FileRules, Rules
 from tipc.schedule import scheduler as scheduler_module
 from tipc.schedule.demand import Capacity
+from tipc.schedule.order import BATCH
 from tipc.schedule.scheduler import Scheduler
 
 FILE = FileRules("f", "f", "")
@@ -37,8 +38,8 @@ class Span:
         return max(self.start, other.start) < min(self.end, other.end)
 
 
-def simulate(jobs, capacity, seconds=lambda job: 1, fails=(), stop_at=None):
-    scheduler, now, running, spans = Scheduler(jobs, capacity), 0, [], {}
+def simulate(jobs, capacity, seconds=lambda job: 1, fails=(), stop_at=None, lengths=None):
+    scheduler, now, running, spans = Scheduler(jobs, capacity, lengths=lengths), 0, [], {}
     while True:
         while decision := scheduler.decide():
             node = decision.node
@@ -126,9 +127,74 @@ def test_a_wide_job_waits_for_two_generations_of_small_ones_at_most(seed, pool):
 
 
 def test_small_jobs_fill_the_gap_while_a_wide_one_cannot_start_anyway():
-    jobs = [job("long", 1), job("wide", 4), *(job(f"small{number}", 1) for number in range(27))]
-    spans = simulate(jobs, Capacity(8, 8, POOL[:4]), lambda job: 10 if job.id == "long" else 1)
+    small = (job(f"small{number}", 1, ["gate"]) for number in range(27))
+    jobs = [job("long", 1), job("gate"), job("wide", 4, ["gate"]), *small]
+    spans = simulate(jobs, Capacity(8, 8, POOL[:4]), lambda job: {"long": 10, "gate": 0}.get(job.id, 1))
     assert (spans["wide"].start, max(span.end for span in spans.values())) == (10, 11)
+
+
+def length_of(spans):
+    return max(span.end for span in spans.values())
+
+
+@pytest.mark.parametrize(("known", "most"), [(False, 1.12), (True, 1.06)])
+@pytest.mark.parametrize("seed", range(15))
+def test_mixed_widths_end_close_to_the_bound(seed, known, most):
+    rng = random.Random(seed)
+    jobs = [job(str(number), rng.choice([1, 2, 4, 8])) for number in range(48)]
+    seconds = {each.id: rng.uniform(0.3, 1.5) for each in jobs}
+    lengths = (lambda batch: [seconds[each.id] for each in batch]) if known else None
+    spans = simulate(jobs, Capacity(16, 8, POOL), lambda job: seconds[job.id], lengths=lengths)
+    assert length_of(spans) <= most * sum(each.width * seconds[each.id] for each in jobs) / 8
+
+
+@pytest.mark.parametrize("width", [0, 1, 2])
+def test_a_long_chain_at_the_end_of_the_plan_starts_first_even_among_wider_jobs(width):
+    jobs = [job(str(number), width) for number in range(28)]
+    jobs += [job("build", min(width, 1)), job("long", min(width, 1), ["build"])]
+    seconds = {"long": 9}
+    spans = simulate(
+        jobs,
+        Capacity(8, 4, POOL) if width else Capacity(4, 4),
+        lambda job: seconds.get(job.id, 1),
+        lengths=lambda batch: [seconds.get(each.id, 1) for each in batch],
+    )
+    assert spans["long"].start == 1
+
+
+@pytest.mark.parametrize(
+    ("capacity", "lock"), [(Capacity(1, 1, POOL), None), (Capacity(2, 1, POOL[:1]), None), (Capacity(8, 8, POOL), "x")]
+)
+def test_the_plans_order_is_kept_with_one_slot_or_one_card_and_under_a_lock(capacity, lock):
+    jobs = [
+        job(name, 1, needs, lock=lock)
+        for n in "12"
+        for name, needs in ((f"train{n}", []), (f"infer{n}", [f"train{n}"]))
+    ]
+    assert list(simulate(jobs, capacity)) == [each.id for each in jobs]
+
+
+@pytest.mark.parametrize("pool", [("0", "1"), None])
+@pytest.mark.parametrize("seed", range(20))
+def test_jobs_that_share_never_overfill_a_card_and_others_have_theirs_alone(seed, pool):
+    rng = random.Random(seed)
+    jobs = [
+        job(str(n), rng.choice([[0], [1], [0, 1]]), gpu_memory=rng.choice([None, 10, 10, 30, 70])) for n in range(40)
+    ]
+    spans = simulate(jobs, Capacity(20, 20, pool, card_sizes={"0": 80, "1": 80}), lambda _: rng.uniform(1, 3))
+    assert len(spans) == 40
+    for span, card in itertools.product(spans.values(), "01"):
+        there = [other.job for other in spans.values() if card in other.cards and other.start <= span.start < other.end]
+        assert sum((each.width == 1 and each.rules.gpu_memory) or 80 for each in there) <= 80
+
+
+def test_sharing_fills_the_cards_and_does_not_starve_a_job_that_needs_one_whole():
+    capacity = Capacity(20, 2, ("0", "1"), card_sizes={"0": 80, "1": 80})
+    small = [job(str(number), 1, gpu_memory=10) for number in range(64)]
+    assert length_of(simulate(small, capacity)) == 4
+    rng = random.Random(0)
+    spans = simulate([job("gate"), job("whole", 2, ["gate"]), *small], capacity, lambda _: rng.uniform(0.5, 1))
+    assert spans["whole"].start <= 3
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -147,7 +213,7 @@ def test_jobs_with_no_card_never_keep_a_card_idle():
 def test_the_plan_is_read_only_as_far_as_needed():
     numbers = itertools.count()
     scheduler = Scheduler((job(str(number)) for number in numbers), Capacity(3, 3))
-    assert len(list(iter(scheduler.decide, None))) == next(numbers) == 3
+    assert (len(list(iter(scheduler.decide, None))), next(numbers)) == (3, BATCH)
 
 
 def test_no_card_is_kept_for_a_job_that_waits_for_a_lock():

@@ -13,7 +13,7 @@ from tipc.cli.exits import Exit, close_output
 from tipc.errors import RunError, TipcError, suggest
 from tipc.text import one_line
 
-COMMANDS = ("run", "plan", "check", "convert", "report", "compare", "schema", "completion")
+COMMANDS = ("run", "plan", "check", "convert", "log", "report", "compare", "schema", "completion")
 
 
 class _Commands(click.Group):

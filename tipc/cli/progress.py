@@ -1,6 +1,5 @@
 """Shows a run as it goes: a line for each job on standard error, and the jobs' output on standard output."""
 
-import codecs
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,35 +19,10 @@ from tipc.model.events import (
     RunStarted,
     ServiceReady,
 )
-from tipc.text import ESCAPE_SEQUENCE, duration, one_line, strip_controls
+from tipc.text import OutputDecoder, duration, one_line
 
 _CHUNK = 1 << 16
-_LONGEST_ESCAPE = 64
 _STYLES = {"passed": "green", "failed": "red", "timeout": "red"}
-
-
-class _Decoder:
-    """Bytes to harmless text, where a character or an escape sequence may be split between two pieces."""
-
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._held = ""
-        self._line_is_open = self._in_use = False
-
-    def feed(self, data: bytes, final: bool = False) -> str:
-        if final and not self._in_use:
-            return ""
-        self._in_use = not final
-        text, self._held = self._held + self._decoder.decode(data, final), ""
-        start = text.rfind("\x1b", -_LONGEST_ESCAPE)
-        if start >= 0 and not final and "\n" not in text[start:] and not ESCAPE_SEQUENCE.match(text, start):
-            text, self._held = text[:start], text[start:]
-        if text := strip_controls(text):
-            self._line_is_open = not text.endswith("\n")
-        if final and self._line_is_open:
-            self._line_is_open = False
-            text += "\n"
-        return text
 
 
 class Progress:
@@ -56,7 +30,7 @@ class Progress:
 
     def __init__(self, screen: Screen, folder: Path, verbose: bool) -> None:
         self._screen, self._folder, self._verbose = screen, folder, verbose
-        self._decoder = _Decoder()
+        self._decoder = OutputDecoder()
         self._streaming = False
         self._shown: dict[str, tuple[str, int]] = {}  # for each running job: its log, and how much has been shown
         self._total = self._done = 0

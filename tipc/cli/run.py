@@ -30,7 +30,9 @@ from tipc.store.journal_reader import read_results
 @click.command("run")
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
-@click.option("--gpus", metavar="0,1,2,3|all", help="The pool of cards that jobs lease from.")
+@click.option("--gpus", metavar="0,1,2,3|all|free", help="The pool of cards that jobs lease from.")
+@click.option("--gpu-memory", metavar="SIZE", help="Let one-card jobs share a card, each taking this much, as in 3GB.")
+@click.option("--card-memory", metavar="SIZE", help="The size of each card, where the driver cannot be asked.")
 @click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
 @click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there.")
 @click.option("--out", metavar="DIR", type=click.Path(), help="The run folder. Default: a new one under .tipc/runs.")
@@ -62,6 +64,7 @@ from tipc.store.journal_reader import read_results
     help="Passed to the cluster, as in --executor-option=--partition=gpu.",
 )
 @click.option("--junit", metavar="FILE", type=click.Path(dir_okay=False), help="Also write a JUnit report.")
+@click.option("--interactive", is_flag=True, help="Give the one selected job the terminal, for a debugger.")
 @click.option("--dry-run", is_flag=True, help="The same as `tipc plan`.")
 @format_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the closing summary.")
@@ -86,9 +89,10 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     if junit is not None:
         check_destination(junit, [folder], [planner.source for planner in suite.planners])
     with ExitStack() as stack:
-        listeners = (
-            [] if quiet else [stack.enter_context(closing(ScreenThread(Progress(_choose_screen(), folder, verbose))))]
-        )
+        listeners = []
+        if not quiet:
+            progress = Progress(Screen() if options.interactive else _choose_screen(), folder, verbose)
+            listeners.append(stack.enter_context(closing(ScreenThread(progress, has_debugger=options.interactive))))
         try:
             outcome = run_suite(suite, options, folder, listeners)
         except RunError as error:

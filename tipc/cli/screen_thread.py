@@ -11,8 +11,9 @@ _SECONDS_PER_BATCH = 0.08
 
 
 class ScreenThread:
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, *, has_debugger: bool = False) -> None:
+        """A job under a debugger writes to the terminal itself."""
+        self._progress, self._has_debugger = progress, has_debugger
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._streaming = False
@@ -28,7 +29,7 @@ class ScreenThread:
                 if isinstance(last, JobOutput) and last.log == event.log:
                     self._events.pop()  # the output waits in the log, so only its latest size matters
             elif isinstance(event, RunStarted):
-                self._streaming = event.is_serial
+                self._streaming = event.is_serial and not self._has_debugger
             self._events.append(event)
 
     def close(self) -> None:

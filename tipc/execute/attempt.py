@@ -33,12 +33,15 @@ class Attempt:
         self.node: str | None = None
         self.started: float | None = None  # seconds since 1970
         self.seconds = 0.0
+        self.peak_gpu_memory: int | None = None
         self.earlier: EarlierOutputs | None = None  # once its command is known
         self.is_ready = self.is_cancelled = self.is_timed_out = False
         modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)
         self._preload = tuple(dict.fromkeys(modules))
         self._token = os.urandom(8).hex()[1:]
         self._timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
+        if job.id == context.interactive:
+            self._timeout = None
         self._began: float | None = None
         self._paused_before = 0.0
         self._host, self._port = "", 0
@@ -156,6 +159,8 @@ class Attempt:
             env[CARDS_VARIABLE] = ""
         elif not context.executor.is_cluster and (self.cards is not None or job.gpus):
             env |= context.accelerator.variables(env[CARDS_VARIABLE].split(",") if env[CARDS_VARIABLE] else [])
+        if leases := context.leases:
+            return Command(text, cwd, env | leases.variables(job.id), self._preload, leases.descriptors(job.id))
         return Command(text, cwd, env, self._preload)
 
     def _folder(self, job_id: str) -> str:

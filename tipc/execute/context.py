@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from tipc.errors import RunError
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.executor import Executor
+from tipc.execute.leases.turns import Leases
 from tipc.execute.options import Options
 from tipc.masking import Masker
 from tipc.model.events import Event, Listener, Notice
@@ -37,6 +38,8 @@ class Context:
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.mask = Masker(os.environ)
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
+        self.leases: Leases | None = None  # where jobs use this machine's cards
+        self.interactive: str | None = None  # the id of the job that has the terminal
         self.error: RunError | None = None  # the first write that failed
         self.paused_seconds = 0.0
         self.accelerator = Accelerator(options.accelerator)

@@ -4,9 +4,11 @@ import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Output, Remark
+from tipc.execute.gpu_memory import MemoryWatch
 from tipc.execute.references import References, reference_of
 from tipc.execute.signals import Signals
 from tipc.execute.task import Task, result_for
@@ -18,26 +20,33 @@ from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Decision, Scheduler
 
 _POLL_SECONDS = 0.1  # how soon a signal is noticed
+_LEASE_POLL_SECONDS = 0.05
 # Writing a line for each of millions of jobs that never started would keep Ctrl-C waiting.
 _MOST_CANCELLATIONS = 20_000
 
 
 class Loop:
     def __init__(
-        self, scheduler: Scheduler, context: Context, variants: Mapping[str, int], *, has_always: bool, leasing: bool
+        self,
+        scheduler: Scheduler,
+        context: Context,
+        variants: Mapping[str, int],
+        watch: MemoryWatch | None,
+        *,
+        has_always: bool,
     ) -> None:
-        """`variants` counts those of each reference. Under `leasing`, a job that asks for no card cannot see any."""
+        """`variants` counts those of each reference."""
         self._scheduler, self._context = scheduler, context
-        self._has_always, self._no_cards = has_always, () if leasing else None
+        self._watch, self._has_always = watch, has_always
+        self._no_cards = None if context.options.gpus is None else ()  # with a pool, a job that asks for none sees none
+        self._requeued: dict[str, Task] = {}  # those that wait for a card of their own
         self._tasks: dict[str, tuple[Task, Node]] = {}
         self._references = References(variants)
         self._parked: dict[str, tuple[Task, Node]] = {}  # variants that hold nothing, and wait for their reference
         self._parked_for: dict[str, list[str]] = {}  # their ids, by that of the reference
         self._has_unparked = False
         self._suspending: set[str] = set()
-        self._suspended: dict[
-            str, tuple[Job, JobResult]
-        ] = {}  # services that are off for now, with their result so far
+        self._suspended: dict[str, tuple[Job, JobResult]] = {}  # services that are off, with their result so far
         self._signals_seen = self._cancellations = 0
         self._stopping = self._leaving = False
 
@@ -54,7 +63,7 @@ class Loop:
         while self._signals_seen < 3:
             self._heed(signals)
             decision = None if self._leaving else self._scheduler.decide()
-            if decision is None and not self._tasks:
+            if decision is None and not self._tasks and (self._leaving or not self._scheduler.waits_for_other_runs):
                 if not self._parked:
                     return
                 for reference in list(self._parked_for):  # the run is being left before these have a result
@@ -94,9 +103,13 @@ class Loop:
     def _carry_out(self, decision: Decision) -> None:
         node, job, reuse = decision.node, decision.node.job, self._context.reuse
         match decision.action:
+            case "start" if job.id in self._requeued:
+                task, _ = self._tasks[job.id] = self._requeued.pop(job.id), node
+                task.run_alone(node.cards)
             case "start":
                 continues = job.is_service and (job.id in self._suspended or reuse.continues(job))
                 task = Task(job, node.cards or self._no_cards, self._context, continues=continues)
+                task.is_crowded = partial(self._is_crowded, node)
                 self._tasks[job.id] = task, node
             case "stop" if job.id not in self._tasks:
                 self._record(node, *self._suspended[job.id])
@@ -143,6 +156,10 @@ class Loop:
             if task.awaited:
                 self._seek_reference(task, node, task.awaited)
                 wait = task.advance()
+            if task.needs_card_alone:
+                self._requeued[task.job.id] = self._tasks.pop(task.job.id)[0]
+                self._scheduler.run_alone(node)
+                continue
             if task.result:
                 del self._tasks[task.job.id]
                 self._task_ended(node, task.attempt.job, task.result)
@@ -150,7 +167,13 @@ class Loop:
             due = min(due, wait)
             if task.attempt.is_ready:
                 self._scheduler.ready(node, task.attempt.is_running())
-        return due
+        if self._watch:
+            self._watch.sample(task.attempt for task, _ in self._tasks.values())
+        return min(due, _LEASE_POLL_SECONDS) if self._scheduler.waits_for_other_runs else due
+
+    def _is_crowded(self, node: Node) -> bool:
+        leases = self._context.leases
+        return node.may_share and (node.has_shared or bool(leases and leases.is_shared_with_others(node)))
 
     def _seek_reference(self, task: Task, node: Node, reference: str) -> None:
         if known := self._references.get(reference):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 
 from tipc.errors import TipcError
+from tipc.model.values import BadValue, parse_size
 
 DEFAULT_GRACE = 5.0
 
@@ -21,8 +22,11 @@ class Options:
     grace: float = DEFAULT_GRACE
     executor: str = "local"
     executor_options: Sequence[str] = ()
+    gpu_memory: str | None = None
+    card_memory: str | None = None
     preload: Sequence[str] = ()
     accelerator: str | None = None
+    interactive: bool = False
     rerun: str | None = None  # the command line that `--only ID` turns into a rerun of one job
 
     def __post_init__(self) -> None:
@@ -39,3 +43,18 @@ class Options:
                 raise TipcError(f"--preload: {module!r} is not the name of a module; repeat the option for several")
         if not self.grace >= 0:
             raise TipcError("--grace must be 0 seconds or more")
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        return _size("--gpu-memory", self.gpu_memory)
+
+    @property
+    def card_bytes(self) -> int | None:
+        return _size("--card-memory", self.card_memory)
+
+
+def _size(option: str, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(str(text))
+    except BadValue as error:
+        raise TipcError(f"{option}: {error.message}") from None

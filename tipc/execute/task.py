@@ -13,6 +13,7 @@ from tipc.execute.checks.files import Abandoned
 from tipc.execute.checks.verdict import examine, over_repeats, tests_problem
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended
+from tipc.execute.gpu_memory import says_out_of_memory
 from tipc.execute.logs import keep_copies
 from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
@@ -59,8 +60,11 @@ class Task:
         self.result: JobResult | None = None
         self.awaited: str | None = None  # the id of its reference
         self.has_room = True  # without its slot, cards and locks, it cannot be tried again
+        self.is_crowded: Callable[[], bool] = lambda: False  # whether it shares its card
+        self.needs_card_alone = ""  # why; it goes on once the loop calls `run_alone`
         self._cards, self._context, self._continues = cards, context, continues
         self._retries = job.rules.retries if context.options.retries is None else context.options.retries
+        self._retries *= job.id != context.interactive
         self._attempts, self._lost, self._seconds = 0, 0, 0.0
         self._started: float | None = None
         self._repeats: list[Verdict] = []  # of this attempt so far
@@ -129,6 +133,11 @@ class Task:
             evidence = self._evidence()
             work = self._context.in_background(lambda: compare_files(job, evidence, verdict, reference), "comparisons")
             self._waiting = work, lambda _: self._compared()
+
+    def run_alone(self, cards: tuple[str, ...] | None) -> None:
+        reason, self.needs_card_alone, self._cards = self.needs_card_alone, "", cards
+        self._attempts -= 1  # its neighbours may be to blame, so that one does not count
+        self._try_again(f"{reason}; it ran out of memory on a shared card, and now has one to itself")
 
     def cancel(self, force: bool) -> None:
         self._stopped_at = min(self._stopped_at, time.monotonic())
@@ -218,7 +227,9 @@ class Task:
 
     def _has_tried_again(self, reason: str) -> bool:
         """After a failure, where it may be."""
-        if self._may_start_again and self.attempt.ending and self.attempt.ending.was_warm:
+        if self._may_start_again and self._ran_out_of_shared_memory():
+            self.needs_card_alone = reason
+        elif self._may_start_again and self.attempt.ending and self.attempt.ending.was_warm:
             self._warm_failure = reason
             self._attempts -= 1  # the fork may be to blame, so this one does not count
             self._try_again(f"{reason}; confirming that with a cold start")
@@ -227,6 +238,11 @@ class Task:
         else:
             return False
         return True
+
+    def _ran_out_of_shared_memory(self) -> bool:
+        if self.job.is_service or self.job.width != 1:
+            return False
+        return says_out_of_memory(self.attempt.log.tail(*_LONG_TAIL, str)) and self.is_crowded()
 
     def _evidence(self) -> Evidence:
         attempt, context = self.attempt, self._context
@@ -262,7 +278,7 @@ class Task:
         result = self.result = result_for(attempt.job, status, reason)
         if attempt.ending and not attempt.is_probe:
             result.exit_code, result.peak_memory = attempt.ending.exit_code, attempt.ending.peak_memory
-            result.gpus = self._cards_held()
+            result.gpus, result.peak_gpu_memory = self._cards_held(), attempt.peak_gpu_memory
         if status == "passed" and self._warm_failure:
             verdict.warnings.append(f"it passed with a cold start, after a warm one had failed ({self._warm_failure})")
         result.attempts, result.seconds = self._attempts, round(self._seconds, 4)

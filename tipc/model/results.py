@@ -62,6 +62,7 @@ class JobResult:
     created: str = ""  # a digest of what it `creates`, as it left that
     warnings: Sequence[str] = ()  # what is doubtful but does not fail it
     peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
+    peak_gpu_memory: int | None = None  # and that all of them had on any one card, where the driver tells
     reused: bool = False  # it passed earlier, and did not run again
     tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
     samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat

@@ -78,6 +78,12 @@ class Suite:
                 unseen = (step for step in planner.steps.values() if step not in seen and selector.is_thinned(step))
                 self.thinned_away += [f"{planner.key}:{step.name}" for step in unseen]
 
+    def selected_ids(self) -> Iterator[str]:
+        """Without the jobs that they bring along."""
+        for selector in self._selectors:
+            with placing_faults(selector.planner):
+                yield from map(selector.planner.job_id, selector.selected())
+
     def size(self, sampled: bool) -> float:
         total = 0.0
         for selector in self._selectors:

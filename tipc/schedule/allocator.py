@@ -1,12 +1,16 @@
 """Shares out slots, cards and locks among the jobs that are free to go."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
-from tipc.schedule.demand import NOTHING, Capacity, Demand, OutputLocks, demand_of
+from tipc.schedule.cards import WHOLE, Loads, Placement, add_loads, emptiest, load_of, place
+from tipc.schedule.demand import NO_LOCKS, Capacity, Demand, Locks, OutputLocks, demand_of
 from tipc.schedule.graph import Node
+from tipc.schedule.other_runs import OtherRuns
 
 
 @dataclass(slots=True)
@@ -15,18 +19,19 @@ class _Queue:
 
     demand: Demand
     services: tuple[Node, ...]
-    entries: list[tuple[int, Node]] = field(default_factory=list)  # a heap
+    entries: list[tuple[int, Node]] = field(default_factory=list)  # a heap, by rank
     since: int | None = None  # how many jobs had started when its first job began to wait for cards or a lock
 
 
 class _Holding(NamedTuple):
-    demand: Demand
+    locks: Locks
+    loads: tuple[tuple[str, float], ...]  # on each of its cards
     start: int  # how many jobs had started before it
     has_slot: bool
 
 
 class Allocator:
-    """Jobs start in order, and later ones fill the gaps.
+    """Jobs start by rank, and later ones fill the gaps.
 
     A job that does not fit may be overtaken while jobs that were already running when it began to wait are in its
     way, since it could not start anyway. Once those have ended, what it needs is kept free for it.
@@ -34,9 +39,8 @@ class Allocator:
     A job is given room together with the services that it needs, so services never take the room of their clients.
     """
 
-    def __init__(self, capacity: Capacity, output_locks: OutputLocks | None = None) -> None:
-        self._capacity, self._output_locks = capacity, output_locks
-        self._free = list(capacity.pool or ())
+    def __init__(self, capacity: Capacity, output_locks: OutputLocks | None, other_runs: OtherRuns) -> None:
+        self._capacity, self._output_locks, self._other_runs = capacity, output_locks, other_runs
         self._queues: dict[tuple[Demand, tuple[Node, ...]], _Queue] = {}
         self._held: dict[Node, _Holding] = {}
         self._starts = self._cardless = self.slots_in_use = 0
@@ -50,9 +54,6 @@ class Allocator:
         """How many different demands are waiting."""
         return len(self._queues)
 
-    def holds(self, node: Node) -> bool:
-        return node in self._held
-
     def first_in_line(self) -> Node | None:
         return min(queue.entries[0] for queue in self._queues.values())[1] if self._queues else None
 
@@ -60,76 +61,116 @@ class Allocator:
         key = self._demand(node), node.services
         if key not in self._queues:
             self._queues[key] = _Queue(*key)
-        heapq.heappush(self._queues[key].entries, (node.position, node))
+        heapq.heappush(self._queues[key].entries, (node.rank, node))
 
     def drain(self) -> Iterator[Node]:
         queues, self._queues = self._queues, {}
+        self._other_runs.wait_for(())
         return (node for _, node in sorted(entry for queue in queues.values() for entry in queue.entries))
 
     def acquire(self) -> list[Node]:
         """The services that have just been given room, and last the job that needs them; or none, if none fits."""
-        kept = NOTHING
-        for queue in sorted(self._queues.values(), key=lambda queue: queue.entries[0][0]):
-            if not queue.demand.width and self._cardless >= self._capacity.cardless_slots:
-                continue
-            if not self._has_room_for_services(queue):
-                continue
-            new = [service for service in queue.services if service not in self._held]
-            demand = queue.demand
-            for service in new:
-                demand = demand.plus(self._demand(service))
-            has_cards = not demand.width or demand.width <= len(self._free) - kept.width
-            has_locks = not (demand.exclusive or demand.shared) or not any(
-                map(demand.clashes, (kept, *(holding.demand for holding in self._held.values())))
-            )
-            if has_cards and has_locks:
-                return self._grant(queue, new)
-            if queue.since is None:
-                queue.since = self._starts
-            if not self._could_not_start_anyway(demand, queue.since):
-                # Cards that were kept for a job that waits for a lock would only stand idle.
-                kept = kept.plus(demand if has_locks else demand._replace(width=0))
-        return []
+        with ExitStack() as stack:
+            return self._acquire(stack)
 
     def release(self, node: Node) -> None:
         if (holding := self._held.pop(node, None)) is None:
             return
         self.slots_in_use -= holding.has_slot
-        self._cardless -= holding.has_slot and not holding.demand.width
-        if node.cards:
-            self._free = [card for card in self._capacity.pool or () if card in self._free or card in node.cards]
+        self._cardless -= holding.has_slot and not holding.loads
+        if holding.loads:
+            self._other_runs.give_back(node)
+
+    def _acquire(self, stack: ExitStack) -> list[Node]:
+        loads, kept_locks = _loads(self._held.values()), NO_LOCKS
+        outside: Loads | None = None  # asked for only once a job would fit
+        wanted: tuple[str, ...] = ()  # by the first job that has only other runs in its way
+        for queue in sorted(self._queues.values(), key=lambda queue: queue.entries[0][0]):
+            if not self._has_slots_for(queue):
+                continue
+            nodes = [*(service for service in queue.services if service not in self._held), queue.entries[0][1]]
+            demands = [*map(self._demand, nodes[:-1]), queue.demand]
+            locks = reduce(Locks.plus, [demand.locks for demand in demands])
+            has_locks = locks == NO_LOCKS or not _clash(
+                locks, [kept_locks, *(held.locks for held in self._held.values())]
+            )
+            placement = self._place(nodes, demands, loads) if has_locks else None
+            if placement is not None and any(placement):
+                outside = stack.enter_context(self._other_runs.look()) if outside is None else outside
+                placement = self._place(nodes, demands, add_loads(loads, outside.items())) if outside else placement
+                if placement is None:
+                    wanted = wanted or tuple(card for demand in demands for card in demand.choices)
+                    if self._capacity.slots == 1:  # one job at a time also means in the plan's order
+                        break
+                    loads = _keeping(demands, loads, outside)
+                    continue
+            if placement is not None:
+                if wanted or any(placement):
+                    self._other_runs.wait_for(wanted)
+                return self._grant(queue, nodes, demands, placement)
+            queue.since = self._starts if queue.since is None else queue.since
+            if not self._could_not_start_anyway(nodes, demands, locks, queue.since):
+                kept_locks = kept_locks.plus(locks)
+                if has_locks:  # cards that were kept for a job that waits for a lock would only stand idle
+                    loads = _keeping(demands, loads, {})
+        self._other_runs.wait_for(wanted)
+        return []
 
     def _demand(self, node: Node) -> Demand:
-        return demand_of(node.job, self._capacity, self._output_locks)
+        demand = demand_of(node.job, self._capacity, self._output_locks)
+        return demand._replace(memory=None) if node.must_be_alone else demand
 
-    def _has_room_for_services(self, queue: _Queue) -> bool:
+    def _place(self, nodes: list[Node], demands: list[Demand], loads: Loads) -> Placement | None:
+        if not any(demand.width for demand in demands):
+            return [()] * len(nodes)
+        written = [node.job.gpus.cards if node.job.gpus else () for node in nodes]
+        return place(demands, written, loads, self._capacity.card_sizes)
+
+    def _has_slots_for(self, queue: _Queue) -> bool:
+        if not queue.demand.width and self._cardless >= self._capacity.cardless_slots:
+            return False
         if self._capacity.most_services is None:
             return True
-        running = {node for node, holding in self._held.items() if node.job.is_service}
+        running = {node for node in self._held if node.job.is_service}
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
-    def _could_not_start_anyway(self, demand: Demand, since: int) -> bool:
+    def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
         """Services always count as in the way: they end only once their clients have been let past."""
-        earlier = [held.demand for held in self._held.values() if held.start < since or not held.has_slot]
-        left = len(self._capacity.pool or ()) - sum(other.width for other in earlier)
-        return demand.width > left or any(map(demand.clashes, earlier))
+        earlier = [held for held in self._held.values() if held.start < since or not held.has_slot]
+        return self._place(nodes, demands, _loads(earlier)) is None or _clash(locks, [held.locks for held in earlier])
 
-    def _grant(self, queue: _Queue, services: list[Node]) -> list[Node]:
-        _, node = heapq.heappop(queue.entries)
+    def _grant(self, queue: _Queue, nodes: list[Node], demands: list[Demand], placement: Placement) -> list[Node]:
+        heapq.heappop(queue.entries)
         queue.since = None
         if not queue.entries:
             del self._queues[queue.demand, queue.services]
-        for service in services:
-            self._hold(service, self._demand(service), has_slot=False)
-        self._hold(node, queue.demand, has_slot=True)
+        for node, demand, cards in zip(nodes, demands, placement, strict=True):
+            node.cards = cards or None
+            loads = tuple((card, load_of(demand, card, self._capacity.card_sizes)) for card in cards)
+            if loads:
+                node.may_share = loads[0][1] != WHOLE
+                self._other_runs.take(node, loads[0][1])
+                for other in self._held if node.may_share else ():
+                    if other.cards == cards:
+                        node.has_shared = other.has_shared = True
+            self._held[node] = _Holding(demand.locks, loads, self._starts, has_slot=node is nodes[-1])
+            self._starts += 1
         self.slots_in_use += 1
         self._cardless += not queue.demand.width
-        return [*services, node]
+        return nodes
 
-    def _hold(self, node: Node, demand: Demand, has_slot: bool) -> None:
-        if demand.width and node.job.gpus:
-            written = node.job.gpus.cards
-            node.cards = written if set(written) <= set(self._free) else tuple(self._free[: demand.width])
-            self._free = [card for card in self._free if card not in node.cards]
-        self._held[node] = _Holding(demand, self._starts, has_slot)
-        self._starts += 1
+
+def _loads(holdings: Iterable[_Holding]) -> Loads:
+    return add_loads({}, (load for holding in holdings for load in holding.loads))
+
+
+def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
+    """The loads, with the cards that will suit these jobs soonest counted as full."""
+    for demand in demands:
+        cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
+        loads = {**loads, **dict.fromkeys(cards, WHOLE)}
+    return loads
+
+
+def _clash(locks: Locks, others: Iterable[Locks]) -> bool:
+    return any(map(locks.clashes, others))

@@ -1,32 +1,43 @@
 """What a run has to share out, and what each job asks for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from tipc.model.job import Job
 
-Lock = tuple[str, str]  # its kind ("lock", "card" or "output") and its name
+Lock = tuple[str, str]  # its kind ("lock" or "output") and its name
 
 
 class Capacity(NamedTuple):
     slots: int
     cardless_slots: int  # how many of the slots may go to jobs that lease no card
-    pool: tuple[str, ...] | None = None
+    pool: tuple[str, ...] | None = None  # without one, a job gets the cards that it names
     cards_are_remote: bool = False  # a cluster grants them, so the ids as written mean nothing here
     # On a cluster, the number of services that still leaves room for any job. A job's own services always may run.
     most_services: int | None = None
+    card_sizes: Mapping[str, int] = {}  # in bytes; only a card of known size can be shared
+    gpu_memory: int | None = None  # of each one-card job whose step does not say
 
 
-class Demand(NamedTuple):
-    width: int = 0  # cards from the pool
+class Locks(NamedTuple):
     exclusive: frozenset[Lock] = frozenset()
     shared: frozenset[Lock] = frozenset()  # several jobs may hold these, but not while one holds them exclusively
 
-    def clashes(self, other: "Demand") -> frozenset[Lock]:
+    def clashes(self, other: "Locks") -> frozenset[Lock]:
         return self.exclusive & (other.exclusive | other.shared) | self.shared & other.exclusive
 
-    def plus(self, other: "Demand") -> "Demand":
-        return Demand(self.width + other.width, self.exclusive | other.exclusive, self.shared | other.shared)
+    def plus(self, other: "Locks") -> "Locks":
+        return Locks(self.exclusive | other.exclusive, self.shared | other.shared)
+
+
+NO_LOCKS = Locks()
+
+
+class Demand(NamedTuple):
+    width: int = 0  # how many cards
+    choices: tuple[str, ...] = ()  # the cards that would do
+    memory: int | None = None  # what it takes of its one card, where it can share that
+    locks: Locks = NO_LOCKS
 
 
 # The outputs that a job must have to itself, and the other jobs' output folders that it writes inside.
@@ -39,8 +50,8 @@ def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = N
     own, inside = output_locks(job) if output_locks else ((), ())
     if not (cards or own or inside) and job.rules.lock is None:
         return NOTHING
-    locks = [("output", path) for path in own]
-    locks += [] if job.rules.lock is None else [("lock", job.rules.lock)]
-    locks += [("card", str(int(card))) for card in cards] if capacity.pool is None else []
-    width = 0 if capacity.pool is None else len(cards)
-    return Demand(width, frozenset(locks), frozenset(("output", path) for path in inside))
+    exclusive = [("output", path) for path in own] + ([] if job.rules.lock is None else [("lock", job.rules.lock)])
+    locks = Locks(frozenset(exclusive), frozenset(("output", path) for path in inside))
+    choices = tuple(dict.fromkeys(str(int(card)) for card in cards)) if capacity.pool is None else capacity.pool
+    memory = job.rules.gpu_memory or capacity.gpu_memory if len(cards) == 1 else None
+    return Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)

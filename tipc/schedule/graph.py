@@ -12,10 +12,14 @@ class Node:
     """A job on its way through the scheduler."""
 
     position: int  # in the plan
+    rank: int  # in the order of starting
     job: Job
     waits: int = 0
     services: tuple["Node", ...] = ()  # all that must be running beside it, each after those that it needs itself
-    cards: tuple[str, ...] | None = None  # those that it holds from the pool
+    cards: tuple[str, ...] | None = None  # those that it holds
+    may_share: bool = False  # it holds only a part of its card
+    has_shared: bool = False  # another job has been on that card with it
+    must_be_alone: bool = False  # it ran out of memory while it shared
     waiters: list["Node"] = field(default_factory=list)  # for its result
     # Those that need less than its result: a turn after its process, or a service that can be started. `None` once
     # they have been let through.

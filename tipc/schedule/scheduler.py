@@ -11,6 +11,8 @@ from tipc.model.reuse import Reuse
 from tipc.schedule.allocator import Allocator
 from tipc.schedule.demand import Capacity, OutputLocks
 from tipc.schedule.graph import Graph, Node
+from tipc.schedule.order import Lengths, ranked_batches
+from tipc.schedule.other_runs import OtherRuns
 
 # How far the scheduler reads ahead in the plan for something to start. This bounds its memory and its cost per job.
 LOOK_AHEAD_JOBS = 50_000
@@ -46,12 +48,16 @@ class Scheduler:
         clients: Mapping[str, int] | None = None,
         output_locks: OutputLocks | None = None,
         reuse: Reuse | None = None,
+        lengths: Lengths | None = None,
+        other_runs: OtherRuns | None = None,
     ) -> None:
         """`clients` counts the jobs of the whole plan that need each service."""
-        self._plan = enumerate(jobs)
+        self._batches = ranked_batches(jobs, capacity, lengths, output_locks)
+        self._batch: deque[Node] = deque()
+        self._other_runs = other_runs or OtherRuns()
         self._reuse = reuse or Reuse()
         self._graph = Graph()
-        self._allocator = Allocator(capacity, output_locks)
+        self._allocator = Allocator(capacity, output_locks, self._other_runs)
         self._clients = Counter(clients)  # those that have not finished
         self._unused = set(self._clients)  # services that no client has passed with
         self._services: dict[str, _Service] = {}
@@ -60,27 +66,39 @@ class Scheduler:
         self._stopping = False
 
     def decide(self) -> Decision | None:
-        """The next thing to do, or `None` until something is reported."""
+        """The next thing to do, or `None` until something is reported or other runs let go of their cards."""
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
             if not allocator.has_slot or self._is_suspending():
                 return None
+            is_far_ahead = allocator.queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
+            # With nothing running and nothing queued, only a job further on can end the wait.
+            may_read = not is_far_ahead or not (allocator.queues or allocator.slots_in_use)
+            if self._batch and may_read:  # a whole batch comes in before any starts, since the first may be its last
+                if self._graph.add(node := self._batch.popleft()):
+                    self._classify(node)
             # A job that joins the back of a queue changes nothing, so look again only for a new queue.
-            if allocator.queues != seen_queues:
+            elif allocator.queues != seen_queues:
                 seen_queues = allocator.queues
                 if admitted := allocator.acquire():
                     self._admitted += admitted
                     self._start_admitted()
                     seen_queues = 0
-                    continue
-            is_far_ahead = seen_queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
-            # With nothing running and nothing queued, only a job further on can end the wait.
-            if (not is_far_ahead or not (seen_queues or allocator.slots_in_use)) and (entry := next(self._plan, None)):
-                if self._graph.add(node := Node(*entry)):
-                    self._classify(node)
+            elif may_read and not self.waits_for_other_runs and (batch := next(self._batches, None)):
+                self._batch += batch
             elif not self._make_room():
                 return None
         return self._decided.popleft()
+
+    @property
+    def waits_for_other_runs(self) -> bool:
+        return self._other_runs.is_waiting
+
+    def run_alone(self, node: Node) -> None:
+        """It ran out of memory on a card that it shared, and is to start again with that card to itself."""
+        self._allocator.release(node)
+        node.must_be_alone = True
+        self._classify(node)
 
     def ready(self, node: Node, is_ready: bool = True) -> None:
         """A service whose command has exited is ready no longer, although it takes a while to finish."""
@@ -182,12 +200,17 @@ class Scheduler:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
 
     def _make_room(self) -> bool:
-        """Where only services run and they leave room for no job, suspend those that the first job does not need."""
+        """Where only services run and they leave room for no job, suspend some of them."""
         states = [service.state for service in self._services.values()]
         if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):
             return False
-        for service in self._services.values():
-            if service.state != "off" and service.node not in first.services:
-                service.state = "ending"
-                self._decided.append(Decision(service.node, "suspend"))
+        running = [service for service in self._services.values() if service.state != "off"]
+        if not self._other_runs.is_waiting:
+            # Those that it does need may be spread over the cards in a way that leaves it none.
+            running = [service for service in running if service.node not in first.services] or running
+        elif not self._other_runs.is_blocked_by_services:
+            return False  # ordinary jobs end by themselves
+        for service in running:
+            service.state = "ending"
+            self._decided.append(Decision(service.node, "suspend"))
         return bool(self._decided)

@@ -1,7 +1,6 @@
 """Everything that can be refused before a job starts."""
 
 import os
-import resource
 import shlex
 import shutil
 from collections import Counter
@@ -9,11 +8,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
-from tipc.errors import MatrixError, TipcError, count
+from tipc.errors import MatrixError, TipcError
 from tipc.execute.executor import Executor
 from tipc.execute.references import reference_of
 from tipc.matrix.shell import is_plain
-from tipc.model.job import CARDS_VARIABLE, Job
+from tipc.model.job import Job
 from tipc.plan.outputs import Outputs
 from tipc.plan.requirements import check_requirements
 from tipc.plan.suite import Suite, placing_faults
@@ -30,6 +29,8 @@ class Survey:
         self.planned: Counter[str] = Counter()  # by the key of each matrix
         self.total = 0
         self.widest: Job | None = None
+        self.named_cards: dict[str, None] = {}
+        self.one_card_jobs: dict[tuple[str, int | None], Job] = {}  # one for each card and `gpu_memory`
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
         self.references: Counter[str] = Counter()  # how many variants each has
@@ -71,6 +72,10 @@ class Survey:
         self.logs.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
         if job.width > (self.widest.width if self.widest else 0):
             self.widest = job
+        if job.gpus and job.gpus.cards:
+            self.named_cards.update(dict.fromkeys(str(int(card)) for card in job.gpus.cards))
+            if job.width == 1:
+                self.one_card_jobs.setdefault((job.gpus.cards[0], rules.gpu_memory), job)
         if job.is_service or self.services:
             self.services.add(job)
         self.outputs.add(job)
@@ -85,22 +90,6 @@ class Survey:
                 message = f"cannot find the interpreter {missing!r}; name yours with --python, as in --python python3"
                 origin = next(each.spec.origin for each in self._suite.planners if each.key == rules.file.key)
                 raise MatrixError(origin.fault_at(("vars", "python"), message))
-
-
-def check_pool(widest: Job | None, pool: tuple[str, ...], inherited: bool) -> None:
-    if widest and widest.width > len(pool):
-        name = f"the inherited {CARDS_VARIABLE}" if inherited else "the pool"
-        advice = "add cards, or leave such jobs out with --where" if pool else "for a legacy config, --cpu needs none"
-        raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, but {name} has {len(pool)}; {advice}")
-
-
-def allow_descriptors(jobs_at_once: int) -> None:
-    """Many systems let a program open 1,024 files unless it asks for more."""
-    needed, (allowed, most) = 100 + 5 * jobs_at_once, resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= most < needed:
-        raise TipcError(f"{jobs_at_once} jobs at once need {needed} open files, and `ulimit -Hn` is {most}; lower -j")
-    if 0 <= allowed < needed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
 
 
 def _too_many(how_many: str) -> TipcError:

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from tipc.errors import RunError, TipcError, count
 from tipc.execute.accelerators import Accelerator
-from tipc.execute.cards import find_pool
+from tipc.execute.cards import MachineCards
 from tipc.execute.context import Context
 from tipc.execute.executor import Executor
 from tipc.execute.executors import make_executor
+from tipc.execute.gpu_memory import MemoryWatch
+from tipc.execute.leases.turns import Leases
 from tipc.execute.loop import Loop
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
@@ -19,11 +22,10 @@ from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results
 from tipc.model.reuse import Reuse
 from tipc.plan.suite import Suite
-from tipc.schedule.demand import Capacity
 from tipc.schedule.scheduler import Scheduler
-from tipc.session.preflight import Survey, allow_descriptors, check_pool
+from tipc.session.capacity import Room
+from tipc.session.preflight import Survey
 from tipc.session.scope import fresh_scope, resumed_scope, why_another_run
-from tipc.session.services import check_order
 from tipc.store.folder import HOME, JOURNAL, new_folder, recent_folders, remember_as_latest
 from tipc.store.journal_reader import Journal, first_line
 from tipc.store.journal_writer import JournalWriter
@@ -51,15 +53,15 @@ def choose_folder(suite: Suite, options: Options) -> Path:
 
 def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener] = ()) -> Outcome:
     with ExitStack() as stack:
-        executor = stack.enter_context(
-            closing(make_executor(options.executor, options.grace, options.executor_options))
-        )
-        capacity = _capacity(options, executor)
+        interactive = _interactive_job(suite, options)
+        executor = stack.enter_context(closing(_executor(options, interactive)))
+        machine = stack.enter_context(closing(MachineCards(Accelerator(options.accelerator), options.card_bytes)))
+        room = Room(options, executor, machine)
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
         earlier = _earlier_runs(writer, folder, suite, options)
         survey = Survey(suite, executor)
-        capacity = _check_room(survey, capacity, executor, options, folder)
+        capacity = room.fit(survey, folder)
         if writer is None:
             writer = stack.enter_context(closing(JournalWriter(folder)))
             earlier = _earlier_runs(writer, folder, suite, options)
@@ -72,12 +74,11 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         context = stack.enter_context(closing(Context(executor, options, str(folder), everyone, reuse, own_paths)))
         if earlier:
             _reclaim(earlier, context)
-        for fault in survey.outputs.warnings:
-            context.emit(Notice(str(fault)))
-        if options.gpus is not None and not set(capacity.pool or ()) <= set(
-            context.accelerator.inherited() or capacity.pool or ()
-        ):
-            context.emit(Notice("--gpus names cards outside the inherited CUDA_VISIBLE_DEVICES"))
+        for text in (*map(str, survey.outputs.warnings), *room.notes):
+            context.emit(Notice(text))
+        context.interactive = interactive
+        if room.cards:
+            context.leases = stack.enter_context(closing(Leases(machine, room.cards, context.remark)))
         sources = tuple(planner.source for planner in suite.planners)
         is_partial = suite.selection.is_partial
         pool = capacity.pool or ()
@@ -87,11 +88,12 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         if context.error:
             raise TipcError(str(context.error))  # nothing has run
         remember_as_latest(folder)
-        scheduler = Scheduler(survey.jobs(), capacity, survey.services.clients, survey.output_locks, reuse)
+        scheduler = Scheduler(
+            survey.jobs(), capacity, survey.services.clients, survey.output_locks, reuse, other_runs=context.leases
+        )
+        watch = MemoryWatch(machine, executor) if room.cards else None
         with catching_signals() as signals:
-            Loop(
-                scheduler, context, survey.references, has_always=survey.has_always, leasing=options.gpus is not None
-            ).run(signals)
+            Loop(scheduler, context, survey.references, watch, has_always=survey.has_always).run(signals)
         context.emit(RunFinished(interrupted=bool(signals.stops)))
         if context.error:
             raise RunError(str(context.error))
@@ -123,31 +125,27 @@ def _earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, opti
     return journal
 
 
-def _capacity(options: Options, executor: Executor) -> Capacity:
-    if executor.is_cluster and options.gpus is not None:
-        raise TipcError(f"--gpus is for this machine's cards; with --executor {executor.name}, the cluster grants them")
-    pool = None if executor.is_cluster else find_pool(options.gpus, Accelerator(options.accelerator))
-    if options.jobs is None and options.gpus is not None and pool:
-        # Jobs with no card get slots of their own, so that they never keep a card idle.
-        return Capacity(2 * len(pool), len(pool), pool)
-    slots = options.jobs or executor.default_slots
-    return Capacity(slots, slots, pool, cards_are_remote=executor.is_cluster)
+def _interactive_job(suite: Suite, options: Options) -> str | None:
+    if not options.interactive:
+        return None
+    if options.executor != "local":
+        raise TipcError("--interactive needs this machine's terminal; leave out --executor")
+    ids = list(islice(suite.selected_ids(), 1000))
+    if not ids:
+        raise suite.why_empty()
+    if len(ids) > 1:
+        raise TipcError(
+            f"--interactive is for one job, and {count(len(ids), 'job')} are selected; name one with --only"
+        )
+    return ids[0]
 
 
-def _check_room(survey: Survey, capacity: Capacity, executor: Executor, options: Options, folder: Path) -> Capacity:
-    services = survey.services
-    allow_descriptors(min(capacity.slots * (2 if services else 1), survey.total))
-    if capacity.pool is not None:
-        check_pool(survey.widest, capacity.pool, inherited=options.gpus is None)
-    if services:
-        services.check_room(capacity, survey.output_locks)
-        check_order(survey.jobs(), services.clients)
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    executor.connect([os.getcwd(), str(nearest)], survey.widest)
-    if services and executor.is_cluster:
-        most = services.most_on_cluster(executor.machines(), survey.widest.width if survey.widest else 0)
-        return capacity._replace(most_services=most)
-    return capacity
+def _executor(options: Options, interactive: str | None) -> Executor:
+    if interactive is None:
+        return make_executor(options.executor, options.grace, options.executor_options)
+    from tipc.execute.interactive import InteractiveExecutor
+
+    return InteractiveExecutor(options.grace, interactive)
 
 
 def _reclaim(journal: Journal, context: Context) -> None:

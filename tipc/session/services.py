@@ -9,7 +9,8 @@ from tipc.errors import TipcError, count, listing
 from tipc.execute.executor import Machine
 from tipc.execute.references import reference_of
 from tipc.model.job import EdgeKind, Job
-from tipc.schedule.demand import Capacity, OutputLocks, demand_of
+from tipc.schedule.cards import place
+from tipc.schedule.demand import Capacity, Demand, OutputLocks, demand_of
 from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Scheduler
 
@@ -32,20 +33,18 @@ class Services:
         if job.is_service:
             self._with_own_services[job.id] = [*together.values(), job]
         if needed:
-            self._sets.setdefault((*needed, job.gpus, job.rules.lock, *job.rules.outputs), [*together.values(), job])
+            self._sets.setdefault(
+                (*needed, job.gpus, job.rules.gpu_memory, job.rules.lock, *job.rules.outputs), [*together.values(), job]
+            )
 
     def check_room(self, capacity: Capacity, output_locks: OutputLocks | None) -> None:
         for jobs in self._sets.values():
             demands = [(job, demand_of(job, capacity, output_locks)) for job in jobs]
-            if (width := sum(demand.width for _, demand in demands)) > len(capacity.pool or ()):
-                problem = f"need {count(width, 'card')} at once, but the pool has {len(capacity.pool or ())}"
-                raise TipcError(f"{_names(jobs)} {problem}; add cards, or give the client none")
+            if place([demand for _, demand in demands], [()] * len(jobs), {}, capacity.card_sizes) is None:
+                raise TipcError(_why_no_cards(demands, capacity.pool))
             for (one, its_demand), (other, demand) in combinations(demands, 2):
-                for kind, name in sorted(its_demand.clashes(demand)):
-                    advice = "; name another, or lease from a pool with --gpus" if kind == "card" else ""
-                    raise TipcError(
-                        f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}{advice}"
-                    )
+                for kind, name in sorted(its_demand.locks.clashes(demand.locks)):
+                    raise TipcError(f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}")
 
     def most_on_cluster(self, machines: Sequence[Machine], widest: int) -> int:
         """How many can run and still leave room for any job, wherever the engine places them."""
@@ -93,6 +92,15 @@ def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
     if waiting:
         advice = "a service ends only after its clients, so none of them can come `after` it"
         raise TipcError(f"these jobs would wait for each other: {listing(job.id for job in waiting)}; {advice}")
+
+
+def _why_no_cards(demands: Sequence[tuple[Job, Demand]], pool: Sequence[str] | None) -> str:
+    names = _names([job for job, _ in demands])
+    if pool is None:
+        [(card, _)] = Counter(card for _, demand in demands for card in demand.choices).most_common(1)
+        return f"{names} must run at once, but both hold the card {card}; name another, or give each a `gpu_memory`"
+    needs = count(sum(demand.width for _, demand in demands), "card")
+    return f"{names} need {needs} at once, but the pool has {len(pool)}; add cards, or give each a `gpu_memory`"
 
 
 def _always_fit(widths: Sequence[int], machines: Counter[Machine]) -> bool:

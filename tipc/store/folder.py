@@ -1,5 +1,6 @@
 """Where run folders are."""
 
+import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -31,6 +32,16 @@ def recent_folders() -> Iterator[Path]:
         yield latest_folder()
     journals = (HOME / "runs").glob(f"*/{JOURNAL}")
     yield from (path.parent for path in sorted(journals, key=lambda path: path.stat().st_mtime_ns, reverse=True))
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a run is going on in it. A run locks its journal, and the system lets go even after `kill -9`."""
+    try:
+        with (folder / JOURNAL).open("rb") as journal:
+            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def remember_as_latest(folder: Path) -> None:

@@ -37,7 +37,7 @@ class JournalWriter:
         except OSError as error:
             raise TipcError(f"cannot use {folder} as the run folder: {error.strerror}") from None
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _lock(self._descriptor)
         except OSError as error:
             self.close()
             busy = f"another tipc is running in {folder}; wait for it, or choose another --out"
@@ -121,6 +121,14 @@ class JournalWriter:
             self._size = end
         else:
             self._write("")  # only its line break was lost
+
+
+def _lock(descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        time.sleep(0.05)  # a reader holds it for an instant, to see whether a run is going on
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:

@@ -1,0 +1,131 @@
+"""Sharing, other makers' cards, and what the driver says. The driver here is a stand-in for NVIDIA's library."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+from support import run_steps
+
+import tipc
+from tipc import Step
+
+GB = 1 << 30
+MEET = "touch at$$; until [ $(ls at* | wc -l) -ge {0} ]; do sleep 0.01; done"
+
+
+class NVMLError(Exception):
+    pass
+
+
+@pytest.fixture
+def driver(project, monkeypatch):
+    """Card 0 is busy, 1 has memory in use by a hidden process, 2 is idle, and 3 is split in two by MIG."""
+
+    def instance(card, place):
+        if place not in (0, 2):
+            raise NVMLError("not found")
+        return f"MIG-{card}-{place}"
+
+    def processes(card):
+        pids = [1] if card == 0 else [int(path.read_text() or 1) for path in project.root.glob(f"on{card}")]
+        return [SimpleNamespace(pid=pid, usedGpuMemory=3 * GB) for pid in pids]
+
+    library = SimpleNamespace(
+        NVMLError=NVMLError,
+        nvmlInit=lambda: None,
+        nvmlShutdown=lambda: None,
+        nvmlDeviceGetCount=lambda: 4,
+        nvmlDeviceGetHandleByIndex=lambda number: number,
+        nvmlDeviceGetUUID=lambda card: card if isinstance(card, str) else f"GPU-{card}",
+        nvmlDeviceGetMigMode=lambda card: [int(card == 3)] * 2,
+        nvmlDeviceGetMaxMigDeviceCount=lambda card: 7,
+        nvmlDeviceGetMigDeviceHandleByIndex=instance,
+        nvmlDeviceGetMemoryInfo=lambda card: SimpleNamespace(total=40 * GB, used=9 * GB if card == 1 else GB // 2),
+        nvmlDeviceGetComputeRunningProcesses=processes,
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", library)
+
+
+def test_all_counts_mig_instances_and_free_leaves_out_cards_in_use(driver, monkeypatch):
+    steps = {"s": Step("true", gpu_count=1)}
+    assert run_steps(steps, gpus="all").pool == ("0", "1", "2", "MIG-3-0", "MIG-3-2")
+    assert run_steps(steps, gpus="free").pool == ("2", "MIG-3-0", "MIG-3-2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-0,1")
+    with pytest.raises(tipc.TipcError, match="every card is in use"):
+        run_steps(steps, gpus="free")
+
+
+def test_the_driver_gives_a_cards_size_and_a_jobs_peak_on_it(driver):
+    assert run_steps({"s": Step(MEET.format(4), gpu_memory="10GB", timeout=60)}, {"n": range(4)}, gpus="2").ok
+    with pytest.raises(tipc.TipcError, match=r"needs 41\.0 GB on a card, which has 40\.0 GB"):
+        run_steps({"s": Step("true", gpu_memory="41 GiB")}, gpus="2")
+    [job] = run_steps({"s": Step("sleep 2 & echo $! > on2; wait", gpu_count=1)}, gpus="2").jobs
+    assert job.peak_gpu_memory == 3 * GB
+
+
+def test_peak_memory_is_that_of_the_job(project):
+    command = f"{sys.executable} -c 'b\"x\" * ({{{{ mb }}}} << 20)' | cat"
+    large, small = (job.peak_memory >> 20 for job in run_steps({"s": Step(command)}, {"mb": [200, 0]}).jobs)
+    assert small < 100 < 200 < large
+
+
+def test_the_option_lets_jobs_share_unless_the_size_of_the_cards_is_unknown(project):
+    steps = {"s": Step(MEET.format(8), gpus=0, timeout=60)}
+    assert run_steps(steps, {"n": range(8)}, gpus="0,1", gpu_memory="20GB", card_memory="80GB").ok
+    project.write(
+        "m.toml", 'axes.n = [1, 2]\nsteps.s = { gpu_memory = "1GB", run = "mkdir held; sleep 0.1; rmdir held" }'
+    )
+    assert "--card-memory" in project.tipc("run", "m.toml", "--gpus", "0", "--accelerator", "npu").stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "runs", "status"),
+    [("torch.OutOfMemoryError: CUDA out of memory.", 2, "passed"), ("ValueError: shapes", 1, "failed")],
+)
+def test_a_job_that_runs_out_of_memory_while_sharing_runs_again_alone_at_no_cost(project, error, runs, status):
+    steps = {
+        "small": Step("touch here; until [ -e tries ]; do sleep 0.01; done; sleep 0.3; rm here", gpu_memory="1GB"),
+        "large": Step(
+            f"until [ -e here -o -e tries ]; do sleep 0.01; done; echo >> tries; test ! -e here || ! echo {error}",
+            gpu_memory="1GB",
+        ),
+    }
+    job = run_steps(steps, gpus="0", card_memory="8GB", timeout=60).jobs[1]
+    assert (job.status, job.attempts, len(project.read("tries"))) == (status, 1, runs)
+
+
+def test_running_out_of_memory_alone_is_a_failure(project):
+    steps = {"s": Step("echo >> tries; ! echo CUDA out of memory; exit 1", gpu_memory="1GB")}
+    assert not run_steps(steps, gpus="0", card_memory="8GB").ok
+    assert project.read("tries") == "\n"
+
+
+@pytest.mark.parametrize(
+    ("inherited", "options", "seen"),
+    [
+        ({}, {"gpus": "2,3"}, "CUDA=2,3"),
+        ({"HIP": "4,5"}, {}, "CUDA=4,5 HIP=4,5"),
+        ({"HIP": "0,1,2,3"}, {"gpus": "2,3"}, "CUDA=2,3 HIP=2,3"),
+        ({"ROCR": "4,5,6", "HIP": "1,2"}, {}, "CUDA=0,1 HIP=0,1 ROCR=5,6"),
+        ({}, {"gpus": "10,9", "accelerator": "npu"}, "ASCEND_RT=9,10 CUDA=9,10"),
+        ({"XPU": "6,7"}, {"gpus": "all"}, "CUDA=6,7 XPU=6,7"),
+    ],
+)
+def test_a_lease_sets_the_variables_of_the_accelerator(project, monkeypatch, inherited, options, seen):
+    for name, value in inherited.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    command = "echo $CUDA_DEVICE_ORDER $(env | sed -n s/_VISIBLE_DEVICES//p | grep -v NVIDIA | sort)"
+    assert run_steps({"s": Step(command, gpu_count=2)}, **options).jobs[0].tail == f"PCI_BUS_ID {seen}"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"gpus": 0, "gpu_count": 1}, "keep one of the two"),
+        ({"gpu_count": 10**9}, "may ask for 1,024 cards"),
+        ({"gpu_memory": "3"}, "is not a size"),
+    ],
+)
+def test_bad_requests_for_cards(project, keys, message):
+    with pytest.raises(tipc.MatrixError, match=message):
+        run_steps({"s": Step("true", **keys)})

@@ -1,0 +1,43 @@
+"""How much of its cards' memory a job takes, and whether it ran out."""
+
+import re
+import time
+from collections.abc import Iterable
+
+from tipc.execute.attempt import Attempt
+from tipc.execute.cards import MachineCards
+from tipc.execute.executor import Executor
+
+_SECONDS_BETWEEN_SAMPLES = 0.5
+# A crowded card also shows as a library that cannot set itself up.
+_OUT_OF_MEMORY = re.compile(
+    r"out[ _]?of[ _]?(device )?memory|\bOOM\b|Resource_?Exhausted|ALLOC_FAILED|ErrorMemoryAllocation"
+    r"|fail(ed)? to allocate|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED",
+    re.IGNORECASE,
+)
+
+
+def says_out_of_memory(output: str) -> bool:
+    return _OUT_OF_MEMORY.search(output) is not None
+
+
+class MemoryWatch:
+    """Asks the driver now and then what each running job has on its cards."""
+
+    def __init__(self, machine: MachineCards, executor: Executor) -> None:
+        self._machine, self._executor = machine, executor
+        self._next_sample = 0.0
+
+    def sample(self, attempts: Iterable[Attempt]) -> None:
+        if time.monotonic() < self._next_sample or not (driver := self._machine.driver):
+            return
+        by_card: dict[str, dict[int, int]] = {}
+        for attempt in attempts:
+            for name in attempt.cards or () if attempt.launch else ():
+                if name not in by_card:
+                    by_card[name] = driver.memory_by_process(card) if (card := driver.find(name)) else {}
+            if attempt.launch and any(by_card[name] for name in attempt.cards or ()):
+                pids = self._executor.process_ids(attempt.launch)
+                used = max(sum(by_card[name].get(pid, 0) for pid in pids) for name in attempt.cards or ())
+                attempt.peak_gpu_memory = max(used, attempt.peak_gpu_memory or 0) or None
+        self._next_sample = time.monotonic() + _SECONDS_BETWEEN_SAMPLES

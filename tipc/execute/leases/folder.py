@@ -1,0 +1,109 @@
+"""The folder in which runs post their leases and their places in line.
+
+Each is a small file that counts for as long as it is locked, so the system withdraws it however its holder ends.
+Anyone can write in this folder. So tipc writes only to files that it has just created, follows no link, reads only
+a little of each, and takes the owner from the file system. The worst that another user can do is to make it wait.
+"""
+
+import fcntl
+import json
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+VARIABLE = "TIPC_LEASES"
+_DEFAULT = "/tmp/tipc-leases"  # not under TMPDIR, which may differ from user to user
+_NAME = re.compile(r"(lease|wait)-[0-9]{20}-[0-9a-f]{16}")
+_LARGEST_FILE = 1 << 16
+_MUTEX_TRIES = 20
+
+
+class Posting(NamedTuple):
+    name: str  # sorts by age among those of its kind
+    owner: int
+    age: float  # seconds since it was last touched
+    facts: Any  # whatever its file holds
+
+
+class LeaseFolder:
+    def __init__(self) -> None:
+        """Raises `OSError`."""
+        self.path = os.environ.get(VARIABLE) or _DEFAULT
+        is_new = not os.path.lexists(self.path)
+        if is_new:
+            os.makedirs(self.path, exist_ok=True)
+        self._descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW * (self.path == _DEFAULT))
+        if is_new:
+            with suppress(PermissionError):  # another user made it at the same moment
+                os.fchmod(self._descriptor, 0o1777)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    @contextmanager
+    def exclusively(self) -> Iterator[bool]:
+        """Yields whether it got the folder to itself. A holder that has been stopped must not freeze this run."""
+        for _ in range(_MUTEX_TRIES):
+            if _lock(self._descriptor, fcntl.LOCK_EX):
+                try:
+                    yield True
+                finally:
+                    fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+                return
+            time.sleep(0.001)
+        yield False
+
+    def post(self, kind: str, facts: dict[str, Any]) -> tuple[str, int]:
+        """Returns the file's name, and the descriptor that keeps it in force. Raises `OSError`."""
+        name = f"{kind}-{time.monotonic_ns():020}-{os.urandom(8).hex()}"
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._descriptor)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.write(descriptor, json.dumps(facts).encode())
+            os.fchmod(descriptor, 0o644)  # whatever the umask
+        except OSError:
+            self.withdraw(name, descriptor)
+            raise
+        return name, descriptor
+
+    def withdraw(self, name: str, descriptor: int) -> None:
+        with suppress(OSError):
+            os.unlink(name, dir_fd=self._descriptor)
+        os.close(descriptor)
+
+    def postings(self, ignored: set[str]) -> list[Posting]:
+        """Those in force. Call it inside `exclusively`."""
+        names = [name for name in os.listdir(self._descriptor) if _NAME.fullmatch(name) and name not in ignored]
+        return [posting for name in names if (posting := self._read(name))]
+
+    def _read(self, name: str) -> Posting | None:
+        try:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._descriptor)
+        except OSError:
+            return None
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
+                return None
+            if _lock(descriptor, fcntl.LOCK_SH):
+                if status.st_uid == os.geteuid():  # left by a run of this user's that was killed
+                    os.unlink(name, dir_fd=self._descriptor)
+                return None
+            facts = json.loads(os.read(descriptor, _LARGEST_FILE))
+            return Posting(name, status.st_uid, time.time() - status.st_mtime, facts)
+        except (OSError, ValueError, RecursionError):
+            return None
+        finally:
+            os.close(descriptor)
+
+
+def _lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

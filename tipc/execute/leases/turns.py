@@ -1,0 +1,180 @@
+"""Whose turn it is on each card.
+
+A run posts a lease for each job that has cards. A run that finds other runs in its way posts one place in line, and
+younger runs leave the cards that it could use alone. After each job that it gets, it goes to the back of the line.
+A job takes all its cards at once or none, so no two runs can each hold what the other waits for.
+"""
+
+import os
+import pwd
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from tipc.errors import listing
+from tipc.execute.cards import MachineCards
+from tipc.execute.leases.folder import VARIABLE, LeaseFolder, Posting
+from tipc.schedule.cards import WHOLE, Loads, add_loads
+from tipc.schedule.graph import Node
+from tipc.schedule.other_runs import OtherRuns
+from tipc.text import one_line
+
+HELD_VARIABLE = "TIPC_HELD_LEASES"  # a tipc that runs inside a job must not wait for that job's own cards
+_SECONDS_BETWEEN_LOOKS = 0.04
+_SILENT_SECONDS = 3  # a run that has not touched its place in line for this long is stopped, and is passed over
+_SECONDS_BETWEEN_NOTICES = 60
+
+
+class _Claim(NamedTuple):
+    """Another run's posting, as far as it concerns this run's cards."""
+
+    posting: Posting
+    cards: list[str]
+    load: float
+
+    @property
+    def is_lease(self) -> bool:
+        return self.posting.name.startswith("lease")
+
+
+class Leases(OtherRuns):
+    def __init__(self, machine: MachineCards, cards: Collection[str], say: Callable[[str], None]) -> None:
+        """`cards` are all that this run might use."""
+        self._say, self._maker = say, machine.accelerator.name
+        self._uuids = {name: (card.uuid if (card := machine.find(name)) else None) for name in cards}
+        self._inherited = os.environ.get(HELD_VARIABLE, "").split()
+        self._held: dict[str, tuple[str, int]] = {}  # the file's name and descriptor, by job id
+        self._services: set[str] = set()
+        self._place: tuple[str, int] | None = None
+        self._wanted: frozenset[str] = frozenset()
+        self._claims: list[_Claim] = []
+        self._look_again_at = self._notice_at = 0.0
+        self._folder: LeaseFolder | None = None
+        try:
+            self._folder = LeaseFolder()
+        except OSError as error:
+            self._give_up(error)
+
+    def close(self) -> None:
+        """A lease whose job is still running stays in force, through that job's supervisor."""
+        self.wait_for(())
+        for _, descriptor in self._held.values():
+            os.close(descriptor)
+        if self._folder:
+            self._folder.close()
+
+    def descriptors(self, job_id: str) -> list[int]:
+        """For the job's supervisor to hold, so that the lease outlives a tipc that is killed."""
+        return [self._held[job_id][1]] if job_id in self._held else []
+
+    def variables(self, job_id: str) -> dict[str, str]:
+        return {HELD_VARIABLE: " ".join([*self._inherited, self._held[job_id][0]])} if job_id in self._held else {}
+
+    def is_shared_with_others(self, node: Node) -> bool:
+        with self.look():
+            return any(claim.is_lease and set(claim.cards).intersection(node.cards or ()) for claim in self._claims)
+
+    @contextmanager
+    def look(self) -> Iterator[Loads]:
+        everything = dict.fromkeys(self._uuids, WHOLE)
+        if self._folder is None:
+            yield {}
+        elif self.is_waiting and time.monotonic() < self._look_again_at:
+            yield everything
+        else:
+            with self._folder.exclusively() as is_ours:
+                self._look_again_at = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+                self._claims = self._read_claims(self._folder) if is_ours else []
+                loads = add_loads({}, ((card, claim.load) for claim in self._claims for card in claim.cards))
+                yield loads if is_ours else everything
+
+    def take(self, node: Node, load: float) -> None:
+        node.has_shared |= any(set(claim.cards).intersection(node.cards or ()) for claim in self._claims)
+        facts = {
+            "bytes": None if load == WHOLE else int(load),
+            "job": node.job.id[:300],
+            "service": node.job.is_service,
+        }
+        if posted := self._post("lease", node.cards or (), facts):
+            self._held[node.job.id] = posted
+            self._services.update([node.job.id] * node.job.is_service)
+
+    def give_back(self, node: Node) -> None:
+        if self._folder and node.job.id in self._held:
+            self._folder.withdraw(*self._held.pop(node.job.id))
+            self._services.discard(node.job.id)
+            self._look_again_at = 0
+
+    def wait_for(self, cards: Collection[str]) -> None:
+        if not cards and not self.is_waiting:
+            return
+        wanted = frozenset(cards)
+        self.is_waiting = bool(wanted)
+        in_the_way = [claim for claim in self._claims if wanted.intersection(claim.cards)]
+        self.is_blocked_by_services = any(claim.posting.facts.get("service") is True for claim in in_the_way)
+        if self._place and self._folder and wanted != self._wanted:
+            self._folder.withdraw(*self._place)
+            self._place = None
+        self._wanted = wanted
+        if wanted and self._place:
+            os.utime(self._place[1])
+        elif wanted:
+            self._place = self._post("wait", wanted, {})
+        if in_the_way and time.monotonic() >= self._notice_at:
+            self._notice_at = time.monotonic() + _SECONDS_BETWEEN_NOTICES
+            self._say(f"waiting for cards: {listing(dict.fromkeys(map(_describe, in_the_way)), 4)}")
+
+    def _read_claims(self, folder: LeaseFolder) -> list[_Claim]:
+        own = {name for name, _ in (*self._held.values(), *filter(None, [self._place]))}
+        # Whoever waits for the cards of a service or an outer job of this run's is waiting for this run to go on.
+        may_go_first = bool(self._inherited or self._services)
+        claims = []
+        for posting in folder.postings(own.union(self._inherited)):
+            claim = _Claim(posting, self._cards_in(posting.facts), _load(posting.facts))
+            is_ahead = abs(posting.age) < _SILENT_SECONDS and (not self._place or posting.name < self._place[0])
+            if claim.cards and (claim.is_lease or (is_ahead and not may_go_first)):
+                claims.append(claim)
+        return claims
+
+    def _cards_in(self, facts: Any) -> list[str]:
+        """Numbers differ between containers, so cards are told apart by UUID where both runs know it."""
+        if not (isinstance(facts, dict) and isinstance(theirs := facts.get("cards"), dict)):
+            return []
+        return [
+            name
+            for name, uuid in self._uuids.items()
+            if facts.get("accelerator") == self._maker
+            and ((uuid and uuid in theirs.values()) or (name in theirs and not (uuid and theirs[name])))
+        ]
+
+    def _post(self, kind: str, cards: Collection[str], facts: dict[str, Any]) -> tuple[str, int] | None:
+        try:
+            common = {
+                "accelerator": self._maker,
+                "cards": {card: self._uuids[card] for card in cards},
+                "pid": os.getpid(),
+            }
+            return self._folder.post(kind, common | facts) if self._folder else None
+        except OSError as error:
+            self._give_up(error)
+            return None
+
+    def _give_up(self, error: OSError) -> None:
+        advice = f"other runs may take the same cards. Set {VARIABLE} to a folder that all users can write to"
+        self._say(f"warning: cannot lease cards ({error}), so {advice}")
+
+
+def _load(facts: Any) -> float:
+    size = facts.get("bytes") if isinstance(facts, dict) else None
+    return size if type(size) is int and 0 < size < 1 << 60 else WHOLE
+
+
+def _describe(claim: _Claim) -> str:
+    user, facts = f"user {claim.posting.owner}", claim.posting.facts
+    with suppress(KeyError):
+        user = pwd.getpwuid(claim.posting.owner).pw_name
+    who = f"{user} (process {one_line(str(facts.get('pid')))[:10]})"
+    if not claim.is_lease:
+        return f"{who} has waited longer"
+    return f"{who} has {','.join(claim.cards)} for {one_line(str(facts.get('job')))[:100]}"

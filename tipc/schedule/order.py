@@ -1,0 +1,100 @@
+"""Ranks jobs so that a parallel run ends soon: the widest first, and among equals the longest remaining chain.
+
+Jobs of one width fill the cards without gaps, and narrow ones that come last fill the gaps that the wide ones leave.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate, islice
+
+from tipc.model.job import EdgeKind, Job, Target
+from tipc.schedule.demand import Capacity, OutputLocks
+from tipc.schedule.graph import Node
+
+BATCH = 10_000  # jobs that are ranked together; this bounds the memory, and the wait before the first one starts
+Lengths = Callable[[Sequence[Job]], Sequence[float | None]]  # the seconds that each took last time, where known
+
+
+def ranked_batches(
+    jobs: Iterable[Job], capacity: Capacity, lengths: Lengths | None, output_locks: OutputLocks | None
+) -> Iterator[list[Node]]:
+    """The jobs in plan order, each with its rank. Where there is nothing to gain, the rank is the place in the plan."""
+    nodes = (Node(position, position, job) for position, job in enumerate(jobs))
+    if capacity.cardless_slots == 1:  # one job at a time, or one card
+        yield from ([node] for node in nodes)
+        return
+    while batch := list(islice(nodes, BATCH)):
+        chosen = [node.job for node in batch]
+        keys = _keys(chosen, filled_in(chosen, lengths(chosen) if lengths else ()), capacity, output_locks)
+        for rank, index in enumerate(sorted(range(len(batch)), key=keys.__getitem__), batch[0].position):
+            batch[index].rank = rank
+        yield batch
+
+
+def filled_in(jobs: Sequence[Job], known: Sequence[float | None]) -> list[float]:
+    """A job of unknown length is taken to be like the others of its step."""
+    by_step = defaultdict(list)
+    for job, seconds in zip(jobs, known, strict=False):
+        if seconds is not None:
+            by_step[job.step].append(seconds)
+    if not by_step:
+        return [1.0] * len(jobs)
+    usual = {step: statistics.median(seconds) for step, seconds in by_step.items()}
+    overall = statistics.median(usual.values())
+    return [usual.get(job.step, overall) if each is None else each for job, each in zip(jobs, known, strict=True)]
+
+
+def _keys(
+    jobs: Sequence[Job], seconds: Sequence[float], capacity: Capacity, output_locks: OutputLocks | None
+) -> list[tuple[int, float]]:
+    """What to sort by. Ties keep the plan's order."""
+    chains = _chains(jobs, seconds)
+    cards = len(capacity.pool or ())
+    work: defaultdict[int, float] = defaultdict(float)
+    for job, length in zip(jobs, seconds, strict=True):
+        work[job.width] += job.width * length / (cards or 1)
+    widths = sorted(work)
+    time_left = list(zip(widths, accumulate(work[width] for width in widths), strict=True))  # as each width begins
+    keys = []
+    for job, (width, chain) in zip(jobs, chains, strict=True):
+        # A long chain that waited for its own width's turn would end last, so it moves up among wider jobs, as far
+        # as it can run beside them.
+        for wider, left in time_left:
+            if wider >= width and wider + job.width <= cards:
+                width = wider
+                if chain <= left:
+                    break
+        keys.append((-width, -chain))
+    # Some jobs keep the plan's order among themselves, by all taking the best key of their group.
+    groups = [_group(job, output_locks) for job in jobs]
+    in_order = {group for group in groups if isinstance(group, str)}
+    groups = [job.key.file if job.key.file in in_order else group for job, group in zip(jobs, groups, strict=True)]
+    best: dict[Hashable, tuple[int, float]] = {}
+    for group, key in zip(groups, keys, strict=True):
+        best[group] = min(key, best.get(group, key))
+    return [key if group is None else best[group] for group, key in zip(groups, keys, strict=True)]
+
+
+def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
+    # Jobs that take turns on a lock or a file may pass things on through it, so their whole matrix stays in order.
+    if job.rules.lock is not None or (output_locks and any(output_locks(job)[0])):
+        return job.key.file
+    # The clients of a service stay together, so that it need not run for long.
+    return tuple(job.targets(EdgeKind.READY)) or None
+
+
+def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
+    """For each job, the greatest width and the longest time among the chains that start with it."""
+    behind: dict[Target, tuple[int, float]] = {}
+    chains = []
+    for job, length in zip(reversed(jobs), reversed(seconds), strict=True):
+        later = [behind[target] for target in job.key.targets if target in behind] if behind else []
+        width = max([job.width, *(each for each, _ in later)])
+        chain = length + max((each for _, each in later), default=0)
+        chains.append((width, chain))
+        for edge in job.edges:
+            if edge.kind is not EdgeKind.REFERENCE:
+                so_far = behind.get(edge.target, (0, 0.0))
+                behind[edge.target] = max(so_far[0], width), max(so_far[1], chain)
+    return chains[::-1]

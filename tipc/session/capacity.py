@@ -1,0 +1,94 @@
+"""Works out how much a run has to share among its jobs, and refuses those that could never fit."""
+
+import os
+import resource
+from pathlib import Path
+
+from tipc.errors import TipcError, count
+from tipc.execute.cards import MachineCards
+from tipc.execute.executor import Executor
+from tipc.execute.options import Options
+from tipc.model.job import Job
+from tipc.schedule.demand import Capacity, demand_of
+from tipc.session.preflight import Survey
+from tipc.session.services import check_order
+from tipc.text import size_text
+
+MOST_JOBS_ON_A_CARD = 16  # by default; each also needs a processor, and a context of its own on the card
+
+
+class Room:
+    def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
+        """Reads the options, which is quick. `fit` then holds the plan against them."""
+        for name in ("gpus", "gpu_memory", "card_memory") if executor.is_cluster else ():
+            if getattr(options, name) is not None:
+                what = f"--{name.replace('_', '-')} is for this machine's cards"
+                raise TipcError(f"{what}; with --executor {executor.name}, the cluster grants them")
+        self._options, self._executor, self._machine = options, executor, machine
+        self._pool = None if executor.is_cluster else machine.pool(options.gpus)
+        self.cards: list[str] = []  # those of this machine that the jobs might use
+        self.notes: list[str] = []
+
+    def fit(self, survey: Survey, folder: Path) -> Capacity:
+        executor, services, widest = self._executor, survey.services, survey.widest
+        if widest and not executor.is_cluster:
+            self.cards = list(self._pool if self._pool is not None else survey.named_cards)
+            self._check_pool(widest)
+        capacity = self._capacity(survey)
+        _allow_descriptors(min(capacity.slots * (2 if services else 1), survey.total))
+        if services:
+            services.check_room(capacity, survey.output_locks)
+            check_order(survey.jobs(), services.clients)
+        nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        executor.connect([os.getcwd(), str(nearest)], widest)
+        if services and executor.is_cluster:
+            most = services.most_on_cluster(executor.machines(), widest.width if widest else 0)
+            return capacity._replace(most_services=most)
+        return capacity
+
+    def _capacity(self, survey: Survey) -> Capacity:
+        options, pool, is_cluster = self._options, self._pool, self._executor.is_cluster
+        slots = options.jobs or self._executor.default_slots
+        capacity = Capacity(slots, slots, pool, is_cluster, gpu_memory=options.gpu_bytes)
+        sharing = [
+            (job, demand) for job in survey.one_card_jobs.values() if (demand := demand_of(job, capacity)).memory
+        ]
+        sizes = self._machine.sizes(self.cards) if sharing else {}
+        for job, demand in sharing:
+            largest = max(sizes.get(card, float("inf")) for card in demand.choices)
+            if demand.memory and demand.memory > largest:
+                raise TipcError(f"{job.id} needs {size_text(demand.memory)} on a card, which has {size_text(largest)}")
+        if sharing and not sizes:
+            self.notes.append(
+                "jobs will not share cards, since tipc cannot tell their size; give it with --card-memory"
+            )
+        if options.jobs is None and options.gpus is not None and pool:
+            least = min((demand.memory for _, demand in sharing if demand.memory), default=1)
+            places = sum(max(1, min(sizes.get(card, 0) // least, MOST_JOBS_ON_A_CARD)) for card in pool)
+            # Jobs with no card get slots of their own, so that they never keep a card idle.
+            capacity = capacity._replace(slots=places + len(pool), cardless_slots=len(pool))
+        return capacity._replace(card_sizes=sizes)
+
+    def _check_pool(self, widest: Job) -> None:
+        pool, accelerator = self._pool, self._machine.accelerator
+        if pool is None:
+            return
+        if widest.width > len(pool):
+            name = f"the inherited {accelerator.inherited_variable}" if self._options.gpus is None else "the pool"
+            advice = (
+                "add cards, or leave such jobs out with --where" if pool else "for a legacy config, --cpu needs none"
+            )
+            raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, but {name} has {len(pool)}; {advice}")
+        if widest.width > 1 and any(card.startswith("MIG-") for card in pool):
+            self.notes.append("warning: a process can use only one MIG instance, and some jobs ask for several cards")
+        if not set(pool) <= set(accelerator.inherited() or pool):
+            self.notes.append(f"--gpus names cards outside the inherited {accelerator.inherited_variable}")
+
+
+def _allow_descriptors(jobs_at_once: int) -> None:
+    """Many systems let a program open 1,024 files unless it asks for more."""
+    needed, (allowed, most) = 100 + 5 * jobs_at_once, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= most < needed:
+        raise TipcError(f"{jobs_at_once} jobs at once need {needed} open files, and `ulimit -Hn` is {most}; lower -j")
+    if 0 <= allowed < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
