@@ -118,6 +118,8 @@ class Executor(ABC):
 
 
 def ended(launch: Launch, ending: Exit) -> Ended:
+    if ending.objection:
+        return Ended(launch, None, ending.objection)
     if ending.code is None:
         return not_started(launch, ending.problem, ending.folder)
     peak = ending.peak_kilobytes and ending.peak_kilobytes * 1024

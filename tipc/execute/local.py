@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from tipc.errors import TipcError
-from tipc.execute.executor import Began, Executor, Launch, Output, Report, ended
+from tipc.execute.executor import Began, Ended, Executor, Launch, Output, Remark, Report, ended
 from tipc.execute.processes.children import Children, free_port
-from tipc.execute.processes.command import Exit
+from tipc.execute.processes.command import DEFAULT_ENVIRONMENT, Exit
 from tipc.execute.processes.spawn import Spawner
 from tipc.execute.processes.tree import end_jobs
 from tipc.model.job import Job
+
+if TYPE_CHECKING:
+    from tipc.execute.warm.pool import Pool
 
 
 class LocalExecutor(Executor):
@@ -22,6 +26,7 @@ class LocalExecutor(Executor):
         self._children = Children(self._spawner, grace, self._on_start, self._on_output, self._on_end)
         self._reports: list[Report] = []
         self._ports: dict[Launch, int] = {}
+        self._warm: Pool | None = None  # from the first job with `preload` on
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
         if not os.path.exists("/proc/self/stat"):
@@ -32,22 +37,37 @@ class LocalExecutor(Executor):
     def start(self, launch: Launch) -> None:
         if launch.wants_port:
             self._ports[launch] = free_port(self._ports.values())
-        self._children.start(launch, launch.token, launch.command(None, self._ports.get(launch)))
+        command = launch.command(None, self._ports.get(launch))
+        if not command.preload:
+            self._children.start(launch, launch.token, command)
+            return
+        if self._warm is None:
+            from tipc.execute.warm.pool import Pool
+
+            self._warm = Pool(self._children, {**DEFAULT_ENVIRONMENT, **os.environ}, self._on_remark)
+        self._warm.start(launch, command, self._spawner.needs_bash(command))
 
     def stop(self, launch: Launch, force: bool = False) -> None:
-        self._children.stop(launch, force)
+        if self._warm and launch in self._warm:
+            self._warm.withdraw(launch)
+            self._ports.pop(launch, None)
+            self._reports.append(Ended(launch, None, "it was stopped before it had started"))
+        else:
+            self._children.stop(launch, force)
 
     def pause(self, paused: bool) -> None:
         self._children.pause(paused)
 
     def has_exited(self, launch: Launch) -> bool:
-        return self._children.has_exited(launch)
+        return not (self._warm and launch in self._warm) and self._children.has_exited(launch)
 
     def process_ids(self, launch: Launch) -> Sequence[int]:
         return self._children.process_ids(launch)
 
     def wait(self, seconds: float) -> list[Report]:
         self._children.wait(0 if self._reports else seconds)
+        if self._warm:
+            self._warm.advance()
         reports, self._reports = self._reports, []
         return reports
 
@@ -55,6 +75,8 @@ class LocalExecutor(Executor):
         return end_jobs(tokens, self._grace)
 
     def close(self) -> None:
+        if self._warm:
+            self._warm.close()
         self._spawner.close()
 
     def _on_start(self, launch: Launch) -> None:
@@ -63,6 +85,10 @@ class LocalExecutor(Executor):
     def _on_output(self, launch: Launch, data: bytes) -> None:
         self._reports.append(Output(launch, data))
 
+    def _on_remark(self, launch: Launch, text: str) -> None:
+        self._reports.append(Remark(launch, text))
+
     def _on_end(self, launch: Launch, ending: Exit) -> None:
         self._ports.pop(launch, None)
-        self._reports.append(ended(launch, ending))
+        was_warm = self._warm is not None and self._warm.finish(launch, ending.objection)
+        self._reports.append(ended(launch, ending)._replace(was_warm=was_warm))

@@ -34,6 +34,7 @@ class _Child(Generic[Key]):
     output: int | None
     tree: ProcessTree | None = None  # once it has started
     exit: Exit | None = None
+    objection: str = ""
     is_gone: bool = False  # the supervisor has no child left
     is_surely_gone: bool = False
     ask_at: float = math.inf
@@ -58,10 +59,11 @@ class Children(Generic[Key]):
     def __contains__(self, key: Key) -> bool:
         return key in self._children
 
-    def start(self, key: Key, token: str, command: Command) -> None:
+    def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
+        """`fork` is the supervisor that a warm process has made for this command."""
         output, sink = os.pipe()
         try:
-            supervisor = self._spawner.spawn(token, command, [sink, *command.held])
+            supervisor = self._spawner.spawn(token, command, [sink, *command.held], fork)
         except OSError as error:
             os.close(output)
             self._on_end(key, Exit(None, problem=str(error.strerror)))
@@ -100,6 +102,9 @@ class Children(Generic[Key]):
         """Have `wait` return true as soon as this can be read."""
         self._poll.register(descriptor, select.POLLIN)
 
+    def stop_waking_on(self, descriptor: int) -> None:
+        self._poll.unregister(descriptor)
+
     def wait(self, seconds: float) -> bool:
         """Pass on starts, output and ends, waiting at most this long for some."""
         if any(child.exit or not child.ask_at or not child.kill_at for child in self._children.values()):
@@ -134,6 +139,10 @@ class Children(Generic[Key]):
                 case ["unstarted", number, what]:
                     folder = child.command.cwd if what == "folder" else None
                     child.exit, child.is_gone = Exit(None, problem=os.strerror(int(number)), folder=folder), True
+                case ["objects", *words]:
+                    child.objection = " ".join(words)
+                case ["exited", *_] if child.objection:
+                    child.exit = Exit(None, objection=child.objection)
                 case ["exited", code, seconds, peak]:
                     child.exit = Exit(int(code), float(seconds), int(peak))
                 case ["gone", sure]:

@@ -27,6 +27,7 @@ class Exit(NamedTuple):
     peak_kilobytes: int | None = None
     problem: str = ""  # why it could not be started
     folder: str | None = None  # where that is the fault of the command's folder
+    objection: str = ""  # why a command that had started warm must start again cold
 
 
 def bash_words(text: str) -> list[str]:

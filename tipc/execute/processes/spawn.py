@@ -30,8 +30,8 @@ _SHELL_WORDS = re.compile(
 class Supervisor:
     """tipc's end of one. `supervisor.py` describes the messages."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
+    def __init__(self, connection: socket.socket, is_reusable: bool = True) -> None:
+        self.connection, self.is_reusable = connection, is_reusable
         self._unread = b""
 
     def send(self, request: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
@@ -57,16 +57,21 @@ class Spawner:
     def __init__(self, environment: Mapping[str, str], guarded: socket.socket | None = None) -> None:
         """With `guarded`, a job is killed if this process dies, and that connection stays open until it is gone."""
         self.bash = shutil.which("bash") or "/bin/bash"
-        self._environment = _encoded({**DEFAULT_ENVIRONMENT, **environment})
+        self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
         self._guarded = guarded
         self._idle: list[Supervisor] = []
         self._supervisors: list[Supervisor] = []
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def spawn(self, token: str, command: Command, descriptors: Sequence[int]) -> Supervisor:
-        """The first descriptor takes the output. Raises `OSError`."""
-        env = _encoded({"PWD": command.cwd, **command.env})
+    def spawn(
+        self, token: str, command: Command, descriptors: Sequence[int], fork: Supervisor | None = None
+    ) -> Supervisor:
+        """The first descriptor takes the output. A `fork` of a warm process knows its command. Raises `OSError`."""
+        if fork:
+            fork.send({"token": token, "cwd": None}, descriptors)
+            return fork
+        env = encode_environment({"PWD": command.cwd, **command.env})
         request = {"token": token, "cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
         while True:
             is_new = not self._idle
@@ -80,8 +85,12 @@ class Spawner:
             else:
                 return supervisor
 
+    def needs_bash(self, command: Command) -> bool:
+        is_customised = self._bash_is_customised or "BASH_ENV" in command.env
+        return bool(is_customised or _SHELL_WORDS.match(command.text) or not _PLAIN_COMMAND.fullmatch(command.text))
+
     def take_back(self, supervisor: Supervisor, is_idle: bool) -> None:
-        if is_idle:
+        if is_idle and supervisor.is_reusable:
             self._idle.append(supervisor)
         else:
             supervisor.connection.close()
@@ -95,8 +104,7 @@ class Spawner:
 
     def _ways(self, command: Command) -> list[list[bytes]]:
         """A plain command starts without bash, which is tried next since it can say what is wrong with one."""
-        needs_bash = self._bash_is_customised or "BASH_ENV" in command.env or _SHELL_WORDS.match(command.text)
-        direct = [command.text.encode().split()] if not needs_bash and _PLAIN_COMMAND.fullmatch(command.text) else []
+        direct = [] if self.needs_bash(command) else [command.text.encode().split()]
         return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
 
     def _new_supervisor(self) -> Supervisor:
@@ -119,5 +127,5 @@ class Spawner:
         return supervisor
 
 
-def _encoded(environment: Mapping[str, str]) -> dict[bytes, bytes]:
+def encode_environment(environment: Mapping[str, str]) -> dict[bytes, bytes]:
     return {encode(name): encode(value) for name, value in environment.items()}

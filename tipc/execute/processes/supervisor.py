@@ -8,6 +8,7 @@ request there is a length and a marshalled dict, with the descriptor for the job
 
     started PID                   the supervisor's own id
     unstarted ERRNO WHAT          WHAT is `folder` or `program`; nothing more follows
+    objects REASON                the command was forked from a warm process, and found that it must start cold
     exited STATUS SECONDS PEAK    the command has ended; PEAK is its largest resident size, in kB
     gone SURE                     so has all that it started; SURE is 0 where orphans cannot be adopted
 """
@@ -34,17 +35,17 @@ def process_name(token: str) -> str:
     return f"tipc-{token}"[:15]
 
 
-def serve(connection: Any, start: Callable[[dict[str, Any], int], int]) -> None:
+def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
     """`start` takes a request and the descriptor for the output, and returns the command's process id."""
     # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
     signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    adopts = _adopt_orphans()
+    adopts = adopt_orphans(True)
     while True:
         request, descriptors = receive(connection)
         if request is None:
             return
-        _rename(process_name(request["token"]))
+        rename(process_name(request["token"]))
         began = time.monotonic()
         try:
             pid = start(request, descriptors[0])
@@ -53,18 +54,20 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int]) -> None:
             pid = 0
         os.close(descriptors[0])
         if pid:
-            _tell(connection, f"started {os.getpid()}")
+            tell(connection, f"started {os.getpid()}")
             answer = _await_command(pid, began)
-            if _has_children():
-                _tell(connection, answer)
-                while _has_children(wait=True):
+            if objection():
+                answer = f"objects {objection()}\n{answer}"
+            if has_children():
+                tell(connection, answer)
+                while has_children(wait=True):
                     pass
                 answer = f"gone {adopts:d}"
             else:
                 answer += f"\ngone {adopts:d}"
         for descriptor in descriptors[1:]:  # these are held for as long as the job's processes live
             os.close(descriptor)
-        _tell(connection, answer)
+        tell(connection, answer)
 
 
 def receive(connection: Any) -> tuple[Any, list[int]]:
@@ -113,7 +116,7 @@ def _await_command(pid: int, began: float) -> str:
     return f"exited {code} {time.monotonic() - began:.6f} {usage.ru_maxrss}"
 
 
-def _has_children(wait: bool = False) -> bool:
+def has_children(wait: bool = False) -> bool:
     try:
         while os.waitpid(-1, 0 if wait else os.WNOHANG)[0]:
             pass
@@ -122,23 +125,23 @@ def _has_children(wait: bool = False) -> bool:
     return True
 
 
-def _tell(connection: Any, line: str) -> None:
+def tell(connection: Any, line: str) -> None:
     try:
         connection.sendall(f"{line}\n".encode())
     except OSError:
         return  # tipc was killed; the job goes on until a resumed run ends it
 
 
-def _adopt_orphans() -> bool:
+def adopt_orphans(adopts: bool) -> bool:
     try:
         import ctypes
 
-        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0) == 0)
     except (ImportError, OSError):
         return False
 
 
-def _rename(name: str) -> None:
+def rename(name: str) -> None:
     try:
         descriptor = os.open("/proc/self/comm", os.O_WRONLY)
         try:
@@ -157,15 +160,19 @@ def _kill_job_when_abandoned(connection: Any) -> None:
     hang_up.register(connection.fileno(), select.POLLRDHUP)
     hang_up.poll()
     while True:
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            try:
-                with open(f"/proc/{name}/stat", "rb") as file:
-                    parent = int(file.read().rpartition(b")")[2].split()[1])
-                if parent == os.getpid():
-                    os.kill(int(name), signal.SIGKILL)
-            except (OSError, IndexError):
-                continue
+        kill_children()
         time.sleep(0.02)
+
+
+def kill_children() -> None:
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                parent = int(file.read().rpartition(b")")[2].split()[1])
+            if parent == os.getpid():
+                os.kill(int(name), signal.SIGKILL)
+        except (OSError, IndexError):
+            continue
 
 
 def main() -> None:

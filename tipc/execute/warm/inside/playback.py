@@ -1,0 +1,109 @@
+"""Plays an import back when a job's own code comes to it.
+
+A script may set variables or extend `sys.path` before it says `import torch`. So what the import printed and set is
+held back until then, and at that moment the job is compared with how things stood in the warm process.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from tipc.execute.warm.inside import generators, variables
+from tipc.execute.warm.inside.files import offered
+from tipc.execute.warm.inside.imports import Import, Imports, Package
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Playback:
+    def __init__(self, imports: Imports, give_up: Callable[[str], None]) -> None:
+        """`give_up` takes the reason why the job must start again cold, and does not return."""
+        self._imports, self._give_up = imports, give_up
+        self._positions, self._arguments = generators.positions(), sys.argv[1:]
+
+    def rewind(self, old_folders: list[str], folders: list[str]) -> None:
+        """Makes it look as if nothing had been imported yet, by a script in another folder."""
+        for each in reversed(self._imports.all):
+            for name in each.changed:
+                variables.assign(name, each.env_before.get(name, variables.UNSET))
+            for path in (each.path_before, each.path_after):
+                # By identity, since the same folder may be there a second time, through PYTHONPATH.
+                path[:] = [folders[0] if old_folders and entry is old_folders[0] else entry for entry in path]
+        sys.path[:] = self._imports.all[0].path_before
+        self._imports.on_import = self._play
+        for each in self._imports.all:
+            if not each.is_noticeable:
+                self._play(Package(each.top, each))
+
+    def _play(self, package: Package) -> None:
+        origin = package.origin
+        self._imports.stop_awaiting(package)
+        for needed, changed in origin.needs if package.is_named else ():
+            if needed.is_awaited:
+                for name in filter(needed.origin.depends_on, changed):
+                    self._give_up(
+                        f"{origin.name} sets {os.fsdecode(name)} for {needed.name}, but is preloaded after it"
+                    )
+                self._play(needed)
+        objection = self._objection(origin)
+        if objection:
+            self._give_up(f"it {objection} before it imports {package.name}")
+        for name in origin.changed:
+            if package.is_named or package.name in origin.watch.setters.get(name, ()):
+                value = origin.env_after.get(name, variables.UNSET)
+                variables.assign(name, value)
+                origin.env_before[name] = value
+        self._play_path(origin, package.name)
+        while origin.watch.exit_handlers:
+            handler, arguments, named = origin.watch.exit_handlers.pop(0)
+            atexit.register(handler, *arguments, **named)
+        if package.is_named:
+            self._play_generators(origin)
+            output = origin.output
+            while output:
+                output = output[os.write(1, output) :]
+
+    def _objection(self, origin: Import) -> str | None:
+        for name in filter(origin.depends_on, variables.differences(origin.env_before, variables.snapshot())):
+            return f"has another value of {os.fsdecode(name)}"
+        if not _is_current_folder(origin.cwd):
+            return "changes its folder"
+        if "(arguments)" in origin.watch.traits and sys.argv[1:] != self._arguments:
+            return "changes sys.argv"
+        known = {os.path.abspath(entry) for entry in origin.path_after}
+        for entry in sys.path:
+            if isinstance(entry, str) and os.path.abspath(entry) not in known:
+                for module in sorted(offered(entry, origin.watch.sought, with_metadata=False)):
+                    return f"adds a folder with {module} to sys.path"
+        return None
+
+    def _play_path(self, origin: Import, package: str) -> None:
+        before, after = origin.path_before, origin.path_after
+        starts = [start for start in range(len(after) + 1) if after[start : start + len(before)] == before]
+        if sys.path == before:
+            sys.path[:] = after
+        elif starts:
+            sys.path[:] = [*after[: starts[0]], *sys.path, *after[starts[0] + len(before) :]]
+        else:
+            self._give_up(f"it changes sys.path, and so does importing {package}")
+        origin.path_before = after
+
+    def _play_generators(self, origin: Import) -> None:
+        for library, state in origin.generators.items():
+            generator = generators.defaults()[library]
+            if generator.position() != self._positions[library]:
+                self._give_up(f"it uses the generator of {library} before it imports {origin.name}, which does too")
+            if state is not None:
+                generator.restore(state)
+                self._positions[library] = generator.position()
+
+
+def _is_current_folder(folder: str) -> bool:
+    try:
+        return os.getcwd() == folder
+    except OSError:
+        return False
