@@ -46,6 +46,8 @@ ENDINGS = {
     "handlers": "import atexit; atexit.register(print, 'the job has ended')",
     "thread": "import threading; threading.Timer(0.05, print, ['late']).start()",
     "unflushed": "file = os.fdopen(os.dup(1), 'w'); file.write('kept')",
+    "held": "heavy.cycle.append(os.fdopen(os.dup(1), 'w')); heavy.cycle[-1].write('kept')",
+    "finaliser": "class Last:\n def __del__(self): os.write(1, b'last')\nlast = Last()",
     "encoding": "# \udcff",
 }
 
@@ -118,7 +120,7 @@ class Warm:
 
     def assert_same_endings(self, python):
         """Also where the job fails, so these are the attempts before the cold one that confirms it."""
-        self.module("import atexit; atexit.register(print, 'heavy has ended')")
+        self.module("import atexit; atexit.register(print, 'heavy has ended'); cycle = []; cycle.append(cycle)")
         for name, code in ENDINGS.items():
             text = f"import os, signal, sys, time\nimport heavy\n{code}\n"
             self.project.write(f"end_{name}.py", text.encode(errors="surrogateescape"))

@@ -165,6 +165,12 @@ def test_generators_are_fresh_unless_the_import_gave_them_a_seed(warm, project, 
     assert ([len(set(column)) for column in columns], len(warm.importers())) == ([kinds, kinds], 1)
 
 
+def test_an_object_of_the_import_is_finalised_in_each_job(warm, project):
+    warm.module("class Last:\n def __del__(self): os.write(1, b'last')\nlast = Last(); last.itself = last")
+    project.write("job.py", "import heavy")
+    assert (warm.outputs(*[f"{PYTHON} job.py"] * 2), len(warm.importers())) == (["last", "last"], 1)
+
+
 def test_workers_of_multiprocessing(warm, project):
     project.write(
         "job.py",

@@ -17,6 +17,7 @@ LONGEST_WAIT = 300.0
 # Imports that take this much longer than a job's whole time-out are taken to hang.
 WAIT_BEYOND_TIMEOUT = 20.0
 _MOST_RESTARTS = 2  # for one job, where what was imported keeps changing
+_TRAIT_NAMES = {"(folder)": "their script's folder", "(script)": "their script", "(arguments)": "their arguments"}
 
 _Traits = Mapping[str, str]  # a job's variables, and `(folder)`, `(script)` and `(arguments)`
 
@@ -30,11 +31,10 @@ class _Kind:
 
 
 @dataclass
-class _Failure:
-    """Of a warm process to get ready."""
+class _Absence:
+    """Of a module. A job may yet install it, so it is looked for again, though ever more rarely."""
 
-    reason: str
-    may_pass: bool  # a later job may install the module
+    reason: str = ""
     jobs: int = 0  # that have come since
 
 
@@ -50,7 +50,11 @@ class _Job:
     since: float = 0.0
 
     @property
-    def setting(self) -> Hashable:
+    def imports(self) -> Hashable:
+        return self.python.executable, tuple(self.command.preload)
+
+    @property
+    def search(self) -> Hashable:
         """What decides which modules are found."""
         return id(self.kind), self.traits["(folder)"], self.traits.get("PYTHONPATH")
 
@@ -78,7 +82,8 @@ class Pool:
     ) -> None:
         self._children, self._inherited, self._remark = children, inherited, remark
         self._kinds: dict[Hashable, _Kind] = {}
-        self._failures: dict[Hashable, _Failure] = {}
+        self._failures: dict[Hashable, str] = {}
+        self._absences: dict[Hashable, _Absence] = {}
         self._members: list[_Member] = []
         self._dismissed: list[WarmProcess] = []
         self._waiting: dict[Launch, _Job] = {}
@@ -99,10 +104,10 @@ class Pool:
             self._explain(launch, str(reason))
             self._children.start(launch, launch.token, command)
             return
-        if failure := self._failures.get(job.setting):
-            failure.jobs += 1
-            if failure.may_pass and failure.jobs.bit_count() == 1:  # ever more rarely
-                failure.reason = ""
+        if absence := self._absences.get(job.search):
+            absence.jobs += 1
+            if absence.jobs.bit_count() == 1:
+                absence.reason = ""
         self._waiting[launch] = job
         self.advance()
 
@@ -142,8 +147,8 @@ class Pool:
     def _place(self, job: _Job) -> None:
         if job.python.target in job.kind.cold_targets:
             raise Cold
-        if (failure := self._failures.get(job.setting)) and failure.reason:
-            raise Cold(failure.reason)
+        if reason := self._failures.get(job.imports) or self._absences.get(job.search, _Absence()).reason:
+            raise Cold(reason)
         if job.restarts > _MOST_RESTARTS:
             raise Cold("the preloaded files keep changing, or their process keeps ending")
         member = next((member for member in self._members if member.may_suit(job)), None) or self._add_member(job)
@@ -151,13 +156,14 @@ class Pool:
         if job.waits_for is not member:
             job.waits_for, job.since = member, now
         patience = min(LONGEST_WAIT, (job.launch.timeout or LONGEST_WAIT) + WAIT_BEYOND_TIMEOUT)
+        is_behind_another = member.asked and member.asked[0] is not job and member.asked[0].launch in self._waiting
         if member.is_ready and not member.asked:
             job.since = now
             try:
                 member.asked = job, member.process.ask_for_fork(job.command, job.python)
             except ConnectionError:
                 return  # it has just ended, which `_hear` finds out next
-        elif now - job.since > patience and not (member.asked and member.asked[0] is not job):
+        elif now - job.since > patience and not is_behind_another:
             self._fail(member, f"importing {', '.join(job.command.preload)} did not end in time")
             self._place(job)
 
@@ -183,8 +189,11 @@ class Pool:
         for verdict, *words in answers or ():
             if verdict == "ready":
                 member.is_ready = True
-            elif verdict in ("unfit", "missing"):
-                self._fail(member, " ".join(words), may_pass=verdict == "missing")
+            elif verdict == "unfit":
+                self._fail(member, " ".join(words))
+            elif verdict == "missing":
+                self._absences.setdefault(member.first.search, _Absence()).reason = " ".join(words)
+                self._dismiss(member)
             elif member.asked:
                 (job, fork), member.asked = member.asked, None
                 self._heed(member, job, fork, verdict, words)
@@ -205,14 +214,13 @@ class Pool:
             job.restarts += job.kind.decisive.issuperset(words)  # a link on the script's path may have been moved
             job.kind.decisive.update(words)
             for name in words:
-                what = f"their {name.strip('()')}".replace("folder", "script's folder") if "(" in name else name
+                what = _TRAIT_NAMES.get(name, name)
                 self._say(job.launch, name, f"preload: jobs that differ in {what} each need their own warm process")
         elif verdict == "refused" and is_wanted:
             self._start_cold(job, " ".join(words))
 
-    def _fail(self, member: _Member, reason: str, may_pass: bool = False) -> None:
-        failure = self._failures.setdefault(member.first.setting, _Failure(reason, may_pass))
-        failure.reason, failure.may_pass = reason, may_pass
+    def _fail(self, member: _Member, reason: str) -> None:
+        self._failures[member.first.imports] = reason
         self._dismiss(member)
 
     def _dismiss(self, member: _Member) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
-from tipc.execute.warm.inside import generators, hazards, libraries, variables, watch
+from tipc.execute.warm.inside import garbage, generators, hazards, libraries, variables, watch
 from tipc.execute.warm.inside.files import Files, is_standard, module_files, module_names, offered
 from tipc.execute.warm.inside.imports import Imports
 from tipc.execute.warm.inside.playback import Playback
@@ -45,6 +46,7 @@ class Preloaded:
         if sys.flags.inspect or sys.flags.verbose or not self._imports.can_notice():
             return "unfit this Python, with these options, cannot be forked faithfully"
         own, cwd = hazards.descriptors(), os.getcwd()
+        atexit.register(garbage.thaw_if_needed)
         watch.watch_files()
         generators.start_watching()
         for name in self._modules:
@@ -63,6 +65,7 @@ class Preloaded:
         read = {path for each in watches for path in each.read_files} | libraries.loaded()
         self._files.imports_are_done(self._sought, read, {path for each in watches for path in each.written_files})
         hazard = hazards.find_hazard(own) or self._other_hazard(cwd)
+        garbage.freeze()
         return hazard and f"unfit importing {', '.join(self._modules)} {hazard}"
 
     def judge(self, program: Program) -> str | None:
