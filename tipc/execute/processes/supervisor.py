@@ -52,7 +52,6 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
         except OSError as error:
             answer = f"unstarted {error.errno} {'folder' if error.filename == request['cwd'] else 'program'}"
             pid = 0
-        os.close(descriptors[0])
         if pid:
             tell(connection, f"started {os.getpid()}")
             answer = _await_command(pid, began)
@@ -68,6 +67,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
         for descriptor in descriptors[1:]:  # these are held for as long as the job's processes live
             os.close(descriptor)
         tell(connection, answer)
+        os.close(descriptors[0])  # only now, or the end of the output would wake tipc once more for each job
 
 
 def receive(connection: Any) -> tuple[Any, list[int]]:
