@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tipc.model.past import Past
 from tipc.model.values import Scalar
 
 Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
@@ -74,6 +75,8 @@ class JobResult:
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
     unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
+    inputs: Mapping[str, str] = field(default_factory=dict)  # a digest of each file or pattern that it ran with
+    reused_from: str | None = None  # the run folder in which it really ran, if that is another one
 
     @property
     def failed(self) -> bool:
@@ -123,6 +126,9 @@ class Results:
     shards: Sequence[Shard] = ()
     gaps: Sequence[str] = ()  # why several folders do not add up to one run
     merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
+    commit: str = ""  # the git commit that was checked out; empty outside a repository
+    dirty: bool = False  # tracked files differed from it
+    past: Mapping[str, Past] = field(default_factory=dict, repr=False)  # by job id; serves the reports
 
     @property
     def folders(self) -> Sequence[Path]:

@@ -11,7 +11,7 @@ from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
 from tipc.reports.outcomes import verdict
 
-_INTERNAL = ("fingerprint", "created", "compared", "stored", "position")
+_INTERNAL = ("fingerprint", "created", "compared", "stored", "inputs", "position")
 _FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", *_INTERNAL)]
 
 

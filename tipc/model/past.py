@@ -1,0 +1,31 @@
+"""What the history knows about a job."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class PastRun(NamedTuple):
+    started: float  # seconds since 1970
+    commit: str = ""  # empty outside a git repository
+    dirty: bool = False  # tracked files differed from that commit
+    folder: str = ""
+
+
+class PastResult(NamedTuple):
+    """Of a job that really ran: it passed, failed or timed out."""
+
+    run: PastRun
+    status: str
+    seconds: float
+    metrics: Mapping[str, float | None]
+    flaky: bool = False
+    fingerprint: str = ""
+
+
+class Past(NamedTuple):
+    """One job before a certain run."""
+
+    results: Sequence[PastResult]  # the latest ones, oldest first
+    last_good: PastRun | None = None  # its latest pass, however long ago
+    first_bad: PastRun | None = None  # its first failure since then
+    failures: int = 0  # how many there have been since then

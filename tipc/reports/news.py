@@ -1,0 +1,61 @@
+"""Tells a run's new failures from old ones, and from those of jobs that often flip."""
+
+import time
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from tipc.model.past import Past, PastRun
+from tipc.model.results import JobResult, Results
+
+Kind = Literal["new", "flipping", "old", "first", "fixed"]
+HEADINGS: dict[Kind, str] = {
+    "new": "new failures",
+    "flipping": "failures of jobs that often flip",
+    "old": "failing before too",
+    "first": "failures of jobs with no earlier result",
+    "fixed": "fixed",
+}
+# One breakage and its mend are two flips, and a second breakage is still news.
+_RECENT_RUNS, _MANY_FLIPS = 12, 4
+
+
+class News(NamedTuple):
+    kind: Kind
+    text: str  # holds nothing that a user wrote
+    last_good: PastRun | None = None
+    first_bad: PastRun | None = None
+
+
+def news(results: Results) -> dict[str, News]:
+    """By job id, for those that failed or were fixed. Empty where the history has no earlier run of these jobs."""
+    if not results.past:
+        return {}
+    now = PastRun(results.started, results.commit, results.dirty)
+    found = ((job.id, _news_of(job, results.past.get(job.id), now)) for job in results.jobs)
+    return {job_id: each for job_id, each in found if each}
+
+
+def run_name(run: PastRun) -> str:
+    day = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
+    return f"{run.commit[:10]}{' with edits' * run.dirty} ({day})" if run.commit else day
+
+
+def _news_of(job: JobResult, past: Past | None, now: PastRun) -> News | None:
+    if not job.failed:
+        if past and past.first_bad and job.status == "passed" and not job.reused:
+            return News("fixed", f"failing since {run_name(past.first_bad)}", past.last_good, past.first_bad)
+        return None
+    if not past:
+        return News("first", "it has not run before", None, now)
+    good, bad = past.last_good, past.first_bad or now
+    recent = past.results[-_RECENT_RUNS:]
+    passes = [each.status == "passed" for each in recent] + [False]
+    flips = sum(one != other for one, other in pairwise(passes)) + 2 * sum(each.flaky for each in recent)
+    # A long row of failures is a breakage, however unsteady the job was before.
+    if flips >= _MANY_FLIPS and past.failures < _MANY_FLIPS:
+        failures = passes.count(False) + sum(each.flaky for each in recent)
+        return News("flipping", f"it failed an attempt in {failures} of its last {len(passes)} runs", good, bad)
+    span = f"last good {run_name(good)}, first bad" if good else "it has never passed; first bad"
+    if not past.failures:
+        return News("new", f"{span} {run_name(bad)}", good, bad)
+    return News("old", f"{past.failures + 1:,} failures in a row; {span} {run_name(bad)}", good, bad)
