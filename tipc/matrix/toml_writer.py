@@ -1,45 +1,79 @@
 """A `Matrix` as TOML, laid out as a person would write it."""
 
+import re
 from typing import Any
 
 import tomlkit
 
+from tipc.matrix.merging import merge
 from tipc.matrix.spec import MatrixSpec
 from tipc.model.values import TypedFloat, TypedInt
 from tipc.text import one_line
 
 _WIDTH = 120
-_STEP_ORDER = ("modes", "needs", "after", "over", "when", "gpus", "cwd", "env", "lock", "timeout", "run")
+_STEP_ORDER = ("extends", "modes", "needs", "after", "over", "when", "gpus", "cwd", "env", "lock", "timeout", "run")
 
 
-def to_toml(spec: MatrixSpec) -> str:
-    top = {key: value for key, value in spec.table.items() if key not in ("vars", "axes", "env", "steps")}
-    blocks = [_section(None, top)]
-    blocks += [_section([key], spec.table[key]) for key in ("vars", "axes", "env") if key in spec.table]
+def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
+    left_out = ("vars", "axes", "env", "steps", *(() if with_name else ("name",)))
+    blocks = [_section(None, {key: value for key, value in spec.table.items() if key not in left_out})]
+    blocks += [_section([key], spec.table[key]) for key in ("vars", "axes", "env") if spec.table.get(key)]
+    by_command: dict[str, str] = {}  # the first step that has each
     for name, step in spec.steps.items():
-        ordered = {key: step[key] for key in (*_STEP_ORDER, *step) if key in step}
-        blocks.append(_section(["steps", name], ordered))
+        base = by_command.setdefault(repr(step["run"]), name)
+        keys = (base != name and _extending(step, base, spec)) or step
+        blocks.append(_section(["steps", name], {key: keys[key] for key in (*_STEP_ORDER, *keys) if key in keys}))
     if spec.origin.leftovers and (leftovers := spec.origin.leftovers()):
         blocks.append("\n".join(f"# {one_line(line)}".rstrip() for line in leftovers))
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _extending(step: dict[str, Any], base: str, spec: MatrixSpec) -> dict[str, Any] | None:
+    """The step as what it changes in another, where that is possible and shorter."""
+    inherited = spec.steps[base]
+    waits = step.get("needs") or step.get("after")
+    neutral = {"needs": [], "after": [], "over": [] if waits else list(spec.axes), "when": "true", "modes": spec.modes}
+    wanted = {key: value for key, value in neutral.items() if key in inherited} | step
+    own = {key: value for key, value in wanted.items() if repr(inherited.get(key)) != repr(value)}
+    merged = merge(inherited, own, ("steps", base))
+    is_exact = merged.keys() == wanted.keys() and all(repr(merged[key]) == repr(wanted[key]) for key in wanted)
+    keys = {"extends": base, **own}
+    return keys if is_exact and len(repr(keys)) < len(repr(step)) else None
 
 
 def _section(path: list[str] | None, table: dict[str, Any]) -> str:
     lines = [f"[{tomlkit.key(path).as_string()}]"] if path else []
     for key, value in table.items():
-        lines += _entry([key], value)
+        lines += _command(value) if key == "run" and path and path[0] == "steps" else _entry([key], value)
     return "\n".join(lines)
+
+
+def _command(run: Any) -> list[str]:
+    """Parts that are no more than the lines of one long command become one string, continued with backslashes."""
+    lines = _entry(["run"], run)
+    is_plain = isinstance(run, list) and all(
+        isinstance(part, str) and re.fullmatch(r'[^\s"\\&|;<>][^"\\;<>]*', part) and part.isprintable() for part in run
+    )
+    return ('run = """' + " \\\n  ".join(run) + '"""').split("\n") if is_plain and len(lines) > 1 else lines
 
 
 def _entry(path: list[str], value: Any) -> list[str]:
     start = f"{tomlkit.key(path).as_string()} = "
     line = start + _inline(value)
-    has_rows = isinstance(value, list) and len(value) > 1 and any(isinstance(item, dict) for item in value)
-    if isinstance(value, list) and (has_rows or len(line) > _WIDTH):
-        return [f"{start}[", *(f"  {_inline(item)}," for item in value), "]"]
-    if isinstance(value, dict) and len(line) > _WIDTH:  # an inline table cannot be broken across lines
+    is_pair = isinstance(value, dict) and len(value) <= 3 and not any(isinstance(each, dict) for each in value.values())
+    if len(line) <= _WIDTH or is_pair:
+        return [line]
+    if isinstance(value, dict):  # an inline table cannot be broken across lines
         return [line for key, item in value.items() for line in _entry([*path, key], item)]
-    return [line]
+    if not isinstance(value, list):
+        return [line]
+    rows: list[str] = []
+    for text in map(_inline, value):
+        if rows and path[-1] != "run" and not text.startswith("{") and len(rows[-1]) + len(text) + 2 <= _WIDTH:
+            rows[-1] += f" {text},"
+        else:
+            rows.append(f"  {text},")
+    return [f"{start}[", *rows, "]"]
 
 
 def _inline(value: Any) -> str:
@@ -52,5 +86,10 @@ def _inline(value: Any) -> str:
         return value.text
     if isinstance(value, str):
         spares_escapes = ('"' in value or "\\" in value) and "'" not in value and value.isprintable()
-        return tomlkit.string(value, literal=spares_escapes).as_string()
+        # tomlkit writes the escape character as \e, which only a later TOML knows.
+        return re.sub(r"\\.", _as_toml_1_0, tomlkit.string(value).as_string()) if not spares_escapes else f"'{value}'"
     return str(tomlkit.item(value).as_string())
+
+
+def _as_toml_1_0(escape: re.Match[str]) -> str:
+    return r"\u001b" if escape[0] == r"\e" else escape[0]

@@ -1,0 +1,242 @@
+"""What a script did, as statements that can be run again: programs, changes to files, and signs of services."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from more_itertools import intersperse, longest_common_prefix
+
+from tipc.errors import Fault
+from tipc.model.job import CARDS_VARIABLE
+from tipc.script import programs
+from tipc.script.pipelines import Pipeline, Sink, find_pipelines, has_own_input, in_order, is_file
+from tipc.script.sources import Sources
+from tipc.script.trace import Event, Trace, Turn
+from tipc.script.words import Word, Words, plain, spelt, syntax, words_of
+
+Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a look changes nothing, and is not replayed
+_CHECKS = ("grep", "egrep", "fgrep", "diff", "cmp")
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(eq=False)
+class Action:
+    kind: Kind
+    event: Event
+    pipeline: Pipeline
+    turns: tuple[Turn, ...]
+    words: Words
+    tail: Words = field(default_factory=list)  # redirections, and the rest of the pipeline
+    must_pass: bool = True
+    log: str | None = None  # absolute
+    env: dict[str, str] = field(default_factory=dict)  # what the script has set
+    unset: list[str] = field(default_factory=list)
+    cards: str | None = None
+    timeout: float | None = None
+    pid: str | None = None  # where it runs in the background
+    name: str | None = None  # for its step
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def texts(self) -> list[str]:
+        return [word.text for word in self.words]
+
+
+class Translator:
+    def __init__(self, trace: Trace, sources: Sources, root: str) -> None:
+        self._trace, self._sources, self._root = trace, sources, root
+        self.events = in_order(trace)
+        self.warnings: list[Fault] = []
+        self._pipelines = find_pipelines(self.events, trace.screen)
+        self._background = {event.fields["pid"] for event in self.events if event.kind == "background"}
+        self._may_be_unset = set(re.findall(r"\w+", " ".join(re.findall(r"\bunset\b(.*)", sources.text))))
+        self._drop_chatter()
+        self._sharers: dict[tuple[Event, str], list[Pipeline]] = {}
+        for pipeline in self._pipelines:
+            for sink in pipeline.sinks:
+                self._sharers.setdefault((sink.opening, sink.path), []).append(pipeline)
+
+    def actions(self) -> Iterator[Action]:
+        for pipeline in self._pipelines:
+            action = self._action(pipeline)
+            if action.kind in ("program", "files"):
+                yield from self._emptying(pipeline)
+            yield action
+
+    def _drop_chatter(self) -> None:
+        """What the script itself says into a log of the whole script or function is no file that it makes."""
+        logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
+        for pipeline in self._pipelines:
+            first, last = pipeline.commands[0], pipeline.commands[-1]
+            if first.kind in ("text", "idle") or first.words[0] in programs.TOOLS - programs.READERS - {"tee"}:
+                is_merged = last.streams[1] == last.streams[2]
+                pipeline.sinks = [
+                    sink
+                    for sink in pipeline.sinks
+                    if not (sink.is_inherited and (sink.path in logs or (is_merged and sink is pipeline.output)))
+                ]
+
+    def _emptying(self, pipeline: Pipeline) -> Iterator[Action]:
+        """A file that several commands share is emptied once, and then each appends to it."""
+        for sink in pipeline.sinks:
+            sharers = self._sharers[sink.opening, sink.path]
+            if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
+                turns = tuple(longest_common_prefix(each.main.turns for each in sharers))
+                words = [*syntax(": >"), self._path(sink.path, pipeline.main)]
+                yield Action("files", pipeline.main, Pipeline([pipeline.main], False, False), turns, words)
+
+    def _appends(self, sink: Sink) -> bool:
+        return sink.appends or len(self._sharers[sink.opening, sink.path]) > 1
+
+    def _action(self, pipeline: Pipeline) -> Action:
+        main, commands = pipeline.main, pipeline.commands
+        action = Action("look", main, pipeline, main.turns, words_of(main))
+        if any((programs.handed_on(each.words) or each.words[0]) in programs.KILLERS for each in commands):
+            action.kind, action.words = "kill", [word for each in commands for word in plain(*each.words)]
+        elif main.kind == "idle":
+            action.kind = "sleep" if main.words[0] == "sleep" else "wait" if main.words[0] == "wait" else "look"
+        elif pipeline.programs:
+            if programs.is_activation(main.words):
+                self._warn(main, f"`{' '.join(main.words[:2])}` is left out; do that before you start tipc")
+            elif not (pipeline.is_captured and programs.is_question(main.words)):
+                self._fill_program(action)
+        elif pipeline.sinks or main.kind == "empty" or any(programs.changes_files(each.words) for each in commands):
+            self._fill_files(action)
+        if action.kind in ("program", "files"):
+            exported, before = main.variables(exported=True), self._trace.env
+            action.env = {name: value for name, value in exported.items() if before.get(name) != value}
+            action.unset = sorted((self._may_be_unset & before.keys()) - exported.keys() - {CARDS_VARIABLE})
+        if any(programs.starts_others_unseen(each.words) for each in commands):
+            raise self._sources.error(main.place, "tipc cannot see what awk starts here; call it from bash")
+        return action
+
+    def as_check(self, action: Action) -> bool:
+        """Makes a look whose failure ends the script, such as `grep -q PASS log || exit 1`, part of the real run."""
+        last = action.pipeline.commands[-1]
+        if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
+            return False
+        self._fill_files(action)
+        return True
+
+    def _is_check(self, event: Event) -> bool:
+        guard = self._sources.guard(event)
+        return event.words[0] in _CHECKS and (guard.stops or (bool(event.fields["errexit"]) and not guard.is_tested))
+
+    def _must_pass(self, event: Event) -> bool:
+        guard = self._sources.guard(event)
+        if guard.stops or (re.match(r"&&\s*(?!echo\b|\s)", guard.then) and "||" not in guard.then):
+            return True
+        is_first_time_only = event.words[0] in ("mkdir", "ln") and not re.search(r" -\w*[pf]", " ".join(event.words))
+        return bool(event.fields["errexit"]) and not guard.is_tested and not is_first_time_only
+
+    def _fill_files(self, action: Action) -> None:
+        pipeline, main = action.pipeline, action.event
+        action.kind, action.must_pass = "files", self._must_pass(pipeline.commands[-1])
+        if main.kind == "empty":
+            action.words = [*syntax(f": {main.words[1].removesuffix('|')}"), Word(main.words[2])]
+        elif main.words[0] == "mktemp":
+            made = main.fields.get("printed", "")
+            is_folder = any(word.startswith(("-d", "--directory")) for word in main.words)
+            action.words = plain("mkdir", "-p", made) if is_folder else [*syntax(": >"), Word(made)]
+        elif main.words[0] in programs.FILE_TOOLS:
+            pass  # all that it could read is the answer to a question, as from `yes | cp`
+        elif pipeline.has_unseen_input:
+            if main.words[0] != "tee":
+                message = f"tipc cannot tell what `{main.words[0]}` is given here; write that to a file first"
+                raise self._sources.error(main.place, message)
+            action.kind = "look"  # a log of the script's own messages
+        else:
+            action.words = self._joined(pipeline, pipeline.commands) + self._output(pipeline)
+
+    def _fill_program(self, action: Action) -> None:
+        pipeline, main = action.pipeline, action.event
+        commands = pipeline.commands
+        start, end = commands.index(main), commands.index(pipeline.programs[-1]) + 1
+        action.kind = "program"
+        # With a plain pipe, a program that does not read all its input would fail the job, through `pipefail`.
+        feed = (
+            [*syntax("< <("), *self._joined(pipeline, commands[:start]), *syntax(")")] if start else self._input(main)
+        )
+        action.tail = feed + [word for each in commands[start + 1 : end] for word in (*syntax("|"), *words_of(each))]
+        last, rest = commands[end - 1], commands[end:]
+        is_merged = last.streams[1] == last.streams[2]
+        if (
+            is_file(errors := last.streams[2])
+            and not is_merged
+            and not any(each.path == errors for each in pipeline.sinks)
+        ):
+            is_new = re.search(r"2>(?!>)", last.fields["text"])
+            action.tail += [*syntax("2>" if is_new else "2>>"), self._path(errors, main)]
+        is_checked = bool(rest) and not pipeline.is_captured and self._is_check(rest[-1])
+        while rest and rest[-1].words[0] != "tee" and pipeline.output not in pipeline.sinks and not is_checked:
+            rest = rest[:-1]  # these only tidy what is shown
+        if any(each.words[0] != "tee" for each in rest):
+            filters = self._joined(pipeline, rest) + (self._output(pipeline) if rest[-1] is commands[-1] else [])
+            if not self._must_pass(rest[-1]):
+                filters = [*syntax("("), *filters, *syntax("|| true )")]
+            action.tail += [*syntax("2>&1 |" if is_merged else "|"), *filters]
+        else:
+            self._add_sinks(action, is_merged)
+        limits = [seconds(text) for text in main.fields["timeout"].split()]
+        action.timeout = min(filter(None, limits), default=None)
+        pids = [pid for each in commands for pid in each.fields["pids"].split()]
+        action.pid = next((pid for pid in pids if pid in self._background), None)
+
+    def _add_sinks(self, action: Action, is_merged: bool) -> None:
+        """The last file that is a log becomes the job's `log`. The others stay in the command."""
+        sinks = list(action.pipeline.sinks)
+        is_log = [is_merged or re.search(r"(?<![a-z])logs?(?![a-z])", self._from_root(each.path)) for each in sinks]
+        if sinks and is_log[-1] and not self._appends(sinks[-1]):
+            action.log = sinks.pop().path
+        if len(sinks) == 1 and sinks[0] is action.pipeline.output and not is_log[0]:
+            action.tail += self._output(action.pipeline)
+            return
+        action.tail += syntax("2>&1") if sinks and is_merged else []
+        for sink in sinks:
+            action.tail += [*syntax("|"), *self._tee(sink, action.event)]
+
+    def _joined(self, pipeline: Pipeline, commands: list[Event]) -> Words:
+        parts: list[Words] = []
+        for event in commands:
+            if event.words[0] == "tee":
+                tees = [self._tee(sink, event) for sink in pipeline.sinks if sink.opening is event]
+                kept = [tee for tee, sink in zip(tees, pipeline.sinks, strict=False) if sink is not pipeline.output]
+                parts += kept or ([] if parts else [plain("cat")])
+            else:
+                parts.append(words_of(event))
+            if event is pipeline.commands[0]:
+                parts[0] += self._input(event)
+        return [word for part in intersperse(syntax("|"), parts) for word in part]
+
+    def _tee(self, sink: Sink, event: Event) -> Words:
+        return [*plain("tee", *["-a"] * self._appends(sink)), self._path(sink.path, event)]
+
+    def _input(self, event: Event) -> Words:
+        if has_own_input(event) and is_file(event.streams[0]):
+            return [*syntax("<"), self._path(event.streams[0], event)]
+        if event.input is not None and (len(event.input) >= 100_000 or "\0" in event.input):
+            raise self._sources.error(event.place, "this command's input is too long to keep; read it from a file")
+        return [*syntax("<<<"), Word(event.input.removesuffix("\n"))] if event.input else []
+
+    def _output(self, pipeline: Pipeline) -> Words:
+        if (sink := pipeline.output) is None or sink not in pipeline.sinks:
+            return []
+        return [*syntax(">>" if self._appends(sink) else ">"), self._path(sink.path, pipeline.main)]
+
+    def _path(self, path: str, event: Event) -> Word:
+        return Word(spelt(path, event.cwd, self._root))
+
+    def _from_root(self, path: str) -> str:
+        return path.removeprefix(self._root).lower()
+
+    def _warn(self, event: Event, message: str) -> None:
+        self.warnings.append(self._sources.fault(event.place, message, warning=True))
+
+
+def seconds(text: str) -> float | None:
+    """A length of time as `sleep` and `timeout` take it."""
+    if not (match := re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)", text)):
+        return None
+    value = float(match[1]) * _UNITS[match[2]]
+    return int(value) if value.is_integer() else value

@@ -1,0 +1,200 @@
+"""Makes jobs of a recording's actions: each program with the changes to files around it, and the services."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from tipc.errors import MatrixError
+from tipc.matrix.gpus import parse_gpus
+from tipc.model.job import CARDS_VARIABLE
+from tipc.model.values import BadValue
+from tipc.script import programs
+from tipc.script.actions import Action, seconds
+from tipc.script.recording import Recording
+from tipc.script.trace import Turn
+from tipc.script.words import Word, Words, plain, shell_text, syntax
+
+
+@dataclass(eq=False)
+class Call:
+    """One job to be."""
+
+    main: Action
+    mode: str
+    before: list[Action] = field(default_factory=list)
+    after: list[Action] = field(default_factory=list)
+    ready: str | None = None  # makes it a service
+    services: list["Call"] = field(default_factory=list)  # those that run beside it
+    is_probe: bool = False  # the script only asks whether it fails
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return self.main.turns
+
+    @property
+    def cwd(self) -> str:
+        return self.main.event.fields["cds"].partition("\x1f")[0] or self.main.event.cwd
+
+    @property
+    def is_cleanup(self) -> bool:
+        return bool(self.main.event.fields["trapped"]) and not self.turns
+
+    def statements(self) -> list[tuple[object, Words]]:
+        """Its command in pieces, each with what tells it from the other pieces of such jobs."""
+        main = self.main
+        pieces: list[tuple[object, Words]] = []
+        moves = main.event.fields["cds"].split("\x1f")[1:]
+        # In the wrong folder these would do harm, whatever the script allows.
+        removes = any({"rm", "mv"}.intersection(each.texts) for each in (*self.before, main, *self.after))
+        for target in moves:
+            pieces.append(("cd", [*plain("cd", target), *syntax(";" if removes else "|| true ;")]))
+        pieces += [(("unset", name), [*plain("unset", name), *syntax(";")]) for name in main.unset]
+        pieces += [(each.event.stack, [*_lenient(each), *syntax(";")]) for each in self.before]
+        pieces.append(("main", main.words if main.kind == "program" else _lenient(main)))
+        pieces += [("tail", main.tail)] if main.tail else []
+        for each in self.after:
+            is_simple = each.must_pass and not any(word.text == "||" for word in each.words)
+            words = each.words if is_simple else [*syntax("("), *_lenient(each), *syntax(")")]
+            pieces.append((each.event.stack, [*syntax("&&"), *words]))
+        return pieces
+
+
+def _lenient(action: Action) -> Words:
+    return action.words if action.must_pass else action.words + syntax("|| true")
+
+
+def drop_derived_loops(actions: list[Action]) -> None:
+    """A loop that always has one turn, whose value follows from the loops around it, only sets a variable."""
+    turns: dict[tuple[str, str], set[tuple[int, str]]] = {}
+    for action in actions:
+        for turn in action.turns:
+            turns.setdefault((turn.loop, turn.name), set()).add((turn.number, turn.value))
+    derived = {loop for loop, seen in turns.items() if len(seen) > 1 and {number for number, _ in seen} == {1}}
+    for action in actions if derived else ():
+        action.turns = tuple(turn for turn in action.turns if (turn.loop, turn.name) not in derived)
+
+
+def make_calls(recording: Recording, mode: str) -> list[Call]:
+    actions = recording.actions
+    calls = {action: Call(action, mode) for action in actions if action.kind == "program"}
+    for call in calls.values():
+        _take_cards(call.main)
+        call.is_probe = _is_probe(call.main, recording)
+    _find_services(recording, calls)
+    ordered: list[Call] = []
+    kept = [action for action in actions if action.kind == "files" or action in calls]
+    for _, group in groupby(kept, _setting):
+        waiting: list[Action] = []
+        last = None
+        for action in group:
+            if action.kind == "files":
+                waiting.append(action)
+                continue
+            last = calls[action]
+            last.before, waiting = waiting, []
+            ordered.append(last)
+        if waiting and last and _can_follow(last, waiting):
+            last.after = waiting
+        elif waiting:
+            ordered.append(Call(waiting[-1], mode, before=waiting[:-1]))
+    return ordered
+
+
+def _setting(action: Action) -> object:
+    """Actions can share a job where this is the same."""
+    return action.turns, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
+
+
+def _can_follow(call: Call, actions: list[Action]) -> bool:
+    """A job's log is written once the job has ended."""
+    log = os.path.basename(call.main.log or "")
+    words = [word for action in actions for word in action.words]
+    reads_log = log and any(log in word.text or (word.is_syntax and "*" in word.text) for word in words)
+    return not reads_log and call.ready is None and not call.is_probe
+
+
+def _take_cards(action: Action) -> None:
+    if CARDS_VARIABLE in action.env:
+        try:
+            if not parse_gpus(action.env[CARDS_VARIABLE]).hosts:
+                action.cards = action.env.pop(CARDS_VARIABLE).strip() or "-1"
+        except BadValue:  # such as the names of cards, which stay a plain variable
+            pass
+
+
+def _is_probe(action: Action, recording: Recording) -> bool:
+    guard, last = recording.sources.guard(action.event), action.pipeline.commands[-1]
+    is_asked = guard.condition or re.match(r"&&\s*(\[|test\b)", guard.then)
+    if not is_asked or last.streams[1] != "/dev/null" or programs.is_python(action.event.words[0]):
+        return False
+    if guard.condition not in ("while", "until"):
+        message = f"the script only asks whether `{action.event.words[0]}` fails, so its job has `allow_failure`"
+        recording.warnings.append(recording.sources.fault(action.event.place, message, warning=True))
+    return True
+
+
+def _find_services(recording: Recording, calls: dict[Action, Call]) -> None:
+    actions, sources = recording.actions, recording.sources
+    running: dict[Action, int] = {}  # the programs in the background, and the place of each among the actions
+    for index, action in enumerate(actions):
+        if action.kind == "program" and action.pid:
+            running[action] = index
+        elif action.kind == "wait":
+            ended = [each for each in running if each.pid in action.texts] if action.texts[1:] else list(running)
+            if len(running) > 1 and ended:
+                message = "the programs that the script starts side by side run one after another"
+                recording.warnings.append(sources.fault(action.event.place, message, warning=True))
+            for each in ended:
+                del running[each]
+        elif action.kind == "kill" and "-0" not in action.texts:
+            if not (ended := _targets(action, list(running))):
+                message = "this is left out, since tipc ends and frees only what it has started"
+                recording.warnings.append(sources.fault(action.event.place, message, warning=True))
+            for each in ended:
+                _make_service(calls[each], actions[running.pop(each) + 1 : index], calls, recording)
+    for action, index in running.items():
+        if any(other in calls and not other.pid for other in actions[index:]):
+            message = (
+                "the script leaves this running beside later programs; `wait` for it, or `kill` it if it is a server"
+            )
+            raise sources.error(action.event.place, message)
+
+
+def _targets(kill: Action, running: list[Action]) -> list[Action]:
+    if by_id := [each for each in running if each.pid in [text.lstrip("-") for text in kill.texts]]:
+        return by_id
+    patterns = [
+        part for text in kill.texts[1:] if not text.startswith("-") for part in text.split("|") if len(part) > 2
+    ]
+    return [each for each in running if any(part in " ".join(each.texts) for part in patterns)] or running
+
+
+def _make_service(service: Call, between: list[Action], calls: dict[Action, Call], recording: Recording) -> None:
+    waited, probe, clients = 0.0, None, list[Call]()
+    for action in between:
+        if action.kind == "sleep" and not clients:
+            waited += sum(seconds(text) or 0 for text in action.texts[1:])
+        elif action in calls and not clients and recording.sources.guard(action.event).condition in ("while", "until"):
+            probe = calls.pop(action).main
+        elif action in calls:
+            clients.append(calls[action])
+    service.ready = shell_text(probe.words) if probe else f"sleep {waited or 1:g}"
+    for client in clients:
+        if client.turns[: len(service.turns)] != service.turns:
+            raise _outlives_its_loop(service, recording)
+        client.services.append(service)
+        if programs.is_monitor(service.main.event.words):
+            service.main.cards = None
+        elif service.main.cards and client.main.cards:
+            is_shared = set(parse_gpus(service.main.cards).cards) & set(parse_gpus(client.main.cards).cards)
+            client.main.cards = None if is_shared else client.main.cards
+
+
+def _outlives_its_loop(service: Call, recording: Recording) -> MatrixError:
+    message = "this server is still used after its turn of the loop, which a matrix cannot say; end it in the loop"
+    return recording.sources.error(service.main.event.place, message)
+
+
+def exports(name: str, value: str) -> Words:
+    return [Word("export"), Word(f"{name}={value}"), *syntax(";")]

@@ -1,0 +1,146 @@
+"""Writes the commands of one site's jobs as one `run`."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from tipc.matrix.shell import is_plain
+from tipc.matrix.template import escape
+from tipc.script.conditions import Axes, condition
+from tipc.script.templates import Ref, Sample, Templates, flag_name, to_template
+from tipc.script.words import Word, Words
+
+_LINE_WIDTH = 110
+_is_flag = re.compile(r"--?[A-Za-z]").match
+Statements = list[tuple[object, Words]]
+
+
+def fold_commands(
+    commands: Sequence[Statements], samples: Sequence[Sample], templates: Templates, axes: Axes, fixed: Counter[str]
+) -> str | list[Any]:
+    """`fixed` says how often the script's own text names each axis that has one value."""
+    parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
+    counted = [list(_counted([key for key, _ in statements])) for statements in commands]
+    for statement in _align(counted, [[False] * len(keys) for keys in counted]):
+        rows = list(statement)
+        words = [_with_lists(commands[row][statement[row]][1], samples[row]) for row in rows]
+        kinds = [[word.is_syntax or bool(word.template) for word in each] for each in words]
+        is_first, previous = True, ""
+        for column in _align([list(_keys(each)) for each in words], kinds):
+            held = [words[index][place] for index, place in column.items()]
+            jobs = tuple(rows[index] for index in column)
+            hint = flag_name(held[0].text if "=" in held[0].text else previous if previous.startswith("-") else "")
+            text = _word_template(held, [samples[row] for row in jobs], templates, hint or "value", previous, fixed)
+            parts.append((text, jobs, not is_first))
+            is_first, previous = False, held[0].text
+    lines: list[tuple[str, tuple[int, ...]]] = []
+    for text, jobs, may_join in parts:
+        if may_join and lines[-1][1] == jobs and (text == ";" or len(lines[-1][0]) + len(text) < _LINE_WIDTH):
+            lines[-1] = (lines[-1][0] + ("" if text == ";" else " ") + text, jobs)
+        elif may_join and lines[-1][1] == jobs and (flag := re.search(r" (--?[\w.-]+)\Z", lines[-1][0])):
+            lines[-1:] = [(lines[-1][0][: flag.start()], jobs), (f"{flag[1]} {text}", jobs)]  # it stays by its value
+        else:
+            lines.append((text, jobs))
+    run: list[Any] = []
+    for text, jobs in lines:
+        chosen = set(jobs)
+        yes, no = (
+            [each.params for row, each in enumerate(samples) if (row in chosen) == side] for side in (True, False)
+        )
+        run.append({"arg": text, "when": condition(yes, no, axes)} if no else text)
+    return run[0] if len(run) == 1 and isinstance(run[0], str) else run
+
+
+def _counted(keys: list[object]) -> Iterator[Hashable]:
+    seen = Counter[object]()
+    for key in keys:
+        seen[key] += 1
+        yield key, seen[key]
+
+
+def _with_lists(words: Words, sample: Sample) -> Words:
+    """An axis value such as `--lr 1 --amp`, which the script lets bash split, is one word again."""
+    for name, value in sample.params.items():
+        run = [Word(text) for text in value.split(" ")]
+        if len(run) > 1 and all(is_plain(word.text) for word in run):
+            for start in (start for start in range(1, len(words)) if words[start : start + len(run)] == run):
+                return [*words[:start], Word(value, True, f"{{{{ {name} | raw }}}}"), *words[start + len(run) :]]
+    return words
+
+
+def _keys(words: Words) -> Iterator[Hashable]:
+    """What makes a word the same one in another job's command, though its value differs."""
+    previous = ""
+    for word in words:
+        if word.template or word.is_syntax:
+            yield (
+                word.template or ("$(" if "$(" in word.text else "*" if re.search(r"[*?]", word.text) else word.text),
+                0,
+            )
+        elif "=" in word.text or _is_flag(word.text):
+            yield word.text.partition("=")[0]
+        else:
+            yield f"after {previous}" if previous.startswith("-") and "=" not in previous else word.text
+        previous = word.text
+
+
+def _align(rows: list[list[Hashable]], is_special: list[list[bool]]) -> list[dict[int, int]]:
+    """Columns, each with the place of its entry in every row that has one."""
+    columns: list[tuple[Hashable, bool, dict[int, int]]] = []
+    placed: dict[tuple[Hashable, ...], list[dict[int, int]]] = {}
+    for number, row in enumerate(rows):
+        if tuple(row) not in placed:
+            new = [(key, special, dict[int, int]()) for key, special in zip(row, is_special[number], strict=True)]
+            matcher = SequenceMatcher(None, [column[0] for column in columns], row, autojunk=False)
+            merged, own = [], []
+            for tag, start, end, new_start, new_end in matcher.get_opcodes():
+                old, fresh = columns[start:end], new[new_start:new_end]
+                are_values = all(
+                    isinstance(key, str) and not _is_flag(key) and not special for key, special, _ in old + fresh
+                )
+                is_same = tag == "equal" or (len(old) == len(fresh) and are_values)
+                merged += old if is_same else old + fresh
+                own += old if is_same else fresh
+            columns, placed[tuple(row)] = merged, [column[2] for column in own]
+        for place, column in enumerate(placed[tuple(row)]):
+            column[number] = place
+    return [column[2] for column in columns]
+
+
+def _word_template(
+    words: Words, samples: list[Sample], templates: Templates, hint: str, previous: str, fixed: Counter[str]
+) -> str:
+    first, texts = words[0], [word.text for word in words]
+    if first.template:
+        return first.template
+    if first.is_syntax and len(set(texts)) == 1 and len(first.text) < 6:
+        return first.text
+    axes = axes_in(f"{previous} {first.text}", samples[0], fixed)
+    pieces = templates.pieces(texts, samples, hint, axes)
+    if first.is_syntax:
+        return to_template(pieces, is_syntax=True)
+    literal = "".join(piece for piece in pieces if isinstance(piece, str))
+    if is_plain(literal) or (not literal and any(isinstance(piece, Ref) for piece in pieces)):
+        return to_template(pieces)
+    if not any(isinstance(piece, Ref) for piece in pieces) and "'" not in literal:
+        return escape(shlex.quote(literal))
+    if "'" in literal and not re.search(r'["$`\\]', literal):
+        return f'"{to_template(pieces)}"'
+    return "'" + to_template(pieces, lambda text: escape(text.replace("'", "'\\''"))) + "'"
+
+
+def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
+    """Those axes with one value that a text may be said to hold. Where two have the same value, it takes a name."""
+    named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
+    values = Counter(sample.params[axis] for axis in fixed)
+    likely = (axis for axis in fixed if fixed[axis] or _is_telling(sample.params[axis]))
+    found = [*named, *(axis for axis in likely if values[sample.params[axis]] == 1)]
+    return [axis for axis in found if sum(sample.params[other] == sample.params[axis] for other in named) < 2]
+
+
+def _is_telling(value: str) -> bool:
+    """Whether this value would hardly be in a command by chance."""
+    return len(value) > 3 and value.lower() not in ("true", "false", "null", "none") and not value.isdigit()

@@ -1,0 +1,57 @@
+"""Finds a short expression that is true for some combinations and false for the others."""
+
+from collections.abc import Mapping, Sequence
+
+from tipc.model.values import Scalar
+
+Row = Mapping[str, str]  # the text of each axis
+Axes = Mapping[str, Mapping[str, Scalar]]  # for each axis, the value that each text stands for
+Box = dict[str, set[str]]  # holds the rows whose value on each of these axes is one of these
+
+
+def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes) -> str:
+    """Neither list is empty, and no row is in both."""
+    held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
+    either = [_text(box, held, axes) for box in _cover(yes, no, held)]
+    neither = [_text(box, held, axes, is_negated=True) for box in _cover(no, yes, held)]
+    wanted = " or ".join(f"({text})" if " and " in text and len(either) > 1 else text for text in either)
+    return min(wanted, " and ".join(neither), key=len)
+
+
+def _cover(inside: Sequence[Row], outside: Sequence[Row], held: Box) -> list[Box]:
+    """Boxes that hold all the rows of one list and none of the other. Each grows from one row as far as it can."""
+    boxes: list[Box] = []
+    left = list(inside)
+    while left:
+        box = {name: {left[0][name]} for name in held}
+        for name in reversed(held):
+            rest = {other: values for other, values in box.items() if other != name}
+            if not any(_holds(rest, row) for row in outside):
+                box = rest
+        for name in box:
+            rest = {other: values for other, values in box.items() if other != name}
+            box[name] = held[name] - {row[name] for row in outside if _holds(rest, row)}
+        boxes.append(box)
+        left = [row for row in left if not _holds(box, row)]
+    return boxes
+
+
+def _holds(box: Box, row: Row) -> bool:
+    return all(row[name] in values for name, values in box.items())
+
+
+def _text(box: Box, held: Box, axes: Axes, *, is_negated: bool = False) -> str:
+    if is_negated and len(box) == 1:
+        box, is_negated = {name: held[name] - values for name, values in box.items()}, False
+    text = " and ".join(_among(name, values, held[name] - values, axes[name]) for name, values in box.items())
+    return f"not ({text})" if is_negated else text
+
+
+def _among(name: str, wanted: set[str], others: set[str], values: Mapping[str, Scalar]) -> str:
+    is_listed = len(wanted) <= len(others)
+    listed = [value for text, value in values.items() if text in (wanted if is_listed else others)]
+    if isinstance(listed[0], bool) and len(listed) == 1:
+        return name if listed[0] == is_listed else f"not {name}"
+    if len(listed) == 1:
+        return f"{name} {'==' if is_listed else '!='} {listed[0]!r}"
+    return f"{name} {'in' if is_listed else 'not in'} {listed!r}"

@@ -1,0 +1,76 @@
+"""Finds out whether a script ran to its end, and whether bash gave up a command on the way."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from tipc.errors import Fault
+from tipc.script import programs
+from tipc.script.doubts import cannot_know
+from tipc.script.pipelines import in_order
+from tipc.script.sources import Sources
+from tipc.script.trace import STARTED, Event, Place, Trace
+
+_MESSAGE = re.compile(
+    r"^(?P<file>[^\n:]+): (?:eval: |command substitution: )?line (?P<line>[0-9]+): (?P<text>.*)", re.M
+)
+
+
+def check_ending(first: Trace, sources: Sources) -> list[Fault]:
+    """Refuses a script that stopped early or lost a command. Returns warnings about the rest of bash's messages."""
+    events = in_order(first)
+    for event in events:
+        if event.kind == "unsupported":
+            raise sources.error(event.place, f"tipc cannot record {event.fields['text']}")
+        if event.status == 153:
+            raise sources.error(event.place, "the script writes a file of over 100 MB, so its recording was stopped")
+    messages = [match for match in _MESSAGE.finditer(first.output) if not match["file"].startswith("/.tipc/")]
+    places = {event.place for event in events if event.kind == "announce"}
+    warnings = []
+    for match in messages:
+        place, text = Place(match["file"], int(match["line"])), match["text"].strip()
+        line = sources.line(place)
+        is_required = (name := re.match(r"(\w+): ", text)) and re.search(rf"\$\{{{name[1]}:?\?", line)
+        if is_required or re.search(r"unbound variable|syntax error near|unexpected (EOF|end of file)|\$'.*\\r'", text):
+            advice = (
+                "; save it with Unix line ends"
+                if any(each.endswith("\r") for each in sources.lines(place.file))
+                else ""
+            )
+            raise sources.error(place, f"bash stops here: {text}{advice}")
+        if text.endswith(": No such file or directory") and place not in places:
+            missing = text.rpartition(": ")[0]
+            if STARTED in first.output[: match.start()]:
+                raise sources.error(place, cannot_know(f"what a program will have written to {missing}"))
+            warnings.append(sources.fault(place, f"{missing} does not exist", warning=True))
+        elif re.search(r"syntax error|ambiguous redirect|bad substitution", text):
+            if "syntax error" not in text:
+                raise sources.error(place, f"bash gives up a command here: {text}")
+            warnings.append(sources.fault(place, f"bash gives up a command here: {text}", warning=True))
+    _refuse_lost_programs(events, sources, {Place(each["file"], int(each["line"])): each["text"] for each in messages})
+    last = next((event for event in reversed(events) if event.kind != "trap" and not event.fields.get("trapped")), None)
+    if first.status != 0 and (first.status is None or last is None or _ends_script(last, first.status)):
+        place = Place(messages[-1]["file"], int(messages[-1]["line"])) if messages and not last else Place("", 0)
+        message = f"the script stops with status {first.status}{last_words(first)}"
+        raise sources.error(last.place if last else place, message)
+    return warnings
+
+
+def _ends_script(last: Event, status: int) -> bool:
+    """Otherwise the status is only that of a last test that came out false."""
+    return last.kind == "exit" or "e" in last.fields["options"] + last.fields.get("errexit", "") or status > 125
+
+
+def _refuse_lost_programs(events: list[Event], sources: Sources, said: Mapping[Place, str]) -> None:
+    seen = {event.fields.get("announced") for event in events}
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        is_lost = event.kind == "announce" and event.fields["id"] not in seen
+        is_repeat = following is not None and following.kind == "trap"  # bash names the last command again there
+        if is_lost and not is_repeat and os.path.basename(event.words[0]) not in programs.TOOLS | programs.IDLE:
+            reason = said.get(event.place, "one of its redirections or variables fails")
+            raise sources.error(event.place, f"bash does not start `{event.words[0]}`: {reason}")
+
+
+def last_words(first: Trace) -> str:
+    lines = [line.strip() for line in first.output[-5000:].split("\n") if line.strip() not in ("", STARTED)]
+    return f"; its last line was: {lines[-1][:200]}" if lines else ""

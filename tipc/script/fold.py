@@ -1,0 +1,328 @@
+"""Folds recordings into the table of a matrix."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError
+from itertools import groupby, product
+from typing import Any, NamedTuple
+
+from tipc.masking import is_secret_name
+from tipc.matrix.expression import KEYWORDS
+from tipc.matrix.spec import BUILT_IN
+from tipc.matrix.template import escape
+from tipc.model.values import Scalar
+from tipc.script import programs
+from tipc.script.calls import Call, drop_derived_loops, exports, make_calls
+from tipc.script.commands import Statements, axes_in, fold_commands
+from tipc.script.conditions import condition
+from tipc.script.recording import Recording
+from tipc.script.scalars import typed
+from tipc.script.structure import Loop, Node, Site, StepGroup, Structure, Tangled, merged_order
+from tipc.script.templates import Sample, Templates, begins_a_value, is_worth_sharing, to_template
+from tipc.script.trace import Place
+from tipc.script.words import Word, plain, shell_text, spelt
+
+MAX_COMBINATIONS = 200_000  # of one step, before its `when` drops any
+_RESERVED = KEYWORDS | {"job", "self", "needs", "exists", "root"}
+
+
+class Expected(NamedTuple):
+    """A job as it was recorded, against which the matrix's plan is checked."""
+
+    command: str
+    cwd: str
+    env: dict[str, str]
+    cards: str | None
+    log: str | None
+    place: Place
+
+
+class Folded(NamedTuple):
+    table: dict[str, Any]
+    jobs: dict[str, list[Expected]]  # by mode
+
+
+def fold(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> Folded:
+    """`recordings` are by mode, or under "" where there are no modes. `python` replaces every interpreter."""
+    return _Folder(recordings, name, python).folded()
+
+
+class _Folder:
+    def __init__(self, recordings: Mapping[str, Recording], name: str, python: str | None) -> None:
+        self._recordings, self._name, self._root = recordings, name, os.getcwd()
+        self._modes = [mode for mode in recordings if mode]
+        self._first = next(iter(recordings.values()))
+        drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
+        calls = [call for mode, recording in recordings.items() for call in make_calls(recording, mode)]
+        try:
+            self._structure = Structure(calls)
+        except Tangled as error:
+            call = error.call or calls[0]
+            raise self._first.sources.error(call.main.event.place, "the order of these jobs fits no matrix") from None
+        self._axis_of: dict[Loop, str] = {}
+        self._axes: dict[str, dict[str, Scalar]] = {}
+        self._counted: set[Loop] = set()  # the loops whose axis is the number of the turn
+        self._find_axes()
+        self._vars: dict[str, Any] = {}
+        self._find_interpreter(calls, python)
+        constants = self._constants()
+        self._templates = Templates(constants, {*_RESERVED, *BUILT_IN, *self._axes, *constants, "python"})
+        self._samples = {node: self._sample(node) for node in self._structure.nodes}
+        self._templates.shared = self._shared_variables()
+
+    def folded(self) -> Folded:
+        structure = self._structure
+        common = self._common_environment()
+        commands = {site: self._commands(site) for site in structure.sites}
+        keys = {site: self._site_keys(site, commands[site], common) for site in structure.sites}
+        steps = {step.name: self._step(step) | keys[step.site] for step in structure.steps}
+        self._add_after(steps)
+        env = {name: self._variable([value], [Sample({}, {})], name) for name, value in common.items()}
+        for name in sorted(self._templates.used_constants - {"root", "name", "mode"}):
+            self._vars[name] = {"env": self._constant_sources[name]}
+        table = {
+            "name": self._name,
+            "modes": self._modes,
+            "serial": True,
+            "vars": self._vars | self._templates.vars,
+            "axes": {name: list(values.values()) for name, values in self._axes.items()},
+            "env": env,
+            "steps": steps,
+        }
+        jobs: dict[str, list[Expected]] = {mode: [] for mode in self._recordings}
+        texts = {node: text for site in structure.sites for node, text in zip(site.nodes, commands[site], strict=True)}
+        for node in structure.nodes:
+            command = " ".join(shell_text(words) for _, words in texts[node])
+            if call := node.call:
+                main = call.main
+                jobs[node.mode].append(Expected(command, call.cwd, main.env, main.cards, main.log, main.event.place))
+            else:
+                jobs[node.mode].append(Expected(command, self._root, {}, None, None, Place("", 0)))
+        return Folded({key: value for key, value in table.items() if value}, jobs)
+
+    # Axes
+
+    def _find_axes(self) -> None:
+        """Loops with the same variable share an axis, as far as one list can have all their values in their order."""
+        runs: dict[str, list[list[str]]] = {}
+        reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
+        for site in self._structure.sites:
+            for depth, loop in enumerate(site.loops):
+                if loop in self._axis_of:
+                    continue
+                own, name = [list(run.values()) for run in loop.runs.values()], loop.name
+                if not name or _order(own) is None or any("by" in run for run in own):
+                    own = [[str(number + 1) for number in range(len(run))] for run in own]
+                    name = f"{name}_turn" if name else "turn"
+                    self._counted.add(loop)
+                outer = {self._axis_of[other] for other in site.loops[:depth]} | reserved
+                names = (f"{name}_{number}" if number > 1 else name for number in range(1, 10_000))
+                axis = next(
+                    each for each in names if each not in outer and _order(runs.get(each, []) + own) is not None
+                )
+                self._axis_of[loop], runs[axis] = axis, runs.get(axis, []) + own
+        for axis, values in runs.items():
+            self._axes[axis] = _typed_values(axis, _order(values) or [])
+
+    def _sample(self, node: Node) -> Sample:
+        params = {"mode": node.mode} if self._modes else {}
+        for depth, (loop, turn) in enumerate(zip(node.site.loops, node.turns, strict=True)):
+            numbers = list(loop.runs[node.mode, node.turns[:depth], turn.run]) if loop in self._counted else None
+            params[self._axis_of[loop]] = str(numbers.index(turn.number) + 1) if numbers else turn.value
+        return Sample(params, node.call.main.event.variables(exported=False) if node.call else {})
+
+    # Names for fixed texts
+
+    def _find_interpreter(self, calls: list[Call], python: str | None) -> None:
+        started = [
+            call.main for call in calls if call.main.kind == "program" and programs.is_python(call.main.texts[0])
+        ]
+        names = {action.texts[0] for action in started}
+        if "python" in self._axes or not names or (len(names) > 1 and python is None):
+            return
+        text = python or names.pop()
+        self._vars["python"] = escape(text)
+        for action in started:
+            action.words = [Word(text, template="{{ python }}"), *action.words[1:]]
+
+    def _constants(self) -> dict[str, str]:
+        """The matrix is to work for other people too, and to hold no secret."""
+        constants = {"root": self._root} if self._root != "/" else {}
+        constants |= {"name": self._name} if self._modes and len(self._name) > 3 else {}
+        self._constant_sources = {}
+        text = self._first.sources.text
+        for name, value in self._first.env.items():
+            is_named = name == "HOME" or re.search(rf"\$\{{?{re.escape(name)}\b", text)
+            is_wanted = (name == "HOME" and len(value) > 1) or (is_secret_name(name) and len(value) > 5)
+            if is_named and is_wanted and name.lower() not in self._axes and value not in constants.values():
+                constants[name.lower()], self._constant_sources[name.lower()] = value, name
+        return constants
+
+    def _shared_variables(self) -> set[str]:
+        """The variables that are in two words or more."""
+        uses: dict[tuple[str, str], set[object]] = {}
+        for site in self._structure.sites:
+            if call := site.nodes[0].call:
+                words = [word.text for _, words in call.statements() for word in words] + [
+                    self._log(call, self._samples[site.nodes[0]])
+                ]
+                for name, value in self._samples[site.nodes[0]].variables.items():
+                    if is_worth_sharing(value) and name not in self._first.env and name not in self._axes:
+                        uses.setdefault((name, value), set()).update(
+                            (site, place) for place, text in enumerate(words) if begins_a_value(value, text)
+                        )
+        return {name for (name, _), places in uses.items() if len(places) > 1}
+
+    # Steps
+
+    def _common_environment(self) -> dict[str, str]:
+        first, *rest = (
+            node.call.main.env for node in self._structure.nodes if node.call and node.call.main.kind == "program"
+        )
+        return {name: value for name, value in first.items() if all(env.get(name) == value for env in rest)}
+
+    def _commands(self, site: Site) -> list[Statements]:
+        """A variable that only some jobs have is exported by their commands, since `env` cannot leave one unset."""
+        calls = [node.call for node in site.nodes if node.call]
+        if not calls:
+            return [[("main", plain("true"))] for _ in site.nodes]
+        everywhere = set.intersection(*(set(call.main.env) for call in calls))
+        commands = []
+        for call in calls:
+            own = {name: call.main.env.pop(name) for name in list(call.main.env) if name not in everywhere}
+            commands.append(
+                [*((("export", name), exports(name, value)) for name, value in own.items()), *call.statements()]
+            )
+        return commands
+
+    def _site_keys(self, site: Site, commands: list[Statements], common: Mapping[str, str]) -> dict[str, Any]:
+        samples, templates = [self._samples[node] for node in site.nodes], self._templates
+        calls = [node.call for node in site.nodes if node.call]
+        keys: dict[str, Any] = {}
+        single = [axis for axis in samples[0].params if axis == "mode" or len(self._axes[axis]) == 1]
+        source = calls[0].main.event.fields["text"] if calls else ""
+        fixed = Counter({axis: len(re.findall(rf"\$\{{?{axis}\b", source)) for axis in single})
+        keys["run"] = fold_commands(commands, samples, templates, self._all_axes(), fixed)
+        if any(call.cwd != self._root for call in calls):
+            keys["cwd"] = templates.formula([spelt(call.cwd, self._root, self._root) for call in calls], samples)
+        names = [name for name in (calls[0].main.env if calls else ()) if name not in common]
+        if env := {name: self._variable([call.main.env[name] for call in calls], samples, name) for name in names}:
+            keys["env"] = env
+        logs = [self._log(call, sample) for call, sample in zip(calls, samples, strict=False)]
+        if any(logs) and all(logs):
+            keys["log"] = to_template(templates.pieces(logs, samples, "log", axes_in(logs[0], samples[0], fixed)))
+        elif any(logs):
+            keys["log"] = templates.formula(logs, samples)
+        if any(call.main.timeout and not call.ready for call in calls):
+            limit = templates.formula([str(call.main.timeout or "") for call in calls], samples)
+            keys["timeout"] = _as_numbers(limit)
+        return keys
+
+    def _log(self, call: Call, sample: Sample) -> str:
+        """As the script wrote it, if that began with a variable."""
+        if not call.main.log:
+            return ""
+        short = spelt(call.main.log, call.cwd, self._root)
+        starts = tuple(
+            value for name, value in sample.variables.items() if name not in self._first.env and is_worth_sharing(value)
+        )
+        return next((path for path in (short, f"./{short}", call.main.log) if path.startswith(starts)), short)
+
+    def _variable(self, values: Sequence[str], samples: Sequence[Sample], name: str) -> Any:
+        inherited = self._first.env.get(name, "")
+
+        def literal(text: str) -> str:
+            text = re.sub(r"(?<![^:])~", "{{ '~' }}", escape(text.replace("$", "$$")))
+            return text.replace("\0", f"${{{name}}}")
+
+        # A list such as PATH goes on growing from whatever the variable holds when the matrix runs.
+        marked = [
+            re.sub(rf"(?<![^:]){re.escape(inherited)}(?![^:])", "\0", each) if inherited else each for each in values
+        ]
+        return self._templates.formula(marked, samples, literal)
+
+    def _all_axes(self) -> dict[str, dict[str, Scalar]]:
+        return {"mode": {mode: mode for mode in self._modes}, **self._axes}
+
+    def _step(self, step: StepGroup) -> dict[str, Any]:
+        samples, parent, call = [self._samples[node] for node in step.nodes], step.parent, step.nodes[0].call
+        own = [self._axis_of[loop] for loop in step.site.loops[len(parent.site.loops) if parent else 0 :]]
+        keys: dict[str, Any] = {}
+        modes = list(dict.fromkeys(node.mode for node in step.nodes))
+        outer = (
+            [self._samples[node].params for node in parent.nodes]
+            if parent
+            else [{"mode": each} for each in self._modes]
+        )
+        if any(row.get("mode", "") not in modes for row in outer):
+            keys["modes"] = modes
+        services = {node.call: node for node in self._structure.nodes if call and node.call in call.services}
+        if needs := [each.name for each in (*(node.step for node in services.values()), parent) if each]:
+            keys["needs"] = list(dict.fromkeys(needs))
+        if own or (not parent and self._axes):
+            keys["over"] = own
+        outer = [row for row in outer if row.get("mode", "") in modes] or [{}]
+        if len(outer) * math.prod(len(self._axes[axis]) for axis in own) > MAX_COMBINATIONS and call:
+            message = f"these loops make over {MAX_COMBINATIONS:,} combinations, of which the script runs few"
+            raise self._first.sources.error(call.main.event.place, message)
+        wanted = {tuple(sample.params.values()) for sample in samples}
+        rows = [
+            {**row, **dict(zip(own, values, strict=True))}
+            for row in outer
+            for values in product(*(self._axes[axis] for axis in own))
+        ]
+        if unwanted := [row for row in rows if tuple(row.values()) not in wanted]:
+            keys["when"] = condition([sample.params for sample in samples], unwanted, self._all_axes())
+        if call is None:
+            return keys
+        if call.main.cards is not None:
+            cards = [node.call.main.cards or "" for node in step.nodes if node.call]
+            keys["gpus"] = self._templates.formula(cards, [Sample(sample.params, {}) for sample in samples])
+        if call.ready:
+            # Such servers have fixed ports, so the next must not start while the last is still ending.
+            keys |= {"ready": escape(call.ready), "lock": f"server {len(call.services) + 1}"}
+        flags = {"metrics": call.main.metrics, "allow_failure": call.is_probe, "always": call.is_cleanup}
+        return keys | {key: value for key, value in flags.items() if value}
+
+    def _add_after(self, steps: dict[str, dict[str, Any]]) -> None:
+        """What follows a loop may read its results, so it is out of date once one of its jobs has run again."""
+        ordered = self._structure.steps
+        calls = {step: step.nodes[0].call for step in ordered}
+        # Services and other modes' loops would get in the way, and `serial` keeps the order in any case.
+        is_simple = len(self._modes) < 2 and not any(call and call.ready for call in calls.values())
+        earlier: list[StepGroup] = []
+        last_loop: list[StepGroup] = []
+        since: set[StepGroup] = set()
+        for loops, group in groupby(ordered, lambda step: step.site.loops[:1]):
+            for step in (together := list(group)):
+                if (call := calls[step]) and call.is_cleanup:
+                    steps[step.name]["after"] = [each.name for each in earlier]
+                elif is_simple and last_loop and step.parent not in since:
+                    parents = {each.parent for each in last_loop}
+                    steps[step.name]["after"] = [each.name for each in last_loop if each not in parents]
+                earlier.append(step)
+                since.add(step)
+            if loops:
+                last_loop, since = together, set()
+
+
+def _as_numbers(formula: Any) -> Any:
+    return {key: _as_numbers(entry) for key, entry in formula.items()} if isinstance(formula, dict) else typed(formula)
+
+
+def _order(runs: list[list[str]]) -> list[str] | None:
+    try:
+        return merged_order(runs) if all(len(set(run)) == len(run) for run in runs) else None
+    except CycleError:
+        return None
+
+
+def _typed_values(axis: str, texts: list[str]) -> dict[str, Scalar]:
+    """Numbers and booleans only where the whole axis has them. The ids of cards are text, as in "0,1"."""
+    values = [typed(text) for text in texts]
+    kinds = {isinstance(value, bool) if not isinstance(value, str) else None for value in values}
+    is_typed = kinds in ({True}, {False}) and len(set(values)) == len(values) and axis.lower() not in ("gpu", "gpu_id")
+    return dict(zip(texts, values if is_typed else texts, strict=True))

@@ -1,0 +1,89 @@
+"""What the recording knows about commands by their names."""
+
+import os
+import re
+from collections.abc import Sequence
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These really run in the sandbox. Any other program is only noted.
+FILE_TOOLS = _names("chmod cp dos2unix install ln mkdir mktemp mv rm rmdir touch truncate unlink")
+READERS = _names(
+    "awk cat cksum cmp column comm cut diff du egrep fgrep file find fold gawk grep head join jq ls mawk md5sum nl od "
+    "paste rev sed sha1sum sha256sum shuf sort stat tac tail uniq wc"
+)
+TOOLS = (
+    FILE_TOOLS
+    | READERS
+    | _names(
+        "arch base64 basename bc date dirname echo envsubst expr false getconf getopt hostname id nproc printenv "
+        "printf pwd readlink realpath seq tee test tr true uname which whoami xargs yes"
+    )
+)
+KILLERS = _names("fuser ipcrm kill killall pkill")
+# These are neither run nor replayed.
+IDLE = KILLERS | _names("clear ipcs lsof netstat pgrep pidof ps sleep ss sync tput")
+BUILTINS = _names(
+    ". : [ alias bg bind break builtin caller cd command compgen complete compopt continue declare dirs disown echo "
+    "enable eval exec exit export false fc fg getopts hash help history jobs kill let local logout mapfile popd printf "
+    "pushd pwd read readarray readonly return set shift shopt source suspend test times trap true type typeset ulimit "
+    "umask unalias unset wait"
+)
+
+is_python = re.compile(r"(.*/)?python[0-9.]*").fullmatch
+_QUESTION = re.compile(
+    r"python[0-9.]* (-c|-V)\s?.*|.* --version|(python[0-9.]* -m )?pip[0-9.]* (list|show|freeze)\b.*|nvidia-smi.*"
+    r"|git (branch|describe|diff|log|rev-parse|show|status|symbolic-ref)\b.*|conda (info|list|env list)\b.*"
+    r"|lscpu|free( .*)?",
+    re.DOTALL,
+)
+_ACTIVATION = re.compile(r"(conda|mamba|micromamba) (de)?activate\b.*|module (load|unload|purge|add)\b.*|deactivate")
+
+
+def is_question(words: Sequence[str]) -> bool:
+    """Whether it only reports on the machine, so that it is no job where the script just keeps the answer."""
+    return _QUESTION.fullmatch(_text(words)) is not None
+
+
+def is_activation(words: Sequence[str]) -> bool:
+    """Whether it is a function of the user's own shell, which changes that shell's variables."""
+    return _ACTIVATION.fullmatch(_text(words)) is not None
+
+
+def is_monitor(words: Sequence[str]) -> bool:
+    return os.path.basename(words[0]) in ("nvidia-smi", "tensorboard", "dstat", "vmstat", "iostat", "top", "watch")
+
+
+def handed_on(words: Sequence[str]) -> str | None:
+    """The tool or killer that `xargs`, `find -exec` or `sudo` starts."""
+    if words[0] not in ("xargs", "find", "sudo"):
+        return None
+    start = next((index for index, word in enumerate(words) if word.startswith(("-exec", "-ok"))), 0)
+    names = (word for word in words[start + 1 :] if re.match(r"[A-Za-z./]", word) and len(word) > 1)
+    name = os.path.basename(next(names, "echo"))
+    return name if name in KILLERS or (name in TOOLS and words[0] != "sudo") else None
+
+
+def starts_others_unseen(words: Sequence[str]) -> bool:
+    pattern = r'system *\(|print[^;}]*[^|]\| *"|" *\| *getline'
+    return words[0].endswith("awk") and re.search(pattern, " ".join(words[1:])) is not None
+
+
+def changes_files(words: Sequence[str]) -> bool:
+    name, options = words[0], " ".join(["", *words[1:]])
+    if name in ("xargs", "find") and (other := handed_on(words) if name == "xargs" or " -exec" in options else None):
+        return other in FILE_TOOLS or (other == "sed" and " -i" in options)
+    pattern = {
+        "sed": r" -[nErsz]*i| --in-place",
+        "sort": r" -o| --output",
+        "find": r" -delete\b",
+        "awk": r' inplace\b|print.*> *"',
+    }.get(name.removeprefix("g").removeprefix("m") if name.endswith("awk") else name)
+    return name in FILE_TOOLS or bool(pattern and re.search(pattern, options))
+
+
+def _text(words: Sequence[str]) -> str:
+    return " ".join([os.path.basename(words[0]), *words[1:]])

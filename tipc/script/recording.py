@@ -1,0 +1,154 @@
+"""Records a script: runs it in the sandbox as often as it takes, and refuses what cannot be replayed truly."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from tipc.errors import Fault, NoJobs
+from tipc.script.actions import Action, Translator
+from tipc.script.copies import HOST_VIEW
+from tipc.script.doubts import Doubts, Outcome, cannot_know
+from tipc.script.ending import check_ending, last_words
+from tipc.script.sources import Sources
+from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
+from tipc.script.trials import Trials
+
+_MOST_PASSES = 12
+_SET_BY_BASH = ("EUID", "FUNCNAME", "HOSTNAME", "LINENO", "OLDPWD", "OPTARG", "PPID", "PWD", "RANDOM", "REPLY", "UID")
+_READ_ONLY = re.compile(r"['\u2018]?([^\s'\u2018\u2019]+?)['\u2019]?: Read-only file system")
+
+# Lets the caller drop and mend actions. It gets the list to which warnings may be added.
+Tidy = Callable[[list[Action], Sources, list[Fault]], list[Action]]
+
+
+@dataclass
+class Recording:
+    actions: list[Action]
+    sources: Sources
+    warnings: list[Fault]
+    env: Mapping[str, str]  # that the script began with
+    read: set[str]  # the paths whose content counted
+    tested: set[str]  # and those of which it counted only whether they are there
+    lists_files: bool  # so that no list of paths says what it rests on
+
+
+def record(invocation: Invocation, tidy: Tidy = lambda actions, *_: actions) -> Recording:
+    """Raises `NoSandbox`, or `MatrixError` with the script's line."""
+    folders: list[str] = []
+    settled: dict[tuple[Place, str], Answer] = {}
+    for _ in range(_MOST_PASSES):
+        first = trace(invocation, folders, settled)
+        sources = Sources(invocation, first.events)
+        if rewritten := sources.with_do_and_done():
+            invocation = replace(invocation, replaced={**invocation.replaced, **rewritten})
+            continue
+        if first.excess:
+            raise sources.error(_busiest_place(first), f"the script {first.excess}, so its recording was stopped")
+        if wanted := [folder for folder in _unwritable_folders(first) if folder not in folders]:
+            folders += wanted
+            continue
+        translator = Translator(first, sources, invocation.folder)
+        warnings = translator.warnings
+        outcome = Outcome(tidy(list(translator.actions()), sources, warnings), translator.events)
+        doubts = Doubts(outcome, translator, sources, invocation.folder)
+        if doubts.settled.keys() <= settled.keys():
+            break
+        settled |= doubts.settled
+    else:
+        raise sources.error(Place("", 0), f"the script still takes new ways after {_MOST_PASSES} recordings")
+
+    def rerun(answers: Mapping[tuple[Place, str], Answer], texts: Mapping[str, str]) -> Outcome:
+        other = trace(replace(invocation, replaced={**invocation.replaced, **texts}), folders, {**settled, **answers})
+        other_sources = Sources(invocation, other.events)
+        other_translator = Translator(other, other_sources, invocation.folder)
+        actions = tidy(list(other_translator.actions()), other_sources, [])
+        found = Outcome(actions, other_translator.events, other.output)
+        Doubts(found, other_translator, other_sources, invocation.folder)  # it turns checks into actions
+        return found
+
+    _refuse_process_ids(outcome, sources)
+    trials = Trials(outcome, sources, rerun)
+    warnings += doubts.warnings + [trials.run(doubt) for doubt in doubts.found.values()]
+    warnings += check_ending(first, sources)
+    actions = [action for action in trials.actions() if action.kind != "look"]
+    if not any(action.kind == "program" for action in actions):
+        last = next((event.place for event in reversed(first.events) if event.kind == "exit"), Place("", 0))
+        raise NoJobs(sources.fault(last, f"the script starts no program{last_words(first)}"))
+    warnings += _fixed_values(actions, first, sources) + _empty_variables(actions, first, sources)
+    return Recording(
+        actions,
+        sources,
+        list(dict.fromkeys(warnings)),
+        first.env,
+        doubts.read | set(sources.paths.values()),
+        doubts.tested | {event.path(event.words[0]) for event in first.events if _names_a_path(event)},
+        any(event.kind == "listing" for event in first.events) or any(map(_lists_files, outcome.actions)),
+    )
+
+
+def _names_a_path(event: Event) -> bool:
+    return event.kind == "folder" or (event.kind == "announce" and "/" in event.words[0])
+
+
+def _lists_files(action: Action) -> bool:
+    commands = action.pipeline.commands if action.pipeline.is_captured and action.kind == "look" else ()
+    return any(event.globs or event.words[0] in ("find", "ls", "du") for event in commands)
+
+
+def _busiest_place(first: Trace) -> Place:
+    """The line to blame for passing a limit: a long loop, a script that calls itself, or else the last command."""
+    if loops := [event for event in first.events if event.kind == "loop"]:
+        return max(loops, key=lambda event: int(event.fields["turns"])).place
+    last = next((event for event in reversed(first.events) if event.place.line), None)
+    if last is None:
+        return Place("", 0)
+    place, calls = Counter(last.stack).most_common(1)[0]
+    return place if calls > 2 else last.place
+
+
+def _unwritable_folders(first: Trace) -> list[str]:
+    """Where the script failed to write only because the sandbox keeps it from there."""
+    paths = [event.path(event.words[0]) for event in first.events if event.kind == "unwritable"]
+    paths += [event.path(name) for event in first.events for name in _READ_ONLY.findall(event.errors)]
+    paths += [name for name in _READ_ONLY.findall(first.output) if name.startswith("/")]
+    folders = []
+    for path in paths:
+        folder = os.path.dirname(os.path.realpath(path.removeprefix(HOST_VIEW)))
+        while not os.path.isdir(folder):
+            folder = os.path.dirname(folder)
+        if os.access(folder, os.W_OK) and not f"{folder}/".startswith(("/proc/", "/sys/", "/dev/")):
+            folders.append(folder)
+    return list(dict.fromkeys(folders))
+
+
+def _refuse_process_ids(outcome: Outcome, sources: Sources) -> None:
+    for action in outcome.actions:
+        if action.kind in ("program", "files") and any(UNKNOWN in word.text for word in (*action.words, *action.tail)):
+            raise sources.error(action.event.place, cannot_know("the ids of processes"))
+
+
+def _empty_variables(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
+    """Those that a command takes from the environment, which did not have them."""
+    known = {*first.env, *re.findall(r"(?<![\w${])[A-Z]\w*", sources.text), *_SET_BY_BASH}
+    texts = {action.event.place: action.event.fields["text"] for action in actions}
+    return [
+        sources.fault(place, f"${name} is not set, so the matrix has nothing in its place", warning=True)
+        for place, text in texts.items()
+        for name in re.findall(r"\$\{?([A-Z]\w*+)(?![:=+-])", re.sub(r"'[^']*'|\\.", "", text))
+        if name not in known and not name.startswith("BASH")
+    ]
+
+
+def _fixed_values(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
+    text = "\0".join(
+        text
+        for each in actions
+        for text in (*each.texts, *(word.text for word in each.tail), each.log or "", *each.env.values())
+    )
+    return [
+        sources.fault(event.place, f"the matrix keeps the time of its recording, {printed}", warning=True)
+        for event in first.events
+        if event.words[:1] == ["date"] and len(printed := event.fields.get("printed", "")) > 3 and printed in text
+    ]

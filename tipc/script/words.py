@@ -1,0 +1,50 @@
+"""The words of a recorded command."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tipc.script.trace import Event
+
+
+class Word(NamedTuple):
+    text: str
+    is_syntax: bool = False  # it is for bash to read, and must not be quoted
+    template: str | None = None  # what the matrix is to say in its place
+
+
+Words = list[Word]
+
+
+def syntax(text: str) -> Words:
+    return [Word(piece, True) for piece in text.split()]
+
+
+def plain(*texts: str) -> Words:
+    return [Word(text) for text in texts]
+
+
+def shell_text(words: Iterable[Word]) -> str:
+    return " ".join(word.text if word.is_syntax else shlex.quote(word.text) for word in words)
+
+
+def words_of(event: Event) -> Words:
+    """Globs are put back, since what they match in the real run is up to the programs."""
+    words = plain(*event.words)
+    for pattern, *matches in event.globs:
+        run, size = plain(*matches), len(matches)
+        if starts := [start for start in range(1, len(words)) if words[start : start + size] == run]:
+            pieces = re.split(r"([*?]|\[[\w!^-]+\])", pattern)
+            text = "".join(
+                piece if index % 2 or not piece else shlex.quote(piece) for index, piece in enumerate(pieces)
+            )
+            words[starts[0] : starts[0] + size] = [Word(text, True)]
+    return words
+
+
+def spelt(path: str, cwd: str, root: str) -> str:
+    """A path of the project is given from the command's folder, so that the matrix still works once that has moved."""
+    is_inside = all(os.path.commonpath([each, root]) == root for each in (path, cwd))
+    return os.path.relpath(path, cwd) if is_inside and root != "/" else path
