@@ -53,7 +53,8 @@ def files_outside_output(examples):
 
 def test_every_matrix_passes_a_strict_check(examples):
     done = examples.tipc("check", "--strict", "matrices")
-    assert f"{len(FILES)} files" in done.stdout + done.stderr
+    assert "passed over 1 file (included by others): matrices/zoo/common.toml" in done.stderr
+    assert f"{len(FILES) - 1} files" in done.stderr
 
 
 @pytest.mark.parametrize("file", FILES)

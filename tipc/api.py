@@ -50,15 +50,24 @@ def load(
     cpu: bool = False,
     prepare: bool = False,
     set: Mapping[str, Scalar | Sequence[Scalar]] | None = None,
+    driver: str | PathLike[str] | None = None,
+    mode: str | None = None,
+    edit: str | Sequence[str] | Mapping[str | int, Scalar] = (),
+    append: str | Sequence[str] | Mapping[str, str] = (),
 ) -> Matrix:
-    """Read a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`."""
+    """Read a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
+
+    A driver that has to be recorded is recorded for `mode`, or else for each usual mode of its chain.
+    """
     from tipc.loading import LoadOptions, load_file
 
     overrides = {
         name: [str(item) for item in (value if isinstance(value, list | tuple | range) else [value])]
         for name, value in (set or {}).items()
     }
-    spec = load_file(path, LoadOptions(dialect, cpu, prepare, overrides))
+    script = None if driver is None else os.fspath(driver)
+    options = LoadOptions(dialect, cpu, prepare, overrides, script, _pairs(edit, ":"), _pairs(append, "="), mode)
+    spec = load_file(path, options)
     # The constructor would check the table again, and lose the file and lines that it came from.
     matrix = Matrix.__new__(Matrix)
     steps = {name: Step(**step) for name, step in spec.steps.items()}
@@ -119,6 +128,12 @@ def run(
     if outcome.signal:
         signal.raise_signal(outcome.signal)
     return outcome.results
+
+
+def _pairs(given: str | Sequence[str] | Mapping[Any, Any], separator: str) -> list[str]:
+    if isinstance(given, Mapping):
+        return [f"{key}{separator}{value}" for key, value in given.items()]
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _is_set(value: object) -> bool:

@@ -1,6 +1,7 @@
 """The files that go wrong with the bash drivers, and the real configs, both of which lie beside the checkout."""
 
 import re
+import statistics
 
 import pytest
 from support import REPOSITORY
@@ -42,3 +43,11 @@ def test_check_finds_the_known_faults_of_the_real_configs(project):
     [error] = [line for line in found if ": warning: " not in line]
     assert re.search(r"ampO2_ultra__train_infer_python.txt:17: a line is missing: expected `pact_train:`", error)
     assert any(":39: warning: `Fasle`" in line for line in found)
+
+
+def test_paddleocr_s_conversions_are_short(project):
+    folder = SHARED / "conformance/configs/paddleocr"
+    project.tipc("convert", folder, "-o", "made", status=2)  # for the one broken config
+    lengths = [(path, folder / f"{path.stem}.txt") for path in (project.root / "made").iterdir()]
+    ratios = [len(made.read_text().splitlines()) / len(config.read_text().splitlines()) for made, config in lengths]
+    assert statistics.median(ratios) <= 1.6

@@ -88,3 +88,8 @@ def test_folders_keep_their_layout_and_a_converted_file_takes_over(project):
     project.tipc("convert", "configs", "-o", "configs")
     sources = {job["source"] for job in project.plan("configs", "whole_infer")}
     assert sources == {"configs/a/train.toml", "configs/b/c/train.toml"}
+
+
+def test_inference_is_written_once_for_each_device_and_null_lines_are_left_out(project):
+    text = to_toml(tipc.load(project.write("c.txt", config("paddleocr")))._spec)
+    assert (text.count("--use_gpu=True"), text.count("--use_gpu=False"), text.count(":null")) == (1, 1, 0)

@@ -3,9 +3,10 @@
 import os
 import re
 import sys
+from itertools import pairwise
 
 import pytest
-from legacy_configs import CONFIGS, config
+from legacy_configs import CONFIGS, config, line_of
 
 import tipc
 
@@ -156,6 +157,7 @@ def test_slim_trainers_start_from_the_latest_normal_training_so_the_file_is_seri
         return matrix.serial, [
             re.findall(rf"path=\S+norm_train_gpus_0_autocast_([a-z0-9]+){re.escape(suffix)}", job.command)
             for job in jobs
+            if job.params["trainer"] == "pact_train"
         ]
 
     assert sources("norm_train|pact_train") == (True, [["fp32"], ["amp"]])
@@ -276,7 +278,7 @@ def test_a_folder_runs_as_a_suite_with_notes_and_few_warnings(suite):
         "configs/a/one",
         "configs/b/two",
     ]
-    assert "(the serving chain is not supported): configs/a/serving.txt" in done.stderr
+    assert "(the serving chain): configs/a/serving.txt" in done.stderr
     assert "(not a TIPC config): configs/labels.txt" in done.stderr
     assert (done.stderr.count("warning:"), "2 more warnings" in done.stderr) == (2, True)
     assert "serving chain is not supported" in suite.tipc("run", "configs/a/serving.txt", LITE, status=2).stderr
@@ -302,3 +304,39 @@ def test_prepare_runs_before_each_file_and_files_take_turns(suite):
     assert [calls[0], calls[6]] == [f"prepare configs/{name}.txt {LITE}" for name in ("a/one", "b/two")]
     assert all("/one/" in call for call in calls[1:6])
     assert all("/two/" in call for call in calls[7:])
+
+
+@pytest.mark.parametrize("dialect", ["paddleseg", "paddlerec"])
+def test_slim_trainers_need_the_training_that_they_read(project, dialect):
+    def needs(trainers):
+        matrix = load(project, dialect, {4: ":-1|0", 6: ":fp32|amp", 15: f":{trainers}"})
+        jobs = {job.id: job for job in matrix.plan(LITE, steps="train")}
+        short = {
+            name: ":".join(str(job.params[key]) for key in ("gpu", "amp", "trainer")) for name, job in jobs.items()
+        }
+        for shard in (1, 2, 3):
+            ids = {job.id for job in matrix.plan(LITE, shard=(shard, 3))}
+            assert all(ids.issuperset(job.needs) for job in jobs.values() if job.id in ids)
+        return {short[name]: short[need] for name, job in jobs.items() for need in job.needs}
+
+    cells = ["-1:fp32", "-1:amp", "0:fp32", "0:amp"]
+    assert needs("norm_train|fpgm_train") == {f"{cell}:fpgm_train": f"{cell}:norm_train" for cell in cells}
+    assert needs("pact_train|norm_train") == {f"{b}:pact_train": f"{a}:norm_train" for a, b in pairwise(cells)}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "ignored"),
+    [("paddleocr", ["fp16", "bf16"]), ("paddlegan", ["amp", "bf16"]), ("paddleclas", ["bf16"]), ("paddleseg", [])],
+)
+def test_an_amp_value_that_the_driver_ignores_gets_a_warning(project, dialect, ignored):
+    warnings = load(project, dialect, {6: ":null|fp32|amp|fp16|bf16"})._spec.origin.warnings
+    assert re.findall(r":6: warning: the driver ignores `(\w+)`", "\n".join(map(str, warnings))) == ignored
+
+
+@pytest.mark.parametrize(
+    "rest", [[], ["null:null"] * 5 + ["--model_path:", "null:null", "--benchmark:True"], ["##"] * 11]
+)
+def test_without_inference_its_lines_do_not_matter(project, rest):
+    lines = [*config("paddleocr").splitlines()[: line_of("paddleocr", "inference") - 1], "inference:null", *rest]
+    matrix = tipc.load(project.write("c.txt", "\n".join(lines)))
+    assert {job.step for job in matrix.plan(LITE)} == {"train", "eval", "export"}

@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import sys
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from tipc.cli.exits import Exit, close_output
 from tipc.errors import RunError, TipcError, suggest
 from tipc.text import one_line
 
-COMMANDS = ("run", "plan", "check", "convert", "log", "report", "compare", "schema", "completion")
+COMMANDS = ("run", "plan", "check", "convert", "import", "log", "report", "compare", "schema", "completion")
 
 
 class _Commands(click.Group):
@@ -22,7 +23,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = importlib.import_module(f"tipc.cli.{cmd_name}").command
+            command: click.Command = importlib.import_module(f"tipc.cli.{cmd_name}{'_' * iskeyword(cmd_name)}").command
             return command
         if not ctx.resilient_parsing:
             ctx.fail(f"unknown command {cmd_name!r}{suggest(cmd_name, COMMANDS)}")
@@ -63,5 +64,6 @@ def main() -> None:
     Examples:
       tipc run matrix.toml --gpus 0,1,2,3
       tipc run test_tipc/configs lite_train_lite_infer --python python3
+      tipc import -o sweep.toml -- sweep.sh
       tipc report --format html -o report.html
     """

@@ -3,10 +3,11 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tipc.cli.inputs import dialect_option
+from tipc.cli.inputs import append_option, dialect_option, driver_option, edit_option
 from tipc.cli.messages import note, say
 from tipc.errors import Fault, MatrixError, TipcError, count, listing
 from tipc.loading import Found, LoadOptions, load_all, require_existing
@@ -18,9 +19,12 @@ from tipc.matrix.toml_writer import to_toml
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path())
 @click.option("-o", "--output", metavar="FILE_OR_DIR", type=click.Path(), help="Default for one file: standard output.")
 @dialect_option
+@driver_option
+@edit_option
+@append_option
 @click.option("--cpu", is_flag=True, help="Write the matrix that `tipc run --cpu` runs.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
-def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu: bool, force: bool) -> None:
+def command(paths: tuple[str, ...], output: str | None, force: bool, **options: Any) -> None:
     """Write legacy configs as TOML that plans the same commands.
 
     \b
@@ -32,10 +36,10 @@ def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu
     is_single = len(paths) == 1 and not os.path.isdir(paths[0])
     if output is None and not is_single:
         raise TipcError("several files need a folder to go to; add -o DIR")
-    loaded = load_all(paths, LoadOptions(dialect, cpu))
+    loaded = load_all(paths, LoadOptions(**options))
     texts: dict[Found, str] = {}
     for found, matrix in loaded.matrices:
-        if found.path.lower().endswith(".toml") and found.folder:
+        if found.is_toml and found.folder:
             loaded.passed_over["TOML already"].append(found.path)
         elif faults := _obstacles(found, matrix):
             loaded.errors.append(MatrixError(*faults))
@@ -45,6 +49,12 @@ def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu
         raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
     if not texts:
         raise TipcError("; ".join([f"no legacy config in {listing(paths)}", *loaded.notes()]))
+    # The TOML cannot show these, as it does what a dialect warns of.
+    about_drivers = (
+        each for _, matrix in loaded.matrices for each in matrix.origin.warnings if each.file != matrix.origin.file
+    )
+    for warning in dict.fromkeys(map(str, about_drivers)):
+        say(warning)
     if output is None:
         sys.stdout.buffer.write("".join(texts.values()).encode())
         return
@@ -60,7 +70,7 @@ def command(paths: tuple[str, ...], output: str | None, dialect: str | None, cpu
 
 
 def _obstacles(found: Found, matrix: MatrixSpec) -> list[Fault]:
-    if found.path.lower().endswith(".toml"):
+    if found.is_toml:
         return [Fault(found.path, None, "this is TOML already")]
     refused = matrix.origin.refused_modes
     return list(dict.fromkeys(refused[mode] for mode in matrix.modes if mode in refused))

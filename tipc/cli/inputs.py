@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import dropwhile
 from typing import Any, Self, TypeVar
 
 import click
@@ -24,7 +25,7 @@ _MOST_WARNINGS = 3
 
 def _complete_argument(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[CompletionItem]:
     files = [word for word in ctx.params.get("arguments") or () if os.path.isfile(word)]
-    matrices = load_all(files[:1], LoadOptions()).matrices
+    matrices = load_all(files[:1], LoadOptions(may_record=False)).matrices
     modes = [mode for _, matrix in matrices for mode in matrix.modes if mode.startswith(incomplete)]
     return [CompletionItem(mode) for mode in modes] or [CompletionItem(incomplete, type="file")]
 
@@ -40,6 +41,22 @@ dialect_option = click.option(
     metavar="NAME",
     shell_complete=_complete_dialect,
     help="The driver that a legacy config is for. Default: told from its content.",
+)
+driver_option = click.option(
+    "--driver",
+    metavar="SCRIPT",
+    type=click.Path(),
+    help="Record what this bash script starts for each config. Default: the config's own, unless a dialect knows it.",
+)
+edit_option = click.option(
+    "--edit",
+    "edits",
+    multiple=True,
+    metavar="KEY:VALUE",
+    help="As if the legacy config's line with this key, or this number, had the value.",
+)
+append_option = click.option(
+    "--append", "appends", multiple=True, metavar="STEP=WORDS", help="Add words to this step's commands."
 )
 _OPTIONS = (
     click.argument(
@@ -58,7 +75,10 @@ _OPTIONS = (
     click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
     click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
     click.option("--pairwise", is_flag=True, help="Keep just enough combinations to cover every pair of values."),
+    edit_option,
+    append_option,
     dialect_option,
+    driver_option,
     click.option("--cpu", is_flag=True, help="Run legacy configs with no card."),
     click.option("--prepare", is_flag=True, help="Run test_tipc/prepare.sh before each legacy config."),
     click.option("--skip-broken", is_flag=True, help="Pass over files that have errors, with a note."),
@@ -81,7 +101,10 @@ class Inputs:
     only: Sequence[str]
     shard: str | None
     pairwise: bool
+    edits: Sequence[str]
+    appends: Sequence[str]
     dialect: str | None
+    driver: str | None
     cpu: bool
     prepare: bool
     skip_broken: bool
@@ -92,7 +115,9 @@ class Inputs:
 
     def suite(self, quiet: bool = False) -> Suite:
         selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise)
-        options = LoadOptions(self.dialect, self.cpu, self.prepare, self._overrides())
+        options = LoadOptions(
+            self.dialect, self.cpu, self.prepare, self._overrides(), self.driver, self.edits, self.appends
+        )
         loaded, mode, gpu_id = self._load(options)
         if loaded.errors and not self.skip_broken:
             raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
@@ -111,7 +136,9 @@ class Inputs:
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
             note(text)
-        suite = Suite(_with_gpu_id(matrices, gpu_id, self.cpu), mode, selection)
+        if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # a driver has had it already
+            matrices = _with_gpu_id(matrices, gpu_id, self.cpu)
+        suite = Suite(matrices, mode, selection)
         if not quiet:
             if suite.without_mode:
                 note(passing_over(suite.without_mode, f"no mode {mode}"))
@@ -123,7 +150,9 @@ class Inputs:
         words = ["tipc", "run", *self.arguments]
         words += [word for text in self.assignments for word in ("--set", text)]
         words += ["--python", self.python] if self.python is not None else []
+        words += [f"--edit={text}" for text in self.edits] + [f"--append={text}" for text in self.appends]
         words += ["--dialect", self.dialect] if self.dialect else []
+        words += ["--driver", self.driver] if self.driver else []
         flags = {"--cpu": self.cpu, "--prepare": self.prepare, "--skip-broken": self.skip_broken}
         return shlex.join([*words, *(flag for flag, given in flags.items() if given), *run_options])
 
@@ -148,12 +177,17 @@ class Inputs:
         paths, rest = list(self.arguments), list[str]()
         while len(paths) > 1 and len(rest) < 2 and _is_bare_word(paths[-1]):
             rest.insert(0, paths.pop())
-        loaded = load_all(paths, options, prefer_toml=True)
+        # A driver is recorded for one mode, so that has to be known before the files are read.
+        mode, gpu_id, *_ = [*dropwhile(lambda word: os.path.exists(word) and not _is_usual_mode(word), rest), "", None]
+        options = options._replace(mode=mode, gpu_id=gpu_id if mode else None)
+        # With more paths to come, what these lack may be in those.
+        may_be_more = bool(rest) and os.path.exists(rest[0])
+        loaded = load_all(paths, options._replace(edits=(), appends=()) if may_be_more else options, prefer_toml=True)
         modes = {mode for _, matrix in loaded.matrices for mode in matrix.modes}
         more = []
         while rest and rest[0] not in modes and os.path.exists(rest[0]):
             more.append(rest.pop(0))
-        if more:
+        if more or (may_be_more and (options.edits or options.appends)):
             loaded = load_all(paths + more, options, prefer_toml=True)
         return loaded, next(iter(rest), None), next(iter(rest[1:]), None)
 
@@ -166,6 +200,12 @@ def note_what_has_no_jobs(suite: Suite) -> None:
         note(f"no jobs in {count(len(suite.without_jobs), 'file')}: {listing(suite.without_jobs, 3)}")
     if suite.thinned_away:
         note(f"with --pairwise, no job is left for {listing(suite.thinned_away)}; run it with --step")
+
+
+def _is_usual_mode(word: str) -> bool:
+    from tipc.legacy.chains import is_mode
+
+    return is_mode(word)
 
 
 def _is_bare_word(word: str) -> bool:
@@ -183,12 +223,13 @@ def _with_gpu_id(matrices: list[MatrixSpec], gpu_id: str | None, cpu: bool) -> l
 
 
 def _show_warnings(suite: Suite) -> None:
-    warnings = [
+    found = dict.fromkeys(
         fault
         for planner in suite.planners
         for fault in planner.spec.origin.warnings
         if not fault.modes or planner.namespace.mode in fault.modes
-    ]
+    )
+    warnings = sorted(found, key=lambda fault: fault.line is not None)  # those about a whole file weigh most
     shown = warnings if len(warnings) <= _MOST_WARNINGS else warnings[: _MOST_WARNINGS - 1]
     for fault in shown:
         say(str(fault))

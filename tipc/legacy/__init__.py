@@ -1,7 +1,7 @@
 """PaddlePaddle's TIPC configs. Nothing outside this package knows about Paddle."""
 
 from tipc.errors import Fault, MatrixError
-from tipc.legacy.chains import other_chain
+from tipc.legacy.chains import why_no_dialect
 from tipc.legacy.config import Config
 from tipc.legacy.detect import choose_dialect
 from tipc.legacy.lines import MAX_LINES, split_lines
@@ -12,10 +12,14 @@ from tipc.matrix.spec import MatrixSpec
 def read_legacy(
     text: str, file: str, dialect: str | None, cpu: bool, prepare: bool, overrides: Overrides
 ) -> MatrixSpec:
-    if (reason := other_chain(text)) is not None:
-        raise MatrixError(Fault(file, 1, f"{reason}; tipc runs TIPC's train-export-infer configs and .toml files"))
+    if (reason := why_no_dialect(text, file)) is not None:
+        raise MatrixError(Fault(file, 1, f"{reason}; --driver names the script that reads such a file"))
     if text.count("\n") > MAX_LINES:
         raise MatrixError(Fault(file, MAX_LINES, f"a legacy config may have {MAX_LINES:,} lines, and this has more"))
     lines = split_lines(text)
     chosen = choose_dialect(lines, file, dialect)
     return chosen(Config(file, lines, chosen.layout), cpu, overrides).matrix(prepare)
+
+
+def dialect_of(text: str, file: str) -> str:
+    return choose_dialect(split_lines(text), file, None).name

@@ -24,7 +24,19 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
     placed += [None] * (len(layout.slots) - len(placed))
     if complete and _in_order(placed, layout) and not (rest and _was_pushed_out(rest[0], placed, layout)):
         return Alignment(placed, rest, [])
-    return _repair(lines, layout)
+    return _without_inference(lines, layout) or _repair(lines, layout)
+
+
+def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
+    """After `inference:null`, the lines that would set inference up may hold anything, or be absent."""
+    end = next((index + 1 for index, slot in enumerate(layout.slots) if slot.name == "inference"), 0)
+    if not 0 < end <= len(lines) or lines[end - 1].key != "inference" or lines[end - 1].value not in ("null", ""):
+        return None
+    if not _in_order([*lines[:end]], Layout(*layout.slots[:end])):
+        return None
+    unused = list(takewhile(lambda line: not line.is_header, lines[end : len(layout.slots)]))
+    absent = [None] * (len(layout.slots) - end - len(unused))
+    return Alignment([*lines[:end], *unused, *absent], lines[end + len(unused) :], [])
 
 
 def _may_end_at(index: int, layout: Layout) -> bool:

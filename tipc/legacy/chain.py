@@ -1,7 +1,9 @@
 """The whole shared chain: adds the inference sweeps to training, and the `whole_infer` mode."""
 
 import posixpath
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from tipc.legacy.config import INFER_MODE, NULL, is_null
 from tipc.legacy.devices import NO_CARD, on_cpu
 from tipc.legacy.training import Training
 from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, to_command
+from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 
 _SIDES = {"True": "gpu", "gpu": "gpu", "False": "cpu", "cpu": "cpu"}
@@ -52,14 +55,46 @@ class Chain(Training):
     pretrained_gpu_label = "0"
 
     def add_steps(self) -> None:
-        if self.add_training():
+        trains, pretrained = self.add_training(), self._pretrained_target()
+        if trains:
             quantised = self.trains_with("pact_train")
             target = Target(self.exported_folder(), self.train_images(), quantised, ~quantised, self.cards)
+            if pretrained and self.script("inference"):
+                target, pretrained = self._alike(target, pretrained)
             card = self.card
             if NO_CARD in self.gpu.values and not self.cpu:  # a model trained on the CPU still needs a card here
                 card = self.var("infer_card", {"by": "gpu", NO_CARD: self._gpu_id(), "default": card})
             self._add_inference("infer", target, card, needs=["export"], env=self.environment())
-        self._add_whole_infer()
+        if pretrained:
+            self._add_whole_infer(pretrained)
+
+    def _alike(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
+        """Moves what differs between the two into vars, so that a conversion has to write inference only once."""
+
+        def by_mode(name: str, one: str, other: str) -> tuple[str, str]:
+            if (
+                one == other
+                or is_null(one)
+                or is_null(other)
+                or not is_plain(re.sub(r"\{\{ [\w.]+ \}\}", "", f"x{one}{other}"))
+            ):
+                return one, other
+            text = self.var(name, {"by": "mode", INFER_MODE: other, "default": one})
+            return text, text
+
+        folders = by_mode("model_dir", trained.folder, pretrained.folder)
+        labels = trained.gpu_label, pretrained.gpu_label
+        if "{gpu}" in self.cpu_log + self.gpu_log:
+            labels = by_mode("log_gpus", *labels)
+        images = trained.images, pretrained.images
+        if all(images):
+            key = f"{escape(self.config.key('images'))}="
+            values = by_mode("images", *(words[0].text.removeprefix(key) for words in images))
+            images = [images[0][0]._replace(text=key + values[0])], [images[1][0]._replace(text=key + values[1])]
+        return (
+            trained._replace(folder=folders[0], images=images[0], gpu_label=labels[0]),
+            pretrained._replace(folder=folders[1], images=images[1], gpu_label=labels[1]),
+        )
 
     # Inference
 
@@ -181,16 +216,30 @@ class Chain(Training):
     def _gpu_id(self) -> str:
         return NO_CARD if self.cpu else self.var("gpu_id", "0")
 
-    def _add_whole_infer(self) -> None:
-        for value in self.config.values("infer_quant"):
-            self.check_spelling("infer_quant", value)
+    @cached_property
+    def _pretrained(self) -> tuple[list[Pretrained], dict[str, Pretrained], Sweep]:
         listed = self.pretrained_models()
         models = {model.name: model for model in listed}
+        return listed, models, Sweep("model", list(models), as_text=True, inline=len(models) == 1)
+
+    def _pretrained_target(self) -> Target | None:
+        for value in self.config.values("infer_quant"):
+            self.check_spelling("infer_quant", value)
+        _, models, sweep = self._pretrained
         if not models:
-            return
+            return None
+        return Target(
+            self.pick("pretrained_dir", sweep, lambda name: models[name].folder),
+            self.flag("images"),
+            sweep.where(lambda name: models[name].quantised == "True"),
+            sweep.where(lambda name: models[name].quantised == "False"),
+            self.pretrained_gpu_label,
+        )
+
+    def _add_whole_infer(self, target: Target) -> None:
+        listed, models, sweep = self._pretrained
         if len(models) < len(listed):
             self.refuse([INFER_MODE], "infer_model", "a model is listed twice; remove one")
-        sweep = Sweep("model", list(models), as_text=True, inline=len(models) == 1)
         folders = [model.folder for model in listed]
         self.serial |= len(set(folders)) < len(folders)  # one export would replace the model that another job reads
         root: dict[str, Any] = {"modes": [INFER_MODE]}
@@ -207,13 +256,6 @@ class Chain(Training):
             log = self.pretrained_log and self.pretrained_log.format(logs=self.log_dir, index=index)
             self.add_step("export_pretrained", command, [sweep], gpus=self._gpu_id(), log=log, skip_if=skip, **root)
             root = {"needs": ["export_pretrained"]}
-        target = Target(
-            self.pick("pretrained_dir", sweep, lambda name: models[name].folder),
-            self.flag("images"),
-            sweep.where(lambda name: models[name].quantised == "True"),
-            sweep.where(lambda name: models[name].quantised == "False"),
-            self.pretrained_gpu_label,
-        )
         steps_before = len(self.steps)
         self._add_inference("infer_pretrained", target, self._gpu_id(), **root)
         if len(self.steps) > steps_before and listed[0].name == listed[0].folder:

@@ -106,15 +106,15 @@ class Config:
             self._report(self._lines[slot], message, True, modes)
 
     def leftovers(self) -> list[str]:
+        """The lines that say something which the matrix does not, with the headers of any further sections."""
         used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
         rest = set(self._rest)
         return [
-            f"line {line.number}: {line.text}"
+            f"[{line.key[1:]}]" if line.is_header else line.text
             for line in self._all
             if line.number not in used
-            and line.text != "null:null"
             and line.text.strip("#")
-            and (not line.is_header or line in rest)
+            and (line in rest if line.is_header else not is_null(line.value) or ":" not in line.text)
         ]
 
     def _report(self, line: Line, message: str, warning: bool, modes: Sequence[str] = ()) -> None:

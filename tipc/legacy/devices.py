@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 from tipc.errors import count
 from tipc.legacy.config import NULL, TRAINING_MODES, is_null
 from tipc.legacy.draft import Draft
-from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, typed
+from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only
 from tipc.matrix.gpus import parse_gpus
 from tipc.model.values import BadValue
+from tipc.script.scalars import typed
 
 NO_CARD = "-1"
 

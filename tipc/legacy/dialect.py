@@ -3,7 +3,7 @@
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tipc.errors import Fault, MatrixError, NoJobs
 from tipc.legacy.config import INFER_MODE, NULL, UNSUPPORTED_MODES, Config
@@ -18,6 +18,7 @@ from tipc.matrix.validate import validate
 from tipc.model.values import KeyPath
 
 PREPARE_SCRIPT = "test_tipc/prepare.sh"
+_COMMENT_WIDTH = 116
 
 
 class Dialect(Devices, ABC):
@@ -25,6 +26,7 @@ class Dialect(Devices, ABC):
 
     name: ClassVar[str]
     marks: ClassVar[str]  # keys, separated by commas, that set this repository's configs apart
+    driver: ClassVar[str | None] = None  # the `fingerprint` of the script that it was written from
     layout: ClassVar[Layout] = STANDARD
     other_modes: ClassVar[Sequence[str]] = (INFER_MODE,)
     logs = "./test_tipc/output/{{ name }}/{{ mode }}"
@@ -36,7 +38,7 @@ class Dialect(Devices, ABC):
         super().__init__(config, cpu, overrides)
         self.model_name = config.value("model_name")
         self.refused = {
-            mode: Fault(config.file, None, f"the {mode} mode is not supported; use the bash driver for it")
+            mode: Fault(config.file, None, f"the {mode} mode is not supported without a driver that has it")
             for mode in UNSUPPORTED_MODES
         }
         interpreter = config.value("python")
@@ -59,14 +61,11 @@ class Dialect(Devices, ABC):
         faults = sorted(config.faults, key=lambda fault: fault.line or 0)
         if not all(fault.warning for fault in faults):
             raise MatrixError(*faults)
-        if prepare:
-            self._add_prepare()
         table = {
             "name": self.model_name,
             "modes": [*self.training_modes, *self.other_modes],
             "serial": self.serial,
-            # Configs of one model share its output folder, and prepare.sh replaces data that all configs share.
-            "lock": PREPARE_SCRIPT if prepare else "{{ name }}",
+            "lock": "{{ name }}",  # configs of one model share its output folder
             "status_log": f"{self.log_dir}/{self.status_file}",
             "status_line": self.status_line,
             "vars": self.vars,
@@ -76,7 +75,8 @@ class Dialect(Devices, ABC):
         origin = Origin(config.file, self._line_of, faults, self.refused, self._leftovers)
         if not self.steps:
             raise NoJobs(Fault(config.file, config.number("norm_train"), "no jobs: its commands are all null"))
-        return validate({key: value for key, value in table.items() if value}, origin)
+        table = {key: value for key, value in table.items() if value}
+        return validate(with_prepare(table, config.file) if prepare else table, origin)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
         """An error that leaves the other modes usable."""
@@ -90,17 +90,13 @@ class Dialect(Devices, ABC):
         return self.config.number("gpu_list" if name in ("gpu", "device") else name)
 
     def _leftovers(self) -> list[str]:
-        lines = self.config.leftovers()
-        return [f"Lines of the {self.name} config that the above does not hold in full:", *lines] if lines else []
-
-    def _add_prepare(self) -> None:
-        roots = [step for step in self.steps.values() if "needs" not in step]
-        for step in roots:
-            step["needs"] = ["prepare"]
-        if roots:
-            modes = dict.fromkeys(mode for step in roots for mode in step.get("modes", self.training_modes))
-            run = f"bash {PREPARE_SCRIPT} {escape(shlex.quote(self.config.file))} {{{{ mode }}}}"
-            self.steps = {"prepare": {"modes": list(modes), "over": [], "run": run}, **self.steps}
+        lines = [f"Not held in full above, from the {self.name} config:"]
+        for text in (texts := self.config.leftovers()):
+            if len(lines[-1]) + len(text) < _COMMENT_WIDTH:
+                lines[-1] += f"  {text}"
+            else:
+                lines.append(text)
+        return lines if texts else []
 
     def per_mode_flag(self, slot: str) -> Words:
         return self.mode_flag(slot, self.config.per_mode(slot, self.training_modes))
@@ -110,3 +106,14 @@ class Dialect(Devices, ABC):
             return []
         text, has_value = self.per_mode(slot, values, self.training_modes)
         return only(has_value, self.forced_flag(slot, text))
+
+
+def with_prepare(table: dict[str, Any], file: str, script: str = PREPARE_SCRIPT) -> dict[str, Any]:
+    """With a first step that runs `prepare.sh`. That replaces data which all configs share, so files take turns."""
+    roots = {name: step for name, step in table["steps"].items() if not step.get("needs")}
+    run = f"bash {escape(shlex.join([script, file]))} {{{{ mode }}}}"
+    modes = dict.fromkeys(mode for step in roots.values() for mode in step.get("modes", table.get("modes", ())))
+    first = {"over": [], "run": run} | ({"modes": list(modes)} if modes else {})
+    name = "prepare_sh" if "prepare" in table["steps"] else "prepare"
+    steps = {name: first, **table["steps"], **{each: {**step, "needs": [name]} for each, step in roots.items()}}
+    return {**table, "lock": PREPARE_SCRIPT, "steps": steps}

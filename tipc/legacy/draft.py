@@ -6,9 +6,10 @@ from typing import Any
 
 from tipc.errors import closest
 from tipc.legacy.config import NULL, Config, is_null
-from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, reference, to_command, typed
+from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, reference, to_command
 from tipc.matrix.overrides import Overrides
 from tipc.matrix.template import escape
+from tipc.script.scalars import typed
 
 
 class Draft:

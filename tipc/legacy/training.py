@@ -39,6 +39,7 @@ class Training(Dialect):
     train_log: str | None = "{out}.log"
     logs_eval_and_export = True
     train_timeout: int | None = None
+    builds_on: dict[str, Any] | None = None  # of the training step
 
     # Trainers
 
@@ -179,7 +180,9 @@ class Training(Dialect):
             return self.weights_flag("pretrain", folder)
 
         words = only(~slim, self.flag("pretrain"))
-        self.serial |= any(sources.values()) and self.config.key("pretrain") != NULL
+        if any(sources.values()) and self.config.key("pretrain") != NULL:
+            self.serial = True
+            self.builds_on = self._builds_on({job: (*source, normal) for job, source in sources.items() if source})
         if all(source == combination[:2] for combination, source in sources.items()):
             return words + (only(slim, weights(self.cards, self.amp.text)) if sources else [])
         for (gpus, amp, trainer), source in sources.items():
@@ -187,6 +190,25 @@ class Training(Dialect):
                 here = self.gpu.is_(gpus) & self.amp.is_(amp) & self.trainer.is_(trainer)
                 words += only(here, weights(source[0], escape(source[1])))
         return words
+
+    def _builds_on(self, sources: dict[tuple[str, str, str], tuple[str, str, str]]) -> dict[str, Any] | None:
+        """`sources` has the training that each of some others reads, both by GPU list, AMP value and trainer."""
+        if len(self.gpu.values) < len(self._devices):  # a GPU list then names no one job
+            return None
+
+        def table(sweeps: list[Sweep], job: tuple[str, ...], column: int) -> Any:
+            own = f"{{{{ {self.loops[column].name} }}}}"
+            if not sweeps:
+                source = sources.get((job[0], job[1], job[2]), job)
+                return own if source[column] == job[column] else escape(source[column])
+            entries = {value: table(sweeps[1:], (*job, value), column) for value in sweeps[0].values}
+            if all(entry == entries[sweeps[0].values[0]] for entry in entries.values()):
+                return entries[sweeps[0].values[0]]
+            others = {value: entry for value, entry in entries.items() if entry != own}
+            return {"by": sweeps[0].name, **others, "default": others.get("default", own)}
+
+        tables = {sweep.name: table(self.loops, (), column) for column, sweep in enumerate(self.loops)}
+        return {name: entry for name, entry in tables.items() if entry != f"{{{{ {name} }}}}"}
 
     def eval_words(self) -> dict[str, Words]:
         return {"weights": self.weights_flag("pretrain"), "use_gpu": self.use_gpu}
@@ -233,14 +255,26 @@ class Training(Dialect):
         command = [*self.python, *self.launch(), *self._trainer_command("train_script", TRAIN)]
         if self.amp.is_axis:
             self.config.used.add("amp")
+        self._check_amp_values()
         self.add_step(
             "train",
             command + self.words(self.train_order, given),
             **({"over": self.loops, "modes": list(self.training_modes)} if "needs" not in keys else keys),
             **self.launch_keys(self.environment()),
+            builds_on=self.builds_on,
             timeout=self.train_timeout,
             log=self.train_log and self.train_log.format(out=self.out, stem=self.stem),
         )
+
+    def _check_amp_values(self) -> None:
+        if "amp" in self.train_order.split():  # the value itself is passed on
+            return
+        known = [value for value in self.amp_options if value]
+        for value in self.amp.values:
+            if value not in known and value.lower() not in (NULL, "fp32", "false", "o0"):
+                advice = f"it turns AMP on only for {' and '.join(f'`{each}`' for each in known)}"
+                message = f"the driver ignores `{value}` here, and trains without AMP; {advice}"
+                self.config.warn("amp", message, self.training_modes)
 
     def add_export(self) -> None:
         self.add_step("export", self.export_command(), when=self.exports, **self.follow_up("export"))

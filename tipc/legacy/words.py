@@ -1,13 +1,13 @@
 """Pieces of a command, and conditions that drop out where the config settles them."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tipc.legacy.config import NULL
 from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
-from tipc.model.values import Scalar, TypedFloat
+from tipc.model.values import Scalar
+from tipc.script.scalars import typed
 
 _LINE_WIDTH = 110
 
@@ -61,24 +61,20 @@ def only(condition: Condition, words: Words | str) -> Words:
 
 
 def to_command(words: Words) -> str | list[Any]:
-    """The value of `run`, with neighbours joined into lines of a readable length."""
+    """The value of `run`, with neighbours joined into lines of a readable length. `--append` looks for the `&&`."""
     lines: list[Word] = []
     for word in words:
-        if lines and lines[-1].when == word.when and len(lines[-1].text) + len(word.text) < _LINE_WIDTH:
+        if (
+            lines
+            and lines[-1].when == word.when
+            and len(lines[-1].text) + len(word.text) < _LINE_WIDTH
+            and not word.text.startswith("&&")
+        ):
             lines[-1] = Word(f"{lines[-1].text} {word.text}", word.when)
         elif word.text:
             lines.append(word)
     parts = [word.text if word.when == ALWAYS else {"arg": word.text, "when": word.when.text} for word in lines]
     return parts[0] if len(parts) == 1 and isinstance(parts[0], str) else parts
-
-
-def typed(text: str) -> Scalar:
-    """Booleans and numbers, where TOML would print them just as they were written."""
-    if text in ("True", "False"):
-        return text == "True"
-    if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
-        return int(text)
-    return TypedFloat(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e-?[0-9]+)?", text) else text
 
 
 def reference(name: str, values: Iterable[str]) -> str:

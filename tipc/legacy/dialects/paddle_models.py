@@ -12,6 +12,7 @@ from tipc.legacy.words import Condition, Sweep, Words
 
 class PaddleModels(Chain):
     name = "paddle-models"
+    driver = "cb97946ecd5712ec"
     marks = "use-gpu, --output-dir, --batch-size, --data-path, --save-inference-dir, --use-gpu, --model-dir, --img-path"
     layout = Layout(
         *STANDARD.pick("=train model_name python gpu_list use_gpu epochs save batch_size pretrain checkpoint"),

@@ -13,6 +13,7 @@ _FUSED = ("CLIP_vit_base_patch16_224", "SwinTransformer_base_patch4_window7_224_
 
 class PaddleClas(Chain):
     name = "paddleclas"
+    driver = "c95ad72de8c0b9de"
     marks = (
         "-o Global.device, -o Global.epochs, -o Global.output_dir, -o Global.pretrained_model, -o Global.use_gpu, "
         "-o Global.save_inference_dir, -o Global.infer_imgs, kl_quant, pretrained_model_url"

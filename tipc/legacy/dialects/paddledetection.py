@@ -19,6 +19,7 @@ _EXPORTS = ("norm", "pact", "fpgm", "distill")
 
 class PaddleDetection(Chain):
     name = "paddledetection"
+    driver = "c04b46d2d9dc8492"
     marks = (
         "TrainReader.batch_size, pretrain_weights, trained_model_name, weights, kl_quant_export, infer_mode, "
         "--run_mode, --run_benchmark"

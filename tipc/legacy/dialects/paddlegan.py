@@ -11,6 +11,7 @@ from tipc.matrix.template import escape
 
 class PaddleGAN(Chain):
     name = "paddlegan"
+    driver = "4f9c8dbecd3540d0"
     marks = "epochs, total_iters, output_dir, dataset.train.batch_size, snapshot_config.interval, load"
     layout = STANDARD.changed(use_gpu=separator())
     ignored_slots = "benchmark save_log"

@@ -6,6 +6,7 @@ from tipc.legacy.words import Condition
 
 class PaddleOCR(Chain):
     name = "paddleocr"
+    driver = "c833833e7b917934"
     marks = (
         "Global.epoch_num, Global.save_model_dir, Train.loader.batch_size_per_card, Global.save_inference_dir, "
         "Global.checkpoints, --rec_batch_num, --det_model_dir, --rec_model_dir"

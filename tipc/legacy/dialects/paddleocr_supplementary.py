@@ -9,6 +9,7 @@ _SWEEPS = ("amp", "custom_op", "model_type", "share_conv")
 
 class Supplementary(Dialect):
     name = "paddleocr-supplementary"
+    driver = "60b9748c90f4cecc"
     marks = "use_custom_relu, MODEL.siamese, TRAIN.batch_size, AMP.use_amp, save_model_dir, checkpoints"
     layout = Layout(
         *STANDARD.pick("=train model_name python gpu_list use_gpu amp epochs save batch_size"),

@@ -10,6 +10,7 @@ from tipc.matrix.gpus import parse_gpus
 
 class PaddleRec(Chain):
     name = "paddlerec"
+    driver = "9e1dbae30f2b0428"
     marks = (
         "runner.use_gpu, runner.epochs, runner.model_save_path, runner.train_batch_size, runner.model_init_path, "
         "--batchsize, --enable_tensorRT"

@@ -12,6 +12,7 @@ _RESULTS = "python_infer_cpu_usemkldnn_{}_threads_{}_precision_{}_batchsize_{}_r
 
 class PaddleSeg(Chain):
     name = "paddleseg"
+    driver = "d55c6a14c598573b"
     marks = "=export_params, --iters, --save_dir, --use_trt, --config, --image_path, --model_name"
     layout = STANDARD.changed(
         spare("infer_extra2")._replace(optional=True),

@@ -11,6 +11,7 @@ from tipc.matrix.template import escape
 
 class PaddleVideo(Chain):
     name = "paddlevideo"
+    driver = "bceb3a5f6ae689d4"
     marks = (
         "-o epochs, -o output_dir, -o DATASET.batch_size, train_infer_video_dir, -w, -o, -p, --model_file, "
         "--input_file, --params_file"

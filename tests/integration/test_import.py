@@ -1,0 +1,312 @@
+"""`tipc import`, in the real sandbox, on scripts of our own."""
+
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import psutil
+import pytest
+from integration.script_support import Bench
+from support import REPOSITORY, is_alive, wait_until
+
+
+@pytest.fixture
+def bench(project, tmp_path_factory, monkeypatch):
+    return Bench(project, tmp_path_factory.mktemp("programs"), monkeypatch)
+
+
+@pytest.fixture(params=["overlay", "copy"])
+def sandbox(request, tmp_path_factory, monkeypatch):
+    """bubblewrap as it is, and as it was before 0.11, when it had no overlays."""
+    if request.param == "copy":
+        old = tmp_path_factory.mktemp("old") / "bwrap"
+        old.write_text(
+            f'#!/bin/bash\n[[ " $* " == *" --tmp-overlay "* ]] && exit 1\nexec {shutil.which("bwrap")} "$@"\n'
+        )
+        old.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{old.parent}:{os.environ['PATH']}")
+
+
+def test_the_manual_s_sweep_becomes_the_manual_s_matrix(bench):
+    page = (REPOSITORY / "docs/scripts.md").read_text()
+    script, matrix = (re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("bash", "toml"))
+    assert bench.same(script) == matrix.replace("sweep.sh", "s.sh")
+    assert (script.count("\n"), len(bench.project.plan("made.toml"))) == (17, 44)
+    assert matrix.count("\n") <= 60
+    bench.project.tipc("run", "made.toml", "--out", "run", status=1, env={"TROUBLE": "train.py --model vit"})
+    statuses = bench.project.statuses()
+    assert {status for job, status in statuses.items() if "model=vit" in job} == {"failed", "blocked"}
+    assert {status for job, status in statuses.items() if "model=vit" not in job} == {"passed"}
+
+
+SCRIPTS = {
+    "odd values": r"""
+        for v in "a b" "it's" '$HOME' '{{x}}' '' '*' 'é"\' default by; do
+          for n in 1.0 1 01; do python t.py "$v" "--at=<$v>" "{$n}" --n "$n"; done
+        done""",
+    "repeated and reordered values": """
+        for a in 1 1 2; do python t.py $a; done
+        for m in x y; do [ $m = x ] && l="1 2" || l="2 1 3"; for b in $l; do python u.py $m $b; done; done""",
+    "options in a loop": 'for o in "--lr 1 --amp" "--lr 2" ""; do python t.py $o --go; done',
+    "while, until and counting": """
+        printf 'a 1\\nb 2\\n' > list
+        while read -r m n; do python t.py $m $n; done < list
+        cat list | while read m n; do python u.py $n; done
+        i=0; while [ $i -lt 2 ]; do python v.py $i; i=$((i + 1)); done
+        for ((k = 0; k < 3; k++)); do python w.py $k; done
+        for ((k = 0; k < 2; k++)) { python x.py $k; }
+        until ((i == 0)); do python y.py $((i--)); done""",
+    "leaving loops": """
+        f() { for q in 1 2; do for r in 1 2; do python f.py $1 $q $r; [ $r = 2 ] && return; done; done; }
+        for a in 1 2 3; do for b in 1 2; do [ $a$b = 22 ] && continue 2; [ $a = 3 ] && break 2; f $a$b; done
+          python e.py $a
+        done; python last.py""",
+    "branches": """
+        for g in 1 2 1x; do
+          if [ $g = 2 ]; then torchrun --nproc 2 train.py; else python train.py; fi
+          [ $g = 1 ] || python extra.py $g
+          python eval.py $g
+        done""",
+    "ways to start a program": """
+        export PATH=$PATH:/usr/bin
+        run() { "$@"; }
+        run python a.py; command python b.py; env SEED=1 python c.py; nohup python d.py >/dev/null 2>&1
+        timeout -k 1 5m python e.py; bash -c 'python f.py "$1"' _ 'x y'; "$(command -v python)" g.py
+        eval "python h.py; python i.py"; time python j.py; exec python k.py""",
+    "options of the shell": """
+        set -aeuxCo pipefail; shopt -s nullglob extglob; IFS=,; list=1,2
+        for s in $list; do SEED=$s; python t.py $s > $s.log; done""",
+    "variables": """
+        for s in 1 2; do python t.py $s; export SEED="$s \\$x ~"; python u.py; done; unset SEED; python v.py""",
+    "files": """
+        set -euo pipefail
+        echo 'touch "$1/model.pt" "$1/b.pt"; echo "acc $2"' > train.py
+        for n in 1 2; do
+          mkdir -p out/$n kept/$n
+          cat > out/$n/c.yml <<END
+        n: $n
+        rate: RATE
+        END
+          sed -i "s/RATE/0.$n/" out/$n/c.yml
+          python train.py out/$n $n > out/$n/train.log 2>&1
+          cp out/$n/*.pt kept/$n/
+          grep acc out/$n/train.log >> table
+          python train.py out/$n x | tee out/$n/again.log | sed s/acc/ACC/ > out/$n/loud.txt
+          : > out/$n/done
+        done
+        rm -r out/1""",
+    "a folder that a program makes": """
+        echo 'mkdir -p build/x' > make.py
+        python make.py; cd build/x; echo hi > note; python t.py > t.log; cd ../..; python u.py""",
+    "one log for many": """
+        echo 'echo "said $2"' > say.py
+        for a in 1 2; do python say.py - $a; done > all.log 2>&1
+        { python say.py - 3; python say.py - 4; } | tee both.log""",
+    "input": """
+        echo 'cat >> got' > take.py
+        echo yes | python take.py; python take.py <<< "a b"; python take.py < take.py""",
+    "a choice at run time": """
+        echo 'mkdir -p $2; [ $3 = 1 ] || touch $2/best' > train.py
+        for n in 1 2; do
+          python train.py - out$n $n
+          if [ -f out$n/best ]; then w=out$n/best; else w=out$n/last; fi
+          python eval.py --weights=$w
+          if [ -f out$n/best ]; then rm out$n/best; fi
+        done""",
+}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_matrix_does_what_the_script_does(bench, name):
+    bench.same(SCRIPTS[name])
+
+
+def random_nest(rng, known=(), depth=0):
+    lines = []
+    for _ in range(rng.randint(1, 3)):
+        free = [name for name in "abcde" if name not in known]
+        test = known and f"[ ${rng.choice(known)} {rng.choice(['=', '!='])} {rng.choice(['1', '2', 'x'])} ]"
+        if depth < 3 and rng.random() < (0.45 if depth else 0.85):
+            values = rng.sample(["1", "2", "x", "16", "1.5", "'p q'"], rng.randint(1, 3 if depth < 2 else 2))
+            values += [f'"${rng.choice(known)}"'] if known and rng.random() < 0.2 else []
+            name = rng.choice(free)
+            lines += [f"for {name} in {' '.join(values)}; do", *random_nest(rng, (*known, name), depth + 1), "done"]
+            continue
+        forms = ['"${0}"', '--{0}="${0}"', '"out/${0}/x"', "--n ${{#{0}}}", '$([ "${0}" = 1 ] && echo --flag{0})']
+        words = [rng.choice(forms).format(name) for name in known if rng.random() < 0.7]
+        command = f"{rng.choice(['', '', 'SEED=7 '])}python {rng.choice('tuv')}.py {' '.join(words)}"
+        test = test and test.replace("[ $", '[ "$').replace(" =", '" =').replace(" !=", '" !=')
+        ways = ["{1}", "{1}", "if {0}; then {1}; fi", "{0} && continue; {1}", "if {0}; then {1}; else python w.py; fi"]
+        lines.append(rng.choice(ways).format(test, command) if test else command)
+    return lines
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_NESTS", 30))))
+def test_random_loop_nests(bench, seed):
+    bench.same("\n".join(["python first.py"] * (seed % 2) + random_nest(random.Random(seed)) + ["python last.py"]))
+
+
+def test_a_server_becomes_a_service_and_no_kill_is_replayed(bench):
+    bench.imported("""
+        for device in cpu gpu; do
+          CUDA_VISIBLE_DEVICES=0 nohup python serve.py $device > $device.log 2>&1 &
+          sleep 0.3
+          for n in 1 2; do CUDA_VISIBLE_DEVICES=0 python client.py $n; done
+          ps ux | grep serve.py | awk '{print $2}' | xargs kill -s 9
+        done
+        python serve.py last & server=$!
+        until docker ping > /dev/null; do sleep 1; done
+        python client.py 3; python client.py 4
+        kill $server; wait
+        python report.py""")
+    assert "kill" not in bench.project.read("made.toml")
+    bench.project.tipc("run", "made.toml", "--gpus", "5")
+    calls = [call.split("|")[2] for call in bench.calls() if "ping" not in call and "last" not in call]
+    served = [word for device in ("cpu", "gpu") for word in ("serve.py", "client.py", "client.py")]
+    assert calls == [*served, "client.py", "client.py", "report.py"]
+
+
+def test_a_destructive_script_changes_nothing(bench, sandbox, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    for path in (outside / "a", bench.project.root / "data/b"):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    with socket.create_server(("127.0.0.1", 0)) as server, subprocess.Popen(["sleep", "60"]) as other:
+        server.setblocking(False)
+        bench.imported(f"""
+            echo changed > data/b; rm -rf data {outside}/a; mv s.sh t.sh; echo new > {outside}/new; chmod 0 {outside}
+            kill -9 {other.pid}; builtin kill -9 {other.pid}; /bin/kill -9 {other.pid}
+            echo hello > /dev/tcp/127.0.0.1/{server.getsockname()[1]}
+            {sys.executable} -c 'open("{outside}/python", "w")'
+            [ -e data ] || python deleted_in_the_sandbox.py""")
+        assert other.poll() is None
+        other.kill()
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {"a": "mine"}
+    assert outside.stat().st_mode & 0o700 == 0o700
+    assert "deleted_in_the_sandbox" in bench.project.read("made.toml")
+
+
+def test_a_log_may_lie_anywhere(bench, sandbox):
+    folder = Path(f"/var/tmp/tipc-test-{os.urandom(4).hex()}")
+    bench.imported(f"mkdir -p {folder}; python t.py > {folder}/t.log 2>&1")
+    assert tomllib.loads(bench.project.read("made.toml"))["steps"]["t"]["log"] == f"{folder}/t.log"
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("python a.py\nwhile :; do :; done", ":2: the script goes round a loop"),
+        ("python a.py\nuntil [ -f done ]; do sleep 1; done", ":2: the script goes round a loop"),
+        ("python a.py\nyes", ":2: the script prints more than"),
+        ("python a.py\nyes > big", ":2: the script writes a file of over"),
+        ("f() { f; }\nf", ":1: tipc cannot record functions that"),
+        ("echo hello\nls", "s.sh: the script starts no program"),
+        ("python a.py\npython b.py ${DATA:?is needed}", ":2: bash stops here: DATA: is needed"),
+        ("python a.py\npython b.py ${DATA:?} | tee log\ntrue", ":2: bash stops here: DATA"),
+        ("set -u\npython a.py\npython b.py $DATA", ":3: bash stops here: DATA: unbound variable"),
+        ('python a.py\n[ "$1" ] || { echo "usage: s.sh N"; exit 1; }', ":2: the script stops with status 1; its last"),
+        ("set -e\ncp nothing there\npython a.py", ":2: the script stops with status 1"),
+        ("python a.py\nif then", ":2: bash stops here: syntax error"),
+        ("for a in 1; do\r\npython a.py\r\ndone\r\n", "save it with Unix line ends"),
+        ("python a.py > missing/log\npython b.py", ":1: bash does not start `python`: missing/log"),
+        ("#!/usr/bin/env python\nprint()", ":1: tipc records bash scripts"),
+        (
+            "best=$(python a.py | grep best | cut -d' ' -f2)\npython b.py $best",
+            ":1: a recording cannot know what `python a",
+        ),
+        (
+            "python a.py > log\npython b.py $(tail -n1 log)",
+            ":2: a recording cannot know what a program will have written",
+        ),
+        ("python a.py\nread x < out.txt\npython b.py $x", ":2: a recording cannot know"),
+        ("python a.py --out old\npython b.py $(cat old/best)", ":2: a recording cannot know"),
+        ("python a.py --out old\nfor w in old/*; do python b.py $w; done", ":2: a recording cannot know which files"),
+        ("python a.py\nbash $0", ":2: the script has more than 300 processes"),
+        ("python a.py\nfor w in out/*.pt; do python b.py $w; done", ":2: a recording cannot know which files"),
+        ("v=$(python a.py)\nif [[ $v == yes ]]; then python b.py; fi", ":1: a recording cannot know"),
+        ("python a.py\nif [ -f ok ]; then python b.py; fi", ":2: a recording cannot know whether"),
+        ("python a.py > log\nif grep -q nan log; then python b.py; fi", ":2: a recording cannot know"),
+        ("export SEED=$(python a.py)\npython b.py", ":1: a recording cannot know"),
+        ("python serve.py &\npython client.py", ":1: the script leaves this running"),
+    ],
+)
+def test_what_cannot_be_recorded_is_refused_with_its_line(bench, script, message):
+    bench.project.write("old/best", "from an earlier run")
+    assert message in bench.imported(script, status=2)
+    assert not (bench.project.root / "made.toml").exists()
+
+
+def test_output_that_no_job_depends_on_is_a_warning(bench):
+    said = bench.imported('python a.py\nacc=$(python eval.py)\necho "$acc" >> table\npython b.py')
+    assert "s.sh:2: warning: a recording cannot know what `python eval.py` prints; the matrix leaves out" in said
+    assert [job["command"] for job in bench.project.plan("made.toml")] == [
+        "python a.py",
+        "python eval.py",
+        "python b.py",
+    ]
+
+
+def test_a_variable_that_is_not_set_is_a_warning(bench):
+    said = bench.imported("OWN=; python a.py $OWN ${OPTIONAL:-1} '$QUOTED' --data=$DATA_DIR")
+    assert re.findall(r":1: warning: (\S+) is not set", said) == ["$DATA_DIR"]
+
+
+def test_a_check_of_a_log_still_fails_the_run(bench):
+    bench.imported("python a.py > a.log\ngrep -q PASS a.log || exit 1\npython b.py")
+    bench.project.tipc("run", "made.toml", status=1)
+    assert len(bench.calls()) == 1
+
+
+def test_a_clean_up_runs_after_a_failure(bench):
+    bench.imported("trap 'rm scratch' EXIT\ntouch scratch\npython a.py\npython b.py")
+    bench.project.tipc("run", "made.toml", status=1, env={"TROUBLE": "a.py"})
+    assert len(bench.calls()) == 1
+    assert not (bench.project.root / "scratch").exists()
+
+
+def test_the_matrix_holds_no_secret_and_no_path_of_this_machine(bench, monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "hunter2hunter2")
+    made = bench.same('export PATH=$PWD/bin:$PATH; python a.py --token=$HUB_TOKEN "$PWD/x" ~/y')
+    assert [
+        text for text in ("hunter2", os.getcwd(), os.environ["PATH"], os.environ["HOME"] + "/") if text in made
+    ] == []
+
+
+def test_it_never_overwrites_unasked(bench):
+    bench.project.write("s.sh", "python a.py")
+    bench.project.write("m.toml", "mine")
+    assert "--force" in bench.project.tipc("import", "-o", "m.toml", "--", "s.sh", status=2).stderr
+    bench.project.tipc("import", "-o", "s.sh", "--force", "--", "s.sh", status=2)
+    assert (bench.project.read("m.toml"), bench.project.read("s.sh")) == ("mine", "python a.py")
+
+
+def test_an_interrupted_recording_leaves_nothing_running(bench):
+    bench.project.write("s.sh", "while read -r line; do :; done < <(yes)")
+    process = bench.project.start("import", "--", "s.sh")
+    wait_until(lambda: len(psutil.Process(process.pid).children(True)) > 5)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    wait_until(lambda: not any(is_alive(child.pid) for child in children))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "commands"),
+    [("mlperf-sweep.txt", [], 2), ("horovod-sweep.txt", ["8", "train.py", "64", "1", "0", "1", "0"], 1)],
+)
+def test_the_reference_scripts(tmp_path, name, arguments, commands):
+    """They delete and kill, so they run only inside the sandbox of compare-script."""
+    shared = REPOSITORY.parent / "shared"
+    shutil.copy(shared / "reference" / name, tmp_path / "script.sh")
+    tipc = Path(sys.executable).with_name("tipc")
+    words = [sys.executable, shared / "conformance/compare-script", "--tipc", tipc, tmp_path, "script.sh", *arguments]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.stdout == f"the same {commands} commands\n", done.stderr

@@ -1,0 +1,73 @@
+"""From a bash script to a matrix that is shown to plan just what the script starts."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from itertools import zip_longest
+from pathlib import PurePath
+from typing import Any
+
+from tipc.errors import Fault, MatrixError, TipcError
+from tipc.legacy.recorded import DriverHabits
+from tipc.matrix.files import read_text
+from tipc.matrix.origin import Origin
+from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.validate import validate
+from tipc.model.job import CARDS_VARIABLE, Job
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
+from tipc.script.fold import Expected, fold
+from tipc.script.recording import Recording, record
+from tipc.script.sandbox import NoSandbox
+from tipc.script.trace import Invocation
+
+
+def import_script(script: str, arguments: list[str]) -> MatrixSpec:
+    if not os.path.isfile(script):
+        read_text(script)  # which says what is wrong
+        raise TipcError(f"{script} is not a file")
+    with open(script, "rb") as file:
+        first_line = file.readline(200).decode(errors="replace").strip()
+    if first_line.startswith("#!") and not re.search(r"[/ ](ba|da)?sh\b", first_line):
+        raise MatrixError(
+            Fault(script, 1, f"tipc records bash scripts, and this one is for `{first_line[2:].strip()}`")
+        )
+    habits = DriverHabits(config_text=None)
+    try:
+        recording = record(Invocation(script, arguments, os.getcwd()), habits.tidy)
+    except NoSandbox as error:
+        raise TipcError(f"cannot record {script}, since {error}") from None
+    table = checked_table({"": recording}, PurePath(script).stem) | habits.file_keys()
+    return validate(table, Origin(script, warnings=list(dict.fromkeys(recording.warnings))))
+
+
+def checked_table(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> dict[str, Any]:
+    folded = fold(recordings, name, python)
+    sources = next(iter(recordings.values())).sources
+    for mode, wanted in folded.jobs.items():
+        try:
+            jobs = list(Suite([validate(folded.table, Origin())], mode, Selection()).jobs())
+        except MatrixError as error:
+            raise sources.error(wanted[0].place, f"a matrix cannot say what this script does: {error}") from None
+        for expected, job in zip_longest(wanted, jobs):
+            if not (expected and job and _is_planned(expected, job)):
+                message = f"a matrix cannot say what this script does; it would run {job.command if job else 'nothing'}"
+                raise sources.error((expected or wanted[-1]).place, message)
+    return folded.table
+
+
+def _is_planned(expected: Expected, job: Job) -> bool:
+    log = job.rules.log and os.path.abspath(job.rules.log)
+    return (
+        _tokens(expected.command) == _tokens(job.command)
+        and (os.path.abspath(job.cwd), log) == (os.path.normpath(expected.cwd), expected.log)
+        and expected.env.items() <= job.env.items()
+        and (expected.cards is None or job.env.get(CARDS_VARIABLE) == re.sub(r".*;|^-1$| ", "", expected.cards))
+    )
+
+
+def _tokens(command: str) -> list[str]:
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=";")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    return list(lexer)

@@ -1,0 +1,134 @@
+"""Finds the matrices in folders."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tipc.errors import Fault, MatrixError
+from tipc.loading.options import LoadOptions
+from tipc.matrix.files import MAX_FILE_BYTES
+
+SUFFIXES = (".txt", ".toml")
+_MATRIX_TABLE = re.compile(r"^[ \t]*(\[[ \t]*(steps[ \t]*[].]|axes[ \t]*])|steps(\.|[ \t]*=[ \t]*\{))", re.MULTILINE)
+_INCLUDE = re.compile(r"""^[ \t]*["']?include["']?[ \t]*=[^]]*\.toml["']""", re.MULTILINE)
+
+
+class Found(NamedTuple):
+    path: str
+    folder: str | None = None  # the folder that was named, where the file itself was not
+
+    @property
+    def is_toml(self) -> bool:
+        return self.path.lower().endswith(".toml")
+
+
+@dataclass
+class Findings:
+    files: list[Found] = field(default_factory=list)
+    errors: list[MatrixError] = field(default_factory=list)
+    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
+
+
+def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> Findings:
+    findings = Findings()
+    files: dict[str, Found] = {}  # by real path, so that a link makes none run twice
+    for path in paths:
+        for found in _walk(path, findings.errors) if os.path.isdir(path) else [Found(path)]:
+            earlier = files.setdefault(real := os.path.realpath(found.path), found)
+            if earlier.folder and not found.folder:  # a file that is named is never passed over
+                files[real] = found
+    starts = {found: _start_of(found) for found in files.values() if found.folder}
+    reasons = _reasons_to_pass_over(starts, list(files.values()), options)
+    present = {os.path.abspath(found.path) for found in files.values()}
+    for found in files.values():
+        reason = reasons.get(found)
+        if found.folder and prefer_toml and not found.is_toml and f"{os.path.abspath(found.path)[:-4]}.toml" in present:
+            reason = reason or "converted to TOML"
+        if reason:
+            findings.passed_over[reason].append(found.path)
+        else:
+            findings.files.append(found)
+    return findings
+
+
+def _walk(top: str, errors: list[MatrixError]) -> Iterator[Found]:
+    """Links come last, so that a file's own path, and with it its ids, wins over that of a link."""
+    seen: set[str] = set()
+    folders, links = [top], list[str]()
+    while folders or links:
+        if not folders and not os.path.isdir(path := links.pop(0)):
+            yield Found(path, top)
+            continue
+        folder = folders.pop() if folders else path
+        real = os.path.realpath(folder)
+        # A link to a folder above would bring in all that lies beside the one that was named.
+        if real in seen or (seen and os.path.realpath(top).startswith(real.rstrip("/") + "/")):
+            continue
+        seen.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            os.stat(os.path.join(folder, "."))
+        except OSError as error:
+            errors.append(MatrixError(Fault(folder, None, f"cannot read this folder: {error.strerror}")))
+            continue
+        below = []
+        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+            path, may_be_matrix = os.path.normpath(entry.path), entry.name.endswith(SUFFIXES)
+            if not entry.is_symlink():
+                if entry.is_dir():
+                    below.append(path)
+                elif may_be_matrix and entry.is_file():
+                    yield Found(path, top)
+            elif os.path.isdir(path) or (may_be_matrix and os.path.isfile(path)):
+                links.append(path)
+            elif not os.path.exists(path) and (may_be_matrix or not _has_suffix(entry.name)):
+                message = f"this link leads to {os.readlink(path)}, which cannot be read; mend or remove it"
+                errors.append(MatrixError(Fault(path, None, message)))
+        folders += reversed(below)
+
+
+def _has_suffix(name: str) -> bool:
+    """A name like `model.pdparams` is that of a file, while `v2.0` may be a folder's."""
+    return re.search(r"\.[A-Za-z]\w*\Z", name) is not None
+
+
+def _start_of(found: Found) -> str | None:
+    """A file in a folder is judged by its first bytes, since a list of labels can be huge."""
+    try:
+        with open(found.path, "rb") as file:
+            start = file.read(MAX_FILE_BYTES if found.is_toml else 8192)
+    except OSError:
+        return None  # reading it properly will say why
+    # Dropping NULs lets a config that was saved as UTF-16 be reported, and not passed over.
+    return start.replace(b"\0", b"").decode("ascii", errors="ignore")
+
+
+def _reasons_to_pass_over(
+    starts: dict[Found, str | None], files: list[Found], options: LoadOptions
+) -> dict[Found, str]:
+    reasons: dict[Found, str] = {}
+    including = []
+    for found in (found for found in files if found.is_toml):
+        text = starts.get(found)
+        head = re.split(r"(?m)^[ \t]*\[[\w \t\"'.-]+\][ \t]*(?:#.*)?\r?$", text or "", maxsplit=1)[0]
+        if text is not None and options.driver:
+            reasons[found] = "TOML, which takes no driver"
+        elif text is not None and not _MATRIX_TABLE.search(text) and not _INCLUDE.search(head):
+            reasons[found] = "not a matrix"
+        elif starts and (text is None or "include" in head):
+            including.append(found)
+    if including:
+        from tipc.matrix.includes import included_files
+
+        included = {path for found in including for path in included_files(found.path)}
+        reasons |= {found: "included by others" for found in starts if os.path.realpath(found.path) in included}
+    if configs := {found: text for found, text in starts.items() if not found.is_toml and text is not None}:
+        from tipc.legacy.chains import why_not_in_suite
+
+        texts = {found.path: text for found, text in configs.items()}
+        unwanted = why_not_in_suite(texts, options.mode, options.driver)
+        reasons |= {found: unwanted[found.path] for found in configs if found.path in unwanted}
+    return reasons
