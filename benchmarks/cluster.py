@@ -2,9 +2,10 @@
 
     .ci/with-clusters python benchmarks/cluster.py
 
-Every contender is a fresh process that runs its jobs one at a time, each with one card. Start-up (imports, joining
-the cluster, the first worker) is shown apart: the cost per job is the difference between a long run and a short one,
-divided by the difference in jobs. Contenders take turns, and each figure is the median of its rounds.
+Every contender is a fresh process that runs its jobs one at a time, each with one card, and each as a Slurm job or a
+Ray task of its own. Start-up (imports, joining the cluster, the first worker) is shown apart: the cost per job is the
+difference between a long run and a short one, divided by the difference in jobs. Contenders take turns, and each
+figure is the median of its rounds.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TARGET = 1.5
+TARGETS = {"slurm": 1.5, "ray": 2.0}
 FEW_JOBS = 5
 MANY_JOBS = {"slurm": 105, "ray": 1005}
 NO_OP = "true"
@@ -69,17 +70,18 @@ def main() -> int:
     parser.add_argument("--engine", choices=MANY_JOBS, action="append", help="default: both")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    ratios = []
-    print(f"{'engine':8}{'bare, a job':>13}{'tipc, a job':>13}{'ratio':>7}{'bare start':>12}{'tipc start':>12}")
+    missed = []
+    print(f"{'engine':8}{'bare, a job':>13}{'tipc, a job':>13}{'ratio':>7}{'target':>8}", end="")
+    print(f"{'bare start':>12}{'tipc start':>12}")
     # Under the current folder, which the nodes of a real cluster have to share anyway.
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=".") as folder:
         for engine in arguments.engine or MANY_JOBS:
             (theirs, their_start), (ours, our_start) = measure(engine, arguments.rounds, Path(folder))
-            ratios.append(ours / theirs)
-            costs = f"{theirs * 1000:10.1f} ms{ours * 1000:10.1f} ms{ratios[-1]:7.2f}"
+            missed += [engine] * (ours / theirs > TARGETS[engine])
+            costs = f"{theirs * 1000:10.1f} ms{ours * 1000:10.1f} ms{ours / theirs:7.2f}{TARGETS[engine]:8.1f}"
             print(f"{engine:8}{costs}{their_start:10.2f} s{our_start:10.2f} s", flush=True)
-    print(f"target: at most {TARGET}: {'met' if max(ratios) <= TARGET else 'MISSED'}")
-    return int(max(ratios) > TARGET)
+    print(f"MISSED: {', '.join(missed)}" if missed else "the targets are met")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,11 @@ def test_missing_slurm(project):
     assert "cannot find srun" in refusal(project, "--executor", "slurm")
 
 
+def test_a_cluster_has_no_terminal_for_a_job(project):
+    for executor in ("slurm", "ray"):
+        assert "--interactive needs this machine's" in refusal(project, "--executor", executor, "--interactive")
+
+
 def test_missing_ray():
     without_ray = "import sys; sys.modules['ray'] = None; from tipc.cli import main; main()"
     words = [sys.executable, "-c", without_ray, "run", "m.toml", "--executor", "ray"]

@@ -20,7 +20,7 @@ MOST_JOBS_ON_A_CARD = 16  # by default; each also needs a processor, and a conte
 class Room:
     def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
         """Reads the options, which is quick. `fit` then holds the plan against them."""
-        for name in ("gpus", "gpu_memory", "card_memory") if executor.is_cluster else ():
+        for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.is_cluster else ():
             if getattr(options, name) is not None:
                 what = f"--{name.replace('_', '-')} is for this machine's cards"
                 raise TipcError(f"{what}; with --executor {executor.name}, the cluster grants them")
@@ -58,6 +58,8 @@ class Room:
             largest = max(sizes.get(card, float("inf")) for card in demand.choices)
             if demand.memory and demand.memory > largest:
                 raise TipcError(f"{job.id} needs {size_text(demand.memory)} on a card, which has {size_text(largest)}")
+        if is_cluster and any(job.rules.gpu_memory for job in survey.one_card_jobs.values()):
+            self.notes.append("`gpu_memory` has no effect on a cluster: each job has its cards alone there")
         if sharing and not sizes:
             self.notes.append(
                 "jobs will not share cards, since tipc cannot tell their size; give it with --card-memory"

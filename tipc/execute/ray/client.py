@@ -16,7 +16,7 @@ from tipc.errors import TipcError
 from tipc.execute.ray.wire import Wire
 
 SILENCE_SECONDS = 120
-_KNOCK_SECONDS = 10
+_CONNECT_SECONDS = 10
 _OPTIONS = "--num-cpus=N, --resources='{\"NAME\": N}' and --port=N"
 _NO_RAY = "Ray is not installed: add tipc's extra, as in pip install 'tipc[ray]'"
 _DRIVER_ENVIRONMENT = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}  # under `uv run`, Ray would upload the current folder
@@ -68,7 +68,7 @@ def cluster_address() -> str:
 class RayClient:
     def __init__(self, address: str) -> None:
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         ours, theirs = socket.socketpair()
         ours.settimeout(SILENCE_SECONDS)
         self.wire = Wire(ours)
@@ -89,8 +89,8 @@ class RayClient:
         with suppress(OSError):  # its end is noticed on reading
             self.wire.send(*message)
 
-    def last_words(self) -> str:
-        """Of a driver that has ended."""
+    def last_error(self) -> str:
+        """Why the driver has ended, as far as its log tells."""
         size = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), 4096, max(size - 4096, 0)).decode(errors="replace").strip().splitlines()
         return lines[-1][:300] if lines and " INFO " not in lines[-1] else "Ray ended its driver"
@@ -104,11 +104,11 @@ class RayClient:
         self._log.close()
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself would try a dead address for many minutes."""
     host, _, port = address.rpartition(":")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
         raise TipcError(
             f"cannot reach the Ray cluster at {address}: {getattr(error, 'strerror', 0) or error}"

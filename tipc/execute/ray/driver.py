@@ -17,12 +17,13 @@ import ray
 import ray.cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tipc.execute.processes import children, command, spawn, supervisor, table, tree
+from tipc.execute import processes
+from tipc.execute.processes import tree
 from tipc.execute.ray import wire, worker
 from tipc.execute.ray.wire import Wire
 from tipc.execute.ray.worker import Run, serve
 
-_SENT_BY_VALUE = (children, command, spawn, supervisor, table, tree, wire, worker)  # since workers may not have tipc
+_SENT_BY_VALUE = (processes, wire, worker)  # since workers may not have tipc
 _TASK_POLL_SECONDS = 0.2
 _NODE_POLL_SECONDS = 1.0
 
@@ -57,7 +58,7 @@ class _Driver:
                     self._tell("reclaimed", _reclaim(tokens, grace))
 
     def give_up(self, error: Exception) -> None:
-        self._tell("fault", _headline(error))
+        self._tell("fault", _first_line(error))
 
     def _tell(self, *message: Any) -> None:
         with self._sending:
@@ -90,7 +91,8 @@ class _Driver:
                 if fault := ray.get(task):
                     self._tell("fault", fault)
             except ray.exceptions.RayError as error:
-                self._tell("failed", tokens[task], _headline(error))
+                is_out_of_memory = isinstance(error, ray.exceptions.OutOfMemoryError)
+                self._tell("failed", tokens[task], _first_line(error), is_out_of_memory)
 
 
 def _live_nodes() -> list[dict[str, Any]]:
@@ -98,12 +100,12 @@ def _live_nodes() -> list[dict[str, Any]]:
 
 
 def _reclaim(tokens: list[str], grace: float) -> int:
-    sweep = ray.remote(num_cpus=0)(tree.end_jobs)
+    end_jobs = ray.remote(num_cpus=0)(tree.end_jobs)
     places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in _live_nodes())
-    return sum(ray.get([sweep.options(scheduling_strategy=place).remote(tokens, grace) for place in places]))
+    return sum(ray.get([end_jobs.options(scheduling_strategy=place).remote(tokens, grace) for place in places]))
 
 
-def _headline(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
     return str(cause).strip().partition("\n")[0][:300] or type(cause).__name__
 

@@ -11,15 +11,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from tipc.errors import TipcError, count
-from tipc.execute.cluster import ANSWER_SECONDS, ClusterExecutor, Offer, Submission
+from tipc.execute.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission
 from tipc.execute.executor import Ended, Launch, Machine, Output, ended
-from tipc.execute.processes.command import Exit
+from tipc.execute.processes.command import Command, Exit
 from tipc.execute.ray.client import SILENCE_SECONDS, RayClient, cluster_address, parse_options
-from tipc.execute.ray.wire import KEY_BYTES, Wire, tune
+from tipc.execute.ray.wire import KEY_BYTES, Wire, configure
 from tipc.execute.ray.worker import portable
 from tipc.model.job import Job
 
-_GUARD_SECONDS = 10  # for the supervisor of a dead worker to end its job, where the machine is still there
+_CLEAN_UP_SECONDS = 10  # for the supervisor of a dead worker to end its job, where the machine is still there
+_CAUSE_SECONDS = 10  # for Ray to say why a worker has gone
+_KEY_SECONDS = 10  # a worker sends its key as soon as it has connected
+_SPARE_CONNECTIONS = 32  # without a key, beyond one for each launch
 
 
 @dataclass(eq=False)
@@ -31,7 +34,9 @@ class _Worker:
 
 @dataclass(eq=False)
 class _Task(Submission):
-    worker: _Worker | None = None
+    worker: _Worker | None = None  # from its offer on, for as long as the connection lasts
+    has_failed: bool = False  # as Ray has reported
+    is_out_of_memory: bool = False
 
 
 class RayExecutor(ClusterExecutor[_Task]):
@@ -44,8 +49,9 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().__init__(grace)
         self._worker_key, self._tipc_key = os.urandom(KEY_BYTES), os.urandom(KEY_BYTES)
         self._workers: set[_Worker] = set()
+        self._unproven: dict[_Worker, float] = {}  # those that have yet to send the key, and by when; oldest first
         self._nodes: list[dict[str, float]] = []  # the resources of each live one
-        self._heard_at = time.monotonic()
+        self._heard_at = self._now()
         self._opened = ExitStack()
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
@@ -56,14 +62,14 @@ class RayExecutor(ClusterExecutor[_Task]):
             raise TipcError(f"{widest.id if widest else 'each job'} {shortage}")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            door = socket.create_server((host, self._options.port), family=family, backlog=socket.SOMAXCONN)
+            listener = socket.create_server((host, self._options.port), family=family, backlog=socket.SOMAXCONN)
         except OSError as error:
             raise TipcError(f"cannot listen for Ray's workers on {host}: {error.strerror}") from None
-        self._opened.enter_context(door).setblocking(False)
-        self._listen(door, lambda: self._admit(door))
+        self._opened.enter_context(listener).setblocking(False)
+        self._listen(listener, lambda: self._accept(listener))
         self._listen(self._client.wire.connection, self._read_driver)
         keys = self._worker_key.hex(), self._tipc_key.hex()
-        self._client.send("begin", host, door.getsockname()[1], keys, self._grace, self._options.needs)
+        self._client.send("begin", host, listener.getsockname()[1], keys, self._grace, self._options.needs)
 
     def start(self, launch: Launch) -> None:
         self._submissions[launch.token] = _Task(launch)
@@ -75,18 +81,12 @@ class RayExecutor(ClusterExecutor[_Task]):
     def stop(self, launch: Launch, force: bool = False) -> None:
         if not (submission := self._submissions.get(launch.token)):
             return
-        if submission.worker:
-            patience = ANSWER_SECONDS + (0 if force else self._grace)
-            submission.stopped, submission.give_up_at = True, min(submission.give_up_at, time.monotonic() + patience)
-            self._answer(submission.worker, "stop", force)
-        else:
+        submission.is_stopped = True
+        if submission.node is None:
             self._withdraw(submission, "it was stopped in Ray's queue")
-
-    def pause(self, paused: bool) -> None:
-        for worker in self._workers:
-            if worker.submission:
-                self._answer(worker, "pause", paused)
-        self._heard_at = time.monotonic()
+        elif submission.worker:
+            self._expect_end(submission, ANSWER_SECONDS + (0 if force else self._grace))
+            self._send(submission.worker, "stop", force)
 
     def machines(self) -> Sequence[Machine]:
         needs = {name: amount for name, amount in self._options.needs.items() if amount}
@@ -134,7 +134,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         except TimeoutError:
             raise TipcError(f"{failure} gave no answer in {SILENCE_SECONDS} s") from None
         except OSError:
-            raise TipcError(f"cannot use {failure}: {self._client.last_words()}") from None
+            raise TipcError(f"cannot use {failure}: {self._client.last_error()}") from None
         return message[1]
 
     def _read_driver(self) -> None:
@@ -143,48 +143,50 @@ class RayExecutor(ClusterExecutor[_Task]):
             wire.fill()
         except OSError:
             self._drop(wire.connection)
-            self._halt(f"lost the Ray cluster at {self._address}: {self._client.last_words()}")
+            self._halt(f"lost the Ray cluster at {self._address}: {self._client.last_error()}")
         while message := wire.take():
             self._hear_driver(message)
 
     def _hear_driver(self, message: list[Any]) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at = self._now()
         match message:
             case ["nodes", nodes]:
                 self._nodes = nodes
-                for queued in [submission for submission in self._submissions.values() if not submission.worker]:
+                for queued in [submission for submission in self._submissions.values() if not submission.node]:
                     if shortage := self._shortage(queued.launch.cards):
                         self._withdraw(queued, shortage)
-            case ["failed", token, why] if submission := self._submissions.get(token):
-                if submission.worker:
-                    submission.give_up_at = min(submission.give_up_at, time.monotonic() + _GUARD_SECONDS)
+            case ["failed", token, why, is_out_of_memory] if submission := self._submissions.get(token):
+                submission.has_failed, submission.is_out_of_memory = True, is_out_of_memory
+                if submission.node:
+                    self._expect_end(submission, _CLEAN_UP_SECONDS if submission.worker else 0)
                 else:
                     self._end(Ended(submission.launch, None, f"Ray could not start it: {why}", lost=True))
             case ["fault", why]:
                 self._halt(f"cannot use the Ray cluster at {self._address}: {why}")
 
-    def _admit(self, door: socket.socket) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         try:
-            connection, _ = door.accept()
+            connection, _ = listener.accept()
         except (BlockingIOError, ConnectionError):
             return
         except OSError as error:
             self._halt(f"cannot take the connection of a Ray worker: {error.strerror}")
             return
         connection.settimeout(ANSWER_SECONDS)
-        tune(connection)
+        configure(connection)
         worker = _Worker(Wire(connection))
         self._workers.add(worker)
+        self._unproven[worker] = self._now() + _KEY_SECONDS
         self._listen(connection, lambda: self._read_worker(worker))
 
     def _read_worker(self, worker: _Worker) -> None:
         try:
-            if len(worker.key) < KEY_BYTES:
+            if worker in self._unproven:
                 self._check_key(worker)
             else:
                 worker.wire.fill()
         except OSError:
-            self._dismiss(worker)
+            self._disconnect(worker)
         while message := worker.wire.take():
             self._hear_worker(worker, message)
 
@@ -192,52 +194,71 @@ class RayExecutor(ClusterExecutor[_Task]):
         connection = worker.wire.connection
         worker.key += (more := connection.recv(KEY_BYTES - len(worker.key)))
         if hmac.compare_digest(worker.key, self._worker_key):
+            del self._unproven[worker]
             connection.sendall(self._tipc_key)
-            worker.wire.send("environment", portable(os.environ))
+            worker.wire.send("environment", portable(os.environ), SLURM_TASK_VARIABLES)
         elif not more or len(worker.key) == KEY_BYTES:
             raise ConnectionRefusedError
 
     def _hear_worker(self, worker: _Worker, message: bytes | list[Any]) -> None:
         match message, worker.submission:
-            case ["offer", token, *facts], _:
-                self._consider(worker, token, Offer(*facts))
+            case ["offer", token, *facts], _ if submission := self._submissions.get(token):
+                submission.worker, worker.submission = worker, submission
+                self._consider(submission, Offer(*facts))
+            case ["offer", *_], _:
+                self._send(worker, "decline")
             case bytes(data), _Task(launch):
                 self._reports.append(Output(launch, data))
-            case ["exit", *facts], _Task(launch):
-                worker.submission = None
-                self._end(ended(launch, Exit(*facts)))
+            case ["paused"], _Task() as submission:
+                submission.is_paused = True
+            case ["exited"], _Task() as submission:
+                submission.has_exited = True
+            case ["ended", by_itself, *facts], _Task() as submission:
+                worker.submission, submission.has_exited = None, by_itself
+                self._end(ended(submission.launch, Exit(*facts)))
 
-    def _consider(self, worker: _Worker, token: str, offer: Offer) -> None:
-        submission = self._submissions.get(token)
-        if submission and (command := self._accept(submission, offer)):
-            submission.worker, worker.submission = worker, submission
-            self._answer(worker, "run", *command)
-        else:
-            self._answer(worker, "decline")
+    def _answer_offer(self, submission: _Task, command: Command | None) -> None:
+        if (worker := submission.worker) and command:
+            self._send(worker, "run", *command)
+        elif worker:
+            submission.worker = worker.submission = None
+            self._send(worker, "decline")
 
-    def _answer(self, worker: _Worker, *message: Any) -> None:
+    def _send_pause(self, submission: _Task, paused: bool) -> None:
+        if submission.worker:
+            self._send(submission.worker, "pause", paused)
+
+    def _send(self, worker: _Worker, *message: Any) -> None:
         try:
             worker.wire.send(*message)
         except OSError:
             with suppress(OSError):  # so that reading notices it too
                 worker.wire.connection.shutdown(socket.SHUT_RDWR)
 
-    def _dismiss(self, worker: _Worker) -> None:
+    def _disconnect(self, worker: _Worker) -> None:
         self._workers.remove(worker)
+        self._unproven.pop(worker, None)
         self._drop(worker.wire.connection)
         if submission := worker.submission:
-            self._end(
-                Ended(
-                    submission.launch,
-                    None,
-                    f"node {submission.node or 'unknown'} was lost, or Ray's worker on it",
-                    lost=True,
-                )
-            )
+            submission.worker = worker.submission = None
+            self._expect_end(submission, 0 if submission.has_failed or submission.is_stopped else _CAUSE_SECONDS)
+
+    def _give_up(self, submission: _Task) -> None:
+        if submission.worker:
+            self._disconnect(submission.worker)
+        launch, node = submission.launch, submission.node or "unknown"
+        if submission.is_out_of_memory:
+            self._end(Ended(launch, None, f"Ray ended it, as node {node} was running out of memory"))
+        else:
+            self._end(Ended(launch, None, f"node {node} was lost, or Ray's worker on it", lost=True))
 
     def _supervise(self, now: float) -> None:
         for submission in list(self._submissions.values()):
-            if submission.worker and now > submission.give_up_at:
-                self._dismiss(submission.worker)
+            if now >= submission.give_up_at:
+                self._give_up(submission)
+        # Port scanners and health checks connect too, and would use up tipc's file descriptors.
+        for worker, deadline in list(self._unproven.items()):
+            if now > deadline or len(self._unproven) > len(self._submissions) + _SPARE_CONNECTIONS:
+                self._disconnect(worker)
         if now > self._heard_at + SILENCE_SECONDS:
             self._halt(f"the Ray cluster at {self._address} gave no answer in {SILENCE_SECONDS} s")

@@ -49,7 +49,7 @@ class Wire:
         self.connection.sendall(struct.pack(_HEADER, is_output, len(body)) + body)
 
 
-def tune(connection: socket.socket) -> None:
+def configure(connection: socket.socket) -> None:
     """Small messages go at once, and a machine that has vanished is noticed even while a job is silent."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

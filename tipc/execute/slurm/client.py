@@ -7,10 +7,11 @@ import shutil
 import subprocess
 import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from tipc.errors import TipcError, listing
-from tipc.execute.executor import Machine
 from tipc.execute.processes.command import DEFAULT_ENVIRONMENT
+from tipc.execute.slurm.messages import NO_SUCH_NODE, UNREACHABLE, summarize
 
 _SLACK_SECONDS = 60  # so that tipc's own time-out comes first
 _LONGEST_LIMIT_SECONDS = 365 * 86400
@@ -21,43 +22,32 @@ _LAST_ORDINARY_STEP = 0xFFFFFFF0  # higher ids stand for the batch script and fo
 _OWN_OPTIONS = re.compile(
     r"-[GJMNeilnou]|--(job-name|nodes|ntasks|gpus(-per-\w+)?|input|output|error|label|pty|unbuffered|clusters?)(=|$)"
 )
-# srun, squeue and scancel read their options from such variables too.
+# Some of these name this machine's cards. From the others, Slurm's programs would read options that tipc relies on.
 _OVERRIDDEN = re.compile(
-    r"(CUDA|ROCR)_VISIBLE_DEVICES$|GPU_DEVICE_ORDINAL$|SQUEUE_|SCANCEL_|(SLURM|SRUN)_EXPORT_ENV$"
-    r"|SLURM_(GPUS|GRES$|STEP_GRES|NTASKS|NPROCS|NNODES|JOB_NUM_NODES|LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)"
+    r"(CUDA|ROCR|HIP)_VISIBLE_DEVICES$|GPU_DEVICE_ORDINAL$|ZE_AFFINITY_MASK$"
+    r"|(SQUEUE|SCANCEL|SINFO)_|(SLURM|SRUN)_EXPORT_ENV$|SRUN_(INPUT|OUTPUT|ERROR)$"
+    r"|SLURM_(GPUS|GRES$|STEP_GRES|STEP_GPUS|NTASKS|NPROCS|NNODES|JOB_NUM_NODES|LABELIO|UNBUFFEREDIO|STD(IN|OUT|ERR)MODE)"
 )
 # These describe a whole allocation, or the step that tipc runs in, and each new step would ask for as much.
 _OF_THE_ALLOCATION = re.compile(r"SLURM_(MEM_|CPU_BIND|CPUS_PER_|TRES_|DISTRIBUTION|OVERLAP|EXCLUSIVE)")
-_NO_SUCH_NODE = re.compile(r"node configuration is not available|Invalid generic resource")
-_HOPELESS_REASON = re.compile(
-    r"Partition(TimeLimit|Config|Down|Inactive)|BadConstraints|Invalid(Account|QOS)|DependencyNeverSatisfied"
-    r"|(Assoc|QOS)Max\w+Per(Job|Node)\w*|QOSMin\w+|MaxMemPerLimit"
-)
-_SHARE = re.compile(r"\sNodes=(\S+) CPU_IDs=(\S+) Mem=\S+ GRES=(\S*)")  # of a node, in an allocation
-_CARDS = re.compile(r"\bgpu(?::[^:,(]*[^:,(\d][^:,(]*)?:(\d+)")
-_UNUSABLE = re.compile(r"down|drain|drng|fail|maint|inval")
-OUT_OF_REACH = re.compile(r"Unable to contact slurm controller|Expired or invalid job")
+
+
+class Review(NamedTuple):
+    """What Slurm says about the launches that have not begun, by token."""
+
+    unplaceable: dict[str, str]  # no node could take them, in Slurm's words
+    reasons: dict[str, str]  # why the others wait
+    has_other_jobs: bool  # the user has jobs in Slurm that are not this run's
 
 
 def job_name(token: str) -> str:
     return f"tipc-{token}"
 
 
-def gist(messages: str) -> str:
-    """What srun said, in one line."""
-    lines = (re.sub(r"^(\S+: )?(error|fatal): |^srun: ", "", line).strip() for line in messages.splitlines())
-    return "; ".join(list(dict.fromkeys(filter(None, lines)))[-3:])
-
-
-def _size_of_ranges(text: str) -> int:
-    """As in `0-3,8`."""
-    return sum(int(part.rpartition("-")[2]) - int(part.partition("-")[0]) + 1 for part in text.split(","))
-
-
 class SlurmClient:
     def __init__(self, options: Sequence[str]) -> None:
         self._options: list[str] = []
-        self._card_kind, self._other_gres = "gpu", list[str]()
+        self.card_kind, self._other_gres = "gpu", list[str]()
         for option in options:
             self._take(option)
         if missing := [program for program in ("srun", "squeue", "scancel") if not shutil.which(program)]:
@@ -71,7 +61,7 @@ class SlurmClient:
 
     def srun(self, name: str, cards: int, seconds: float | None) -> list[str]:
         """All but the program. The user's options come last, so that they can override the time and the memory."""
-        gres = [f"{self._card_kind}:{cards}"] * bool(cards) + self._other_gres
+        gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
             words.append(f"--time={math.ceil((seconds + _SLACK_SECONDS) / 60)}")
@@ -82,48 +72,48 @@ class SlurmClient:
                 words.append("--mem=0")
         return words + self._options
 
+    def option(self, name: str, short: str | None = None) -> str | None:
+        """The value that the user gave it."""
+        prefixes = [f"{name}=", *filter(None, [short])]
+        values = [each[len(prefix) :] for each in self._options for prefix in prefixes if each.startswith(prefix)]
+        return values[-1] if values else None
+
+    def trial(self, cards: int, *options: str, alone: bool = False) -> "subprocess.CompletedProcess[str]":
+        """Asks about a job without queueing it. In an allocation, `alone` asks whether a step could start right now."""
+        way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
+        return self._run(*self.srun("tipc-trial", cards, None), *options, way, "bash", "-c", "exit")
+
     def refusal(self, cards: int, *, alone: bool = False) -> str:
-        """Why Slurm would never run such a job, if so. `alone` asks whether a step could start right now."""
-        trial = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
-        done = self._run(*self.srun("tipc-trial", cards, None), trial, "bash", "-c", "exit")
-        return (gist(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
+        """Why Slurm would not take such a job, if so."""
+        done = self.trial(cards, alone=alone)
+        return (summarize(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
 
     @property
     def is_in_step(self) -> bool:
         step = os.environ.get("SLURM_STEP_ID", "")
         return bool(self.allocation) and step.isdecimal() and int(step) <= _LAST_ORDINARY_STEP
 
-    def machines(self) -> list[Machine]:
-        """The nodes of the allocation, or else of the partition that the jobs go to."""
-        given = dict(option.partition("=")[::2] for option in self._options)
-        per_job = int(text) if (text := given.get("--cpus-per-task", "")).isdecimal() else 1
-        if self.allocation:
-            shares = _SHARE.findall(self._run("scontrol", "--details", "show", "job", self.allocation).stdout)
-            nodes = [
-                (_size_of_ranges(cpus), gres)
-                for names, cpus, gres in shares
-                for _ in self._run("scontrol", "show", "hostnames", names).stdout.split()
-            ]
-        else:
-            partition = given.get("--partition") or self.environment.get("SLURM_PARTITION")
-            chosen = [f"--partition={partition}"] if partition else []
-            lines = self._run("sinfo", "--noheader", "--Node", "--format=%N|%P|%t|%c|%G", *chosen).stdout.splitlines()
-            rows = [line.split("|", 4) for line in lines]
-            usable = [row for row in rows if (partition or row[1].endswith("*")) and not _UNUSABLE.match(row[2])]
-            nodes = list({name: (int(cpus), gres) for name, _, _, cpus, gres in usable}.values())
-        return [Machine(sum(map(int, _CARDS.findall(gres))), cpus // max(per_job, 1)) for cpus, gres in nodes]
+    def has_jobs(self) -> bool:
+        return bool(self._queue("%i"))
 
-    def hopeless(self, waiting: dict[str, int]) -> dict[str, str]:
-        """Takes the cards of queued launches by token, and says why for those that Slurm would keep for ever."""
+    def review(self, waiting: dict[str, int], tokens: Collection[str]) -> Review:
+        """`waiting` has the cards of each launch in the queue. `tokens` are those of all the run's launches."""
         refusals = {cards: self.refusal(cards) for cards in set(waiting.values())}
-        if lost := next(filter(OUT_OF_REACH.search, refusals.values()), None):
+        if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
             raise TipcError(lost)
-        found = {token: refusals[cards] for token, cards in waiting.items() if _NO_SUCH_NODE.search(refusals[cards])}
         reasons = {} if self.allocation else self._queue("%r")
-        for token in waiting:
-            if _HOPELESS_REASON.fullmatch(reason := reasons.get(job_name(token), "")):
-                found[token] = reason
-        return found
+        return Review(
+            {token: refusals[cards] for token, cards in waiting.items() if NO_SUCH_NODE.search(refusals[cards])},
+            {token: reasons.get(job_name(token), "") for token in waiting},
+            bool(reasons.keys() - set(map(job_name, tokens))),
+        )
+
+    def ask(self, *words: str) -> str:
+        """What one of Slurm's programs prints."""
+        done = self._run(*words)
+        if done.returncode:
+            raise TipcError(f"cannot ask Slurm: {words[0]}: {summarize(done.stderr or done.stdout)}")
+        return done.stdout
 
     def remove(self, tokens: Collection[str]) -> int:
         """Cancel their jobs and steps, wait until those are gone, and return how many there were."""
@@ -158,14 +148,12 @@ class SlurmClient:
             elif entry.rpartition(":")[2].isdecimal():
                 raise TipcError(f"--executor-option: each job gives its own count of cards; leave it out of {entry}")
             else:
-                self._card_kind = entry
+                self.card_kind = entry
 
     def _queue(self, field: str, *options: str) -> dict[str, str]:
         """One field of this user's jobs, by name."""
-        done = self._run("squeue", "--noheader", "--all", f"--user={os.getuid()}", f"--format={field}|%j", *options)
-        if done.returncode:
-            raise TipcError(f"cannot read Slurm's queue: {gist(done.stderr)}")
-        return {name: value for value, _, name in (line.rpartition("|") for line in done.stdout.splitlines())}
+        text = self.ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", f"--format={field}|%j", *options)
+        return {name: value for value, _, name in (line.partition("|") for line in text.splitlines())}
 
     def _run(self, *words: str) -> "subprocess.CompletedProcess[str]":
         try:

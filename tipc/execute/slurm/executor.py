@@ -1,11 +1,10 @@
 """Runs each launch through an `srun` of its own. `node.sh` is the other end."""
 
+import itertools
 import math
 import os
-import re
 import shlex
 import subprocess
-import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -14,28 +13,36 @@ from importlib.resources import files
 from typing import IO
 
 from tipc.errors import TipcError, count
-from tipc.execute.cluster import ANSWER_SECONDS, ClusterExecutor, Offer, Submission
-from tipc.execute.executor import Ended, Launch, Machine, Output, not_started
+from tipc.execute.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission
+from tipc.execute.executor import Ended, Launch, Machine, Output, Remark, not_started
 from tipc.execute.processes.command import OFFERED_PORTS, Command, bash_words, encode
-from tipc.execute.slurm.client import OUT_OF_REACH, SlurmClient, gist, job_name
+from tipc.execute.slurm import nodes
+from tipc.execute.slurm.backlog import Backlog
+from tipc.execute.slurm.client import Review, SlurmClient, job_name
+from tipc.execute.slurm.messages import (
+    NEVER_STARTS,
+    NODE_LOST,
+    ON_HOLD,
+    SUBMIT_LIMIT,
+    UNREACHABLE,
+    USER_LIMIT,
+    interpret,
+    summarize,
+    temporary_refusal,
+)
 from tipc.model.job import Job
 
 _CHUNK = 1 << 16
 _WITHDRAWAL_SECONDS = 5  # for srun to leave the queue
 _FIRST_REVIEW_SECONDS, _LAST_REVIEW_SECONDS = 2.0, 60.0  # ever more rarely, as the controller serves everyone
 _OUTAGE_SECONDS = 300  # queued jobs outlast a restart of the controller
-
-# srun's exit status does not tell these apart; it is even 0 after a node has failed.
-_LOST = re.compile(r"Node failure on|DUE TO NODE FAILURE")
-_PREEMPTED = re.compile(r"DUE TO (PREEMPTION|JOB REQUEUE)")
-_OVERDUE = re.compile(r"DUE TO TIME LIMIT")
-_CANCELLED = re.compile(r"\*\*\* .* CANCELLED AT|has been (cancelled|revoked)|Force Terminated|Job step aborted")
-_OUT_OF_MEMORY = re.compile(r"oom.kill|Out Of Memory")
+_STALL_SECONDS = 120  # Slurm may take a minute to notice that there is room for a job
 
 
 @dataclass(eq=False, kw_only=True)
 class _Srun(Submission):
     process: "subprocess.Popen[bytes]"
+    place: int  # in the order in which the run started its launches
     queued_at: float
     open_pipes: int = 2
     unsent: bytes = b""
@@ -53,16 +60,22 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         super().__init__(grace)
         self._script = _shell_source("process_tree.sh", "node.sh")
         self._threads = ThreadPoolExecutor(4)
-        self._review: Future[dict[str, str]] | None = None
+        self._backlog, self._places = Backlog(), itertools.count()
+        self._review: Future[Review] | None = None
         self._review_every = _FIRST_REVIEW_SECONDS
-        self._reviewed_at, self._silent_since = 0.0, math.inf
+        self._reviewed_at, self._silent_since, self._stalled_since = 0.0, math.inf, math.inf
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
         super().connect(folders, widest)
         client = self._client
         where = f"allocation {client.allocation}" if client.allocation else "Slurm"
-        if refusal := client.refusal(widest.width if widest else 0):
-            if OUT_OF_REACH.search(refusal):
+        refusal = client.refusal(widest.width if widest else 0)
+        if SUBMIT_LIMIT.search(refusal):
+            if not USER_LIMIT.search(refusal) or client.has_jobs():
+                return  # there will be room once other jobs have ended
+            refusal = client.refusal(widest.width if widest else 0)  # the last of them may have ended just now
+        if refusal:
+            if UNREACHABLE.search(refusal):
                 raise TipcError(f"cannot reach {where}: {refusal}")
             if widest and not client.refusal(0):
                 raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, which {where} refuses: {refusal}")
@@ -71,6 +84,36 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             raise TipcError("the step that tipc runs in holds what its jobs need; start it from sbatch or salloc")
 
     def start(self, launch: Launch) -> None:
+        if self._backlog.launches:
+            self._backlog.launches[launch] = next(self._places)
+        else:
+            self._submit(launch, next(self._places))
+
+    def stop(self, launch: Launch, force: bool = False) -> None:
+        if not (submission := self._submissions.get(launch.token)):
+            self._withdraw(launch, "it was stopped before Slurm had taken it")
+            return
+        submission.is_stopped = True
+        if submission.node is not None:
+            self._send_order(submission, "kill" if force else "stop")
+            self._expect_end(submission, ANSWER_SECONDS + (0 if force else self._grace))
+        else:
+            submission.process.terminate()
+            self._expect_end(submission, _WITHDRAWAL_SECONDS)
+
+    def machines(self) -> Sequence[Machine]:
+        return nodes.machines(self._client)
+
+    def reclaim(self, tokens: Collection[str]) -> int:
+        return self._client.remove(tokens)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for submission in self._submissions.values():  # left only where the user would not wait
+            submission.process.terminate()
+        super().close()
+
+    def _submit(self, launch: Launch, place: int) -> None:
         limit = launch.timeout and launch.timeout + self._grace
         words = self._client.srun(job_name(launch.token), launch.cards, limit)
         # With -p, the script is safe from the user's BASH_ENV and functions, which still reach the job.
@@ -84,40 +127,13 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         except OSError as error:
             self._reports.append(not_started(launch, f"srun: {error.strerror}"))
             return
-        submission = self._submissions[launch.token] = _Srun(launch, process=process, queued_at=time.monotonic())
+        submission = _Srun(launch, process=process, place=place, queued_at=self._now())
+        self._submissions[launch.token] = submission
         stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
         assert stdin and stdout and stderr
         os.set_blocking(stdin.fileno(), False)
         self._listen(stdout, lambda: self._read(submission, stdout))
         self._listen(stderr, lambda: self._read(submission, stderr))
-
-    def stop(self, launch: Launch, force: bool = False) -> None:
-        if not (submission := self._submissions.get(launch.token)):
-            return
-        if submission.node is not None:
-            self._send(submission, b"kill\n" if force else b"stop\n")
-            patience = ANSWER_SECONDS + (0 if force else self._grace)
-        else:
-            submission.process.terminate()
-            patience = _WITHDRAWAL_SECONDS
-        submission.stopped, submission.give_up_at = True, min(submission.give_up_at, time.monotonic() + patience)
-
-    def pause(self, paused: bool) -> None:
-        for submission in self._submissions.values():
-            if submission.node is not None:
-                self._send(submission, b"pause\n" if paused else b"resume\n")
-
-    def machines(self) -> Sequence[Machine]:
-        return self._client.machines()
-
-    def reclaim(self, tokens: Collection[str]) -> int:
-        return self._client.remove(tokens)
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for submission in self._submissions.values():  # left only where the user would not wait
-            submission.process.terminate()
-        super().close()
 
     def _read(self, submission: _Srun, pipe: IO[bytes]) -> None:
         if not (data := os.read(pipe.fileno(), _CHUNK)):
@@ -135,20 +151,30 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
     def _hear(self, submission: _Srun, line: str) -> None:
         match line.split(" ", 2):
             case [submission.launch.token, "offer", facts]:
-                node, host, cards, ports, unseen = facts.split("|")
-                paths = self._paths(submission.launch)
-                offer = Offer(
-                    node, host, cards.split(), [*map(int, ports.split())], [paths[int(i)] for i in unseen.split()]
-                )
-                if command := self._accept(submission, offer):
-                    self._send(submission, _instructions(command))
-            case [submission.launch.token, "exit", status]:
-                submission.outcome = Ended(submission.launch, int(status))
-            case [submission.launch.token, "unentered", folder_and_reason]:
+                self._consider(submission, _read_offer(facts, self._paths(submission.launch)))
+            case [submission.launch.token, "paused"]:
+                submission.is_paused = True
+            case [submission.launch.token, "exited"]:
+                submission.has_exited = True
+            case [submission.launch.token, "ended", facts]:
+                status, hundredths = map(int, facts.split())
+                submission.outcome = Ended(submission.launch, status, seconds=hundredths / 100)
+            case [submission.launch.token, "unstarted", folder_and_reason]:
                 reason, _, folder = folder_and_reason.partition("|")
                 submission.outcome = not_started(submission.launch, reason, folder)
             case _:
                 submission.messages = f"{submission.messages[-_CHUNK:]}{line}\n"
+
+    def _answer_offer(self, submission: _Srun, command: Command | None) -> None:
+        if command:
+            self._stalled_since = math.inf
+            self._send(submission, _instructions(command))
+
+    def _send_pause(self, submission: _Srun, paused: bool) -> None:
+        self._send_order(submission, "pause" if paused else "resume")
+
+    def _send_order(self, submission: _Srun, order: str) -> None:
+        self._send(submission, f" {order}\n".encode())  # `read_order` in node.sh needs the space
 
     def _send(self, submission: _Srun, data: bytes) -> None:
         assert submission.process.stdin
@@ -160,19 +186,27 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         assert submission.process.stdin
         submission.process.stdin.close()
         submission.process.wait()
-        if (submission.node and submission.outcome) or _LOST.search(submission.messages):
+        is_waiting = not (submission.node or submission.is_stopped)
+        if (submission.node and submission.outcome) or NODE_LOST.search(submission.messages):
             self._conclude(submission)
-        elif OUT_OF_REACH.search(submission.messages) and not (submission.node or submission.stopped):
-            self._halt(f"lost touch with Slurm: {gist(submission.messages)}")
+        elif is_waiting and UNREACHABLE.search(submission.messages):
+            self._halt(f"lost touch with Slurm: {summarize(submission.messages)}")
+        elif is_waiting and (reason := temporary_refusal(submission.messages)):
+            del self._submissions[submission.launch.token]
+            self._backlog.add_refused(submission.launch, submission.place, reason, self._now())
+            self._reports.append(Remark(submission.launch, f"Slurm takes no more jobs for now ({reason}); waiting"))
         else:  # srun may have gone before its job did
             submission.removal = self._threads.submit(self._client.remove, [submission.launch.token])
 
     def _conclude(self, submission: _Srun) -> None:
-        report = _interpret(submission)
+        status = submission.process.returncode
+        report = interpret(submission.launch, submission.node, submission.outcome, submission.messages, status)
         if report.problem and submission.node and submission.messages:
             self._reports.append(Output(submission.launch, submission.messages.encode()))
         if report.lost:
             self._review_every = _FIRST_REVIEW_SECONDS
+        self._stalled_since = math.inf
+        self._backlog.hurry()
         self._end(report)
 
     def _supervise(self, now: float) -> None:
@@ -182,38 +216,66 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             if submission.open_pipes:
                 if now > submission.give_up_at:
                     submission.process.kill()
-            elif submission.removal.done() if submission.removal else submission.stopped:
+            elif submission.removal.done() if submission.removal else submission.is_stopped:
                 self._conclude(submission)
+        if not self._halted and (due := self._backlog.take_due(now)):
+            self._submit(*due)
         if self._review and self._review.done():
             self._heed_review(self._review, now)
             self._review, self._reviewed_at = None, now
         elif not self._review and now > self._reviewed_at + self._review_every:
-            queued = (
-                submission for submission in self._submissions.values() if not (submission.node or submission.stopped)
-            )
-            waiting = {s.launch.token: s.launch.cards for s in queued if now > s.queued_at + _FIRST_REVIEW_SECONDS}
-            if waiting:
-                self._review = self._threads.submit(self._client.hopeless, waiting)
+            overdue = [each for each in self._queued() if now > each.queued_at + _FIRST_REVIEW_SECONDS]
+            if overdue or self._backlog.launches:
+                waiting = {each.launch.token: each.launch.cards for each in overdue}
+                self._review = self._threads.submit(self._client.review, waiting, list(self._submissions))
 
-    def _heed_review(self, review: "Future[dict[str, str]]", now: float) -> None:
+    def _queued(self) -> list[_Srun]:
+        return [each for each in self._submissions.values() if not (each.node or each.is_stopped)]
+
+    def _heed_review(self, future: "Future[Review]", now: float) -> None:
         """Withdraw the launches that Slurm would keep in its queue for ever."""
         self._review_every = min(2 * self._review_every, _LAST_REVIEW_SECONDS)
         try:
-            hopeless = review.result()
+            review = future.result()
         except TipcError as error:
             self._silent_since = min(self._silent_since, now)
             if now > self._silent_since + _OUTAGE_SECONDS:
                 self._halt(f"lost touch with Slurm: {error}")
             return
         self._silent_since = math.inf
-        for token, reason in hopeless.items():
-            if (submission := self._submissions.get(token)) and not submission.node:
-                needs = count(submission.launch.cards, "card")
-                submission.outcome = Ended(
-                    submission.launch, None, f"needs {needs}, and Slurm cannot place it: {reason}"
-                )
-                self._review_every = _FIRST_REVIEW_SECONDS
-                self.stop(submission.launch)
+        reasons = dict.fromkeys(self._backlog.launches, self._backlog.reason)
+        for launch in [submission.launch for submission in self._queued()]:
+            reason = reasons[launch] = review.reasons.get(launch.token, "")
+            if launch.token in review.unplaceable or NEVER_STARTS.fullmatch(reason):
+                why = review.unplaceable.get(launch.token, reason)
+                self._withdraw(launch, f"needs {count(launch.cards, 'card')}, and Slurm cannot place it: {why}")
+            elif ON_HOLD.fullmatch(reason):
+                self._reports.append(Remark(launch, f"Slurm starts no jobs for now ({reason}); waiting"))
+        self._check_for_stall(reasons, review.has_other_jobs, now)
+
+    def _check_for_stall(self, reasons: dict[Launch, str], has_other_jobs: bool, now: float) -> None:
+        """Services end only after their clients, so where they alone use up a limit, waiting cannot help."""
+        running = self._running()
+        is_stalled = running and all(each.launch.job.is_service for each in running) and not has_other_jobs
+        self._stalled_since = min(self._stalled_since, now) if is_stalled else math.inf
+        if now < self._stalled_since + _STALL_SECONDS:
+            return
+        for launch, reason in reasons.items():
+            if USER_LIMIT.fullmatch(reason):
+                self._withdraw(launch, f"this run's services use up your limit in Slurm ({reason}); lower -j")
+            else:
+                text = "only services are running, and other jobs wait in Slurm; if that lasts, try a lower -j"
+                self._reports.append(Remark(launch, text))
+
+    def _withdraw(self, launch: Launch, problem: str) -> None:
+        """End one that has not begun."""
+        if launch in self._backlog.launches:
+            del self._backlog.launches[launch]
+            self._reports.append(Ended(launch, None, problem))
+        elif (submission := self._submissions.get(launch.token)) and not submission.is_stopped:
+            submission.outcome = Ended(launch, None, problem)
+            self._review_every = _FIRST_REVIEW_SECONDS
+            self.stop(launch)
 
 
 def _shell_source(*names: str) -> str:
@@ -222,26 +284,21 @@ def _shell_source(*names: str) -> str:
     return "\n".join(line for line in lines if line and not line.startswith("#"))
 
 
+def _read_offer(facts: str, paths: Sequence[str]) -> Offer:
+    node, host, cuda, rocr, level_zero, step_cards, drivers, ports, missing = facts.split("|")
+    # Slurm sets the variable of the cards' maker, or all of them where it has not been told the maker.
+    is_amd = drivers == "amd" or bool(rocr and not cuda)
+    named = (cuda or rocr or level_zero).replace(",", " ").split()
+    # AMD's and Intel's variables hide the other cards, so a program counts those that are left from 0.
+    cards = named if cuda and not (is_amd and rocr) else [str(index) for index in range(len(named))]
+    # So does a control group, and then only SLURM_STEP_GPUS tells which cards they are.
+    node_cards = step_cards.split(",") if step_cards.count(",") + 1 == len(named) and step_cards else named
+    missing_paths = [paths[int(index)] for index in missing.split()]
+    return Offer(node, host, cards, node_cards, is_amd, [*map(int, ports.split())], missing_paths)
+
+
 def _instructions(command: Command) -> bytes:
     """They go through standard input, where no other user can read the environment."""
     exports = shlex.join(f"{name}={value}" for name, value in command.env.items())
-    text = f'export {exports}; "$BASH" {shlex.join(bash_words(command.text))}'
+    text = f'unset {" ".join(SLURM_TASK_VARIABLES)}; export {exports}; "$BASH" {shlex.join(bash_words(command.text))}'
     return encode(f"{command.cwd}\0{text}\0")
-
-
-def _interpret(submission: _Srun) -> Ended:
-    launch, said, outcome = submission.launch, submission.messages, submission.outcome
-    if outcome and (not submission.node or not _CANCELLED.search(said)):
-        is_starved = outcome.exit_code and _OUT_OF_MEMORY.search(said)
-        return outcome._replace(problem="it ran out of the memory that Slurm granted") if is_starved else outcome
-    if _LOST.search(said):
-        return Ended(
-            launch, None, f"node {submission.node} was lost" if submission.node else "its node was lost", lost=True
-        )
-    if _PREEMPTED.search(said):
-        return Ended(launch, None, "Slurm gave its node to another job", lost=True)
-    if _OVERDUE.search(said):
-        return Ended(launch, None, "Slurm ended it at its time limit")
-    if _CANCELLED.search(said):
-        return Ended(launch, None, "cancelled in Slurm, not by tipc")
-    return Ended(launch, None, f"srun failed: {gist(said) or f'status {submission.process.returncode}'}")

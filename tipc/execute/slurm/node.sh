@@ -1,9 +1,16 @@
 # Runs one job on a Slurm node, after process_tree.sh. Arguments: the token, the grace in hundredths of a second,
 # how many ports to offer, and the paths that the node must see.
 #
-# Standard output is the job's. Standard error takes lines for tipc, which start with the token. Standard input
-# brings the folder and the command, each ended by NUL, and later `pause`, `resume`, `stop` or `kill`.
-# Its end means `stop` too.
+# Standard output is the job's. Standard input brings the folder and the command, each ended by NUL, and later the
+# orders `pause`, `resume`, `stop` or `kill`; its end means `stop` too. Standard error takes lines for tipc, each
+# after the token:
+#
+#   offer FACTS               what this node has for the job
+#   unstarted REASON|FOLDER   the job's folder cannot be entered; nothing more follows
+#   paused                    the answer to `pause`
+#   exited                    the command has ended by itself
+#   ended STATUS TIME         all that it started is gone too; the command took TIME hundredths of a second
+#
 # Until the job has started, names begin with tipc_, so that none of its environment is overwritten.
 
 tell() {
@@ -11,7 +18,7 @@ tell() {
 }
 
 offer() {
-  local wanted=$1 ports=() unseen=() port used index host
+  local wanted=$1 ports=() missing=() port used index host drivers= cards
   read -r host </proc/sys/kernel/hostname
   ((wanted)) && used=$(</proc/net/tcp)$(</proc/net/tcp6)
   while ((${#ports[@]} < wanted)); do
@@ -20,9 +27,12 @@ offer() {
     [[ $used == *":$port "* ]] || ports+=($((0x$port)))
   done
   for ((index = 2; index <= $#; index++)); do
-    [[ -e ${!index} ]] || unseen+=($((index - 2)))
+    [[ -e ${!index} ]] || missing+=($((index - 2)))
   done
-  tell "offer $SLURMD_NODENAME|$host|${CUDA_VISIBLE_DEVICES//,/ }|${ports[*]}|${unseen[*]}"
+  [[ -e /dev/kfd ]] && drivers=amd
+  [[ -e /dev/nvidiactl ]] && drivers=nvidia
+  cards="$CUDA_VISIBLE_DEVICES|$ROCR_VISIBLE_DEVICES|$ZE_AFFINITY_MASK|$SLURM_STEP_GPUS|$drivers"
+  tell "offer $SLURMD_NODENAME|$host|$cards|${ports[*]}|${missing[*]}"
 }
 
 receive() {
@@ -30,18 +40,27 @@ receive() {
   read -rd '' tipc_folder && read -rd '' tipc_command
 }
 
+# Fails with 1 at the end of the input, and with 2 if no order has come. A `read` that times out can lose what it was
+# reading, so only the space that begins each order is read with a time-out.
+read_order() {
+  local TMOUT=0
+  order=
+  read -rt 0.2 -n 1 _ || read -t 0 || return 2
+  read -r order
+}
+
 # Passes on tipc's orders as signals, again and again, since one that comes just before `wait` does not end it.
 # It is an orphan, so that it outlives a SIGKILL to the step where Slurm tracks only descendants, and cleans up.
 watch() {
   local order signal=0
   while kill -"$signal" $$; do
-    read -rt 0.2 order
+    read_order
     case $?:$order in
       0:kill) signal=RTMAX ;;
-      0:pause) for _ in 1 2; do find_processes "$tipc_token" "$leader" && kill -STOP "${!members[@]}"; done ;;
+      0:pause) pause_processes "$tipc_token" "$leader"; tell paused ;;
       0:resume) find_processes "$tipc_token" "$leader" && kill -CONT "${!members[@]}" ;;
       0:stop) [[ $signal == RTMAX ]] || signal=RTMIN ;;
-      1:*) [[ $signal == RTMAX ]] || signal=RTMIN; nap ;;
+      1:*) [[ $signal == RTMAX ]] || signal=RTMIN; sleep_briefly ;;
     esac
   done
   kill_processes "$tipc_token" "$leader"
@@ -54,17 +73,17 @@ read_clock() {
 
 # What outlives the command gets half a second, then SIGTERM, and after the grace SIGKILL.
 end_processes() {
-  local now ask_at kill_at=
+  local now terminate_at kill_at=
   read_clock
-  ask_at=$((now + 50))
+  terminate_at=$((now + 50))
   while find_processes "$tipc_token" "$leader"; do
     read_clock
-    if [[ $tipc_order ]] || ((now >= ask_at)); then
-      ask_processes
+    if [[ $tipc_order ]] || ((now >= terminate_at)); then
+      terminate_processes
       : "${kill_at:=$((now + tipc_grace))}"
       [[ $tipc_order == kill ]] || ((now >= kill_at)) && kill_processes "$tipc_token" "$leader"
     fi
-    nap
+    sleep_briefly
   done
 }
 
@@ -74,7 +93,7 @@ offer "${@:3}"
 receive || exit 0
 if ! cd -- "$tipc_folder"; then
   [[ -e $tipc_folder ]] && reason="Cannot enter it" || reason="No such file or directory"
-  tell "unentered $reason|$tipc_folder"
+  tell "unstarted $reason|$tipc_folder"
   exit 1
 fi
 
@@ -93,14 +112,19 @@ set -m                             # its own process group, and SIGINT is not ig
 ) </dev/null 2>&1 3>&- &
 set +m
 leader=$!
-unset members asked
+read_clock
+began=$now
+unset members terminated
 watcher=$(watch <&0 >/dev/null & echo $!)
 
 while [[ -z $tipc_order ]] && kill -0 "$leader"; do wait "$leader"; done
+read_clock
+took=$((now - began))
+kill -0 "$leader" || tell exited
 end_processes
 kill -KILL "$watcher"
 trap '' RTMIN RTMAX
 wait "$leader"
 status=$?
-[[ $tipc_ended_by_slurm ]] || tell "exit $status"
+[[ $tipc_ended_by_slurm ]] || tell "ended $status $took"
 exit "$status"

@@ -3,9 +3,12 @@
 # that does. Both marks are inherited: a variable, and a limit that is too high to matter, which survives `env -i`.
 # Each function takes the job's token and its process group.
 
+# The limit is on real-time work, or else on file locks, which Linux does not enforce: bash before 5.1 lacks the first.
+# Where the kernel refuses both, the job runs without this mark.
 mark_processes() {
-  ulimit -S -R $(((1 << 61) + 0x$1)) 2>/dev/null # from bash 5.1 on
-}
+  local mark=$(((1 << 61) + 0x$1))
+  ulimit -S -R $mark || ulimit -S -x $mark || :
+} 2>/dev/null
 
 # Sets `members`, a sparse array from process id to start time. Fails if there are none.
 find_processes() {
@@ -47,21 +50,32 @@ carries_mark() {
 }
 
 # One SIGTERM for each member.
-ask_processes() {
+terminate_processes() {
   local pid
   for pid in "${!members[@]}"; do
-    [[ ${asked[pid]-} ]] || { kill -TERM "$pid" && kill -CONT "$pid"; }
-    asked[pid]=1
+    [[ ${terminated[pid]-} ]] || { kill -TERM "$pid" && kill -CONT "$pid"; }
+    terminated[pid]=1
+  done
+}
+
+# Goes on until it finds no new process, since one may start a child just before it is stopped.
+pause_processes() {
+  local stopped= round
+  for round in {1..20}; do
+    find_processes "$@" && [[ ${!members[*]} != "$stopped" ]] || return
+    stopped=${!members[*]}
+    kill -STOP $stopped
   done
 }
 
 kill_processes() {
   while find_processes "$@"; do
     kill -KILL "${!members[@]}"
-    nap
+    sleep_briefly
   done
 }
 
-nap() {
+# Without starting a program.
+sleep_briefly() {
   read -rt 0.05 <> <(:)
 }

@@ -1,9 +1,11 @@
 """Looks into, and meddles with, the clusters that .ci/with-clusters starts."""
 
+import json
 import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import psutil
 from support import wait_until
 
 NODES = {"one", "two"}  # with two cards each
-SPARE = "spare"  # a third, with three cards, which the tests may lose
+SPARE = "spare"  # a third, with three cards, which the tests may lose; to Slurm they are AMD's
 
 
 def home():
@@ -32,6 +34,11 @@ def slurm_queue(*options):
     )
 
 
+def queue_of(engine, *options):
+    """The same, but empty for a test of another engine, beside which Slurm may be in use."""
+    return slurm_queue(*options) if engine in ("slurm", "allocation") else {}
+
+
 def ask_ray(script):
     return output_of(sys.executable, "-c", f"import ray; ray.init(log_to_driver=False)\n{script}").strip()
 
@@ -43,12 +50,17 @@ def kill_all(processes):
 
 
 @contextmanager
-def ray_node(name, *options):
+def spare_ray_node(python=sys.executable, env=None, resources=None):
     """Yields a function that kills Ray's daemons on it, as a crash would, and leaves its jobs running."""
-    words = ["ray", "start", "--block", "--node-ip-address=127.0.0.2", "--object-store-memory=100000000", *options]
-    log = home() / "logs" / f"{name}-ray.log"
+    words = [python, "-m", "ray.scripts.scripts", "start", "--block", f"--address={os.environ['RAY_ADDRESS']}"]
+    words += ["--node-ip-address=127.0.0.4", "--min-worker-port=21000", "--max-worker-port=21999"]
+    words += ["--num-cpus=3", "--num-gpus=3", "--object-store-memory=100000000"]
+    words.append(f"--resources={json.dumps({SPARE: 3, **(resources or {})})}")
+    log = home() / "logs" / f"{SPARE}-{Path(python).name}.log"
     log.write_text("")
-    node = psutil.Popen([home() / "as-node", name, *words])
+    # Ray would otherwise take only a Python of the very same patch level as the head's.
+    env = {**os.environ, "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor", **(env or {})}
+    node = psutil.Popen([home() / "as-node", SPARE, *words], env=env)
 
     def kill():
         if node.poll() is None:
@@ -61,16 +73,27 @@ def ray_node(name, *options):
         yield kill
     finally:
         kill()
+        ask_ray("import time\nwhile sum(node['Alive'] for node in ray.nodes()) > 2: time.sleep(0.2)")
+
+
+def conda_python(folder):
+    """conda-forge's interpreter with this environment's packages, so that it needs no Ray of its own."""
+    python = os.environ.get("TIPC_TEST_CONDA_PYTHON")
+    assert python, "set TIPC_TEST_CONDA_PYTHON to a Python from conda-forge, in this one's minor version"
+    [record] = Path(python).resolve().parent.parent.glob("conda-meta/python-3.*.json")
+    assert "conda-forge" in record.read_text() and record.name.startswith(f"python-3.{sys.version_info.minor}.")
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    [site] = folder.glob("lib/python3.*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("platlib"))
+    return folder / "bin/python"
 
 
 @contextmanager
 def spare_node(engine):
     """Yields the options that let tipc use it, and a function that loses it."""
     if engine == "ray":
-        ports = ["--min-worker-port=21000", "--max-worker-port=21999"]
-        with ray_node(SPARE, f"--address={os.environ['RAY_ADDRESS']}", "--num-cpus=3", "--num-gpus=3", *ports) as kill:
+        with spare_ray_node() as kill:
             yield [], kill
-        ask_ray("import time\nwhile sum(node['Alive'] for node in ray.nodes()) > 2: time.sleep(0.2)")
         return
 
     def state():
@@ -90,6 +113,27 @@ def spare_node(engine):
 def in_allocation(*options):
     """The words to put before a command, for it to run in an allocation of both nodes."""
     return ["salloc", "--quiet", "--nodes=2", "--ntasks=8", *options]
+
+
+@contextmanager
+def allocation(monkeypatch, *options):
+    """Until this ends, tipc finds itself in an allocation of both nodes."""
+    output_of(*in_allocation(*options), "--no-shell")
+    [job] = slurm_queue()
+    monkeypatch.setenv("SLURM_JOB_ID", job)
+    try:
+        yield
+    finally:
+        output_of("scancel", job)
+
+
+@contextmanager
+def partition_in(state):
+    output_of("scontrol", "update", "partitionname=main", f"state={state}")
+    try:
+        yield
+    finally:
+        output_of("scontrol", "update", "partitionname=main", "state=up")
 
 
 def as_batch_job(words, log):

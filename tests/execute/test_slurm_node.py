@@ -1,0 +1,78 @@
+"""The Slurm executor and its script for the nodes, with a stand-in for srun that runs the script on this machine."""
+
+import os
+
+import pytest
+from support import is_alive, run_steps
+
+from tipc import Step, TipcError
+
+
+@pytest.fixture
+def node(project, monkeypatch):
+    """Takes the shell commands that set the node up, as Slurm would."""
+
+    def set_up(commands):
+        script = f"""
+        #!/bin/bash
+        while [[ $1 == -* ]]; do shift; done
+        export SLURMD_NODENAME=node
+        {commands}
+        exec "$@"
+        """
+        project.write("bin/srun", script).chmod(0o755)
+
+    for name in ("squeue", "scancel"):
+        project.write(f"bin/{name}", "#!/bin/sh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.root}/bin:{os.environ['PATH']}")
+    for name in ("SLURM_JOB_ID", "SLURM_JOBID"):
+        monkeypatch.delenv(name, raising=False)
+    return set_up
+
+
+@pytest.mark.parametrize(
+    ("variables", "seen", "recorded"),
+    [
+        ("CUDA_VISIBLE_DEVICES=2,3 SLURM_STEP_GPUS=2,3", "2,3 2,3", ("2", "3")),
+        ("CUDA_VISIBLE_DEVICES=0,1 SLURM_STEP_GPUS=5,7", "0,1 0,1", ("5", "7")),
+        ("CUDA_VISIBLE_DEVICES=MIG-a,MIG-b", "MIG-a,MIG-b MIG-a,MIG-b", ("MIG-a", "MIG-b")),
+        ("ROCR_VISIBLE_DEVICES=2,3 SLURM_STEP_GPUS=2,3", "0,1 0,1", ("2", "3")),
+        ("ZE_AFFINITY_MASK=2,3 SLURM_STEP_GPUS=2,3", "0,1 0,1", ("2", "3")),
+    ],
+    ids=["plain", "control group", "MIG", "AMD", "Intel"],
+)
+def test_a_job_names_its_cards_as_it_sees_them_and_the_journal_as_the_node_does(node, variables, seen, recorded):
+    node(f"export {variables}")
+    [job] = run_steps({"s": Step("echo {{ job.gpus }} $CUDA_VISIBLE_DEVICES", gpus="0,1")}, executor="slurm").jobs
+    assert (job.tail, tuple(job.gpus)) == (seen, recorded)
+
+
+def test_a_node_that_names_no_card_runs_nothing(project, node):
+    node("export SLURM_STEP_GPUS=1")
+    with pytest.raises(TipcError, match="named 0 cards"):
+        run_steps({"s": Step("touch ran", gpus=0)}, executor="slurm")
+    assert not (project.root / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("limits", "leave"),
+    [("ulimit -R 10000000", "env -i setsid"), ("ulimit -R 10000000; ulimit -x 1000", "setsid")],
+    ids=["one", "both"],
+)
+def test_a_job_runs_and_is_cleaned_up_where_the_marked_limits_are_refused(project, node, limits, leave):
+    node(f"{{ {limits}; }} 2>/dev/null")
+    [job] = run_steps({"s": Step(f"({leave} sleep 600 & echo $! > pid); echo done")}, executor="slurm").jobs
+    assert (job.status, job.tail, is_alive(project.read("pid"))) == ("passed", "done", False)
+
+
+def test_a_server_whose_exit_crosses_the_order_to_stop_has_failed(project, node):
+    # From the server's exit on, what its node says is held up until the client has ended.
+    hold_up = "[[ $line == *exited && ! -e done ]] && { touch dead; until [ -e done ]; do sleep 0.02; done; sleep 1; }"
+    node(f'exec 2> >(while read -r line; do {hold_up}; echo "$line"; done >&2)')
+    server = Step("echo $$ > pid; exec sleep 600", ready="test -s pid")
+    client = Step("kill $(cat pid); until [ -e dead ]; do sleep 0.02; done; touch done", needs=["server"], timeout=60)
+    project.write("bin/scontrol", "#!/bin/sh").chmod(0o755)
+    project.write("bin/sinfo", "#!/bin/sh\necho 'node|main*|idle|4|1000|(null)|(null)'").chmod(0o755)
+    job = run_steps({"server": server, "client": client}, executor="slurm").jobs[0]
+    assert (job.status, job.exit_code) == ("failed", 143)
+    assert job.reason.endswith("before its clients had ended")

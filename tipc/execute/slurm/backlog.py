@@ -1,0 +1,30 @@
+"""The launches that Slurm will not take for now, as at a limit on submissions."""
+
+from tipc.execute.executor import Launch
+
+_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 1.0, 60.0
+_SPACING_SECONDS = 0.25  # enough for a refusal to come back before the next is tried
+
+
+class Backlog:
+    """They are tried one at a time, and ever more rarely, until one of the run's own jobs ends and makes room."""
+
+    def __init__(self) -> None:
+        self.launches: dict[Launch, int] = {}  # each with its place in the order in which the run started them
+        self.reason = ""  # of the latest refusal
+        self._delay, self._due = _FIRST_DELAY_SECONDS, 0.0
+
+    def add_refused(self, launch: Launch, place: int, reason: str, now: float) -> None:
+        self.launches[launch], self.reason = place, reason
+        if now + _SPACING_SECONDS >= self._due:  # launches that were refused together count once
+            self._due, self._delay = now + self._delay, min(2 * self._delay, _LONGEST_DELAY_SECONDS)
+
+    def hurry(self) -> None:
+        self._delay, self._due = _FIRST_DELAY_SECONDS, 0.0
+
+    def take_due(self, now: float) -> tuple[Launch, int] | None:
+        if not self.launches or now < self._due:
+            return None
+        self._due = now + _SPACING_SECONDS
+        first = min(self.launches, key=self.launches.__getitem__)
+        return first, self.launches.pop(first)
