@@ -5,6 +5,7 @@ import os
 import pytest
 from support import is_alive, run_steps
 
+import tipc
 from tipc import Step, TipcError
 
 
@@ -76,3 +77,61 @@ def test_a_server_whose_exit_crosses_the_order_to_stop_has_failed(project, node)
     job = run_steps({"server": server, "client": client}, executor="slurm").jobs[0]
     assert (job.status, job.exit_code) == ("failed", 143)
     assert job.reason.endswith("before its clients had ended")
+
+
+@pytest.fixture
+def nfs_cache(project, node, monkeypatch):
+    """As on NFS, this process sees a file under `out` as it first did until it opens it, or its folder if it is new."""
+    node("")
+    known, real_stat, real_open = {}, os.stat, os.open
+
+    def cached_stat(path, **options):
+        if not isinstance(path, str | os.PathLike) or not os.path.abspath(path).startswith(f"{project.root}/out"):
+            return real_stat(path, **options)
+        if (path := os.path.abspath(path)) not in known:
+            known[path] = real_stat(path) if os.access(path, os.F_OK) else None
+        if known[path] is None:
+            raise FileNotFoundError(path)
+        return known[path]
+
+    def revalidating_open(path, *more, **options):
+        opened = os.path.abspath(path)
+        for name, status in list(known.items()):
+            if opened == (name if status else os.path.dirname(name)):
+                del known[name]
+        return real_open(path, *more, **options)
+
+    for name, function in {"stat": cached_stat, "lstat": cached_stat, "open": revalidating_open}.items():
+        monkeypatch.setattr(os, name, function)
+
+
+def test_what_a_node_wrote_is_seen_through_the_cache_of_nfs(project, nfs_cache):
+    for name in ("out/folder/weights", "out/numbers.txt"):
+        project.write(name, "old")
+    project.write("golden.txt", "1")
+    project.write(
+        "job.sh",
+        """
+        mkdir out/new; echo > out/new/model; echo 1 | tee out/folder/weights out/numbers.txt
+        echo '{"top1": 0.5}' > out/m.json; echo '<testsuite><testcase name="a"/></testsuite>' > out/tests.xml
+        """,
+    )
+    project.write(
+        "m.toml",
+        """
+        [steps.s]
+        run = "bash job.sh"
+        creates = ["out/new/model", "out/folder"]
+        metrics.top1 = { file = "out/m.json", key = "top1" }
+        agree = [{ file = "out/numbers.txt", with = "golden.txt" }]
+        junit = "out/tests.xml"
+        """,
+    )
+    [job] = tipc.run(tipc.load("m.toml"), executor="slurm").jobs
+    assert (job.status, job.reason, job.metrics, len(job.tests)) == ("passed", "", {"top1": 0.5}, 1)
+
+
+def test_the_cache_of_nfs_does_not_make_an_earlier_jobs_file_look_new(project, nfs_cache):
+    os.stat(project.write("out/model", "old"))
+    steps = {"writer": Step("echo newer > out/model"), "idle": Step("true", needs=["writer"], creates="out/model")}
+    assert run_steps(steps, executor="slurm").jobs[1].reason == "creates: out/model is left over from an earlier run"

@@ -149,7 +149,7 @@ class Attempt:
         except BadValue as error:  # an expression that works on the plan's cards but not on these
             return Command('echo "tipc: $TIPC_PROBLEM"; exit 2', context.root, {"TIPC_PROBLEM": error.message})
         if job.rules.has_checks and not self.is_probe:
-            self.earlier = EarlierOutputs(job.rules, context.own_paths)
+            self.earlier = EarlierOutputs(job.rules, context.own_paths, context.executor.is_cluster)
         cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
         text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
         if self._readiness and job.rules.ready:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
+from tipc.execute.checks import nfs
 from tipc.model.rules import Rules
 from tipc.stamps import stamp, stamps_before
 
@@ -12,14 +13,20 @@ _SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
 
 
 class EarlierOutputs:
-    def __init__(self, rules: Rules, own_paths: Collection[str]) -> None:
-        """`own_paths` are those that tipc writes itself."""
+    def __init__(self, rules: Rules, own_paths: Collection[str], is_remote: bool = False) -> None:
+        """`own_paths` are those that tipc writes itself. `is_remote` is for a job on another machine."""
         self._own_paths = own_paths
+        self._remote_paths = list(rules.outputs) if is_remote else []
+        self.refresh()  # or what another job has just written might count as this one's
         self._stamps = stamps_before(rules.outputs, own_paths)
         self._contents: dict[str, tuple[int, bytes]] = {}
         for path in {metric.file for metric in rules.metrics if metric.file and os.path.isfile(metric.file)}:
             with suppress(OSError):
                 self._contents[path] = (size := os.path.getsize(path)), _digest(path, size)
+
+    def refresh(self) -> None:
+        """Call it when the job has ended, before looking at its outputs."""
+        nfs.refresh(self._remote_paths, self._own_paths)
 
     def why_not_written(self, path: str) -> str | None:
         if (found := stamp(path, self._own_paths)) is None:

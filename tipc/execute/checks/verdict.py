@@ -13,6 +13,7 @@ from tipc.stamps import content_digest, digest_of, stamp
 def examine(evidence: Evidence, has_exited_well: bool) -> Verdict:
     """Of one run of the command. Its metrics are read, but not yet held to their bounds."""
     rules, verdict = evidence.rules, Verdict()
+    evidence.earlier.refresh()
     try:
         verdict.compared = digest_of(map(stamp, rules.compared))
         if rules.metrics or rules.fail_on:
