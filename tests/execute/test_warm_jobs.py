@@ -129,6 +129,39 @@ def test_a_script_that_prepares_for_the_import_runs_again_cold(warm, project, fi
     assert reason in remark
 
 
+@pytest.mark.parametrize(
+    ("first", "reason"),
+    [
+        ("warnings.simplefilter('error')", "turns warnings into errors"),
+        ("sys.modules['needed'] = None", "replaces the module needed"),
+        ("sys.modules['optional'] = sys", "replaces the module optional"),
+    ],
+)
+def test_a_script_that_makes_the_import_fail_does_not_pass(warm, project, first, reason):
+    project.write("lib/needed.py", "")
+    warm.module("""
+        import needed, warnings
+        warnings.warn("old", DeprecationWarning)
+        try: import optional; optional.absent
+        except ImportError: pass
+    """)
+    project.write("job.py", f"import sys, warnings\n{first}\nimport heavy")
+    assert warm.run(f"{PYTHON} job.py")[0].status == "failed" and reason in warm.remarks[0]
+
+
+def test_a_submodule_is_out_of_sight_until_the_script_imports_it(warm, project):
+    for name in ("__init__", "part"):
+        project.write(f"lib/package/{name}.py", "")
+    warm.module("import package.part")
+    warm.module("import package.part", name="later")
+    imports = ["import package.part", "from package import part", "import heavy", "import later", ""]
+    for number, line in enumerate(imports):
+        project.write(f"job{number}.py", f"import package\n{line}\npackage.part")
+    jobs = warm.run(*(f"{PYTHON} job{n}.py" for n in range(5)), preload=["package", "heavy", "later"])
+    assert [(job.status, len(job.warnings)) for job in jobs] == [("passed", 0)] * 4 + [("failed", 0)]
+    assert len(warm.importers()) == 2
+
+
 def test_a_script_stays_warm_if_the_import_cannot_tell_what_it_changes(warm, project):
     warm.module("READ = os.getenv('READ'); sys.path.insert(0, '/first'); print('loading')")
     project.write(

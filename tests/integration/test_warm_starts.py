@@ -105,6 +105,13 @@ def test_a_variable_that_compiled_code_reads(warm, project, framework):
     assert len(warm.remarks) == 2 and all(name in remark for remark in warm.remarks)
 
 
+def test_a_missing_import_of_a_submodule_fails_as_it_does_cold(warm, project):
+    project.write("bad.py", "import torch; torch.distributed.fsdp")
+    project.write("good.py", "import torch.distributed.fsdp; torch.distributed.fsdp")
+    bad, good = warm.run(f"{PYTHON} bad.py", f"{PYTHON} good.py", preload=PRELOAD["torch"])
+    assert (bad.status, good.status, list(good.warnings), warm.remarks) == ("failed", "passed", [], [])
+
+
 def test_a_job_on_python_3_7_starts_as_a_cold_one(warm, old_python):
     warm.assert_same_start(old_python)
 

@@ -25,6 +25,7 @@ class Import:
         self.cwd = os.getcwd()
         # The earlier imports that it relied on, each with the variables that it had changed by then.
         self.needs: list[tuple[Package, list[bytes]]] = []
+        self._submodules: list[str] = []  # those that it added to packages which were loaded before it
 
     def perform(self, capture: int) -> None:
         known, loaded, positions = set(sys.modules), libraries.loaded(), generators.positions()
@@ -48,12 +49,31 @@ class Import:
             self.watch.sought.add(top)
             if spec and getattr(spec, "name", None) == name and (top == self.top or not is_standard(spec.origin)):
                 packages.setdefault(top, Package(top, self)).specs[name] = spec
+                if name.rpartition(".")[0] in known:
+                    self._submodules.append(name)
         self.packages = list(packages.values())
         self.is_noticeable = self.top in packages  # a module may have put another object in its place
 
     @property
     def top(self) -> str:
         return self.name.partition(".")[0]
+
+    def hide_submodules(self) -> None:
+        """Or a script could say `import a` and use `a.b`, which only this import has loaded."""
+        for name in list(self._submodules):
+            names, child = _place_in_parent(name)
+            if child in names and names[child] is sys.modules.get(name):
+                del names[child]
+            else:
+                self._submodules.remove(name)
+
+    def show_submodules(self) -> None:
+        hidden, self._submodules = self._submodules, []
+        for name in sys.modules.keys() & hidden:
+            names, child = _place_in_parent(name)
+            names.setdefault(child, sys.modules[name])
+        for earlier in {package.origin for package, _ in self.needs} - {self}:
+            earlier.show_submodules()
 
     def depends_on(self, variable: bytes) -> bool:
         watch = self.watch
@@ -64,6 +84,11 @@ class Import:
             or any(b"$" + variable in command or b"${" + variable in command for command in watch.commands)
             or libraries.may_read(self.libraries, variable)
         )
+
+
+def _place_in_parent(name: str) -> tuple[dict[str, Any], str]:
+    parent, _, child = name.rpartition(".")
+    return module_names(sys.modules.get(parent)), child
 
 
 class Package:

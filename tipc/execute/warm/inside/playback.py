@@ -11,12 +11,13 @@ import os
 import sys
 
 from tipc.execute.warm.inside import generators, variables
-from tipc.execute.warm.inside.files import offered
+from tipc.execute.warm.inside.files import module_names, offered
 from tipc.execute.warm.inside.imports import Import, Imports, Package
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
 
 class Playback:
@@ -24,10 +25,14 @@ class Playback:
         """`give_up` takes the reason why the job must start again cold, and does not return."""
         self._imports, self._give_up = imports, give_up
         self._positions, self._arguments = generators.positions(), sys.argv[1:]
+        self._strict_filters = _strict_filters()
+        # Holding the modules themselves would keep their objects from being finalised at exit.
+        self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
     def rewind(self, old_folders: list[str], folders: list[str]) -> None:
         """Makes it look as if nothing had been imported yet, by a script in another folder."""
         for each in reversed(self._imports.all):
+            each.hide_submodules()
             for name in each.changed:
                 variables.assign(name, each.env_before.get(name, variables.UNSET))
             for path in (each.path_before, each.path_after):
@@ -42,6 +47,7 @@ class Playback:
     def _play(self, package: Package) -> None:
         origin = package.origin
         self._imports.stop_awaiting(package)
+        origin.show_submodules()
         for needed, changed in origin.needs if package.is_named else ():
             if needed.is_awaited:
                 for name in filter(needed.origin.depends_on, changed):
@@ -74,6 +80,11 @@ class Playback:
             return "changes its folder"
         if "(arguments)" in origin.watch.traits and sys.argv[1:] != self._arguments:
             return "changes sys.argv"
+        if any(each not in self._strict_filters for each in _strict_filters()):
+            return "turns warnings into errors"
+        for module in sorted(origin.watch.sought & sys.modules.keys()):
+            if id(sys.modules[module]) != self._module_ids.get(module):
+                return f"replaces the module {module}"
         known = {os.path.abspath(entry) for entry in origin.path_after}
         for entry in sys.path:
             if isinstance(entry, str) and os.path.abspath(entry) not in known:
@@ -100,6 +111,12 @@ class Playback:
             if state is not None:
                 generator.restore(state)
                 self._positions[library] = generator.position()
+
+
+def _strict_filters() -> list[Any]:
+    """Those that would have made the import fail on a warning. A library's filter for a class of its own would not."""
+    filters = module_names(sys.modules.get("warnings")).get("filters", ())
+    return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
 
 
 def _is_current_folder(folder: str) -> bool:
