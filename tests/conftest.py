@@ -12,6 +12,7 @@ def project(tmp_path, tmp_path_factory, monkeypatch):
         "NO_COLOR",
         "FORCE_COLOR",
         "CI",
+        "TIPC_HISTORY",
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TIPC_LEASES", str(tmp_path_factory.mktemp("leases")))  # or tests would wait for each other

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -83,6 +84,8 @@ def run(
     gpus: str | Sequence[int | str] | None = None,
     out: str | PathLike[str] | None = None,
     resume: bool | str | PathLike[str] = False,
+    changed: bool = False,
+    inputs: str | Sequence[str] = (),
     timeout: float | None = None,
     retries: int | None = None,
     fail_fast: bool = False,
@@ -113,6 +116,8 @@ def run(
         gpus=gpus,
         out=out,
         resume=resume,
+        changed=changed,
+        inputs=[inputs] if isinstance(inputs, str) else inputs,
         timeout=timeout,
         retries=retries,
         fail_fast=fail_fast,
@@ -125,6 +130,8 @@ def run(
         card_memory=card_memory,
     )
     outcome = run_suite(suite, options, choose_folder(suite, options))
+    if outcome.history_problem:
+        warnings.warn(outcome.history_problem, RuntimeWarning, stacklevel=2)
     if outcome.signal:
         signal.raise_signal(outcome.signal)
     return outcome.results

@@ -1,13 +1,14 @@
-"""Random matrices through random sequences of run, select, shard, edit, kill and resume, with real processes.
+"""Random matrices through random sequences of run, select, shard, edit, kill, resume, --changed and --failed.
 
 The one rule: a report says passed only if every job of the plan last really passed, as now planned, after all that it
-needs, and agreed with what its reference last gave. The jobs write down what they really did, and the rule is
-judged from that alone.
+needs, and agreed with what its reference last gave. The jobs are real processes that write down what they
+did, and the rule is judged from that alone.
 """
 
 import multiprocessing
 import os
 import random
+import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +16,12 @@ import pytest
 
 import tipc
 from tipc import Matrix, Step
+from tipc.execute.options import Options
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
 from tipc.reports.merge import read_merged
+from tipc.session.reruns import Failures
+from tipc.session.run import run_suite
 
 # A job fails, gives another answer, or kills the tipc that runs it, where the test has left a file with its name.
 COMMAND = """
@@ -42,6 +48,7 @@ class World:
     axes: dict = field(default_factory=lambda: {"a": [0, 1], "b": [0]})
     steps: dict = field(default_factory=dict)  # the keys of each, and its version
     selections: dict = field(default_factory=dict)  # those that have been run, by folder
+    edits_files: bool = False  # a step's version is in a file that it reads, and not in its command
 
     def __post_init__(self):
         for _ in range(self.rng.randint(2, 4)):
@@ -83,6 +90,9 @@ class World:
 
     def matrix(self):
         steps = {name: Step(COMMAND.replace("VERSION", str(v)), **keys) for name, (keys, v) in self.steps.items()}
+        for name, (keys, version) in self.steps.items() if self.edits_files else ():
+            Path(f"version-{name}").write_text(str(version))
+            steps[name] = Step(COMMAND.replace("VERSION", f"$(cat version-{name})"), inputs=f"version-{name}", **keys)
         return Matrix("m", vars={"folder": {"env": "FOLDER", "default": ""}}, axes=self.axes, steps=steps)
 
     def selection(self):
@@ -90,22 +100,39 @@ class World:
         return self.rng.choice([{}, {}, {"steps": job.step}, {"only": job.id}, {"where": "a == 1"}])
 
     def run(self, folder, selection, **options):
-        """In a process of its own, which a job may kill. Returns whether it said that all is well."""
+        """Returns whether it said that all is well. Without `out`, it goes on in `folder`."""
+        place = {} if "out" in options else {"out": folder, "resume": True}
+        status = self._in_a_child(folder, lambda: tipc.run(self.matrix(), **place, **selection, **options).ok)
+        if status != 2:
+            self.selections.setdefault(folder, []).append(selection)
+        return status == 0
+
+    def run_failed(self, name, earlier, out):
+        def work():
+            failures = Failures(Suite([self.matrix()._spec], None, Selection()), earlier)
+            options = Options(out=out, broke_off=failures.broke_off)
+            return not failures.suite or run_suite(failures.suite, options, Path(out)).results.ok
+
+        return self._in_a_child(name, work) == 0
+
+    def _in_a_child(self, name, work):
+        """A job may kill it."""
 
         def child():
-            os.environ.update(FOLDER=folder, RUNNER=str(os.getpid()))
+            os.environ.update(FOLDER=name, RUNNER=str(os.getpid()))
             try:
-                os._exit(int(not tipc.run(self.matrix(), out=folder, resume=True, **selection, **options).ok))
+                os._exit(int(not work()))
             except tipc.TipcError as error:
-                os._exit(2 if "no job matches" in str(error) else 3)
+                os._exit(2 if "no job matches" in str(error) or "no job to run" in str(error) else 3)
+            except Exception:
+                traceback.print_exc()
+                os._exit(4)
 
         process = multiprocessing.get_context("fork").Process(target=child)
         process.start()
         process.join()
         assert process.exitcode in (0, 1, 2, -9)
-        if process.exitcode != 2:
-            self.selections.setdefault(folder, []).append(selection)
-        return process.exitcode == 0
+        return process.exitcode
 
     def plan(self, selections):
         jobs = {}
@@ -164,6 +191,37 @@ def test_a_folder_says_passed_only_if_its_whole_plan_has(project, seed):
         world.steps = {name: (keys, 2 if "against" in keys else v) for name, (keys, v) in world.steps.items()}
     assert world.run("run", {})
     assert read_merged([Path("run")]).ok
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_run_that_goes_by_earlier_ones_says_passed_only_if_its_jobs_last_did(project, seed):
+    """Each run has a new folder, but the jobs share their files, so they all write down the same name."""
+    world = World(rng := random.Random(seed), edits_files=True)
+    project.write("truth", "")
+    latest = None
+    for number in range(7):
+        world.disturb()
+        selection, folder = world.selection(), f"run{number}"
+        how = rng.choice(["changed", "changed", "changed", "plain", "failed" if latest else "plain"])
+        for path in Path().glob("made *") if how == "plain" else ():
+            path.unlink()  # a plain run knows of no earlier one, and takes `skip_if` at its word
+        if how == "failed":
+            bad = [job.id for job in read_merged([latest]).jobs if job.failed or job.status == "blocked"]
+            selection = {"only": [job.id for job in world.matrix().plan() if job.id in bad]}
+            if world.run_failed("all", latest, folder):
+                assert selection["only"] or not bad
+                assert not bad or world.why_not_passed("all", world.plan([selection])) is None
+        elif world.run("all", selection, out=folder, changed=how == "changed", jobs=rng.choice([1, 3])):
+            assert world.why_not_passed("all", world.plan([selection])) is None
+        latest = Path(folder) if Path(folder).exists() else latest
+        if rng.random() < 0.4:
+            world.edit()
+    # The rule is not kept by never passing, nor by never reusing.
+    calm_down()
+    assert world.run("all", {}, out="whole")
+    truth = project.read("truth")
+    assert world.run("all", {}, out="again", changed=True)
+    assert project.read("truth") == truth
 
 
 @pytest.mark.parametrize("seed", SEEDS)

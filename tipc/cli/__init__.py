@@ -14,7 +14,11 @@ from tipc.cli.exits import Exit, close_output
 from tipc.errors import RunError, TipcError, suggest
 from tipc.text import one_line
 
-COMMANDS = ("run", "plan", "check", "convert", "import", "log", "report", "compare", "schema", "completion")
+COMMANDS = (
+    *("run", "plan", "check", "convert", "import"),
+    *("log", "report", "compare", "history", "clean"),
+    *("schema", "completion"),
+)
 
 
 class _Commands(click.Group):

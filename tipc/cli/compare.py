@@ -1,6 +1,7 @@
 """`tipc compare`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -11,15 +12,15 @@ from tipc.cli.messages import note
 from tipc.cli.report import partial_option
 from tipc.errors import TipcError, count, listing
 from tipc.model.results import Results
-from tipc.reports.comparison import compare
+from tipc.reports.comparison import Change, compare
 from tipc.reports.comparison_report import as_json, as_markdown, as_text
 from tipc.reports.merge import read_merged
 from tipc.reports.tolerance import Tolerances
+from tipc.store.folder import latest_folder
 
 
 @click.command("compare")
-@click.argument("base_dir", type=click.Path(path_type=Path))
-@click.argument("new_dir", type=click.Path(path_type=Path))
+@click.argument("folders", nargs=-1, metavar="[[BASE_DIR] RUN_DIR]", type=click.Path(path_type=Path))
 @click.option(
     "--tolerance",
     "limits",
@@ -29,33 +30,56 @@ from tipc.reports.tolerance import Tolerances
 )
 @click.option("--format", "style", type=click.Choice(["table", "markdown", "json"]), default="table")
 @partial_option
-def command(base_dir: Path, new_dir: Path, limits: tuple[str, ...], style: str, partial: bool) -> None:
+def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, partial: bool) -> None:
     """Say what newly fails and which metrics moved. Exit 1 on a regression.
 
+    One run is compared with the runs before it, allowing for each metric's noise. Default: the latest.
+
     \b
-    Example:
+    Examples:
+      tipc compare
       tipc compare runs/main runs/branch --tolerance 5% --tolerance accuracy=0.002
     """
     from tipc.reports.summary import wants_colour
 
+    if len(folders) > 2:
+        raise TipcError("name one run folder or two; the shards of one run go into a folder together")
     tolerances = Tolerances(limits)
-    base, new = (read_merged([folder], accept_gaps=partial) for folder in (base_dir, new_dir))
-    _note_doubts(base, new)
-    changes = compare(base, new, tolerances)
-    gaps = [f"{folder}: {gap}" for folder, run in ((base_dir, base), (new_dir, new)) for gap in run.gaps]
-    if style == "table":
-        text = as_text(changes, gaps, wants_colour(sys.stdout))
+    runs = [(folder, read_merged([folder], accept_gaps=partial)) for folder in folders or [latest_folder()]]
+    gaps = [f"{folder}: {gap}" for folder, run in runs for gap in run.gaps]
+    for _, run in runs:
+        if run.unfinished:
+            note(f"warning: {listing(run.folders)} has {count(run.unfinished, 'job')} with no result")
+    if len(runs) == 2:
+        changes, unjudged = _with_each_other(runs[0][1], runs[1][1], tolerances), list[tuple[str, str]]()
     else:
-        text = as_json(changes, gaps) if style == "json" else as_markdown(changes, gaps)
+        changes, unjudged = _with_history(runs[0][1], tolerances)
+        gaps += [f"{count(run.unfinished, 'job')} with no result" for _, run in runs if run.unfinished and not partial]
+    if style == "table":
+        text = as_text(changes, gaps, unjudged, wants_colour(sys.stdout))
+    else:
+        text = (as_json if style == "json" else as_markdown)(changes, gaps, unjudged)
     with exiting_as(Exit.FAILED if gaps or any(change.regression for change in changes) else Exit.OK):
         write_report(text, "-")
 
 
-def _note_doubts(base: Results, new: Results) -> None:
-    for run in (base, new):
-        if run.unfinished:
-            note(f"warning: {listing(run.folders)} has {count(run.unfinished, 'job')} with no result")
+def _with_each_other(base: Results, new: Results, tolerances: Tolerances) -> list[Change]:
     if base.mode != new.mode:
         note(f"warning: the runs have different modes, {base.mode!r} and {new.mode!r}")
     if {job.id for job in base.jobs}.isdisjoint(job.id for job in new.jobs):
         raise TipcError("the runs have no job in common; an id begins with the matrix's path from where tipc ran")
+    return compare(base, new, tolerances)
+
+
+def _with_history(run: Results, tolerances: Tolerances) -> tuple[list[Change], list[tuple[str, str]]]:
+    from tipc.reports.regressions import compare_with_history
+    from tipc.store.history.database import HistoryError
+    from tipc.store.history.pending import catch_up
+
+    with suppress(HistoryError):  # a read-only history will do
+        catch_up()
+    changes, unjudged, known_jobs = compare_with_history(run, tolerances)
+    if not known_jobs:
+        mode = f" in mode {run.mode}" if run.mode else ""
+        raise TipcError(f"too little history: it has no earlier result of these jobs{mode}; see `tipc history add`")
+    return changes, unjudged

@@ -74,6 +74,7 @@ _OPTIONS = (
     click.option("--step", "steps", multiple=True, metavar="NAME", help="Select this step's jobs."),
     click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
     click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
+    click.option("--lengths", metavar="FILE", help="Balance the shards by the seconds in this JSON report."),
     click.option("--pairwise", is_flag=True, help="Keep just enough combinations to cover every pair of values."),
     edit_option,
     append_option,
@@ -100,6 +101,7 @@ class Inputs:
     steps: Sequence[str]
     only: Sequence[str]
     shard: str | None
+    lengths: str | None
     pairwise: bool
     edits: Sequence[str]
     appends: Sequence[str]
@@ -114,7 +116,7 @@ class Inputs:
         return cls(**{item.name: options.pop(item.name) for item in fields(cls)})
 
     def suite(self, quiet: bool = False) -> Suite:
-        selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise)
+        selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise, self.lengths)
         options = LoadOptions(
             self.dialect, self.cpu, self.prepare, self._overrides(), self.driver, self.edits, self.appends
         )

@@ -2,15 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 import click
 
-from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
-from tipc.cli.messages import say
-from tipc.errors import count
+from tipc.cli.exits import Exit
+from tipc.cli.inputs import Function, Inputs, input_options, note_what_has_no_jobs
+from tipc.cli.messages import note, say
+from tipc.errors import TipcError, count
 from tipc.model.job import Job
 from tipc.model.values import params_json
 from tipc.plan.suite import Suite
@@ -50,7 +51,60 @@ format_option = click.option(
 )
 
 
-def print_plan(suite: Suite, style: str) -> None:
+def rerun_options(function: Function) -> Function:
+    changed = click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs.")
+    inputs = click.option(
+        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
+    )
+    failed = click.option(
+        "--failed",
+        metavar="[RUN_DIR]",
+        is_flag=False,
+        flag_value="",
+        type=click.Path(),
+        help="Select the failed and blocked jobs of a run. Default: the latest.",
+    )
+    return changed(inputs(failed(function)))
+
+
+def select_failed(suite: Suite, folder: str | None) -> tuple[Suite, Collection[str]]:
+    """Also returns the ids of the jobs that failed themselves. Exits if there is nothing to run."""
+    if folder is None:
+        return suite, ()
+    from tipc.session.reruns import Failures
+
+    failures = Failures(suite, folder or True)
+    for text in failures.notes:
+        note(text)
+    if failures.suite is None:
+        note(f"no job failed in {failures.folder}, so none ran")
+        raise click.exceptions.Exit(Exit.OK)
+    return failures.suite, failures.broke_off
+
+
+def print_changed(suite: Suite, style: str, patterns: Sequence[str]) -> None:
+    """Only the jobs that would run, each with the reason."""
+    from tipc.session.reruns import plan_changed
+
+    if style == "shell":
+        raise TipcError("--format shell cannot go with --changed, since a script would lack what the reused jobs made")
+    jobs, reasons = plan_changed(suite, patterns)
+    running = [job for job in jobs if job.id in reasons]
+    if style == "jsonl":
+        for job, line in zip(running, _jsonl(suite, iter(running)), strict=True):
+            print(f'{line[:-1]}, "why": {json.dumps(reasons[job.id])}}}')
+    elif running:
+        width = max(len(job.id) for job in running)
+        for job_id, why in [("ID", "WHY IT WOULD RUN"), *((job.id, reasons[job.id]) for job in running)]:
+            print(one_line(f"{job_id:{width}}  {why}"))
+    sys.stdout.flush()
+    say(f"{count(len(running), 'job')} would run, and {len(jobs) - len(running):,} would be reused")
+
+
+def print_plan(suite: Suite, style: str, changed: bool, patterns: Sequence[str]) -> None:
+    if changed:
+        print_changed(suite, style, patterns)
+        return
     jobs = suite.jobs()
     if (first := next(jobs, None)) is None:
         raise suite.why_empty()
@@ -63,8 +117,9 @@ def print_plan(suite: Suite, style: str) -> None:
 
 @click.command("plan")
 @input_options
+@rerun_options
 @format_option
-def command(style: str, **options: Any) -> None:
+def command(style: str, changed: bool, inputs: Sequence[str], failed: str | None, **options: Any) -> None:
     """Print the jobs, and run nothing.
 
     \b
@@ -72,4 +127,5 @@ def command(style: str, **options: Any) -> None:
       tipc plan matrix.toml --where "amp and gpu != '-1'"
       tipc plan config.txt lite_train_lite_infer --format shell
     """
-    print_plan(Inputs.take_from(options).suite(), style)
+    suite, _ = select_failed(Inputs.take_from(options).suite(), failed)
+    print_plan(suite, style, changed, inputs)

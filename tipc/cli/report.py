@@ -6,9 +6,12 @@ from pathlib import Path
 import click
 
 from tipc.cli.destination import check_destination, write_report
+from tipc.cli.messages import note
 from tipc.model.results import Results
 from tipc.reports.merge import read_merged
 from tipc.store.folder import latest_folder
+from tipc.store.history.database import HistoryError
+from tipc.store.history.reading import with_past
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".xml": "junit", ".html": "html", ".json": "json"}
 partial_option = click.option(
@@ -38,6 +41,10 @@ def command(folders: tuple[Path, ...], style: str | None, output: str, partial: 
     results = read_merged(folders or [latest_folder()], accept_gaps=partial)
     check_destination(output, results.folders)
     style = style or _FORMATS.get(Path(output).suffix.lower(), "table")
+    try:
+        results = with_past(results, trends=style == "html")
+    except HistoryError as error:
+        note(f"warning: {error}")
     write_report(_render(results, style, to_screen=output == "-"), output)
 
 

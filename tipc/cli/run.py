@@ -14,7 +14,7 @@ from tipc.cli.destination import check_destination, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
-from tipc.cli.plan import format_option, print_plan
+from tipc.cli.plan import format_option, print_plan, rerun_options, select_failed
 from tipc.cli.progress import Progress
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
@@ -44,6 +44,7 @@ from tipc.store.journal_reader import read_results
     type=click.Path(),
     help="Go on with a run, and leave out what has passed. Default: --out, or the latest.",
 )
+@rerun_options
 @click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step.")
 @click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
@@ -79,9 +80,9 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
       tipc run matrix.toml --resume
     """
     inputs = Inputs.take_from(given)
-    suite = inputs.suite(quiet)
+    suite, given["broke_off"] = select_failed(inputs.suite(quiet), given.pop("failed"))
     if dry_run:
-        print_plan(suite, style)
+        print_plan(suite, style, given["changed"], given["inputs"])
         return
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
@@ -119,6 +120,8 @@ def _close(outcome: Outcome, junit: str | None, gap: str) -> None:
     from tipc.reports.summary import summary, wants_colour
 
     results, whole = outcome.results, outcome.whole_folder
+    if outcome.history_problem:
+        note(f"warning: {outcome.history_problem}")
     status = Exit.OK if results.ok else Exit.FAILED
     try:
         _write_junit(results, junit)

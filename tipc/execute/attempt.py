@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from tipc.errors import write_failure
@@ -15,7 +16,7 @@ from tipc.execute.processes.command import TOKEN_VARIABLE, Command
 from tipc.execute.readiness import DEFAULT_SECONDS, Readiness
 from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
-from tipc.model.paths import file_name, job_folder
+from tipc.model.paths import file_name
 from tipc.model.results import Status
 from tipc.model.values import BadValue
 
@@ -49,9 +50,9 @@ class Attempt:
         self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.fail)
         self._readiness = Readiness(self._token, self.log.path) if job.is_service else None
 
-    def start(self, continues: bool) -> None:
+    def start(self, continues: bool, inputs: Mapping[str, str]) -> None:
         job, context = self._planned, self._context
-        context.emit(Launching(job, self._token, self.is_probe, continues))
+        context.emit(Launching(job, self._token, self.is_probe, continues, inputs))
         if context.error and not job.rules.always:  # it has no log, or a later run could not find its processes
             self.is_cancelled = True
             self.log.close()
@@ -164,7 +165,7 @@ class Attempt:
         return Command(text, cwd, env, self._preload)
 
     def _folder(self, job_id: str) -> str:
-        folder = job_folder(self._context.folder, job_id)
+        folder = self._context.job_folder(job_id)
         try:
             os.makedirs(folder, exist_ok=True)
         except OSError as error:

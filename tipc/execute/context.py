@@ -10,8 +10,10 @@ from tipc.execute.accelerators import Accelerator
 from tipc.execute.executor import Executor
 from tipc.execute.leases.turns import Leases
 from tipc.execute.options import Options
+from tipc.inputs.tracker import Tracker
 from tipc.masking import Masker
 from tipc.model.events import Event, Listener, Notice
+from tipc.model.paths import job_folder
 from tipc.model.reuse import Reuse
 
 if TYPE_CHECKING:
@@ -32,10 +34,13 @@ class Context:
         listeners: Sequence[Listener],
         reuse: Reuse,
         own_paths: Collection[str],
+        inputs: Tracker,
     ) -> None:
         """`own_paths` are those that tipc writes itself, which must not count as a job's output."""
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
+        self.inputs = inputs
+        self.origins: dict[str, str] = {}  # the run folder of each job that is reused from another
         self.mask = Masker(os.environ)
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
         self.leases: Leases | None = None  # where jobs use this machine's cards
@@ -46,6 +51,9 @@ class Context:
         self._listeners = listeners
         self._remarks: set[str] = set()
         self._pools: dict[Pool, ThreadPoolExecutor] = {}
+
+    def job_folder(self, job_id: str) -> str:
+        return job_folder(self.origins.get(job_id, self.folder), job_id)
 
     def now(self) -> float:
         """By a clock that stands still while the run is paused."""

@@ -14,7 +14,7 @@ from tipc.execute.signals import Signals
 from tipc.execute.task import Task, result_for
 from tipc.model.events import JobFinished, JobWaiting, Notice
 from tipc.model.job import Job
-from tipc.model.paths import in_folder
+from tipc.model.paths import in_folders
 from tipc.model.results import JobResult
 from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Decision, Scheduler
@@ -119,9 +119,11 @@ class Loop:
                     self._suspending.add(job.id)
                     self._context.emit(Notice(f"stopping {job.id} to make room; it starts again for its next client"))
             case "reuse":
-                earlier = reuse.earlier_pass(job)
-                assert earlier
-                self._record(node, job, replace(earlier, reused=True))
+                assert decision.earlier
+                decision.earlier.reused = True
+                if origin := decision.earlier.reused_from:
+                    self._context.origins[job.id] = origin
+                self._record(node, job, decision.earlier)
             case "block":
                 blocked = result_for(job, "blocked", f"needs {decision.cause}, which failed")
                 self._record(node, job, replace(blocked, blocked_by=decision.cause))
@@ -226,7 +228,7 @@ class Loop:
             self._stop(force=False)
         self._scheduler.finish(node, result.status)
         if self._references.is_wanted(job.id):
-            self._references.add(in_folder(job, self._context.folder) if result.reused else job, result)
+            self._references.add(in_folders(job, self._context.job_folder) if result.reused else job, result)
             self._unpark(job.id)
         if reference := reference_of(job):
             self._references.release(reference)

@@ -1,6 +1,6 @@
 """How a run is to go."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from os import PathLike
 
@@ -16,6 +16,9 @@ class Options:
     gpus: str | Sequence[int | str] | None = None
     out: str | PathLike[str] | None = None
     resume: bool | str | PathLike[str] = False
+    changed: bool = False
+    inputs: Sequence[str] = ()
+    broke_off: Collection[str] = ()  # the jobs for which `skip_if` is not asked, as they failed in an earlier run
     timeout: float | None = None
     retries: int | None = None
     fail_fast: bool = False
@@ -38,6 +41,8 @@ class Options:
             raise TipcError("--retries must be 0 or more")
         if self.out == "":
             raise TipcError("--out is empty; name a folder")
+        if "" in self.inputs:
+            raise TipcError("--inputs is empty; name files, as in --inputs 'src/**/*.py'")
         for module in self.preload:
             if not all(part.isidentifier() for part in module.split(".")):
                 raise TipcError(f"--preload: {module!r} is not the name of a module; repeat the option for several")

@@ -19,7 +19,6 @@ from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
 from tipc.model.fingerprint import fingerprint
 from tipc.model.job import Job
-from tipc.model.paths import job_folder
 from tipc.model.results import FailedAttempt, JobResult, Status
 
 if TYPE_CHECKING:
@@ -72,6 +71,7 @@ class Task:
         self._failed_attempts: list[FailedAttempt] = []
         self._stopped_at = math.inf
         self._warm_failure = ""
+        self._inputs = context.inputs.before(job)
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
         self._waiting: tuple[Future[Any], Callable[[Any], None]] | None = None
         self._start(is_probe=job.rules.skip_if is not None and context.reuse.may_skip(job))
@@ -90,6 +90,7 @@ class Task:
     def ended(self, report: Ended) -> None:
         attempt = self.attempt
         attempt.ended(report)
+        self._inputs = self._context.inputs.after(self.job, self._inputs)
         self._seconds += attempt.seconds
         status, reason = attempt.outcome()
         # The clients of a service that was ready have its address, so it cannot move.
@@ -151,7 +152,7 @@ class Task:
         self.attempt = Attempt(
             self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure)
         )
-        self.attempt.start(self._continues)
+        self.attempt.start(self._continues, self._inputs)
         if self.attempt.launch:
             self._attempts += not (is_probe or self._repeats)
         else:
@@ -247,7 +248,7 @@ class Task:
     def _evidence(self) -> Evidence:
         attempt, context = self.attempt, self._context
         assert attempt.earlier
-        folder = job_folder(context.folder, self.job.id)
+        folder = context.job_folder(self.job.id)
         return Evidence(
             attempt.job.rules,
             attempt.log.path,
@@ -284,6 +285,7 @@ class Task:
         result.attempts, result.seconds = self._attempts, round(self._seconds, 4)
         verdict.copy_to(result)
         result.better = {metric.name: metric.direction for metric in attempt.job.rules.metrics if metric.direction}
+        result.inputs = self._inputs if self._attempts else {}
         result.earlier_attempts = self._failed_attempts
         result.log = attempt.log.relative
         result.tail = attempt.log.tail(*(_SHORT_TAIL if status == "passed" else _LONG_TAIL), self._context.mask)

@@ -150,6 +150,9 @@ class Step:
         Patterns(shapes.either(shapes.TEXT, shapes.list_of(shapes.TEXT)), groups=0),
         "Regular expressions that fail the job if its output matches.",
     )
+    inputs: str | Sequence[str] | Table | None = _key(
+        kinds.PATHS, "Files, folders or globs whose content decides the result, for --changed."
+    )
     creates: str | Sequence[str] | Table | None = _key(kinds.PATHS, "Files or folders that the job must write.")
     agree: Sequence[Table] | Table | None = _key(
         Records(_AGREEMENT, _agreement), "Files that must match the reference's, or stored ones."

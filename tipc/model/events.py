@@ -1,6 +1,6 @@
 """What a run tells its listeners: the terminal, the journal and the drivers' results file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tipc.model.job import Job
@@ -16,6 +16,10 @@ class RunStarted(NamedTuple):
     pool: tuple[str, ...]
     executor: str
     scope: Scope
+    name: str = ""  # of its folder, so that a copy can be told from it
+    commit: str = ""
+    dirty: bool = False
+    interactive: bool = False
 
     @property
     def is_serial(self) -> bool:
@@ -29,6 +33,7 @@ class Launching(NamedTuple):
     token: str
     probe: bool  # it is the job's `skip_if` command
     continues: bool = False  # it is a service that starts again, the same as when earlier clients passed with it
+    inputs: Mapping[str, str] | None = None
 
 
 class JobStarted(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 
 from tipc.model.job import Allocation, Job, NeededJob
 
@@ -21,10 +22,10 @@ def job_folder(run_folder: str, job_id: str) -> str:
     return os.path.join(run_folder, "jobs", file_name(job_id))
 
 
-def in_folder(job: Job, run_folder: str) -> Job:
+def in_folders(job: Job, folder_of: Callable[[str], str]) -> Job:
     """The job with the real paths of its own folder and of those that it needs, and all else as planned."""
-    needs = {step: NeededJob(job_folder(run_folder, job_id), "", 0) for step, job_id in job.named_needs.items()}
-    return job.allocated(Allocation(folder=job_folder(run_folder, job.id), needs=needs))
+    needs = {step: NeededJob(folder_of(job_id), "", 0) for step, job_id in job.named_needs.items()}
+    return job.allocated(Allocation(folder=folder_of(job.id), needs=needs))
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """What a run may ask about earlier results."""
 
+from collections.abc import Collection
+
 from tipc.model.job import Job
 from tipc.model.results import JobResult
 
@@ -7,13 +9,16 @@ from tipc.model.results import JobResult
 class Reuse:
     """This one knows of no earlier result. Each question is asked once all that the job waits for has ended."""
 
+    def __init__(self, broke_off: Collection[str] = ()) -> None:
+        self._broke_off = broke_off
+
     def earlier_pass(self, job: Job) -> JobResult | None:
         """The result that can stand in for running the job."""
         return None
 
     def may_skip(self, job: Job) -> bool:
         """False where an earlier attempt broke off, since `skip_if` could take its leftovers for finished work."""
-        return True
+        return job.id not in self._broke_off
 
     def consider_service(self, job: Job) -> None:
         """Called before any question about its clients."""

@@ -79,6 +79,7 @@ class Rules(NamedTuple):
     repeat: int = 1
     metrics: tuple[Metric, ...] = ()
     fail_on: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
     creates: tuple[str, ...] = ()
     junit: tuple[str, ...] = ()
     agree: tuple[Agreement, ...] = ()

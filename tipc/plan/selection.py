@@ -16,6 +16,7 @@ class Selection:
     only: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     pairwise: bool = False
+    lengths: str | None = None  # the JSON report by whose seconds the shards are balanced
 
     @classmethod
     def of(
@@ -25,10 +26,14 @@ class Selection:
         only: str | Sequence[str] = (),
         shard: Sequence[int] | None = None,
         pairwise: bool = False,
+        lengths: str | None = None,
     ) -> Self:
         if shard and not 1 <= shard[0] <= shard[1]:
             raise TipcError(f"there is no shard {shard[0]}/{shard[1]}; K/N needs K from 1 to N")
-        return cls(_several(where), _several(steps), _several(only), (shard[0], shard[1]) if shard else None, pairwise)
+        if lengths is not None and not shard:
+            raise TipcError("--lengths balances shards, so it needs --shard; the order of jobs comes from the history")
+        part = (shard[0], shard[1]) if shard else None
+        return cls(_several(where), _several(steps), _several(only), part, pairwise, lengths)
 
     @property
     def filters(self) -> bool:

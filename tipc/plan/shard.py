@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from tipc.model.job import EdgeKind, Group, Job
+from tipc.plan.lengths import Lengths
 
 _NO_SHARD = -1
 
@@ -18,19 +19,22 @@ class Shards:
     with no axes runs in each shard that needs it, and an `always` job that needs nothing else runs in all of them.
     """
 
-    def __init__(self, jobs: Iterable[Job], targets: Collection[Group], count: int) -> None:
+    def __init__(
+        self, jobs: Iterable[Job], targets: Collection[Group], count: int, lengths: Lengths | None = None
+    ) -> None:
         """`targets` are the steps that edges can lead to. Only the ids of their jobs have to be remembered."""
         self._parents = array("q")  # a union-find forest over the jobs' places in the plan
-        self._cards = array("d")
+        self._weights = array("d")  # cards, or with `lengths`, card-seconds
         self._users: defaultdict[int, list[int]] = defaultdict(list)  # of each needed job with no axes
         self._always: set[int] = set()
         digest = hashlib.blake2s(digest_size=12)
         places: dict[str, tuple[int, bool]] = {}  # and whether the job has axes
         forward: list[tuple[int, str]] = []
         for place, job in enumerate(jobs):
-            digest.update(f"{job.id} {job.width}\n".encode())
+            weight = max(job.width, 1) * lengths.of(job) if lengths else job.width
+            digest.update(f"{job.id} {weight}\n".encode())
             self._parents.append(place)
-            self._cards.append(job.width)
+            self._weights.append(weight)
             is_joined = False
             for target in job.targets(EdgeKind.PASSED, EdgeKind.READY, EdgeKind.REFERENCE):
                 other, has_axes = places.get(target, (None, True))
@@ -68,7 +72,7 @@ class Shards:
         cards, jobs = array("d", bytes(8 * size)), array("d", bytes(8 * size))
         for place in range(size):
             if place not in self._always and place not in self._users:
-                cards[root := self._root(place)] += self._cards[place]
+                cards[root := self._root(place)] += self._weights[place]
                 jobs[root] += 1
         roots = sorted((place for place in range(size) if jobs[place]), key=lambda root: (-cards[root], -jobs[root]))
         owners = array("q", [_NO_SHARD]) * size

@@ -138,11 +138,15 @@ class Suite:
     def _shard(self) -> tuple[Sequence[bool], str]:
         """Which of the selected jobs are in this shard, and a digest of them all."""
         if self._split is None:
+            from tipc.plan.lengths import Lengths
             from tipc.plan.shard import Shards
 
             assert self.selection.shard
             targets = {Group(planner.key, step.name) for planner in self.planners for step in planner.link_targets()}
-            shards = Shards(self._jobs_of_all_shards(), targets, self.selection.shard[1])
+            lengths = None if self.selection.lengths is None else Lengths(self.selection.lengths)
+            shards = Shards(self._jobs_of_all_shards(), targets, self.selection.shard[1], lengths)
+            if lengths:
+                lengths.check_used()
             self._split = shards.members(self.selection.shard[0]), shards.digest
         return self._split
 

@@ -1,6 +1,6 @@
 """What changed between two runs. Jobs are matched by id."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tipc.model.results import JobResult, Results
@@ -33,6 +33,7 @@ class Change(NamedTuple):
     metric: str | None = None
     error: str | None = None
     allowed: bool = False  # its step allows failure
+    note: str | None = None  # what a metric was held to
 
     @property
     def regression(self) -> bool:
@@ -41,34 +42,42 @@ class Change(NamedTuple):
 
 def compare(base: Results, new: Results, tolerances: Tolerances) -> list[Change]:
     tolerances.check_names({name for job in (*base.jobs, *new.jobs) for name in (*job.metrics, *job.better)})
-    earlier = {job.id: job for job in base.jobs}
-    changes = [
-        change._replace(allowed=job.allow_failure)
-        for job in new.jobs
-        for change in _changes(earlier.pop(job.id, None), job, tolerances)
-    ]
-    for job in earlier.values():
+    earlier, changes = {job.id: job for job in base.jobs}, []
+    for job in new.jobs:
+        before = earlier.pop(job.id, None)
+        found = list(status_changes(before.status if before else None, job))
+        # The numbers of a job that failed are no baseline.
+        if before and before.status == "passed" and (job.status == "passed" or job.failed):
+            found += _metric_changes(before, job, tolerances)
+        changes += [change._replace(allowed=job.allow_failure) for change in found]
+    return changes + list(missing_jobs([(job.id, job.status, job.allow_failure) for job in earlier.values()], new))
+
+
+def status_changes(before: str | None, new: JobResult) -> Iterator[Change]:
+    had_failed = before in ("failed", "timeout")
+    if new.failed:
+        kind = "still_failing" if had_failed else "newly_failing"
+        yield Change(kind, new.id, before, new.status, error=final_error(new))
+    if before is None:
+        yield Change("added", new.id, None, new.status)
+    elif had_failed and new.status == "passed":
+        yield Change("fixed", new.id, before, new.status)
+    elif before == "passed" and new.status != "passed" and not new.failed:
+        yield Change("unfinished" if new.status == "cancelled" else "not_run", new.id, before, new.status)
+
+
+def missing_jobs(earlier: Iterable[tuple[str, str, bool]], new: Results) -> Iterator[Change]:
+    """Takes the id, the status and `allow_failure` of each earlier job that has no result now."""
+    for job_id, status, allowed in earlier:
         # The journal does not name the jobs that an unfinished run never reached.
         if not (new.unfinished or new.gaps):
-            changes.append(Change("not_selected" if new.partial else "removed", job.id, job.status, None))
-        elif job.status == "passed":
-            changes.append(Change("unfinished", job.id, job.status, None, allowed=job.allow_failure))
-    return changes
+            yield Change("not_selected" if new.partial else "removed", job_id, status, None)
+        elif status == "passed":
+            yield Change("unfinished", job_id, status, None, allowed=allowed)
 
 
-def _changes(base: JobResult | None, new: JobResult, tolerances: Tolerances) -> Iterator[Change]:
-    if new.failed:
-        kind = "still_failing" if base and base.failed else "newly_failing"
-        yield Change(kind, new.id, base.status if base else None, new.status, error=final_error(new))
-    if base is None:
-        yield Change("added", new.id, None, new.status)
-    elif base.failed and new.status == "passed":
-        yield Change("fixed", new.id, base.status, new.status)
-    elif base.status == "passed":  # the numbers of a job that failed are no baseline
-        if new.status == "passed" or new.failed:
-            yield from _metric_changes(base, new, tolerances)
-        else:
-            yield Change("unfinished" if new.status == "cancelled" else "not_run", new.id, base.status, new.status)
+def kind_of_move(direction: str | None, before: float, after: float) -> str:
+    return "moved" if not direction else "better" if (after > before) == (direction == "higher") else "worse"
 
 
 def _metric_changes(base: JobResult, new: JobResult, tolerances: Tolerances) -> Iterator[Change]:
@@ -79,5 +88,4 @@ def _metric_changes(base: JobResult, new: JobResult, tolerances: Tolerances) -> 
             yield Change("lost", new.id, before, "NaN" if name in new.metrics else None, name)
         elif not tolerances.allow(name, before, after, new.tolerances.get(name)):
             direction = new.better.get(name) or base.better.get(name)
-            kind = "moved" if not direction else "better" if (after > before) == (direction == "higher") else "worse"
-            yield Change(kind, new.id, before, after, name)
+            yield Change(kind_of_move(direction, before, after), new.id, before, after, name)

@@ -7,8 +7,10 @@ from dataclasses import fields
 from tipc.model.results import JobResult, Results
 from tipc.model.values import with_params
 from tipc.reports.analysis import analyse
+from tipc.reports.course import run_record
 from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
+from tipc.reports.news import news
 from tipc.reports.outcomes import verdict
 
 _INTERNAL = ("fingerprint", "created", "compared", "stored", "inputs", "position")
@@ -25,7 +27,7 @@ def json_report(results: Results) -> str:
         "ok": results.ok,
         "verdict": verdict(results),
         "folders": list(map(str, results.folders)),
-        **{name: getattr(results, name) for name in ("mode", "sources", "started", "interrupted")},
+        **{name: getattr(results, name) for name in ("mode", "sources", "started", "commit", "dirty", "interrupted")},
         "seconds": round(results.seconds, 3),
         **{name: getattr(results, name) for name in ("total", "unfinished", "running", "outdated", "gaps", "counts")},
         "steps": steps,
@@ -35,6 +37,10 @@ def json_report(results: Results) -> str:
             for error, jobs, findings, tests, _ in groups
         ],
         "findings": list(map(_finding, overall)),
+        "news": [
+            {"id": job_id, "kind": kind, "text": text, "last_good": run_record(good), "first_bad": run_record(bad)}
+            for job_id, (kind, text, good, bad) in news(results).items()
+        ],
     }
     opening = json.dumps(head, indent=2, allow_nan=False).removesuffix("\n}")
     by_id = {job.id: job for job in results.jobs}

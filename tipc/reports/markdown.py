@@ -9,6 +9,7 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
+from tipc.reports.news import sections
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
@@ -31,6 +32,9 @@ def _blocks(results: Results) -> Iterator[str]:
         alignment = ["left"] + ["right"] * (len(heading) - 1)
         yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
     yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
+    for title, changed, more in sections(results, _MOST_ASIDES):
+        lines = [f"- {code(job_id)}: {text}" for job_id, text in changed] + [f"- and {more:,} more"] * bool(more)
+        yield "\n".join([f"**{title}**\n", *lines])
     groups, overall = analyse(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)

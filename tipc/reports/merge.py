@@ -14,12 +14,12 @@ from tipc.store.journal_reader import read_results
 
 def read_merged(folders: Sequence[Path], *, accept_gaps: bool = False) -> Results:
     """Each is a run folder, or holds the run folders of shards. Without `accept_gaps`, they must add up to one run."""
-    found = (each for folder in folders for each in _run_folders(folder))
+    found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
     return replace(merge(runs), gaps=() if accept_gaps else list(gaps(runs)))
 
 
-def _run_folders(folder: Path) -> list[Path]:
+def run_folders(folder: Path) -> list[Path]:
     inside = [] if (folder / JOURNAL).exists() else sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
     return inside or [folder]
 
@@ -51,6 +51,8 @@ def merge(runs: Sequence[Results]) -> Results:
         sources=tuple(dict.fromkeys(source for run in runs for source in run.sources)),
         pool=tuple(dict.fromkeys(card for run in runs for card in run.pool)),
         started=min(run.started for run in runs),
+        commit=runs[0].commit if len({run.commit for run in runs}) == 1 else "",
+        dirty=any(run.dirty for run in runs),
         seconds=_time_covered(runs),
         interrupted=any(run.interrupted for run in runs),
         running=tuple(running),

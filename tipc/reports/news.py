@@ -1,6 +1,7 @@
 """Tells a run's new failures from old ones, and from those of jobs that often flip."""
 
 import time
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -33,6 +34,14 @@ def news(results: Results) -> dict[str, News]:
     now = PastRun(results.started, results.commit, results.dirty)
     found = ((job.id, _news_of(job, results.past.get(job.id), now)) for job in results.jobs)
     return {job_id: each for job_id, each in found if each}
+
+
+def sections(results: Results, most: int) -> Iterator[tuple[str, list[tuple[str, str]], int]]:
+    """For each kind that there is: its heading, the first jobs with their texts, and how many more it has."""
+    found = news(results)
+    for kind, heading in HEADINGS.items():
+        if jobs := [(job_id, each.text) for job_id, each in found.items() if each.kind == kind]:
+            yield f"{heading} ({len(jobs):,})", jobs[:most], max(len(jobs) - most, 0)
 
 
 def run_name(run: PastRun) -> str:

@@ -11,6 +11,7 @@ from tabulate import tabulate
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports.metric_tables import metric_tables
+from tipc.reports.news import sections
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from tipc.reports.analysis import Group
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
-_FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 12, 20, 8
+_FEW, _MOST_GROUPS, _MOST_ASIDES, _MOST_NEWS, _LINES = 5, 12, 20, 10, 8
 _VERDICT_COLOURS = {"passed": "green", "failed": "red"}
 
 
@@ -30,7 +31,7 @@ def summary(results: Results, colour: bool = False) -> str:
     """The verdict comes last, where a terminal and a CI log leave the reader."""
     word = verdict(results)
     closing = f"{click.style(word.upper(), _VERDICT_COLOURS.get(word, 'yellow'), bold=True)}: {tally(results)}"
-    blocks = [*_failures(results), *_asides(results), *_metrics(results), _table(results), closing]
+    blocks = [*_failures(results), *_asides(results), *_metrics(results), _news(results), _table(results), closing]
     text = "\n\n".join(filter(None, blocks)) + "\n"
     return text if colour else click.unstyle(text)
 
@@ -39,6 +40,14 @@ def _table(results: Results) -> str:
     heading, rows = step_table(results)
     alignment = ["left"] + ["right"] * (len(heading) - 1)
     return tabulate(rows, heading, colalign=alignment, disable_numparse=True) if rows else ""
+
+
+def _news(results: Results) -> str:
+    lines = []
+    for heading, jobs, more in sections(results, _MOST_NEWS):
+        lines.append(click.style(heading, bold=True))
+        lines += [f"  {one_line(job_id)}: {text}" for job_id, text in jobs] + [f"  and {more:,} more"] * bool(more)
+    return "\n".join(lines)
 
 
 def _metrics(results: Results) -> Iterator[str]:

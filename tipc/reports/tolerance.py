@@ -24,6 +24,9 @@ class Tolerances:
             if name is not None and name not in metrics:
                 raise TipcError(f"--tolerance: neither run has a metric {name!r}{suggest(name, sorted(metrics))}")
 
+    def is_set(self, metric: str, default: str | None) -> bool:
+        return metric in self._limits or None in self._limits or default is not None
+
     def allow(self, metric: str, base: float, new: float, default: str | None = None) -> bool:
         """`default` is the metric's `tolerance` in the matrix, for where none of these applies to it."""
         margins = self._limits.get(metric) or self._limits.get(None) or [default or "0"]

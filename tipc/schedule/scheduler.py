@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tipc.model.job import EdgeKind, Job
-from tipc.model.results import Status
+from tipc.model.results import JobResult, Status
 from tipc.model.reuse import Reuse
 from tipc.schedule.allocator import Allocator
 from tipc.schedule.demand import Capacity, OutputLocks
@@ -27,6 +27,7 @@ class Decision(NamedTuple):
     node: Node
     action: Action
     cause: str = ""  # for "block", the job that failed
+    earlier: JobResult | None = None  # for "reuse"
 
 
 @dataclass(slots=True)
@@ -161,8 +162,8 @@ class Scheduler:
                 self._wind_up(service)
             for client in self._graph.let_through(node):
                 self._classify(client)
-        elif self._reuse.earlier_pass(job):
-            self._decided.append(Decision(node, "reuse"))
+        elif earlier := self._reuse.earlier_pass(job):
+            self._decided.append(Decision(node, "reuse", earlier=earlier))
         elif self._stopping and not all(each.job.rules.always for each in (node, *node.services)):
             self._decided.append(Decision(node, "cancel"))
         elif job.id in self._unused:

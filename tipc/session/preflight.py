@@ -4,19 +4,24 @@ import os
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
 from tipc.errors import MatrixError, TipcError
 from tipc.execute.executor import Executor
 from tipc.execute.references import reference_of
+from tipc.inputs.contents import Contents
+from tipc.inputs.tracker import Tracker
 from tipc.matrix.shell import is_plain
 from tipc.model.job import Job
 from tipc.plan.outputs import Outputs
 from tipc.plan.requirements import check_requirements
 from tipc.plan.suite import Suite, placing_faults
 from tipc.session.services import Services, check_order
+from tipc.store.folder import HOME
+from tipc.store.history.database import history_path
+from tipc.store.history.latest import large_files
 
 MAX_JOBS = 10_000_000
 KEPT_JOBS = 5000
@@ -25,7 +30,13 @@ KEPT_JOBS = 5000
 class Survey:
     """Plans every job once, so that a fault in the last one shows before the first one runs."""
 
-    def __init__(self, suite: Suite, executor: Executor) -> None:
+    def __init__(
+        self, suite: Suite, executor: Executor | None, for_all: Sequence[str] = (), keeps_all: bool = False
+    ) -> None:
+        """`for_all` are the patterns of `--inputs`. With no executor, nothing is going to run."""
+        self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # those that tipc writes itself
+        self.inputs = Tracker(Contents(self.own_paths, large_files), for_all)
+        self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
         self.planned: Counter[str] = Counter()  # by the key of each matrix
         self.total = 0
         self.widest: Job | None = None
@@ -35,8 +46,7 @@ class Survey:
         self.services, self.outputs = Services(), Outputs(suite.planners)
         self.references: Counter[str] = Counter()  # how many variants each has
         self._has_late_reference = False
-        self.logs: set[str] = set()  # the files outside the run folder that tipc will write
-        self._suite, self._is_cluster = suite, executor.is_cluster
+        self._suite, self._runs_here = suite, executor and not executor.is_cluster
         self._first_jobs: list[Job] = []
         self._interpreters: set[str] = set()
         if suite.size(sampled=False) > MAX_JOBS and (size := suite.size(sampled=True)) > MAX_JOBS:
@@ -46,7 +56,7 @@ class Survey:
                 check_requirements(planner.namespace)
         for job in suite.jobs():
             self._add(job)
-            if executor.is_cluster and job.gpus and job.gpus.hosts:
+            if executor and executor.is_cluster and job.gpus and job.gpus.hosts:
                 raise TipcError(f"{job.id} names its own machines, so --executor {executor.name} cannot place it")
         if not self.total:
             raise suite.why_empty()
@@ -58,18 +68,20 @@ class Survey:
 
     def jobs(self) -> Iterable[Job]:
         """A small run need not be planned again, and a large one is not kept in memory."""
-        return self._first_jobs if self.total <= KEPT_JOBS else self._suite.jobs()
+        return self._first_jobs if self.total <= self._most_kept else self._suite.jobs()
 
     def _add(self, job: Job) -> None:
         rules = job.rules
         self.total += 1
         if self.total > MAX_JOBS:
             raise _too_many("more")
-        if self.total <= KEPT_JOBS:
+        if self.total <= self._most_kept:
             self._first_jobs.append(job)
         self.planned[rules.file.key] += 1
         self.has_always |= rules.always
-        self.logs.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
+        if rules.log or rules.file.status_log:
+            self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
+        self.inputs.survey(job)
         if job.width > (self.widest.width if self.widest else 0):
             self.widest = job
         if job.gpus and job.gpus.cards:
@@ -84,7 +96,7 @@ class Survey:
             self.references[reference] += 1
         if rules.agree and (array := _array_without_numpy(job, bool(reference))):
             raise TipcError(f"comparing {array} needs NumPy where tipc runs: pip install 'tipc[numpy]'")
-        if rules.interpreter and rules.interpreter not in self._interpreters and not self._is_cluster:
+        if rules.interpreter and rules.interpreter not in self._interpreters and self._runs_here:
             self._interpreters.add(rules.interpreter)
             if missing := _missing_interpreter(job):
                 message = f"cannot find the interpreter {missing!r}; name yours with --python, as in --python python3"

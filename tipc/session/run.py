@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,10 +25,14 @@ from tipc.model.reuse import Reuse
 from tipc.plan.suite import Suite
 from tipc.schedule.scheduler import Scheduler
 from tipc.session.capacity import Room
+from tipc.session.git import commit_here
 from tipc.session.preflight import Survey
-from tipc.session.scope import fresh_scope, resumed_scope, why_another_run
-from tipc.store.folder import HOME, JOURNAL, new_folder, recent_folders, remember_as_latest
-from tipc.store.journal_reader import Journal, first_line
+from tipc.session.recording import Recording
+from tipc.session.scope import fresh_scope, latest_run_of, resumed_scope, why_another_run
+from tipc.store.folder import JOURNAL, kept_from_cleaning, new_folder, remember_as_latest
+from tipc.store.history.database import HistoryError
+from tipc.store.history.latest import lengths
+from tipc.store.journal_reader import Journal
 from tipc.store.journal_writer import JournalWriter
 from tipc.store.resume import Resume
 from tipc.store.status_log import StatusLog
@@ -37,13 +42,14 @@ class Outcome(NamedTuple):
     results: Results  # of the jobs that this run selected
     whole_folder: Results
     signal: int | None  # the one that interrupted the run
+    history_problem: str | None
 
 
 def choose_folder(suite: Suite, options: Options) -> Path:
     if isinstance(options.resume, bool):
         if options.out is not None:
             return Path(options.out)
-        return _latest_run_of(suite) if options.resume else new_folder()
+        return latest_run_of(suite, "cannot resume") if options.resume else new_folder()
     if options.out is not None and os.path.abspath(options.out) != os.path.abspath(options.resume):
         raise TipcError("--out and --resume name different folders; a resumed run goes on in its own")
     if not (Path(options.resume) / JOURNAL).is_file():
@@ -60,36 +66,43 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
         earlier = _earlier_runs(writer, folder, suite, options)
-        survey = Survey(suite, executor)
+        survey = Survey(suite, executor, options.inputs, keeps_all=options.changed)
+        own_paths = survey.own_paths
+        own_paths.update(map(os.path.abspath, (folder / JOURNAL, folder / "logs")))
+        survey.inputs.check_patterns()
         capacity = room.fit(survey, folder)
         if writer is None:
             writer = stack.enter_context(closing(JournalWriter(folder)))
             earlier = _earlier_runs(writer, folder, suite, options)
-        own_paths = {*survey.logs, *map(os.path.abspath, (folder / JOURNAL, folder / "logs", HOME))}
-        reuse, scope = Reuse(), fresh_scope(suite, survey.planned)
+        notes = [*map(str, survey.outputs.warnings), *room.notes]
+        reuse, scope = Reuse(options.broke_off), fresh_scope(suite, survey.planned)
         if earlier:
-            reuse = Resume(earlier, str(folder), own_paths)
+            reuse = Resume(earlier, str(folder), own_paths, survey.inputs)
             scope = resumed_scope(suite, earlier, reuse)
+            notes += ["a resumed run reuses only what its own folder holds, despite --changed"] * options.changed
+        elif options.changed:
+            reuse = _reuse_of_unchanged(suite, survey, folder, notes, stack)
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = stack.enter_context(closing(Context(executor, options, str(folder), everyone, reuse, own_paths)))
+        context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs)
+        stack.enter_context(closing(context))
         if earlier:
             _reclaim(earlier, context)
-        for text in (*map(str, survey.outputs.warnings), *room.notes):
+        for text in notes:
             context.emit(Notice(text))
         context.interactive = interactive
         if room.cards:
             context.leases = stack.enter_context(closing(Leases(machine, room.cards, context.remark)))
         sources = tuple(planner.source for planner in suite.planners)
-        is_partial = suite.selection.is_partial
-        pool = capacity.pool or ()
-        context.emit(
-            RunStarted(suite.mode, sources, survey.total, is_partial, capacity.slots, pool, executor.name, scope)
-        )
+        plan = suite.mode, sources, survey.total, suite.selection.is_partial
+        place = capacity.slots, capacity.pool or (), executor.name
+        context.emit(RunStarted(*plan, *place, scope, folder.name, *commit_here(), options.interactive))
         if context.error:
             raise TipcError(str(context.error))  # nothing has run
         remember_as_latest(folder)
+        recording = Recording(suite, folder)
+        clients, known_lengths = survey.services.clients, partial(lengths, suite.mode)
         scheduler = Scheduler(
-            survey.jobs(), capacity, survey.services.clients, survey.output_locks, reuse, other_runs=context.leases
+            survey.jobs(), capacity, clients, survey.output_locks, reuse, known_lengths, context.leases
         )
         watch = MemoryWatch(machine, executor) if room.cards else None
         with catching_signals() as signals:
@@ -98,20 +111,25 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         if context.error:
             raise RunError(str(context.error))
         journal = Journal(folder, writer.lines())
-    results = journal.latest_results()
-    return Outcome(results, journal.results() if earlier else results, signals.stops[0] if signals.stops else None)
+        results = recording.finish(journal, survey.inputs.contents)
+    whole = journal.results() if earlier else results
+    return Outcome(results, whole, signals.stops[0] if signals.stops else None, recording.problem)
 
 
-def _latest_run_of(suite: Suite) -> Path:
-    reasons = []
-    for folder in recent_folders():
-        if (header := first_line(folder)) is not None:
-            if (reason := why_another_run(header, suite)) is None:
-                return folder
-            reasons.append(f"{folder}, is {reason}")
-    if not reasons:
-        raise TipcError("no run has been started from this folder; name a run folder")
-    raise TipcError(f"cannot resume: no run of these paths in this mode was started here; the latest, {reasons[0]}")
+def _reuse_of_unchanged(suite: Suite, survey: Survey, folder: Path, notes: list[str], stack: ExitStack) -> Reuse:
+    from tipc.session.reruns import from_history
+
+    jobs = list(survey.jobs())
+    if not any(map(survey.inputs.has_inputs, jobs)):
+        notes.append("--changed can reuse no job, as none has `inputs`; list them in the matrix, or with --inputs")
+    try:
+        changed = from_history(suite, jobs, folder, survey.own_paths, survey.inputs)
+    except HistoryError as error:
+        notes.append(f"warning: {error}; so --changed runs every job")
+        return Reuse()
+    for origin in changed.origins():
+        stack.enter_context(kept_from_cleaning(origin))
+    return changed
 
 
 def _earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, options: Options) -> Journal | None:

@@ -4,14 +4,28 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 
 from tipc.errors import TipcError, listing
 from tipc.model.job import Job
 from tipc.model.results import Scope, Shard
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.store.journal_reader import Journal, key_of
+from tipc.store.folder import recent_folders
+from tipc.store.journal_reader import Journal, first_line, key_of
 from tipc.store.resume import Resume
+
+
+def latest_run_of(suite: Suite, option: str) -> Path:
+    reasons = []
+    for folder in recent_folders():
+        if (header := first_line(folder)) is not None:
+            if (reason := why_another_run(header, suite)) is None:
+                return folder
+            reasons.append(f"{folder}, is {reason}")
+    if not reasons:
+        raise TipcError("no run has been started from this folder; name a run folder")
+    raise TipcError(f"{option}: no run of these paths in this mode was started here; the latest, {reasons[0]}")
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
@@ -38,7 +52,8 @@ def resumed_scope(suite: Suite, journal: Journal, resume: Resume) -> Scope:
     selections = _selections(suite, journal)
     suites = [suite if each == suite.selection else suite.reselected(each) for each in selections]
     keys = {key for planner in suite.planners for step in planner.spec.steps.values() for key in step}
-    looks_ahead = not keys.isdisjoint(("after", "always", "against"))
+    has_origins = any(entry.result.reused_from for entry in journal.entries.values())
+    looks_ahead = has_origins or not keys.isdisjoint(("after", "always", "against"))
     planned: Counter[str] = Counter()
     seen, outdated, kept = set[str](), list[str](), list[Job]()
     for job in _jobs(suites):

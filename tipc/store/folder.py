@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tipc.errors import TipcError
@@ -42,6 +42,14 @@ def is_in_use(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+@contextmanager
+def kept_from_cleaning(folder: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # it is gone already, or its own run still holds it
+            fcntl.flock(stack.enter_context((folder / JOURNAL).open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+        yield
 
 
 def remember_as_latest(folder: Path) -> None:

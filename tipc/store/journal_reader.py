@@ -22,10 +22,11 @@ _FIELDS = frozenset(item.name for item in fields(JobResult))
 _STATUSES = get_args(Status)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
-    **dict.fromkeys(("log", "node", "rerun", "reference"), str | None),
-    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples"), dict),
+    **dict.fromkeys(("log", "node", "rerun", "reference", "reused_from"), str | None),
+    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), dict),
     **dict.fromkeys(("attempts", "position"), int),
 }
+_decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
 
 
 class OpenLaunch(NamedTuple):
@@ -36,14 +37,28 @@ class OpenLaunch(NamedTuple):
     executor: str
 
 
+class ServiceStart(NamedTuple):
+    fingerprint: str
+    inputs: Mapping[str, str]
+
+
 @dataclass(slots=True)
 class Entry:
     """A job's latest result."""
 
     result: JobResult
-    line: int
+    moment: float  # its line in the journal, or its time in the history
     follows: tuple[Target, ...] | None  # what the result rests on; the first release did not record it
-    mentioned: int  # the line of the result, or the later one on which a run reused it
+    mentioned: float  # the line of the result, or the later one on which a run reused it
+
+
+class Start(NamedTuple):
+    """One of the runs in a folder."""
+
+    header: dict[str, Any]
+    # When each job's command last started, and whether that outdates the jobs that follow it.
+    launches: dict[str, tuple[float, bool]]
+    entries: list[Entry]  # but for those that it reused
 
 
 def read_results(folder: str | PathLike[str]) -> Results:
@@ -62,6 +77,12 @@ def first_line(folder: Path) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and "format" in record else None
 
 
+def entry_of(line: str, moment: float) -> Entry:
+    """From a `finished` line."""
+    record = _decode(line)
+    return Entry(_result(record), moment, _follows(record), moment)
+
+
 def key_of(job_id: str) -> JobKey:
     """A journal stores a job's key as its id."""
     file, step = f"{job_id}:".split(":", 2)[:2]
@@ -78,7 +99,9 @@ class Journal:
         self.last_runs = LastRuns()
         self.open_launches: dict[str, OpenLaunch] = {}
         self.broke_off: set[str] = set()  # jobs whose command has not passed since it was last started
-        self.services: dict[str, str] = {}  # the fingerprint with which each was last started
+        self.services: dict[str, ServiceStart] = {}  # how each was last started
+        self.starts: list[Start] = []
+        self._times: dict[float, float] = {}  # of the lines that hold results
         self.sources: dict[str, None] = {}
         self.selections: list[Mapping[str, Any]] = []
         self.obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported
@@ -123,12 +146,17 @@ class Journal:
             partial=self.header["partial"],
         )
 
+    def time_of(self, line: float) -> float:
+        return self._times[line]
+
     def _results(self, entries: list[Entry], **facts: Any) -> Results:
         return Results(
             folder=self.folder,
             jobs=sorted((entry.result for entry in entries), key=lambda job: job.position),
             mode=self.header.get("mode", ""),
             pool=tuple(self.header.get("pool", ())),
+            commit=str(self.header.get("commit", "")),
+            dirty=bool(self.header.get("dirty")),
             interrupted=self._interrupted,
             running=tuple(self.open_launches),
             shards=[Shard(*shard) for shard in self.header.get("shards", ())],
@@ -145,18 +173,17 @@ class Journal:
                 continue
             is_changed = job_id in changed and entry.mentioned < self._header_line
             is_unblocked = result.status == "blocked" and not has_failure
-            if is_changed or is_unblocked or moments.latest(entry.follows or ()) > entry.line:
+            if is_changed or is_unblocked or moments.latest(entry.follows or ()) > entry.moment:
                 found.append(job_id)
                 moments.note_run(key_of(job_id), math.inf)
         return found
 
     def _records(self, lines: Iterable[str] | None) -> Iterator[tuple[int, Any]]:
         path = self.folder / JOURNAL
-        decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
         try:
             for number, line in enumerate(_lines_of(path) if lines is None else lines, 1):
                 try:
-                    record = decode(line)
+                    record = _decode(line)
                 except ValueError:
                     if number > 1 or line.startswith('{"format"'):
                         continue  # torn by a crash; its job counts as unfinished
@@ -187,6 +214,7 @@ class Journal:
         if header["format"] != FORMAT:
             raise TipcError(f"{self.folder} has format {header['format']}, which needs a newer tipc")
         self.header, self._header_line, self._interrupted = header, number, False
+        self.starts.append(Start(header, {}, []))
         self.sources.update(dict.fromkeys(header.get("sources", ())))
         self._latest = header.get("time", 0)
         self._first = self._first or self._latest
@@ -209,9 +237,12 @@ class Journal:
         self.entries.pop(job_id, None)
         self.open_launches[job_id] = OpenLaunch(record["token"], self.header["host"], self.header["executor"])
         if "service" in record:
-            self.services[job_id] = record["service"]
+            self.services[job_id] = ServiceStart(record["service"], dict(record.get("inputs", {})))
         if not record["probe"]:
             self.broke_off.add(job_id)
+            launches = self.starts[-1].launches
+            if not (record.get("continues") and job_id in launches):
+                launches[job_id] = max(record.get("time", 0), self._latest), not record.get("continues")
             if not record.get("continues"):
                 self.last_runs.note_run(key_of(job_id), number)
 
@@ -229,6 +260,8 @@ class Journal:
             self.services.pop(result.id, None)
         if not result.reused:
             self._pass_time((result.started or 0) + result.seconds)
+            self._times[number] = self._latest
+            self.starts[-1].entries.append(self.entries[result.id])
 
     def _pass_time(self, now: float) -> None:
         if now > self._latest:

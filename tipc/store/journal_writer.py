@@ -43,6 +43,7 @@ class JournalWriter:
             busy = f"another tipc is running in {folder}; wait for it, or choose another --out"
             raise TipcError(busy if isinstance(error, BlockingIOError) else f"cannot lock {folder}: {error}") from None
         self._size = os.fstat(self._descriptor).st_size
+        self._is_resumed = False
 
     @property
     def is_empty(self) -> bool:
@@ -60,15 +61,18 @@ class JournalWriter:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Launching):
             job = event.job
-            service = {"service": fingerprint(job), "continues": event.continues} if job.is_service else {}
+            service = {}
+            if job.is_service:
+                service = {"service": fingerprint(job), "continues": event.continues, "inputs": event.inputs or {}}
             self._add(event="started", id=job.id, token=event.token, probe=event.probe, time=time.time(), **service)
-        elif isinstance(event, JobFinished) and event.result.reused:
+        elif isinstance(event, JobFinished) and event.result.reused and self._is_resumed:
             now = {name: getattr(event.result, name) for name in ("position", *AS_NOW_PLANNED)}
             self._add(event="reused", id=event.job.id, follows=event.job.follows, **now)
         elif isinstance(event, JobFinished):
             self._write(finished_line(self._masked(event.result), basis_of(event.result, event.job)))
         elif isinstance(event, RunStarted):
             self._mend()
+            self._is_resumed = not self.is_empty
             header = {key: value for key, value in event._asdict().items() if key not in ("slots", "scope")}
             header |= event.scope._asdict()
             self._add(format=FORMAT, event="run_started", time=time.time(), host=os.uname().nodename, **header)

@@ -15,7 +15,7 @@ def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
 
 
 class LastRuns:
-    """Moments are line numbers of the journal. Resuming and reporting both judge by this."""
+    """Moments are line numbers of a journal, or times in the history. Reusing and reporting both judge by this."""
 
     def __init__(self) -> None:
         self._moments: dict[Target, float] = {}

@@ -1,0 +1,218 @@
+"""`--changed`, `--failed`, and the files that count for `--resume`."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from support import run_steps
+
+import tipc
+from tipc import Step
+
+MATRIX = """
+    axes.model = ["a", "b"]
+    [steps.train]
+    over = ["model"]
+    run = "bash train.sh {{ model }}.yaml {{ job.dir }}/weights"
+    inputs = ["src/**/*.py"]
+    creates = "{{ job.dir }}/weights"
+    [steps.infer]
+    needs = ["train"]
+    run = "bash infer.sh {{ needs.train.dir }}/weights"
+    inputs = ["data"]
+"""
+
+
+@pytest.fixture
+def models(project):
+    project.write("m.toml", MATRIX)
+    project.write("train.sh", 'cat "$1" > "$2"; ! grep -q broken "$1"\n')
+    project.write("infer.sh", 'cat "$1"\n')
+    for name in ("a.yaml", "b.yaml", "src/net/layers.py", "data/x.csv"):
+        project.write(name, f"{name}\n")
+    return project
+
+
+def ran(results):
+    return [job.id.removeprefix("m:") for job in results.jobs if job.attempts and not job.reused]
+
+
+def changed(**options):
+    return ran(tipc.run(tipc.load("m.toml"), changed=True, **options))
+
+
+EVERYTHING = ["train:model=a", "infer:model=a", "train:model=b", "infer:model=b"]
+
+
+def test_only_what_changed_runs_again(models):
+    assert changed() == EVERYTHING
+    models.write("src/net/layers.py", "src/net/layers.py\n")  # saved again, with the same content
+    assert changed() == []
+    models.write("b.yaml", "edited\n")
+    assert changed() == EVERYTHING[2:]
+    models.write("src/new.py", "")
+    assert changed() == EVERYTHING
+    Path("data/x.csv").rename("data/y.csv")
+    assert changed() == EVERYTHING[1::2]
+    models.write("m.toml", MATRIX.replace("bash infer.sh", "sh infer.sh"))
+    assert changed() == EVERYTHING[1::2]
+
+
+def test_a_job_reads_from_the_folder_in_which_a_reused_one_ran(models):
+    changed()
+    changed()
+    models.write("infer.sh", 'echo again; cat "$1"\n')
+    results = tipc.run(tipc.load("m.toml"), changed=True)
+    assert ran(results) == EVERYTHING[1::2]
+    assert [job.tail for job in results.jobs[1::2]] == ["again\na.yaml", "again\nb.yaml"]
+    shutil.rmtree(".tipc/runs")
+    assert changed() == EVERYTHING
+
+
+def test_a_reused_result_never_looks_fresh_and_the_plan_says_why(models):
+    models.tipc("run", "m.toml", "--out", "first")
+    models.write("a.yaml", "edited\n")
+    why = {job["id"]: job["why"] for job in models.plan("m.toml", "--changed")}
+    assert why == {
+        "m:train:model=a": "a.yaml has changed",
+        "m:infer:model=a": "it follows m:train:model=a, which runs again",
+    }
+    assert "2 ran, 2 reused" in models.tipc("run", "m.toml", "--changed", "--out", "run").stdout.splitlines()[-1]
+    assert [line["reused"] for line in models.finished().values()] == [False, False, True, True]
+    assert models.tipc("log", "m:infer:model=b", "run").stdout == "b.yaml\n"
+    (job,) = json.loads(models.tipc("history", "m:infer:model=b", "--format", "json").stdout)["jobs"]
+    assert len(job["results"]) == 1
+    assert "0 ran, 4 reused" in models.tipc("run", "m.toml", "--resume").stdout
+
+
+def test_only_the_last_result_counts_and_only_after_what_it_needs(models):
+    changed()
+    models.write("a.yaml", "broken\n")
+    assert changed() == ["train:model=a"]
+    models.write("a.yaml", "a.yaml\n")
+    assert changed() == EVERYTHING[:2]
+    tipc.run(tipc.load("m.toml"), only="m:train:model=b")
+    assert changed() == ["infer:model=b"]
+
+
+def test_a_job_runs_if_what_it_creates_was_touched_or_it_has_no_inputs(project):
+    project.write("in", "")
+    steps = {"make": Step("echo 1 > out", creates="out", inputs="in"), "other": Step("true")}
+    run_steps(steps)
+    assert ran(run_steps(steps, changed=True)) == ["other"]
+    assert ran(run_steps(steps, changed=True, inputs="in")) == ["other"]
+    assert ran(run_steps(steps, changed=True, inputs="in")) == []
+    project.write("out", "2\n")
+    assert ran(run_steps(steps, changed=True)) == ["make", "other"]
+
+
+def test_modes_are_never_mixed(project):
+    project.write("in", "")
+    matrix = tipc.Matrix("m", modes=["lite", "whole"], steps={"s": Step("true", inputs="in")})
+    assert [ran(tipc.run(matrix, mode, changed=True)) for mode in ("lite", "whole", "lite")] == [["s"], ["s"], []]
+
+
+def test_a_file_that_was_edited_while_the_job_ran_is_in_doubt(project):
+    project.write("in", "1")
+    steps = {"s": Step(f"{sys.executable} -c \"open('in', 'w').write('2')\"", inputs="in")}
+    run_steps(steps)
+    project.write("in", "1")
+    assert ran(run_steps(steps, changed=True)) == ["s"]
+
+
+@pytest.mark.parametrize("is_folder_removed", [False, True])
+def test_a_killed_run_is_not_forgotten(project, is_folder_removed):
+    project.write("m.toml", '[steps.s]\ninputs = "m.toml"\nrun = "test ! -e slow || { echo $$ > up; exec sleep 60; }"')
+    project.tipc("run", "m.toml")
+    project.write("slow", "")
+    process = project.start("run", "m.toml", "--out", "killed")
+    job = int(project.wait_for_line("up"))
+    process.kill()
+    os.kill(job, signal.SIGKILL)
+    process.communicate()
+    Path("slow").unlink()
+    if is_folder_removed:
+        shutil.rmtree("killed")
+    assert changed() == ["s"]
+    assert changed() == []
+
+
+def test_a_pattern_that_matches_nothing_is_an_error_unless_a_job_creates_it(project):
+    with pytest.raises(tipc.TipcError, match=r"`inputs` of m:s: no file matches 'scr/\*.py'"):
+        run_steps({"s": Step("true", inputs="scr/*.py")})
+    with pytest.raises(tipc.TipcError, match="--inputs: no file matches"):
+        run_steps({"s": Step("true")}, inputs="nothing")
+    assert not Path(".tipc").exists()
+    make = Step("mkdir -p gen; touch gen/x.py", creates="gen")
+    assert run_steps({"make": make, "s": Step("true", needs=["make"], inputs="gen/*.py")}).ok
+
+
+def test_a_set_up_runs_again_if_a_clean_up_has_undone_it(project):
+    for name in ("a", "b"):
+        project.write(name, "")
+    steps = {
+        "up": Step("touch data", inputs="a"),
+        "test": Step("test -e data", needs=["up"], inputs="b"),
+        "down": Step("rm data", after=["test"], always=True, inputs="a"),
+    }
+    run_steps(steps)
+    assert ran(run_steps(steps, changed=True)) == []
+    project.write("b", "edited")
+    results = run_steps(steps, changed=True)
+    assert (ran(results), results.ok) == (["up", "test", "down"], True)
+
+
+def test_a_service_starts_only_for_clients_that_run(project):
+    for name in ("serve.sh", "a.sh", "b.sh"):
+        project.write(name, "exec sleep 60\n" if name == "serve.sh" else "")
+    steps = {
+        "server": Step("bash serve.sh", ready="true", over=[]),
+        "client": Step("bash {{ c }}.sh", over=["c"], needs=["server"]),
+    }
+
+    def again():
+        return ran(run_steps(steps, {"c": ["a", "b"]}, changed=True, inputs="keep"))
+
+    project.write("keep", "")
+    assert len(again()) == 3
+    assert again() == []
+    project.write("b.sh", "true\n")
+    assert again() == ["server", "client:c=b"]
+    assert again() == []
+    project.write("serve.sh", "exec sleep 61\n")
+    assert len(again()) == 3
+
+
+def test_resuming_notices_an_edited_script_but_not_a_jobs_own_results(project):
+    project.write("job.py", "import sys, time; print(time.time(), file=open(sys.argv[1], 'a'))\n")
+    project.write("times.json", "")
+    steps = {"s": Step(f"{sys.executable} job.py times.json")}
+    assert ran(run_steps(steps, out="run")) == ["s"]
+    assert ran(run_steps(steps, resume="run")) == []
+    project.write("job.py", "raise SystemExit(1)\n")
+    assert not run_steps(steps, resume="run").ok
+
+
+def test_failed_runs_the_failures_and_their_needs_in_a_new_folder(models):
+    models.write("b.yaml", "broken\n")
+    models.tipc("run", "m.toml", "--out", "night", status=1)
+    before = {path: path.read_bytes() for path in Path("night").rglob("*") if path.is_file()}
+    models.write("b.yaml", "mended\n")
+    models.tipc("run", "m.toml", "--failed", "--out", "run")
+    assert models.statuses() == {"m:train:model=b": "passed", "m:infer:model=b": "passed"}
+    assert {path: path.read_bytes() for path in Path("night").rglob("*") if path.is_file()} == before
+    assert "no job failed in run" in models.tipc("run", "m.toml", "--failed").stderr
+    models.write("m.toml", MATRIX.replace('"b"', '"c"'))
+    assert "cannot run, not being planned" in models.tipc("run", "m.toml", "--failed", "night", status=2).stderr
+
+
+def test_failed_does_not_take_leftovers_for_finished_work_nor_an_unfinished_run_for_a_pass(project):
+    project.write("m.toml", '[steps.s]\nrun = "touch made; false"\nskip_if = "test -e made"')
+    project.tipc("run", "m.toml", "--out", "run", status=1)
+    project.tipc("run", "m.toml", "--failed", "run", status=1)
+    project.write("run/results.jsonl", project.read("run/results.jsonl").splitlines()[0] + "\n")
+    assert "never ended" in project.tipc("run", "m.toml", "--failed", "run", status=2).stderr

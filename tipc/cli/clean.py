@@ -1,0 +1,44 @@
+"""`tipc clean`."""
+
+import click
+
+from tipc.cli.exits import Exit, exiting_as
+from tipc.cli.messages import note
+from tipc.errors import TipcError, count
+from tipc.store.cleaning import own_folders, remove
+from tipc.store.history.database import HistoryError
+from tipc.store.history.pending import catch_up
+from tipc.text import one_line
+
+
+@click.command("clean")
+@click.option("--keep", type=click.IntRange(0), required=True, metavar="N", help="How many of the latest to keep.")
+@click.option("--dry-run", is_flag=True, help="Print what would be removed.")
+def command(keep: int, dry_run: bool) -> None:
+    """Remove the older run folders under .tipc/runs. The history stays.
+
+    \b
+    Example:
+      tipc clean --keep 10
+    """
+    try:
+        if not dry_run:
+            catch_up()
+    except HistoryError as error:
+        raise TipcError(f"{error}; nothing was removed, as some runs are not in it yet") from None
+    folders = own_folders()
+    removed, status = [], Exit.OK
+    for folder in folders[: max(len(folders) - keep, 0)]:
+        try:
+            if reason := remove(folder, pretend=dry_run):
+                note(f"kept {folder}: {reason}")
+            else:
+                removed.append(folder)
+        except OSError as error:
+            note(f"error: cannot remove {folder}: {error}")
+            status = Exit.FAILED
+    with exiting_as(status):
+        for folder in removed:
+            print(one_line(str(folder)), flush=True)
+        verb = "would remove" if dry_run else "removed"
+        note(f"{verb} {count(len(removed), 'run folder')}, leaving {len(folders) - len(removed):,}")

@@ -1,0 +1,38 @@
+"""Puts a run into the history. Whatever is wrong with the history, the run goes on."""
+
+from pathlib import Path
+
+from tipc.inputs.contents import Contents
+from tipc.model.results import Results
+from tipc.plan.suite import Suite
+from tipc.store.history.database import HistoryError, history_path, opened
+from tipc.store.history.pending import catch_up, drop_note, leave_note
+from tipc.store.history.reading import with_past
+from tipc.store.history.writing import add_journal, add_large_files
+from tipc.store.journal_reader import Journal
+
+_PATIENCE = 5.0  # seconds; another run holds the lock for about a second for each 20,000 jobs that it adds
+
+
+class Recording:
+    def __init__(self, suite: Suite, folder: Path) -> None:
+        """To be made once the run's first line is written."""
+        files = [planner.key for planner in suite.planners]
+        self._note = leave_note(folder, suite.mode, files) if history_path() else None
+        self.problem: str | None = None
+
+    def finish(self, journal: Journal, contents: Contents) -> Results:
+        """The run's results, with what came before them."""
+        results = journal.latest_results()
+        if self._note is None:
+            return results
+        try:
+            with opened(write=True, patience=_PATIENCE) as database:
+                add_journal(database, journal)
+                add_large_files(database, contents.learnt)
+            drop_note(self._note)
+            catch_up()
+            return with_past(results)
+        except HistoryError as error:
+            self.problem = f"{error}; once that is put right, a later run will add this one"
+            return results

@@ -1,0 +1,52 @@
+"""Removes old run folders, and nothing that tipc did not make."""
+
+import fcntl
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from tipc.store.folder import HOME, JOURNAL
+from tipc.store.journal_reader import first_line
+
+_DEFAULT_NAME = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}").fullmatch
+_OWN_ENTRIES = {JOURNAL, "logs", "jobs"}
+
+
+def own_folders() -> list[Path]:
+    """Those under `.tipc/runs`, by when they were last written, oldest first. A link or a renamed one is left out."""
+    found = []
+    for folder in (HOME / "runs").glob("*"):
+        header = None if folder.is_symlink() or (folder / JOURNAL).is_symlink() else first_line(folder)
+        if header and header.get("event") == "run_started":
+            with suppress(FileNotFoundError):  # another `tipc clean` has just removed it
+                if header["name"] == folder.name if "name" in header else _DEFAULT_NAME(folder.name):
+                    found.append(((folder / JOURNAL).stat().st_mtime_ns, str(header.get("time")), folder))
+    return [folder for *_, folder in sorted(found)]
+
+
+def remove(folder: Path, *, pretend: bool = False) -> str | None:
+    """Returns why it was kept, if it was."""
+    try:
+        if others := sorted(set(os.listdir(folder)) - _OWN_ENTRIES):
+            return f"it holds {others[0]}, which the run did not make"
+        with (folder / JOURNAL).open("rb+") as journal:
+            fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not pretend:
+                _empty(folder)
+    except BlockingIOError:
+        return "it is in use"
+    if not pretend:
+        folder.rmdir()  # NFS cannot do this while the journal is open
+    return None
+
+
+def _empty(folder: Path) -> None:
+    """The journal goes last, so that what an error leaves is still known as a run folder."""
+    for path in (folder / "jobs", folder / "logs"):
+        if path.is_symlink():
+            path.unlink()
+        elif path.exists():
+            shutil.rmtree(path)
+    (folder / JOURNAL).unlink()

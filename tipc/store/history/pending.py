@@ -1,0 +1,68 @@
+"""Runs that are not in the history yet: those that are going on, were killed, or found it locked.
+
+Each leaves a note in `.tipc/pending` as it starts. Without that, `--changed` could reuse a pass that such a run has
+since turned into a failure.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tipc.errors import TipcError
+from tipc.store.folder import HOME, is_in_use
+from tipc.store.history.database import history_path, opened
+from tipc.store.history.writing import add_journal, forget_passes
+from tipc.store.journal_reader import Journal
+
+_FOLDER = HOME / "pending"
+
+
+class Note(NamedTuple):
+    history: str
+    folder: str
+    mode: str
+    files: list[str]
+    written: float  # after the run's first line
+
+
+def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path:
+    path = _FOLDER / f"{os.urandom(8).hex()}.json"
+    note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
+    with suppress(OSError):  # with --out, the current folder need not be writable
+        _FOLDER.mkdir(exist_ok=True)
+        path.write_text(json.dumps(note._asdict()))
+    return path
+
+
+def drop_note(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def catch_up(*, even_running: bool = False) -> None:
+    """Raises `HistoryError` if there are such runs and they cannot be added."""
+    for path, note in _notes():
+        if (is_running := is_in_use(Path(note.folder))) and not even_running:
+            continue
+        journal = None
+        with suppress(TipcError):
+            journal = Journal(Path(note.folder))
+        with opened(write=True) as database:
+            if journal and journal.starts:
+                add_journal(database, journal)
+            if not (journal and journal.starts and journal.starts[0].header["time"] <= note.written):
+                forget_passes(database, note.mode, note.files, time.time())  # its folder is gone, or is a new one
+        if not is_running:
+            drop_note(path)
+
+
+def _notes() -> list[tuple[Path, Note]]:
+    notes = []
+    for path in _FOLDER.glob("*.json"):
+        with suppress(OSError, ValueError, TypeError):  # it is being written, before any job has started
+            notes.append((path, Note(**json.loads(path.read_bytes()))))
+    return [(path, note) for path, note in notes if note.history == os.path.abspath(history_path() or "")]
