@@ -218,6 +218,8 @@ def test_a_run_that_goes_by_earlier_ones_says_passed_only_if_its_jobs_last_did(p
             world.edit()
     # The rule is not kept by never passing, nor by never reusing.
     calm_down()
+    for path in Path().glob("made *"):
+        path.unlink()
     assert world.run("all", {}, out="whole")
     truth = project.read("truth")
     assert world.run("all", {}, out="again", changed=True)
