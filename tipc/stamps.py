@@ -67,8 +67,8 @@ def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> 
     try:
         if not os.path.isfile(path):  # opening a pipe would wait for ever
             return "absent"
-        with open(path, "rb") as file:
-            while data := file.read(1 << 20):
+        with open(path, "rb", buffering=0) as file:
+            while data := file.read(1 << 16):
                 checkpoint()
                 digest.update(data)
     except OSError:

@@ -35,7 +35,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
-        gc.set_threshold(50_000)  # plans make many small objects, and hardly a cycle
+        gc.set_threshold(500_000)  # plans make many small objects, and hardly a cycle
         for name in ("stdout", "stderr"):
             if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

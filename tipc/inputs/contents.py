@@ -11,21 +11,22 @@ from tipc.stamps import content_digest
 
 ABSENT = "absent"
 UNKNOWN = "unknown"  # never counts as unchanged
-LARGE = 1 << 20  # bytes; the history remembers the digests of such files
+LARGE = 1 << 20  # bytes
+_MANY = 100  # files
 # Some file systems keep times in steps of two seconds, so a younger file could change and keep its times.
 _SETTLED_NS = 2_000_000_000
-_PATIENCE = 20  # a look at many files is repeated after this many times as long as it took
+# A look at more than a few files is not repeated for about 20 times as long as it takes.
+_FEW, _SECONDS_PER_FILE = 50, 2e-4
 
 Known = tuple[str, str]  # a file's size, times and inode, and its digest then
 
 
 class Contents:
     def __init__(self, own_paths: Collection[str], recall: Callable[[], Mapping[str, Known]] = dict) -> None:
-        """`recall` gives what earlier runs found out about large files."""
+        """`recall` gives what earlier runs found out about files. It is asked once reading them gets costly."""
         self._own_paths, self._recall = own_paths, recall
         self._recalled: Mapping[str, Known] | None = None
-        self.learnt: dict[str, Known] = {}  # about large files
-        self._files: dict[str, Known] = {}
+        self.learnt: dict[str, Known] = {}
         self._looks: dict[str, tuple[str, int, float]] = {}  # a digest, the jobs run by then, and when it gets old
         self._jobs_run = 0
 
@@ -50,11 +51,10 @@ class Contents:
             return None
 
     def _look(self, pattern: str) -> str:
-        began, digest, old = time.process_time(), self._of_file(pattern), 0.0
+        digest, old = self._of_file(pattern), 0.0
         if digest is None or (digest == ABSENT and has_wildcard(pattern)):
             digest, files = self._of_many(pattern)
-            # Reading a changed file is not counted, as the next look need not do that again.
-            old = time.monotonic() + _PATIENCE * min(time.process_time() - began, files * 2e-5) * (files > 50)
+            old = time.monotonic() + files * _SECONDS_PER_FILE * (files > _FEW)
         self._looks[pattern] = digest or UNKNOWN, self._jobs_run, old
         return digest or UNKNOWN
 
@@ -79,10 +79,9 @@ class Contents:
         if not stat.S_ISREG(status.st_mode):
             return None if stat.S_ISDIR(status.st_mode) else UNKNOWN
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        is_large = status.st_size >= LARGE
-        if is_large and self._recalled is None:
+        if self._recalled is None and (status.st_size >= LARGE or len(self.learnt) >= _MANY):
             self._recalled = self._recall()
-        known = self._files.get(path) or (self._recalled.get(path) if self._recalled else None)
+        known = self.learnt.get(path) or (self._recalled.get(path) if self._recalled else None)
         if known and known[0] == signature:
             return known[1]
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
@@ -90,7 +89,5 @@ class Contents:
             return UNKNOWN
         digest += "x" * bool(status.st_mode & stat.S_IXUSR)  # as in git, since a script stops working without it
         if is_settled:
-            self._files[path] = signature, digest
-            if is_large:
-                self.learnt[path] = signature, digest
+            self.learnt[path] = signature, digest
         return digest

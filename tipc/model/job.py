@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from tipc.model.rules import Rules
@@ -21,6 +22,11 @@ class Group(NamedTuple):
 Target = str | Group  # a job's id, or a group
 
 
+@lru_cache(4096)
+def _groups(file: str, step: str) -> tuple[Group, Group]:
+    return Group(file, step), Group(file)
+
+
 class JobKey(NamedTuple):
     id: str
     file: str
@@ -28,7 +34,7 @@ class JobKey(NamedTuple):
 
     @property
     def groups(self) -> tuple[Group, Group]:
-        return Group(self.file, self.step), Group(self.file)
+        return _groups(self.file, self.step)
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -108,7 +114,7 @@ class Job:
     @property
     def follows(self) -> tuple[Target, ...]:
         """The targets of its edges, but for those that only make jobs take turns."""
-        return tuple([edge.target for edge in self.edges if not edge.order_only])
+        return tuple([edge.target for edge in self.edges if not edge.order_only]) if self.edges else ()
 
     def targets(self, *kinds: EdgeKind) -> list[str]:
         """The ids of the single jobs to which it has an edge of these kinds."""

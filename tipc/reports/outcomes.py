@@ -48,10 +48,10 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     seconds: defaultdict[str, float] = defaultdict(float)
     for job in results.jobs:
-        counts[job.step][outcome(job)] += 1
-        seconds[job.step] += job.seconds
+        counts[job.step]["reused" if job.reused else outcome(job)] += 1
+        seconds[job.step] += 0 if job.reused else job.seconds
     seen = {name for step in counts.values() for name in step}
-    columns = ["passed", "failed", *(name for name in OUTCOMES if name in seen - {"passed", "failed"})]
+    columns = ["passed", "failed", *(name for name in (*OUTCOMES, "reused") if name in seen - {"passed", "failed"})]
     rows = [
         [one_line(name), f"{step.total():,}", *(f"{step[column]:,}" for column in columns), duration(seconds[name])]
         for name, step in counts.items()

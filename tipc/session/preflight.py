@@ -21,7 +21,7 @@ from tipc.plan.suite import Suite, placing_faults
 from tipc.session.services import Services, check_order
 from tipc.store.folder import HOME
 from tipc.store.history.database import history_path
-from tipc.store.history.latest import large_files
+from tipc.store.history.latest import known_files
 
 MAX_JOBS = 10_000_000
 KEPT_JOBS = 5000
@@ -35,7 +35,7 @@ class Survey:
     ) -> None:
         """`for_all` are the patterns of `--inputs`. With no executor, nothing is going to run."""
         self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # those that tipc writes itself
-        self.inputs = Tracker(Contents(self.own_paths, large_files), for_all)
+        self.inputs = Tracker(Contents(self.own_paths, known_files), for_all)
         self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
         self.planned: Counter[str] = Counter()  # by the key of each matrix
         self.total = 0

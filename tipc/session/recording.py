@@ -8,7 +8,7 @@ from tipc.plan.suite import Suite
 from tipc.store.history.database import HistoryError, history_path, opened
 from tipc.store.history.pending import catch_up, drop_note, leave_note
 from tipc.store.history.reading import with_past
-from tipc.store.history.writing import add_journal, add_large_files
+from tipc.store.history.writing import add_files, add_journal
 from tipc.store.journal_reader import Journal
 
 _PATIENCE = 5.0  # seconds; another run holds the lock for about a second for each 20,000 jobs that it adds
@@ -29,7 +29,7 @@ class Recording:
         try:
             with opened(write=True, patience=_PATIENCE) as database:
                 add_journal(database, journal)
-                add_large_files(database, contents.learnt)
+                add_files(database, contents.learnt)
             drop_note(self._note)
             catch_up()
             return with_past(results)

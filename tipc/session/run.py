@@ -110,7 +110,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         context.emit(RunFinished(interrupted=bool(signals.stops)))
         if context.error:
             raise RunError(str(context.error))
-        journal = Journal(folder, writer.lines())
+        journal = Journal(folder, writer.lines(), writer.carried_over)
         results = recording.finish(journal, survey.inputs.contents)
     whole = journal.results() if earlier else results
     return Outcome(results, whole, signals.stops[0] if signals.stops else None, recording.problem)

@@ -4,8 +4,10 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
+from types import NoneType
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from tipc.errors import TipcError
@@ -14,18 +16,19 @@ from tipc.model.margin import is_margin
 from tipc.model.results import Case, FailedAttempt, JobResult, Results, Shard, Status, finite
 from tipc.model.values import TypedFloat
 from tipc.store.folder import JOURNAL
-from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT
+from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT, CarriedOver
 from tipc.store.last_runs import LastRuns
 
 Record = TypeVar("Record", Case, FailedAttempt)
-_FIELDS = frozenset(item.name for item in fields(JobResult))
+_FIELDS = [item.name for item in fields(JobResult)]
 _STATUSES = get_args(Status)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
-    **dict.fromkeys(("log", "node", "rerun", "reference", "reused_from"), str | None),
+    **dict.fromkeys(("log", "node", "rerun", "reference", "reused_from"), (str, NoneType)),
     **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), dict),
     **dict.fromkeys(("attempts", "position"), int),
 }
+_typed_values = attrgetter(*_TYPES)
 _decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
 
 
@@ -92,7 +95,7 @@ def key_of(job_id: str) -> JobKey:
 class Journal:
     """All that a run folder has recorded."""
 
-    def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
+    def __init__(self, folder: Path, lines: Iterable[str] | None = None, known: CarriedOver | None = None) -> None:
         self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
         self.header: dict[str, Any] = {}  # of the latest run
         self.entries: dict[str, Entry] = {}  # in the order that they were written
@@ -109,7 +112,7 @@ class Journal:
         self._header_line = self._earlier_total = 0
         self._first = self._latest = self._seconds = 0.0
         self._interrupted = False
-        for number, record in self._records(lines):
+        for number, record in self._records(lines, known or {}):
             try:
                 self._apply(number, record)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -178,10 +181,13 @@ class Journal:
                 moments.note_run(key_of(job_id), math.inf)
         return found
 
-    def _records(self, lines: Iterable[str] | None) -> Iterator[tuple[int, Any]]:
+    def _records(self, lines: Iterable[str] | None, known: CarriedOver) -> Iterator[tuple[int, Any]]:
         path = self.folder / JOURNAL
         try:
             for number, line in enumerate(_lines_of(path) if lines is None else lines, 1):
+                if known and (parsed := known.get(hash(line))):
+                    self._finish(number, *parsed)
+                    continue
                 try:
                     record = _decode(line)
                 except ValueError:
@@ -201,7 +207,7 @@ class Journal:
         elif event == "started":
             self._launch(number, record)
         elif event == "finished":
-            self._finish(number, record)
+            self._finish(number, _result(record), _follows(record))
         elif event == "reused" and (entry := self.entries.get(record["id"])):
             entry.mentioned, entry.follows = number, _follows(record)
             entry.result.reused, entry.result.position = True, int(record["position"])
@@ -246,8 +252,7 @@ class Journal:
             if not record.get("continues"):
                 self.last_runs.note_run(key_of(job_id), number)
 
-    def _finish(self, number: int, record: dict[str, Any]) -> None:
-        result, follows = _result(record), _follows(record)
+    def _finish(self, number: int, result: JobResult, follows: tuple[Target, ...] | None) -> None:
         self.entries.pop(result.id, None)
         self.entries[result.id] = Entry(result, number, follows, number)
         self.obsolete.discard(result.id)
@@ -282,19 +287,24 @@ def _follows(record: dict[str, Any]) -> tuple[Target, ...] | None:
 
 def _result(record: dict[str, Any]) -> JobResult:
     """Checked here, so that no report trips over a journal that was edited."""
-    result = JobResult(**{key: value for key, value in record.items() if key in _FIELDS})
-    for name, kind in _TYPES.items():
-        if not isinstance(getattr(result, name), kind):
-            raise ValueError(f"{name} has the wrong type")
+    # Python matches the class's own names to its arguments several times as fast as equal ones from a file.
+    result = JobResult(**{name: record[name] for name in _FIELDS if name in record})
+    fits = list(map(isinstance, _typed_values(result), _TYPES.values()))
+    if not all(fits):
+        raise ValueError(f"{list(_TYPES)[fits.index(False)]} has the wrong type")
     if result.status not in _STATUSES:
         raise ValueError(f"unknown status {result.status!r}")
     result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
-    result.metrics = {name: finite(value) for name, value in result.metrics.items()}
-    result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}
-    result.agreed = tuple(map(str, result.agreed))
-    result.tests = tuple(_record(Case, each) for each in record.get("tests", ()))
-    result.earlier_attempts = tuple(_record(FailedAttempt, each) for each in record.get("earlier_attempts", ()))
-    if not all(map(is_margin, result.tolerances.values())):
+    if result.metrics or result.samples:
+        result.metrics = {name: finite(value) for name, value in result.metrics.items()}
+        result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}
+    if "agreed" in record:
+        result.agreed = tuple(map(str, result.agreed))
+    if "tests" in record:
+        result.tests = tuple(_record(Case, each) for each in record["tests"])
+    if "earlier_attempts" in record:
+        result.earlier_attempts = tuple(_record(FailedAttempt, each) for each in record["earlier_attempts"])
+    if result.tolerances and not all(map(is_margin, result.tolerances.values())):
         raise ValueError("a tolerance cannot be read")
     return result
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
+from itertools import compress
+from operator import attrgetter
 from pathlib import Path
 
 from tipc.errors import TipcError, write_failure
@@ -21,9 +23,15 @@ from tipc.store.last_runs import basis_of
 
 FORMAT = 1
 AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing these runs no job again
+# The results that came from the history, and what each follows, by the hash of its line. The reader has parsed and
+# checked them once already.
+CarriedOver = dict[int, tuple[JobResult, tuple[Target, ...]]]
+_MOST_HELD = 200
 _FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
 # Most jobs have none of these, so a line holds them only where they are set.
-_OPTIONAL = frozenset(_FIELDS[_FIELDS.index("tolerances") :])
+_ALWAYS, _OPTIONAL = _FIELDS[: _FIELDS.index("tolerances")], _FIELDS[_FIELDS.index("tolerances") :]
+_NEVER_LEFT_OUT = ("command", "exit_code", "peak_memory", "peak_gpu_memory", "follows")
+_values_always, _values_optional = attrgetter(*_ALWAYS), attrgetter(*_OPTIONAL)
 
 
 class JournalWriter:
@@ -44,6 +52,8 @@ class JournalWriter:
             raise TipcError(busy if isinstance(error, BlockingIOError) else f"cannot lock {folder}: {error}") from None
         self._size = os.fstat(self._descriptor).st_size
         self._is_resumed = False
+        self._held: list[str] = []
+        self.carried_over: CarriedOver = {}
 
     @property
     def is_empty(self) -> bool:
@@ -68,6 +78,8 @@ class JournalWriter:
         elif isinstance(event, JobFinished) and event.result.reused and self._is_resumed:
             now = {name: getattr(event.result, name) for name in ("position", *AS_NOW_PLANNED)}
             self._add(event="reused", id=event.job.id, follows=event.job.follows, **now)
+        elif isinstance(event, JobFinished) and event.result.reused:
+            self._carry_over(event.result, event.job.follows)
         elif isinstance(event, JobFinished):
             self._write(finished_line(self._masked(event.result), basis_of(event.result, event.job)))
         elif isinstance(event, RunStarted):
@@ -78,6 +90,13 @@ class JournalWriter:
             self._add(format=FORMAT, event="run_started", time=time.time(), host=os.uname().nodename, **header)
         elif isinstance(event, RunFinished):
             self._add(event="run_finished", time=time.time(), interrupted=event.interrupted)
+
+    def _carry_over(self, result: JobResult, follows: tuple[Target, ...]) -> None:
+        """A result from the history. Losing it in a crash would cost nothing, so it may wait for the next write."""
+        self._held.append(finished_line(result, follows))
+        self.carried_over[hash(self._held[-1] + "\n")] = result, follows
+        if len(self._held) >= _MOST_HELD:
+            self._write(self._held.pop())
 
     def _masked(self, result: JobResult) -> JobResult:
         """Tails and tests were masked as they were read, before they were cut short."""
@@ -96,7 +115,7 @@ class JournalWriter:
         self._write(json.dumps(record))
 
     def _write(self, line: str) -> None:
-        data = f"{line}\n".encode()
+        data, self._held = "\n".join([*self._held, line, ""]).encode(), []
         try:
             written = 0
             while written < len(data):
@@ -135,10 +154,23 @@ def _lock(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
-    known = {name: value for name in _FIELDS if (value := getattr(result, name)) or name not in _OPTIONAL}
-    record = {"event": "finished", **known, "flaky": result.flaky, "follows": follows}
-    record |= {
-        name: [each._asdict() for each in known[name]] for name in ("tests", "earlier_attempts") if name in known
-    }
+def short_line(result: JobResult, follows: Sequence[Target]) -> str:
+    """As a `finished` line, but without the fields that have their defaults."""
+    record = {name: value for name, value in _record(result, follows).items() if value or name in _NEVER_LEFT_OUT}
     return with_params(json.dumps(record), result.params)
+
+
+def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
+    return with_params(json.dumps(_record(result, follows)), result.params)
+
+
+def _record(result: JobResult, follows: Sequence[Target]) -> dict[str, object]:
+    record: dict[str, object] = {"event": "finished"}
+    record.update(zip(_ALWAYS, _values_always(result), strict=True))
+    optional = _values_optional(result)
+    record.update(compress(zip(_OPTIONAL, optional, strict=True), optional))
+    record["flaky"], record["follows"] = result.flaky, follows
+    for name in ("tests", "earlier_attempts"):
+        if name in record:
+            record[name] = [each._asdict() for each in getattr(result, name)]
+    return record

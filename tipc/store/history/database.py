@@ -34,7 +34,8 @@ CREATE TABLE results (  -- of jobs that really ran, and passed, failed or timed 
     PRIMARY KEY (job, started, run)) WITHOUT ROWID;
 CREATE TABLE baselines (  -- `tipc history accept`: a job's metrics are compared with runs from `started` on
     job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, PRIMARY KEY (job, started)) WITHOUT ROWID;
-CREATE TABLE large_files (path BLOB PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID
+CREATE TABLE files (  -- so that an input need not be read again while its size, times and inode are the same
+    path BLOB PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID
 """
 
 

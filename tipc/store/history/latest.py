@@ -66,7 +66,7 @@ def lengths(mode: str, jobs: Sequence[Job]) -> list[float | None]:
     return [None] * len(jobs)
 
 
-def large_files() -> dict[str, Known]:
+def known_files() -> dict[str, Known]:
     with suppress(HistoryError), opened(patience=0.2) as database:
-        return {from_blob(path): (seen, digest) for path, seen, digest in database.execute("SELECT * FROM large_files")}
+        return {from_blob(path): (seen, digest) for path, seen, digest in database.execute("SELECT * FROM files")}
     return {}

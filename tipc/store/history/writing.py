@@ -9,7 +9,7 @@ from tipc.inputs.contents import Known
 from tipc.model.results import Results
 from tipc.store.history.database import to_blob
 from tipc.store.journal_reader import Journal, Start, key_of
-from tipc.store.journal_writer import finished_line
+from tipc.store.journal_writer import short_line
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -41,7 +41,7 @@ def add_journal(database: "Connection", journal: Journal) -> int:
                     mode,
                     to_blob(job.id),
                     journal.time_of(moment),
-                    finished_line(job, follows or ()),
+                    short_line(job, follows or ()),
                     job.status != "passed",
                 )
                 for job, moment, follows in ((each.result, each.moment, each.follows) for each in entries)
@@ -57,9 +57,9 @@ def add_journal(database: "Connection", journal: Journal) -> int:
     return total
 
 
-def add_large_files(database: "Connection", files: Mapping[str, Known]) -> None:
+def add_files(database: "Connection", files: Mapping[str, Known]) -> None:
     rows = [(to_blob(path), *known) for path, known in files.items()]
-    database.executemany("INSERT OR REPLACE INTO large_files VALUES (?, ?, ?)", rows)
+    database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
 
 
 def forget_passes(database: "Connection", mode: str, files: Iterable[str], before: float) -> None:
