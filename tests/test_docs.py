@@ -1,8 +1,8 @@
 """Runs the examples in the README and the docs.
 
-In a page, a `toml` or `text` block whose first line is `# NAME` is saved as that file, a `python` block is run, and
-the `$` lines of a `console` block are run. Each line shown after a command must be in its output, with `...` standing
-for anything and any duration for any other; `[exit N]` gives its status.
+In a page, a `toml`, `text` or `bash` block whose first line is `# NAME` is saved as that file, a `python` block is
+run, and the `$` lines of a `console` block are run. Each line shown after a command must be in its output, with `...`
+standing for anything and any duration for any other; `[exit N]` gives its status.
 """
 
 import os
@@ -51,10 +51,12 @@ def check_session(session):
 def test_the_examples_work(project, page):
     shutil.copytree(REPOSITORY / "matrices", "matrices")
     for kind, text in blocks(page):
-        if kind in ("toml", "text") and (named := re.match(r"# (\S+\.(toml|txt))\n", text)):
+        if kind in ("toml", "text", "bash") and (named := re.match(r"# (\S+\.(toml|txt|sh))\n", text)):
             project.write(named[1], text[named.end() :])
         elif kind == "toml":
             tomllib.loads(text)
+        elif kind == "python" and text.startswith("import pytest"):
+            subprocess.run([sys.executable, "-m", "pytest", project.write("test_example.py", text)], check=True)
         elif kind == "python":
             subprocess.run([sys.executable, "-c", text], check=True)
         elif kind == "console":
@@ -78,8 +80,11 @@ def test_the_example_dialect_works(project, monkeypatch):
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     text = PAGES[page].read_text()
-    targets = [target for target in re.findall(r"\]\(([^)#]+)", text) if "://" not in target]
-    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", text) if "://" not in link):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], target
 
 
 def test_every_key_and_option_is_documented():
