@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from tipc.model.results import JobResult, Results
-from tipc.store.journal_writer import finished_line
+from tipc.store.result_lines import finished_line
 
 AWKWARD = (
     "</script><img src=x onerror='document.title=1'> <!-- ]]> ``` `a` | @someone #1 $title [[ATTACHMENT|/x]] "

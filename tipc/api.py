@@ -107,7 +107,8 @@ def run(
     After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then lets the signal take its usual course.
     """
     from tipc.execute.options import DEFAULT_GRACE, Options
-    from tipc.session.run import choose_folder, run_suite
+    from tipc.session.resuming import choose_folder
+    from tipc.session.run import run_suite
 
     specs = [each._spec for each in ([matrix] if isinstance(matrix, Matrix) else matrix)]
     suite = Suite(specs, mode, Selection.of(where, steps, only, shard, pairwise))

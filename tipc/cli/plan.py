@@ -2,15 +2,15 @@
 
 import json
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 import click
 
-from tipc.cli.exits import Exit
-from tipc.cli.inputs import Function, Inputs, input_options, note_what_has_no_jobs
-from tipc.cli.messages import note, say
+from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
+from tipc.cli.messages import say
+from tipc.cli.reruns import rerun_options, select_failed
 from tipc.errors import TipcError, count
 from tipc.model.job import Job
 from tipc.model.values import params_json
@@ -49,37 +49,6 @@ FORMATS = {"table": _table, "shell": _shell, "jsonl": _jsonl}
 format_option = click.option(
     "--format", "style", type=click.Choice(list(FORMATS)), default="table", help="How to print the plan."
 )
-
-
-def rerun_options(function: Function) -> Function:
-    changed = click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs.")
-    inputs = click.option(
-        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
-    )
-    failed = click.option(
-        "--failed",
-        metavar="[RUN_DIR]",
-        is_flag=False,
-        flag_value="",
-        type=click.Path(),
-        help="Select the failed and blocked jobs of a run. Default: the latest.",
-    )
-    return changed(inputs(failed(function)))
-
-
-def select_failed(suite: Suite, folder: str | None) -> tuple[Suite, Collection[str]]:
-    """Also returns the ids of the jobs that failed themselves. Exits if there is nothing to run."""
-    if folder is None:
-        return suite, ()
-    from tipc.session.reruns import Failures
-
-    failures = Failures(suite, folder or True)
-    for text in failures.notes:
-        note(text)
-    if failures.suite is None:
-        note(f"no job failed in {failures.folder}, so none ran")
-        raise click.exceptions.Exit(Exit.OK)
-    return failures.suite, failures.broke_off
 
 
 def print_changed(suite: Suite, style: str, patterns: Sequence[str]) -> None:

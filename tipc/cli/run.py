@@ -14,8 +14,9 @@ from tipc.cli.destination import check_destination, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
-from tipc.cli.plan import format_option, print_plan, rerun_options, select_failed
+from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
+from tipc.cli.reruns import rerun_options, select_failed
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
@@ -23,7 +24,8 @@ from tipc.execute.accelerators import ACCELERATORS
 from tipc.execute.executors import EXECUTORS
 from tipc.execute.options import DEFAULT_GRACE, Options
 from tipc.model.results import Results
-from tipc.session.run import Outcome, choose_folder, run_suite
+from tipc.session.resuming import choose_folder
+from tipc.session.run import Outcome, run_suite
 from tipc.store.journal_reader import read_results
 
 

@@ -20,16 +20,18 @@ from tipc.execute.loop import Loop
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
-from tipc.model.results import Results
+from tipc.model.results import Results, Scope
 from tipc.model.reuse import Reuse
 from tipc.plan.suite import Suite
+from tipc.schedule.demand import Capacity
 from tipc.schedule.scheduler import Scheduler
 from tipc.session.capacity import Room
 from tipc.session.git import commit_here
 from tipc.session.preflight import Survey
 from tipc.session.recording import Recording
-from tipc.session.scope import fresh_scope, latest_run_of, resumed_scope, why_another_run
-from tipc.store.folder import JOURNAL, kept_from_cleaning, new_folder, remember_as_latest
+from tipc.session.resuming import earlier_runs, reclaim
+from tipc.session.scope import fresh_scope, resumed_scope
+from tipc.store.folder import JOURNAL, kept_from_cleaning, remember_as_latest
 from tipc.store.history.database import HistoryError
 from tipc.store.history.latest import lengths
 from tipc.store.journal_reader import Journal
@@ -45,18 +47,6 @@ class Outcome(NamedTuple):
     history_problem: str | None
 
 
-def choose_folder(suite: Suite, options: Options) -> Path:
-    if isinstance(options.resume, bool):
-        if options.out is not None:
-            return Path(options.out)
-        return latest_run_of(suite, "cannot resume") if options.resume else new_folder()
-    if options.out is not None and os.path.abspath(options.out) != os.path.abspath(options.resume):
-        raise TipcError("--out and --resume name different folders; a resumed run goes on in its own")
-    if not (Path(options.resume) / JOURNAL).is_file():
-        raise TipcError(f"cannot resume: {options.resume} is not a run folder, as it has no {JOURNAL}")
-    return Path(options.resume)
-
-
 def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener] = ()) -> Outcome:
     with ExitStack() as stack:
         interactive = _interactive_job(suite, options)
@@ -65,7 +55,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         room = Room(options, executor, machine)
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
-        earlier = _earlier_runs(writer, folder, suite, options)
+        earlier = earlier_runs(writer, folder, suite, options)
         survey = Survey(suite, executor, options.inputs, keeps_all=options.changed)
         own_paths = survey.own_paths
         own_paths.update(map(os.path.abspath, (folder / JOURNAL, folder / "logs")))
@@ -73,7 +63,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         capacity = room.fit(survey, folder)
         if writer is None:
             writer = stack.enter_context(closing(JournalWriter(folder)))
-            earlier = _earlier_runs(writer, folder, suite, options)
+            earlier = earlier_runs(writer, folder, suite, options)
         notes = [*map(str, survey.outputs.warnings), *room.notes]
         reuse, scope = Reuse(options.broke_off), fresh_scope(suite, survey.planned)
         if earlier:
@@ -86,16 +76,13 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs)
         stack.enter_context(closing(context))
         if earlier:
-            _reclaim(earlier, context)
+            reclaim(earlier, context)
         for text in notes:
             context.emit(Notice(text))
         context.interactive = interactive
         if room.cards:
             context.leases = stack.enter_context(closing(Leases(machine, room.cards, context.remark)))
-        sources = tuple(planner.source for planner in suite.planners)
-        plan = suite.mode, sources, survey.total, suite.selection.is_partial
-        place = capacity.slots, capacity.pool or (), executor.name
-        context.emit(RunStarted(*plan, *place, scope, folder.name, *commit_here(), options.interactive))
+        context.emit(_start_of(suite, survey.total, scope, capacity, context))
         if context.error:
             raise TipcError(str(context.error))  # nothing has run
         remember_as_latest(folder)
@@ -116,6 +103,24 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
     return Outcome(results, whole, signals.stops[0] if signals.stops else None, recording.problem)
 
 
+def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, context: Context) -> RunStarted:
+    commit, dirty = commit_here()
+    return RunStarted(
+        mode=suite.mode,
+        sources=tuple(planner.source for planner in suite.planners),
+        total=total,
+        partial=suite.selection.is_partial,
+        slots=capacity.slots,
+        pool=capacity.pool or (),
+        executor=context.executor.name,
+        scope=scope,
+        name=os.path.basename(context.folder),
+        commit=commit,
+        dirty=dirty,
+        interactive=context.options.interactive,
+    )
+
+
 def _reuse_of_unchanged(suite: Suite, survey: Survey, folder: Path, notes: list[str], stack: ExitStack) -> Reuse:
     from tipc.session.reruns import from_history
 
@@ -130,17 +135,6 @@ def _reuse_of_unchanged(suite: Suite, survey: Survey, folder: Path, notes: list[
     for origin in changed.origins():
         stack.enter_context(kept_from_cleaning(origin))
     return changed
-
-
-def _earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, options: Options) -> Journal | None:
-    if writer is None or writer.is_empty:
-        return None
-    if not options.resume:
-        raise TipcError(f"{folder} holds an earlier run; add --resume to go on with it, or choose another --out")
-    journal = Journal(folder)
-    if journal.header and (reason := why_another_run(journal.header, suite)):
-        raise TipcError(f"cannot resume: {folder} holds {reason}; name the same paths and mode, or start a new run")
-    return journal
 
 
 def _interactive_job(suite: Suite, options: Options) -> str | None:
@@ -164,18 +158,3 @@ def _executor(options: Options, interactive: str | None) -> Executor:
     from tipc.execute.interactive import InteractiveExecutor
 
     return InteractiveExecutor(options.grace, interactive)
-
-
-def _reclaim(journal: Journal, context: Context) -> None:
-    """End the jobs that a killed run left running. Their results are lost, and they must not meet their reruns."""
-    executor = context.executor
-    for name in dict.fromkeys(launch.executor for launch in journal.open_launches.values()):
-        launches = [launch for launch in journal.open_launches.values() if launch.executor == name]
-        if name != executor.name and name != "local":
-            raise TipcError(f"jobs of the earlier run may still be on the cluster; resume with --executor {name}")
-        if name == "local" and (hosts := {launch.host for launch in launches} - {os.uname().nodename}):
-            text = f"the earlier run was cut off on {hosts.pop()}; tipc cannot see its processes from here"
-            context.emit(Notice(text))
-        engine = executor if name == executor.name else make_executor(name, context.options.grace, ())
-        if alive := engine.reclaim([launch.token for launch in launches]):
-            context.emit(Notice(f"ended {count(alive, 'job')} that the earlier run had left running"))

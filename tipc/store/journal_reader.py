@@ -3,33 +3,18 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from types import NoneType
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple
 
 from tipc.errors import TipcError
-from tipc.model.job import Group, JobKey, Target
-from tipc.model.margin import is_margin
-from tipc.model.results import Case, FailedAttempt, JobResult, Results, Shard, Status, finite
-from tipc.model.values import TypedFloat
+from tipc.model.job import JobKey, Target
+from tipc.model.results import JobResult, Results, Shard
 from tipc.store.folder import JOURNAL
 from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT, CarriedOver
 from tipc.store.last_runs import LastRuns
-
-Record = TypeVar("Record", Case, FailedAttempt)
-_FIELDS = [item.name for item in fields(JobResult)]
-_STATUSES = get_args(Status)
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
-    **dict.fromkeys(("log", "node", "rerun", "reference", "reused_from"), (str, NoneType)),
-    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), dict),
-    **dict.fromkeys(("attempts", "position"), int),
-}
-_typed_values = attrgetter(*_TYPES)
-_decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
+from tipc.store.result_lines import decode, follows_of, result_of
 
 
 class OpenLaunch(NamedTuple):
@@ -82,8 +67,8 @@ def first_line(folder: Path) -> dict[str, Any] | None:
 
 def entry_of(line: str, moment: float) -> Entry:
     """From a `finished` line."""
-    record = _decode(line)
-    return Entry(_result(record), moment, _follows(record), moment)
+    record = decode(line)
+    return Entry(result_of(record), moment, follows_of(record), moment)
 
 
 def key_of(job_id: str) -> JobKey:
@@ -189,7 +174,7 @@ class Journal:
                     self._finish(number, *parsed)
                     continue
                 try:
-                    record = _decode(line)
+                    record = decode(line)
                 except ValueError:
                     if number > 1 or line.startswith('{"format"'):
                         continue  # torn by a crash; its job counts as unfinished
@@ -207,9 +192,9 @@ class Journal:
         elif event == "started":
             self._launch(number, record)
         elif event == "finished":
-            self._finish(number, _result(record), _follows(record))
+            self._finish(number, result_of(record), follows_of(record))
         elif event == "reused" and (entry := self.entries.get(record["id"])):
-            entry.mentioned, entry.follows = number, _follows(record)
+            entry.mentioned, entry.follows = number, follows_of(record)
             entry.result.reused, entry.result.position = True, int(record["position"])
             entry.result = replace(entry.result, **{name: record[name] for name in AS_NOW_PLANNED if name in record})
         elif event == "run_finished":
@@ -277,41 +262,3 @@ class Journal:
 def _lines_of(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
         yield from lines
-
-
-def _follows(record: dict[str, Any]) -> tuple[Target, ...] | None:
-    if "follows" not in record:
-        return None
-    return tuple([target if isinstance(target, str) else Group(*target) for target in record["follows"]])
-
-
-def _result(record: dict[str, Any]) -> JobResult:
-    """Checked here, so that no report trips over a journal that was edited."""
-    # Python matches the class's own names to its arguments several times as fast as equal ones from a file.
-    result = JobResult(**{name: record[name] for name in _FIELDS if name in record})
-    fits = list(map(isinstance, _typed_values(result), _TYPES.values()))
-    if not all(fits):
-        raise ValueError(f"{list(_TYPES)[fits.index(False)]} has the wrong type")
-    if result.status not in _STATUSES:
-        raise ValueError(f"unknown status {result.status!r}")
-    result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
-    if result.metrics or result.samples:
-        result.metrics = {name: finite(value) for name, value in result.metrics.items()}
-        result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}
-    if "agreed" in record:
-        result.agreed = tuple(map(str, result.agreed))
-    if "tests" in record:
-        result.tests = tuple(_record(Case, each) for each in record["tests"])
-    if "earlier_attempts" in record:
-        result.earlier_attempts = tuple(_record(FailedAttempt, each) for each in record["earlier_attempts"])
-    if result.tolerances and not all(map(is_margin, result.tolerances.values())):
-        raise ValueError("a tolerance cannot be read")
-    return result
-
-
-def _record(kind: type[Record], written: dict[str, Any]) -> Record:
-    known = {name: value for name, value in written.items() if name in kind._fields}
-    for name, value in known.items():
-        if not isinstance(value, kind.__annotations__[name]):
-            raise ValueError(f"{name} has the wrong type")
-    return kind(**known)

@@ -4,11 +4,9 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import fields, replace
-from itertools import compress
-from operator import attrgetter
+from dataclasses import replace
 from pathlib import Path
 
 from tipc.errors import TipcError, write_failure
@@ -17,9 +15,9 @@ from tipc.model.events import Event, JobFinished, Launching, RunFinished, RunSta
 from tipc.model.fingerprint import fingerprint
 from tipc.model.job import Target
 from tipc.model.results import JobResult
-from tipc.model.values import with_params
 from tipc.store.folder import JOURNAL
 from tipc.store.last_runs import basis_of
+from tipc.store.result_lines import finished_line
 
 FORMAT = 1
 AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing these runs no job again
@@ -27,11 +25,6 @@ AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing t
 # checked them once already.
 CarriedOver = dict[int, tuple[JobResult, tuple[Target, ...]]]
 _MOST_HELD = 200
-_FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
-# Most jobs have none of these, so a line holds them only where they are set.
-_ALWAYS, _OPTIONAL = _FIELDS[: _FIELDS.index("tolerances")], _FIELDS[_FIELDS.index("tolerances") :]
-_NEVER_LEFT_OUT = ("command", "exit_code", "peak_memory", "peak_gpu_memory", "follows")
-_values_always, _values_optional = attrgetter(*_ALWAYS), attrgetter(*_OPTIONAL)
 
 
 class JournalWriter:
@@ -152,25 +145,3 @@ def _lock(descriptor: int) -> None:
     except BlockingIOError:
         time.sleep(0.05)  # a reader holds it for an instant, to see whether a run is going on
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def short_line(result: JobResult, follows: Sequence[Target]) -> str:
-    """As a `finished` line, but without the fields that have their defaults."""
-    record = {name: value for name, value in _record(result, follows).items() if value or name in _NEVER_LEFT_OUT}
-    return with_params(json.dumps(record), result.params)
-
-
-def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
-    return with_params(json.dumps(_record(result, follows)), result.params)
-
-
-def _record(result: JobResult, follows: Sequence[Target]) -> dict[str, object]:
-    record: dict[str, object] = {"event": "finished"}
-    record.update(zip(_ALWAYS, _values_always(result), strict=True))
-    optional = _values_optional(result)
-    record.update(compress(zip(_OPTIONAL, optional, strict=True), optional))
-    record["flaky"], record["follows"] = result.flaky, follows
-    for name in ("tests", "earlier_attempts"):
-        if name in record:
-            record[name] = [each._asdict() for each in getattr(result, name)]
-    return record

@@ -9,7 +9,7 @@ from tipc.inputs.contents import Known
 from tipc.model.results import Results
 from tipc.store.history.database import to_blob
 from tipc.store.journal_reader import Journal, Start, key_of
-from tipc.store.journal_writer import short_line
+from tipc.store.result_lines import short_line
 
 if TYPE_CHECKING:
     from sqlite3 import Connection

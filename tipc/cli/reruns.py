@@ -1,0 +1,41 @@
+"""The options of `run` and `plan` that go by earlier runs."""
+
+from collections.abc import Collection
+
+import click
+
+from tipc.cli.exits import Exit
+from tipc.cli.inputs import Function
+from tipc.cli.messages import note
+from tipc.plan.suite import Suite
+
+
+def rerun_options(function: Function) -> Function:
+    changed = click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs.")
+    inputs = click.option(
+        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
+    )
+    failed = click.option(
+        "--failed",
+        metavar="[RUN_DIR]",
+        is_flag=False,
+        flag_value="",
+        type=click.Path(),
+        help="Select the failed and blocked jobs of a run. Default: the latest.",
+    )
+    return changed(inputs(failed(function)))
+
+
+def select_failed(suite: Suite, folder: str | None) -> tuple[Suite, Collection[str]]:
+    """Also returns the ids of the jobs that failed themselves. Exits if there is nothing to run."""
+    if folder is None:
+        return suite, ()
+    from tipc.session.reruns import Failures
+
+    failures = Failures(suite, folder or True)
+    for text in failures.notes:
+        note(text)
+    if failures.suite is None:
+        note(f"no job failed in {failures.folder}, so none ran")
+        raise click.exceptions.Exit(Exit.OK)
+    return failures.suite, failures.broke_off
