@@ -84,6 +84,11 @@ SCRIPTS = {
         for s in $list; do SEED=$s; python t.py $s > $s.log; done""",
     "variables": """
         for s in 1 2; do python t.py $s; export SEED="$s \\$x ~"; python u.py; done; unset SEED; python v.py""",
+    "names that the recorder might use too": """
+        echo 'echo $name $first $word $words $pid $flags $status $input >> seen' > t.py
+        echo 'python t.py' > inner.sh
+        export name=1 first=2 word=3 words=4 pid=5 flags=6 status=7 input=8
+        python t.py; env SEED=1 python t.py; bash inner.sh; python u.py $(printenv input)""",
     "files": """
         set -euo pipefail
         echo 'touch "$1/model.pt" "$1/b.pt"; echo "acc $2"' > train.py
@@ -104,6 +109,9 @@ SCRIPTS = {
     "a folder that a program makes": """
         echo 'mkdir -p build/x' > make.py
         python make.py; cd build/x; echo hi > note; python t.py > t.log; cd ../..; python u.py""",
+    "a folder that is never made": """
+        mkdir logs; logs=$PWD/logs
+        python t.py; cd a/b; python u.py >> $logs/u.log 2>&1""",
     "one log for many": """
         echo 'echo "said $2"' > say.py
         for a in 1 2; do python say.py - $a; done > all.log 2>&1
@@ -125,6 +133,67 @@ SCRIPTS = {
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_matrix_does_what_the_script_does(bench, name):
     bench.same(SCRIPTS[name])
+
+
+def test_the_script_s_own_names_and_sums_are_kept(bench):
+    made = bench.same("""
+        total=512
+        for config in conf/net.yml conf/vit.yml; do name=$(basename $config .yml); for n in 1 2 4; do
+          python t.py --out=runs/$name-$n --log $name.txt --batch $((total / n)) --port=$((29500 + $n))
+        done; done""")
+    assert tomllib.loads(made)["vars"] == {
+        "python": "python",
+        "config_name": {"by": "config", "conf/net.yml": "net", "conf/vit.yml": "vit"},
+        "batch": "{{ 512 // n }}",
+    }
+    assert "--out=runs/{{ config_name }}-{{ n }}" in made
+    assert "--port={{ 29500 + n }}" in made
+
+
+def test_no_made_up_duration_is_written_and_each_turn_has_a_time_of_its_own(bench):
+    said = bench.imported("""
+        for m in a b; do
+          began=$(date +%s); python t.py runs/$(date +%H%M%S)
+          echo $m $(($(date +%s) - began)) >> times
+          echo $m $SECONDS >> totals
+        done""")
+    assert re.findall(r":([0-9]): warning: a recording cannot know how long", said) == ["3", "4"]
+    assert ":2: warning: the matrix keeps the time of its recording" in said
+    first, second = (job["command"] for job in bench.project.plan("made.toml"))
+    assert first != second
+    assert "echo" not in first + second
+
+
+def test_what_a_matrix_cannot_say_of_retries_and_inner_loops_is_a_warning(bench):
+    said = bench.imported("""
+        for m in a b; do for seed in 1 2; do python t.py $m $seed; done
+          python mean.py $m
+        done
+        for try in 1 2 3; do python upload.py && break; done""")
+    assert ":2: warning: only `serial` keeps `mean` behind `t`" in said
+    assert ":4: warning: the matrix holds only what the script does when `python` succeeds" in said
+
+
+def test_what_the_matrix_fixes_or_lacks_is_a_warning(bench):
+    said = bench.imported("""
+        ulimit -n 999
+        read -p "Which? " choice
+        python a.py $choice --seed $RANDOM --workers $(nproc); status=$?
+        if [ $status != 0 ]; then python recover.py; fi""")
+    assert sorted(re.findall(r"s.sh:(.*)", said)) == [
+        "1: warning: `ulimit` is left out; do that before you start tipc",
+        "2: warning: the script asks for input here, and got none",
+        "3: warning: the matrix keeps what `RANDOM` gave in the recording",
+        "3: warning: the matrix keeps what `nproc` gave in the recording",
+        "4: warning: the matrix lacks `python recover.py`, which runs only after a failure",
+    ]
+
+
+def test_a_removal_may_fail_where_the_script_lets_it_but_a_training_may_not(bench):
+    bench.imported("docker rm old || true\npython train.py || true")
+    bench.project.tipc("run", "made.toml", env={"TROUBLE": "old"})
+    assert len(bench.calls()) == 2
+    bench.project.tipc("run", "made.toml", env={"TROUBLE": "train"}, status=1)
 
 
 def random_nest(rng, known=(), depth=0):
@@ -236,6 +305,10 @@ def test_a_log_may_lie_anywhere(bench, sandbox):
         ("python a.py\nif [ -f ok ]; then python b.py; fi", ":2: a recording cannot know whether"),
         ("python a.py > log\nif grep -q nan log; then python b.py; fi", ":2: a recording cannot know"),
         ("export SEED=$(python a.py)\npython b.py", ":1: a recording cannot know"),
+        ("while ((SECONDS < 5)); do python a.py; done", ":1: a recording cannot know how long"),
+        ("python a.py\nif cat out/* > all; then python b.py; fi", ":2: a recording cannot know"),
+        ("python a.py\nif cp best.pt kept.pt; then python b.py; else python c.py; fi", ":2: a recording cannot know"),
+        ("python a.py\nwc -l < out.txt > n\npython b.py $(cat n)", ":3: a recording cannot know"),
         ("python serve.py &\npython client.py", ":1: the script leaves this running"),
     ],
 )

@@ -124,7 +124,7 @@ class DriverHabits:
 
     def _is_slip(self, action: Action) -> bool:
         program, *words = action.event.words
-        if NULL in (program, *words[:1]):
+        if NULL in (program, *words[:1]) or program.startswith("-"):
             return True
         is_odd = not re.fullmatch(r"[a-z][a-z0-9.+-]*|.*/.*", program) and not shutil.which(program)
         return is_odd and not any(line.value.split()[:1] == [program] for line in self._lines)

@@ -11,7 +11,7 @@ from tipc.legacy import read_legacy
 from tipc.legacy.drivers import Driver
 from tipc.legacy.recorded import DriverHabits, essentials
 from tipc.loading.options import LoadOptions
-from tipc.loading.scripts import checked_table
+from tipc.loading.scripts import checked_fold
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
@@ -43,7 +43,7 @@ def record_config(
     if driver.may_match_a_dialect and _dialect_agrees(path, text, recordings, refusals, driver):
         return {"table": None}, made
     name = habits.model_name or Path(path).stem
-    table = checked_table(recordings, name, python) | habits.file_keys(recordings)
+    table = checked_fold(recordings, name, python).table | habits.file_keys(recordings)
     modes_of: dict[Fault, list[str]] = {}
     for mode, recording in recordings.items():
         for fault in recording.warnings:

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import PurePath
-from typing import Any
 
 from tipc.errors import Fault, MatrixError, TipcError
 from tipc.legacy.recorded import DriverHabits
@@ -17,7 +16,7 @@ from tipc.matrix.validate import validate
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.fold import Expected, fold
+from tipc.script.fold import Expected, Folded, fold
 from tipc.script.recording import Recording, record
 from tipc.script.sandbox import NoSandbox
 from tipc.script.trace import Invocation
@@ -35,14 +34,15 @@ def import_script(script: str, arguments: list[str]) -> MatrixSpec:
         )
     habits = DriverHabits(config_text=None)
     try:
-        recording = record(Invocation(script, arguments, os.getcwd()), habits.tidy)
+        recording = record(Invocation(script, arguments, os.getcwd()), habits.tidy, tries_failures=True)
     except NoSandbox as error:
         raise TipcError(f"cannot record {script}, since {error}") from None
-    table = checked_table({"": recording}, PurePath(script).stem) | habits.file_keys()
-    return validate(table, Origin(script, warnings=list(dict.fromkeys(recording.warnings))))
+    folded = checked_fold({"": recording}, PurePath(script).stem)
+    warnings = list(dict.fromkeys([*recording.warnings, *folded.warnings]))
+    return validate(folded.table | habits.file_keys(), Origin(script, warnings=warnings))
 
 
-def checked_table(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> dict[str, Any]:
+def checked_fold(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> Folded:
     folded = fold(recordings, name, python)
     sources = next(iter(recordings.values())).sources
     for mode, wanted in folded.jobs.items():
@@ -54,7 +54,7 @@ def checked_table(recordings: Mapping[str, Recording], name: str, python: str | 
             if not (expected and job and _is_planned(expected, job)):
                 message = f"a matrix cannot say what this script does; it would run {job.command if job else 'nothing'}"
                 raise sources.error((expected or wanted[-1]).place, message)
-    return folded.table
+    return folded
 
 
 def _is_planned(expected: Expected, job: Job) -> bool:

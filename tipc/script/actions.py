@@ -225,7 +225,9 @@ class Translator:
         return [*syntax(">>" if self._appends(sink) else ">"), self._path(sink.path, pipeline.main)]
 
     def _path(self, path: str, event: Event) -> Word:
-        return Word(spelt(path, event.cwd, self._root))
+        text = spelt(path, event.cwd, self._root)
+        # After a `cd` that may fail in the real run, `..` could lead anywhere.
+        return Word(path if text.startswith("..") and event.fields["cds"] else text)
 
     def _from_root(self, path: str) -> str:
         return path.removeprefix(self._root).lower()

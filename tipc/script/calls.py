@@ -26,7 +26,7 @@ class Call:
     after: list[Action] = field(default_factory=list)
     ready: str | None = None  # makes it a service
     services: list["Call"] = field(default_factory=list)  # those that run beside it
-    is_probe: bool = False  # the script only asks whether it fails
+    is_probe: bool = False  # the script expects that it may fail
 
     @property
     def turns(self) -> tuple[Turn, ...]:
@@ -125,6 +125,8 @@ def _take_cards(action: Action) -> None:
 
 def _is_probe(action: Action, recording: Recording) -> bool:
     guard, last = recording.sources.guard(action.event), action.pipeline.commands[-1]
+    if programs.is_removal(action.event.words) and re.match(r"\|\|\s*(true\b|:)", guard.then):
+        return True
     is_asked = guard.condition or re.match(r"&&\s*(\[|test\b)", guard.then)
     if not is_asked or last.streams[1] != "/dev/null" or programs.is_python(action.event.words[0]):
         return False

@@ -12,6 +12,8 @@ from tipc.script.actions import Action, Translator
 from tipc.script.sources import Sources
 from tipc.script.trace import Answer, Event, Place
 
+_MISSING = r"([^\s'`\"\u2018\u2019]+)['\"\u2019]?(?: for reading)?(?:: | \()No such file"
+
 
 class Outcome(NamedTuple):
     actions: list[Action]
@@ -36,7 +38,8 @@ class Doubts:
         self.tested: set[str] = set()  # and those of which it counted only whether they are there
         self.warnings: list[Fault] = []
         self._translator, self._sources, self._root = translator, sources, root
-        self._written: set[str] = set()
+        # The recorder puts an empty file in the place of an input that a program would have written.
+        self._written = {event.path(event.words[0]) for event in first.events if event.kind == "placeholder"}
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
         self._has_started = False
@@ -107,9 +110,9 @@ class Doubts:
             self.found.setdefault(key, Doubt(last.place, what, last.words[0]))
         elif (
             guard.is_tested and last.kind == "tool" and action.kind == "look" and not self._translator.as_check(action)
-        ):
+        ) or (action.kind == "files" and guard.condition and last.kind == "tool"):
             self.found.setdefault(key, Doubt(last.place, what, last.words[0], "invert"))
-        elif action.kind == "program" and (guard.condition in ("if", "elif") or _has_fallback(guard.then)):
+        elif action.kind in ("program", "files") and (guard.condition in ("if", "elif") or _has_fallback(guard.then)):
             message = f"the matrix holds only what the script does when `{action.event.words[0]}` succeeds here"
             self.warnings.append(self._sources.fault(last.place, message, warning=True))
 
@@ -117,7 +120,7 @@ class Doubts:
         for event in action.pipeline.commands:
             if event.kind in ("program", "idle"):
                 return f"what `{shlex.join(event.words[:2])[:50]}` prints"
-            missing = re.search(r"([^\s'`\"]+)['\"]?(?: for reading)?(?:: | \()No such file", event.errors)
+            missing = re.search(_MISSING, event.errors)
             if self._has_started and missing:
                 return f"what a program will have written to {missing[1]}"
             if event.words[0] in (*programs.READERS, "cp", "mv"):
@@ -154,4 +157,6 @@ def cannot_know(what: str) -> str:
 
 
 def _has_fallback(then: str) -> bool:
+    if re.match(r"&&\s*break\b", then):  # the loop tries again
+        return True
     return re.search(r"\|\|\s*(?!\s|\{|:|(echo|exit|return|die|true|continue|break)\b|\w+=|\(\()", then) is not None

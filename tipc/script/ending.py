@@ -73,4 +73,5 @@ def _refuse_lost_programs(events: list[Event], sources: Sources, said: Mapping[P
 
 def last_words(first: Trace) -> str:
     lines = [line.strip() for line in first.output[-5000:].split("\n") if line.strip() not in ("", STARTED)]
-    return f"; its last line was: {lines[-1][:200]}" if lines else ""
+    last = re.sub(r"^/\.tipc/\S+: line [0-9]+: ", "", lines[-1]) if lines else ""
+    return last and f"; its last line was: {last[:200]}"

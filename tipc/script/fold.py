@@ -4,17 +4,19 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from typing import Any, NamedTuple
 
+from tipc.errors import Fault
 from tipc.masking import is_secret_name
 from tipc.matrix.expression import KEYWORDS
 from tipc.matrix.spec import BUILT_IN
 from tipc.matrix.template import escape
 from tipc.model.values import Scalar
 from tipc.script import programs
+from tipc.script.arithmetic import Arithmetic
 from tipc.script.calls import Call, drop_derived_loops, exports, make_calls
 from tipc.script.commands import Statements, axes_in, fold_commands
 from tipc.script.conditions import condition
@@ -43,6 +45,7 @@ class Expected(NamedTuple):
 class Folded(NamedTuple):
     table: dict[str, Any]
     jobs: dict[str, list[Expected]]  # by mode
+    warnings: list[Fault]  # for someone who will edit the matrix
 
 
 def fold(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> Folded:
@@ -70,6 +73,8 @@ class _Folder:
         self._find_interpreter(calls, python)
         constants = self._constants()
         self._templates = Templates(constants, {*_RESERVED, *BUILT_IN, *self._axes, *constants, "python"})
+        whole = [axis for axis, values in self._axes.items() if all(type(each) is int for each in values.values())]
+        self._templates.arithmetic = Arithmetic(self._first.sources.text, whole)
         self._samples = {node: self._sample(node) for node in self._structure.nodes}
         self._templates.shared = self._shared_variables()
 
@@ -101,7 +106,7 @@ class _Folder:
                 jobs[node.mode].append(Expected(command, call.cwd, main.env, main.cards, main.log, main.event.place))
             else:
                 jobs[node.mode].append(Expected(command, self._root, {}, None, None, Place("", 0)))
-        return Folded({key: value for key, value in table.items() if value}, jobs)
+        return Folded({key: value for key, value in table.items() if value}, jobs, list(self._held_by_order_alone()))
 
     # Axes
 
@@ -307,6 +312,18 @@ class _Folder:
                 since.add(step)
             if loops:
                 last_loop, since = together, set()
+
+    def _held_by_order_alone(self) -> Iterator[Fault]:
+        """`after` waits for all turns of the outer loops too, so it cannot stand for the end of an inner loop."""
+        pairs = {(one.step, two.step): (one, two) for one, two in pairwise(self._structure.nodes)}
+        for one, two in pairs.values():
+            has_left_a_loop = 0 < len(two.turns) < len(one.turns) and one.turns[: len(two.turns)] == two.turns
+            if has_left_a_loop and one.step and two.step and two.call and two.call.main.kind == "program":
+                message = (
+                    f"only `serial` keeps `{two.step.name}` behind `{one.step.name}`, so it is not blocked when that "
+                    "fails, and --resume does not repeat it for that"
+                )
+                yield self._first.sources.fault(two.call.main.event.place, message, warning=True)
 
 
 def _as_numbers(formula: Any) -> Any:

@@ -53,6 +53,11 @@ def is_activation(words: Sequence[str]) -> bool:
     return _ACTIVATION.fullmatch(_text(words)) is not None
 
 
+def is_removal(words: Sequence[str]) -> bool:
+    """Whether it clears something away, as `docker rm` does, and so fails where that is not there."""
+    return not {"delete", "down", "kill", "remove", "rm", "rmi", "stop", "uninstall"}.isdisjoint(words[1:4])
+
+
 def is_monitor(words: Sequence[str]) -> bool:
     return os.path.basename(words[0]) in ("nvidia-smi", "tensorboard", "dstat", "vmstat", "iostat", "top", "watch")
 

@@ -43,6 +43,10 @@ __tipc_list_loops() {
 }
 
 __tipc_note_command() { # KIND WORD...
+    [[ $__tipc_muted ]] && return
+    # This comes before any local variable, which could hide one of the script's.
+    { builtin declare -p -- "${!__tipc_assigned[@]}" __tipc_pid; builtin declare -px; } \
+        >"/.tipc/events/$BASHPID.$((__tipc_count + 1)).variables" 2>/dev/null
     local pid=$BASHPID position flags word existing=
     __tipc_list_loops
     { builtin read -r _ position && builtin read -r _ flags; } <"/proc/$pid/fdinfo/1"
@@ -52,8 +56,6 @@ __tipc_note_command() { # KIND WORD...
         "timeout=$__tipc_timeout" "trapped=$__tipc_trapped" "text=$__tipc_text" \
         "streams=$(__tipc_real readlink "/proc/$pid/fd/"{0,1,2})"
     for word in "${@:2}"; do __tipc_add "word=$word"; done
-    [[ $__tipc_muted ]] || { builtin declare -p -- "${!__tipc_assigned[@]}" __tipc_pid; builtin declare -px; } \
-        >"/.tipc/events/$__tipc_event.variables" 2>/dev/null
 }
 
 # The sandbox's caller can ask for a command at one place to give another answer.
@@ -87,25 +89,25 @@ __tipc_run() { # in a process of its own
 }
 
 __tipc_dispatch() {
-    local name=$1 first
-    case $1 in /bin/* | /usr/bin/* | /usr/local/bin/*) name=${1##*/} ;; esac
-    case ${name:+${__tipc_kinds[$name]}}:$name in
+    local __tipc_name=$1 __tipc_first
+    case $1 in /bin/* | /usr/bin/* | /usr/local/bin/*) __tipc_name=${1##*/} ;; esac
+    case ${__tipc_name:+${__tipc_kinds[$__tipc_name]}}:$__tipc_name in
     *:nohup) __tipc_dispatch "${@:2}" ;;
     *:env) __tipc_env "$@" ;;
     *:timeout) __tipc_limited "$@" ;;
     *:bash | *:sh)
-        for first in "${@:2}"; do [[ $first == [-+]* || $first == pipefail ]] || break; done
-        if [[ -f $first || " ${*:2:2}" == *\ -c\ * || $2 == -?c ]]; then __tipc_shell "${@:2}"; else __tipc_program "$@"; fi
+        for __tipc_first in "${@:2}"; do [[ $__tipc_first == [-+]* || $__tipc_first == pipefail ]] || break; done
+        if [[ -f $__tipc_first || " ${*:2:2}" == *\ -c\ * || $2 == -?c ]]; then __tipc_shell "${@:2}"; else __tipc_program "$@"; fi
         ;;
-    tool:*) __tipc_tool "$name" "${@:2}" ;;
-    idle:*) __tipc_idle "$name" "${@:2}" ;;
+    tool:*) __tipc_tool "$__tipc_name" "${@:2}" ;;
+    idle:*) __tipc_idle "$__tipc_name" "${@:2}" ;;
     *)
         # An installed program may be a script too, as pyenv's are, but it is no part of the project.
         [[ $1 == *.sh || $1 != /* || $1 == "$__tipc_root"/* ]] && [[ $1 == */* && $1 != */bin/python* && -f $1 && -x $1 ]] &&
-            builtin read -rn 100 first <"$1"
-        case $first in
+            builtin read -rn 100 __tipc_first <"$1"
+        case $__tipc_first in
         '#!'*[/\ ]bash | '#!'*/sh) __tipc_shell "$@" ;;
-        '#!'*/bash\ -* | '#!'*/sh\ -*) __tipc_shell "-${first##* -}" "$@" ;;
+        '#!'*/bash\ -* | '#!'*/sh\ -*) __tipc_shell "-${__tipc_first##* -}" "$@" ;;
         *) __tipc_program "$@" ;;
         esac
         ;;
@@ -113,12 +115,12 @@ __tipc_dispatch() {
 }
 
 __tipc_env() {
-    local words=("$@")
+    local __tipc_words=("$@")
     shift
     while [[ $1 == [A-Za-z_]*=* ]]; do builtin export "$1" && shift || break; done
     case $1 in
     '') __tipc_tool env ;;
-    -*) __tipc_program "${words[@]}" ;;
+    -*) __tipc_program "${__tipc_words[@]}" ;;
     *) __tipc_dispatch "$@" ;;
     esac
 }
@@ -134,9 +136,9 @@ __tipc_limited() {
 }
 
 __tipc_shell() {
-    local word
+    local __tipc_word
     __tipc_note shell "announced=$__tipc_announced"
-    for word; do [[ -f $word ]] && __tipc_add "word=$word" && break; done
+    for __tipc_word; do [[ -f $__tipc_word ]] && __tipc_add "word=$__tipc_word" && break; done
     __tipc_list_loops
     local IFS=$'\37'
     __tipc_outer_stack=${BASH_SOURCE[*]}$'\36'${BASH_LINENO[*]}$'\35'$__tipc_outer_stack
@@ -159,7 +161,7 @@ __tipc_has_own_input() {
 __tipc_program() {
     __tipc_note_command program "$@"
     if [[ ! $__tipc_muted ]]; then
-        : >>/.tipc/events/started
+        builtin printf . >>/.tipc/events/started
         builtin echo "$__tipc_started" >&199
         __tipc_has_own_input && __tipc_real head -c 100000 >"/.tipc/events/$__tipc_event.input"
     fi
@@ -171,7 +173,7 @@ __tipc_program() {
 }
 
 __tipc_tool() {
-    local status errors=/dev/null input=
+    local __tipc_status __tipc_errors=/dev/null __tipc_input=
     case "$1 ${*:2} " in
     'xargs  ' | 'xargs echo '*) ;;
     xargs\ * | find\ *\ -exec* | find\ *\ -ok*) __tipc_program "$@"; return ;;
@@ -179,28 +181,38 @@ __tipc_tool() {
     esac
     __tipc_note_command tool "$@"
     if [[ ! $__tipc_muted ]]; then
-        errors=/.tipc/events/$__tipc_event.errors
-        [[ $__tipc_text == *'<<'* ]] && input=/.tipc/events/$__tipc_event.input && __tipc_real cat >"$input"
+        __tipc_errors=/.tipc/events/$__tipc_event.errors
+        [[ $__tipc_text == *'<<'* ]] && __tipc_input=/.tipc/events/$__tipc_event.input && __tipc_real cat >"$__tipc_input"
     fi
     __tipc_find_mark "$1"
     __tipc_print && return
     case $1 in
     date) __tipc_date "${@:2}" ;;
     mktemp) __tipc_mktemp "${@:2}" ;;
-    *) if [[ $input ]]; then __tipc_real "$@" <"$input"; else __tipc_real "$@"; fi ;;
-    esac 2>"$errors"
-    status=$?
-    __tipc_add "status=$status"
-    [[ -s $errors ]] && __tipc_real head -c 10000 "$errors" >&2
-    [[ $__tipc_mark == invert ]] && return $((!status))
+    *) if [[ $__tipc_input ]]; then __tipc_real "$@" <"$__tipc_input"; else __tipc_real "$@"; fi ;;
+    esac 2>"$__tipc_errors"
+    __tipc_status=$?
+    __tipc_add "status=$__tipc_status"
+    [[ -s $__tipc_errors ]] && __tipc_real head -c 10000 "$__tipc_errors" >&2
+    [[ $__tipc_mark == invert ]] && return $((!__tipc_status))
     [[ $__tipc_mark == forgive ]] && return 0
-    return "$status"
+    if [[ $__tipc_may_guess && $__tipc_status != 0 && -e /.tipc/events/started ]]; then
+        [[ $1 == cp || ($1 == cat && -f /dev/stdout) ]] && __tipc_add forgiven=1 && return 0
+    fi
+    return "$__tipc_status"
 }
 
-# The script may be recorded more than once, and these two must give the same answers each time.
+# The script may be recorded more than once, and these must give the same answers each time.
+__tipc_read_clock() {
+    local dots=
+    [[ -e /.tipc/events/started ]] && IFS= builtin read -r dots </.tipc/events/started
+    __tipc_elapsed=$((${#dots} * __tipc_pace))
+}
+
 __tipc_date() {
     local text
-    case " $*" in *\ -[drf]* | *\ --date*) ;; *) builtin set -- -d "@$__tipc_now" "$@" ;; esac
+    __tipc_read_clock
+    case " $*" in *\ -[drf]* | *\ --date*) ;; *) builtin set -- -d "@$((__tipc_now + __tipc_elapsed))" "$@" ;; esac
     text=$(__tipc_real date "$@") || return
     __tipc_add "printed=$text"
     builtin echo "$text"
@@ -241,13 +253,18 @@ printf() {
 }
 
 __tipc_note_reading() {
-    local position
+    local __tipc_position
     [[ -f /dev/stdin ]] || return 0
-    IFS=$' \t' builtin read -r _ position <"/proc/$BASHPID/fdinfo/0"
+    IFS=$' \t' builtin read -r _ __tipc_position <"/proc/$BASHPID/fdinfo/0"
     ((position)) || __tipc_builtin reading read
 }
 
-read() { __tipc_note_reading; builtin read "$@"; }
+read() {
+    if [[ /dev/stdin -ef /dev/null ]]; then __tipc_note question; fi
+    __tipc_note_reading
+    builtin read "$@"
+}
+
 mapfile() { __tipc_note_reading; builtin mapfile "$@"; }
 readarray() { mapfile "$@"; }
 wait() { __tipc_builtin idle wait "$@"; }
@@ -422,7 +439,7 @@ __tipc_clear_way() { # OPERATOR PATH
     [[ $2 == ?*/* ]] && folder=${2%/*}
     if [[ -e /.tipc/events/started && ! -e $2 ]]; then
         [[ -d $folder ]] || __tipc_real mkdir -p -- "$folder" 2>/dev/null
-        [[ $1 == '<' && $__tipc_announced ]] && { : >"$2"; } 2>/dev/null
+        [[ $1 == '<' && $__tipc_announced ]] && { : >"$2"; } 2>/dev/null && __tipc_note placeholder "word=$2"
     fi
     [[ $1 == '<' || -w $2 || (! -e $2 && -w $folder) ]] || __tipc_note unwritable "word=$2"
 }
@@ -476,6 +493,7 @@ __tipc_before() { # the script's own arguments, and then its $_
     [[ $__tipc_trapped ]] && return
     [[ $__tipc_pending ]] && __tipc_follow_loop
     __tipc_announced= __tipc_text=$BASH_COMMAND
+    [[ $BASH_COMMAND == *SECONDS* ]] && __tipc_read_clock && SECONDS=$__tipc_elapsed
     case $BASH_COMMAND in
     *\ -[defrsx]\ *) ;;
     __tipc_* | : | echo\ *) [[ $BASH_COMMAND == *\>* ]] || return ;;
@@ -514,6 +532,7 @@ __tipc_see() {
     break\ [2-9] | continue\ [2-9]) __tipc_drop $((${BASH_COMMAND#* } - 1)) ;;
     return | return\ *) while ((${#__tipc_loops[@]} && __tipc_depths[-1] >= ${#FUNCNAME[@]} - 1)); do __tipc_drop 1; done ;;
     exit | exit\ *) __tipc_note exit ;;
+    ulimit\ *\ * | umask\ [0-9ugoa]*) __tipc_note limit "word=${BASH_COMMAND%% *}" ;;
     shopt\ -s*expand_aliases*) __tipc_aliases=1 ;;
     *) __tipc_see_command "$@" ;;
     esac

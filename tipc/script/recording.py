@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from tipc.errors import Fault, NoJobs
 from tipc.script.actions import Action, Translator
+from tipc.script.caveats import caveats
 from tipc.script.copies import HOST_VIEW
 from tipc.script.doubts import Doubts, Outcome, cannot_know
 from tipc.script.ending import check_ending, last_words
@@ -16,7 +17,7 @@ from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, 
 from tipc.script.trials import Trials
 
 _MOST_PASSES = 12
-_SET_BY_BASH = ("EUID", "FUNCNAME", "HOSTNAME", "LINENO", "OLDPWD", "OPTARG", "PPID", "PWD", "RANDOM", "REPLY", "UID")
+_SLOW_PACE = 90_061  # a day, an hour, a minute and a second
 _READ_ONLY = re.compile(r"['\u2018]?([^\s'\u2018\u2019]+?)['\u2019]?: Read-only file system")
 
 # Lets the caller drop and mend actions. It gets the list to which warnings may be added.
@@ -34,12 +35,16 @@ class Recording:
     lists_files: bool  # so that no list of paths says what it rests on
 
 
-def record(invocation: Invocation, tidy: Tidy = lambda actions, *_: actions) -> Recording:
-    """Raises `NoSandbox`, or `MatrixError` with the script's line."""
+def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
+    """Raises `NoSandbox`, or `MatrixError` with the script's line.
+
+    `tries_failures` records it once more with failing programs, to warn of what it would start only then.
+    """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
+    may_guess = True  # a right guess saves the second pass, which most drivers would need
     for _ in range(_MOST_PASSES):
-        first = trace(invocation, folders, settled)
+        first = trace(replace(invocation, may_guess=may_guess), folders, settled)
         sources = Sources(invocation, first.events)
         if rewritten := sources.with_do_and_done():
             invocation = replace(invocation, replaced={**invocation.replaced, **rewritten})
@@ -53,14 +58,21 @@ def record(invocation: Invocation, tidy: Tidy = lambda actions, *_: actions) -> 
         warnings = translator.warnings
         outcome = Outcome(tidy(list(translator.actions()), sources, warnings), translator.events)
         doubts = Doubts(outcome, translator, sources, invocation.folder)
-        if doubts.settled.keys() <= settled.keys():
-            break
+        guessed = {_key(event) for event in first.events if "forgiven" in event.fields}
+        failed = {_key(event) for event in first.events if event.status and "forgiven" not in event.fields}
+        if any(doubts.settled.get(key) != "forgive" for key in guessed):
+            may_guess = False
+            continue
+        is_done = doubts.settled.keys() <= settled.keys() | (guessed - failed)
         settled |= doubts.settled
+        if is_done:
+            break
     else:
         raise sources.error(Place("", 0), f"the script still takes new ways after {_MOST_PASSES} recordings")
 
-    def rerun(answers: Mapping[tuple[Place, str], Answer], texts: Mapping[str, str]) -> Outcome:
-        other = trace(replace(invocation, replaced={**invocation.replaced, **texts}), folders, {**settled, **answers})
+    def rerun(answers: Mapping[tuple[Place, str], Answer], texts: Mapping[str, str], pace: int = 1) -> Outcome:
+        changed = replace(invocation, replaced={**invocation.replaced, **texts}, pace=pace)
+        other = trace(changed, folders, {**settled, **answers})
         other_sources = Sources(invocation, other.events)
         other_translator = Translator(other, other_sources, invocation.folder)
         actions = tidy(list(other_translator.actions()), other_sources, [])
@@ -72,11 +84,15 @@ def record(invocation: Invocation, tidy: Tidy = lambda actions, *_: actions) -> 
     trials = Trials(outcome, sources, rerun)
     warnings += doubts.warnings + [trials.run(doubt) for doubt in doubts.found.values()]
     warnings += check_ending(first, sources)
+    if place := _stopwatch(first, sources):
+        warnings += trials.with_slower_programs(place, rerun({}, {}, _SLOW_PACE))
+    if tries_failures and sources.search(r"\$\{?(\?|PIPESTATUS)"):
+        warnings += trials.with_failing_programs()
     actions = [action for action in trials.actions() if action.kind != "look"]
     if not any(action.kind == "program" for action in actions):
         last = next((event.place for event in reversed(first.events) if event.kind == "exit"), Place("", 0))
         raise NoJobs(sources.fault(last, f"the script starts no program{last_words(first)}"))
-    warnings += _fixed_values(actions, first, sources) + _empty_variables(actions, first, sources)
+    warnings += caveats(actions, first, sources)
     return Recording(
         actions,
         sources,
@@ -86,6 +102,17 @@ def record(invocation: Invocation, tidy: Tidy = lambda actions, *_: actions) -> 
         doubts.tested | {event.path(event.words[0]) for event in first.events if _names_a_path(event)},
         any(event.kind == "listing" for event in first.events) or any(map(_lists_files, outcome.actions)),
     )
+
+
+def _key(event: Event) -> tuple[Place, str]:
+    return event.place, event.words[0]
+
+
+def _stopwatch(first: Trace, sources: Sources) -> Place | None:
+    """The last place at which the script counts seconds."""
+    places = [place for place, _ in sources.search(r"\bSECONDS\b")]
+    places += [event.place for event in first.events if event.words[:1] == ["date"] and "%s" in event.words[-1]]
+    return places[-1] if places else None
 
 
 def _names_a_path(event: Event) -> bool:
@@ -127,28 +154,3 @@ def _refuse_process_ids(outcome: Outcome, sources: Sources) -> None:
     for action in outcome.actions:
         if action.kind in ("program", "files") and any(UNKNOWN in word.text for word in (*action.words, *action.tail)):
             raise sources.error(action.event.place, cannot_know("the ids of processes"))
-
-
-def _empty_variables(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
-    """Those that a command takes from the environment, which did not have them."""
-    known = {*first.env, *re.findall(r"(?<![\w${])[A-Z]\w*", sources.text), *_SET_BY_BASH}
-    texts = {action.event.place: action.event.fields["text"] for action in actions}
-    return [
-        sources.fault(place, f"${name} is not set, so the matrix has nothing in its place", warning=True)
-        for place, text in texts.items()
-        for name in re.findall(r"\$\{?([A-Z]\w*+)(?![:=+-])", re.sub(r"'[^']*'|\\.", "", text))
-        if name not in known and not name.startswith("BASH")
-    ]
-
-
-def _fixed_values(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
-    text = "\0".join(
-        text
-        for each in actions
-        for text in (*each.texts, *(word.text for word in each.tail), each.log or "", *each.env.values())
-    )
-    return [
-        sources.fault(event.place, f"the matrix keeps the time of its recording, {printed}", warning=True)
-        for event in first.events
-        if event.words[:1] == ["date"] and len(printed := event.fields.get("printed", "")) > 3 and printed in text
-    ]

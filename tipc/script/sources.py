@@ -53,6 +53,15 @@ class Sources:
     def text(self) -> str:
         return "\n".join(line for file in self.paths for line in self.lines(file))
 
+    def search(self, pattern: str) -> list[tuple[Place, re.Match[str]]]:
+        """The lines that have this outside a comment."""
+        return [
+            (Place(file, number), match)
+            for file in self.paths
+            for number, line in enumerate(self.lines(file), 1)
+            if (match := re.search(pattern, re.sub(r"(^|\s)#.*", "", line)))
+        ]
+
     def with_do_and_done(self) -> dict[str, str]:
         """The scripts that have a loop like `for ((…)) { … }`, with the keywords by which the recorder follows it."""
         changed = {}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
+from tipc.script.arithmetic import Arithmetic
 from tipc.script.scalars import typed
 
 _SHORTEST_SHARED = 12  # a shorter text is as quick to read as the name of a var
@@ -49,6 +50,7 @@ class Templates:
         self.vars: dict[str, Any] = {}
         self.used_constants: set[str] = set()
         self.shared: set[str] = set()  # the script's variables that are worth a var, as several texts hold them
+        self.arithmetic = Arithmetic()
         self._constants, self._taken = constants, taken
         self._known: dict[str, list[tuple[str, list[str], dict[tuple[str, ...], str]]]] = {}
 
@@ -57,7 +59,9 @@ class Templates:
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
         if all(start == len(text) for start, text in zip(starts, texts, strict=True)):
-            return self._defined(head, samples)
+            return self._as_sum(head, texts, samples) or self._defined(head, samples)
+        if derived := _with_derived_variables(texts, samples, names, may_be_whole=True):
+            return self._defined(derived, samples)
         # The var is to hold whole values, so it reaches from one separator to the next.
         while head and not (isinstance(head[-1], str) and re.search(r"[=/:\s]", head[-1])):
             head.pop()
@@ -71,6 +75,15 @@ class Templates:
         middle = self._define(name or hint, middles, samples)
         return [*self._defined(head, samples), middle, *(self.pieces(ends, samples, hint, axes) if any(ends) else [])]
 
+    def _as_sum(self, pieces: Pieces, texts: Sequence[str], samples: Sequence[Sample]) -> Pieces | None:
+        """`2950{{ n }}` fits the ports 29501 and 29502 only by chance, where the script says `$((29500 + n))`."""
+        flag = texts[0][: texts[0].rfind("=") + 1]
+        if len(set(texts)) < 2 or len([piece for piece in pieces if piece != flag]) < 2:
+            return None
+        numbers = [text.removeprefix(flag) for text in texts]
+        template = self.arithmetic.template(numbers, [each.params for each in samples], samples[0].variables)
+        return [flag, Ref("sum", True, template)] if template else None
+
     def formula(self, texts: Sequence[str], samples: Sequence[Sample], literal: Callable[[str], str] = escape) -> Any:
         """A template if one fits, and otherwise a `by` table."""
         return self._formula(texts, samples, _deciding_axes(texts, samples), literal, "")
@@ -83,6 +96,12 @@ class Templates:
         if all(end == len(text) for end, text in zip(ends, texts, strict=True)):
             template = to_template(self._defined(pieces, samples), literal)
             return typed(template) if own and not isinstance(typed(template), bool) else template
+        if own and (
+            worked_out := self.arithmetic.template(texts, [each.params for each in samples], samples[0].variables)
+        ):
+            return worked_out
+        if derived := _with_derived_variables(texts, samples, names, may_be_whole=False):
+            return to_template(self._defined(derived, samples), literal)
         # With few axes, each is tried as the outermost, since the others may then be plain parts of a template.
         tables = (self._table(texts, samples, axis, literal, own) for axis in axes[: 3 if len(axes) <= 3 else 1])
         return min(tables, key=lambda table: len(repr(table)))
@@ -151,12 +170,15 @@ class Templates:
                 return Ref(name, plain)
         axes = _deciding_axes(texts, samples)
         formula = self._formula(texts, samples, axes, escape, wish)
-        alike = self.vars if isinstance(formula, str) else [name for name, _, _ in known]
+        # Two tables of numbers may well be the same by chance, and mean different things.
+        is_telling = isinstance(formula, str) or all(isinstance(typed(text), str) for text in texts)
+        alike = self.vars if is_telling else [name for name, _, _ in known]
         if same := next((name for name in alike if repr(self.vars[name]) == repr(formula)), None):
             return Ref(same, plain)
         if known and plain and isinstance(formula, str):  # as where a variable keeps its last value after a loop
             return Ref(wish, plain, formula)
-        names = (f"{wish}_{number}" if number > 1 else wish for number in range(1, len(self._taken) + 2))
+        stem = f"{axes[0]}_{wish}" if len(axes) == 1 and wish in ("name", "value") else wish
+        names = (f"{stem}_{number}" if number > 1 else stem for number in range(1, len(self._taken) + 2))
         name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
         self.vars[name] = formula
@@ -182,6 +204,24 @@ def is_worth_sharing(value: str) -> bool:
 
 def begins_a_value(part: str, text: str) -> bool:
     return text.startswith(part) or f"={part}" in text or f" {part}" in text
+
+
+def _with_derived_variables(
+    texts: Sequence[str], samples: Sequence[Sample], names: Mapping[str, list[str]], *, may_be_whole: bool
+) -> Pieces | None:
+    """A template that also has variables of the script which follow from one axis, as a short name for a model does."""
+    found = dict(names)
+    for name, value in samples[0].variables.items():
+        values = [sample.variables.get(name, "") for sample in samples] if value and value in texts[0] else []
+        if len(set(values)) < 2 or values in found.values() or (values == list(texts) and not may_be_whole):
+            continue
+        is_simple = all(re.fullmatch(r"[^\s=-][^\s=]*", each) for each in values)
+        if is_simple and len(_deciding_axes(values, samples)) == 1:
+            found[f"${name}"] = values
+    if len(found) == len(names):
+        return None
+    pieces, ends = _match(texts, dict(sorted(found.items(), key=lambda item: -sum(map(len, item[1])))))
+    return pieces if all(end == len(text) for end, text in zip(ends, texts, strict=True)) else None
 
 
 def _value(piece: str | Ref, names: Mapping[str, list[str]], row: int) -> str:

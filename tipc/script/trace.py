@@ -55,6 +55,8 @@ class Invocation:
     folder: str  # absolute, and with no link in it
     replaced: Mapping[str, str] = field(default_factory=dict)  # the text that the script is to find in these files
     now: int = field(default_factory=lambda: int(time.time()))
+    pace: int = 1  # the seconds that each program seems to take; the clock moves for nothing else
+    may_guess: bool = False  # that a copy which fails lacks only what a program would have written, and let it pass
     nonce: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -164,7 +166,8 @@ def _prepare(shared: Path, invocation: Invocation, answers: Mapping[tuple[Place,
         "marks": {f"{file}:{line}:{name}": answer for ((file, line), name), answer in answers.items()},
     }
     values = {"path": os.environ.get("PATH", os.defpath), "unknown": UNKNOWN, "started": STARTED}
-    values |= {"now": str(invocation.now), "nonce": invocation.nonce, "root": invocation.folder}
+    values |= {"now": str(invocation.now), "pace": str(invocation.pace), "nonce": invocation.nonce}
+    values |= {"root": invocation.folder, "may_guess": "1" * invocation.may_guess}
     lines = [f"__tipc_{name}={shlex.quote(value)}" for name, value in values.items()]
     for name, table in tables.items():
         entries = (f"[{shlex.quote(key)}]={value}" for key, value in table.items())

@@ -49,6 +49,37 @@ class Trials:
         message = f"a recording cannot know {doubt.what}; {effect or 'no job depends on it'}"
         return self._sources.fault(doubt.place, message, warning=True)
 
+    def with_slower_programs(self, place: Place, other: Outcome) -> list[Fault]:
+        """A made-up duration must reach no file and no program. A time of day may, and has a warning of its own."""
+        what, warnings = "how long the programs take", []
+        times = {event.fields.get("printed", "") for event in self._first.events if event.words[:1] == ["date"]} - {""}
+        for ours, theirs, _ in self._differences(other):
+            if all(action.kind == "files" and action.event.kind == "text" for action in (*ours, *theirs)):
+                self._dropped.update(ours)
+                message = f"a recording cannot know {what}; the matrix leaves out what this line writes"
+                warnings.append(self._sources.fault((ours or theirs)[0].event.place, message, warning=True))
+            elif len(ours) != len(theirs) or not all(
+                any(time in repr(self._facts[each]) for time in times) for each in ours
+            ):
+                raise self._sources.error(place, cannot_know(what))
+        return warnings
+
+    def with_failing_programs(self) -> list[Fault]:
+        started = [action.event for action in self._first.actions if action.kind == "program"]
+        # A loop that waits for a program to succeed would not end.
+        failing = [event for event in started if not self._sources.guard(event).condition]
+        other = self._rerun({(event.place, event.words[0]): "invert" for event in failing}, {})
+        known = {(event.place, *event.words[:2]) for event in started}
+        return [
+            self._sources.fault(
+                event.place,
+                f"the matrix lacks `{shlex.join(event.words[:2])}`, which runs only after a failure",
+                warning=True,
+            )
+            for event in (action.event for action in other.actions if action.kind == "program")
+            if (event.place, *event.words[:2]) not in known
+        ]
+
     def _turned(self, place: Place, holding: str) -> Outcome | None:
         """The recording in which the tests of this line that hold some text give the opposite."""
         lines, span = list(self._sources.lines(place.file)), self._sources.span(place)
