@@ -63,7 +63,7 @@ def test_each_test_is_traced_to_its_own_cause_although_both_fail_in_the_same_job
     assert [group["tests"] for group in report["failures"]] == [["test_speed"], ["test_cast"]]
     assert report["jobs"][-1]["tests"][0]["message"] == "TypeError: cannot cast"
     assert [group["tests"] for group in page_data(run)["groups"]] == [["test_speed"], ["test_cast"]]
-    assert page_data(run)["jobs"][2]["tests"][0]["name"] == "test_speed"
+    assert [name.rpartition(".")[2] for name in page_data(run)["testNames"]].count("test_speed") == 1
 
 
 @pytest.mark.parametrize(

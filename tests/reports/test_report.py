@@ -144,7 +144,7 @@ def test_json_returns_users_text_unchanged(project):
 def test_html_holds_users_text_only_as_data(project):
     write_run(project, "run", awkward_jobs(), sources=[AWKWARD], mode=AWKWARD)
     page = project.tipc("report", "run", "--format", "html").stdout
-    assert page.count("</script") == 2
+    assert page.count("</script") == 3
     assert "<img" not in page and "<!--" not in page
     assert json.loads(re.search(r'application/json">(.*)</script>', page)[1])["jobs"][0]["tail"] == AWKWARD
 
@@ -183,3 +183,13 @@ def test_a_lane_is_a_card_of_a_node():
         ("a", "", [(2, 0, 0), (3, 1, 1)]),
         ("b", "0", [(1, 0, 0), (4, 3, 0)]),  # the long pause is cut out
     ]
+
+
+def test_an_unused_card_has_an_empty_lane_and_a_result_from_another_run_has_no_bar():
+    jobs = [job(gpus=("1",), started=1000, seconds=2.0), job(gpus=("0",), started=5, reused=True, reused_from="old")]
+    assert lanes(jobs, pool=["0", "1", "10"]) == [("", "0", []), ("", "1", [(0, 0, 0)]), ("", "10", [])]
+
+
+def test_a_start_that_was_noted_late_does_not_look_like_a_shared_card():
+    [lane] = lanes([job(gpus=("0",), started=started, seconds=2.0) for started in (1000.03, 1002, 1003)])
+    assert [bar.row for bar in lane.bars] == [0, 0, 1]

@@ -29,3 +29,4 @@ class Past(NamedTuple):
     last_good: PastRun | None = None  # its latest pass, however long ago
     first_bad: PastRun | None = None  # its first failure since then
     failures: int = 0  # how many there have been since then
+    accepted: float = 0  # when the run started whose metrics were last accepted as the new normal

@@ -61,14 +61,19 @@ def _sections(changes: Sequence[Change]) -> Iterator[tuple[str, list[Change]]]:
             yield f"{heading} ({len(found):,})", sorted(found, key=lambda change: not change.regression)
 
 
+def describe(change: Change, quote: Quote) -> str:
+    """As in `accuracy 0.91 -> 0.88 (-3.3%)`."""
+    before, after = ("absent" if value is None else value for value in (change.base, change.new))
+    line = f"{quote(change.metric) + ' ' if change.metric else ''}{before} -> {after}"
+    if not isinstance(before, str) and not isinstance(after, str) and before:
+        line += f" ({round((after - before) / abs(before) * 100, 2):+,}%)"
+    line += f", {change.note}" if change.note else ""
+    line += " (failure is allowed)" if change.allowed else ""
+    return line + (f": {quote(change.error)}" if change.error else "")
+
+
 def _lines(changes: Sequence[Change], quote: Quote) -> Iterator[str]:
     for change in changes[:_MOST]:
-        before, after = ("absent" if value is None else value for value in (change.base, change.new))
-        line = f"{quote(change.id)}: {quote(change.metric) + ' ' if change.metric else ''}{before} -> {after}"
-        if not isinstance(before, str) and not isinstance(after, str) and before:
-            line += f" ({round((after - before) / abs(before) * 100, 2):+,}%)"
-        line += f", {change.note}" if change.note else ""
-        line += " (failure is allowed)" if change.allowed else ""
-        yield line + (f": {quote(change.error)}" if change.error else "")
+        yield f"{quote(change.id)}: {describe(change, quote)}"
     if len(changes) > _MOST:
         yield f"and {len(changes) - _MOST:,} more; {_THE_REST}"

@@ -39,6 +39,7 @@ def merge(runs: Sequence[Results]) -> Results:
         for job in run.jobs:
             job = replace(job, id=job.id + suffix, params={**extra, **job.params}, log=run.log_path(job))
             job.reference = job.reference and job.reference + suffix
+            job.blocked_by = job.blocked_by and job.blocked_by + suffix
             job.earlier_attempts = [each._replace(log=str(run.folder / each.log)) for each in job.earlier_attempts]
             jobs[job.id] = min(jobs.get(job.id, job), job, key=lambda each: OUTCOMES.index(outcome(each)))
     not_begun = sum(run.unfinished - len(run.running) for run in runs)

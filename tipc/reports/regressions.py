@@ -37,7 +37,7 @@ def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
                 since = reader.accepted(numbers[job.id], run.started)
                 earlier = reader.results(numbers[job.id], _MOST_RUNS, run.started, since)
                 # A reused job's latest result is this very one.
-                found += _metric_changes(job, earlier[:-1] if job.reused else earlier, tolerances, unjudged)
+                found += metric_changes(job, earlier[:-1] if job.reused else earlier, tolerances, unjudged)
             changes += [change._replace(allowed=job.allow_failure) for change in found]
     # A job that was dropped from the matrix is told once, and not in every later comparison.
     newest = max((result.run.started for result in latest.values()), default=0)
@@ -48,7 +48,7 @@ def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
     return Comparison(changes + list(missing_jobs(last_run, run)), unjudged, known)
 
 
-def _metric_changes(
+def metric_changes(
     job: JobResult, earlier: Sequence[PastResult], tolerances: Tolerances, unjudged: list[tuple[str, str]]
 ) -> Iterator[Change]:
     passes = [result for result in earlier if result.status == "passed"]  # the numbers of a failure are no baseline

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from tipc.model.results import JobResult
 
 _LONGEST_PAUSE = 60.0  # seconds with no job running, as before a resume; a longer one is cut out
-_SLACK = 0.002  # a start is read from one clock and a length from another
+# A start is noted a little late, and a length is exact. Without some slack, in seconds, jobs that took turns on a card
+# would seem to have shared it.
+_LEAST_SLACK, _MOST_SLACK = 0.002, 0.5
 
 
 class Bar(NamedTuple):
@@ -23,19 +25,25 @@ class Lane(NamedTuple):
     bars: list[Bar]
 
 
-def lanes(jobs: Sequence[JobResult]) -> list[Lane]:
+def lanes(jobs: Sequence[JobResult], pool: Sequence[str] = ()) -> list[Lane]:
+    """A card of the pool that no job held gets an empty lane. Results taken from other runs are left out."""
     bars: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
     rows: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)  # heaps of (free from, row)
     origin = busy_until = 0.0
-    for started, place in sorted((job.started, place) for place, job in enumerate(jobs) if job.started):
+    starts = [(job.started, place) for place, job in enumerate(jobs) if job.started and not job.reused_from]
+    for started, place in sorted(starts):
         job = jobs[place]
         if started - busy_until > _LONGEST_PAUSE:
             origin += started - busy_until
         busy_until = max(busy_until, end := started + job.seconds)
+        slack = min(max(job.seconds / 3, _LEAST_SLACK), _MOST_SLACK)
         for card in job.gpus or ("",):
             taken = rows[lane := (job.node or "", card)]
-            row = heappop(taken)[1] if taken and taken[0][0] <= started + _SLACK else len(taken)
-            heappush(taken, (end, row))
+            row = heappop(taken)[1] if taken and taken[0][0] <= started else len(taken)
+            heappush(taken, (end - slack, row))
             bars[lane].append(Bar(place, round(started - origin, 4), row))
+    nodes = {node for node, _ in bars}
+    for card in set(pool) - {card for _, card in bars} if bars else ():
+        bars[min(nodes) if len(nodes) == 1 else "", card] = []  # the pool of merged runs does not say whose it is
     order = sorted(bars, key=lambda lane: (lane[0], not lane[1], len(lane[1]), lane[1]))
     return [Lane(node, card, bars[node, card]) for node, card in order]

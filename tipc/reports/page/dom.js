@@ -2,12 +2,17 @@
 
 const byId = (id) => document.getElementById(id);
 
+/** An attribute that is a function listens to the event of its name. Children that are falsy are left out. */
 function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
+  for (const name in attributes) {
+    const value = attributes[name];
     if (typeof value === "function") node.addEventListener(name, value);
     else node.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) node.append(child);
+  for (const child of children) {
+    if (Array.isArray(child)) fill(node, {}, child);
+    else if (child) node.append(child);
+  }
   return node;
 }
 
@@ -16,52 +21,61 @@ const element = (tag, attributes = {}, ...children) => fill(document.createEleme
 const shape = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const replace = (node, ...children) => {
+/** If the focus was inside, it goes to the new element with the same `data-key`, or else to the section. */
+function replace(node, ...children) {
+  const focused = node.contains(document.activeElement) && document.activeElement;
   node.replaceChildren();
   fill(node, {}, children);
-};
+  if (!focused) return;
+  const heir = [...node.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === focused.dataset.key);
+  (heir ?? node.closest("[tabindex]"))?.focus({ preventScroll: true });
+}
 
 const faint = (text) => element("p", { class: "faint" }, text);
 const dot = (kind) => element("span", { class: `dot ${kind}` });
-const number = (value) => value.toLocaleString("en");
-const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-const short = (value) => String(Number(value.toPrecision(6)));
-const clipped = (text, most) => (text.length > most ? `${text.slice(0, Math.max(most - 1, 1))}…` : text);
-
-function duration(seconds) {
-  if (seconds < 60) return `${Number(seconds.toPrecision(3))} s`;
-  const whole = Math.round(seconds);
-  const minutes = Math.floor(whole / 60);
-  return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
-}
-
-function grouped(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
-}
-
-/** Each axis of the jobs, with the rank of each value in order of appearance. */
-function axesOf(jobs) {
-  const axes = new Map();
-  for (const job of jobs) {
-    for (const [axis, value] of job.params) {
-      if (!axes.has(axis)) axes.set(axis, new Map());
-      const ranks = axes.get(axis);
-      if (!ranks.has(value)) ranks.set(value, ranks.size);
-    }
-  }
-  return axes;
-}
+const button = (attributes, ...children) => element("button", { type: "button", ...attributes }, children);
+const headings = (...texts) =>
+  element(
+    "thead",
+    {},
+    element(
+      "tr",
+      {},
+      texts.map((text) => element("th", {}, text)),
+    ),
+  );
+const sideways = (table) => element("div", { class: "sideways" }, table);
 
 /** A drop-down list. Options go by position, as any text may be a value, the empty one too. */
 function chooser(label, texts, chosen, choose) {
   const options = texts.map((text, place) => element("option", { value: place }, text));
-  const select = element("select", { "aria-label": label, change: () => choose(select.selectedIndex) }, options);
+  const change = () => choose(select.selectedIndex);
+  const select = element("select", { "aria-label": label, "data-key": label, change }, options);
   select.selectedIndex = chosen;
   return select;
+}
+
+/** Draws the first items into `parent`, and returns a button that adds more. */
+function paged(parent, items, first, draw) {
+  let shown = 0;
+  const add = (most) => {
+    fill(parent, {}, items.slice(shown, (shown += most)).map(draw));
+    more.textContent = `Show more (${number(items.length - shown)} left)`;
+    more.hidden = shown >= items.length;
+  };
+  const click = () => {
+    const last = parent.lastElementChild;
+    add(Math.max(2 * shown, 50));
+    const next = last.nextElementSibling;
+    (next.matches("button") ? next : next.querySelector("a, button"))?.focus();
+  };
+  const more = button({ class: "more", click });
+  add(first);
+  return more;
+}
+
+function pagedTable(attributes, head, items, first, row) {
+  const body = element("tbody");
+  const more = paged(body, items, first, row);
+  return [sideways(element("table", attributes, head, body)), more];
 }

@@ -1,93 +1,105 @@
-// The controls that narrow the page down: errors, outcomes, steps, axis values and text.
+// The controls that narrow the page down. They are built once, so that they keep the focus, and follow the address.
 
 const MOST_OPTIONS = 500;
-const FIRST_CAUSES = 6;
-const tests = new Map(); // for each control that is set, what a job must meet
+const TYPING_PAUSE = 150; // milliseconds
+const controls = []; // for each, its key and `follow`, which updates it and says whether it shows the key's value
+const reachable = new Map(); // by key, the jobs that the other filters let through
 
-const filtered = (jobs) => [...tests.values()].reduce((rest, test) => rest.filter(test), jobs);
-const sentence = (parts) => parts.map((text, place) => (place % 2 ? element("code", {}, text) : text));
-
-function setTest(name, test) {
-  if (test) tests.set(name, test);
-  else tests.delete(name);
-  showResults();
+function countAmong(key, members) {
+  if (!activeFilters().some(([other]) => other !== key)) return members.length;
+  if (!reachable.has(key)) reachable.set(key, new Set(matching(key)));
+  return members.filter((job) => reachable.get(key).has(job)).length;
 }
 
-/** One of a set of buttons, of which at most one is down. */
-function toggle(name, test, attributes, ...children) {
-  const click = () => {
-    const wasDown = button.ariaPressed === "true";
-    for (const other of document.querySelectorAll(`[name="${name}"]`)) other.ariaPressed = "false";
-    button.ariaPressed = String(!wasDown);
-    setTest(name, !wasDown && test);
+/** A button that sets a filter. `content` places its count, which is how many jobs a click would show. */
+function toggle(key, value, members, attributes, content) {
+  const count = element("b");
+  const node = button({ ...attributes, click: () => flip(key, value) }, content(count));
+  const follow = () => {
+    const found = countAmong(key, members);
+    count.textContent = number(found);
+    node.classList.toggle("empty", !found);
+    node.ariaPressed = String(view.get(key) === value);
+    return view.get(key) === value && byId("filters").contains(node);
   };
-  const button = element("button", { type: "button", name, "aria-pressed": false, click, ...attributes }, ...children);
-  return button;
+  controls.push({ key, follow });
+  follow();
+  return node;
 }
 
-function showCauses({ groups, overall, notes }) {
-  const card = ({ error, findings, jobs }) => {
-    const members = new Set(jobs);
-    const lines = findings.map((parts) => element("p", {}, sentence(parts)));
-    const body = element("div", {}, element("div", { class: "id" }, error), lines);
-    const attributes = { class: "card cause", title: "Show only these failures" };
-    return toggle("cause", (job) => members.has(job.place), attributes, element("b", {}, number(jobs.length)), body);
+function textFilter(key, attributes) {
+  let timer = null;
+  let typed = false; // all that is typed in one go is one step for Back
+  const apply = () => {
+    timer = null;
+    go({ [key]: box.value || null }, typed && view.has(key));
+    typed = true;
   };
-  const cards = element("div", { class: "causes" });
-  const addCards = (most) => {
-    fill(cards, {}, groups.slice(cards.children.length, cards.children.length + most).map(card));
-    more.textContent = `Show more of the ${counted(groups.length, "error")}`;
-    more.hidden = cards.children.length === groups.length;
+  const input = () => {
+    clearTimeout(timer);
+    timer = setTimeout(apply, TYPING_PAUSE);
   };
-  const more = element("button", { click: () => addCards(PAGE) });
-  addCards(FIRST_CAUSES);
-  const general = overall.map((parts) => element("p", {}, "Whatever the error, ", sentence(parts)));
-  replace(byId("causes"), cards, more, general, notes.length > 0 && faint(notes.join(" · ")));
+  const blur = () => {
+    clearTimeout(timer);
+    if (timer) apply();
+    typed = false;
+  };
+  const box = element("input", { type: "search", ...attributes, input, blur });
+  const follow = () => {
+    if (!timer) box.value = view.get(key) ?? "";
+    return box.value !== "";
+  };
+  controls.push({ key, follow });
+  return box;
 }
 
-function valueFilter(name, label, values, valueOf) {
-  const want = (value) => setTest(name, value !== undefined && ((job) => valueOf(job) === value));
-  if (values.length > MOST_OPTIONS) {
-    const input = ({ target }) => want(target.value || undefined);
-    return element("input", { "aria-label": label, placeholder: `${label}: exact value`, input });
-  }
-  const select = chooser(label, [`${label}: all`, ...values.map((value) => `${label}=${value}`)], 0, (place) => {
-    select.classList.toggle("set", place > 0);
-    want(values[place - 1]);
-  });
+function valueFilter(key, label, values) {
+  if (values.length > MOST_OPTIONS)
+    return textFilter(key, { "aria-label": label, placeholder: `${label}: exact value` });
+  const texts = [`${label}: all`, ...values.map((value) => `${label}=${value}`)];
+  const select = chooser(label, texts, 0, (place) => go({ [key]: values[place - 1] ?? null }));
+  const follow = () => {
+    select.selectedIndex = values.indexOf(view.get(key)) + 1;
+    select.title = texts[select.selectedIndex];
+    return select.classList.toggle("set", select.selectedIndex > 0);
+  };
+  controls.push({ key, follow });
   return select;
 }
 
-function showFilters(report, ranks) {
-  const outcomes = [...grouped(worstFirst(report.jobs), (job) => job.outcome)].map(([outcome, { length }]) =>
-    toggle("outcome", (job) => job.outcome === outcome, {}, dot(outcome), `${number(length)} ${outcome}`),
+function buildFilters() {
+  const outcomes = [...grouped(worstFirst(report.jobs), (job) => job.outcome)].map(([outcome, jobs]) =>
+    toggle("outcome", outcome, jobs, {}, (count) => [dot(outcome), count, ` ${outcome}`]),
   );
   const steps = [...new Set(report.jobs.map((job) => job.step))];
-  const axes = [...ranks]
-    .filter(([, values]) => values.size > 1)
-    .map(([axis, values]) => valueFilter(`axis ${axis}`, axis, [...values.keys()], (job) => job.params.get(axis)));
-  let typing;
-  const input = ({ target }) => {
-    const text = target.value.toLowerCase();
-    const holds = (job) =>
-      [job.id, job.command, job.reason, job.tail].some((part) => part?.toLowerCase().includes(text));
-    clearTimeout(typing);
-    typing = setTimeout(() => setTest("text", text && holds), 150);
-  };
+  const axes = [...ranks].filter(([, values]) => values.size > 1);
   const clear = () => {
-    clearTimeout(typing);
-    tests.clear();
-    showCauses(report);
-    showFilters(report, ranks);
-    showResults();
+    go(Object.fromEntries(activeFilters().map(([key]) => [key, null])));
+    byId("filters").querySelector("button, input").focus({ preventScroll: true });
   };
   replace(
     byId("filters"),
     outcomes,
-    steps.length > 1 && valueFilter("step", "step", steps, (job) => job.step),
-    axes,
-    element("input", { type: "search", size: 12, placeholder: "Search", "aria-label": "Search the jobs", input }),
+    steps.length > 1 && valueFilter("step", "step", steps),
+    axes.map(([axis, values]) => valueFilter(AXIS + axis, axis, [...values.keys()])),
+    textFilter("search", { id: "search", placeholder: "Search", "aria-label": "Search the jobs" }),
+    element("span", { id: "chips", tabindex: -1 }),
     element("span", { id: "shown", class: "faint", role: "status" }),
-    element("button", { id: "clear", type: "button", click: clear }, "Clear"),
+    button({ id: "clear", click: clear }, "Clear"),
   );
+}
+
+/** A filter that no control in the bar shows, such as an error or a value from another run's address, gets a chip. */
+function followFilters(jobs) {
+  reachable.clear();
+  const shown = new Set(controls.filter(({ follow }) => follow()).map(({ key }) => key));
+  const filters = activeFilters();
+  const chip = ([key, value]) =>
+    button(
+      { class: "set", title: `Remove this filter: ${value}`, click: () => go({ [key]: null }) },
+      `${clipped(`${key.replace(AXIS, "")}: ${value}`, 40)} ×`,
+    );
+  replace(byId("chips"), filters.filter(([key]) => !shown.has(key)).map(chip));
+  byId("shown").textContent = (filters.length ? `${number(jobs.length)} of ` : "") + counted(report.jobs.length, "job");
+  byId("clear").hidden = !filters.length;
 }

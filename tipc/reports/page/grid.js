@@ -3,38 +3,67 @@
 const MOST_CELLS = 20000;
 const MOST_COLUMNS = 100;
 const MOST_ROWS = 400;
+const LONG_VALUE = 14; // characters; a longer value reads better beside a row than above a column
 
-const cell = (tag, job) => element(tag, { class: `cell ${job.outcome}`, "data-job": job.place });
-const keyOn = (axes) => (job) => axes.map((axis) => job.params.get(axis)).join("\n");
+const keyOn = (axes) => (job) => axes.reduce((key, axis) => `${key}\n${job.params.get(axis)}`, "");
 
-function showGrid(jobs, ranks) {
+function cell(tag, job) {
+  const node = document.createElement(tag); // without `element`, which is too slow for so many
+  node.className = `cell ${job.outcome}${job.news?.kind === "new" ? " new" : ""}`;
+  node.setAttribute("data-job", job.place);
+  return node;
+}
+
+function valueButton(axis, value) {
+  const click = () => go({ [AXIS + axis]: value });
+  return button({ tabindex: -1, title: `Show only ${axis}=${value}`, click }, value);
+}
+
+function showGrid(jobs) {
   const shown = jobs.length > MOST_CELLS ? worstFirst(jobs).slice(0, MOST_CELLS) : jobs;
   const blocks = grouped(shown, (job) => [job.step, ...job.params.keys()].join("\n"));
   replace(
     byId("grid"),
     shown.length < jobs.length && faint(`The worst ${number(MOST_CELLS)} jobs. Filter to see the others.`),
     !jobs.length && faint("No job to show."),
-    [...blocks.values()].map((block) => gridBlock(block, ranks)),
+    [...blocks.values()].map(gridBlock),
   );
 }
 
-function gridBlock(jobs, ranks) {
+function gridBlock(jobs) {
   const axes = [...axesOf(jobs)];
   const fixed = axes.filter(([, values]) => values.size === 1).map(([axis]) => `${axis}=${jobs[0].params.get(axis)}`);
-  const split = bestSplit(jobs, axes.filter(([, values]) => values.size > 1).map(([axis]) => axis));
+  const split = bestSplit(
+    jobs,
+    axes.filter(([, values]) => values.size > 1),
+  );
+  const cells = split
+    ? gridTable(jobs, split)
+    : element(
+        "div",
+        { class: "flow" },
+        jobs.map((job) => cell("div", job)),
+      );
+  cells.querySelector(".cell").tabIndex = 0; // the block's one stop for Tab; the arrow keys lead on from it
   return element(
     "div",
-    { class: jobs.length > 2500 ? "packed" : jobs.length > 400 ? "dense" : "" },
+    { class: `block ${jobs.length > 2500 ? "packed" : jobs.length > 600 ? "dense" : ""}` },
     element("h3", {}, jobs[0].step, " ", element("span", {}, [counted(jobs.length, "job"), ...fixed].join(" · "))),
-    split ? gridTable(jobs, split, ranks) : element("div", { class: "flow" }, jobs.map((job) => cell("div", job))),
+    sideways(cells),
   );
 }
 
-/** The first axes go down and the rest across, for a table wider than tall. Nothing, if every table is too large. */
-function bestSplit(jobs, axes) {
+/**
+ * Axes with long values go down, and then the first of the others, for a table wider than tall.
+ * Nothing, if every table is too large.
+ */
+function bestSplit(jobs, valuesByAxis) {
+  const isLong = ([, values]) => [...values.keys()].some((value) => value.length > LONG_VALUE);
+  const long = valuesByAxis.filter(isLong);
+  const axes = [...new Set([...long, ...valuesByAxis])].map(([axis]) => axis);
   if (new Set(jobs.map(keyOn(axes))).size < jobs.length) return null; // two jobs would share a cell
   let best = null;
-  for (let cut = axes.length; cut >= 0 && axes.length; cut--) {
+  for (let cut = axes.length; cut >= 0 && axes.length && !(best && cut < long.length); cut--) {
     const [down, across] = [axes.slice(0, cut), axes.slice(cut)];
     const columns = new Set(jobs.map(keyOn(across))).size;
     if (columns > MOST_COLUMNS) break;
@@ -47,7 +76,7 @@ function bestSplit(jobs, axes) {
 }
 
 /** The jobs in sets that agree on the axes, in the order of their values. */
-function gridLines(jobs, axes, ranks) {
+function gridLines(jobs, axes) {
   const rank = (line, axis) => ranks.get(axis).get(line[0].params.get(axis));
   const order = (one, other) => axes.reduce((sign, axis) => sign || rank(one, axis) - rank(other, axis), 0);
   return [...grouped(jobs, keyOn(axes)).values()].sort(order);
@@ -62,27 +91,36 @@ function headingSpans(lines, axes) {
   });
 }
 
-function gridTable(jobs, { down, across }, ranks) {
-  const [rows, columns] = [gridLines(jobs, down, ranks), gridLines(jobs, across, ranks)];
+function gridTable(jobs, { down, across }) {
+  const [rows, columns] = [gridLines(jobs, down), gridLines(jobs, across)];
   const head = headingSpans(columns, across).map((spans, depth) => {
     const texts = [...spans].map(([place, span]) => [columns[place][0].params.get(across[depth]), span]);
     const upright = columns.length > 24 && texts.some(([text, span]) => text.length > 3 * span);
     const heading = ([text, colspan]) =>
-      element("th", { scope: "col", colspan, title: text, class: upright ? "upright" : "" }, element("span", {}, text));
+      element("th", { scope: "col", colspan, class: upright ? "upright" : "" }, valueButton(across[depth], text));
     const name = element("th", { class: "axis", colspan: Math.max(down.length, 1) }, across[depth]);
     return element("tr", {}, name, texts.map(heading));
   });
-  const names = element("tr", {}, down.map((axis) => element("th", { class: "axis left" }, axis)));
+  const names = element(
+    "tr",
+    {},
+    down.map((axis) => element("th", { class: "axis left" }, axis)),
+  );
   const spans = headingSpans(rows, down);
   const columnKeys = columns.map(([job]) => keyOn(across)(job));
   const body = rows.map((row, place) => {
     const found = grouped(row, keyOn(across));
     const heading = (axis, depth) => {
       const [text, rowspan] = [row[0].params.get(axis), spans[depth].get(place)];
-      return rowspan && element("th", { scope: "row", rowspan, title: text }, text);
+      return rowspan && element("th", { scope: "row", rowspan }, valueButton(axis, text));
     };
     const cells = columnKeys.map((key) => (found.has(key) ? cell("td", found.get(key)[0]) : element("td")));
     return element("tr", {}, down.length ? down.map(heading) : element("th"), cells);
   });
-  return element("table", { class: "cells" }, element("thead", {}, head, names), element("tbody", {}, body));
+  return element(
+    "table",
+    { class: "cells", role: "grid" },
+    element("thead", {}, head, names),
+    element("tbody", {}, body),
+  );
 }

@@ -1,76 +1,72 @@
-// The list of jobs, and all that is known of one.
+// The list of jobs, which any column can sort.
 
-const PAGE = 100;
+const FIRST_JOBS = 12;
+const MOST_METRIC_COLUMNS = 4;
+const METRIC = "metric.";
+const NATURAL = new Intl.Collator("en", { numeric: true });
 
-const worstFirst = (jobs) => [...jobs].sort((one, other) => one.severity - other.severity);
-const metricText = (value) => (value === null ? "NaN or infinite" : String(value));
+const remark = (job) => job.error ?? job.reused ?? job.reason ?? job.moves?.[0].text ?? job.warnings?.[0];
 
-function showJobs(jobs, most = PAGE) {
+function remarkCell(job) {
+  if (job.blocker) return ["needs ", jobLink(job.blocker, idText(job.blocker))];
+  const tags = [
+    job.news && newsTag(job.news.kind),
+    Object.keys(MOVES)
+      .filter((kind) => moveOf(job, kind))
+      .map(moveTag),
+  ];
+  return [tags, clipped(remark(job) ?? "", 160)];
+}
+
+/** Each has a `key` for the address, a `value` to sort by and a `show` for its cell. Numbers sort downwards first. */
+function jobColumns(jobs) {
+  const numeric = (key, title, value, text) => {
+    const show = (job) => value(job) !== undefined && text(value(job));
+    return { key, title, value, show, isNumber: true };
+  };
+  // The plotted metric comes first, so that the list can show any of them.
+  const isPlotted = (name) => view.get("metric")?.endsWith(`: ${name}`) ?? false;
+  const names = metricNames(jobs)
+    .sort((one, other) => isPlotted(other) - isPlotted(one))
+    .slice(0, MOST_METRIC_COLUMNS);
+  return [
+    { key: "outcome", title: "outcome", value: (job) => job.severity, show: (job) => [dot(job.outcome), job.outcome] },
+    { key: "job", title: "job", value: (job) => job.id, show: (job) => jobLink(job, idText(job)) },
+    { key: "reason", title: "reason", value: remark, show: remarkCell },
+    ...names.map((name) => numeric(METRIC + name, name, (job) => job.metrics.get(name), rounded)),
+    jobs.some((job) => job.memory) && numeric("memory", "memory", (job) => job.memory, bytes),
+    numeric("time", "time", (job) => (job.attempts && !job.reused ? job.seconds : undefined), duration),
+  ].filter(Boolean);
+}
+
+/** Jobs without a value come last either way. */
+function sortedBy(jobs, { value }, sign) {
+  const compare = (one, other) => (typeof one === "string" ? NATURAL.compare(one, other) : one - other);
+  const order = (one, other) =>
+    one == null || other == null ? (one == null) - (other == null) : sign * compare(one, other);
+  return worstFirst(jobs).sort((one, other) => order(value(one), value(other)));
+}
+
+function showJobs(jobs) {
+  if (!jobs.length) return replace(byId("jobs"), faint("No job to show."));
+  const columns = jobColumns(jobs);
+  const wanted = columns.find(({ key }) => key === view.get("sort")?.replace(/^-/, ""));
+  const [sorter, isDescending] = wanted ? [wanted, view.get("sort").startsWith("-")] : [columns[0], false];
+  const kind = ({ key, isNumber }) => (isNumber ? "number" : `column-${key}`);
+  const heading = (column) => {
+    const descends = column === sorter ? !isDescending : column.isNumber;
+    const click = () => go({ sort: (descends ? "-" : "") + column.key });
+    const order = column !== sorter ? "none" : isDescending ? "descending" : "ascending";
+    const sort = button({ class: "link", "data-key": column.key, click }, column.title);
+    return element("th", { class: kind(column), "aria-sort": order }, sort);
+  };
   const row = (job) =>
     element(
       "tr",
-      { "data-job": job.place, tabindex: 0 },
-      element("td", {}, dot(job.outcome), job.outcome),
-      element("td", { class: "id" }, job.id),
-      element("td", { class: "faint" }, clipped(job.reason ?? "", 90)),
-      element("td", { class: "faint" }, job.attempts && duration(job.seconds)),
+      { "data-job": job.place, class: job.reused ? "stale" : "" },
+      columns.map((column) => element("td", { class: kind(column), "data-title": column.title }, column.show(job))),
     );
-  const more = element("button", { click: () => showJobs(jobs, most * 3) }, "Show more");
-  replace(byId("jobs"), element("table", {}, worstFirst(jobs).slice(0, most).map(row)), jobs.length > most && more);
-}
-
-let opener = null;
-
-function openJob(job, from) {
-  const facts = [
-    ["reason", job.reason],
-    ["time", job.attempts && duration(job.seconds)],
-    ...["cards", "node", "cwd", "log"].map((name) => [name, job[name]]),
-  ].filter(([, value]) => value);
-  const pairs = (entries) =>
-    element("dl", {}, entries.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
-  const part = (title, content) => content && [element("h2", {}, title), content];
-  const command = (text) => text && element("pre", { class: "command" }, text);
-  const badge = element("span", { class: `badge ${job.outcome}` }, job.outcome);
-  const reference = report.jobs[job.reference];
-  const bases = new Map(reference?.metrics);
-  const beside = ([name, text]) => [name, bases.has(name) ? `${text} against ${metricText(bases.get(name))}` : text];
-  const against = reference && [["job", `${reference.id} (${reference.outcome})`], ...job.changes.map(beside)];
-  const test = ({ name, status, message }) => element("div", {}, dot(status), `${status} ${name} `, message && faint(message));
-  const detail = byId("detail");
-  replace(
-    detail,
-    element("div", { class: "headline" }, badge, element("button", { click: closeJob }, "Close")),
-    element("p", { class: "id" }, job.id),
-    pairs(facts),
-    part("Reference", against && pairs(against)),
-    part("Files", job.agreed && element("div", {}, job.agreed.map(faint))),
-    part("Tests", job.tests && element("div", { id: "tests" }, job.tests.map(test))),
-    part("End of the output", job.tail && element("pre", { id: "output" }, job.tail)),
-    part("Command", command(job.command)),
-    part("Run it again", command(job.rerun)),
-    part("Metrics", job.metrics.length && pairs(job.metrics.map(([name, value]) => [name, metricText(value)]))),
-    part("Axes", job.params.size && pairs([...job.params])),
-  );
-  opener?.classList.remove("open");
-  (opener = from).classList.add("open");
-  detail.hidden = false;
-  detail.focus();
-}
-
-function closeJob() {
-  byId("detail").hidden = true;
-  opener?.classList.remove("open");
-  opener?.focus({ preventScroll: true });
-  opener = null;
-}
-
-function showTip(job, event) {
-  const tip = byId("tip");
-  tip.hidden = !job;
-  if (!job) return;
-  const metrics = job.metrics.map(([name, value]) => `${name} ${metricText(value)}`);
-  tip.textContent = [job.id, [job.outcome, job.reason].filter(Boolean).join(": "), ...metrics].join("\n");
-  tip.style.left = `${Math.max(Math.min(event.clientX + 14, innerWidth - 440), 0)}px`;
-  tip.style.top = `${event.clientY + (event.clientY > innerHeight - 130 ? -110 : 16)}px`;
+  const head = element("thead", {}, element("tr", {}, columns.map(heading)));
+  const sorted = sortedBy(jobs, sorter, isDescending ? -1 : 1);
+  replace(byId("jobs"), pagedTable({ class: "list stacked" }, head, sorted, FIRST_JOBS, row));
 }

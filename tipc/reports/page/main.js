@@ -1,43 +1,59 @@
-// Reads the results and joins the parts of the page.
+// Draws the parts of the page from the address, and listens to the reader.
 
-const report = JSON.parse(byId("data").textContent);
-report.jobs.forEach((job, place) => {
-  Object.assign(job, { place, params: new Map(job.params), severity: report.outcomes.indexOf(job.outcome) });
-});
-const ranks = axesOf(report.jobs);
-const chartWidth = Math.max(byId("timeline").clientWidth, 320);
+/** For each part: its element, whether this run has anything for it, and the keys beside the filters that it shows. */
+const PARTS = [
+  { id: "filters", draw: followFilters },
+  { id: "grid", draw: showGrid },
+  { id: "jobs", draw: showJobs, keys: ["sort", "metric"] },
+  { id: "trends", draw: showTrends, keys: ["trend"], isChart: true, isEmpty: !hasHistory },
+  { id: "variants", draw: showVariants, isEmpty: !report.jobs.some((job) => job.reference) },
+  { id: "suite", draw: showTests, isEmpty: !report.testNames.length },
+  { id: "metrics", draw: showPlot, keys: ["metric", "across", "colour"], isChart: true },
+  { id: "timeline", draw: showTimeline, isChart: true },
+];
+let shownJob = null;
 
-function showResults() {
-  const jobs = filtered(report.jobs);
-  byId("shown").textContent = (tests.size ? `${number(jobs.length)} of ` : "") + counted(report.jobs.length, "job");
-  byId("clear").hidden = !tests.size;
-  showGrid(jobs, ranks);
-  showMetrics(jobs, ranks, chartWidth);
-  showTimeline(jobs, report, chartWidth);
-  showJobs(jobs);
+/** Only the parts whose keys have changed are drawn again, so the others keep their focus and their added rows. */
+function showView() {
+  view = currentView();
+  let jobs;
+  for (const each of PARTS.filter(({ isEmpty }) => !isEmpty)) {
+    const state = JSON.stringify([activeFilters(), each.keys?.map((key) => view.get(key))]);
+    if (state === each.state) continue;
+    each.state = state;
+    jobs ??= matching();
+    if (each.isChart) whenSeen(byId(each.id), jobs, () => each.draw(jobs));
+    else each.draw(jobs);
+  }
+  if (view.get("job") !== shownJob) showPanel();
+  shownJob = view.get("job");
+  showTip(null);
 }
 
-function showShares() {
-  const outcomes = grouped(worstFirst(report.jobs), (job) => job.outcome);
-  const shares = [...[...outcomes].map(([outcome, jobs]) => [outcome, jobs.length]), ["unfinished", report.unfinished]];
-  const share = ([outcome, size]) => size && element("div", { class: outcome, style: `flex: ${size}`, title: outcome });
-  replace(byId("shares"), shares.map(share));
-}
-
-function openTarget(event) {
+function onClick(event) {
   const target = event.target.closest("[data-job]");
-  if (target) openJob(report.jobs[target.dataset.job], target);
+  const wantsNewTab = event.ctrlKey || event.metaKey || event.shiftKey;
+  if (!target || (wantsNewTab && target.matches("a"))) return;
+  event.preventDefault();
+  openJob(target);
 }
 
-document.addEventListener("click", openTarget);
+document.addEventListener("click", onClick);
+document.addEventListener("keydown", onKey);
+document.addEventListener("focusin", onFocus);
+document.addEventListener("mouseover", (event) => showTip(event.target));
 document.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("mouseover", (event) => showTip(report.jobs[event.target.dataset?.job], event));
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") closeJob();
-  if (event.key === "Enter") openTarget(event);
-});
+addEventListener("popstate", showView);
+addEventListener("beforeprint", () => [...waiting.keys()].forEach(drawWaiting));
+// The filters stay at the top of the window, so whatever is scrolled into view must stop short of them.
+new ResizeObserver(([{ target }]) => {
+  document.querySelector("main").style.setProperty("--filters", `${target.offsetHeight}px`);
+}).observe(byId("filters"));
 
+for (const { id, isEmpty } of PARTS) if (isEmpty) byId(id).closest("section").hidden = true;
+showContents();
 showShares();
-showCauses(report);
-showFilters(report, ranks);
-showResults();
+showNews();
+showCauses();
+buildFilters();
+showView();

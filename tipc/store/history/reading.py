@@ -86,4 +86,4 @@ def _pasts(reader: Reader, results: Results, trends: bool) -> Iterator[tuple[str
     for job in jobs:
         most = RECENT if trends or job.failed else 1
         if job.id in numbers and (past := reader.past(numbers[job.id], most, results.started)):
-            yield job.id, past
+            yield job.id, past._replace(accepted=reader.accepted(numbers[job.id], results.started)) if trends else past

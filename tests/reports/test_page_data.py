@@ -1,0 +1,26 @@
+"""What the HTML page is told about earlier runs."""
+
+import pytest
+from journals import job, results
+
+from tipc.model.past import Past, PastResult, PastRun
+from tipc.reports.page_data import page_data
+
+
+@pytest.mark.parametrize(
+    ("facts", "accepted", "kinds"),
+    [
+        ({"metrics": {"ips": 70.0}}, 0, ["worse"]),
+        ({"metrics": {"ips": None}}, 0, ["worse"]),
+        ({"metrics": {"ips": 130.0}}, 0, ["better"]),
+        ({"metrics": {"ips": 100.5}}, 0, []),
+        ({"metrics": {"ips": 70.0}, "tolerances": {"ips": "50%"}}, 0, []),
+        ({"metrics": {"ips": 70.0}, "reused": True}, 0, []),
+        ({"metrics": {"ips": 70.0}}, 8, []),
+    ],
+)
+def test_a_metric_is_news_only_beyond_its_noise_since_it_was_last_accepted(facts, accepted, kinds):
+    earlier = [PastResult(PastRun(night), "passed", 1.0, {"ips": 100.0 + night % 2}) for night in range(10)]
+    now = job(better={"ips": "higher"}, **facts)
+    moves = page_data(results([now], started=10, past={now.id: Past(earlier, accepted=accepted)}))["moves"]
+    assert [kind for _, _, kind, _ in moves] == kinds

@@ -1,0 +1,51 @@
+// Which jobs the filters in the address let through.
+
+const AXIS = "axis.";
+
+/** For each key, what turns its value into a test of a job. */
+const FILTERS = new Map([
+  ["outcome", (outcome) => (job) => job.outcome === outcome],
+  ["news", (kind) => (job) => job.news?.kind === kind],
+  ["metrics", (kind) => (job) => moveOf(job, kind)],
+  ["step", (step) => (job) => job.step === step],
+  ["test", (name) => (job) => failedTests(job).some((test) => test.name === name)],
+  ["error", hasError],
+  ["search", hasWords],
+]);
+
+const activeFilters = () => [...view].filter(([key]) => FILTERS.has(key) || key.startsWith(AXIS));
+
+/** The jobs that pass every filter, but for the one with the key `ignored`. */
+function matching(ignored) {
+  const onAxis = (axis, value) => (job) => job.params.get(axis) === value;
+  return activeFilters()
+    .filter(([key]) => key !== ignored)
+    .map(([key, value]) => FILTERS.get(key)?.(value) ?? onAxis(key.slice(AXIS.length), value))
+    .reduce((jobs, test) => jobs.filter(test), report.jobs);
+}
+
+function hasError(error) {
+  const members = new Set(report.groups.filter((group) => group.error === error).flatMap((group) => group.jobs));
+  return (job) => members.has(job);
+}
+
+/**
+ * Each word, or phrase in double quotes, must be in the job. Words that name some jobs find only those, or `fp16`
+ * would also find every job that prints `fp16=False`.
+ */
+function hasWords(text) {
+  const words = [...text.toLowerCase().matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
+  const within = (textOf) => (job) => words.every((word) => textOf(job).includes(word));
+  return !text.includes('"') && report.jobs.some(within(nameOf)) ? within(nameOf) : within(wholeTextOf);
+}
+
+const searchable = (parts) => parts.flat(2).join("\n").toLowerCase();
+const nameOf = (job) => (job.name ??= searchable([job.id, job.outcome, [...job.params].map((pair) => pair.join("="))]));
+
+function wholeTextOf(job) {
+  return (job.wholeText ??= searchable([
+    [nameOf(job), job.command, job.error, job.reason, job.tail, job.node, job.warnings],
+    job.earlier?.map(({ error, tail }) => [error, tail]),
+    failedTests(job).map(({ name, message }) => [name, message]),
+  ]));
+}

@@ -1,0 +1,124 @@
+"""What the HTML page is told about a run. Jobs refer to each other by their place in the list."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tipc.errors import listing
+from tipc.model.results import JobResult, Results
+from tipc.reports.analysis import Group, analyse
+from tipc.reports.comparison_report import describe
+from tipc.reports.final_error import error_in, final_error
+from tipc.reports.findings import Finding
+from tipc.reports.metric_tables import beside_reference
+from tipc.reports.news import news
+from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
+from tipc.reports.regressions import metric_changes
+from tipc.reports.timeline import lanes
+from tipc.reports.tolerance import Tolerances
+from tipc.text import one_line
+
+
+def page_data(results: Results) -> dict[str, object]:
+    groups, overall = analyse(results)
+    places = {job.id: place for place, job in enumerate(results.jobs)}
+    several_files = len({job.source for job in results.jobs}) > 1
+    # Every job of a step has much the same tests, so each name is stored once.
+    test_names = dict.fromkeys((case.classname, case.name) for job in results.jobs for case in job.tests)
+    test_places = {name: place for place, name in enumerate(test_names)}
+    notes = [text for text, _ in asides(results)]
+    return {
+        "outcomes": (*OUTCOMES, "reused"),
+        "unfinished": results.unfinished,
+        "notes": notes + ([f"begun: {begun_without_result(results)}"] if results.running else []),
+        "overall": list(map(_sentence, overall)),
+        "groups": [_group(group, places) for group in groups],
+        "news": [(places[job_id], each.kind, each.text) for job_id, each in news(results).items()],
+        "moves": list(_moves(results)),
+        "testNames": [one_line(".".join(filter(None, name))) for name in test_names],
+        "jobs": [
+            _identity(job, several_files) | _details(results, job, test_places) | _links(results, job, places)
+            for job in results.jobs
+        ],
+        "lanes": lanes(results.jobs, results.pool),
+    }
+
+
+def _group(group: Group, places: Mapping[str, int]) -> dict[str, object]:
+    return {
+        "error": one_line(f"{listing(group.tests)}: {group.error}" if group.tests else group.error),
+        "tests": list(map(one_line, group.tests)),
+        "findings": list(map(_sentence, group.findings)),
+        "jobs": [places[job.id] for job in group.jobs],
+    }
+
+
+def _sentence(finding: Finding) -> list[str]:
+    """Prose and users' text in turn. `one_line` leaves no line break in either."""
+    return finding.sentence(lambda text: f"\n{one_line(text)}\n").split("\n")
+
+
+def _moves(results: Results) -> Iterator[tuple[int, str, str, str]]:
+    """The metrics that `tipc compare` would name: each job's place, the metric, which way it went, and in words."""
+    no_tolerances = Tolerances(())
+    for place, job in enumerate(results.jobs):
+        if (past := results.past.get(job.id)) and (job.status == "passed" or job.failed) and not job.reused:
+            earlier = [each for each in past.results if each.run.started >= past.accepted]
+            for change in metric_changes(job, earlier, no_tolerances, []):
+                kind = "worse" if change.kind == "lost" else change.kind
+                yield place, one_line(change.metric or ""), kind, describe(change, one_line)
+
+
+def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
+    params = [("(file)", job.source)] if with_file else []
+    return {
+        "id": one_line(job.id),
+        "step": one_line(job.step),
+        "outcome": "reused" if job.reused else outcome(job),  # so that no view can take it for a fresh pass
+        "seconds": job.seconds,
+        "params": [(one_line(axis), one_line(str(value))) for axis, value in (*params, *job.params.items())],
+        "metrics": [(one_line(name), value) for name, value in job.metrics.items()],
+    }
+
+
+def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, str], int]) -> dict[str, Any]:
+    """Only those that it has, to keep the page small."""
+    facts = {
+        "error": one_line(final_error(job)) if job.failed else "",
+        "reason": "" if outcome(job) == "passed" and not job.unexpected_pass else one_line(ending(job)),
+        "reused": _reuse(job) if job.reused else "",
+        "log": results.log_path(job),
+        "cwd": "" if job.cwd == "." else job.cwd,
+        "cards": ",".join(job.gpus),
+        "memory": job.peak_memory,
+        "cardMemory": job.peak_gpu_memory,
+        "warnings": list(map(one_line, job.warnings)),
+        "agreed": list(map(one_line, job.agreed)),
+        "samples": [(one_line(name), values) for name, values in job.samples.items()],
+        "tests": [
+            (test_places[case.classname, case.name], case.status, case.seconds)
+            + ((case.message, case.details) if case.message or case.details else ())
+            for case in job.tests
+        ],
+        "earlier": [
+            {"error": one_line(error_in(reason, tail)), "log": str(results.folder / log), "tail": tail}
+            for reason, _, log, tail in job.earlier_attempts
+        ],
+        **{name: getattr(job, name) for name in ("command", "tail", "rerun", "node", "attempts")},
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _reuse(job: JobResult) -> str:
+    when = time.strftime("on %Y-%m-%d %H:%M", time.localtime(job.started)) if job.started else "earlier"
+    return f"did not run again: it passed {when}" + (f" in {one_line(job.reused_from)}" if job.reused_from else "")
+
+
+def _links(results: Results, job: JobResult, places: Mapping[str, int]) -> dict[str, Any]:
+    links: dict[str, Any] = {}
+    if (place := places.get(job.blocked_by or "")) is not None:
+        links["blocker"] = place
+    if (place := places.get(job.reference or "")) is not None:
+        links["reference"] = place
+        links["changes"] = [beside_reference(job, name, results.jobs[place]).partition(" ")[2] for name in job.metrics]
+    return links

@@ -1,0 +1,56 @@
+"""Packs the jobs' earlier results for the HTML page, which unpacks them only when it first shows some."""
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+
+from tipc.model.past import PastResult, PastRun
+from tipc.model.results import JobResult, Results
+from tipc.reports.news import run_name
+from tipc.text import one_line
+
+_METRIC_DIGITS, _TIME_DIGITS = 5, 3
+
+
+def packed_history(results: Results) -> str:
+    """JSON, deflated, in base 64. Empty if no job has an earlier result."""
+    earlier = [past.results if (past := results.past.get(job.id)) else () for job in results.jobs]
+    if not any(earlier):
+        return ""
+    now = PastRun(results.started, results.commit, results.dirty)
+    runs = [*sorted({each.run for course in earlier for each in course} - {now}), now]
+    places = {run: place for place, run in enumerate(runs)}
+    history = {
+        "runs": [one_line(run_name(run)) for run in runs],
+        "days": [run_name(PastRun(run.started)) for run in runs],
+        "jobs": [
+            _columns([*course, *_fresh_result(job, now)], places)
+            for job, course in zip(results.jobs, earlier, strict=True)
+        ],
+    }
+    text = json.dumps(history, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(zlib.compress(text.encode(), 5)).decode()
+
+
+def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
+    """A reused result is already among the earlier ones, under the run that really made it."""
+    really_ran = (job.failed or job.status == "passed") and not job.reused
+    return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky)] if really_ran else []
+
+
+def _columns(course: Sequence[PastResult], places: Mapping[PastRun, int]) -> dict[str, object]:
+    names = dict.fromkeys(name for each in course for name in each.metrics)
+    return {
+        "runs": [places[each.run] for each in course],
+        "outcomes": "".join("~" if each.flaky else each.status[0] for each in course),
+        "seconds": [_rounded(each.seconds, _TIME_DIGITS) for each in course],
+        "metrics": [
+            (one_line(name), [_rounded(each.metrics.get(name), _METRIC_DIGITS) for each in course]) for name in names
+        ],
+    }
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    # Rounding the very largest numbers up would give infinity.
+    return value if value is None or abs(value) > 1e308 else float(f"{value:.{digits}g}")
