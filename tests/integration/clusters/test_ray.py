@@ -3,6 +3,7 @@
 import math
 import os
 import socket
+import time
 from contextlib import ExitStack, closing
 
 import psutil
@@ -98,24 +99,26 @@ class TestOnAnUnusualNode:
         assert log_of(project, "m:none").split() == ["[]"] * 3
 
     def test_a_worker_does_not_keep_the_accelerators_of_its_first_task(self, project, run):
+        project.write("other.toml", holders(1))
         project.write(
             "m.toml",
             """
-            axes.n = [0, 1]
-            steps.first = { over = [], run = "true" }
-            [steps.pair]
-            needs = ["first"]
-            over = ["n"]
-            gpus = "0"
-            run = "echo $ASCEND_RT_VISIBLE_DEVICES; bash hold.sh {{ n }}"
+            steps.first.run = "echo $ASCEND_RT_VISIBLE_DEVICES | tee first; until [ -e freed ]; do sleep 0.1; done"
+            steps.second = { needs = ["first"], run = "echo $ASCEND_RT_VISIBLE_DEVICES" }
             """,
         )
-        tipc = project.start(*run, '--executor-option=--resources={"NPU": 1}')
-        await_places(project, 2)
+        # Another run has NPU 0 when the first job starts, and has given it back when the second does.
+        with_npu = '--executor-option=--resources={"NPU": 1}'
+        other = project.start("run", "other.toml", "--executor", "ray", with_npu)
+        await_places(project, 1)
+        tipc = project.start(*run, with_npu)
+        project.wait_for_line("first")
         project.write("release", "")
+        finish(other, 0)
+        time.sleep(1)  # Ray lets a task that follows sooner keep the same reservation
+        project.write("freed", "")
         finish(tipc, 0)
-        first, second = (int(log_of(project, f"m:pair:n={n}")) for n in (0, 1))
-        assert first != second
+        assert (log_of(project, "m:first"), log_of(project, "m:second")) == ("1\n", "0\n")
 
 
 def test_a_memory_kill_is_a_failure_and_not_a_lost_node(project, run):
