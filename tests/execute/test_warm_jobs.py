@@ -135,6 +135,11 @@ def test_a_script_that_prepares_for_the_import_runs_again_cold(warm, project, fi
         ("warnings.simplefilter('error')", "turns warnings into errors"),
         ("sys.modules['needed'] = None", "replaces the module needed"),
         ("sys.modules['optional'] = sys", "replaces the module optional"),
+        ("sys.path.pop(1)", "takes a folder with heavy.py out of sys.path"),
+        (
+            "class Hook:\n def find_spec(name, *_): assert name != 'needed'\nsys.meta_path.insert(0, Hook)",
+            "hook for needed",
+        ),
     ],
 )
 def test_a_script_that_makes_the_import_fail_does_not_pass(warm, project, first, reason):
@@ -163,11 +168,14 @@ def test_a_submodule_is_out_of_sight_until_the_script_imports_it(warm, project):
 
 
 def test_a_script_stays_warm_if_the_import_cannot_tell_what_it_changes(warm, project):
-    warm.module("READ = os.getenv('READ'); sys.path.insert(0, '/first'); print('loading')")
+    warm.module("""
+        import importlib.util; importlib.util.find_spec("colorsys")
+        READ = os.getenv("READ"); sys.path.insert(0, "/first"); print("loading")
+    """)
     project.write(
         "job.py",
         """
-        import importlib, os, sys
+        import colorsys, importlib, os, sys
         os.environ["OTHER"] = "1"; sys.path.append("more")
         heavy = importlib.import_module("heavy")
         os.environ["READ"] = "later"; os.chdir("/")

@@ -25,7 +25,7 @@ class Playback:
         """`give_up` takes the reason why the job must start again cold, and does not return."""
         self._imports, self._give_up = imports, give_up
         self._positions, self._arguments = generators.positions(), sys.argv[1:]
-        self._strict_filters = _strict_filters()
+        self._strict_filters, self._finder_ids = _strict_filters(), set(map(id, sys.meta_path))
         # Holding the modules themselves would keep their objects from being finalised at exit.
         self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
@@ -83,14 +83,26 @@ class Playback:
         if any(each not in self._strict_filters for each in _strict_filters()):
             return "turns warnings into errors"
         for module in sorted(origin.watch.sought & sys.modules.keys()):
-            if id(sys.modules[module]) != self._module_ids.get(module):
+            if self._is_replaced(module):
                 return f"replaces the module {module}"
-        known = {os.path.abspath(entry) for entry in origin.path_after}
-        for entry in sys.path:
-            if isinstance(entry, str) and os.path.abspath(entry) not in known:
-                for module in sorted(offered(entry, origin.watch.sought, with_metadata=False)):
-                    return f"adds a folder with {module} to sys.path"
+        for finder in [each for each in sys.meta_path if id(each) not in self._finder_ids]:
+            for module in sorted(origin.watch.sought):
+                if _claims(finder, module):
+                    return f"adds an import hook for {module}"
+        now, before, after = map(_folders, (sys.path, origin.path_before, origin.path_after))
+        changes = {"adds a folder with {} to": now - after, "takes a folder with {} out of": before - now}
+        for change, folders in changes.items():
+            for folder in sorted(folders):
+                for module in sorted(offered(folder, origin.watch.sought, with_metadata=False)):
+                    return f"{change.format(module)} sys.path"
         return None
+
+    def _is_replaced(self, name: str) -> bool:
+        module = sys.modules[name]
+        if name in self._module_ids:
+            return id(module) != self._module_ids[name]
+        # The import only looked for it, and the script may since have imported it in the usual way.
+        return getattr(module_names(module).get("__spec__"), "name", None) != name
 
     def _play_path(self, origin: Import, package: str) -> None:
         before, after = origin.path_before, origin.path_after
@@ -117,6 +129,17 @@ def _strict_filters() -> list[Any]:
     """Those that would have made the import fail on a warning. A library's filter for a class of its own would not."""
     filters = module_names(sys.modules.get("warnings")).get("filters", ())
     return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
+
+
+def _claims(finder: Any, module: str) -> bool:
+    try:
+        return (getattr(finder, "find_spec", None) or finder.find_module)(module, None) is not None
+    except Exception:  # as a hook does that blocks the module
+        return True
+
+
+def _folders(path: list[str]) -> set[str]:
+    return {os.path.abspath(entry) for entry in path if isinstance(entry, str)}
 
 
 def _is_current_folder(folder: str) -> bool:
