@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from support import run_steps
 from warm_support import PYTHON, Warm
 
 from tipc import Step
@@ -256,3 +257,23 @@ def test_a_job_that_fails_only_warm_passes_with_a_warning(warm, project):
     project.write("job.py", "import heavy, os; assert heavy.PID == os.getpid()")
     [job] = warm.run(Step(f"{PYTHON} job.py"))
     assert (job.status, job.attempts) == ("passed", 1) and "a warm one had failed" in job.warnings[0]
+
+
+def test_a_variant_that_differs_only_warm_is_confirmed_after_its_reference_has_ended(warm, project):
+    warm.module("PID = os.getpid()")
+    project.write(
+        "job.py",
+        """
+        import heavy, os, sys, time
+        open(sys.argv[1], "w").close()
+        if sys.argv[1] == "slow":
+            while not os.path.exists("quick"): time.sleep(0.01)
+            time.sleep(0.5)
+        print("score:", 1 + (sys.argv[1] == "quick" and heavy.PID != os.getpid()))
+        """,
+    )
+    step = Step(
+        f"{PYTHON} job.py {{{{ x }}}}", against={"x": "slow"}, metrics={"score": {"label": "score", "within": 0}}
+    )
+    variant = run_steps({"s": step}, {"x": ["slow", "quick"]}, preload="heavy", jobs=2).jobs[1]
+    assert variant.status == "passed" and "a warm one had failed" in variant.warnings[0]

@@ -78,7 +78,7 @@ class Task:
 
     @property
     def has_retries_left(self) -> bool:
-        return self._attempts <= self._retries and self._may_start_again
+        return self._is_owed_a_retry and self._may_start_again
 
     def began(self, report: Began) -> None:
         attempt = self.attempt
@@ -143,6 +143,11 @@ class Task:
     def cancel(self, force: bool) -> None:
         self._stopped_at = min(self._stopped_at, time.monotonic())
         self.attempt.cancel(force)
+
+    @property
+    def _is_owed_a_retry(self) -> bool:
+        """If it fails. A warm failure is confirmed cold, whatever `retries` says."""
+        return self._attempts <= self._retries or bool(self.attempt.ending and self.attempt.ending.was_warm)
 
     @property
     def _may_start_again(self) -> bool:
@@ -223,7 +228,7 @@ class Task:
         elif not verdict.problems:
             self._finish("passed", "")
         elif not self._has_tried_again(reason := "; ".join(verdict.problems)):
-            is_owed_a_retry = self._attempts <= self._retries and not self.has_room
+            is_owed_a_retry = self._is_owed_a_retry and not self.has_room
             self._finish("failed", reason + " (not tried again, as it ran before its reference)" * is_owed_a_retry)
 
     def _has_tried_again(self, reason: str) -> bool:
