@@ -1,5 +1,6 @@
 """Time-outs and signals end every descendant of a job, and nothing else."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from support import TIPC, is_alive, wait_until
 
 import tipc
 from tipc import Matrix, Step
+from tipc.execute.processes.table import read_process
+from tipc.execute.processes.tree import _parents_first
 
 # A child, one in its own session, an orphan in its own session, and such an orphan with no environment left.
 FAMILY = """
@@ -159,3 +162,9 @@ def test_a_job_that_ended_in_time_has_not_timed_out_however_late_tipc_looks(proj
     process.send_signal(signal.SIGCONT)
     process.communicate(timeout=60)
     assert process.returncode == 0
+
+
+def test_parents_are_signalled_before_their_children_even_where_ids_have_wrapped_around():
+    template = read_process(os.getpid())
+    processes = [template._replace(pid=pid, parent=parent) for pid, parent in ((5, 7), (7, 32000), (32000, 1))]
+    assert [process.pid for process in _parents_first(processes)] == [32000, 7, 5]

@@ -50,7 +50,7 @@ def test_each_server_starts_once_serves_its_own_clients_and_is_ended(project, op
 @pytest.mark.parametrize(
     ("server", "status", "reason"),
     [
-        ({"ready": "echo refused; false", "timeout": 0.5}, "timeout", "not ready after 0.5 s; `ready` said: refused"),
+        ({"ready": "echo refused; false", "timeout": 1}, "timeout", "not ready after 1 s; `ready` said: refused"),
         ({"run": ": {{ job.port }}"}, "failed", "exit status 0, before it was ready"),
         ({"run": "exit 3 # {{ job.port }}"}, "failed", "exit status 3, before it was ready"),
     ],

@@ -23,7 +23,8 @@ class Readiness:
     def around(self, command: str, ready: str) -> str:
         """On the command's own first line, so that bash's messages keep their line numbers."""
         probe = f'said=$("$BASH" {shlex.join(bash_words(ready))} 2>&1)'
-        note = f'printf %s "$said" >{shlex.quote(self._answers)} || :'
+        # Only a new answer is written, or the time-out could find the file empty, between two of the same.
+        note = f'[[ $said == "${{noted-}}" ]] || printf %s "$said" >{shlex.quote(self._answers)} || :; noted=$said'
         pause = "((++tries < 50)) && sleep 0.1 || sleep 0.5"
         # In two pieces, since a service may print its own command line.
         announce = f"printf 'tipc: ready (%s)\\n' {self._token}"

@@ -7,6 +7,7 @@ session or has the job's token in its environment.
 import os
 import signal
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 from tipc.execute.processes.supervisor import process_name
@@ -36,7 +37,7 @@ class ProcessTree:
     def end(self, force: bool) -> None:
         """SIGKILL if `force`, or else one SIGTERM for each process."""
         self._search()
-        for process in self._members:
+        for process in _parents_first(self._members):
             if force or process[:2] not in self._asked:
                 self._asked.add(process[:2])
                 _send(process, signal.SIGKILL if force else signal.SIGTERM)
@@ -73,6 +74,20 @@ class ProcessTree:
         self._members = [
             each for each in found if each not in supervisors and each.pid != os.getpid() and _may_signal(each)
         ]
+
+
+def _parents_first(processes: list[Process]) -> list[Process]:
+    """A shell whose child ended first would go on to its next command, or exit without running its trap.
+
+    The order of their ids will not do, as those wrap around.
+    """
+    ids, children = {process.pid for process in processes}, defaultdict(list)
+    for process in processes:
+        children[process.parent if process.parent in ids else None].append(process)
+    ordered = children.pop(None, [])
+    for process in ordered:
+        ordered += children.pop(process.pid, ())
+    return ordered + [process for rest in children.values() for process in rest]
 
 
 def _may_signal(process: Process) -> bool:

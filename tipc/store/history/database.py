@@ -73,8 +73,8 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
             Path(path).parent.mkdir(parents=True, exist_ok=True)
         is_on_disk = path and (write or os.path.exists(path))
         # Unlike WAL, the default journal works on NFS, and keeps the history one file that CI can cache.
-        with closing(sqlite3.connect(os.path.abspath(path or "") if is_on_disk else ":memory:", patience)) as database:
-            database.isolation_level = None
+        name = os.path.abspath(path or "") if is_on_disk else ":memory:"
+        with closing(sqlite3.connect(name, timeout=patience, isolation_level=None)) as database:
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             _prepare(database, write)
