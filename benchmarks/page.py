@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -91,6 +92,12 @@ def with_history(results: Results, rng: random.Random) -> Results:
     return replace(results, past=past)
 
 
+def write_page(results: Results, path: Path) -> float:
+    start = time.process_time()
+    path.write_text(html_report(results), encoding="utf-8")
+    return time.process_time() - start
+
+
 def visit(browser: Browser, path: Path) -> tuple[float, float]:
     """The seconds until the page is first painted, and until each of its sections has been."""
     with browser.new_page(viewport={"width": 1400, "height": 900}) as page:
@@ -104,7 +111,7 @@ def visit(browser: Browser, path: Path) -> tuple[float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peer", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     options, rng = parser.parse_args(), random.Random(0)
     if not (options.peer / "tipc").is_dir():
         parser.error(f"{options.peer} is not a checkout of tipc")
@@ -116,8 +123,7 @@ def main() -> int:
             [sys.executable, "-m", "tipc", "report", run, "-o", peer], cwd=folder, env=environment, check=True
         )
         results = read_merged([run])
-        plain.write_text(html_report(results))
-        full.write_text(html_report(with_history(results, rng)))
+        without, with_past = write_page(results, plain), write_page(with_history(results, rng), full)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         pages = (peer, plain, full)
         rounds = [[visit(browser, path) for path in pages] for _ in range(options.rounds + 1)][1:]  # one to warm up
@@ -125,7 +131,7 @@ def main() -> int:
             [statistics.median(each) for each in zip(*times, strict=True)] for times in zip(*rounds, strict=True)
         ]
         (peer_loaded, peer_read), *ours = medians
-        figures = []
+        figures = [Figure("processor time to make the page, with history / without", with_past, without, "s")]
         for what, path, (loaded, read) in zip(
             ("no history", f"{EARLIER_RUNS} earlier runs"), pages[1:], ours, strict=True
         ):

@@ -24,3 +24,10 @@ def test_a_metric_is_news_only_beyond_its_noise_since_it_was_last_accepted(facts
     now = job(better={"ips": "higher"}, **facts)
     moves = page_data(results([now], started=10, past={now.id: Past(earlier, accepted=accepted)}))["moves"]
     assert [kind for _, _, kind, _ in moves] == kinds
+
+
+def test_the_largest_change_comes_first():
+    past = Past([PastResult(PastRun(night), "passed", 1.0, {"ips": 100.0}) for night in range(10)])
+    jobs = [job(params={"n": n}, metrics={"ips": ips}) for n, ips in enumerate((95.0, 50.0, 120.0))]
+    moves = page_data(results(jobs, started=10, past={each.id: past for each in jobs}))["moves"]
+    assert [place for place, *_ in moves] == [1, 2, 0]

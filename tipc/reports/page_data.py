@@ -1,5 +1,6 @@
 """What the HTML page is told about a run. Jobs refer to each other by their place in the list."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from tipc.errors import listing
 from tipc.model.results import JobResult, Results
 from tipc.reports.analysis import Group, analyse
+from tipc.reports.comparison import Change
 from tipc.reports.comparison_report import describe
 from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
@@ -34,7 +36,7 @@ def page_data(results: Results) -> dict[str, object]:
         "overall": list(map(_sentence, overall)),
         "groups": [_group(group, places) for group in groups],
         "news": [(places[job_id], each.kind, each.text) for job_id, each in news(results).items()],
-        "moves": list(_moves(results)),
+        "moves": [_move(each, places) for each in sorted(_metric_changes(results), key=_relative_size, reverse=True)],
         "testNames": [one_line(".".join(filter(None, name))) for name in test_names],
         "jobs": [
             _identity(job, several_files) | _details(results, job, test_places) | _links(results, job, places)
@@ -58,15 +60,23 @@ def _sentence(finding: Finding) -> list[str]:
     return finding.sentence(lambda text: f"\n{one_line(text)}\n").split("\n")
 
 
-def _moves(results: Results) -> Iterator[tuple[int, str, str, str]]:
-    """The metrics that `tipc compare` would name: each job's place, the metric, which way it went, and in words."""
-    no_tolerances = Tolerances(())
-    for place, job in enumerate(results.jobs):
+def _metric_changes(results: Results) -> Iterator[Change]:
+    """Those that `tipc compare` would name, as far as the page's share of the history tells."""
+    no_tolerances = Tolerances()
+    for job in results.jobs:
         if (past := results.past.get(job.id)) and (job.status == "passed" or job.failed) and not job.reused:
             earlier = [each for each in past.results if each.run.started >= past.accepted]
-            for change in metric_changes(job, earlier, no_tolerances, []):
-                kind = "worse" if change.kind == "lost" else change.kind
-                yield place, one_line(change.metric or ""), kind, describe(change, one_line)
+            yield from metric_changes(job, earlier, no_tolerances, [])
+
+
+def _relative_size(change: Change) -> float:
+    base, new = change.base, change.new
+    return abs(new / base - 1) if isinstance(base, int | float) and isinstance(new, int | float) and base else math.inf
+
+
+def _move(change: Change, places: Mapping[str, int]) -> tuple[int, str, str, str]:
+    kind = "worse" if change.kind == "lost" else change.kind
+    return places[change.id], one_line(change.metric or ""), kind, describe(change, one_line)
 
 
 def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def test_the_top_says_what_is_new_since_which_commit(visit, nights, tonight):
     ]
     expect(page.locator("#news > *")).to_have_text(list(map(re.compile, tiles)))
     expect(page.locator(".cause .tag")).to_have_text(["new", "old"])
-    expect(page.locator(".cell.new")).to_have_count(1)
+    expect(page.locator(".cell.new, .cell.worse")).to_have_class(["cell failed new", "cell passed worse"])
     for tile, model in zip(page.locator("#news > *").all(), ("broken", "stale", "mended", "slower"), strict=True):
         tile.click()
         expect(page.locator("#jobs a")).to_have_text([f"m:train:model={model}"])

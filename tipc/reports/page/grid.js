@@ -9,7 +9,9 @@ const keyOn = (axes) => (job) => axes.reduce((key, axis) => `${key}\n${job.param
 
 function cell(tag, job) {
   const node = document.createElement(tag); // without `element`, which is too slow for so many
-  node.className = `cell ${job.outcome}${job.news?.kind === "new" ? " new" : ""}`;
+  node.className = `cell ${job.outcome}`;
+  if (job.news?.kind === "new") node.classList.add("new");
+  if (moveOf(job, "worse")) node.classList.add("worse");
   node.setAttribute("data-job", job.place);
   return node;
 }

@@ -37,7 +37,8 @@ function showNews() {
   });
   const metrics = Object.entries(MOVES).map(([kind, heading]) => {
     const jobs = report.jobs.filter((job) => moveOf(job, kind));
-    const story = jobs.length && (jobs[1] ? "such as " : "") + moveOf(jobs[0], kind).text;
+    const [biggest] = jobs.map((job) => moveOf(job, kind)).sort((one, other) => one.rank - other.rank);
+    const story = biggest && (jobs.length > 1 ? "largest: " : "") + biggest.text;
     return story && newsTile("metrics", kind, jobs, heading, story);
   });
   const isCalm = hasHistory && !kinds.has("new") && !kinds.has("first");

@@ -27,7 +27,7 @@ report.jobs.forEach((job, place) => {
   });
 });
 for (const [place, kind, text] of report.news) jobAt(place).news = { kind, text };
-for (const [place, name, kind, text] of report.moves) (jobAt(place).moves ??= []).push({ name, kind, text });
+report.moves.forEach(([place, name, kind, text], rank) => (jobAt(place).moves ??= []).push({ name, kind, text, rank }));
 for (const group of report.groups) group.jobs = group.jobs.map(jobAt);
 
 const ranks = axesOf(report.jobs);

@@ -25,7 +25,7 @@ function showTimeline(jobs) {
       const box = {
         x: at(start / end),
         y: at(row / rows),
-        width: at(Math.max(seconds / end, 0.002)),
+        width: at(Math.max(seconds / end, 0.003)),
         height: at(0.92 / rows),
       };
       return shape("rect", { ...box, class: outcome, "data-job": place });

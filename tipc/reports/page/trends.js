@@ -83,7 +83,7 @@ function measureTile(measure, courses, past) {
   }
   const points = latestRuns(changes).map(([run, shares]) => {
     const [value, low, high] = [median(shares), smallest(shares), largest(shares)];
-    const tip = `median ${percent(value)} of ${counted(shares.length, "job")}, from ${percent(low)} to ${percent(high)}`;
+    const tip = `${counted(shares.length, "job")}: median ${percent(value)}, from ${percent(low)} to ${percent(high)}`;
     return { run, value, low, high, tip };
   });
   const attributes = { class: "trend", "aria-pressed": view.get("trend") === measure, "data-key": measure };

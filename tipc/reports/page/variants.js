@@ -46,11 +46,14 @@ function variantTable([step, variants]) {
       columns.map((label) => variant(byLabel.get(label))),
     );
   };
-  const common = [...first.params].filter(isShared).map((pair) => pair.join("="));
-  const head = headings("", "", `reference ${common.join(" ")}`, ...columns);
+  const isVaried = ([axis]) => variants.some((job) => job.params.get(axis) !== job.reference.params.get(axis));
+  const common = (test) =>
+    [...first.params].filter((pair) => isShared(pair) && test(pair)).map((pair) => pair.join("="));
+  const head = headings("", "", ["reference", ...common(isVaried)].join(" "), ...columns);
+  const about = [counted(variants.length, "variant"), ...common((pair) => !isVaried(pair))];
   const rows = [...grouped(worstFirst(variants), (job) => job.reference)];
   return [
-    element("h3", {}, step, " ", element("span", {}, counted(variants.length, "variant"))),
+    element("h3", {}, step, " ", element("span", {}, about.join(" · "))),
     pagedTable({ class: "list", style: `--columns: ${columns.length + 1}` }, head, rows, FIRST_REFERENCES, row),
     all.length > columns.length && faint(`The first ${MOST_VARIANTS} kinds of variant. Filter to see the others.`),
   ];
