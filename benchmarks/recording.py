@@ -15,7 +15,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from local import MODE, TIPC, in_turns, measure
+from local import MODE
+from measuring import TIPC, in_turns, measure
 
 import tipc
 
