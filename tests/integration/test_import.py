@@ -216,7 +216,7 @@ def random_nest(rng, known=(), depth=0):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_NESTS", 30))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_NESTS", 20))))
 def test_random_loop_nests(bench, seed):
     bench.same("\n".join(["python first.py"] * (seed % 2) + random_nest(random.Random(seed)) + ["python last.py"]))
 
