@@ -48,6 +48,7 @@ COUNT = "n=$(($(cat count 2>/dev/null || echo 0) + 1)); echo $n > count"
         ("Mean latency (ns)", "Mean latency (ns)      : 1520ns", ["1520"]),
         ("ips:", "ips: 12", ["12"]),
         ("v", "v=1.2.3 v=0x1f", ["1.2.3", "0x1f"]),
+        ("took", "took: 1m30.5s took: 2h5m took: 12ms", ["1m30.5s", "2h5m", "12"]),
     ],
 )
 def test_a_label_gives_the_numbers_after_that_whole_word(label, line, values):

@@ -20,7 +20,9 @@ _NUMBER_WITH_COMMAS = re.compile(rf"{_SIGN}?(?:[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?|{
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 _NOT_FINITE = re.compile(r"(?<![\w.])(?:nan|inf(?:inity)?)(?![\w])", re.IGNORECASE)
 _WITH_EXPONENT = rf"(?<![\w.])(?>{_SIGN}?{_DIGITS}{_EXPONENT})(?![0-9a-f]{{3}})"
-_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*)|(?={_SIGN}))(?>{_NUMBER.pattern})"
+_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*) *+|(?={_SIGN}))(?>{_NUMBER.pattern})"  # a format such as %6.2f pads with spaces
+_UNUSUAL = re.compile(rf"{_SIGN}?(?:(?<![\w.]){_DIGITS}{_EXPONENT}|(?i:{_NOT_FINITE.pattern}))|{_SIGN}(?=[0-9])")
+_DURATION = re.compile(r"(?<![\w.:])[0-9]+(?::[0-5][0-9](?![0-9])|[hm][0-9]+)+(?:\.[0-9]+)?")
 _PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
 _LOOK_BACK = 64  # characters, for the start of a number
 
@@ -40,9 +42,7 @@ def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Ma
 
 def located_values(pattern: str, line: str) -> dict[int, str]:
     """The text of each value, in order, by its place in the line."""
-    found = {
-        match.start(): (_place(match), _whole_number(match, line)) for match in matches(pattern, line, widened=True)
-    }
+    found = _values(pattern, line, line)
     folded = line.lower()
     if "nan" in folded or "inf" in folded:
         # With a number of the same length in the place of each, the pattern shows whether it points at one.
@@ -51,6 +51,9 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
             if _NOT_FINITE.search(text := _whole_number(match, line)):
                 found = {start: value for start, value in found.items() if not match.start() <= start < match.end()}
                 found[match.start()] = _place(match), text
+    if not found and _passes_over_numbers(pattern) and (plain := _UNUSUAL.sub(_plain_digits, line)) != line:
+        # `loss=[\d.]+ acc=([\d.]+)` must not lose sight of the accuracy once the loss is NaN.
+        found = _values(pattern, plain, line)
     return dict(sorted(found.values()))
 
 
@@ -61,6 +64,31 @@ def to_float(text: str) -> float:
         return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
     except ValueError:
         return math.nan
+
+
+def _values(pattern: str, line: str, original: str) -> dict[int, tuple[int, str]]:
+    """The place and the text of each, by the start of its match."""
+    return {
+        each.start(): (_place(each), _whole_number(each, original)) for each in matches(pattern, line, widened=True)
+    }
+
+
+@lru_cache(maxsize=256)
+def _passes_over_numbers(pattern: str) -> bool:
+    """Whether it matches digits outside its groups, where nothing is widened."""
+    is_group: list[bool] = []  # for each open bracket
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        if piece[0].startswith("("):
+            is_group.append(bool(piece["group"]))
+        elif piece[0] == ")":
+            del is_group[-1:]
+        elif ("\\d" in piece[0] or "0-9" in piece[0]) and not any(is_group):
+            return True
+    return False
+
+
+def _plain_digits(number: re.Match[str]) -> str:
+    return "0.".ljust(len(number[0]), "0")[: len(number[0])]
 
 
 @lru_cache(maxsize=256)
@@ -94,6 +122,9 @@ def _whole_number(match: "regex.Match[str]", original: str) -> str:
     start, end = match.span(group)
     line = match.string
     end -= len(text := line[start:end]) - len(text.rstrip(". "))
+    start += len(text) - len(text.lstrip(" "))
+    if duration := _cut_duration(match, start, end):
+        return duration
     # A comma that the pattern itself steps over parts two numbers.
     has_own_comma = line[end : min(end + 1, match.end())] == "," or line[max(start - 1, match.start()) : start] == ","
     numbers = _NUMBER if has_own_comma else _NUMBER_WITH_COMMAS
@@ -103,3 +134,12 @@ def _whole_number(match: "regex.Match[str]", original: str) -> str:
         if number.end() >= end > start:
             return original[number.start() : number.end()]
     return original[slice(*match.span(group))]
+
+
+def _cut_duration(match: "regex.Match[str]", start: int, end: int) -> str | None:
+    """A time such as 0:01:30 or 1m30.5s, where the match stops at one of its parts as if there were no other."""
+    for time in _DURATION.finditer(match.string, max(start - _LOOK_BACK, 0), end + _LOOK_BACK):
+        if time.start() <= start and end <= time.end():
+            lacks_start = match.start() == start and match.string[time.start() : start].strip("0:hm")
+            return time[0] if lacks_start or match.end() == end < time.end() else None
+    return None
