@@ -62,6 +62,9 @@ def _problems(metric: Metric, reading: Reading, base: float, other: str) -> Iter
     if not base:
         yield f"{claim}, which has no ratio to {theirs}"
         return
+    if base < 0 and None in (metric.min_ratio, metric.max_ratio):  # a score of -20 would be twice as good as one of -10
+        yield f"{claim}, and a ratio to {theirs} grows as the value falls; use `within` for negative values"
+        return
     ratio = Decimal(repr(value)) / Decimal(repr(base))  # in binary floating point, 0.3 / 0.1 is less than 3
     if metric.min_ratio is not None and ratio < Decimal(repr(float(metric.min_ratio))):
         yield f"{claim}, {float(ratio):.5g} times {theirs}, below the min_ratio {metric.min_ratio}"
