@@ -104,3 +104,15 @@ def test_no_part_of_a_secret_reaches_the_journal(project, monkeypatch):
     run_steps({"s": Step("cp source t.xml; echo $API_TOKEN", junit="t.xml", retries=1)}, out="run")
     assert "hunter" not in project.read("run/results.jsonl")
     assert project.finished()["m:s"]["tests"][0]["details"] == "***"
+
+
+@pytest.mark.parametrize(("second", "warnings"), [("<skipped/>", ["junit: every test was skipped"]), ("", [])])
+def test_a_job_whose_tests_were_all_skipped_gets_a_warning(project, second, warnings):
+    cases = f'<testcase name="a"><skipped/></testcase><testcase name="b">{second}</testcase>'
+    job = judged(project, f"<testsuite>{cases}</testsuite>")
+    assert (job.status, list(job.warnings)) == ("passed", warnings)
+
+
+def test_a_glob_is_said_to_be_none(project):
+    [job] = run_steps({"s": Step("touch a.xml", junit="*.xml")}).jobs
+    assert job.reason == "junit: *.xml does not exist (name each file, as * is not expanded here)"

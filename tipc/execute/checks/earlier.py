@@ -30,7 +30,7 @@ class EarlierOutputs:
 
     def why_not_written(self, path: str) -> str | None:
         if (found := stamp(path, self._own_paths)) is None:
-            return "does not exist"
+            return "does not exist" + " (name each file, as * is not expanded here)" * ("*" in path)
         if found.shows_writing_since(earlier := self._stamps.get(path)):
             return None
         return "is left over from an earlier run" if earlier else "holds only what tipc wrote"

@@ -74,3 +74,5 @@ def _read_tests(evidence: Evidence, verdict: Verdict) -> None:
         except Unusable as error:
             verdict.problems.append(f"junit: {error}")
     verdict.tests = merged(cases)
+    if cases and all(case.status == "skipped" for case in verdict.tests):
+        verdict.warnings.append("junit: every test was skipped")
