@@ -198,3 +198,14 @@ def test_steps_extend_in_chains_and_in_any_order_and_share_their_faults_once(pro
 def test_a_folder_search_can_tell_what_even_a_broken_file_includes(project, text, names):
     project.write("back.toml", 'include = ["m.toml", "c.toml"]')
     assert included_files(str(project.write("m.toml", text))) == set(map(os.path.realpath, names))
+
+
+def test_another_source_for_a_metric_or_another_way_to_ask_for_cards_replaces_the_inherited_one(project):
+    project.write("common.toml", 'steps.a = { run = ":", gpus = "3", metrics.v = { file = "m", key = "k", min = 1 } }')
+    steps = 'steps.a.metrics.v.key = "other"\nsteps.b = { extends = "a", gpu_count = 2, metrics.v.label = "v" }'
+    a, b = tipc.load(project.write("m.toml", f'include = ["common.toml"]\n{steps}')).plan()
+    assert [(each.file, each.key, each.label, each.min) for each in (*a.rules.metrics, *b.rules.metrics)] == [
+        ("m", "other", None, 1),
+        (None, None, "v", 1),
+    ]
+    assert (a.gpus.cards, b.width) == (("3",), 2)

@@ -11,6 +11,9 @@ from tipc.matrix.toml_document import Document
 from tipc.model.values import BadValue, KeyPath
 
 MAX_EXTENDS_DEPTH = 20
+# Ways to say one thing, of which a table may hold only one. TOML has no null with which to drop the inherited one.
+_WAYS_TO_ASK_FOR_CARDS = ({"gpus"}, {"gpu_count"})
+_METRIC_SOURCES = ({"label"}, {"pattern"}, {"file", "key"})
 
 
 class Merged:
@@ -75,8 +78,18 @@ def merge(base: Any, own: Any, path: KeyPath) -> Any:
     is_formula = keys not in ((), ("vars",), ("axes",), ("env",), ("metrics",))
     if is_formula and _selector(own) not in (None, _selector(base)):
         return own  # entries that go by one name mean nothing for another
+    if path[:1] == ("steps",) and len(path) == 2:
+        base = _without_other_ways(base, own, _WAYS_TO_ASK_FOR_CARDS)
+    elif keys[:1] == ("metrics",) and len(keys) == 2:
+        base = _without_other_ways(base, own, _METRIC_SOURCES)
     merged = base | {key: merge(base.get(key), value, (*path, key)) for key, value in own.items()}
     return _in_order_of_use(merged, own) if keys == ("env",) else merged
+
+
+def _without_other_ways(base: dict[str, Any], own: dict[str, Any], ways: Sequence[set[str]]) -> dict[str, Any]:
+    unused = [way for way in ways if way.isdisjoint(own)]
+    dropped = set[str]().union(*unused) if len(unused) < len(ways) else set()
+    return {key: value for key, value in base.items() if key not in dropped}
 
 
 def _selector(table: dict[str, Any]) -> object:
