@@ -154,6 +154,14 @@ def test_folders_that_do_not_add_up_to_one_run_are_unfinished(shards, folders, g
     assert gap is None or gap in report["gaps"][0]
 
 
+def test_shards_of_two_commits_are_not_one_run(shards, monkeypatch):
+    for number, commit in enumerate(["a" * 40, "b" * 40], 1):
+        monkeypatch.setattr("tipc.session.run.commit_here", lambda commit=commit: (commit, False))
+        run_steps({"s": Step("true")}, {"n": range(4)}, shard=(number, 2), out=f"night/{number}")
+    assert "different commits: night/1 at aaaaaaaa, night/2 at bbbbbbbb" in shards.tipc("report", "night").stdout
+    assert "PASSED" in shards.tipc("report", "night/1", "2").stdout  # the second ran outside git
+
+
 def test_partial_accepts_a_lone_shard_and_compare_tells_unselected_from_removed(shards):
     assert "PASSED" in shards.tipc("report", "1", "--partial").stdout
     assert "shard 2/2 is missing" in shards.tipc("compare", "monday", "1", status=1).stdout

@@ -21,6 +21,11 @@ def gaps(runs: Sequence[Results]) -> Iterator[str]:
             text = f"shard {missing[0]} is missing" if len(missing) == 1 else f"shards {listing(missing)} are missing"
             folders = [run.folder for run in runs if any(shard.plan == plan for shard in run.shards)]
             yield text if len(plans) == 1 else f"{text} for {listing(folders)}, as the others are from another plan"
+        # Two nights of one suite have the same plan, so last night's shard could stand in for a missing one.
+        commits = {run.commit: run for run in runs if run.commit and any(shard.plan == plan for shard in run.shards)}
+        if len(commits) > 1:
+            places = (f"{run.folder} at {commit[:8]}" for commit, run in commits.items())
+            yield f"the shards ran at different commits: {listing(places)}"
     pairs = combinations([(run, {job.id for job in run.jobs}) for run in runs], 2)
     repeats = [run.folder for one, other in pairs if _repeat_each_other(*one, *other) for run in (one[0], other[0])]
     if repeats:
