@@ -115,3 +115,11 @@ def test_completion_offers_commands_options_and_modes(project):
     for typed, offered in (("tipc ru", "run"), ("tipc run --fail", "--fail-fast"), ("tipc run m.toml sm", "smoke")):
         env = {"_TIPC_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
         assert project.tipc(env=env).stdout == f"plain,{offered}\n"
+
+
+def test_a_tilde_that_the_shell_left_in_an_option_means_home(project):
+    project.write("m.toml", 'steps.s.run = "true"')
+    home = project.root / "home"
+    project.tipc("run", "m.toml", "--out=~/run", "--junit=~/tests.xml", env={"HOME": str(home)})
+    assert sorted(path.name for path in home.iterdir()) == ["run", "tests.xml"]
+    assert not (project.root / "~").exists()

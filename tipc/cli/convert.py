@@ -9,6 +9,7 @@ import click
 
 from tipc.cli.inputs import append_option, dialect_option, driver_option, edit_option
 from tipc.cli.messages import note, say
+from tipc.cli.paths import OptionPath
 from tipc.errors import Fault, MatrixError, TipcError, count, listing
 from tipc.loading import Found, LoadOptions, load_all, require_existing
 from tipc.matrix.spec import MatrixSpec
@@ -17,7 +18,7 @@ from tipc.matrix.toml_writer import to_toml
 
 @click.command("convert")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path())
-@click.option("-o", "--output", metavar="FILE_OR_DIR", type=click.Path(), help="Default for one file: standard output.")
+@click.option("-o", "--output", metavar="FILE_OR_DIR", type=OptionPath(), help="Default for one file: standard output.")
 @dialect_option
 @driver_option
 @edit_option

@@ -9,6 +9,7 @@ import click
 from more_itertools import ilen
 
 from tipc.cli.messages import say
+from tipc.cli.paths import OptionPath
 from tipc.errors import TipcError, count
 from tipc.loading.scripts import import_script
 from tipc.masking import Masker
@@ -20,7 +21,7 @@ from tipc.text import one_line
 
 @click.command("import", context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- SCRIPT [ARG...]", type=click.Path())
-@click.option("-o", "--output", metavar="FILE", type=click.Path(dir_okay=False), help="Default: standard output.")
+@click.option("-o", "--output", metavar="FILE", type=OptionPath(dir_okay=False), help="Default: standard output.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def command(words: tuple[str, ...], output: str | None, force: bool) -> None:
     """Write the matrix that starts what a bash script starts. The script runs in a sandbox, and its programs do not.

@@ -12,6 +12,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from tipc.cli.messages import note, say
+from tipc.cli.paths import OptionPath
 from tipc.errors import MatrixError, TipcError, count, listing
 from tipc.loading import SUFFIXES, Loaded, LoadOptions, check_overrides, load_all, passing_over
 from tipc.matrix.overrides import override, settable_names
@@ -45,7 +46,7 @@ dialect_option = click.option(
 driver_option = click.option(
     "--driver",
     metavar="SCRIPT",
-    type=click.Path(),
+    type=OptionPath(),
     help="Record what this bash script starts for each config. Default: the config's own, unless a dialect knows it.",
 )
 edit_option = click.option(
@@ -74,7 +75,9 @@ _OPTIONS = (
     click.option("--step", "steps", multiple=True, metavar="NAME", help="Select this step's jobs."),
     click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
     click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
-    click.option("--lengths", metavar="FILE", help="Balance the shards by the seconds in this JSON report."),
+    click.option(
+        "--lengths", metavar="FILE", type=OptionPath(), help="Balance the shards by the seconds in this JSON report."
+    ),
     click.option("--pairwise", is_flag=True, help="Keep just enough combinations to cover every pair of values."),
     edit_option,
     append_option,

@@ -7,6 +7,7 @@ import click
 
 from tipc.cli.destination import check_destination, write_report
 from tipc.cli.messages import note
+from tipc.cli.paths import OptionPath
 from tipc.model.results import Results
 from tipc.reports.merge import read_merged
 from tipc.store.folder import latest_folder
@@ -27,7 +28,7 @@ partial_option = click.option(
     type=click.Choice(list(_FORMATS.values())),
     help="Default: what the suffix of -o says, or else table.",
 )
-@click.option("-o", "--output", default="-", metavar="FILE", type=click.Path(), help="Default: standard output.")
+@click.option("-o", "--output", default="-", metavar="FILE", type=OptionPath(), help="Default: standard output.")
 @partial_option
 def command(folders: tuple[Path, ...], style: str | None, output: str, partial: bool) -> None:
     """Report on a run, finished or not. Default: the latest. Several folders, such as shards, make one report.

@@ -7,6 +7,7 @@ import click
 from tipc.cli.exits import Exit
 from tipc.cli.inputs import Function
 from tipc.cli.messages import note
+from tipc.cli.paths import OptionPath
 from tipc.plan.suite import Suite
 
 
@@ -20,7 +21,7 @@ def rerun_options(function: Function) -> Function:
         metavar="[RUN_DIR]",
         is_flag=False,
         flag_value="",
-        type=click.Path(),
+        type=OptionPath(),
         help="Select the failed and blocked jobs of a run. Default: the latest.",
     )
     return changed(inputs(failed(function)))

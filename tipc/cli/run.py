@@ -14,6 +14,7 @@ from tipc.cli.destination import check_destination, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
+from tipc.cli.paths import OptionPath
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
 from tipc.cli.reruns import rerun_options, select_failed
@@ -37,13 +38,13 @@ from tipc.store.journal_reader import read_results
 @click.option("--card-memory", metavar="SIZE", help="The size of each card, where the driver cannot be asked.")
 @click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
 @click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there.")
-@click.option("--out", metavar="DIR", type=click.Path(), help="The run folder. Default: a new one under .tipc/runs.")
+@click.option("--out", metavar="DIR", type=OptionPath(), help="The run folder. Default: a new one under .tipc/runs.")
 @click.option(
     "--resume",
     metavar="[RUN_DIR]",
     is_flag=False,
     flag_value="",
-    type=click.Path(),
+    type=OptionPath(),
     help="Go on with a run, and leave out what has passed. Default: --out, or the latest.",
 )
 @rerun_options
@@ -66,7 +67,7 @@ from tipc.store.journal_reader import read_results
     metavar="OPTION",
     help="Passed to the cluster, as in --executor-option=--partition=gpu.",
 )
-@click.option("--junit", metavar="FILE", type=click.Path(dir_okay=False), help="Also write a JUnit report.")
+@click.option("--junit", metavar="FILE", type=OptionPath(dir_okay=False), help="Also write a JUnit report.")
 @click.option("--interactive", is_flag=True, help="Give the one selected job the terminal, for a debugger.")
 @click.option("--dry-run", is_flag=True, help="The same as `tipc plan`.")
 @format_option
