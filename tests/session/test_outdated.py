@@ -129,6 +129,13 @@ def test_the_closing_summary_says_what_ran_and_is_that_of_the_report(project):
     assert "but the run in .tipc/runs/" in done.stderr
 
 
+def test_a_resume_names_the_failures_that_its_plan_has_dropped(project):
+    project.write("m.toml", 'axes.n = [1, 2, 3]\nsteps.s.run = "test {{ n }} != 2"')
+    project.tipc("run", "m.toml", status=1)
+    said = project.tipc("run", "m.toml", "--resume", "--set", "n=1").stderr
+    assert "no longer has 1 job that failed, and reports now leave out m:s:n=2\n" in said
+
+
 @pytest.fixture
 def shards(project):
     for folder, number, command in [("1", 1, "true"), ("2", 2, "true"), ("again", 2, "true"), ("edited", 2, ":")]:

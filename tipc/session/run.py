@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tipc.errors import RunError, TipcError, count
+from tipc.errors import RunError, TipcError, count, listing
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.cards import MachineCards
 from tipc.execute.context import Context
@@ -69,6 +69,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         if earlier:
             reuse = Resume(earlier, str(folder), own_paths, survey.inputs)
             scope = resumed_scope(suite, earlier, reuse)
+            notes += _dropped_failures(earlier, scope.obsolete)
             notes += ["a resumed run reuses only what its own folder holds, despite --changed"] * options.changed
         elif options.changed:
             reuse = _reuse_of_unchanged(suite, survey, folder, notes, stack)
@@ -135,6 +136,14 @@ def _reuse_of_unchanged(suite: Suite, survey: Survey, folder: Path, notes: list[
     for origin in changed.origins():
         stack.enter_context(kept_from_cleaning(origin))
     return changed
+
+
+def _dropped_failures(journal: Journal, obsolete: Sequence[str]) -> list[str]:
+    """Narrowing an axis with --set turns a folder from failed to passed, which should not happen in silence."""
+    entries = (journal.entries.get(job_id) for job_id in obsolete if job_id not in journal.obsolete)
+    failed = [entry.result.id for entry in entries if entry and entry.result.failed]
+    text = f"warning: the plan no longer has {count(len(failed), 'job')} that failed, and reports now leave out"
+    return [f"{text} {listing(failed)}"] if failed else []
 
 
 def _interactive_job(suite: Suite, options: Options) -> str | None:
