@@ -6,7 +6,7 @@ from collections.abc import Mapping
 MASK = "***"
 _SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API|AUTH|ACCESS)?TOKENS?(?:$|_)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK|APIKEY|TOKEN$"
+    r"(?:^|_)(?:API|AUTH|ACCESS)?TOKENS?(?:$|_)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK|APIKEY|SSHPASS|TOKEN$"
     r"|(?:^|_)(?:KEY|PASS|PAT|AUTH|JWT|COOKIE|DSN)(?:$|_)|._PWD$",
     re.IGNORECASE,
 )

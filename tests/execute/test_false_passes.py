@@ -174,6 +174,7 @@ def test_secrets_are_masked_in_the_journal_and_in_every_report(project):
 
 def test_names_that_say_secret():
     assert all(map(is_secret_name, ["GITHUB_TOKEN", "WANDB_API_KEY", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "db_pass"]))
+    assert is_secret_name("SSHPASS")
     assert not any(map(is_secret_name, ["TOKENIZERS_PARALLELISM", "HF_TOKEN_PATH", "PWD", "KEYBOARD", "SSH_AUTH_SOCK"]))
 
 
