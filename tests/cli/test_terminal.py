@@ -123,3 +123,10 @@ def test_a_tilde_that_the_shell_left_in_an_option_means_home(project):
     project.tipc("run", "m.toml", "--out=~/run", "--junit=~/tests.xml", env={"HOME": str(home)})
     assert sorted(path.name for path in home.iterdir()) == ["run", "tests.xml"]
     assert not (project.root / "~").exists()
+
+
+def test_repeats_are_numbered_and_a_job_that_cannot_start_took_no_time(project):
+    project.write("m.toml", 'steps.a = { run = "true", repeat = 2 }\nsteps.b = { run = "true", cwd = "missing" }')
+    said = project.tipc("run", "m.toml", status=1).stderr
+    assert "start m:a, repeat 1 of 2\nstart m:a, repeat 2 of 2\n" in said
+    assert "failed m:b (0.0 s)" in said

@@ -58,7 +58,8 @@ class Progress:
                 self._end_output()
                 cards = f" on {count(len(event.cards), 'card')} ({','.join(event.cards)})" if event.cards else ""
                 command = f"\n$ {one_line(event.job.command)}" if self._verbose else ""
-                screen.status(f"start {one_line(event.job.id)}{cards}{command}", "dim")
+                repeat = f", repeat {event.repeat} of {repeats}" if (repeats := event.job.rules.repeat) > 1 else ""
+                screen.status(f"start {one_line(event.job.id)}{cards}{repeat}{command}", "dim")
         elif isinstance(event, JobFinished):
             self._finished(event)
         elif isinstance(event, ServiceReady):

@@ -80,7 +80,7 @@ class Attempt:
     def ended(self, report: Ended) -> None:
         self.launch, self.ending = None, report
         self.log.close()
-        self.seconds = self._context.now() - (self._began or self._context.now())
+        self.seconds = self._context.now() - self._began if self._began else 0.0
         if report.seconds is not None:
             self.seconds = max(report.seconds - (self._context.paused_seconds - self._paused_before), 0)
             # tipc may have been held up past the limit, as by SIGSTOP.

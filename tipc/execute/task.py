@@ -85,7 +85,8 @@ class Task:
         attempt.began(report)
         self._started = self._started or attempt.started
         if not attempt.is_probe:
-            self._context.emit(JobStarted(attempt.job, self._attempts, self._cards_held(), report.node))
+            repeat = len(self._repeats) + 1
+            self._context.emit(JobStarted(attempt.job, self._attempts, self._cards_held(), report.node, repeat))
 
     def ended(self, report: Ended) -> None:
         attempt = self.attempt

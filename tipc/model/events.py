@@ -41,6 +41,7 @@ class JobStarted(NamedTuple):
     attempt: int
     cards: tuple[str, ...]
     node: str
+    repeat: int = 1
 
 
 class JobOutput(NamedTuple):
