@@ -4,7 +4,7 @@ import pytest
 
 import tipc
 
-DIGITS, CHARACTERS, ENTRIES, STEPS = "1,000 digits", "1,000,000 characters", "100,000 entries", "500,000 steps"
+DIGITS, CHARACTERS, ENTRIES, STEPS = "1,000 digits", "1,000,000 characters", "100,000 entries", "500,000 operations"
 BIG = "('x' * 10**5)"
 EXPRESSIONS = {
     "9 ** (9 ** 9)": DIGITS,

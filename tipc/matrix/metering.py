@@ -37,7 +37,7 @@ class _Meter(threading.local):
     def spend(self, steps: float) -> None:
         self.left -= steps
         if self.left < 0:
-            raise OverLimit(f"an expression may take at most {MAX_STEPS:,} steps")
+            raise OverLimit(f"an expression may take at most {MAX_STEPS:,} operations")
 
     def read(self, value: object, times: int = 1) -> Size:
         size = size_of(value)
