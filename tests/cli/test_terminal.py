@@ -112,7 +112,7 @@ def test_each_command_has_an_example(project, command):
 def test_completion_offers_commands_options_and_modes(project):
     project.write("m.toml", 'modes = ["smoke", "full"]\nsteps.s.run = "true"')
     subprocess.run(["bash", "-n"], input=project.tipc("completion", "bash").stdout, text=True, check=True)
-    for typed, offered in (("tipc ru", "run"), ("tipc run --fail", "--fail-fast"), ("tipc run m.toml sm", "smoke")):
+    for typed, offered in (("tipc ru", "run"), ("tipc run --fail-", "--fail-fast"), ("tipc run m.toml sm", "smoke")):
         env = {"_TIPC_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
         assert project.tipc(env=env).stdout == f"plain,{offered}\n"
 
