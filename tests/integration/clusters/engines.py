@@ -57,10 +57,11 @@ def spare_ray_node(python=sys.executable, env=None, resources=None):
     words += ["--num-cpus=3", "--num-gpus=3", "--object-store-memory=100000000"]
     words.append(f"--resources={json.dumps({SPARE: 3, **(resources or {})})}")
     log = home() / "logs" / f"{SPARE}-{Path(python).name}.log"
-    log.write_text("")
     # Ray would otherwise take only a Python of the very same patch level as the head's.
     env = {**os.environ, "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor", **(env or {})}
-    node = psutil.Popen([home() / "as-node", SPARE, *words], env=env)
+
+    def await_its_absence():
+        ask_ray("import time\nwhile sum(node['Alive'] for node in ray.nodes()) > 2: time.sleep(0.2)")
 
     def kill():
         if node.poll() is None:
@@ -68,12 +69,19 @@ def spare_ray_node(python=sys.executable, env=None, resources=None):
             node.wait()
 
     try:
-        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None, 120)
+        for _ in range(4):  # Ray gives a node a fixed 30 s to start, which a very busy machine can miss
+            log.write_text("")
+            node = psutil.Popen([home() / "as-node", SPARE, *words], env=env)
+            wait_until(lambda node=node: "Ray runtime started" in log.read_text() or node.poll() is not None, 120)
+            if "timed out during startup" not in log.read_text():
+                break
+            node.wait()
+            await_its_absence()
         assert node.poll() is None, log.read_text()
         yield kill
     finally:
         kill()
-        ask_ray("import time\nwhile sum(node['Alive'] for node in ray.nodes()) > 2: time.sleep(0.2)")
+        await_its_absence()
 
 
 def conda_python(folder):
