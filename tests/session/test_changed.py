@@ -216,3 +216,28 @@ def test_failed_does_not_take_leftovers_for_finished_work_nor_an_unfinished_run_
     project.tipc("run", "m.toml", "--failed", "run", status=1)
     project.write("run/results.jsonl", project.read("run/results.jsonl").splitlines()[0] + "\n")
     assert "never ended" in project.tipc("run", "m.toml", "--failed", "run", status=2).stderr
+
+
+def test_failed_takes_all_the_failures_of_a_shard(project):
+    project.write("m.toml", 'axes.n = [1, 2, 3, 4]\nsteps.s = { over = ["n"], run = "false" }')
+    project.tipc("run", "m.toml", "--shard", "1/2", "--out", "run", status=1)
+    again = project.plan("m.toml", "--shard", "1/2", "--failed", "run")
+    assert [job["id"] for job in again] == list(project.statuses()) == ["m:s:n=1", "m:s:n=3"]
+
+
+def test_failed_runs_a_failed_service_with_the_clients_that_made_it_fail(project):
+    project.write(
+        "m.toml",
+        """
+        [steps.server]
+        run = "until rm request; do sleep 0.02; done; echo ERROR; touch answer; sleep 60"
+        ready = "true"
+        fail_on = ["ERROR"]
+        [steps.client]
+        needs = ["server"]
+        run = "touch request; until rm answer; do sleep 0.02; done"
+        """,
+    )
+    project.tipc("run", "m.toml", status=1)
+    project.tipc("run", "m.toml", "--failed", "--out", "run", status=1)
+    assert project.statuses() == {"m:server": "failed", "m:client": "passed"}

@@ -1,13 +1,13 @@
 """`--changed` and `--failed`: runs that take only part of the plan, going by earlier ones."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from tipc.errors import TipcError, count, listing
 from tipc.inputs.tracker import Tracker
 from tipc.model.job import EdgeKind, Job
+from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.reports.merge import read_merged
 from tipc.session.preflight import Survey
@@ -65,11 +65,12 @@ class Failures:
             raise TipcError(f"--failed: {self.folder} holds a run of {listing(run.sources or ['another matrix'])}")
         self.broke_off = {job.id for job in run.jobs if job.failed}
         bad = self.broke_off | {job.id for job in run.jobs if job.status == "blocked"}
-        ids = tuple(job_id for job_id in suite.selected_ids() if job_id in bad)
+        ids = _among(suite, bad) if bad else ()
         self.notes = list(self._gaps(sorted(bad.difference(ids)), run.unfinished + run.counts["cancelled"]))
         if not ids and self.notes:
             raise TipcError(f"--failed: there is no job to run: {'; '.join(self.notes)}")
-        self.suite = suite.reselected(replace(suite.selection, only=ids, pairwise=False)) if ids else None
+        # The other selectors have had their say. A shard of these few jobs would leave most of them out.
+        self.suite = suite.reselected(Selection(only=ids)) if ids else None
 
     def _gaps(self, left_out: list[str], unfinished: int) -> Iterator[str]:
         if left_out:
@@ -77,3 +78,12 @@ class Failures:
             yield f"{jobs} of {self.folder} cannot run, not being planned or selected now: {listing(left_out, 3)}"
         if unfinished:
             yield f"{self.folder} has {count(unfinished, 'job')} that never ended, which only --resume takes up"
+
+
+def _among(suite: Suite, bad: set[str]) -> tuple[str, ...]:
+    """A service may have failed because of what its clients asked, so without them its pass would prove nothing."""
+    ids: dict[str, None] = {}
+    for job in suite.jobs():
+        if job.id in bad or any(service in ids for service in job.targets(EdgeKind.READY)):
+            ids[job.id] = None
+    return tuple(ids)
