@@ -94,6 +94,18 @@ def test_a_job_that_runs_out_of_memory_while_sharing_runs_again_alone_at_no_cost
     assert (job.status, job.attempts, len(project.read("tries"))) == (status, 1, runs)
 
 
+@pytest.mark.parametrize(("pool", "cards"), [("0", ["0", "0"]), ("0,1", ["1"])])
+def test_a_client_that_runs_out_of_memory_gets_all_that_its_service_leaves(project, pool, cards):
+    client = "echo $CUDA_VISIBLE_DEVICES >> tries; echo CUDA out of memory; exit 1"
+    steps = {
+        "server": Step("sleep 60", ready="true", gpu_memory="2GB"),
+        "client": Step(client, needs=["server"], gpu_memory="1GB"),
+    }
+    results = run_steps(steps, gpus=pool, card_memory="8GB")
+    assert [job.status for job in results.jobs] == ["passed", "failed"]
+    assert project.read("tries").split() == cards
+
+
 def test_running_out_of_memory_alone_is_a_failure(project):
     steps = {"s": Step("echo >> tries; ! echo CUDA out of memory; exit 1", gpu_memory="1GB")}
     assert not run_steps(steps, gpus="0", card_memory="8GB").ok

@@ -174,8 +174,10 @@ class Loop:
         return min(due, _LEASE_POLL_SECONDS) if self._scheduler.waits_for_other_runs else due
 
     def _is_crowded(self, node: Node) -> bool:
+        if node.must_be_alone or not node.may_share:  # the former may still be beside its own services
+            return False
         leases = self._context.leases
-        return node.may_share and (node.has_shared or bool(leases and leases.is_shared_with_others(node)))
+        return node.has_shared or bool(leases and leases.is_shared_with_others(node))
 
     def _seek_reference(self, task: Task, node: Node, reference: str) -> None:
         if known := self._references.get(reference):

@@ -118,7 +118,20 @@ class Allocator:
 
     def _demand(self, node: Node) -> Demand:
         demand = demand_of(node.job, self._capacity, self._output_locks)
-        return demand._replace(memory=None) if node.must_be_alone else demand
+        return self._alone(node, demand) if node.must_be_alone else demand
+
+    def _alone(self, node: Node, demand: Demand) -> Demand:
+        """A whole card. Where the job's own services leave none, it asks for all the room that they do leave."""
+        sizes, nodes = self._capacity.card_sizes, [*node.services, node]
+        services = [self._demand(service) for service in node.services]
+        placement = self._place(nodes[:-1], services, {}) or ()
+        on_cards = zip(services, placement, strict=False)
+        loads = add_loads({}, ((card, load_of(each, card, sizes)) for each, cards in on_cards for card in cards))
+        left = sorted((sizes.get(card, 0) - loads.get(card, 0) for card in demand.choices), reverse=True)
+        for memory in (None, *(int(room) for room in left if room > (demand.memory or 0))):
+            if self._place(nodes, [*services, demand._replace(memory=memory)], {}) is not None:
+                return demand._replace(memory=memory)
+        return demand
 
     def _place(self, nodes: list[Node], demands: list[Demand], loads: Loads) -> Placement | None:
         if not any(demand.width for demand in demands):
