@@ -18,14 +18,25 @@ from tipc.inputs.commands import named_files
         ("pytest tests/test_a.py::test_one", ["tests/test_a.py"]),
         ("pip install -r requirements-dev.txt", ["requirements-dev.txt"]),
         ("tool < in.json 2>&1 | tee out.json", ["in.json"]),
-        ("python $SCRIPT \\\n --out m.json", ["s.py"]),
+        ("python $SCRIPT \\\n --out m.json", ["s.py", "m.json"]),
         ("cp base.yaml work.yaml", ["base.yaml"]),
         ("python a.py # it's fine", ["a.py"]),
         ("echo hello >> ran.txt", []),
+        ("bash -eu runme data", ["runme"]),
+        ("timeout 60 ./check ./data", ["check"]),
+        (
+            "bash test.sh test_tipc/configs/a.txt large.txt @args.txt",
+            ["test.sh", "test_tipc/configs/a.txt", "args.txt"],
+        ),
+        ("D=src; python $D/a.py -c ${UNSET:-c.yaml} $PWD/d.yaml", ["src/a.py", "c.yaml", "d.yaml"]),
+        ("for m in a b; do tool configs/$m.yaml x/{a,b}.py; done", ["configs/*.yaml", "x/*.py"]),
+        ("PYTHONPATH=src python -m a", ["a.py", "a/__main__.py", "src/a.py", "src/a/__main__.py"]),
+        ("# weights -> a.py\ntouch a.py; python a.py", ["a.py"]),
     ],
 )
 def test_a_command_names_its_scripts_and_configs(command, read, monkeypatch):
     monkeypatch.setenv("SCRIPT", "s.py")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     named = named_files(command, ".", {})
     assert {path for path in named.read if path not in named.written and ";" not in path} == set(read)
 

@@ -241,3 +241,52 @@ def test_failed_runs_a_failed_service_with_the_clients_that_made_it_fail(project
     project.tipc("run", "m.toml", status=1)
     project.tipc("run", "m.toml", "--failed", "--out", "run", status=1)
     assert project.statuses() == {"m:server": "failed", "m:client": "passed"}
+
+
+@pytest.mark.parametrize("way", [{"changed": True}, {"out": "run", "resume": True}])
+@pytest.mark.parametrize("inputs", ["keep", "c.yaml"])
+@pytest.mark.parametrize("form", ["EDIT", "cp c.yaml saved; EDIT; mv saved c.yaml"])
+def test_a_config_that_jobs_edit_in_place_counts_when_the_user_edits_it(project, way, inputs, form):
+    project.write("keep", "")
+    project.write("c.yaml", "n: 0\nrate: 1\n")
+    edit = "sed -i 's/^n.*/n: {{ n }}/' c.yaml; cat c.yaml; test ! -e fail{{ n }}"
+    steps = {"s": Step(form.replace("EDIT", edit), inputs=inputs)}
+
+    def again(**options):
+        return [name[-1] for name in ran(run_steps(steps, {"n": [1, 2, 3]}, **way, **options))]
+
+    project.write("fail2", "")
+    assert again() == ["1", "2", "3"]
+    assert again() == ["2"]
+    Path("fail2").unlink()
+    assert again() == ["2"]
+    assert again() == []
+    project.write("c.yaml", project.read("c.yaml").replace("rate: 1", "rate: 2"))
+    assert again(only="m:s:n=2") == ["2"]
+    assert again() == ["1", "3"]
+    assert again() == []
+
+
+@pytest.mark.parametrize("words", ["--out r.yaml", "--to large.json"])
+def test_resuming_leaves_out_jobs_that_write_the_same_file_in_turn(project, words):
+    project.write("job.sh", 'echo "$1" > "$3"')
+    project.write(words.split()[1], "1\n")  # from an earlier run, and just what the first job will write
+    steps = {"s": Step("bash job.sh {{ n }} " + words)}
+    run_steps(steps, {"n": [1, 2]}, out="run")
+    assert ran(run_steps(steps, {"n": [1, 2]}, resume="run")) == []
+
+
+@pytest.mark.parametrize(("words", "name"), [("--held-out split.json", "split.json"), ("local.yaml", "local.yaml")])
+def test_a_file_counts_that_only_looks_like_an_output_or_was_missing(project, words, name):
+    project.write("split.json", "1")
+    steps = {"s": Step(f"true {words}")}
+    run_steps(steps, out="run")
+    assert ran(run_steps(steps, resume="run")) == []
+    project.write(name, "2")
+    assert ran(run_steps(steps, resume="run")) == ["s"]
+
+
+def test_an_input_may_lie_in_the_folder_of_a_step_with_a_dash(project):
+    path = "{{ needs['make-it'].dir }}/a.json"
+    steps = {"make-it": Step("touch {{ job.dir }}/a.json"), "use": Step(f"cat {path}", needs=["make-it"], inputs=path)}
+    assert run_steps(steps).ok

@@ -71,7 +71,8 @@ class Task:
         self._failed_attempts: list[FailedAttempt] = []
         self._stopped_at = math.inf
         self._warm_failure = ""
-        self._inputs = context.inputs.before(job)
+        self._snapshot = context.inputs.before(job)
+        self._inputs = self._snapshot.digests
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
         self._waiting: tuple[Future[Any], Callable[[Any], None]] | None = None
         self._start(is_probe=job.rules.skip_if is not None and context.reuse.may_skip(job))
@@ -91,7 +92,7 @@ class Task:
     def ended(self, report: Ended) -> None:
         attempt = self.attempt
         attempt.ended(report)
-        self._inputs = self._context.inputs.after(self.job, self._inputs)
+        self._inputs = self._context.inputs.after(self._snapshot)
         self._seconds += attempt.seconds
         status, reason = attempt.outcome()
         # The clients of a service that was ready have its address, so it cannot move.

@@ -35,6 +35,7 @@ class Resume(Reuse):
         self._record, self._folder, self._own_paths = record, os.path.abspath(folder), own_paths
         super().__init__(record.broke_off)
         self._inputs = inputs
+        inputs.edits.recall(entry.result.inputs for entry in record.entries.values())
         self._last_runs = record.last_runs.copy()
         self._must_run: dict[str, str] = {}  # with the reason
         self._references: set[str] = set()
