@@ -4,6 +4,8 @@ import json
 import random
 from pathlib import Path
 
+import pytest
+
 from tipc.reports.regressions import compare_with_history
 from tipc.reports.tolerance import Tolerances
 from tipc.store.history.database import opened
@@ -62,3 +64,22 @@ def test_with_too_little_history_only_a_tolerance_judges(project):
     run = nights([100], [101], [500])
     assert compare_with_history(run, Tolerances()) == ([], [("m:s:n=0", "ms")], 1)
     assert worse(run, "50%")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [100] * 5 + [135] * 3,  # the third night of a step, in a young history
+        [200] * 10 + [100] * 7 + [135],  # a speed-up that is partly lost
+        [1000] * 66 + [100] * 36 + [100 + night for night in range(36)],  # a drift, smaller than the noise of long ago
+    ],
+)
+def test_an_earlier_level_hides_no_regression(project, levels):
+    rng = random.Random(0)
+    assert worse(nights(*([level * rng.gauss(1, 0.02)] for level in levels)))
+
+
+def test_resuming_a_run_costs_it_no_history(project):
+    run = nights([100], [101], [99], [100], [101], [150])
+    run.jobs[0].reused = True
+    assert worse(run)

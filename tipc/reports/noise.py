@@ -9,6 +9,7 @@ from typing import NamedTuple
 FEWEST = 5  # earlier values; with fewer, the scatter cannot be told
 _RECENT = 12
 _BLOCK = 6
+_STEPS = 60  # older runs may have had another level, and with it another scatter
 _SIGMAS = 3.0  # so that about one value in 700 is called worse by chance
 _OUTLIER = 4.5  # standard deviations
 _MEDIAN_TO_SIGMA = 1.4826  # for normal noise
@@ -34,11 +35,12 @@ def best_level(values: Sequence[float], direction: str | None) -> Expectation | 
     A slow drift drags the recent level along and widens its limit. It moves neither this level nor this limit, as the
     scatter is taken from the differences between neighbouring runs.
     """
-    if len(values) < _BLOCK + 2:
+    if len(values) <= _BLOCK:
         return None
-    levels = [median(values[start : start + _BLOCK]) for start in range(0, len(values) - _BLOCK + 1, _BLOCK)]
+    last = len(values) - _BLOCK
+    levels = [median(values[start : start + _BLOCK]) for start in (*range(0, last, _BLOCK), last)]
     level = levels[0] if direction is None else max(levels) if direction == "higher" else min(levels)
-    steps = _without_outliers([after - before for before, after in pairwise(values)])
+    steps = _without_outliers([after - before for before, after in pairwise(values[-_STEPS - 1 :])])
     scatter = math.sqrt(fmean([step * step for step in steps]) / 2)
     # The best of many levels is better than the true one by luck, and by more the more there are.
     luck = 0.46 * math.sqrt(2 * math.log(len(levels))) * scatter

@@ -36,8 +36,8 @@ def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
             if before and (job.status == "passed" or job.failed) and (job.metrics or latest[job.id].metrics):
                 since = reader.accepted(numbers[job.id], run.started)
                 earlier = reader.results(numbers[job.id], _MOST_RUNS, run.started, since)
-                # A reused job's latest result is this very one.
-                found += metric_changes(job, earlier[:-1] if job.reused else earlier, tolerances, unjudged)
+                # The latest result of a job that was reused from another folder is this very one.
+                found += metric_changes(job, earlier[:-1] if job.reused_from else earlier, tolerances, unjudged)
             changes += [change._replace(allowed=job.allow_failure) for change in found]
     # A job that was dropped from the matrix is told once, and not in every later comparison.
     newest = max((result.run.started for result in latest.values()), default=0)
