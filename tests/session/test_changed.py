@@ -290,3 +290,21 @@ def test_an_input_may_lie_in_the_folder_of_a_step_with_a_dash(project):
     path = "{{ needs['make-it'].dir }}/a.json"
     steps = {"make-it": Step("touch {{ job.dir }}/a.json"), "use": Step(f"cat {path}", needs=["make-it"], inputs=path)}
     assert run_steps(steps).ok
+
+
+@pytest.mark.parametrize(("log", "gone"), [(None, ["out", ".tipc/runs"]), ("out/{{ job.id }}.log", ["out"])])
+def test_a_needed_job_runs_again_where_what_it_made_may_be_gone(project, log, gone):
+    for name in ("keep", "data"):
+        project.write(name, "")
+    steps = {
+        "train": Step("mkdir -p out; touch out/weights", log=log, inputs="keep"),
+        "export": Step("cp out/weights out/model", needs=["train"], log=log, inputs="keep"),
+        "infer": Step("cat out/model", needs=["export"], inputs="data"),
+    }
+    run_steps(steps)
+    for folder in gone:
+        shutil.rmtree(folder)
+    assert ran(run_steps(steps, changed=True)) == []
+    project.write("data", "edited")
+    results = run_steps(steps, changed=True)
+    assert (ran(results), results.ok) == (["train", "export", "infer"], True)

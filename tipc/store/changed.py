@@ -1,9 +1,11 @@
 """`--changed`: which jobs a new run may leave out, going by the history."""
 
 import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from tipc.model.job import Job
+from tipc.model.job import EdgeKind, Job
 from tipc.store.resume import Resume
 
 
@@ -25,6 +27,22 @@ class Changed(Resume):
             self._last_runs.note_skip(job.key, job.follows)
         elif not self.continues(job):
             self._last_runs.note_run(job.key, math.inf)
+
+    def _lost_needs(self, jobs: Sequence[Job], running: set[str]) -> list[Job]:
+        """As on a new CI machine. Without this, what needs them would fail in every later run too."""
+        needed: set[str] = set()
+        for job in reversed(jobs) if running else ():
+            if job.id in running or (job.is_service and job.id in needed):
+                needed.update(job.targets(EdgeKind.PASSED, EdgeKind.READY))
+        needed -= running
+        return [job for job in jobs if job.id in needed and not job.is_service and self._has_left_no_trace(job)]
+
+    def _has_left_no_trace(self, job: Job) -> bool:
+        """Only `creates` says what a job makes. Without it, its run folder and its `log` are the signs of that."""
+        if job.rules.creates or not (entry := self._record.entries.get(job.id)):
+            return False
+        traces = entry.result.reused_from, job.rules.log and self._real_rules(job).log
+        return not all(map(os.path.exists, filter(None, traces)))
 
     def _is_unchanged(self, service: Job) -> bool:
         return self._inputs.has_inputs(service) and super()._is_unchanged(service)

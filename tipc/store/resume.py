@@ -57,16 +57,20 @@ class Resume(Reuse):
         if not any(job.edges or job.rules.always for job in jobs):
             return
         again = [job for job in jobs if job.id in selected and not self._is_settled(job)]
+        lost: list[Job] = []
         while True:
             undone, running = find_undone(jobs, selected, again, self._record.last_runs, self._is_intact)
             # A variant may be asked about before its reference, so it must be known now whether that will run.
             more = [job for job in self._drawn_in(jobs, running) if job.id in selected] if self._references else []
-            if not more:
+            needs = self._lost_needs(jobs, running)
+            if not (more or needs):
                 break
-            again += more
+            again += more + needs
+            lost += needs
         self._must_run = dict.fromkeys(
             undone, "a job that comes after it runs, and a clean-up may have undone its work"
         )
+        self._must_run |= {job.id: "a job that needs it runs, and what it made may be gone" for job in lost}
         for job in jobs if self._references else ():
             if not running.isdisjoint(job.targets(EdgeKind.REFERENCE)):
                 self._must_run[job.id] = "its reference runs again"
@@ -156,6 +160,10 @@ class Resume(Reuse):
                 continue
             elif is_affected or (job.rules.always and not changed.isdisjoint(job.key.groups)):
                 yield job
+
+    def _lost_needs(self, jobs: Sequence[Job], running: set[str]) -> list[Job]:
+        """The passed jobs that those need, and whose files may not be there any more."""
+        return []
 
     def _is_settled(self, job: Job) -> bool:
         """Whether it is likely to be left out, unless something that it follows runs again."""
