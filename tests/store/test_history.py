@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, run_steps
+from support import REPOSITORY, is_alive, run_steps, wait_until
 
 import tipc
 from tipc import Step
@@ -156,3 +156,17 @@ def test_clean_removes_only_old_folders_that_tipc_made(project):
     assert set(Path(".tipc/runs").iterdir()) == {running, annotated, newest, copy, link, other}
     assert Path("precious/data").exists()
     assert len(courses(project)["m:s"]) == 4
+
+
+def test_clean_keeps_the_folder_of_a_killed_run_until_its_jobs_have_ended(project):
+    project.write("m.toml", 'steps.s.run = "echo $$ > up; until [ -e go ]; do sleep 0.02; done"')
+    process = project.start("run", "m.toml")
+    job = project.wait_for_line("up")
+    process.kill()
+    process.wait()
+    kept = project.tipc("clean", "--keep", 0).stderr
+    project.write("go", "")
+    process.communicate()
+    assert "m:s is still running" in kept
+    wait_until(lambda: not is_alive(job))
+    assert "removed 1 run folder" in project.tipc("clean", "--keep", 0).stderr

@@ -1,13 +1,19 @@
 """`tipc clean`."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import click
 
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.messages import note
 from tipc.errors import TipcError, count
+from tipc.execute.processes.table import ProcessTable
+from tipc.execute.processes.tree import ProcessTree
 from tipc.store.cleaning import own_folders, remove
 from tipc.store.history.database import HistoryError
 from tipc.store.history.pending import catch_up
+from tipc.store.journal_reader import Journal
 from tipc.text import one_line
 
 
@@ -30,7 +36,7 @@ def command(keep: int, dry_run: bool) -> None:
     removed, status = [], Exit.OK
     for folder in folders[: max(len(folders) - keep, 0)]:
         try:
-            if reason := remove(folder, pretend=dry_run):
+            if reason := _live_job(folder) or remove(folder, pretend=dry_run):
                 note(f"kept {folder}: {reason}")
             else:
                 removed.append(folder)
@@ -42,3 +48,13 @@ def command(keep: int, dry_run: bool) -> None:
             print(one_line(str(folder)), flush=True)
         verb = "would remove" if dry_run else "removed"
         note(f"{verb} {count(len(removed), 'run folder')}, leaving {len(folders) - len(removed):,}")
+
+
+def _live_job(folder: Path) -> str | None:
+    """A run that was killed has let go of its folder, but its jobs may still be writing there."""
+    table = ProcessTable()
+    with suppress(TipcError):  # a damaged journal names no job
+        for job_id, launch in Journal(folder).open_launches.items():
+            if ProcessTree(launch.token, table).is_alive():
+                return f"it is in use, as {job_id} is still running"
+    return None
