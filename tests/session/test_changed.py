@@ -308,3 +308,11 @@ def test_a_needed_job_runs_again_where_what_it_made_may_be_gone(project, log, go
     project.write("data", "edited")
     results = run_steps(steps, changed=True)
     assert (ran(results), results.ok) == (["train", "export", "infer"], True)
+
+
+def test_a_pass_is_not_reused_under_a_time_limit_that_it_broke(project):
+    project.write("in", "")
+    steps = {"s": Step("sleep 0.3", inputs="in", timeout=0.1)}
+    run_steps(steps, timeout=60)
+    assert ran(run_steps(steps, changed=True, timeout=30)) == []
+    assert run_steps(steps, changed=True).jobs[0].status == "timeout"

@@ -20,12 +20,20 @@ from tipc.store.history.pending import catch_up
 from tipc.store.journal_reader import key_of
 
 
-def from_history(suite: Suite, jobs: list[Job], folder: Path, own_paths: Collection[str], inputs: Tracker) -> Changed:
+def from_history(
+    suite: Suite,
+    jobs: list[Job],
+    folder: Path,
+    own_paths: Collection[str],
+    inputs: Tracker,
+    timeout: float | None = None,
+) -> Changed:
     """Raises `HistoryError` where the history cannot be trusted to know every earlier run."""
     if history_path() is None:
         raise HistoryError("the history is switched off")
     catch_up(even_running=True)
     changed = Changed(Latest(suite.mode, [planner.key for planner in suite.planners]), str(folder), own_paths, inputs)
+    changed.timeout = timeout
     changed.look_ahead(jobs, {job.id for job in jobs})
     return changed
 

@@ -72,7 +72,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             notes += _dropped_failures(earlier, scope.obsolete)
             notes += ["a resumed run reuses only what its own folder holds, despite --changed"] * options.changed
         elif options.changed:
-            reuse = _reuse_of_unchanged(suite, survey, folder, notes, stack)
+            reuse = _reuse_of_unchanged(suite, options, survey, folder, notes, stack)
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
         context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs)
         stack.enter_context(closing(context))
@@ -122,17 +122,19 @@ def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, contex
     )
 
 
-def _reuse_of_unchanged(suite: Suite, survey: Survey, folder: Path, notes: list[str], stack: ExitStack) -> Reuse:
+def _reuse_of_unchanged(
+    suite: Suite, options: Options, survey: Survey, folder: Path, notes: list[str], stack: ExitStack
+) -> Reuse:
     from tipc.session.reruns import from_history
 
     jobs = list(survey.jobs())
     if not any(map(survey.inputs.has_inputs, jobs)):
         notes.append("--changed can reuse no job, as none has `inputs`; list them in the matrix, or with --inputs")
     try:
-        changed = from_history(suite, jobs, folder, survey.own_paths, survey.inputs)
+        changed = from_history(suite, jobs, folder, survey.own_paths, survey.inputs, options.timeout)
     except HistoryError as error:
         notes.append(f"warning: {error}; so --changed runs every job")
-        return Reuse()
+        return Reuse(options.broke_off)
     for origin in changed.origins():
         stack.enter_context(kept_from_cleaning(origin))
     return changed

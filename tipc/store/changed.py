@@ -12,8 +12,16 @@ from tipc.store.resume import Resume
 class Changed(Resume):
     """Without `inputs`, nothing tells whether a job's code has changed, so it runs."""
 
+    timeout: float | None = None  # `--timeout`
+
     def why_run(self, job: Job, briefly: bool = False) -> str | None:
-        return super().why_run(job, briefly) if self._inputs.has_inputs(job) else "it has no `inputs`"
+        if not self._inputs.has_inputs(job):
+            return "it has no `inputs`"
+        if (reason := super().why_run(job, briefly)) or not (limit := self.timeout or job.rules.timeout):
+            return reason
+        result = self._record.entries[job.id].result
+        is_too_slow = not job.is_service and result.seconds > limit * job.rules.repeat * result.attempts
+        return "it took longer than its time limit now allows" if is_too_slow else None
 
     def origins(self) -> set[Path]:
         """The earlier run folders from which jobs of this run may read."""
