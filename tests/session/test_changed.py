@@ -205,7 +205,7 @@ def test_failed_runs_the_failures_and_their_needs_in_a_new_folder(models):
     models.tipc("run", "m.toml", "--failed", "--out", "run")
     assert models.statuses() == {"m:train:model=b": "passed", "m:infer:model=b": "passed"}
     assert {path: path.read_bytes() for path in Path("night").rglob("*") if path.is_file()} == before
-    assert "no job failed in run" in models.tipc("run", "m.toml", "--failed").stderr
+    assert "no job failed in run" in models.tipc("run", "--failed", "m.toml").stderr
     models.write("m.toml", MATRIX.replace('"b"', '"c"'))
     assert "cannot run, not being planned" in models.tipc("run", "m.toml", "--failed", "night", status=2).stderr
 

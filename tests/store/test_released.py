@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support import REPOSITORY
@@ -24,3 +26,17 @@ def test_the_journal_is_reported_and_resumed_and_the_matrix_gives_the_same_resul
     project.tipc("run", "matrix.toml", "--resume", "old", status=1)
     [passed] = [job["id"] for job in recorded if job["status"] == "passed"]
     assert sum(line["event"] == "started" and line["id"] == passed for line in project.journal("old")) == 1
+
+
+@pytest.mark.parametrize("sample", FORMATS, ids=lambda path: path.name)
+def test_the_history_is_shown_reused_from_and_added_to(project, sample):
+    shutil.copy(sample / "history.toml", ".")
+    project.write(".tipc/.gitignore", "*")
+    with closing(sqlite3.connect(".tipc/history.sqlite")) as database:
+        database.executescript((sample / "history.sql").read_text())
+    assert "1 ran, 1 reused" in project.tipc("run", "history.toml", "--changed", status=1).stdout
+    jobs = json.loads(project.tipc("history", "--format", "json").stdout)["jobs"]
+    assert [[(each["status"], each["metrics"]) for each in job["results"]] for job in jobs] == [
+        [("passed", {"score": 2})] * 2,
+        [("failed", {"score": 0})] * 3,
+    ]

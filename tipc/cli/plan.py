@@ -10,7 +10,7 @@ import click
 
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
-from tipc.cli.reruns import rerun_options, select_failed
+from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
 from tipc.errors import TipcError, count
 from tipc.model.job import Job
 from tipc.model.values import params_json
@@ -84,7 +84,7 @@ def print_plan(suite: Suite, style: str, changed: bool, patterns: Sequence[str])
     note_what_has_no_jobs(suite)
 
 
-@click.command("plan")
+@click.command("plan", cls=WithOptionalFolders)
 @input_options
 @rerun_options
 @format_option

@@ -1,6 +1,8 @@
 """The options of `run` and `plan` that go by earlier runs."""
 
+import os
 from collections.abc import Collection
+from itertools import pairwise
 
 import click
 
@@ -8,7 +10,21 @@ from tipc.cli.exits import Exit
 from tipc.cli.inputs import Function
 from tipc.cli.messages import note
 from tipc.cli.paths import OptionPath
+from tipc.loading import SUFFIXES
 from tipc.plan.suite import Suite
+
+
+class WithOptionalFolders(click.Command):
+    """In `tipc run --failed m.toml`, the file cannot be the run folder that the option may take, so it is a matrix."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        moved = [
+            place
+            for place, (word, following) in enumerate(pairwise(args))
+            if word in ("--failed", "--resume") and following.endswith(SUFFIXES) and os.path.isfile(following)
+        ]
+        rest = [word for place, word in enumerate(args) if place not in moved]
+        return super().parse_args(ctx, rest + [args[place] for place in moved])
 
 
 def rerun_options(function: Function) -> Function:

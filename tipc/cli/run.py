@@ -17,7 +17,7 @@ from tipc.cli.messages import note
 from tipc.cli.paths import OptionPath
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
-from tipc.cli.reruns import rerun_options, select_failed
+from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
@@ -30,7 +30,7 @@ from tipc.session.run import Outcome, run_suite
 from tipc.store.journal_reader import read_results
 
 
-@click.command("run")
+@click.command("run", cls=WithOptionalFolders)
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
 @click.option("--gpus", metavar="0,1,2,3|all|free", help="The pool of cards that jobs lease from.")

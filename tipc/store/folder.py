@@ -21,9 +21,12 @@ def new_folder() -> Path:
 def latest_folder() -> Path:
     """The folder of the last run that was started from the current folder."""
     try:
-        return Path(os.fsdecode(_LATEST.read_bytes()))
+        folder = Path(os.fsdecode(_LATEST.read_bytes()))
     except OSError:
         raise TipcError("no run has been started from this folder; name a run folder") from None
+    if not folder.exists():
+        raise TipcError(f"the latest run's folder, {folder}, has been removed; name a run folder")
+    return folder
 
 
 def recent_folders() -> Iterator[Path]:
