@@ -158,6 +158,7 @@ def test_secrets_are_masked_in_the_journal_and_in_every_report(project):
     project.write(
         "m.toml",
         """
+        status_log = "status.log"
         vars.word = { env = "DB_PASSWORD" }
         steps.dump.run = "echo $HF_TOKEN $INDEX $MAX_TOKENS; echo \\"$SSH_KEY\\"; : {{ word }}; exit 1"
         steps.match = { run = "echo Error $HF_TOKEN", fail_on = "Error" }
@@ -166,6 +167,7 @@ def test_secrets_are_masked_in_the_journal_and_in_every_report(project):
     texts = [
         project.tipc("run", "m.toml", "-q", "--out", "run", env={**secrets, "MAX_TOKENS": "1000000"}, status=1).stdout
     ]
+    texts += [project.read("status.log")]
     texts += [project.read("run/results.jsonl"), project.tipc("report", "--format", "html").stdout]
     for text in texts:
         assert [word for word in ("xxxx", "hunter22", "line-two", "p4ssword") if word in text] == []

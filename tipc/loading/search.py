@@ -12,7 +12,8 @@ from tipc.loading.options import LoadOptions
 from tipc.matrix.files import MAX_FILE_BYTES
 
 SUFFIXES = (".txt", ".toml")
-_MATRIX_TABLE = re.compile(r"^[ \t]*(\[[ \t]*(steps[ \t]*[].]|axes[ \t]*])|steps(\.|[ \t]*=[ \t]*\{))", re.MULTILINE)
+# `[step.train]` counts too, so that a matrix with that slip is reported and not passed over.
+_MATRIX_TABLE = re.compile(r"(?m)^[ \t]*(\[[ \t]*(steps[ \t]*[].]|step\.|axes[ \t]*])|steps(\.|[ \t]*=[ \t]*\{))")
 _INCLUDE = re.compile(r"""^[ \t]*["']?include["']?[ \t]*=[^]]*\.toml["']""", re.MULTILINE)
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tipc.errors import write_failure
+from tipc.masking import Masker
 from tipc.model.events import Event, JobFinished
 from tipc.text import one_line
 
@@ -15,7 +16,7 @@ class StatusLog:
     """Appends one line for each job whose command ran."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._mask = folder, Masker(os.environ)
 
     def __call__(self, event: Event) -> None:
         if not isinstance(event, JobFinished) or event.result.reused or not event.result.attempts:
@@ -31,6 +32,6 @@ class StatusLog:
         try:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
             with open(path, "a", encoding="utf-8") as file:
-                file.write(f"\033[33m Run {outcome} with command - {one_line(ending)}\033[0m\n")
+                file.write(f"\033[33m Run {outcome} with command - {one_line(self._mask(ending))}\033[0m\n")
         except OSError as error:
             raise write_failure(path, error) from None

@@ -151,3 +151,9 @@ def test_without_a_sandbox_the_assumed_dialect_is_named(project, fork):
 def test_a_known_driver_is_not_recorded(project, fork, monkeypatch):
     monkeypatch.setattr(PaddleOCR, "driver", fingerprint("# a comment\n  python other.py"))
     assert "train.py" in commands(tipc.load("test_tipc/configs/c.txt"), "train")[0]
+
+
+def test_a_matrix_with_a_slip_in_its_only_table_is_not_passed_over(project):
+    project.write("suite/good.toml", '[steps.a]\nrun = "true"')
+    project.write("suite/slip.toml", '[step.a]\nrun = "false"')
+    assert "slip.toml" in project.tipc("run", "suite", status=2).stderr
