@@ -1,9 +1,16 @@
+import signal
+
 import pytest
 from support import Project
 
+# Under `nohup` or `&`, every process that the tests start would ignore these.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+
 
 @pytest.fixture
-def project(tmp_path, tmp_path_factory, monkeypatch):
+def project(request, tmp_path, tmp_path_factory, monkeypatch):
     """An empty current folder, in an environment that says nothing about cards, colours or CI."""
     for name in (
         "CUDA_VISIBLE_DEVICES",
@@ -17,6 +24,6 @@ def project(tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TIPC_LEASES", str(tmp_path_factory.mktemp("leases")))  # or tests would wait for each other
     monkeypatch.chdir(tmp_path)
-    project = Project(tmp_path)
+    project = Project(tmp_path, may_fork="integration" not in request.path.parts)
     yield project
     project.stop_background()

@@ -8,6 +8,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import forked_tipc
 import psutil
 
 import tipc
@@ -17,8 +18,8 @@ TIPC = [sys.executable, "-m", "tipc"]
 
 
 class Project:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, may_fork=False):
+        self.root, self._may_fork = root, may_fork
         self._background = []
 
     def write(self, name, content):
@@ -32,14 +33,13 @@ class Project:
 
     def tipc(self, *arguments, status=0, env=None, timeout=120):
         """Run tipc to its end, and check its exit status unless `status` is None."""
-        done = subprocess.run(
-            [*TIPC, *map(str, arguments)],
-            cwd=self.root,
-            env={**os.environ, **(env or {})},
-            capture_output=True,
-            encoding="utf-8",
-            timeout=timeout,
-        )
+        words, env = list(map(str, arguments)), {**os.environ, **(env or {})}
+        if self._may_fork and forked_tipc.can_fork(env):
+            done = forked_tipc.run(words, self.root, env, timeout)
+        else:
+            done = subprocess.run(
+                [*TIPC, *words], cwd=self.root, env=env, capture_output=True, encoding="utf-8", timeout=timeout
+            )
         assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done

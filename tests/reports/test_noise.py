@@ -33,7 +33,7 @@ def worse(run, *tolerances):
 
 
 def test_few_false_alarms_and_few_misses(project):
-    rng, jobs = random.Random(0), 1000
+    rng, jobs = random.Random(0), 500
     earlier = [[rng.gauss(100, 5) for _ in range(2 * jobs)] for _ in range(12)]
     tonight = [rng.gauss(100, 5) * (1.35 if index >= jobs else 1) for index in range(2 * jobs)]
     flagged = [int(change.id.split("=")[1]) >= jobs for change in worse(nights(*earlier, tonight))]

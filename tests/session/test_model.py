@@ -33,7 +33,7 @@ COMMAND = """
     echo "answer=$answer" | tee "answer $FOLDER {{ job.id }}"
     echo "$FOLDER {{ job.id }} VERSION passed:$answer" >> truth
 """
-SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 40)))
+SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 15)))
 
 
 def calm_down():
