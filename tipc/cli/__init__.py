@@ -45,6 +45,7 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             finally:
+                gc.freeze()  # or Python would go through every job once more as it exits
                 sys.stdout.flush()
         except TipcError as error:
             click.echo(f"tipc: error: {one_line(str(error))}", err=True)

@@ -81,10 +81,10 @@ class Progress:
     def _finished(self, event: JobFinished) -> None:
         result, screen = event.result, self._screen
         self._done += 1
-        self._shown.pop(result.id, None)
-        self._end_output()
         if result.reused and not self._verbose:
             return
+        self._shown.pop(result.id, None)
+        self._end_output()
         if result.attempts and not result.reused:
             if self._verbose and not self._streaming:
                 self._print_file(f"{self._folder}/{result.log}", result.id)

@@ -99,7 +99,10 @@ class Tracker:
                 return name
             if (now := self.contents.digest(name)) != digest and not self.edits.is_unchanged(name, digest, now):
                 return name
-        return next((pattern for pattern in self._listed(job) if pattern not in recorded), None)
+        for pattern in (*self._for_all, *job.rules.inputs):
+            if pattern not in recorded and not _IN_A_RUN_FOLDER(pattern):
+                return pattern
+        return None
 
     def describe_change(self, name: str, recorded: Mapping[str, str]) -> str:
         if name not in recorded:

@@ -23,7 +23,7 @@ Target = str | Group  # a job's id, or a group
 
 
 @lru_cache(4096)
-def _groups(file: str, step: str) -> tuple[Group, Group]:
+def step_groups(file: str, step: str) -> tuple[Group, Group]:
     return Group(file, step), Group(file)
 
 
@@ -34,7 +34,7 @@ class JobKey(NamedTuple):
 
     @property
     def groups(self) -> tuple[Group, Group]:
-        return _groups(self.file, self.step)
+        return step_groups(self.file, self.step)
 
     @property
     def targets(self) -> tuple[Target, ...]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -134,7 +135,7 @@ class Results:
     def folders(self) -> Sequence[Path]:
         return self.merged_from or (self.folder,)
 
-    @property
+    @cached_property
     def failed(self) -> list[JobResult]:
         """The jobs that fail the run: failures and time-outs, unless their step allows failure."""
         return [job for job in self.jobs if job.failed and not job.allow_failure]

@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tabulate import tabulate
-
 from tipc.model.past import Past, PastResult, PastRun
+from tipc.reports.columns import in_columns
 from tipc.reports.metric_tables import rounded
 from tipc.reports.news import run_name
 from tipc.text import duration, one_line
@@ -47,7 +46,7 @@ def as_text(courses: Sequence[Course]) -> str:
     if len(courses) <= _MOST_IN_FULL:
         return "\n\n".join(map(_in_full, names, courses)) + "\n"
     rows = [row for name, course in zip(names, courses, strict=True) for row in _in_brief(name, course)]
-    table = tabulate(rows, ["job", "oldest to newest", "latest"], disable_numparse=True)
+    table = in_columns(["job", "oldest to newest", "latest"], rows, 3)
     return f"{table}\n\n. passed, ~ passed after a retry, F failed, T timed out\n"
 
 
@@ -62,9 +61,8 @@ def _in_full(name: str, course: Course) -> str:
         ]
         for result in course.past.results
     ]
-    alignment = ["left"] * 3 + ["right"] * (1 + len(course.metrics))
     heading = ["run", "commit", "status", "time", *map(one_line, course.metrics)]
-    lines = [name, tabulate(rows, heading, colalign=alignment, disable_numparse=True)]
+    lines = [name, in_columns(heading, rows, 3)]
     if bad := course.past.first_bad:
         good = course.past.last_good
         lines.append(f"{f'last good {run_name(good)}' if good else 'it has never passed'}; first bad {run_name(bad)}")

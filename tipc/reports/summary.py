@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 import click
-from tabulate import tabulate
 
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
+from tipc.reports.columns import in_columns
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.news import sections
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
@@ -38,8 +38,7 @@ def summary(results: Results, colour: bool = False) -> str:
 
 def _table(results: Results) -> str:
     heading, rows = step_table(results)
-    alignment = ["left"] + ["right"] * (len(heading) - 1)
-    return tabulate(rows, heading, colalign=alignment, disable_numparse=True) if rows else ""
+    return in_columns(heading, rows, 1) if rows else ""
 
 
 def _news(results: Results) -> str:
@@ -53,9 +52,8 @@ def _news(results: Results) -> str:
 def _metrics(results: Results) -> Iterator[str]:
     tables, note = metric_tables(results)
     for heading, rows, names in tables:
-        alignment = ["left"] * names + ["right"] * (len(heading) - names)
         cells = [list(map(one_line, row)) for row in rows]
-        yield tabulate(cells, list(map(one_line, heading)), colalign=alignment, disable_numparse=True)
+        yield in_columns(list(map(one_line, heading)), cells, names)
     yield note
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tipc.model.job import EdgeKind, Group, Job
+from tipc.model.job import EdgeKind, Group, Job, step_groups
 from tipc.model.results import Status
 
 
@@ -52,7 +52,7 @@ class Graph:
         for kind, target, order_only in job.edges:
             waiters: list[Node] | None = None
             if isinstance(target, Group):
-                waiters = group.waiters if (group := self._groups.get(target)) else None
+                waiters = group.waiters if (group := self._groups.get(target)) and group.unfinished else None
             elif kind is not EdgeKind.REFERENCE and (other := self._nodes.get(target)):
                 waiters = other.early_waiters if order_only or kind is EdgeKind.READY else other.waiters
                 if kind is EdgeKind.READY:
@@ -61,7 +61,7 @@ class Graph:
                 waiters.append(node)
                 node.waits += 1
         self._nodes[job.id] = node
-        for key in job.key.groups:
+        for key in step_groups(job.rules.file.key, job.step):
             if key not in self._groups:
                 self._groups[key] = _OpenGroup()
             self._groups[key].unfinished += 1
@@ -80,10 +80,12 @@ class Graph:
             self._failure_behind[job.id] = (status == "blocked" and self.obstacle(node)) or job.id
         elif status == "cancelled":
             self._failure_behind[job.id] = ""
-        released = self.let_through(node) + _released(node.waiters)
-        for key in job.key.groups:
-            self._groups[key].unfinished -= 1
-            if not self._groups[key].unfinished:
+        released = _released([*(node.early_waiters or ()), *node.waiters])
+        node.early_waiters = None
+        for key in step_groups(job.rules.file.key, job.step):
+            group = self._groups[key]
+            group.unfinished -= 1
+            if not group.unfinished and group.waiters:
                 released += _released(self._groups.pop(key).waiters)
         return released
 

@@ -70,7 +70,7 @@ class Scheduler:
         """The next thing to do, or `None` until something is reported or other runs let go of their cards."""
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
-            if not allocator.has_slot or self._is_suspending():
+            if not allocator.has_slot or (self._services and self._is_suspending()):
                 return None
             is_far_ahead = allocator.queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
             # With nothing running and nothing queued, only a job further on can end the wait.

@@ -82,7 +82,7 @@ class Survey:
         if rules.log or rules.file.status_log:
             self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
         self.inputs.survey(job)
-        if job.width > (self.widest.width if self.widest else 0):
+        if job.gpus and job.width > (self.widest.width if self.widest else 0):
             self.widest = job
         if job.gpus and job.gpus.cards:
             self.named_cards.update(dict.fromkeys(str(int(card)) for card in job.gpus.cards))

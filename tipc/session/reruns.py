@@ -32,7 +32,9 @@ def from_history(
     if history_path() is None:
         raise HistoryError("the history is switched off")
     catch_up(even_running=True)
-    changed = Changed(Latest(suite.mode, [planner.key for planner in suite.planners]), str(folder), own_paths, inputs)
+    changed = Changed(
+        Latest(suite.mode, [planner.key for planner in suite.planners], jobs), str(folder), own_paths, inputs
+    )
     changed.timeout = timeout
     changed.look_ahead(jobs, {job.id for job in jobs})
     return changed

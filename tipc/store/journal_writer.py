@@ -24,7 +24,7 @@ AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing t
 # The results that came from the history, and what each follows, by the hash of its line. The reader has parsed and
 # checked them once already.
 CarriedOver = dict[int, tuple[JobResult, tuple[Target, ...]]]
-_MOST_HELD = 200
+_MOST_HELD = 1000
 
 
 class JournalWriter:
@@ -45,7 +45,7 @@ class JournalWriter:
             raise TipcError(busy if isinstance(error, BlockingIOError) else f"cannot lock {folder}: {error}") from None
         self._size = os.fstat(self._descriptor).st_size
         self._is_resumed = False
-        self._held: list[str] = []
+        self._held: list[tuple[JobResult, tuple[Target, ...]]] = []
         self.carried_over: CarriedOver = {}
 
     @property
@@ -86,10 +86,9 @@ class JournalWriter:
 
     def _carry_over(self, result: JobResult, follows: tuple[Target, ...]) -> None:
         """A result from the history. Losing it in a crash would cost nothing, so it may wait for the next write."""
-        self._held.append(finished_line(result, follows))
-        self.carried_over[hash(self._held[-1] + "\n")] = result, follows
+        self._held.append((result, follows))
         if len(self._held) >= _MOST_HELD:
-            self._write(self._held.pop())
+            self._write()
 
     def _masked(self, result: JobResult) -> JobResult:
         """Tails and tests were masked as they were read, before they were cut short."""
@@ -107,8 +106,10 @@ class JournalWriter:
     def _add(self, **record: object) -> None:
         self._write(json.dumps(record))
 
-    def _write(self, line: str) -> None:
-        data, self._held = "\n".join([*self._held, line, ""]).encode(), []
+    def _write(self, *lines: str) -> None:
+        held = [f"{finished_line(*each)}\n" for each in self._held]
+        self.carried_over.update(zip(map(hash, held), self._held, strict=True))
+        data, self._held = "".join([*held, *(f"{line}\n" for line in lines)]).encode(), []
         try:
             written = 0
             while written < len(data):

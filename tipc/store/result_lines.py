@@ -15,6 +15,7 @@ from tipc.model.values import TypedFloat, with_params
 
 Record = TypeVar("Record", Case, FailedAttempt)
 _FIELDS = [item.name for item in fields(JobResult)]
+_OWN_NAMES = {name: name for name in _FIELDS}
 _STATUSES = get_args(Status)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
@@ -24,9 +25,11 @@ _TYPES: dict[str, Any] = {
 }
 _typed_values = attrgetter(*_TYPES)
 decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
+_encode = json.JSONEncoder(check_circular=False).encode
 _WRITTEN = [name for name in _FIELDS if name != "params"]
 # Most jobs have none of these, so a line holds them only where they are set.
 _ALWAYS, _OPTIONAL = _WRITTEN[: _WRITTEN.index("tolerances")], _WRITTEN[_WRITTEN.index("tolerances") :]
+_EMPTY: dict[str, object] = {"event": "finished", **dict.fromkeys(_ALWAYS)}
 _NEVER_LEFT_OUT = ("command", "exit_code", "peak_memory", "peak_gpu_memory", "follows")
 _values_always, _values_optional = attrgetter(*_ALWAYS), attrgetter(*_OPTIONAL)
 
@@ -34,15 +37,15 @@ _values_always, _values_optional = attrgetter(*_ALWAYS), attrgetter(*_OPTIONAL)
 def short_line(result: JobResult, follows: Sequence[Target]) -> str:
     """As a `finished` line, but without the fields that have their defaults."""
     record = {name: value for name, value in _record(result, follows).items() if value or name in _NEVER_LEFT_OUT}
-    return with_params(json.dumps(record), result.params)
+    return with_params(_encode(record), result.params)
 
 
 def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
-    return with_params(json.dumps(_record(result, follows)), result.params)
+    return with_params(_encode(_record(result, follows)), result.params)
 
 
 def _record(result: JobResult, follows: Sequence[Target]) -> dict[str, object]:
-    record: dict[str, object] = {"event": "finished"}
+    record = _EMPTY.copy()  # with room for its fields, in their order
     record.update(zip(_ALWAYS, _values_always(result), strict=True))
     optional = _values_optional(result)
     record.update(compress(zip(_OPTIONAL, optional, strict=True), optional))
@@ -62,7 +65,7 @@ def follows_of(record: dict[str, Any]) -> tuple[Target, ...] | None:
 def result_of(record: dict[str, Any]) -> JobResult:
     """Checked here, so that no report trips over a journal that was edited."""
     # Python matches the class's own names to its arguments several times as fast as equal ones from a file.
-    result = JobResult(**{name: record[name] for name in _FIELDS if name in record})
+    result = JobResult(**{_OWN_NAMES[name]: value for name, value in record.items() if name in _OWN_NAMES})
     fits = list(map(isinstance, _typed_values(result), _TYPES.values()))
     if not all(fits):
         raise ValueError(f"{list(_TYPES)[fits.index(False)]} has the wrong type")

@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tipc.inputs.contents import Known
 from tipc.model.job import Job
@@ -12,8 +13,10 @@ from tipc.store.history.database import HistoryError, exists, from_blob, opened,
 from tipc.store.journal_reader import Entry, ServiceStart, entry_of, first_line, key_of
 from tipc.store.last_runs import LastRuns
 
-_LATEST = """SELECT name, launched, broke_off, moment, line, folder, journal FROM jobs JOIN runs ON run = runs.id
-    WHERE jobs.mode = ? AND file = ? ORDER BY moment"""
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+_LATEST = "SELECT name, launched, broke_off, moment, line, run FROM jobs WHERE mode = ? AND file = ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
 
@@ -21,24 +24,29 @@ _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE
 class Latest:
     """All earlier runs of some matrices in one mode, as if they had shared a folder. Moments are times."""
 
-    def __init__(self, mode: str, files: Iterable[str]) -> None:
+    def __init__(self, mode: str, files: Iterable[str], jobs: Sequence[Job]) -> None:
+        """`jobs` are those of the new run."""
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
         self.broke_off: set[str] = set()
-        self.services: dict[str, ServiceStart] = {}
-        origin = cache(_origin)
+        has_edges = any(job.edges or job.is_service for job in jobs)  # or nobody asks when a job last ran
         with opened() as database:
-            rows = [row for file in files for row in database.execute(_LATEST, (mode, to_blob(file)))]
-            for name, launched, broke_off, moment, line, folder, journal in rows:
-                job_id = from_blob(name)
-                self.last_runs.note_run(key_of(job_id), launched)
-                if broke_off:
-                    self.broke_off.add(job_id)
-                if line:
-                    self._add(entry_of(line, moment), origin(folder, journal))
-        for job_id, entry in self.entries.items():
-            if entry.result.status == "skipped":
-                self.last_runs.note_skip(key_of(job_id), entry.follows or ())
+            origin = cache(partial(_origin, database))
+            for file in files:
+                for name, launched, broke_off, moment, line, run in database.execute(_LATEST, (mode, to_blob(file))):
+                    if has_edges:
+                        self.last_runs.note_run(key_of(from_blob(name)), launched)
+                    if broke_off:
+                        self.broke_off.add(from_blob(name))
+                    if line:
+                        self._add(entry_of(line, moment), origin(run))
+        skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
+        for entry in sorted(skipped, key=lambda entry: entry.moment):
+            self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
+        services = [self.entries[job.id].result for job in jobs if job.is_service and job.id in self.entries]
+        self.services = {
+            each.id: ServiceStart(each.fingerprint, each.inputs) for each in services if each.status == "passed"
+        }
 
     def _add(self, entry: Entry, folder: str) -> None:
         result = entry.result
@@ -46,12 +54,11 @@ class Latest:
         if result.earlier_attempts:
             result.earlier_attempts = [each._replace(log=f"{folder}/{each.log}") for each in result.earlier_attempts]
         self.entries[result.id] = entry
-        if result.status == "passed":
-            self.services[result.id] = ServiceStart(result.fingerprint, result.inputs)
 
 
-def _origin(folder: bytes, journal: float) -> str:
+def _origin(database: "Connection", run: int) -> str:
     """Another run may have the name by now, or take it soon, and its files must not be mistaken for these."""
+    folder, journal = database.execute("SELECT folder, journal FROM runs WHERE id = ?", (run,)).fetchone()
     header = first_line(Path(path := from_blob(folder)))
     return path if header and header.get("time") == journal else f"{path} (removed)"
 
