@@ -1,7 +1,7 @@
 """The options of `run` and `plan` that go by earlier runs."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import pairwise
 
 import click
@@ -27,18 +27,18 @@ class WithOptionalFolders(click.Command):
         return super().parse_args(ctx, rest + [args[place] for place in moved])
 
 
+def run_folder_option(name: str, description: str) -> Callable[[Function], Function]:
+    """Its value is "" where it is given without a folder."""
+    return click.option(name, metavar="[RUN_DIR]", is_flag=False, flag_value="", type=OptionPath(), help=description)
+
+
 def rerun_options(function: Function) -> Function:
     changed = click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs.")
     inputs = click.option(
         "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
     )
-    failed = click.option(
-        "--failed",
-        metavar="[RUN_DIR]",
-        is_flag=False,
-        flag_value="",
-        type=OptionPath(),
-        help="Select the failed and blocked jobs of a run. Default: the latest.",
+    failed: Callable[[Function], Function] = run_folder_option(
+        "--failed", "Select the failed and blocked jobs of a run. Default: the latest."
     )
     return changed(inputs(failed(function)))
 

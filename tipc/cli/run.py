@@ -17,7 +17,7 @@ from tipc.cli.messages import note
 from tipc.cli.paths import OptionPath
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
-from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
+from tipc.cli.reruns import WithOptionalFolders, rerun_options, run_folder_option, select_failed
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
@@ -39,14 +39,7 @@ from tipc.store.journal_reader import read_results
 @click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
 @click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there.")
 @click.option("--out", metavar="DIR", type=OptionPath(), help="The run folder. Default: a new one under .tipc/runs.")
-@click.option(
-    "--resume",
-    metavar="[RUN_DIR]",
-    is_flag=False,
-    flag_value="",
-    type=OptionPath(),
-    help="Go on with a run, and leave out what has passed. Default: --out, or the latest.",
-)
+@run_folder_option("--resume", "Go on with a run, and leave out what has passed. Default: --out, or the latest.")
 @rerun_options
 @click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step.")
 @click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step.")

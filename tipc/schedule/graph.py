@@ -80,8 +80,7 @@ class Graph:
             self._failure_behind[job.id] = (status == "blocked" and self.obstacle(node)) or job.id
         elif status == "cancelled":
             self._failure_behind[job.id] = ""
-        released = _released([*(node.early_waiters or ()), *node.waiters])
-        node.early_waiters = None
+        released = self.let_through(node) + _released(node.waiters)
         for key in step_groups(job.rules.file.key, job.step):
             group = self._groups[key]
             group.unfinished -= 1
