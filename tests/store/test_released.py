@@ -8,6 +8,9 @@ from contextlib import closing
 import pytest
 from support import REPOSITORY
 
+import tipc
+from tipc.model.fingerprint import fingerprint
+
 FORMATS = sorted((REPOSITORY / "tests/released").iterdir())
 KEPT = ("id", "step", "params", "command", "status", "exit_code", "attempts", "metrics", "tail", "reason")
 
@@ -40,3 +43,10 @@ def test_the_history_is_shown_reused_from_and_added_to(project, sample):
         [("passed", {"score": 2})] * 2,
         [("failed", {"score": 0})] * 3,
     ]
+
+
+@pytest.mark.parametrize("sample", FORMATS, ids=lambda path: path.name)
+def test_jobs_keep_their_fingerprints_so_that_stored_results_still_count(project, sample):
+    jobs = tipc.load(shutil.copy(sample / "fingerprints.toml", ".")).plan()
+    found = {job.id: f"{fingerprint(job)} {fingerprint(job, skipped=True)}" for job in jobs}
+    assert found == json.loads((sample / "fingerprints.json").read_text())
