@@ -316,3 +316,10 @@ def test_a_pass_is_not_reused_under_a_time_limit_that_it_broke(project):
     run_steps(steps, timeout=60)
     assert ran(run_steps(steps, changed=True, timeout=30)) == []
     assert run_steps(steps, changed=True).jobs[0].status == "timeout"
+
+
+def test_a_dry_run_goes_by_the_time_limit_of_the_real_one(project):
+    project.write("m.toml", 'steps.s = { run = "sleep 0.3", inputs = "m.toml" }')
+    project.tipc("run", "m.toml")
+    assert project.tipc("run", "m.toml", "--changed", "--dry-run").stdout == ""
+    assert "time limit" in project.tipc("run", "m.toml", "--changed", "--dry-run", "--timeout", 0.1).stdout

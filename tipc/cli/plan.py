@@ -51,13 +51,13 @@ format_option = click.option(
 )
 
 
-def print_changed(suite: Suite, style: str, patterns: Sequence[str]) -> None:
+def print_changed(suite: Suite, style: str, patterns: Sequence[str], timeout: float | None) -> None:
     """Only the jobs that would run, each with the reason."""
     from tipc.session.reruns import plan_changed
 
     if style == "shell":
         raise TipcError("--format shell cannot go with --changed, since a script would lack what the reused jobs made")
-    jobs, reasons = plan_changed(suite, patterns)
+    jobs, reasons = plan_changed(suite, patterns, timeout)
     running = [job for job in jobs if job.id in reasons]
     if style == "jsonl":
         for job, line in zip(running, _jsonl(suite, iter(running)), strict=True):
@@ -70,9 +70,9 @@ def print_changed(suite: Suite, style: str, patterns: Sequence[str]) -> None:
     say(f"{count(len(running), 'job')} would run, and {len(jobs) - len(running):,} would be reused")
 
 
-def print_plan(suite: Suite, style: str, changed: bool, patterns: Sequence[str]) -> None:
+def print_plan(suite: Suite, style: str, changed: bool, patterns: Sequence[str], timeout: float | None = None) -> None:
     if changed:
-        print_changed(suite, style, patterns)
+        print_changed(suite, style, patterns, timeout)
         return
     jobs = suite.jobs()
     if (first := next(jobs, None)) is None:

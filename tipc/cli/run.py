@@ -78,7 +78,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     inputs = Inputs.take_from(given)
     suite, given["broke_off"] = select_failed(inputs.suite(quiet), given.pop("failed"))
     if dry_run:
-        print_plan(suite, style, given["changed"], given["inputs"])
+        print_plan(suite, style, given["changed"], given["inputs"], given["timeout"])
         return
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))

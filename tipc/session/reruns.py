@@ -26,27 +26,25 @@ def from_history(
     folder: Path,
     own_paths: Collection[str],
     inputs: Tracker,
-    timeout: float | None = None,
+    timeout: float | None,
 ) -> Changed:
     """Raises `HistoryError` where the history cannot be trusted to know every earlier run."""
     if history_path() is None:
         raise HistoryError("the history is switched off")
     catch_up(even_running=True)
-    changed = Changed(
-        Latest(suite.mode, [planner.key for planner in suite.planners], jobs), str(folder), own_paths, inputs
-    )
-    changed.timeout = timeout
+    latest = Latest(suite.mode, [planner.key for planner in suite.planners], jobs)
+    changed = Changed(latest, str(folder), own_paths, inputs, timeout)
     changed.look_ahead(jobs, {job.id for job in jobs})
     return changed
 
 
-def plan_changed(suite: Suite, patterns: Sequence[str]) -> tuple[list[Job], dict[str, str]]:
+def plan_changed(suite: Suite, patterns: Sequence[str], timeout: float | None) -> tuple[list[Job], dict[str, str]]:
     """All the jobs, and by id, why each would run that would."""
     survey = Survey(suite, None, patterns, keeps_all=True)
     survey.inputs.check_patterns()
     jobs = list(survey.jobs())
     try:
-        changed = from_history(suite, jobs, new_folder(), survey.own_paths, survey.inputs)
+        changed = from_history(suite, jobs, new_folder(), survey.own_paths, survey.inputs, timeout)
     except HistoryError as error:
         return jobs, {job.id: str(error) for job in jobs}
     found = {}

@@ -2,22 +2,28 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from tipc.inputs.tracker import Tracker
 from tipc.model.job import EdgeKind, Job
-from tipc.store.resume import Resume
+from tipc.store.resume import Record, Resume
 
 
 class Changed(Resume):
     """Without `inputs`, nothing tells whether a job's code has changed, so it runs."""
 
-    timeout: float | None = None  # `--timeout`
+    def __init__(
+        self, record: Record, folder: str, own_paths: Collection[str], inputs: Tracker, timeout: float | None
+    ) -> None:
+        """`timeout` is that of `--timeout`."""
+        super().__init__(record, folder, own_paths, inputs)
+        self._timeout = timeout
 
     def why_run(self, job: Job, briefly: bool = False) -> str | None:
         if not self._inputs.has_inputs(job):
             return "it has no `inputs`"
-        if (reason := super().why_run(job, briefly)) or not (limit := self.timeout or job.rules.timeout):
+        if (reason := super().why_run(job, briefly)) or not (limit := self._timeout or job.rules.timeout):
             return reason
         result = self._record.entries[job.id].result
         is_too_slow = not job.is_service and result.seconds > limit * job.rules.repeat * result.attempts
