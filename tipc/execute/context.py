@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from tipc.errors import RunError
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.executor import Executor
-from tipc.execute.leases.turns import Leases
 from tipc.execute.options import Options
 from tipc.inputs.tracker import Tracker
 from tipc.masking import Masker
@@ -18,6 +17,8 @@ from tipc.model.reuse import Reuse
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
+
+    from tipc.execute.leases.turns import Leases
 
 Value = TypeVar("Value")
 # A reference may set off many long comparisons at once, behind which no other job's checks should have to queue.

@@ -221,12 +221,13 @@ class Loop:
         result.position, result.allow_failure = node.position, job.rules.allow_failure
         result.unexpected_pass = job.rules.expects_failure and result.status == "passed" and not result.flaky
         result.tolerances = {metric.name: metric.tolerance for metric in job.rules.metrics if metric.tolerance}
-        if result.failed and options.rerun:
+        has_failed = result.failed
+        if has_failed and options.rerun:
             result.rerun = f"{options.rerun} --only {shlex.quote(job.id)}"
         if not result.reused:
             self._context.reuse.note(node.job, result)
         self._context.emit(JobFinished(job, result))
-        if result.failed and options.fail_fast and not result.allow_failure and not self._stopping:
+        if has_failed and options.fail_fast and not result.allow_failure and not self._stopping:
             self._stop(force=False)
         self._scheduler.finish(node, result.status)
         if self._references.is_wanted(job.id):

@@ -26,7 +26,7 @@ class References:
         self._known: dict[str, Reference] = {}
 
     def is_wanted(self, job_id: str) -> bool:
-        return self._variants[job_id] > 0
+        return self._variants.get(job_id, 0) > 0
 
     def get(self, job_id: str) -> Reference | None:
         return self._known.get(job_id)

@@ -7,6 +7,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 has_wildcard = re.compile(r"[*?[]").search
 _NEVER_INPUTS = frozenset({"__pycache__", ".git", ".tipc"})
@@ -16,12 +17,12 @@ def files_matching(pattern: str, own: Collection[str]) -> list[str]:
     """A folder stands for all that is in it. `own` are the absolute paths that tipc writes, which are left out."""
     if os.path.isfile(pattern):
         return [pattern]
-    found: set[str] = set()
+    found: dict[str, None] = {}  # unlike a set, it stays nearly in order, and so is quick to sort
     for path, is_folder in _expand("/" if os.path.isabs(pattern) else "", list(filter(None, pattern.split("/"))), own):
         if is_folder:
-            found.update(each for each, is_inner in _all_below(path, own, set(), hidden=True) if not is_inner)
+            found |= {each: None for each, is_inner in _all_below(path, own, set(), hidden=True) if not is_inner}
         else:
-            found.add(path)
+            found[path] = None
     return sorted(found)
 
 
@@ -38,18 +39,19 @@ def _expand(folder: str, parts: list[str], own: Collection[str]) -> Iterator[tup
         yield from _expand(literal, parts[1:], own)
     elif has_wildcard(parts[0]):
         matches = re.compile(fnmatch.translate(parts[0])).match
+        start, rest = os.path.join(folder, ""), parts[1:]
         for entry in _entries(folder, own, hidden=parts[0].startswith(".")):
-            if matches(entry.name):
-                path = os.path.join(folder, entry.name)
-                yield from _expand(path, parts[1:], own) if parts[1:] else [(path, _is_folder(entry))]
+            if matches(name := entry.name):
+                yield from _expand(start + name, rest, own) if rest else [(start + name, _is_folder(entry))]
 
 
 def _all_below(folder: str, own: Collection[str], seen: set[str], hidden: bool) -> Iterator[tuple[str, bool]]:
     if (real := os.path.realpath(folder)) in seen:
         return
     seen.add(real)
+    start = os.path.join(folder, "")
     for entry in _entries(folder, own, hidden):
-        path, is_folder = os.path.join(folder, entry.name), _is_folder(entry)
+        path, is_folder = start + entry.name, _is_folder(entry)
         if not (is_folder and os.path.realpath(path) in seen):
             yield path, is_folder
             yield from _all_below(path, own, seen, hidden) if is_folder else ()
@@ -62,7 +64,7 @@ def _entries(folder: str, own: Collection[str], hidden: bool) -> list[os.DirEntr
             wanted = [entry for entry in entries if entry.name not in _NEVER_INPUTS and entry.path not in own]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted((entry for entry in wanted if hidden or entry.name[0] != "."), key=lambda entry: entry.name)
+    return sorted([entry for entry in wanted if hidden or entry.name[0] != "."], key=attrgetter("name"))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

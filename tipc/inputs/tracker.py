@@ -34,16 +34,18 @@ class Tracker:
         self._written: set[str] = set()
         self._users: dict[str, str] = {}  # for each pattern, the first job that has it
 
-    def survey(self, job: Job) -> None:
-        """Called for every job of the plan, before any other question."""
+    def survey_rules(self, job: Job) -> None:
+        """This and `survey_command` see the whole plan before any other question is asked."""
         if job.rules.has_checks:
             self._outputs.update(map(os.path.normpath, job.rules.outputs))
+        for pattern in job.rules.inputs:
+            self._users.setdefault(pattern, job.id)
+
+    def survey_command(self, job: Job) -> None:
         if MAY_WRITE(job.command):
             named = named_files(job.command, job.cwd, job.env)
             self._written.update(filter(_may_be_named, named.written))
             self.edits.paths.update(filter(_may_be_named, named.edited))
-        for pattern in job.rules.inputs:
-            self._users.setdefault(pattern, job.id)
 
     def check_patterns(self) -> None:
         """A slip in a pattern would let a job be reused for ever."""

@@ -14,18 +14,22 @@ def fingerprint(job: Job, skipped: bool = False) -> str:
     Released journals hold these digests, so a key that came later adds to the facts only where it is set.
     """
     rules = job.rules
-    checks = [(metric.name, metric.pattern, metric.min, metric.max) for metric in rules.metrics]
-    facts = (job.command, job.cwd, sorted(job.env.items()), checks, list(rules.fail_on), rules.creates)
-    later = {
-        "ready": rules.ready,
-        "skip_if": skipped and rules.skip_if,
-        "metrics": [(metric.name, keys) for metric in rules.metrics if (keys := _later_keys(metric))],
-        "against": job.edges and job.targets(EdgeKind.REFERENCE),
-        "repeat": rules.repeat - 1,
-        "junit": rules.junit,
-        "agree": list(map(tuple, rules.agree)),
-    }
-    text = ascii(facts) + "".join(ascii(entry) for entry in later.items() if entry[1])
+    checks = [(each.name, each.pattern, each.min, each.max) for each in rules.metrics] if rules.metrics else []
+    text = ascii((job.command, job.cwd, sorted(job.env.items()), checks, list(rules.fail_on), rules.creates))
+    if rules.ready:
+        text += ascii(("ready", rules.ready))
+    if skipped and rules.skip_if:
+        text += ascii(("skip_if", rules.skip_if))
+    if checks and (metrics := [(each.name, keys) for each in rules.metrics if (keys := _later_keys(each))]):
+        text += ascii(("metrics", metrics))
+    if job.edges and (against := job.targets(EdgeKind.REFERENCE)):
+        text += ascii(("against", against))
+    if rules.repeat > 1:
+        text += ascii(("repeat", rules.repeat - 1))
+    if rules.junit:
+        text += ascii(("junit", rules.junit))
+    if rules.agree:
+        text += ascii(("agree", list(map(tuple, rules.agree))))
     return hashlib.blake2s(text.encode(), digest_size=12).hexdigest()
 
 

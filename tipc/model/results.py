@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -147,7 +148,7 @@ class Results:
 
     @property
     def counts(self) -> Counter[Status]:
-        return Counter(job.status for job in self.jobs)
+        return Counter(map(attrgetter("status"), self.jobs))
 
     @property
     def ok(self) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from json.encoder import encode_basestring_ascii
 from typing import Self
 
 Scalar = str | int | float | bool
@@ -33,10 +34,11 @@ class BadValue(Exception):
 class TypedFloat(float):
     """Keeps `3.10` from becoming `3.1`."""
 
+    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
+        number = float.__new__(cls, text)
         number.text = str(text)
         return number
 
@@ -113,7 +115,7 @@ def _scalar_json(value: Scalar) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, str):
-        return json.dumps(value)
+        return encode_basestring_ascii(value)
     text = str(value)
     if type(value) is int or _JSON_NUMBER.fullmatch(text):
         return text

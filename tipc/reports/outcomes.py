@@ -14,7 +14,7 @@ _PHRASES = {"timeout": "timed out", "allowed": "failed but allowed"}
 
 
 def outcome(job: JobResult) -> str:
-    return "flaky" if job.flaky else "allowed" if job.failed and job.allow_failure else job.status
+    return "flaky" if job.flaky else "allowed" if job.allow_failure and job.failed else job.status
 
 
 def verdict(results: Results) -> str:

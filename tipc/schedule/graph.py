@@ -43,6 +43,9 @@ class Graph:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    def __contains__(self, node: Node) -> bool:
+        return node.job.id in self._nodes
+
     def __iter__(self) -> Iterator[Node]:
         return iter(self._nodes.values())
 

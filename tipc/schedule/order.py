@@ -3,7 +3,6 @@
 Jobs of one width fill the cards without gaps, and narrow ones that come last fill the gaps that the wide ones leave.
 """
 
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate, islice
@@ -40,6 +39,8 @@ def filled_in(jobs: Sequence[Job], known: Sequence[float | None]) -> list[float]
             by_step[job.step].append(seconds)
     if not by_step:
         return [1.0] * len(jobs)
+    import statistics
+
     usual = {step: statistics.median(seconds) for step, seconds in by_step.items()}
     overall = statistics.median(usual.values())
     return [usual.get(job.step, overall) if each is None else each for job, each in zip(jobs, known, strict=True)]

@@ -72,21 +72,22 @@ class Scheduler:
         while not self._decided:
             if not allocator.has_slot or (self._services and self._is_suspending()):
                 return None
-            is_far_ahead = allocator.queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
+            queues = allocator.queues
+            is_far_ahead = queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
             # With nothing running and nothing queued, only a job further on can end the wait.
-            may_read = not is_far_ahead or not (allocator.queues or allocator.slots_in_use)
+            may_read = not is_far_ahead or not (queues or allocator.slots_in_use)
             if self._batch and may_read:  # a whole batch comes in before any starts, since the first may be its last
-                if self._graph.add(node := self._batch.popleft()):
-                    self._classify(node)
+                self._read(self._batch.popleft())
             # A job that joins the back of a queue changes nothing, so look again only for a new queue.
-            elif allocator.queues != seen_queues:
-                seen_queues = allocator.queues
+            elif queues != seen_queues:
+                seen_queues = queues
                 if admitted := allocator.acquire():
                     self._admitted += admitted
                     self._start_admitted()
                     seen_queues = 0
             elif may_read and not self.waits_for_other_runs and (batch := next(self._batches, None)):
                 self._batch += batch
+                self._read(self._batch.popleft())
             elif not self._make_room():
                 return None
         return self._decided.popleft()
@@ -127,6 +128,8 @@ class Scheduler:
 
     def finish(self, node: Node, status: Status) -> None:
         job = node.job
+        if node not in self._graph:
+            return
         self._allocator.release(node)
         released = self._graph.finish(node, status)
         if self._services.pop(job.id, None) and self._clients[job.id]:  # it has failed, or was cancelled
@@ -149,6 +152,14 @@ class Scheduler:
     def waiting(self) -> list[Job]:
         """The jobs that have been read and have not finished. With nothing running, they wait for each other."""
         return [node.job for node in self._graph]
+
+    def _read(self, node: Node) -> None:
+        job = node.job
+        # A job that waits for nothing and need not run stays out of the graph, since nothing can wait for it yet.
+        if not (job.edges or job.is_service) and (earlier := self._reuse.earlier_pass(job)):
+            self._decided.append(Decision(node, "reuse", "", earlier))
+        elif self._graph.add(node):
+            self._classify(node)
 
     def _classify(self, node: Node) -> None:
         """Decide about a job that waits for no other any more."""

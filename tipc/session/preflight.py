@@ -15,6 +15,7 @@ from tipc.inputs.contents import Contents
 from tipc.inputs.tracker import Tracker
 from tipc.matrix.shell import is_plain
 from tipc.model.job import Job
+from tipc.model.rules import Rules
 from tipc.plan.outputs import Outputs
 from tipc.plan.requirements import check_requirements
 from tipc.plan.suite import Suite, placing_faults
@@ -45,7 +46,8 @@ class Survey:
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
         self.references: Counter[str] = Counter()  # how many variants each has
-        self._has_late_reference = False
+        self._has_late_reference = self._has_checks = False
+        self._last_rules: Rules | None = None
         self._suite, self._runs_here = suite, executor and not executor.is_cluster
         self._first_jobs: list[Job] = []
         self._interpreters: set[str] = set()
@@ -71,37 +73,47 @@ class Survey:
         return self._first_jobs if self.total <= self._most_kept else self._suite.jobs()
 
     def _add(self, job: Job) -> None:
-        rules = job.rules
         self.total += 1
         if self.total > MAX_JOBS:
             raise _too_many("more")
         if self.total <= self._most_kept:
             self._first_jobs.append(job)
-        self.planned[rules.file.key] += 1
-        self.has_always |= rules.always
-        if rules.log or rules.file.status_log:
-            self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
-        self.inputs.survey(job)
-        if job.gpus and job.width > (self.widest.width if self.widest else 0):
-            self.widest = job
+        self.planned[job.rules.file.key] += 1
+        if job.rules is not self._last_rules:  # the jobs of a step often share them
+            self._last_rules, self._has_checks = job.rules, job.rules.has_checks
+            self._add_rules(job)
+        self.inputs.survey_command(job)
         if job.gpus and job.gpus.cards:
-            self.named_cards.update(dict.fromkeys(str(int(card)) for card in job.gpus.cards))
-            if job.width == 1:
-                self.one_card_jobs.setdefault((job.gpus.cards[0], rules.gpu_memory), job)
-        if job.is_service or self.services:
+            self._add_cards(job, job.gpus.cards)
+        if job.is_service or (job.edges and self.services):
             self.services.add(job)
-        self.outputs.add(job)
         self._has_late_reference |= job.id in self.references
         if reference := reference_of(job):
             self.references[reference] += 1
-        if rules.agree and (array := _array_without_numpy(job, bool(reference))):
-            raise TipcError(f"comparing {array} needs NumPy where tipc runs: pip install 'tipc[numpy]'")
+        if self._has_checks:
+            self.outputs.add(job)
+            if array := _array_without_numpy(job, bool(reference)):
+                raise TipcError(f"comparing {array} needs NumPy where tipc runs: pip install 'tipc[numpy]'")
+
+    def _add_rules(self, job: Job) -> None:
+        rules = job.rules
+        self.has_always |= rules.always
+        if rules.log or rules.file.status_log:
+            self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
+        self.inputs.survey_rules(job)
         if rules.interpreter and rules.interpreter not in self._interpreters and self._runs_here:
             self._interpreters.add(rules.interpreter)
             if missing := _missing_interpreter(job):
                 message = f"cannot find the interpreter {missing!r}; name yours with --python, as in --python python3"
                 origin = next(each.spec.origin for each in self._suite.planners if each.key == rules.file.key)
                 raise MatrixError(origin.fault_at(("vars", "python"), message))
+
+    def _add_cards(self, job: Job, cards: Sequence[str]) -> None:
+        if not self.widest or job.width > self.widest.width:
+            self.widest = job
+        self.named_cards.update(dict.fromkeys(str(int(card)) for card in cards))
+        if job.width == 1:
+            self.one_card_jobs.setdefault((cards[0], job.rules.gpu_memory), job)
 
 
 def _too_many(how_many: str) -> TipcError:

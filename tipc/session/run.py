@@ -15,7 +15,6 @@ from tipc.execute.context import Context
 from tipc.execute.executor import Executor
 from tipc.execute.executors import make_executor
 from tipc.execute.gpu_memory import MemoryWatch
-from tipc.execute.leases.turns import Leases
 from tipc.execute.loop import Loop
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
@@ -82,6 +81,8 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             context.emit(Notice(text))
         context.interactive = interactive
         if room.cards:
+            from tipc.execute.leases.turns import Leases
+
             context.leases = stack.enter_context(closing(Leases(machine, room.cards, context.remark)))
         context.emit(_start_of(suite, survey.total, scope, capacity, context))
         if context.error:

@@ -13,7 +13,7 @@ from tipc.errors import TipcError, write_failure
 from tipc.masking import Masker
 from tipc.model.events import Event, JobFinished, Launching, RunFinished, RunStarted
 from tipc.model.fingerprint import fingerprint
-from tipc.model.job import Target
+from tipc.model.job import Job, Target
 from tipc.model.results import JobResult
 from tipc.store.folder import JOURNAL
 from tipc.store.last_runs import basis_of
@@ -68,13 +68,8 @@ class JournalWriter:
             if job.is_service:
                 service = {"service": fingerprint(job), "continues": event.continues, "inputs": event.inputs or {}}
             self._add(event="started", id=job.id, token=event.token, probe=event.probe, time=time.time(), **service)
-        elif isinstance(event, JobFinished) and event.result.reused and self._is_resumed:
-            now = {name: getattr(event.result, name) for name in ("position", *AS_NOW_PLANNED)}
-            self._add(event="reused", id=event.job.id, follows=event.job.follows, **now)
-        elif isinstance(event, JobFinished) and event.result.reused:
-            self._carry_over(event.result, event.job.follows)
         elif isinstance(event, JobFinished):
-            self._write(finished_line(self._masked(event.result), basis_of(event.result, event.job)))
+            self._finish(*event)
         elif isinstance(event, RunStarted):
             self._mend()
             self._is_resumed = not self.is_empty
@@ -84,11 +79,16 @@ class JournalWriter:
         elif isinstance(event, RunFinished):
             self._add(event="run_finished", time=time.time(), interrupted=event.interrupted)
 
-    def _carry_over(self, result: JobResult, follows: tuple[Target, ...]) -> None:
-        """A result from the history. Losing it in a crash would cost nothing, so it may wait for the next write."""
-        self._held.append((result, follows))
-        if len(self._held) >= _MOST_HELD:
-            self._write()
+    def _finish(self, job: Job, result: JobResult) -> None:
+        if not result.reused:
+            self._write(finished_line(self._masked(result), basis_of(result, job)))
+        elif self._is_resumed:
+            now = {name: getattr(result, name) for name in ("position", *AS_NOW_PLANNED)}
+            self._add(event="reused", id=job.id, follows=job.follows, **now)
+        else:  # it is from the history, so losing it in a crash would cost nothing, and it may wait for the next write
+            self._held.append((result, job.follows))
+            if len(self._held) >= _MOST_HELD:
+                self._write()
 
     def _masked(self, result: JobResult) -> JobResult:
         """Tails and tests were masked as they were read, before they were cut short."""

@@ -1,77 +1,122 @@
-"""A job's result as a `finished` line of the journal, and back."""
+"""A job's result as a `finished` line of the journal, and back.
+
+`--changed` does little else for a job than read such a line and write it again, so both are tuned for speed. The fast
+JSON libraries would not do: they refuse the surrogates by which Python keeps a path that is not UTF-8.
+"""
 
 import json
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
 from itertools import compress
-from operator import attrgetter
+from json.encoder import encode_basestring_ascii as _text
+from operator import attrgetter, ne
+from sys import intern
 from types import NoneType
 from typing import Any, TypeVar, get_args
 
 from tipc.model.job import Group, Target
 from tipc.model.margin import is_margin
 from tipc.model.results import Case, FailedAttempt, JobResult, Status, finite
-from tipc.model.values import TypedFloat, with_params
+from tipc.model.values import TypedFloat, params_json, with_params
 
 Record = TypeVar("Record", Case, FailedAttempt)
-_FIELDS = [item.name for item in fields(JobResult)]
-_OWN_NAMES = {name: name for name in _FIELDS}
+_DECLARED = [item for item in fields(JobResult) if item.name != "params"]
+_FIELDS = [item.name for item in _DECLARED]
+_DEFAULTS = [item.default if item.default_factory is MISSING else item.default_factory() for item in _DECLARED]
+# Most jobs have none of these, so a line holds them only where they are set.
+_OPTIONAL = _FIELDS[_FIELDS.index("tolerances") :]
 _STATUSES = get_args(Status)
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("id", "source", "step", "command", "reason", "tail"), str),
-    **dict.fromkeys(("log", "node", "rerun", "reference", "reused_from"), (str, NoneType)),
+    **dict.fromkeys(_FIELDS, object),
+    **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started"), (int, float, NoneType)),
+    "seconds": (int, float),
+    **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "fingerprint", "created"), str),
+    **dict.fromkeys(("log", "node", "rerun", "blocked_by", "reference", "reused_from"), (str, NoneType)),
     **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), dict),
     **dict.fromkeys(("attempts", "position"), int),
 }
-_typed_values = attrgetter(*_TYPES)
-decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
+_values, _optional_values = attrgetter(*_FIELDS), attrgetter(*_OPTIONAL)
 _encode = json.JSONEncoder(check_circular=False).encode
-_WRITTEN = [name for name in _FIELDS if name != "params"]
-# Most jobs have none of these, so a line holds them only where they are set.
-_ALWAYS, _OPTIONAL = _WRITTEN[: _WRITTEN.index("tolerances")], _WRITTEN[_WRITTEN.index("tolerances") :]
-_EMPTY: dict[str, object] = {"event": "finished", **dict.fromkeys(_ALWAYS)}
-_NEVER_LEFT_OUT = ("command", "exit_code", "peak_memory", "peak_gpu_memory", "follows")
-_values_always, _values_optional = attrgetter(*_ALWAYS), attrgetter(*_OPTIONAL)
+decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
 
 
-def short_line(result: JobResult, follows: Sequence[Target]) -> str:
-    """As a `finished` line, but without the fields that have their defaults."""
-    record = {name: value for name, value in _record(result, follows).items() if value or name in _NEVER_LEFT_OUT}
-    return with_params(_encode(record), result.params)
+def finished_line(job: JobResult, follows: Sequence[Target] = ()) -> str:
+    optional = ""
+    for name in compress(_OPTIONAL, _optional_values(job)):
+        optional += f'"{name}": {_optional(job, name)}, '
+    return (
+        f'{{"event": "finished", "id": {_text(job.id)}, "source": {_text(job.source)}, "step": {_text(job.step)}, '
+        f'"command": {_text(job.command)}, "cwd": {_text(job.cwd)}, "status": "{job.status}", '
+        f'"exit_code": {"null" if job.exit_code is None else job.exit_code}, '
+        f'"attempts": {job.attempts}, "seconds": {job.seconds}, '
+        f'"metrics": {_encode(job.metrics) if job.metrics else "{}"}, '
+        f'"better": {_texts(job.better) if job.better else "{}"}, '
+        f'"log": {"null" if job.log is None else _text(job.log)}, "reason": {_text(job.reason)}, '
+        f'"blocked_by": {"null" if job.blocked_by is None else _text(job.blocked_by)}, "tail": {_text(job.tail)}, '
+        f'"allow_failure": {"true" if job.allow_failure else "false"}, "position": {job.position}, '
+        f'"started": {"null" if job.started is None else job.started}, '
+        f'"gpus": {_encode(job.gpus) if job.gpus else "[]"}, '
+        f'"node": {"null" if job.node is None else _text(job.node)}, '
+        f'"rerun": {"null" if job.rerun is None else _text(job.rerun)}, '
+        f'"fingerprint": {_text(job.fingerprint)}, "created": {_text(job.created)}, '
+        f'"warnings": {_encode(job.warnings) if job.warnings else "[]"}, '
+        f'"peak_memory": {"null" if job.peak_memory is None else job.peak_memory}, '
+        f'"peak_gpu_memory": {"null" if job.peak_gpu_memory is None else job.peak_gpu_memory}, '
+        f'"reused": {"true" if job.reused else "false"}, {optional}"flaky": {"true" if job.flaky else "false"}, '
+        f'"follows": {_encode(follows) if follows else "[]"}, "params": {params_json(job.params)}}}'
+    )
 
 
-def finished_line(result: JobResult, follows: Sequence[Target] = ()) -> str:
-    return with_params(_encode(_record(result, follows)), result.params)
+def short_line(job: JobResult, follows: Sequence[Target]) -> str:
+    """For the history: without the fields that have their defaults, so that it is quick to read."""
+    values = _values(job)
+    record = dict(compress(zip(_FIELDS, values, strict=True), map(ne, values, _DEFAULTS)))
+    record.pop("position", None)  # a run that reuses it has a plan of its own
+    for name in record.keys() & {"tests", "earlier_attempts"}:
+        record[name] = [each._asdict() for each in record[name]]
+    return with_params(_encode(record | {"follows": follows}), job.params)
 
 
-def _record(result: JobResult, follows: Sequence[Target]) -> dict[str, object]:
-    record = _EMPTY.copy()  # with room for its fields, in their order
-    record.update(zip(_ALWAYS, _values_always(result), strict=True))
-    optional = _values_optional(result)
-    record.update(compress(zip(_OPTIONAL, optional, strict=True), optional))
-    record["flaky"], record["follows"] = result.flaky, follows
-    for name in ("tests", "earlier_attempts"):
-        if name in record:
-            record[name] = [each._asdict() for each in getattr(result, name)]
-    return record
+def _texts(table: Mapping[str, str]) -> str:
+    return "{" + ", ".join([f"{_text(name)}: {_text(text)}" for name, text in table.items()]) + "}"
+
+
+def _optional(job: JobResult, name: str) -> str:
+    value = getattr(job, name)
+    if isinstance(value, str):
+        return _text(value)
+    if name == "inputs":
+        return _texts(value)
+    return _encode([each._asdict() for each in value] if name in ("tests", "earlier_attempts") else value)
 
 
 def follows_of(record: dict[str, Any]) -> tuple[Target, ...] | None:
     if "follows" not in record:
         return None
-    return tuple([target if isinstance(target, str) else Group(*target) for target in record["follows"]])
+    targets = record["follows"]
+    return tuple([each if isinstance(each, str) else Group(*each) for each in targets]) if targets else ()
 
 
 def result_of(record: dict[str, Any]) -> JobResult:
     """Checked here, so that no report trips over a journal that was edited."""
-    # Python matches the class's own names to its arguments several times as fast as equal ones from a file.
-    result = JobResult(**{_OWN_NAMES[name]: value for name, value in record.items() if name in _OWN_NAMES})
-    fits = list(map(isinstance, _typed_values(result), _TYPES.values()))
-    if not all(fits):
-        raise ValueError(f"{list(_TYPES)[fits.index(False)]} has the wrong type")
+    result = JobResult(
+        id=record["id"],
+        step=record["step"],
+        params=record["params"],
+        command=record["command"],
+        status=record["status"],
+    )
+    for name, value in record.items():
+        if isinstance(value, _TYPES.get(name, ())):
+            setattr(result, name, value)
+        elif name in _TYPES:
+            raise ValueError(f"{name} has the wrong type")
     if result.status not in _STATUSES:
         raise ValueError(f"unknown status {result.status!r}")
-    result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
+    # All jobs share a few of these, which keeps a large run small in memory.
+    result.source, result.step, result.status = intern(result.source), intern(result.step), intern(result.status)  # type: ignore[assignment]
+    if "gpus" in record or "warnings" in record:
+        result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
     if result.metrics or result.samples:
         result.metrics = {name: finite(value) for name, value in result.metrics.items()}
         result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}

@@ -1,6 +1,5 @@
 """What a new run asks the history: each job's latest result, and how long it takes."""
 
-import statistics
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -67,6 +66,8 @@ def lengths(mode: str, jobs: Sequence[Job]) -> list[float | None]:
     """A job that failed may have ended early, so that does not count."""
     with suppress(HistoryError):  # the end of the run will say so
         if exists():
+            import statistics
+
             with opened(patience=0.2) as database:
                 found = (database.execute(_LENGTHS, (mode, to_blob(job.id))).fetchall() for job in jobs)
                 return [statistics.median(row[0] for row in rows) if rows else None for rows in found]

@@ -1,0 +1,68 @@
+"""The journal's lines are put together by hand, so they are held against the json module here."""
+
+import json
+from dataclasses import MISSING, asdict, fields, replace
+
+import pytest
+from journals import AWKWARD, job
+
+from tipc.model.job import Group
+from tipc.model.results import Case, FailedAttempt, JobResult
+from tipc.model.values import TypedFloat
+from tipc.store.journal_reader import entry_of
+from tipc.store.result_lines import finished_line, short_line
+
+FOLLOWS = (AWKWARD, Group("m", "train"), Group("m"))
+TEXTS = "id source step command cwd log reason blocked_by tail node rerun fingerprint created reference compared stored"
+FULL = JobResult(
+    **{name: name + AWKWARD for name in (*TEXTS.split(), "reused_from")},
+    **dict.fromkeys(("allow_failure", "reused", "lacks_reference", "unexpected_pass"), True),
+    **{name: (name, AWKWARD) for name in ("gpus", "warnings", "agreed")},
+    **{name: {AWKWARD: name, "other": AWKWARD} for name in ("better", "inputs")},
+    params={"text": AWKWARD, "flag": False, "count": 3, "version": TypedFloat("3.10")},
+    status="passed",
+    exit_code=0,
+    attempts=2,
+    seconds=1e-05,
+    position=7,
+    started=1798281984.9083703,
+    peak_memory=5,
+    peak_gpu_memory=0,
+    metrics={AWKWARD: 0.25, "loss": None},
+    tolerances={"loss": "5%"},
+    samples={"loss": [1.0, None]},
+    tests=(Case(AWKWARD, "suite", "failed", 0.5, "message", "details"),),
+    earlier_attempts=(FailedAttempt(AWKWARD, None, "logs/a.log", "tail"),),
+)
+
+
+def test_a_line_holds_every_field():
+    for item in fields(FULL):
+        default = item.default if item.default_factory is MISSING else item.default_factory()
+        assert getattr(FULL, item.name) != default, f"give {item.name} a value above"
+    nested = {name: [each._asdict() for each in getattr(FULL, name)] for name in ("tests", "earlier_attempts")}
+    expected = asdict(FULL) | nested | {"event": "finished", "flaky": True, "follows": FOLLOWS}
+    line = finished_line(FULL, FOLLOWS)
+    assert json.loads(line) == json.loads(json.dumps(expected))
+    assert line.isascii() and line.isprintable() and '"version": 3.10' in line
+
+
+def test_only_the_later_fields_are_left_out_where_they_are_empty():
+    result = job("blocked")
+    facts = list(asdict(result).items())
+    expected = dict(facts[: facts.index(("tolerances", {}))], event="finished", flaky=False, follows=[])
+    assert json.loads(finished_line(result)) == json.loads(json.dumps(expected))
+
+
+@pytest.mark.parametrize("result", [FULL, job("blocked"), job(command="", cwd="")], ids=["full", "blocked", "empty"])
+@pytest.mark.parametrize("follows", [(), FOLLOWS], ids=["alone", "following"])
+def test_a_result_is_read_back_as_it_was(result, follows):
+    whole, short = entry_of(finished_line(result, follows), 0), entry_of(short_line(result, follows), 0)
+    assert (whole.result, whole.follows) == (result, follows)
+    assert (short.result, short.follows) == (replace(result, position=0), follows)
+
+
+@pytest.mark.parametrize("name", ["id", "cwd", "exit_code", "seconds", "params", "fingerprint"])
+def test_a_field_of_the_wrong_type_is_named(name):
+    with pytest.raises(ValueError, match=f"{name} has the wrong type"):
+        entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: []}), 0)
