@@ -1,5 +1,6 @@
 """Matches a config's lines to a layout's slots, and names the lines that are missing, added or moved."""
 
+import math
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from tipc.legacy.layout import Layout, Slot
 from tipc.legacy.lines import Line
 
 _SEARCHED_PAST_THE_END = 30
+_Place = tuple[int, int]  # how many lines and slots have been dealt with
+_Steps = dict[_Place, tuple[float, _Place]]  # the cost of getting to each, and the place before it
 
 
 class Alignment(NamedTuple):
@@ -100,26 +103,36 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
     return 0.2 if line.key == "null" else 0.4
 
 
-def _repair(lines: list[Line], layout: Layout) -> Alignment:
-    """Finds the fewest lines to add and to remove, as an edit distance does."""
-    searched = lines[: len(layout.slots) + _SEARCHED_PAST_THE_END]
-    best: dict[tuple[int, int], tuple[float, tuple[int, int]]] = {(0, 0): (0, (0, 0))}
-    for row in range(len(searched) + 1):
-        for index in range(len(layout.slots) + 1):
+def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Steps, _Place] | None:
+    """As for an edit distance, if it is at most `most`. Returns how each place is reached, and where to end."""
+    slots = len(layout.slots)
+    best: _Steps = {(0, 0): (0, (0, 0))}
+    for row in range(len(lines) + 1):
+        for index in range(max(row - most, 0), min(row + most, slots) + 1):
             cost = best[row, index][0]
-            fit = _cost(searched[row], index, layout) if row < len(searched) and index < len(layout.slots) else None
+            fit = _cost(lines[row], index, layout) if row < len(lines) and index < slots else None
             for there, price in (((row + 1, index + 1), fit), ((row + 1, index), 1), ((row, index + 1), 1)):
                 if price is not None and (there not in best or cost + price < best[there][0]):
                     best[there] = cost + price, (row, index)
 
-    def total(end: tuple[int, int]) -> float:
-        stray = takewhile(lambda line: not line.is_header, searched[end[0] :])
-        return best[end][0] + sum(1.1 if layout.homes(line) else 0.6 for line in stray)
+    def total(end: _Place) -> float:
+        stray = takewhile(lambda line: not line.is_header, lines[end[0] :])
+        return best[end][0] + sum(1.1 if layout.homes(line) else 0.6 for line in stray) if end in best else math.inf
 
-    ends = [(row, len(layout.slots)) for row in range(len(searched) + 1)]
-    ends += [(row, len(layout.slots) - 1) for row in range(len(searched) + 1) if layout.slots[-1].optional]
-    ends += [(len(searched), index) for index in range(len(layout.slots)) if _may_end_at(index, layout)]
-    here = end = min(ends, key=total)
+    ends = [(row, slots) for row in range(len(lines) + 1)]
+    ends += [(row, slots - 1) for row in range(len(lines) + 1) if layout.slots[-1].optional]
+    ends += [(len(lines), index) for index in range(slots) if _may_end_at(index, layout)]
+    end = min(ends, key=total)
+    return (best, end) if total(end) <= most else None
+
+
+def _repair(lines: list[Line], layout: Layout) -> Alignment:
+    """Finds the fewest lines to add and to remove. Most configs need few, which takes only a short search."""
+    searched, most = lines[: len(layout.slots) + _SEARCHED_PAST_THE_END], 3
+    while not (found := _cheapest_edits(searched, layout, most)):
+        most *= 4
+    best, end = found
+    here = end
     placed: list[Line | None] = [None] * len(layout.slots)
     added: list[Line] = []
     missing: dict[int, int] = {}  # the line number at which each missing slot belongs
