@@ -126,10 +126,12 @@ class Attempt:
             return "cancelled", "the run was stopped"
         if self.ending.problem:
             return "failed", self.ending.problem
+        if self._is_dismissed or (self.ending.exit_code == 0 and not self._readiness):
+            return "passed", ""
         reason = _describe_exit(self.ending.exit_code or 0)
-        if self._readiness and not self._is_dismissed:
+        if self._readiness:
             return "failed", f"{reason}, before {'its clients had ended' if self.is_ready else 'it was ready'}"
-        return ("passed", "") if self._is_dismissed or self.ending.exit_code == 0 else ("failed", reason)
+        return "failed", reason
 
     def is_running(self) -> bool:
         return self.launch is not None and not self._context.executor.has_exited(self.launch)

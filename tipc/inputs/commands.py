@@ -28,6 +28,8 @@ _BEFORE_A_PROGRAM = ("if", "then", "else", "elif", "do", "while", "until", "!", 
 _WRAPPERS = ("timeout", "nice", "taskset", "numactl", "stdbuf", "sudo", "srun", "mpirun", "mpiexec", "xvfb-run")
 _WRITE_ALL, _WRITE_LAST = ("rm", "mv", "tee", "truncate"), ("cp", "ln", "install", "rsync")
 MAY_WRITE = re.compile(rf">|\b(?:sed|{'|'.join(_WRITE_ALL + _WRITE_LAST)})\b").search
+_NEEDS_A_LEXER = re.compile(r"""["'\\();<>|&\n]""").search
+_IS_COMMAND_OPTION = re.compile(r"-\w*c").fullmatch
 _PUNCTUATION = "();<>|&\n"
 _LONGEST = 100_000  # characters of a command that are looked at; the standard lexer is slow on long words
 
@@ -83,7 +85,7 @@ def _add(named: Named, text: str, folders: list[str], roots: list[str]) -> None:
         if words[1:] and words[0] in ("cd", "pushd") and len(folders) < 8:
             folders = [*folders, _path(folders[-1], words[1])]
         for before, word in pairwise(words):
-            if re.fullmatch(r"-\w*c", before) and any(os.path.basename(each) in _SHELLS for each in words):
+            if _IS_COMMAND_OPTION(before) and any(os.path.basename(each) in _SHELLS for each in words):
                 _add(named, word, folders, roots)
 
 
@@ -105,7 +107,7 @@ def _simple_commands(text: str) -> Iterator[tuple[list[str], Named]]:
 
 
 def _tokens(text: str) -> list[str]:
-    if not re.search(r"""["'\\();<>|&\n]""", text):
+    if not _NEEDS_A_LEXER(text):
         return text.split()
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_PUNCTUATION)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
