@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,7 +11,7 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 
 @pytest.fixture
-def project(request, tmp_path, tmp_path_factory, monkeypatch):
+def project(request, tmp_path, monkeypatch):
     """An empty current folder, in an environment that says nothing about cards, colours or CI."""
     for name in (
         "CUDA_VISIBLE_DEVICES",
@@ -22,7 +23,8 @@ def project(request, tmp_path, tmp_path_factory, monkeypatch):
         "TIPC_HISTORY",
     ):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("TIPC_LEASES", str(tmp_path_factory.mktemp("leases")))  # or tests would wait for each other
+    os.mkdir(leases := f"{tmp_path}-leases")
+    monkeypatch.setenv("TIPC_LEASES", leases)  # or tests would wait for each other
     monkeypatch.chdir(tmp_path)
     project = Project(tmp_path, may_fork="integration" not in request.path.parts)
     yield project

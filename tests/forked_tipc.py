@@ -10,13 +10,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-_MODULES = [
+MODULES = [
     *(f"tipc.cli.{name}" for name in ("run", "check", "convert", "log", "report", "compare", "history")),
     *("tipc.api", "tipc.execute.local", "tipc.legacy", "tipc.matrix.toml_reader", "tipc.reports.summary"),
-    *("concurrent.futures.thread", "jinja2.sandbox", "regex", "sqlite3", __name__),
+    *("tipc.execute.checks.against", "tipc.execute.checks.metrics", "tipc.execute.leases.turns", "tipc.matrix.sandbox"),
+    *("tipc.loading.configs", "tipc.reports.analysis", "tipc.session.reruns"),
+    *("concurrent.futures.thread", "difflib", "encodings.utf_8_sig", "regex", "sqlite3", "statistics", __name__),
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(_MODULES)
+_CONTEXT.set_forkserver_preload(MODULES)
 
 
 def _read_at_start(env):

@@ -1,66 +1,21 @@
-"""Runs the examples in the README and the docs.
+"""The README and the docs: their examples work, their links lead somewhere, and they leave no key or option out."""
 
-In a page, a `toml`, `text` or `bash` block whose first line is `# NAME` is saved as that file, a `python` block is
-run, and the `$` lines of a `console` block are run. Each line shown after a command must be in its output, with `...`
-standing for anything and any duration for any other; `[exit N]` gives its status.
-"""
-
-import os
 import re
-import shutil
-import subprocess
-import sys
-import tomllib
 
 import pytest
 from legacy_configs import config
-from support import REPOSITORY
+from manual import LONG_PAGES, PAGES, blocks, run_examples
 
 from tipc.cli import COMMANDS, main
 from tipc.legacy import detect
 from tipc.matrix.schema import SCHEMA
 
-PAGES = {path.name: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
+WITH_EXAMPLES = [page for page in PAGES if any(kind in ("console", "python") for kind, _ in blocks(page))]
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", PAGES[page].read_text(), re.MULTILINE | re.DOTALL)
-
-
-def comparable(text):
-    return re.sub(r"[ \t]+", " ", re.sub(r"\d+\.\d s\b", "TIME", text))
-
-
-def check_session(session):
-    env = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
-    for example in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
-        command, *shown = example.splitlines()
-        status = int(shown.pop()[6:-1]) if shown and shown[-1].startswith("[exit ") else 0
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", f"exec 2>&1; {command}"], env=env, capture_output=True, text=True
-        )
-        assert done.returncode == status, f"{command}\n{done.stdout}"
-        for line in shown:
-            pattern = ".*".join(map(re.escape, comparable(line.strip()).split("...")))
-            assert re.search(pattern, comparable(done.stdout)), f"{command}\nshould print: {line}\n{done.stdout}"
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(kind in ("console", "python") for kind, _ in blocks(page))]
-)
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page not in LONG_PAGES])
 def test_the_examples_work(project, page):
-    shutil.copytree(REPOSITORY / "matrices", "matrices")
-    for kind, text in blocks(page):
-        if kind in ("toml", "text", "bash") and (named := re.match(r"# (\S+\.(toml|txt|sh))\n", text)):
-            project.write(named[1], text[named.end() :])
-        elif kind == "toml":
-            tomllib.loads(text)
-        elif kind == "python" and text.startswith("import pytest"):
-            subprocess.run([sys.executable, "-m", "pytest", project.write("test_example.py", text)], check=True)
-        elif kind == "python":
-            subprocess.run([sys.executable, "-c", text], check=True)
-        elif kind == "console":
-            check_session(text)
+    run_examples(project, page)
 
 
 def test_the_example_dialect_works(project, monkeypatch):

@@ -13,7 +13,6 @@ MATRICES = REPOSITORY / "matrices"
 FILES = sorted(
     str(path.relative_to(REPOSITORY)) for pattern in ("**/*.toml", "**/*.txt") for path in MATRICES.glob(pattern)
 )
-THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 @pytest.fixture
@@ -136,40 +135,6 @@ def test_a_broken_nightly_build_blocks_its_tests(examples):
 
     outcomes = {job["step"]: job["status"] for job in examples.finished().values() if job["status"] != "blocked"}
     assert outcomes == {"build": "failed", "data": "passed", "build_optimised": "failed"}
-
-
-def test_the_install_matrix_installs_into_an_environment_that_it_removes(examples, wheels):
-    before = files_outside_output(examples)
-    run(
-        examples,
-        "matrices/install.toml",
-        env={"RELEASE": "2.10", "PYTHON_VERSIONS": THIS_PYTHON, "WITH_CLUSTER": "true"},
-    )
-
-    [verify] = jobs_of(examples, "verify")
-    report = output_of(examples, verify)
-    assert f"output/install/venv-{THIS_PYTHON}/" in report
-    assert "ringkit-2.10-" in report
-    assert "ringkit_cluster==1.0" in report.replace("ringkit-cluster", "ringkit_cluster")
-    assert list((examples.root / "output/install").iterdir()) == []
-    assert files_outside_output(examples) == before
-
-
-def test_the_install_matrix_cleans_up_after_a_release_that_has_no_wheel(examples, wheels):
-    built = set(wheels.iterdir())
-    run(
-        examples,
-        "matrices/install.toml",
-        "--fail-fast",
-        env={"RELEASE": "3.0", "PYTHON_VERSIONS": THIS_PYTHON},
-        status=1,
-    )
-
-    assert statuses_of(examples, "toolkit") == ["passed"]
-    assert statuses_of(examples, "cluster") == []
-    assert statuses_of(examples, "framework") == ["failed"]
-    assert list((examples.root / "output/install").iterdir()) == []
-    assert set(wheels.iterdir()) == built
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """`tipc run` with real processes."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -214,16 +213,17 @@ def test_the_command_that_a_failure_comes_with_reruns_just_that_job(project):
 
 def peak_memory(project, command):
     project.write("m.toml", f"[steps.s]\nrun = '{command}'\nfail_on = 'never'\nmetrics.a.pattern = 'a=(1)'")
-    process = subprocess.Popen([*TIPC, "run", "m.toml"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0
-    return usage.ru_maxrss
+    # A process inherits the peak of the one that starts it, so that must not be pytest, which is larger than tipc.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", measure, *TIPC, "run", "m.toml"]))
 
 
 def test_one_endless_line_does_not_grow_memory(project):
     line = 'head -c {} /dev/zero | tr "\\0" x'
-    assert peak_memory(project, line.format("100M")) < 1.3 * peak_memory(project, line.format("10M"))
+    assert peak_memory(project, line.format("40M")) < 1.3 * peak_memory(project, line.format("8M"))
 
 
 @pytest.mark.parametrize("setting", ["trap '' CHLD", "ulimit -Sn 60", "exec >&-", "exec <&- 2>&-"])

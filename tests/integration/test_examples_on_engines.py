@@ -1,19 +1,21 @@
-"""The MPI sweep under Open MPI, and the benchmark sweep under MLPerf LoadGen. Run these through .ci/offline."""
+"""The example sweeps under Open MPI, MLPerf LoadGen and pip. Run these through .ci/offline."""
 
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
 from support import REPOSITORY
 
 ONE_BENCHMARK = {"BENCH_SCENARIOS": "Offline", "BENCH_BATCH_SIZES": "2"}
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 @pytest.fixture
 def examples(project, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("BENCH_", "MPI_"))]:
+    for name in [name for name in os.environ if name.startswith(("BENCH_", "MPI_", "WHEELS", "WITH_CLUSTER"))]:
         monkeypatch.delenv(name)
     # Making a network namespace takes root, which mpirun accepts only when told twice.
     monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT", "1")
@@ -146,3 +148,39 @@ def test_the_words_of_the_docker_wrapper(examples):
         *("--env-file", "matrices/benchmark/docker.env", "--volume", f"{examples.root}:/project"),
         *("--workdir", "/project", "bench:1"),
     ]
+
+
+@pytest.fixture
+def wheels(examples):
+    subprocess.run([sys.executable, "matrices/install/make_wheels.py", "2.10"], check=True)
+    return examples.root / "output/wheels"
+
+
+def files_outside_output(examples):
+    paths = (path.relative_to(examples.root) for path in examples.root.rglob("*") if path.is_file())
+    return {path for path in paths if path.parts[0] not in ("output", "run", ".tipc")}
+
+
+def test_the_install_matrix_installs_into_an_environment_that_it_removes(examples, wheels):
+    before = files_outside_output(examples)
+    env = {"RELEASE": "2.10", "PYTHON_VERSIONS": THIS_PYTHON, "WITH_CLUSTER": "true"}
+    _, steps = run(examples, "matrices/install.toml", env=env)
+
+    [verify] = steps["verify"]
+    report = examples.read(f"run/{verify['log']}")
+    assert f"output/install/venv-{THIS_PYTHON}/" in report
+    assert "ringkit-2.10-" in report
+    assert "ringkit_cluster==1.0" in report.replace("ringkit-cluster", "ringkit_cluster")
+    assert list((examples.root / "output/install").iterdir()) == []
+    assert files_outside_output(examples) == before
+
+
+def test_the_install_matrix_cleans_up_after_a_release_that_has_no_wheel(examples, wheels):
+    built = set(wheels.iterdir())
+    env = {"RELEASE": "3.0", "PYTHON_VERSIONS": THIS_PYTHON}
+    _, steps = run(examples, "matrices/install.toml", "--fail-fast", env=env, status=1)
+
+    assert [job["status"] for job in steps["toolkit"] + steps["framework"]] == ["passed", "failed"]
+    assert "cluster" not in steps
+    assert list((examples.root / "output/install").iterdir()) == []
+    assert set(wheels.iterdir()) == built

@@ -1,9 +1,11 @@
-"""The parts of the manual that take other programs to check."""
+"""The parts of the manual that take other programs, or long, to check."""
 
 import re
 import shutil
 import subprocess
 
+import pytest
+from manual import LONG_PAGES, run_examples
 from support import REPOSITORY
 
 
@@ -26,3 +28,8 @@ def test_importing_the_tutorials_script_gives_the_matrix_that_it_shows(project):
     shutil.copytree(REPOSITORY / "matrices/demo", "matrices/demo")
     project.write("sweep.sh", script)
     assert project.tipc("import", "--", "sweep.sh").stdout.partition("\n")[2] == matrix
+
+
+@pytest.mark.parametrize("name", LONG_PAGES)
+def test_the_examples_work(project, name):
+    run_examples(project, name)

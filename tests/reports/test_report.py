@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from itertools import product
 
 import pytest
 from journals import AWKWARD, awkward_jobs, combinations, job, jobs_failing_where, results, write_run
@@ -165,7 +166,8 @@ def test_markdown_keeps_users_text_inside_code():
 @pytest.mark.parametrize("errors", [1, 30, 3000])
 def test_markdown_fits_in_a_github_comment(errors):
     rows = combinations(a=range(errors), b=range(3000 // errors))
-    jobs = jobs_failing_where(lambda row: ("界" * 500 + "\n") * 39 + f"{'A' * row['a']}Error", rows, rerun="x" * 3000)
+    names = ["".join(letters) for letters in product("ABCDEFGHIJKLMNOP", repeat=3)]  # errors are grouped without digits
+    jobs = jobs_failing_where(lambda row: ("界" * 500 + "\n") * 39 + f"{names[row['a']]}Error", rows, rerun="x" * 3000)
     text = markdown(results(jobs))
     assert len(text.encode()) < 65_536
     assert "3,000 failed" in outside_code(text)

@@ -5,6 +5,7 @@ needs, and agreed with what its reference last gave. The jobs are real processes
 did, and the rule is judged from that alone.
 """
 
+import importlib
 import multiprocessing
 import os
 import random
@@ -12,6 +13,7 @@ import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import forked_tipc
 import pytest
 
 import tipc
@@ -27,10 +29,10 @@ from tipc.session.run import run_suite
 COMMAND = """
     echo "$FOLDER {{ job.id }} VERSION began" >> truth
     if [ -e 'kill {{ job.id }}' ]; then rm 'kill {{ job.id }}'; kill -KILL $RUNNER; exit 1; fi
-    touch "made $FOLDER {{ job.id }}"
+    : > "made $FOLDER {{ job.id }}"
     test ! -e 'fail {{ job.id }}'
     answer=0; if [ -e 'drift {{ job.id }}' ]; then answer=1; fi
-    echo "answer=$answer" | tee "answer $FOLDER {{ job.id }}"
+    echo "answer=$answer"; echo "answer=$answer" > "answer $FOLDER {{ job.id }}"
     echo "$FOLDER {{ job.id }} VERSION passed:$answer" >> truth
 """
 SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 15)))
@@ -128,6 +130,8 @@ class World:
                 traceback.print_exc()
                 os._exit(4)
 
+        for module in forked_tipc.MODULES:  # or each child would import them anew
+            importlib.import_module(module)
         process = multiprocessing.get_context("fork").Process(target=child)
         process.start()
         process.join()
