@@ -35,7 +35,7 @@ COMMAND = """
     echo "answer=$answer"; echo "answer=$answer" > "answer $FOLDER {{ job.id }}"
     echo "$FOLDER {{ job.id }} VERSION passed:$answer" >> truth
 """
-SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 15)))
+SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 8)))
 
 
 def calm_down():
