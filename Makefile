@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/tipc run matrices/demo/matrix.toml --python $(BIN)/python -j 2
 
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses 5 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

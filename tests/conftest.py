@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -8,6 +9,11 @@ from support import Project
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection, here and in each fork, would go through all of pytest's objects
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

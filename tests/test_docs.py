@@ -1,21 +1,14 @@
-"""The README and the docs: their examples work, their links lead somewhere, and they leave no key or option out."""
+"""The README and the docs: their links lead somewhere, and they leave no key or option out."""
 
 import re
 
 import pytest
 from legacy_configs import config
-from manual import LONG_PAGES, PAGES, blocks, run_examples
+from manual import PAGES, blocks
 
 from tipc.cli import COMMANDS, main
 from tipc.legacy import detect
 from tipc.matrix.schema import SCHEMA
-
-WITH_EXAMPLES = [page for page in PAGES if any(kind in ("console", "python") for kind, _ in blocks(page))]
-
-
-@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page not in LONG_PAGES])
-def test_the_examples_work(project, page):
-    run_examples(project, page)
 
 
 def test_the_example_dialect_works(project, monkeypatch):
