@@ -22,6 +22,21 @@ from measuring import TIPC, Figure, in_turns, measure, print_figures
 import tipc
 
 MODE = "lite_train_lite_infer"
+# The least that a run can cost: no plan, scheduler, log, journal or history.
+SUPERVISOR_ALONE = """
+import os, sys, tipc.cli.run
+from tipc.execute.processes.children import Children
+from tipc.execute.processes.command import Command
+from tipc.execute.processes.spawn import Spawner
+
+ended = {}
+children = Children(Spawner(os.environ), 1, lambda _: None, lambda *_: None, ended.__setitem__)
+for number in range(1000):
+    children.start(number, "0" * 15, Command(f"{sys.argv[1]} {number}", os.getcwd(), {}))
+    while number not in ended:
+        children.wait(1)
+sys.exit(any(each.code != 0 for each in ended.values()))
+"""
 
 
 def matrix(digits: int, command: str) -> str:
@@ -47,6 +62,7 @@ def overhead(_: Path) -> Iterator[Figure]:
         "xargs": ["xargs", "-a", "numbers", "-n1", str(program)],
         "tipc": [TIPC, "run", matrix(3, f"{program} NUMBER")],
         "tipc, where each command needs bash": [TIPC, "run", matrix(3, f"{program} 'NUMBER'")],
+        "tipc's imports and supervisor alone": [sys.executable, "-c", SUPERVISOR_ALONE, str(program)],
         "Ninja": ["ninja", "-j1"],
         "nox": ["nox"],
         "GNU parallel": ["parallel", "--will-cite", "-j1", "-a", "numbers", str(program)],

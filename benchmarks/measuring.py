@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 TIPC = str(Path(sys.executable).with_name("tipc"))
+os.environ.pop("PYTHONUNBUFFERED", None)  # it would slow `tipc plan`, and so flatter whatever is measured against that
 
 
 class Cost(NamedTuple):
