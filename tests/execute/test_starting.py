@@ -158,3 +158,28 @@ def test_a_job_that_overran_while_tipc_was_stopped_has_timed_out(project):
         wait_until(lambda: not is_alive(pid))
         process.send_signal(signal.SIGCONT)
     assert project.statuses() == {"m:s": "timeout"}
+
+
+@pytest.mark.parametrize(
+    ("path", "program", "first_line"),
+    [
+        ("~/first", "trainer", "#!/bin/sh"),
+        ("first", "trainer", "#!/a/removed/environment/python"),
+        ("first", "trainer", "# no interpreter is named"),
+        ("nothing", "eval", "#!/bin/sh"),
+    ],
+)
+def test_a_plain_command_starts_the_program_that_bash_would(project, monkeypatch, path, program, first_line):
+    project.write(f"first/{program}", f"{first_line}\nexit 3\n").chmod(0o755)
+    project.write(f"second/{program}", "#!/bin/sh\nexit 0\n").chmod(0o755)
+    monkeypatch.setenv("HOME", str(project.root))
+    monkeypatch.setenv("PATH", f"{path}:{project.root}/second:{os.environ['PATH']}")
+    by_bash = subprocess.run(["bash", "-c", f"{program} false"]).returncode
+    assert run_steps({"s": Step(f"{program} false")}).jobs[0].exit_code == by_bash != 0
+
+
+def test_an_interpreter_may_lie_behind_a_tilde_in_the_path(project, monkeypatch):
+    project.write("bin/python-mine", "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("HOME", str(project.root))
+    monkeypatch.setenv("PATH", f"~/bin:{os.environ['PATH']}")
+    assert tipc.run(Matrix(vars={"python": "python-mine"}, steps={"s": Step("{{ python }} train.py")})).ok

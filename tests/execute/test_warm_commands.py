@@ -47,6 +47,7 @@ def test_any_command_that_is_taken_as_plain_has_the_words_that_bash_sees(read):
         ("python -u", "no script"),
         ("python folder", "folder or an archive"),
         ("PATH=wrapper python job.py", "is a wrapper"),
+        ("PATH='~/bin:bin' python job.py", "only bash expands"),
         ("BASH_ENV=start python job.py", "BASH_ENV is set"),
         (f"python job.py {'x' * 30_000}", "longer than"),
         ("python absent.py", "^$"),

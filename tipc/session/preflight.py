@@ -144,7 +144,8 @@ def _missing_interpreter(job: Job) -> str | None:
         return None
     if job.follows and (is_path or "PATH" in job.env):
         return None  # an earlier job may create it
-    found = shutil.which(os.path.join(job.cwd, program) if is_path else program, path=job.env.get("PATH"))
+    folders = map(os.path.expanduser, os.get_exec_path({**os.environ, **job.env}))  # as bash does
+    found = shutil.which(os.path.join(job.cwd, program) if is_path else program, path=":".join(folders))
     return None if found and not _is_dead_shim(found, job) else program
 
 

@@ -2,6 +2,7 @@
 
 import array
 import marshal
+import os
 import re
 import shutil
 import socket
@@ -22,8 +23,10 @@ _LOADER = (
 _PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
 # Words that bash takes as its own, although a program of that name may exist.
 _SHELL_WORDS = re.compile(
-    r"(\.|alias|bg|cd|command|echo|exec|fc|fg|getopts|hash|jobs|kill|printf|pwd|read|test|time|type|ulimit|umask"
-    r"|unalias|wait)( |$)"
+    r"(\.|alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
+    r"|done|echo|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
+    r"|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return|select|set|shift|shopt|source"
+    r"|suspend|test|then|times?|trap|type(set)?|ulimit|umask|unalias|unset|until|wait|while)( |$)"
 )
 
 
@@ -56,7 +59,7 @@ class Supervisor:
 class Spawner:
     def __init__(self, environment: Mapping[str, str], guarded: socket.socket | None = None) -> None:
         """With `guarded`, a job is killed if this process dies, and that connection stays open until it is gone."""
-        self.bash = shutil.which("bash") or "/bin/bash"
+        self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
         self._guarded = guarded

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import _signal as signal  # type: ignore[import-not-found]  # the plain modules take longer to load than Python itself
 import _socket
+import errno
 import marshal
 import os
 import time
@@ -91,7 +92,6 @@ def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]
     """Tries each way to start the command in turn."""
     os.chdir(request["cwd"])
     environment = {**environment, **request["env"]}
-    os.putenv(b"PATH", environment.get(b"PATH", b"/usr/bin:/bin"))  # the search uses this process's own
     streams = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_DUP2, output, 1),
@@ -100,12 +100,26 @@ def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]
     ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     for words in request["ways"]:
         try:
-            return os.posix_spawnp(
-                words[0], words, environment, file_actions=streams, setsigmask=(), setsigdef=ignored_by_python
+            program = _find(words[0], environment.get(b"PATH"))
+            return os.posix_spawn(
+                program, words, environment, file_actions=streams, setsigmask=(), setsigdef=ignored_by_python
             )
         except OSError as error:
             failure = error
     raise failure
+
+
+def _find(program: bytes, path: bytes | None) -> bytes:
+    """The one that bash would start. The C library's search goes on past a script whose interpreter is gone."""
+    if b"/" in program:
+        return program
+    for folder in () if path is None else path.split(b":"):
+        if folder.startswith(b"~"):  # only bash expands this
+            break
+        place = os.path.join(folder or b".", program)
+        if os.access(place, os.X_OK) and os.path.isfile(place):
+            return place
+    raise FileNotFoundError(errno.ENOENT, "not found")
 
 
 def _await_command(pid: int, began: float) -> str:

@@ -84,8 +84,13 @@ def _unquoted(piece: re.Match[str]) -> str:
 
 def _find(program: str, cwd: str, search_path: str) -> str:
     folders = [""] if "/" in program else search_path.split(":")
-    places = (os.path.join(cwd, folder, program) for folder in folders)
-    found = next((place for place in places if os.access(place, os.X_OK) and os.path.isfile(place)), None)
+    found = None
+    for folder in folders:
+        if folder.startswith("~"):
+            raise Cold(f"PATH holds {folder}, which only bash expands")
+        if os.access(place := os.path.join(cwd, folder, program), os.X_OK) and os.path.isfile(place):
+            found = place
+            break
     if not any(_PYTHON.fullmatch(os.path.basename(name)) for name in (program, os.path.realpath(found or "/"))):
         raise Cold("its command is not `python SCRIPT` or `python -m MODULE`")
     if found is None or not os.path.isdir(cwd):
