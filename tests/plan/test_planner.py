@@ -165,3 +165,8 @@ def test_shards_get_equal_numbers_of_cards():
     axes = {"model": list("abcd"), "gpu": ["0", "0,1,2,3,4,5,6,7"], "amp": [False, True]}
     matrix = Matrix(axes=axes, steps={"s": Step("true", gpus="{{ gpu }}")})
     assert [sum(job.width for job in matrix.plan(shard=(number, 4))) for number in (1, 2, 3, 4)] == [18] * 4
+
+
+def test_where_may_guard_a_var_that_some_jobs_lack():
+    matrix = Matrix("m", axes={"m": ["a", "b"]}, vars={"size": {"by": "m", "a": 1}}, steps={"s": Step("true")})
+    assert [job.id for job in matrix.plan(where="m in ['a'] and size == 1")] == ["m:s:m=a"]

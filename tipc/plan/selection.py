@@ -45,7 +45,7 @@ class Selection:
 
 
 def equalities(expression: str) -> list[str]:
-    """The terms `name == value` of `a and b and …`. They cannot fail, so they may be tested in any order."""
+    """The terms `name == value` of `a and b and …`."""
     try:
         whole = ast.parse(source := expression.strip(), mode="eval").body
     except (SyntaxError, ValueError):

@@ -30,8 +30,9 @@ class Selector:
         where = selection.where if used <= self.names else ()
         for name in sorted(filter(is_job_name, spec.reach(used if where else (), namespace.mode))):
             raise BadValue(f"it depends on {name}, which is not known until a job has been selected", WHERE)
-        # Each equality that an expression insists on can cut a loop short on its own.
-        terms = [term for text in where for term in equalities(text)]
+        # An axis's equality can cut a loop short on its own. A var's may fail without the terms that come before it.
+        axes = spec.axis_of.keys()
+        terms = [term for text in where for term in equalities(text) if parse_expression(term).names <= axes]
         self._where = [make_filter(namespace, text, True, WHERE) for text in (*terms, *where)]
         self._ids = set(selection.only)
         self._glob = re.compile("|".join(map(translate, globs))) if globs else None
