@@ -101,10 +101,11 @@ def test_an_always_job_runs_again_once_anything_in_its_file_has(project):
     assert ran(project, steps) == ["work", "last"]
 
 
-def test_a_run_that_is_too_large_to_keep_in_memory_loses_no_job(project, monkeypatch):
-    monkeypatch.setattr(preflight, "KEPT_JOBS", 3)
-    results = run_steps({"s": Step("test {{ n }} != 7")}, {"n": range(8)})
-    assert list(outcomes(results).values()) == ["passed"] * 7 + ["failed"]
+def test_a_run_that_is_too_large_to_keep_in_memory_loses_no_job(project):
+    many = preflight.KEPT_JOBS + 10  # blocked, which takes no process
+    steps = {"a": Step("false", over=[]), "b": Step("true", needs=["a"], over=["n"]), "c": Step("true", over=[])}
+    results = run_steps(steps, {"n": range(many)})
+    assert list(outcomes(results).values()) == ["failed", *["blocked"] * many, "passed"]
 
 
 def test_resume_finds_the_run_of_its_own_matrix_and_mode(project):
