@@ -163,7 +163,7 @@ class Step:
     skip_if: Command | None = _key(kinds.COMMAND, "A command; status 0 skips the job.")
     show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.")
     allow_failure: bool | Table = _key(
-        kinds.CONDITION, "The run passes although this job fails.", stage="queue", default=False
+        kinds.FLAG_OR_WHEN, "The run passes although this job fails.", stage="queue", default=False
     )
     always: bool = _key(kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", default=False)
 

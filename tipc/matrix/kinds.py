@@ -83,7 +83,7 @@ class Expression(Kind):
         return bool(parse_expression(value).evaluate(scope))
 
 
-class Condition(Kind):
+class FlagOrWhen(Kind):
     """True or false, or `{ when = EXPRESSION }`."""
 
     def settings(self, value: Any) -> Settings:
@@ -311,7 +311,7 @@ def _under(name: str | int, settings: Settings) -> Settings:
 FLAG = Kind(shapes.FLAG)
 NAMES = Kind(shapes.list_of(shapes.TEXT, uniqueItems=True))
 EXPRESSION = Expression(shapes.TEXT)
-CONDITION = Condition(shapes.either(shapes.FLAG, shapes.table(["when"], {"when": (shapes.TEXT, "An expression.")})))
+FLAG_OR_WHEN = FlagOrWhen(shapes.either(shapes.FLAG, shapes.table(["when"], {"when": (shapes.TEXT, "An expression.")})))
 COMMAND = Command(shapes.ref("command"))
 SCALAR = Formula("scalar", to_text)
 TEXT = Formula("text", to_text)

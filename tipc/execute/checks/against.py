@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from tipc.execute.checks.evidence import Evidence, Verdict
 from tipc.execute.checks.files import Abandoned
-from tipc.execute.checks.series import Reading, number_text
+from tipc.execute.checks.series import MetricValue, number_text
 from tipc.execute.references import Reference
 from tipc.model.job import Job
 from tipc.model.margin import is_within
@@ -50,7 +50,7 @@ def compare_files(job: Job, evidence: Evidence, verdict: Verdict, reference: Ref
     verdict.agreed += found.agreed
 
 
-def _problems(metric: Metric, reading: Reading, base: float, other: str) -> Iterator[str]:
+def _problems(metric: Metric, reading: MetricValue, base: float, other: str) -> Iterator[str]:
     value, claim, theirs = reading.value, f"{metric.name} is {reading.text}", f"the {number_text(base)} of {other}"
     is_better = metric.direction == ("higher" if value > base else "lower")
     if metric.within is not None and not is_better and not is_within(metric.within, value, base):

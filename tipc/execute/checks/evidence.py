@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.checks.files import Checkpoint, Unusable
-from tipc.execute.checks.series import Reading
+from tipc.execute.checks.series import MetricValue
 from tipc.model.results import Case, JobResult, finite
 from tipc.model.rules import Rules
 
@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
 class Verdict:
     problems: list[str] = field(default_factory=list)  # these fail the job
     warnings: list[str] = field(default_factory=list)
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: dict[str, MetricValue] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
     is_partial: bool = False  # the run was stopped before all had been checked
     tests: list[Case] = field(default_factory=list)
