@@ -323,3 +323,12 @@ def test_a_dry_run_goes_by_the_time_limit_of_the_real_one(project):
     project.tipc("run", "m.toml")
     assert project.tipc("run", "m.toml", "--changed", "--dry-run").stdout == ""
     assert "time limit" in project.tipc("run", "m.toml", "--changed", "--dry-run", "--timeout", 0.1).stdout
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_an_always_job_runs_again_after_another_however_many_run_at_once(project, jobs):
+    project.write("in", "")
+    always = Step("true", inputs="in", always=True)
+    steps = {"first": always, "work": Step("true"), "last": always}
+    run_steps(steps)
+    assert ran(run_steps(steps, changed=True, jobs=jobs)) == ["work", "last"]

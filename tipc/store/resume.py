@@ -19,6 +19,7 @@ from tipc.store.last_runs import LastRuns, basis_of
 from tipc.store.undone import find_undone
 
 _FATES = {"timeout": "timed out", "failed": "failed", "passed": "passed"}
+_ALWAYS = "it is marked `always`, and other jobs run"
 
 
 class Record(Protocol):
@@ -74,6 +75,13 @@ class Resume(Reuse):
         for job in jobs if self._references else ():
             if not running.isdisjoint(job.targets(EdgeKind.REFERENCE)):
                 self._must_run[job.id] = "its reference runs again"
+        # In parallel, an `always` job may be asked about before the jobs ahead of it have run.
+        busy_files: set[str] = set()
+        for job in jobs if running else ():
+            if job.rules.always and job.key.file in busy_files:
+                self._must_run.setdefault(job.id, _ALWAYS)
+            if job.id in running and not job.is_service:
+                busy_files.add(job.key.file)
 
     def earlier_pass(self, job: Job) -> JobResult | None:
         return None if self.why_run(job, briefly=True) else self._record.entries[job.id].result
@@ -92,7 +100,7 @@ class Resume(Reuse):
             name = cause if isinstance(cause, str) else f"the step {cause.step}"
             return f"it follows {name}, which {'runs again' if latest == math.inf else 'has run since'}"
         if job.rules.always and self._last_runs.latest(job.key.groups) == math.inf:
-            return "it is marked `always`, and other jobs run"
+            return _ALWAYS
         return self._must_run.get(job.id) or self._lost_output(job, result)
 
     def consider_service(self, job: Job) -> None:
