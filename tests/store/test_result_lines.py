@@ -62,7 +62,17 @@ def test_a_result_is_read_back_as_it_was(result, follows):
     assert (short.result, short.follows) == (replace(result, position=0), follows)
 
 
+@pytest.mark.parametrize("value", [None, False, 1, 0.5, "text", [], {}, {"key": None}])
+def test_an_edited_field_is_refused_or_can_be_written_again(value):
+    for name in json.loads(finished_line(FULL)).keys() - {"inputs", "params"}:
+        try:
+            entry = entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: value}), 0)
+        except (ValueError, TypeError, AttributeError):  # these become "not a line that tipc wrote"
+            continue
+        assert json.loads(finished_line(entry.result))["event"] == "finished", name
+
+
 @pytest.mark.parametrize("name", ["id", "cwd", "exit_code", "seconds", "params", "fingerprint"])
 def test_a_field_of_the_wrong_type_is_named(name):
     with pytest.raises(ValueError, match=f"{name} has the wrong type"):
-        entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: []}), 0)
+        entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: False}), 0)

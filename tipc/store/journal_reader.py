@@ -101,7 +101,8 @@ class Journal:
             try:
                 self._apply(number, record)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
-                raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({error})") from None
+                cause = f"{error} is missing" if isinstance(error, KeyError) else error
+                raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({cause})") from None
 
     def results(self) -> Results:
         """Of the folder as a whole."""

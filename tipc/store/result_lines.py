@@ -5,7 +5,7 @@ JSON libraries would not do: they refuse the surrogates by which Python keeps a 
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import MISSING, fields
 from itertools import compress
 from json.encoder import encode_basestring_ascii as _text
@@ -26,14 +26,16 @@ _DEFAULTS = [item.default if item.default_factory is MISSING else item.default_f
 # Most jobs have none of these, so a line holds them only where they are set.
 _OPTIONAL = _FIELDS[_FIELDS.index("tolerances") :]
 _STATUSES = get_args(Status)
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(_FIELDS, object),
-    **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started"), (int, float, NoneType)),
-    "seconds": (int, float),
-    **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "fingerprint", "created"), str),
+_NUMBER = (int, TypedFloat)
+# These are exact, since `False` would pass for an int.
+_TYPES: dict[str, Collection[type]] = {
+    **dict.fromkeys(_FIELDS, (str, bool, list, dict, NoneType, *_NUMBER)),
+    **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "fingerprint", "created"), (str,)),
     **dict.fromkeys(("log", "node", "rerun", "blocked_by", "reference", "reused_from"), (str, NoneType)),
-    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), dict),
-    **dict.fromkeys(("attempts", "position"), int),
+    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), (dict,)),
+    **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started"), (*_NUMBER, NoneType)),
+    **dict.fromkeys(("attempts", "position"), (int,)),
+    "seconds": _NUMBER,
 }
 _values, _optional_values = attrgetter(*_FIELDS), attrgetter(*_OPTIONAL)
 _encode = json.JSONEncoder(check_circular=False).encode
@@ -41,16 +43,16 @@ decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None)
 
 
 def finished_line(job: JobResult, follows: Sequence[Target] = ()) -> str:
-    optional = ""
+    extras = ""
     for name in compress(_OPTIONAL, _optional_values(job)):
-        optional += f'"{name}": {_optional(job, name)}, '
+        extras += f'"{name}": {_field_json(job, name)}, '
     return (
         f'{{"event": "finished", "id": {_text(job.id)}, "source": {_text(job.source)}, "step": {_text(job.step)}, '
         f'"command": {_text(job.command)}, "cwd": {_text(job.cwd)}, "status": "{job.status}", '
         f'"exit_code": {"null" if job.exit_code is None else job.exit_code}, '
         f'"attempts": {job.attempts}, "seconds": {job.seconds}, '
         f'"metrics": {_encode(job.metrics) if job.metrics else "{}"}, '
-        f'"better": {_texts(job.better) if job.better else "{}"}, '
+        f'"better": {_encode(job.better) if job.better else "{}"}, '
         f'"log": {"null" if job.log is None else _text(job.log)}, "reason": {_text(job.reason)}, '
         f'"blocked_by": {"null" if job.blocked_by is None else _text(job.blocked_by)}, "tail": {_text(job.tail)}, '
         f'"allow_failure": {"true" if job.allow_failure else "false"}, "position": {job.position}, '
@@ -62,7 +64,7 @@ def finished_line(job: JobResult, follows: Sequence[Target] = ()) -> str:
         f'"warnings": {_encode(job.warnings) if job.warnings else "[]"}, '
         f'"peak_memory": {"null" if job.peak_memory is None else job.peak_memory}, '
         f'"peak_gpu_memory": {"null" if job.peak_gpu_memory is None else job.peak_gpu_memory}, '
-        f'"reused": {"true" if job.reused else "false"}, {optional}"flaky": {"true" if job.flaky else "false"}, '
+        f'"reused": {"true" if job.reused else "false"}, {extras}"flaky": {"true" if job.flaky else "false"}, '
         f'"follows": {_encode(follows) if follows else "[]"}, "params": {params_json(job.params)}}}'
     )
 
@@ -77,16 +79,12 @@ def short_line(job: JobResult, follows: Sequence[Target]) -> str:
     return with_params(_encode(record | {"follows": follows}), job.params)
 
 
-def _texts(table: Mapping[str, str]) -> str:
-    return "{" + ", ".join([f"{_text(name)}: {_text(text)}" for name, text in table.items()]) + "}"
-
-
-def _optional(job: JobResult, name: str) -> str:
+def _field_json(job: JobResult, name: str) -> str:
     value = getattr(job, name)
     if isinstance(value, str):
         return _text(value)
     if name == "inputs":
-        return _texts(value)
+        return "{" + ", ".join([f"{_text(path)}: {_text(digest)}" for path, digest in value.items()]) + "}"
     return _encode([each._asdict() for each in value] if name in ("tests", "earlier_attempts") else value)
 
 
@@ -107,13 +105,13 @@ def result_of(record: dict[str, Any]) -> JobResult:
         status=record["status"],
     )
     for name, value in record.items():
-        if isinstance(value, _TYPES.get(name, ())):
+        if name in _TYPES:
+            if type(value) not in _TYPES[name]:
+                raise ValueError(f"{name} has the wrong type")
             setattr(result, name, value)
-        elif name in _TYPES:
-            raise ValueError(f"{name} has the wrong type")
     if result.status not in _STATUSES:
         raise ValueError(f"unknown status {result.status!r}")
-    # All jobs share a few of these, which keeps a large run small in memory.
+    # Thousands of jobs have the same text in these fields, so one copy of it saves much memory.
     result.source, result.step, result.status = intern(result.source), intern(result.step), intern(result.status)  # type: ignore[assignment]
     if "gpus" in record or "warnings" in record:
         result.gpus, result.warnings = tuple(map(str, result.gpus)), tuple(map(str, result.warnings))
