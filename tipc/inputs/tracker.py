@@ -35,13 +35,14 @@ class Tracker:
         self._users: dict[str, str] = {}  # for each pattern, the first job that has it
 
     def survey_rules(self, job: Job) -> None:
-        """This and `survey_command` see the whole plan before any other question is asked."""
+        """Called before any question, for each job of the plan whose rules are not those of the one before."""
         if job.rules.has_checks:
             self._outputs.update(map(os.path.normpath, job.rules.outputs))
         for pattern in job.rules.inputs:
             self._users.setdefault(pattern, job.id)
 
     def survey_command(self, job: Job) -> None:
+        """Called before any question, for every job of the plan."""
         if MAY_WRITE(job.command):
             named = named_files(job.command, job.cwd, job.env)
             self._written.update(filter(_may_be_named, named.written))

@@ -1,6 +1,5 @@
 """Matches a config's lines to a layout's slots, and names the lines that are missing, added or moved."""
 
-import math
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -108,6 +107,7 @@ def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Step
     slots = len(layout.slots)
     best: _Steps = {(0, 0): (0, (0, 0))}
     for row in range(len(lines) + 1):
+        # Each added or missing line costs 1, so a cheap path stays close to the diagonal.
         for index in range(max(row - most, 0), min(row + most, slots) + 1):
             cost = best[row, index][0]
             fit = _cost(lines[row], index, layout) if row < len(lines) and index < slots else None
@@ -117,13 +117,13 @@ def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Step
 
     def total(end: _Place) -> float:
         stray = takewhile(lambda line: not line.is_header, lines[end[0] :])
-        return best[end][0] + sum(1.1 if layout.homes(line) else 0.6 for line in stray) if end in best else math.inf
+        return best[end][0] + sum(1.1 if layout.homes(line) else 0.6 for line in stray)
 
     ends = [(row, slots) for row in range(len(lines) + 1)]
     ends += [(row, slots - 1) for row in range(len(lines) + 1) if layout.slots[-1].optional]
     ends += [(len(lines), index) for index in range(slots) if _may_end_at(index, layout)]
-    end = min(ends, key=total)
-    return (best, end) if total(end) <= most else None
+    end = min((end for end in ends if end in best), key=total, default=None)
+    return (best, end) if end and total(end) <= most else None
 
 
 def _repair(lines: list[Line], layout: Layout) -> Alignment:

@@ -128,7 +128,7 @@ class Scheduler:
 
     def finish(self, node: Node, status: Status) -> None:
         job = node.job
-        if node not in self._graph:
+        if node not in self._graph:  # it was reused as soon as it was read
             return
         self._allocator.release(node)
         released = self._graph.finish(node, status)
@@ -155,7 +155,7 @@ class Scheduler:
 
     def _read(self, node: Node) -> None:
         job = node.job
-        # A job that waits for nothing and need not run stays out of the graph, since nothing can wait for it yet.
+        # One that is reused at once is finished before the next is read, so nothing can wait for it in the graph.
         if not (job.edges or job.is_service) and (earlier := self._reuse.earlier_pass(job)):
             self._decided.append(Decision(node, "reuse", "", earlier))
         elif self._graph.add(node):

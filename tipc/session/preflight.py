@@ -46,7 +46,7 @@ class Survey:
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
         self.references: Counter[str] = Counter()  # how many variants each has
-        self._has_late_reference = self._has_checks = False
+        self._has_late_reference = False
         self._last_rules: Rules | None = None
         self._suite, self._runs_here = suite, executor and not executor.is_cluster
         self._first_jobs: list[Job] = []
@@ -80,7 +80,7 @@ class Survey:
             self._first_jobs.append(job)
         self.planned[job.rules.file.key] += 1
         if job.rules is not self._last_rules:  # the jobs of a step often share them
-            self._last_rules, self._has_checks = job.rules, job.rules.has_checks
+            self._last_rules = job.rules
             self._add_rules(job)
         self.inputs.survey_command(job)
         if job.gpus and job.gpus.cards:
@@ -90,7 +90,7 @@ class Survey:
         self._has_late_reference |= job.id in self.references
         if reference := reference_of(job):
             self.references[reference] += 1
-        if self._has_checks:
+        if job.rules.has_checks:
             self.outputs.add(job)
             if array := _array_without_numpy(job, bool(reference)):
                 raise TipcError(f"comparing {array} needs NumPy where tipc runs: pip install 'tipc[numpy]'")
