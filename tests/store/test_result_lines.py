@@ -10,7 +10,7 @@ from tipc.model.job import Group
 from tipc.model.results import Case, FailedAttempt, JobResult
 from tipc.model.values import TypedFloat
 from tipc.store.journal_reader import entry_of
-from tipc.store.result_lines import finished_line, short_line
+from tipc.store.result_lines import decode, finished_line, short_line
 
 FOLLOWS = (AWKWARD, Group("m", "train"), Group("m"))
 TEXTS = "id source step command cwd log reason blocked_by tail node rerun fingerprint created reference compared stored"
@@ -36,6 +36,10 @@ FULL = JobResult(
 )
 
 
+def read(line):
+    return entry_of(decode(line), 0)
+
+
 def test_a_line_holds_every_field():
     for item in fields(FULL):
         default = item.default if item.default_factory is MISSING else item.default_factory()
@@ -57,7 +61,7 @@ def test_only_the_later_fields_are_left_out_where_they_are_empty():
 @pytest.mark.parametrize("result", [FULL, job("blocked"), job(command="", cwd="")], ids=["full", "blocked", "empty"])
 @pytest.mark.parametrize("follows", [(), FOLLOWS], ids=["alone", "following"])
 def test_a_result_is_read_back_as_it_was(result, follows):
-    whole, short = entry_of(finished_line(result, follows), 0), entry_of(short_line(result, follows), 0)
+    whole, short = read(finished_line(result, follows)), read(short_line(result, follows))
     assert (whole.result, whole.follows) == (result, follows)
     assert (short.result, short.follows) == (replace(result, position=0), follows)
 
@@ -66,7 +70,7 @@ def test_a_result_is_read_back_as_it_was(result, follows):
 def test_an_edited_field_is_refused_or_can_be_written_again(value):
     for name in json.loads(finished_line(FULL)).keys() - {"inputs", "params"}:
         try:
-            entry = entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: value}), 0)
+            entry = read(json.dumps(json.loads(finished_line(FULL)) | {name: value}))
         except (ValueError, TypeError, AttributeError):  # these become "not a line that tipc wrote"
             continue
         assert json.loads(finished_line(entry.result))["event"] == "finished", name
@@ -75,4 +79,4 @@ def test_an_edited_field_is_refused_or_can_be_written_again(value):
 @pytest.mark.parametrize("name", ["id", "cwd", "exit_code", "seconds", "params", "fingerprint"])
 def test_a_field_of_the_wrong_type_is_named(name):
     with pytest.raises(ValueError, match=f"{name} has the wrong type"):
-        entry_of(json.dumps(json.loads(finished_line(FULL)) | {name: False}), 0)
+        read(json.dumps(json.loads(finished_line(FULL)) | {name: False}))

@@ -34,6 +34,7 @@ class BadValue(Exception):
 class TypedFloat(float):
     """Keeps `3.10` from becoming `3.1`."""
 
+    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> Self:

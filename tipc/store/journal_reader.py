@@ -65,9 +65,8 @@ def first_line(folder: Path) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and "format" in record else None
 
 
-def entry_of(line: str, moment: float) -> Entry:
+def entry_of(record: dict[str, Any], moment: float) -> Entry:
     """From a `finished` line."""
-    record = decode(line)
     return Entry(result_of(record), moment, follows_of(record), moment)
 
 

@@ -24,7 +24,7 @@ AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing t
 # The results that came from the history, and what each follows, by the hash of its line. The reader has parsed and
 # checked them once already.
 CarriedOver = dict[int, tuple[JobResult, tuple[Target, ...]]]
-_MOST_HELD = 1000
+_MOST_HELD = 100
 
 
 class JournalWriter:

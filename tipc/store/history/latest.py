@@ -1,16 +1,17 @@
 """What a new run asks the history: each job's latest result, and how long it takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tipc.inputs.contents import Known
 from tipc.model.job import Job
 from tipc.store.history.database import HistoryError, exists, from_blob, opened, to_blob
 from tipc.store.journal_reader import Entry, ServiceStart, entry_of, first_line, key_of
 from tipc.store.last_runs import LastRuns
+from tipc.store.result_lines import decode
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _LATEST = "SELECT name, launched, broke_off, moment, line, run FROM jobs WHERE mode = ? AND file = ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
+_LINES_AT_ONCE = 100
 
 
 class Latest:
@@ -32,13 +34,13 @@ class Latest:
         with opened() as database:
             origin = cache(partial(_origin, database))
             for file in files:
-                for name, launched, broke_off, moment, line, run in database.execute(_LATEST, (mode, to_blob(file))):
+                for (name, launched, broke_off, moment, _, run), record in _latest_rows(database, mode, file):
                     if has_edges:
                         self.last_runs.note_run(key_of(from_blob(name)), launched)
                     if broke_off:
                         self.broke_off.add(from_blob(name))
-                    if line:
-                        self._add(entry_of(line, moment), origin(run))
+                    if record is not None:
+                        self._add(entry_of(record, moment), origin(run))
         skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
         for entry in sorted(skipped, key=lambda entry: entry.moment):
             self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
@@ -53,6 +55,14 @@ class Latest:
         if result.earlier_attempts:
             result.earlier_attempts = [each._replace(log=f"{folder}/{each.log}") for each in result.earlier_attempts]
         self.entries[result.id] = entry
+
+
+def _latest_rows(database: "Connection", mode: str, file: str) -> Iterator[tuple[Any, dict[str, Any] | None]]:
+    """Each with its line decoded. That takes half the time for many lines at once, which then share their keys."""
+    found = database.execute(_LATEST, (mode, to_blob(file)))
+    while rows := found.fetchmany(_LINES_AT_ONCE):
+        lines = ",".join([line or "null" for *_, line, _ in rows])
+        yield from zip(rows, decode(f"[{lines}]"), strict=True)
 
 
 def _origin(database: "Connection", run: int) -> str:
