@@ -35,7 +35,7 @@ def unchanged() -> Iterator[Figure]:
     for what, pattern in (("its own file", "data/{{ n }}.txt"), ("all the files", "data/*.txt")):
         file = write(f"{len(pattern)}.toml", 10_000, f'inputs = "{pattern}"')
         in_turns(1, [TIPC, "run", file, "-j", "2"])
-        plan, run = in_turns(21, [TIPC, "plan", file], [TIPC, "run", file, "--changed"])
+        plan, run = in_turns(41, [TIPC, "plan", file], [TIPC, "run", file, "--changed"])
         yield Figure(f"10,000 unchanged jobs, each with {what} / planning", run.seconds, plan.seconds, "s", 3)
 
 

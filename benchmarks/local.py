@@ -6,7 +6,6 @@ It needs xargs, ninja, GNU parallel and nox on PATH. docs/performance.md has the
 """
 
 import argparse
-import compileall
 import os
 import random
 import shutil
@@ -18,8 +17,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measuring import TIPC, Figure, in_turns, measure, print_figures
-
-import tipc
 
 MODE = "lite_train_lite_infer"
 # The least that a run can cost: no plan, scheduler, log, journal or history.
@@ -150,7 +147,6 @@ def main() -> int:
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()}")
     suite = arguments.suite.resolve()
-    compileall.compile_dir(Path(tipc.__file__).parent, quiet=1)  # as pip does, and has done for nox
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -1,5 +1,6 @@
 """Times whole commands from outside, and prints ratios."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -9,8 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import tipc
+
 TIPC = str(Path(sys.executable).with_name("tipc"))
 os.environ.pop("PYTHONUNBUFFERED", None)  # it would slow `tipc plan`, and so flatter whatever is measured against that
+compileall.compile_dir(Path(tipc.__file__).parent, quiet=1)  # as pip does, and has done for the peers
 
 
 class Cost(NamedTuple):

@@ -7,7 +7,6 @@ runs only in tipc's sandbox.
 """
 
 import argparse
-import compileall
 import os
 import sys
 import tempfile
@@ -34,7 +33,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout")
     os.chdir(parser.parse_args().checkout)
-    compileall.compile_dir(Path(tipc.__file__).parent, quiet=1)
     found = filter(has_jobs, sorted(Path("test_tipc").rglob("*train_infer_python.txt")))
     by_dialect = [TIPC, "plan", *map(str, islice(found, CONFIGS)), MODE]
     with tempfile.TemporaryDirectory() as cache:

@@ -106,6 +106,28 @@ def test_a_damaged_newer_or_foreign_history_is_left_alone(project, statement):
     assert Path(HISTORY).read_bytes() == before
 
 
+@pytest.mark.parametrize("line", ["'{'", "'5'", "'[]'", "line || ',' || line", "x'00'"])
+def test_nothing_is_reused_where_a_stored_line_was_edited(project, line):
+    project.write("m.toml", 'axes.n = [1, 2]\n[steps.s]\nrun = "true {{ n }}"\ninputs = "m.toml"')
+    project.tipc("run", "m.toml")
+    with closing(sqlite3.connect(HISTORY, isolation_level=None)) as database:
+        database.execute(f"UPDATE jobs SET line = {line} WHERE id = 1")
+    done = project.tipc("run", "m.toml", "--changed")
+    assert "warning: cannot read the history" in done.stderr
+    assert "2 passed" in done.stdout and "reused" not in done.stdout
+
+
+def test_each_of_many_reused_jobs_keeps_the_folder_that_it_ran_in(project):
+    project.write("m.toml", f'axes.n = {list(range(250))}\n[steps.s]\nrun = "true {{{{ n }}}}"\ninputs = "m.toml"')
+    project.tipc("run", "m.toml", "--out", "all")
+    project.tipc("run", "m.toml", "--out", "some", "--where", "n % 7 == 0")
+    with closing(sqlite3.connect(HISTORY, isolation_level=None)) as database:
+        database.execute("UPDATE jobs SET line = NULL WHERE id IN (2, 100, 101)")  # as after a killed run
+    jobs = tipc.run(tipc.load("m.toml"), changed=True).jobs
+    expected = [None if n in (1, 99, 100) else "all" if n % 7 else "some" for n in range(250)]
+    assert [job.reused_from and Path(job.reused_from).name for job in jobs] == expected
+
+
 def test_a_run_that_found_it_locked_is_added_later(project, monkeypatch):
     monkeypatch.setattr("tipc.session.recording._PATIENCE", 0.05)
     project.write("in", "")

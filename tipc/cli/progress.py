@@ -47,7 +47,9 @@ class Progress:
     def _show(self, event: Event) -> None:
         screen = self._screen
         screen.observe(event)
-        if isinstance(event, JobOutput):
+        if isinstance(event, JobFinished):
+            self._finished(event)
+        elif isinstance(event, JobOutput):
             log, shown = self._shown.get(event.job.id, ("", 0))
             with suppress(OSError):  # a job has removed its own log
                 for data in _chunks(event.log, shown if log == event.log else 0, event.size):
@@ -60,8 +62,6 @@ class Progress:
                 command = f"\n$ {one_line(event.job.command)}" if self._verbose else ""
                 repeat = f", repeat {event.repeat} of {repeats}" if (repeats := event.job.rules.repeat) > 1 else ""
                 screen.status(f"start {one_line(event.job.id)}{cards}{repeat}{command}", "dim")
-        elif isinstance(event, JobFinished):
-            self._finished(event)
         elif isinstance(event, ServiceReady):
             screen.status(one_line(f"ready {event.job.id}"), "dim")
         elif isinstance(event, JobRetrying):

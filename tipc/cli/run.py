@@ -98,7 +98,14 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_what_has_no_jobs(suite)
+    _leave_in_memory(suite, outcome)
     _close(outcome, junit, gap="" if quiet else "\n")
+
+
+def _leave_in_memory(*objects: object) -> None:
+    """Freeing many results one by one would delay the exit. After `gc.freeze`, what a cycle holds is never freed."""
+    cycle = [*objects]
+    cycle.append(cycle)
 
 
 def _choose_screen() -> Screen:

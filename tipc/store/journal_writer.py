@@ -62,14 +62,14 @@ class JournalWriter:
             yield from file
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Launching):
+        if isinstance(event, JobFinished):
+            self._finish(*event)
+        elif isinstance(event, Launching):
             job = event.job
             service = {}
             if job.is_service:
                 service = {"service": fingerprint(job), "continues": event.continues, "inputs": event.inputs or {}}
             self._add(event="started", id=job.id, token=event.token, probe=event.probe, time=time.time(), **service)
-        elif isinstance(event, JobFinished):
-            self._finish(*event)
         elif isinstance(event, RunStarted):
             self._mend()
             self._is_resumed = not self.is_empty

@@ -24,7 +24,7 @@ _DECLARED = [item for item in fields(JobResult) if item.name != "params"]
 _FIELDS = [item.name for item in _DECLARED]
 _DEFAULTS = [item.default if item.default_factory is MISSING else item.default_factory() for item in _DECLARED]
 # Most jobs have none of these, so a line holds them only where they are set.
-_OPTIONAL = _FIELDS[_FIELDS.index("tolerances") :]
+_RARE = _FIELDS[_FIELDS.index("tolerances") : _FIELDS.index("inputs")]
 _STATUSES = get_args(Status)
 _NUMBER = (int, TypedFloat)
 # These are exact, since `False` would pass for an int.
@@ -37,26 +37,31 @@ _TYPES: dict[str, Collection[type]] = {
     **dict.fromkeys(("attempts", "position"), (int,)),
     "seconds": _NUMBER,
 }
-_values, _optional_values = attrgetter(*_FIELDS), attrgetter(*_OPTIONAL)
+_values, _rare_values = attrgetter(*_FIELDS), attrgetter(*_RARE)
 _encode = json.JSONEncoder(check_circular=False).encode
 decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None).decode
 
 
 def finished_line(job: JobResult, follows: Sequence[Target] = ()) -> str:
     extras = ""
-    for name in compress(_OPTIONAL, _optional_values(job)):
-        extras += f'"{name}": {_field_json(job, name)}, '
+    if any(rare := _rare_values(job)):
+        extras = _encode(_with_objects(dict(compress(zip(_RARE, rare, strict=True), rare))))[1:-1] + ", "
+    if job.inputs:
+        pairs = [f"{_text(path)}: {_text(digest)}" for path, digest in job.inputs.items()]
+        extras += f'"inputs": {{{", ".join(pairs)}}}, '
+    if job.reused_from:
+        extras += f'"reused_from": {_text(job.reused_from)}, '
     return (
         f'{{"event": "finished", "id": {_text(job.id)}, "source": {_text(job.source)}, "step": {_text(job.step)}, '
         f'"command": {_text(job.command)}, "cwd": {_text(job.cwd)}, "status": "{job.status}", '
         f'"exit_code": {"null" if job.exit_code is None else job.exit_code}, '
-        f'"attempts": {job.attempts}, "seconds": {job.seconds}, '
+        f'"attempts": {job.attempts}, "seconds": {job.seconds!r}, '
         f'"metrics": {_encode(job.metrics) if job.metrics else "{}"}, '
         f'"better": {_encode(job.better) if job.better else "{}"}, '
         f'"log": {"null" if job.log is None else _text(job.log)}, "reason": {_text(job.reason)}, '
         f'"blocked_by": {"null" if job.blocked_by is None else _text(job.blocked_by)}, "tail": {_text(job.tail)}, '
         f'"allow_failure": {"true" if job.allow_failure else "false"}, "position": {job.position}, '
-        f'"started": {"null" if job.started is None else job.started}, '
+        f'"started": {"null" if job.started is None else repr(job.started)}, '
         f'"gpus": {_encode(job.gpus) if job.gpus else "[]"}, '
         f'"node": {"null" if job.node is None else _text(job.node)}, '
         f'"rerun": {"null" if job.rerun is None else _text(job.rerun)}, '
@@ -74,18 +79,14 @@ def short_line(job: JobResult, follows: Sequence[Target]) -> str:
     values = _values(job)
     record = dict(compress(zip(_FIELDS, values, strict=True), map(ne, values, _DEFAULTS)))
     record.pop("position", None)  # a run that reuses it has a plan of its own
+    return with_params(_encode(_with_objects(record) | {"follows": follows}), job.params)
+
+
+def _with_objects(record: dict[str, Any]) -> dict[str, Any]:
+    """The json module would write named tuples as lists."""
     for name in record.keys() & {"tests", "earlier_attempts"}:
         record[name] = [each._asdict() for each in record[name]]
-    return with_params(_encode(record | {"follows": follows}), job.params)
-
-
-def _field_json(job: JobResult, name: str) -> str:
-    value = getattr(job, name)
-    if isinstance(value, str):
-        return _text(value)
-    if name == "inputs":
-        return "{" + ", ".join([f"{_text(path)}: {_text(digest)}" for path, digest in value.items()]) + "}"
-    return _encode([each._asdict() for each in value] if name in ("tests", "earlier_attempts") else value)
+    return record
 
 
 def follows_of(record: dict[str, Any]) -> tuple[Target, ...] | None:

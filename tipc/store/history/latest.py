@@ -16,7 +16,7 @@ from tipc.store.result_lines import decode
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-_LATEST = "SELECT name, launched, broke_off, moment, line, run FROM jobs WHERE mode = ? AND file = ?"
+_LATEST = "SELECT line, name, launched, broke_off, moment, run FROM jobs WHERE mode = ? AND file = ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
 _LINES_AT_ONCE = 100
@@ -34,7 +34,7 @@ class Latest:
         with opened() as database:
             origin = cache(partial(_origin, database))
             for file in files:
-                for (name, launched, broke_off, moment, _, run), record in _latest_rows(database, mode, file):
+                for (_, name, launched, broke_off, moment, run), record in _latest_rows(database, mode, file):
                     if has_edges:
                         self.last_runs.note_run(key_of(from_blob(name)), launched)
                     if broke_off:
@@ -61,7 +61,7 @@ def _latest_rows(database: "Connection", mode: str, file: str) -> Iterator[tuple
     """Each with its line decoded. That takes half the time for many lines at once, which then share their keys."""
     found = database.execute(_LATEST, (mode, to_blob(file)))
     while rows := found.fetchmany(_LINES_AT_ONCE):
-        lines = ",".join([line or "null" for *_, line, _ in rows])
+        lines = ",".join([row[0] or "null" for row in rows])
         yield from zip(rows, decode(f"[{lines}]"), strict=True)
 
 
