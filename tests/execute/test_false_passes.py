@@ -131,20 +131,21 @@ def test_a_job_that_removes_its_log_cannot_pass_its_checks(project):
 
 
 SLOW = """
-    steps.train = { run = "for n in $(seq %d); do echo %s; done; echo > printed", fail_on = '^(a|a?)+\\1$' }
+    steps.train = { run = "for n in $(seq %d); do echo %s; done; echo > printed", fail_on = '%s' }
     steps.hang = { run = "sleep 600", timeout = %d }
 """
 
 
 def test_a_pattern_that_takes_for_ever_fails_its_job_and_holds_up_no_other(project):
-    project.write("m.toml", SLOW % (1, "a" * 5000 + "!", 1))
+    project.write("m.toml", SLOW % (1, "a" * 5000 + "!", r"^(a|a?)+\1$", 1))
     project.tipc("run", "m.toml", "-j", "2", "--out", "run", status=1)
     assert list(project.statuses().items()) == [("m:hang", "timeout"), ("m:train", "failed")]
     assert "simplify it" in project.finished()["m:train"]["reason"]
 
 
 def test_a_signal_ends_a_run_whose_checks_are_slow(project):
-    project.write("m.toml", SLOW % (100_000, "a" * 14 + "!", 600))
+    # Each line takes milliseconds, far from the limit for one, and all of them take minutes.
+    project.write("m.toml", SLOW % (20_000, "a" * 300 + "!", r"^(a*)(a*)\2\1$", 600))
     process = project.start("run", "m.toml", "-j", "2", "--out", "run")
     project.wait_for_line("printed")
     process.send_signal(signal.SIGTERM)
