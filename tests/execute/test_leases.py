@@ -99,6 +99,26 @@ def test_a_run_inside_a_job_uses_that_jobs_cards(project):
     assert project.read("seen") == "5\n"
 
 
+def test_a_service_makes_room_for_a_run_inside_the_job_that_its_client_waits_for(project):
+    project.write("inner.toml", 'steps.s = { gpus = "0", run = "true" }')
+    inner = shlex.join([*TIPC, "run", "inner.toml", "--gpus", "1"])
+
+    def outer():
+        command = f"touch held; until [ -e served ]; do sleep 0.02; done; {inner}"
+        return run_steps({"s": Step(command, gpus=0, timeout=20)}, gpus="0")
+
+    def serving():
+        wait_until(Path("held").exists)
+        steps = {
+            "server": Step("sleep 600", ready="true", gpus=0, over=[]),
+            "early": Step("touch served", needs=["server"]),
+            "late": Step("true", needs=["server", "early"], gpus=0),
+        }
+        return run_steps(steps, gpus="0,1")
+
+    assert all(results.ok for results in together(outer, serving))
+
+
 def test_small_jobs_of_two_runs_share_a_card(project):
     def run():
         meet = "touch at$$; until [ $(ls at* | wc -l) = 2 ]; do sleep 0.02; done"

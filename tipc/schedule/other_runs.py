@@ -11,7 +11,7 @@ class OtherRuns:
     """This one stands for a machine on which the run is alone."""
 
     is_waiting = False  # some job could start, but for them
-    is_blocked_by_services = False  # and what is in its way may itself be waiting for this run's cards
+    may_be_waited_for = False  # what is in its way may itself be waiting for this run's cards
 
     @contextmanager
     def look(self) -> Iterator[Loads]:

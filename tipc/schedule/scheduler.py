@@ -220,7 +220,7 @@ class Scheduler:
         if not self._other_runs.is_waiting:
             # Those that it does need may be spread over the cards in a way that leaves it none.
             running = [service for service in running if service.node not in first.services] or running
-        elif not self._other_runs.is_blocked_by_services:
+        elif not self._other_runs.may_be_waited_for:
             return False  # ordinary jobs end by themselves
         for service in running:
             service.state = "ending"

@@ -32,6 +32,7 @@ class _Claim(NamedTuple):
     posting: Posting
     cards: list[str]
     load: float
+    may_wait: bool  # it is a service, or a job in which a tipc waits for cards, so it may not end by itself
 
     @property
     def is_lease(self) -> bool:
@@ -112,7 +113,7 @@ class Leases(OtherRuns):
         wanted = frozenset(cards)
         self.is_waiting = bool(wanted)
         in_the_way = [claim for claim in self._claims if wanted.intersection(claim.cards)]
-        self.is_blocked_by_services = any(claim.posting.facts.get("service") is True for claim in in_the_way)
+        self.may_be_waited_for = any(claim.may_wait for claim in in_the_way)
         if self._place and self._folder and wanted != self._wanted:
             self._folder.withdraw(*self._place)
             self._place = None
@@ -120,7 +121,7 @@ class Leases(OtherRuns):
         if wanted and self._place:
             os.utime(self._place[1])
         elif wanted:
-            self._place = self._post("wait", wanted, {})
+            self._place = self._post("wait", wanted, {"inside": self._inherited})
         if in_the_way and time.monotonic() >= self._notice_at:
             self._notice_at = time.monotonic() + _SECONDS_BETWEEN_NOTICES
             self._say(f"waiting for cards: {listing(dict.fromkeys(map(_describe, in_the_way)), 4)}")
@@ -129,17 +130,20 @@ class Leases(OtherRuns):
         own = {name for name, _ in (*self._held.values(), *filter(None, [self._place]))}
         # Whoever waits for the cards of a service or an outer job of this run's is waiting for this run to go on.
         may_go_first = bool(self._inherited or self._services)
+        postings = [each for each in folder.postings(own.union(self._inherited)) if isinstance(each.facts, dict)]
+        outer = [name for each in postings if isinstance(names := each.facts.get("inside"), list) for name in names]
         claims = []
-        for posting in folder.postings(own.union(self._inherited)):
-            claim = _Claim(posting, self._cards_in(posting.facts), _load(posting.facts))
+        for posting in postings:
+            may_wait = posting.facts.get("service") is True or posting.name in outer
+            claim = _Claim(posting, self._cards_in(posting.facts), _load(posting.facts), may_wait)
             is_ahead = abs(posting.age) < _SILENT_SECONDS and (not self._place or posting.name < self._place[0])
             if claim.cards and (claim.is_lease or (is_ahead and not may_go_first)):
                 claims.append(claim)
         return claims
 
-    def _cards_in(self, facts: Any) -> list[str]:
+    def _cards_in(self, facts: dict[str, Any]) -> list[str]:
         """Numbers differ between containers, so cards are told apart by UUID where both runs know it."""
-        if not (isinstance(facts, dict) and isinstance(theirs := facts.get("cards"), dict)):
+        if not isinstance(theirs := facts.get("cards"), dict):
             return []
         return [
             name
@@ -165,8 +169,8 @@ class Leases(OtherRuns):
         self._say(f"warning: cannot lease cards ({error}), so {advice}")
 
 
-def _load(facts: Any) -> float:
-    size = facts.get("bytes") if isinstance(facts, dict) else None
+def _load(facts: dict[str, Any]) -> float:
+    size = facts.get("bytes")
     return size if type(size) is int and 0 < size < 1 << 60 else WHOLE
 
 
