@@ -45,6 +45,13 @@ class TypedFloat(float):
     def __repr__(self) -> str:
         return self.text
 
+    # Earlier releases had no slots, and pickled it with a dict.
+    def __getstate__(self) -> dict[str, str]:
+        return {"text": self.text}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        self.text = state["text"]
+
 
 class TypedInt(int):
     """Keeps `1_000` and `007` as they are."""
