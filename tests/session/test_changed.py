@@ -116,6 +116,19 @@ def test_modes_are_never_mixed(project):
     assert [ran(tipc.run(matrix, mode, changed=True)) for mode in ("lite", "whole", "lite")] == [["s"], ["s"], []]
 
 
+@pytest.mark.parametrize("between", ["a", "b"])
+def test_a_job_does_not_run_on_what_its_need_made_in_another_mode(project, between):
+    steps = 'steps.train.run = "echo {{ mode }} > model"\nsteps.infer = { needs = ["train"], run = "bash infer.sh" }'
+    project.write("m.toml", f'modes = ["a", "b"]\n{steps}')
+    project.write("infer.sh", "cat model > used\n")
+    for mode in ("a", between):
+        project.tipc("run", "m.toml", mode, "--inputs", "m.toml")
+    assert "0 ran, 2 reused" in project.tipc("run", "m.toml", "a", "--inputs", "m.toml", "--changed").stdout
+    project.write("infer.sh", "cp model used\n")
+    done = project.tipc("run", "m.toml", "a", "--inputs", "m.toml", "--changed")
+    assert (project.read("used"), "1 ran, 1 reused" in done.stdout) == ("a\n", between == "a")
+
+
 def test_a_file_that_was_edited_while_the_job_ran_is_in_doubt(project):
     project.write("in", "1")
     steps = {"s": Step(f"{sys.executable} -c \"open('in', 'w').write('2')\"", inputs="in")}

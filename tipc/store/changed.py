@@ -6,19 +6,20 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tipc.inputs.tracker import Tracker
-from tipc.model.job import EdgeKind, Job
-from tipc.store.resume import Record, Resume
+from tipc.model.job import EdgeKind, Group, Job
+from tipc.store.history.latest import Latest
+from tipc.store.resume import Resume
 
 
 class Changed(Resume):
     """Without `inputs`, nothing tells whether a job's code has changed, so it runs."""
 
     def __init__(
-        self, record: Record, folder: str, own_paths: Collection[str], inputs: Tracker, timeout: float | None
+        self, record: Latest, folder: str, own_paths: Collection[str], inputs: Tracker, timeout: float | None
     ) -> None:
         """`timeout` is that of `--timeout`."""
         super().__init__(record, folder, own_paths, inputs)
-        self._timeout = timeout
+        self._timeout, self._other_modes = timeout, record.other_modes
 
     def why_run(self, job: Job, briefly: bool = False) -> str | None:
         if not self._inputs.has_inputs(job):
@@ -49,12 +50,14 @@ class Changed(Resume):
             if job.id in running or (job.is_service and job.id in needed):
                 needed.update(job.targets(EdgeKind.PASSED, EdgeKind.READY))
         needed -= running
-        return [job for job in jobs if job.id in needed and not job.is_service and self._has_left_no_trace(job)]
+        return [job for job in jobs if job.id in needed and not job.is_service and self._may_be_lost(job)]
 
-    def _has_left_no_trace(self, job: Job) -> bool:
+    def _may_be_lost(self, job: Job) -> bool:
         """Only `creates` says what a job makes. Without it, its run folder and its `log` are the signs of that."""
         if job.rules.creates or not (entry := self._record.entries.get(job.id)):
             return False
+        if self._other_modes.latest([Group(job.key.file, job.step)]) > entry.moment:
+            return True  # that may have written over what this one made
         traces = entry.result.reused_from, job.rules.log and self._real_rules(job).log
         return not all(map(os.path.exists, filter(None, traces)))
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 _LATEST = "SELECT line, name, launched, broke_off, moment, run FROM jobs WHERE mode = ? AND file = ?"
+_IN_OTHER_MODES = "SELECT name, launched FROM jobs WHERE mode != ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
 _LINES_AT_ONCE = 100
@@ -29,6 +30,7 @@ class Latest:
         """`jobs` are those of the new run."""
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
+        self.other_modes = LastRuns()
         self.broke_off: set[str] = set()
         has_edges = any(job.edges or job.is_service for job in jobs)  # or nobody asks when a job last ran
         with opened() as database:
@@ -41,6 +43,8 @@ class Latest:
                         self.broke_off.add(from_blob(name))
                     if record is not None:
                         self._add(entry_of(record, moment), origin(run))
+            for name, launched in database.execute(_IN_OTHER_MODES, (mode,)) if has_edges else ():
+                self.other_modes.note_run(key_of(from_blob(name)), launched)
         skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
         for entry in sorted(skipped, key=lambda entry: entry.moment):
             self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
