@@ -140,6 +140,24 @@ def test_a_run_that_found_it_locked_is_added_later(project, monkeypatch):
     assert not run_steps(steps, changed=True).ok
 
 
+def test_nothing_is_reused_where_a_run_can_leave_neither_a_result_nor_a_note(project, monkeypatch):
+    monkeypatch.setattr("tipc.session.recording._PATIENCE", 0.05)
+    project.write("in", "")
+    steps = {"s": Step("test ! -e bad", inputs="in")}
+    run_steps(steps)
+    Path(".tipc/pending").rmdir()
+    project.write(".tipc/pending", "")  # unlike a folder without write permission, this stops root too
+    assert run_steps(steps, changed=True).jobs[0].reused
+    project.write("bad", "")
+    with closing(sqlite3.connect(HISTORY)) as database, pytest.warns(RuntimeWarning) as warnings:
+        database.execute("BEGIN IMMEDIATE")  # others can read, but not write
+        run_steps(steps, out="elsewhere")
+        assert not run_steps(steps, changed=True).ok
+    assert "tipc history add elsewhere" in str(warnings[0].message)
+    project.tipc("history", "add", "elsewhere")
+    assert not run_steps(steps, changed=True).ok
+
+
 def test_it_can_be_moved_or_switched_off(project, monkeypatch):
     for path in ("/dev/null", "cache/h.sqlite"):
         monkeypatch.setenv("TIPC_HISTORY", path)

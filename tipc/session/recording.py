@@ -1,5 +1,6 @@
 """Puts a run into the history. Whatever is wrong with the history, the run goes on."""
 
+import shlex
 from pathlib import Path
 
 from tipc.inputs.contents import Contents
@@ -24,15 +25,18 @@ class Recording:
     def finish(self, journal: Journal, contents: Contents) -> Results:
         """The run's results, with what came before them."""
         results = journal.latest_results()
-        if self._note is None:
+        if history_path() is None:
             return results
         try:
             with opened(write=True, patience=_PATIENCE) as database:
                 add_journal(database, journal)
                 add_files(database, contents.learnt)
-            drop_note(self._note)
+            if self._note:
+                drop_note(self._note)
             catch_up()
             return with_past(results)
         except HistoryError as error:
-            self.problem = f"{error}; once that is put right, a later run will add this one"
+            by_hand = f"run `tipc history add {shlex.quote(str(journal.folder))}`, or --changed will not know of it"
+            advice = "a later run will add this one" if self._note else by_hand
+            self.problem = f"{error}; once that is put right, {advice}"
             return results

@@ -16,7 +16,7 @@ from tipc.store.changed import Changed
 from tipc.store.folder import new_folder
 from tipc.store.history.database import HistoryError, history_path
 from tipc.store.history.latest import Latest
-from tipc.store.history.pending import catch_up
+from tipc.store.history.pending import catch_up, check_runs_are_remembered
 from tipc.store.journal_reader import key_of
 
 
@@ -31,6 +31,7 @@ def from_history(
     """Raises `HistoryError` where the history cannot be trusted to know every earlier run."""
     if history_path() is None:
         raise HistoryError("the history is switched off")
+    check_runs_are_remembered()
     catch_up(even_running=True)
     latest = Latest(suite.mode, [planner.key for planner in suite.planners], jobs)
     changed = Changed(latest, str(folder), own_paths, inputs, timeout)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tipc.errors import TipcError
 from tipc.store.folder import HOME, is_in_use
-from tipc.store.history.database import history_path, opened
+from tipc.store.history.database import FORMAT, exists, history_path, opened
 from tipc.store.history.writing import add_journal, forget_passes
 from tipc.store.journal_reader import Journal
 
@@ -29,13 +29,24 @@ class Note(NamedTuple):
     written: float  # after the run's first line
 
 
-def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path:
+def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
+    """`None` where it cannot be written: with --out, the current folder need not be writable."""
     path = _FOLDER / f"{os.urandom(8).hex()}.json"
     note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
-    with suppress(OSError):  # with --out, the current folder need not be writable
+    try:
         _FOLDER.mkdir(exist_ok=True)
         path.write_text(json.dumps(note._asdict()))
+    except OSError:
+        return None
     return path
+
+
+def check_runs_are_remembered() -> None:
+    """Raises `HistoryError` where a run can leave neither a note nor a result, so that earlier ones may be missing."""
+    nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
+    if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        with opened(write=True) as database:
+            database.execute(f"PRAGMA user_version = {FORMAT}")  # SQLite refuses only once something is written
 
 
 def drop_note(path: Path) -> None:
