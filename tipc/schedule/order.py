@@ -19,11 +19,10 @@ def ranked_batches(
     jobs: Iterable[Job], capacity: Capacity, lengths: Lengths | None, output_locks: OutputLocks | None
 ) -> Iterator[list[Node]]:
     """The jobs in plan order, each with its rank. Where there is nothing to gain, the rank is the place in the plan."""
-    if capacity.cardless_slots == 1:  # one job at a time, or one card
-        for position, job in enumerate(jobs):
-            yield [Node(position, position, job)]
-        return
     nodes = (Node(position, position, job) for position, job in enumerate(jobs))
+    if capacity.cardless_slots == 1:  # one job at a time, or one card
+        yield from ([node] for node in nodes)
+        return
     while batch := list(islice(nodes, BATCH)):
         chosen = [node.job for node in batch]
         keys = _keys(chosen, filled_in(chosen, lengths(chosen) if lengths else ()), capacity, output_locks)

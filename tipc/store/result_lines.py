@@ -23,7 +23,7 @@ Record = TypeVar("Record", Case, FailedAttempt)
 _DECLARED = [item for item in fields(JobResult) if item.name != "params"]
 _FIELDS = [item.name for item in _DECLARED]
 _DEFAULTS = [item.default if item.default_factory is MISSING else item.default_factory() for item in _DECLARED]
-# Most jobs have none of these, so a line holds them only where they are set.
+# A line holds these only where they are set. So it does `inputs` and `reused_from`, which every reused job has.
 _RARE = _FIELDS[_FIELDS.index("tolerances") : _FIELDS.index("inputs")]
 _STATUSES = get_args(Status)
 _NUMBER = (int, TypedFloat)

@@ -1,6 +1,6 @@
 """What a new run asks the history: each job's latest result, and how long it takes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 _LATEST = "SELECT line, name, launched, broke_off, moment, run FROM jobs WHERE mode = ? AND file = ?"
-_IN_OTHER_MODES = "SELECT name, launched FROM jobs WHERE mode != ?"
+_IN_OTHER_MODES = "SELECT file, name, launched FROM jobs WHERE mode != ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
 _LINES_AT_ONCE = 100
@@ -26,11 +26,10 @@ _LINES_AT_ONCE = 100
 class Latest:
     """All earlier runs of some matrices in one mode, as if they had shared a folder. Moments are times."""
 
-    def __init__(self, mode: str, files: Iterable[str], jobs: Sequence[Job]) -> None:
+    def __init__(self, mode: str, files: Sequence[str], jobs: Sequence[Job]) -> None:
         """`jobs` are those of the new run."""
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
-        self.other_modes = LastRuns()
         self.broke_off: set[str] = set()
         has_edges = any(job.edges or job.is_service for job in jobs)  # or nobody asks when a job last ran
         with opened() as database:
@@ -43,8 +42,7 @@ class Latest:
                         self.broke_off.add(from_blob(name))
                     if record is not None:
                         self._add(entry_of(record, moment), origin(run))
-            for name, launched in database.execute(_IN_OTHER_MODES, (mode,)) if has_edges else ():
-                self.other_modes.note_run(key_of(from_blob(name)), launched)
+            self.other_modes = _in_other_modes(database, mode, files) if has_edges else LastRuns()
         skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
         for entry in sorted(skipped, key=lambda entry: entry.moment):
             self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
@@ -67,6 +65,15 @@ def _latest_rows(database: "Connection", mode: str, file: str) -> Iterator[tuple
     while rows := found.fetchmany(_LINES_AT_ONCE):
         lines = ",".join([row[0] or "null" for row in rows])
         yield from zip(rows, decode(f"[{lines}]"), strict=True)
+
+
+def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> LastRuns:
+    """One query serves all the files, since the index needs a mode and each query would go through every job."""
+    runs, wanted = LastRuns(), set(map(to_blob, files))
+    for file, name, launched in database.execute(_IN_OTHER_MODES, (mode,)):
+        if file in wanted:
+            runs.note_run(key_of(from_blob(name)), launched)
+    return runs
 
 
 def _origin(database: "Connection", run: int) -> str:
