@@ -30,6 +30,7 @@ FULL = JobResult(
     peak_gpu_memory=0,
     metrics={AWKWARD: 0.25, "loss": None},
     tolerances={"loss": "5%"},
+    units={"ms": "ms"},
     samples={"loss": [1.0, None]},
     tests=(Case(AWKWARD, "suite", "failed", 0.5, "message", "details"),),
     earlier_attempts=(FailedAttempt(AWKWARD, None, "logs/a.log", "tail"),),

@@ -118,7 +118,8 @@ class Task:
 
     def compare(self, reference: Reference | None) -> None:
         """`None` stands for a reference that will never have a result."""
-        from tipc.execute.checks.against import compare_files, compare_metrics
+        from tipc.execute.checks.against import compare_metrics
+        from tipc.execute.checks.agree.reference import compare_files
 
         awaited, self.awaited = self.awaited, None
         job, verdict = self.attempt.job, self._verdict

@@ -51,13 +51,14 @@ _METRIC = Record(
     {
         "label": Key(kinds.TEXT, "The word in the output after which, past a = or :, the number stands."),
         "pattern": Key(Patterns(shapes.TEXT, groups=1), "A regular expression whose first group is the number."),
-        "file": Key(kinds.PATH, "A JSON or JSON Lines file that the job writes."),
+        "file": Key(kinds.PATH, "A JSON or JSON Lines file that the job writes, or a glob."),
         "key": Key(kinds.TEXT, "Where the number is in `file`, as in eval.top1."),
         "take": Key(
             Kind({**shapes.TEXT, "enum": ["last", "first", "min", "max", "mean", "median"]}),
             "What to make of several values. Default: last.",
         ),
         "skip": Key(kinds.COUNT, "How many values to leave out at the start."),
+        "unit": Key(kinds.UNIT, "The unit of the bounds, as in ms or MB. Printed values are converted to it."),
         "min": Key(kinds.NUMBER, "A lower value fails the job."),
         "max": Key(kinds.NUMBER, "A higher value fails the job."),
         "better": Key(
@@ -163,7 +164,7 @@ class Step:
     skip_if: Command | None = _key(kinds.COMMAND, "A command; status 0 skips the job.")
     show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.")
     allow_failure: bool | Table = _key(
-        kinds.FLAG_OR_WHEN, "The run passes although this job fails.", stage="queue", default=False
+        kinds.ALLOWANCE, "The run passes although this job fails.", stage="queue", default=False
     )
     always: bool = _key(kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", default=False)
 

@@ -83,15 +83,26 @@ class Expression(Kind):
         return bool(parse_expression(value).evaluate(scope))
 
 
-class FlagOrWhen(Kind):
-    """True or false, or `{ when = EXPRESSION }`."""
+class Allowance(Kind):
+    """True or false, or a table with `when`, `error` or both. It resolves to whether it applies to the job."""
 
     def settings(self, value: Any) -> Settings:
-        if isinstance(value, dict):
+        if isinstance(value, dict) and "when" in value:
             yield ("when",), ExpressionText(value["when"])
 
+    def problems(self, value: Any) -> Iterator[BadValue]:
+        if value == {}:
+            yield BadValue("give `when`, `error` or both, or write `true`")
+        elif isinstance(value, dict) and "error" in value:
+            problems = list(Patterns(shapes.TEXT, groups=0).problems(value["error"]))
+            if not problems and re.search(value["error"], ""):
+                problems.append(BadValue("this matches every failure; name the error, or leave `error` out"))
+            yield from (problem.under("error") for problem in problems)
+
     def resolve(self, value: Any, scope: Values, cwd: str) -> bool:
-        return bool(parse_expression(value["when"]).evaluate(scope) if isinstance(value, dict) else value)
+        if not isinstance(value, dict):
+            return bool(value)
+        return "when" not in value or bool(parse_expression(value["when"]).evaluate(scope))
 
 
 class Command(Kind):
@@ -311,10 +322,15 @@ def _under(name: str | int, settings: Settings) -> Settings:
 FLAG = Kind(shapes.FLAG)
 NAMES = Kind(shapes.list_of(shapes.TEXT, uniqueItems=True))
 EXPRESSION = Expression(shapes.TEXT)
-FLAG_OR_WHEN = FlagOrWhen(shapes.either(shapes.FLAG, shapes.table(["when"], {"when": (shapes.TEXT, "An expression.")})))
+_ALLOWANCE_KEYS = {
+    "when": (shapes.TEXT, "An expression that holds for the jobs that may fail."),
+    "error": (shapes.TEXT, "A regular expression for the only error that is allowed."),
+}
+ALLOWANCE = Allowance(shapes.either(shapes.FLAG, shapes.table([], _ALLOWANCE_KEYS)))
 COMMAND = Command(shapes.ref("command"))
 SCALAR = Formula("scalar", to_text)
 TEXT = Formula("text", to_text)
+UNIT = Formula("text", to_text)
 NUMBER = Formula("number", to_number)
 AMOUNT = Formula("number", to_amount)
 MARGIN = Formula("number", to_margin)

@@ -16,6 +16,7 @@ class RunStarted(NamedTuple):
     pool: tuple[str, ...]
     executor: str
     scope: Scope
+    left_out: Mapping[str, str]  # why each matrix that was found does not run, by its path
     name: str = ""  # of its folder, so that a copy can be told from it
     commit: str = ""
     dirty: bool = False

@@ -68,6 +68,7 @@ class JobResult:
     peak_gpu_memory: int | None = None  # and that all of them had on any one card, where the driver tells
     reused: bool = False  # it passed earlier, and did not run again
     tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
+    units: Mapping[str, str] = field(default_factory=dict)  # of each metric that has one
     samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat
     reference: str | None = None  # the id of the job that it is judged against
     lacks_reference: bool = False  # it failed only because that job did not pass

@@ -23,6 +23,7 @@ class Metric(NamedTuple):
     min_ratio: float | None = None
     max_ratio: float | None = None
     tolerance: str | None = None  # a margin, for comparing runs
+    unit: str | None = None
 
     @property
     def direction(self) -> str | None:
@@ -86,6 +87,7 @@ class Rules(NamedTuple):
     skip_if: str | None = None
     show: str | None = None
     allow_failure: bool = False
+    allowed_error: str | None = None  # a pattern; with it, `allow_failure` holds only for a failure that shows this
     expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is news
     always: bool = False
 

@@ -94,7 +94,8 @@ class JobBuilder:
         cwd = _relative(self._resolve("cwd", scope) or ".") if "cwd" in self._step else "."
         if self._rules is None or self._rules_vary:
             rules = {key: self._resolve(key, scope, cwd) for key in self._rule_keys}
-            rules["expects_failure"] = isinstance(self._step.get("allow_failure"), dict) and rules["allow_failure"]
+            if isinstance(allowance := self._step.get("allow_failure"), dict) and rules["allow_failure"]:
+                rules |= {"expects_failure": "when" in allowance, "allowed_error": allowance.get("error")}
             interpreter = as_text(scope["python"]) if self._starts_python else None
             self._rules = Rules(self._file, self._late_names, interpreter, **rules)
         return Job(

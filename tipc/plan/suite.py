@@ -24,6 +24,7 @@ class Suite:
     """Checks the mode and the selectors at once; `jobs` then plans lazily, as often as it is called."""
 
     def __init__(self, specs: Sequence[MatrixSpec], mode: str | None, selection: Selection) -> None:
+        self.left_out: dict[str, str] = {}  # why each matrix that was found does not run, by its path
         self.without_mode: list[str] = []
         self.without_jobs: list[str] = []  # filled in as `jobs` goes
         self.thinned_away: list[str] = []  # so is this: the steps that have no job under --pairwise

@@ -116,6 +116,7 @@ def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, contex
         pool=capacity.pool or (),
         executor=context.executor.name,
         scope=scope,
+        left_out=suite.left_out,
         name=os.path.basename(context.folder),
         commit=commit,
         dirty=dirty,

@@ -32,7 +32,7 @@ _TYPES: dict[str, Collection[type]] = {
     **dict.fromkeys(_FIELDS, (str, bool, list, dict, NoneType, *_NUMBER)),
     **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "fingerprint", "created"), (str,)),
     **dict.fromkeys(("log", "node", "rerun", "blocked_by", "reference", "reused_from"), (str, NoneType)),
-    **dict.fromkeys(("params", "metrics", "better", "tolerances", "samples", "inputs"), (dict,)),
+    **dict.fromkeys(("params", "metrics", "better", "tolerances", "units", "samples", "inputs"), (dict,)),
     **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started"), (*_NUMBER, NoneType)),
     **dict.fromkeys(("attempts", "position"), (int,)),
     "seconds": _NUMBER,
