@@ -55,6 +55,12 @@ def assert_verdict(job, reason):
             "out.npy differs from golden.npy in 2 of 4 values; the worst is at [1, 1]: 9.0 instead of 4, off by 5",
         ),
         ([1.000001], [1], {}, ""),
+        ([150001], [150000], {}, "off by 1"),
+        ([150001.0], [150000], {"atol": 0.5}, "off by 1"),
+        ([150001], [150000], {"rtol": 1e-5}, ""),
+        ([150001.0], [150000.0], {}, ""),
+        (np.uint64([2**64 - 1]), np.uint64([2**64 - 2]), {}, "off by 1"),
+        (np.zeros((0, 4)), np.zeros((0, 4)), {}, "nothing was compared"),
         ([1.0001], [1], {}, "off by 0.0001"),
         ([1.0], [2.0], {"rtol": 0.5}, ""),
         ([2.0], [1.0], {"rtol": 0.5}, "off by 1"),
@@ -76,7 +82,7 @@ def assert_verdict(job, reason):
         (np.array([(1, 2.0)], "i4,f4"), np.array([(1, 2.5)], "i4,f4"), {}, "at f1[0]: 2.0 instead of 2.5"),
         (np.zeros(2, "V2"), np.zeros(2, "V2"), {}, "bfloat16"),
     ],
-    ids=range(22),
+    ids=range(28),
 )
 def test_arrays_agree_as_in_numpy(project, ours, golden, tolerances, reason):
     assert_verdict(judged(project, "npy", npy(ours), npy(golden), **tolerances), reason)
@@ -146,6 +152,17 @@ def archive_of_text():
             "a 1\nb 2 3\n",
             "in 1 of 5 values; the worst is at line 3, column 5: 3.5 instead of 3",
         ),
+        ("txt", "[150001]", "[150000]", "off by 1"),
+        ("txt", "Saw 150001.", "Saw 150000.", "off by 1"),
+        ("txt", f"{10**200 + 1}", f"{10**200}", "in 1 of 1 value"),
+        ("json", "[150001]", "[150000]", "off by 1"),
+        ("json", f"[{2**60 + 1}]", f"[{2**60}.0]", "off by 1"),
+        ("txt", "", "", "nothing was compared"),
+        ("txt", " \n\t", "\n", "nothing was compared"),
+        ("txt", "[[], {}]", "[[], {}]", "nothing was compared"),
+        ("json", "[]", "[]", "nothing was compared"),
+        ("json", '{"boxes": []}', '{"boxes": []}', "nothing was compared"),
+        ("npz", npz(), npz(), "nothing was compared"),
         ("txt", "cat 0.5", "dog 0.5", "at line 1: 'cat 0.5' instead of 'dog 0.5'"),
         ("txt", "img_1000001.jpg 1000001.jpg", "img_1000002.jpg 1000002.jpg", "in 2 of 2 values"),
         ("txt", "1 2", "1 2 3", "'1 2' instead of '1 2 3'"),
@@ -154,7 +171,7 @@ def archive_of_text():
         ("txt", b"caf\xe9", b"caf\xe8", "in 1 of 2 values"),
         ("pt", b"\0\1", b"\0\1", "out.pt is not UTF-8 text"),
     ],
-    ids=range(30),
+    ids=range(41),
 )
 def test_each_format_agrees_or_says_why_not(project, suffix, ours, golden, reason):
     assert_verdict(judged(project, suffix, ours, golden), reason)
@@ -173,8 +190,47 @@ def test_nothing_is_unpickled(project, suffix):
     assert not (project.root / "unpickled").exists()
 
 
-def test_a_file_left_over_never_agrees_and_two_empty_ones_get_a_warning(project):
-    assert "holds no value" in judged(project, "txt", "", "").warnings[0]
+@pytest.mark.parametrize("suffix", ["txt", "json"])
+@pytest.mark.parametrize(
+    ("tolerances", "reason"), [({"atol": 1}, ""), ({"rtol": 1e-5}, ""), ({"atol": 0.1}, "off by 1")]
+)
+def test_integers_get_only_the_tolerance_that_was_written(project, suffix, tolerances, reason):
+    assert_verdict(judged(project, suffix, "150001", "150000", **tolerances), reason)
+
+
+def repeated(odd, **options):
+    """Each job writes 1.0 in three repeats, but for the one that `odd` names."""
+    command = f"echo >> {{{{ p }}}}; [ {{{{ p }}}}$(wc -l < {{{{ p }}}}) = {odd} ] && echo 2.0 || echo 1.0"
+    file = "{{ job.dir }}/o.txt"
+    step = Step(f"({command}) > {file}", repeat=3, against={"p": "a"}, agree={"file": file})
+    return run_steps({"s": step}, {"p": ["a", "b"]}, **options).jobs
+
+
+@pytest.mark.parametrize(
+    ("odd", "reason"),
+    [
+        ("none", ""),
+        ("b1", "o.txt of repeat 1 differs from that of p=a in 1 of"),
+        ("b3", "o.txt differs from that of p=a in 1 of"),
+        ("a2", "o.txt differs from that of p=a in repeat 2"),
+    ],
+)
+def test_every_repeat_of_both_jobs_must_agree(project, odd, reason):
+    assert_verdict(repeated(odd)[1], reason)
+
+
+def test_a_reused_reference_keeps_its_repeats_and_runs_again_without_them(project):
+    repeated("a1", out="run")
+    reference, variant = repeated("a1", out="run", resume=True)
+    assert reference.reused and "in repeat 1" in variant.reason
+    for copy in project.root.glob("run/jobs/*.repeats/*"):
+        copy.unlink()
+    reference, variant = repeated("a1", out="run", resume=True)
+    assert (reference.reused, variant.status) == (False, "passed")
+
+
+def test_a_file_left_over_never_agrees(project):
+    assert judged(project, "txt", "1", "1").status == "passed"
     [job] = run_steps({"s": Step("true", agree={"file": "out.txt", "with": "golden.txt"})}).jobs
     assert job.reason == "agree: out.txt is left over from an earlier run"
 

@@ -106,11 +106,102 @@ def test_no_part_of_a_secret_reaches_the_journal(project, monkeypatch):
     assert project.finished()["m:s"]["tests"][0]["details"] == "***"
 
 
-@pytest.mark.parametrize(("second", "warnings"), [("<skipped/>", ["junit: every test was skipped"]), ("", [])])
-def test_a_job_whose_tests_were_all_skipped_gets_a_warning(project, second, warnings):
-    cases = f'<testcase name="a"><skipped/></testcase><testcase name="b">{second}</testcase>'
+@pytest.mark.parametrize(
+    ("second", "reason"),
+    [
+        ("<skipped/>", "junit: every test was skipped (a: no card)"),
+        ("", ""),
+        ('<skipped type="pytest.xfail"/>', ""),
+        ('<skipped type="pytest.xfail" message="[NOTRUN] hangs"/>', "junit: every test was skipped (a: no card)"),
+    ],
+)
+def test_a_job_fails_if_none_of_its_tests_ran(project, second, reason):
+    cases = f'<testcase name="a"><skipped message="no card"/></testcase><testcase name="b">{second}</testcase>'
     job = judged(project, f"<testsuite>{cases}</testsuite>")
-    assert (job.status, list(job.warnings)) == ("passed", warnings)
+    assert (job.failed, job.reason) == (bool(reason), reason)
+
+
+SUBTESTS = """
+    import unittest
+    import pytest
+
+    def test_part(subtests):
+        for i in range(3):
+            with subtests.test(i=i):
+                if i == 1: pytest.skip("odd")
+
+    def test_whole(subtests):
+        with subtests.test(): pass
+        pytest.skip("no card")
+
+    def test_bad_part(subtests):
+        with subtests.test(): pytest.skip("odd")
+        with subtests.test(): raise ValueError("too large")
+
+    class Old(unittest.TestCase):
+        def test_old_part(self):
+            for i in range(3):
+                with self.subTest(i=i):
+                    if i == 1: self.skipTest("odd")
+
+        @unittest.skip("later")
+        def test_old_whole(self):
+            with self.subTest(): self.skipTest("odd")
+"""
+
+
+def shown(job):
+    return {case.name: (case.status, case.message) for case in job.tests}
+
+
+def test_subtests_and_modules_of_real_pytest_are_as_it_shows_them(project):
+    project.write("test_it.py", SUBTESTS)
+    project.write("test_broken.py", "import absent")
+    project.write("test_optional.py", "import pytest; pytest.skip('not here', allow_module_level=True)")
+    command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest --junitxml=t.xml"
+    assert shown(judged(project, "", f"{command} --continue-on-collection-errors")) == {
+        "test_broken": ("failed", "collection failure: ModuleNotFoundError: No module named 'absent'"),
+        "test_optional": ("skipped", "not here"),
+        "test_part": ("passed", ""),
+        "test_whole": ("skipped", "no card"),
+        "test_bad_part": ("failed", "ValueError: too large"),
+        "test_old_part": ("passed", ""),
+        "test_old_whole": ("skipped", "later"),
+    }
+    assert judged(project, "", f"{command} test_it.py::test_part").status == "passed"
+    assert judged(project, "", f"{command} test_it.py::test_part && rm test_it.py").status == "passed"
+
+
+def test_ctest_fails_what_it_could_not_start(project):
+    content = """<testsuite tests="5" failures="1" disabled="1" skipped="2">
+        <testcase name="good" status="run"><system-out>fine</system-out></testcase>
+        <testcase name="bad" status="fail"><failure message=""/><system-out>adding\nwrong sum\n</system-out></testcase>
+        <testcase name="lost" status="notrun"><skipped message="Unable to find executable"/></testcase>
+        <testcase name="gpu" status="notrun"><skipped message="SKIP_RETURN_CODE=77"/></testcase>
+        <testcase name="off" status="disabled"><system-out>Disabled</system-out></testcase>
+    </testsuite>"""
+    assert shown(judged(project, content)) == {
+        "good": ("passed", ""),
+        "bad": ("failed", "wrong sum"),
+        "lost": ("failed", "Unable to find executable"),
+        "gpu": ("skipped", "SKIP_RETURN_CODE=77"),
+        "off": ("skipped", "Disabled"),
+    }
+
+
+def test_jests_message_comes_before_its_stack_and_a_todo_is_no_pass(project):
+    content = """<testsuites name="jest tests"><testsuite tests="3" failures="1" errors="0" skipped="1">
+        <testcase name="good" time="0.002"/><testcase name="planned" time="0"/>
+        <testcase name="off" time="0"><skipped/></testcase>
+        <testcase name="bad">
+        <failure>Error: not equal\nExpected: 2\n    at f (a.js:1:2)\n    at g (b.js:3:4)</failure></testcase>
+    </testsuite></testsuites>"""
+    assert shown(judged(project, content)) == {
+        "good": ("passed", ""),
+        "planned": ("skipped", "todo"),
+        "off": ("skipped", ""),
+        "bad": ("failed", "not equal\nExpected: 2"),
+    }
 
 
 def test_a_glob_is_said_to_be_none(project):

@@ -127,7 +127,7 @@ def test_a_script_that_prepares_for_the_import_runs_again_cold(warm, project, fi
     jobs = warm.run(*[f"{PYTHON} job.py"] * 2)
     assert [(job.status, job.tail, len(job.warnings)) for job in jobs] == [("passed", cold, 1), ("passed", cold, 0)]
     [remark] = warm.remarks
-    assert reason in remark
+    assert reason in remark and not jobs[0].flaky
 
 
 @pytest.mark.parametrize(
@@ -252,14 +252,28 @@ def test_an_import_that_cannot_be_shared_is_tried_once(warm, project, code, reas
     assert "start cold" in remark and reason in remark and len(warm.importers()) == 3
 
 
-def test_a_job_that_fails_only_warm_passes_with_a_warning(warm, project):
+def test_a_job_that_fails_only_warm_is_flaky(warm, project):
     warm.module("PID = os.getpid()")
     project.write("job.py", "import heavy, os; assert heavy.PID == os.getpid()")
     [job] = warm.run(Step(f"{PYTHON} job.py"))
-    assert (job.status, job.attempts) == ("passed", 1) and "a warm one had failed" in job.warnings[0]
+    assert job.flaky and "a warm one had failed" in job.warnings[0]
 
 
-def test_a_variant_that_differs_only_warm_is_confirmed_after_its_reference_has_ended(warm, project):
+@pytest.mark.parametrize(
+    ("code", "keys", "runs"),
+    [
+        ("sys.exit(1)", {"retries": 1}, 3),
+        ("print('bad')", {"fail_on": "bad"}, 1),
+        ("import time; time.sleep(60)", {"timeout": 2}, 1),
+    ],
+)
+def test_only_an_exit_status_is_confirmed_cold_and_that_costs_no_retry(warm, project, code, keys, runs):
+    project.write("job.py", f"import heavy, sys; print(1, file=open('starts', 'a'), flush=True); {code}")
+    [job] = warm.run(Step(f"{PYTHON} job.py", **keys))
+    assert (job.failed, job.attempts, len(project.read("starts").split())) == (True, runs, runs)
+
+
+def test_a_variant_that_differs_only_warm_fails(warm, project):
     warm.module("PID = os.getpid()")
     project.write(
         "job.py",
@@ -276,4 +290,4 @@ def test_a_variant_that_differs_only_warm_is_confirmed_after_its_reference_has_e
         f"{PYTHON} job.py {{{{ x }}}}", against={"x": "slow"}, metrics={"score": {"label": "score", "within": 0}}
     )
     variant = run_steps({"s": step}, {"x": ["slow", "quick"]}, preload="heavy", jobs=2).jobs[1]
-    assert variant.status == "passed" and "a warm one had failed" in variant.warnings[0]
+    assert (variant.status, variant.attempts) == ("failed", 1)

@@ -128,7 +128,12 @@ class _Script:
         job = self._allocated(planned)
         commands = {"tipc_skip_if": job.rules.skip_if, "tipc_command": job.command, "tipc_ready": job.rules.ready}
         lines += [f"{name}() {{\n{_in_place(job, text)}\n}}" for name, text in commands.items() if text]
-        words = [job.id, ",".join(flag for flag in _FLAGS if getattr(job.rules, flag)), *job.needs]
+        flags = [flag for flag in _FLAGS if getattr(job.rules, flag)]
+        if job.rules.allowed_error:
+            flags.remove("allow_failure")
+            lines.append(f"tipc_error={shlex.quote(job.rules.allowed_error)}")
+            flags.append("known_error")
+        words = [job.id, ",".join(flags), *job.needs]
         if job.is_service:
             self._running[job.id] = planned
             seconds = math.ceil(min(job.rules.timeout or DEFAULT_SECONDS, 10**9))

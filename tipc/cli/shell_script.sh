@@ -53,9 +53,29 @@ tipc_run() {
     (set -e; tipc_skip_if) </dev/null
     (($?)) || { echo "tipc: $1: skipped" >&2; return; }
   fi
-  (set -e; tipc_command) </dev/null
+  if [[ $2 == *known_error* ]]; then
+    tipc_run_with_known_error "$1"
+  else
+    (set -e; tipc_command) </dev/null
+  fi
   set -- "$1" $?
   (($2 == 0)) || tipc_fail "$1" "$2" "exit status $2"
+}
+
+# tipc_run_with_known_error ID: the job may fail if tipc_error matches its exit status or its last line of output.
+tipc_run_with_known_error() {
+  local log status line=
+  log=$(mktemp) || exit
+  (set -e; tipc_command) </dev/null 2>&1 | tee -- "$log"
+  status=${PIPESTATUS[0]}
+  if ((status <= 128 || status == 134 || status > 192)); then  # any signal but SIGABRT cuts it off after any line
+    line=$(tail -c 16384 -- "$log" | tr '\r' '\n' | sed 's/\x1b\[[0-9;]*m//g' | grep -a '[^[:space:]]' | tail -n 1)
+  fi
+  rm -f -- "$log"
+  if grep -qaP -- "$tipc_error" <<<"exit status $status"$'\n'"$line"; then
+    tipc_may_fail[$1]=1
+  fi
+  return "$status"
 }
 
 # tipc_start SECONDS ID FLAGS NEEDED_ID...: starts a service, and waits until it is ready.

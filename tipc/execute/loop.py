@@ -218,7 +218,11 @@ class Loop:
 
     def _record(self, node: Node, job: Job, result: JobResult) -> None:
         options = self._context.options
-        result.position, result.allow_failure = node.position, job.rules.allow_failure
+        result.position = node.position
+        if job.rules.allowed_error:  # the task has judged the failure
+            result.allow_failure &= result.failed
+        else:
+            result.allow_failure = job.rules.allow_failure
         result.unexpected_pass = job.rules.expects_failure and result.status == "passed" and not result.flaky
         result.tolerances = {metric.name: metric.tolerance for metric in job.rules.metrics if metric.tolerance}
         has_failed = result.failed

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tipc.execute.attempt import Attempt
@@ -19,7 +20,7 @@ from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
 from tipc.model.fingerprint import fingerprint
 from tipc.model.job import Job
-from tipc.model.results import FailedAttempt, JobResult, Status
+from tipc.model.results import FailedAttempt, JobResult, Status, differing_values
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -28,6 +29,7 @@ MAX_LOST_NODES = 3  # per job, so that one that brings its node down does not go
 _CHECK_POLL_SECONDS = 0.005
 _SECONDS_AFTER_A_STOP = 1  # a stopped run still waits this long, so that a job that has ended gets its verdict
 _LONG_TAIL, _SHORT_TAIL = (100, 600), (5, 200)  # lines, and their width
+_UNCUT_TAIL = 1000, 1 << 20
 _FATES = {"timeout": "timed out", "failed": "failed"}
 
 
@@ -43,6 +45,12 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
         reason=reason,
         reference=reference_of(job),
     )
+
+
+def _with_read_metrics(job: Job, verdict: Verdict) -> Job:
+    """Without the metrics that have no value to compare, which its own checks have already said."""
+    names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
+    return replace(job, rules=job.rules._replace(metrics=tuple(m for m in job.rules.metrics if m.name in names)))
 
 
 class Task:
@@ -70,7 +78,9 @@ class Task:
         self._verdict = Verdict()
         self._failed_attempts: list[FailedAttempt] = []
         self._stopped_at = math.inf
-        self._warm_failure = ""
+        self._warm_failure = ""  # once there is one, the job starts cold
+        self._unknown_error = ""  # the first, in any attempt, that the `error` of `allow_failure` does not match
+        self._known_failure = ""  # of its own checks, while it waits for its reference
         self._snapshot = context.inputs.before(job)
         self._inputs = self._snapshot.digests
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
@@ -100,6 +110,9 @@ class Task:
             self._lost += 1
             self._attempts -= not attempt.is_probe
             self._try_again(reason)
+        elif report.was_warm and report.exit_code is None and status == "failed" and self._may_start_again:
+            self._attempts -= 1  # it gave up its warm start, and has done nothing wrong
+            self._start_cold(reason)
         elif not attempt.is_probe:
             self._check(status, reason)
         elif status == "passed":
@@ -107,6 +120,7 @@ class Task:
         elif status == "failed" and report.exit_code is not None:
             self._start(is_probe=False)
         else:
+            self._note_problems([f"skip_if: {reason}"])
             self._finish(status, f"skip_if: {reason}")
 
     def advance(self) -> float:
@@ -119,23 +133,30 @@ class Task:
     def compare(self, reference: Reference | None) -> None:
         """`None` stands for a reference that will never have a result."""
         from tipc.execute.checks.against import compare_metrics
-        from tipc.execute.checks.agree.reference import compare_files
+        from tipc.execute.checks.agree.reference import Side, compare_files
 
         awaited, self.awaited = self.awaited, None
         job, verdict = self.attempt.job, self._verdict
-        if reference is None or reference.result.status == "cancelled":
+        if self._known_failure and not (reference and reference.result.status == "passed"):
+            self._finish("failed", self._known_failure)
+        elif reference is None or reference.result.status == "cancelled":
             self._finish("cancelled", f"the run was stopped before its reference {awaited} had a result")
         elif (status := reference.result.status) != "passed":
             fate = _FATES.get(status, f"was {status}")
             reason = f"its reference {awaited} {fate}, so there is nothing to compare with"
+            self._note_problems([reason])
             self._finish("failed", reason).lacks_reference = True
         else:
-            compare_metrics(job, verdict, reference)
+            verdict.problems = []  # any so far are in `_known_failure`
+            compare_metrics(_with_read_metrics(job, verdict) if self._known_failure else job, verdict, reference)
             if not job.rules.compared:
                 self._compared()
                 return
-            evidence = self._evidence()
-            work = self._context.in_background(lambda: compare_files(job, evidence, verdict, reference), "comparisons")
+            evidence, other = self._evidence(), reference.job
+            name, folder = differing_values(other.params, job.params), self._context.job_folder(other.id)
+            ours = Side("it", job.rules, evidence.folder, len(self._repeats), verdict.compared)
+            theirs = Side(name, other.rules, folder, other.rules.repeat, reference.result.compared)
+            work = self._context.in_background(lambda: compare_files(ours, theirs, evidence, verdict), "comparisons")
             self._waiting = work, lambda _: self._compared()
 
     def run_alone(self, cards: tuple[str, ...] | None) -> None:
@@ -149,8 +170,7 @@ class Task:
 
     @property
     def _is_owed_a_retry(self) -> bool:
-        """If it fails. A warm failure is confirmed cold, whatever `retries` says."""
-        return self._attempts <= self._retries or bool(self.attempt.ending and self.attempt.ending.was_warm)
+        return self._attempts <= self._retries
 
     @property
     def _may_start_again(self) -> bool:
@@ -176,6 +196,10 @@ class Task:
         self._context.emit(JobRetrying(attempt.job, reason))
         self._start(attempt.is_probe)
 
+    def _start_cold(self, reason: str) -> None:
+        self._warm_failure = reason
+        self._try_again(f"{reason}; confirming that with a cold start")
+
     def _check(self, status: Status, reason: str) -> None:
         attempt = self.attempt
         if attempt.earlier is None:  # it has no checks, or its command never started
@@ -183,9 +207,10 @@ class Task:
         elif not attempt.log.is_whole:
             self._examined(status, reason, Verdict(["its output could not be written, and so not checked"]))
         else:
-            evidence = self._evidence()
+            evidence, repeat = self._evidence(), len(self._repeats) + 1
             self._in_background(
-                lambda: examine(evidence, status == "passed"), lambda found: self._examined(status, reason, found)
+                lambda: examine(evidence, status == "passed", repeat),
+                lambda found: self._examined(status, reason, found),
             )
 
     def _examined(self, status: Status, reason: str, found: Verdict) -> None:
@@ -203,17 +228,53 @@ class Task:
             status, reason = "cancelled", "the run was stopped before its output had been checked"
         elif status == "passed" and (verdict.problems or failed_tests):
             status, reason = "failed", "; ".join(verdict.problems)
-        if status in ("failed", "timeout"):
-            if reason and rules.repeat > 1 and not is_sound:
-                reason += f" (in repeat {len(self._repeats)} of {rules.repeat})"
-            reason = "; ".join(filter(None, [reason, failed_tests]))
-            if self._has_tried_again(reason):
+        if status not in ("failed", "timeout"):
+            self._conclude(status, reason)
+            return
+        if reason and rules.repeat > 1 and not is_sound:
+            reason += f" (in repeat {len(self._repeats)} of {rules.repeat})"
+        self._failed(status, "; ".join(filter(None, [reason, failed_tests])))
+
+    def _failed(self, status: Status, reason: str) -> None:
+        """Its command or its own checks have failed."""
+        attempt, pattern = self.attempt, self.attempt.job.rules.allowed_error
+
+        def go_on(unknown_error: str) -> None:
+            if self._may_start_again and self._ran_out_of_shared_memory():
+                self.needs_card_alone = reason
                 return
+            self._unknown_error = self._unknown_error or unknown_error
+            ending = attempt.ending
+            has_failed_warm = ending and ending.was_warm and ending.exit_code and not attempt.is_timed_out
+            if has_failed_warm and self._may_start_again:
+                self._retries += 1  # the fork may be to blame, so this one is free
+                self._start_cold(reason)
+            elif self.has_retries_left:
+                self._try_again(reason)
+            else:
+                if pattern and not self._unknown_error and attempt.outcome()[0] == "passed":
+                    self._known_failure = reason  # it must not hide a failed comparison
+                self._conclude(status, reason)
+
+        if not pattern:
+            go_on("")
+            return
+        from tipc.execute.checks.allowance import Ending, unknown_error
+
+        exit_code = attempt.ending.exit_code if attempt.ending and not attempt.is_timed_out else None
+        ending = Ending(attempt.outcome()[1], exit_code, attempt.log.tail(*_UNCUT_TAIL, str))
+        facts = ending, self._repeats[-1], self._verdict, self._evidence() if attempt.earlier else None
+        self._in_background(lambda: unknown_error(pattern, *facts), go_on)
+
+    def _conclude(self, status: Status, reason: str) -> None:
+        """The last attempt is over, and only a comparison may be left."""
+        rules = self.attempt.job.rules
 
         def copied(problem: str | None) -> None:
             if status == "passed" and problem:
+                self._note_problems([problem])
                 self._finish("failed", problem)
-            elif status == "passed" and (reference := reference_of(self.job)):
+            elif (status == "passed" or self._known_failure) and (reference := reference_of(self.job)):
                 self.awaited = reference
             else:
                 self._finish(status, reason)
@@ -226,27 +287,24 @@ class Task:
 
     def _compared(self) -> None:
         verdict = self._verdict
+        self._note_problems(verdict.problems)
+        reason = "; ".join(filter(None, [self._known_failure, *verdict.problems]))
         if verdict.is_partial:
             self._finish("cancelled", "the run was stopped before its files had been compared")
-        elif not verdict.problems:
+        elif not reason:
             self._finish("passed", "")
-        elif not self._has_tried_again(reason := "; ".join(verdict.problems)):
-            is_owed_a_retry = self._is_owed_a_retry and not self.has_room
-            self._finish("failed", reason + " (not tried again, as it ran before its reference)" * is_owed_a_retry)
-
-    def _has_tried_again(self, reason: str) -> bool:
-        """After a failure, where it may be."""
-        if self._may_start_again and self._ran_out_of_shared_memory():
-            self.needs_card_alone = reason
-        elif self._may_start_again and self.attempt.ending and self.attempt.ending.was_warm:
-            self._warm_failure = reason
-            self._attempts -= 1  # the fork may be to blame, so this one does not count
-            self._try_again(f"{reason}; confirming that with a cold start")
         elif self.has_retries_left:
             self._try_again(reason)
         else:
-            return False
-        return True
+            is_owed_a_retry = self._is_owed_a_retry and not self.has_room
+            self._finish("failed", reason + " (not tried again, as it ran before its reference)" * is_owed_a_retry)
+
+    def _note_problems(self, problems: list[str]) -> None:
+        """Holds them to the `error` of `allow_failure`."""
+        if pattern := self.attempt.job.rules.allowed_error:
+            from tipc.execute.checks.allowance import unknown_problem
+
+            self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
 
     def _ran_out_of_shared_memory(self) -> bool:
         if self.job.is_service or self.job.width != 1:
@@ -290,6 +348,10 @@ class Task:
             result.gpus, result.peak_gpu_memory = self._cards_held(), attempt.peak_gpu_memory
         if status == "passed" and self._warm_failure:
             verdict.warnings.append(f"it passed with a cold start, after a warm one had failed ({self._warm_failure})")
+        if attempt.job.rules.allowed_error and result.failed:
+            result.allow_failure = not self._unknown_error
+            if self._unknown_error:
+                verdict.warnings.append(f"the `error` of allow_failure does not match: {self._unknown_error[:300]}")
         result.attempts, result.seconds = self._attempts, round(self._seconds, 4)
         verdict.copy_to(result)
         result.better = {metric.name: metric.direction for metric in attempt.job.rules.metrics if metric.direction}

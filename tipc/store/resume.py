@@ -10,6 +10,7 @@ from tipc.inputs.tracker import Tracker
 from tipc.model.fingerprint import fingerprint
 from tipc.model.job import EdgeKind, Job
 from tipc.model.paths import in_folders, job_folder
+from tipc.model.repeats import compared_files
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
 from tipc.model.rules import Rules
@@ -124,7 +125,7 @@ class Resume(Reuse):
             return "its command, variables or checks have changed"
         if job.edges and entry.follows is not None and not set(basis_of(result, job)) <= set(entry.follows):
             return "it follows other jobs than it did"
-        if result.failed and not job.rules.allow_failure:
+        if result.failed and (job.rules.allowed_error or not job.rules.allow_failure):  # the pattern may be new
             return "it failed last time"
         if result.stored and result.stored != " ".join(map(self._content_digest, self._real_rules(job).stored)):
             return "a file that it must agree with has changed"
@@ -142,8 +143,10 @@ class Resume(Reuse):
         # Within one folder, later jobs may well add to what it made. Since another run, anything may have happened.
         if result.reused_from and rules.creates and not self._is_intact(job):
             return "what it creates is not as it left it"
-        if job.id in self._references and result.compared != digest_of(map(stamp, rules.compared)):
-            return "the files that its variants are compared with are not as it left them"
+        if job.id in self._references:
+            files = compared_files(rules, self._job_folder(job.id), rules.repeat)
+            if result.compared != digest_of(map(stamp, files)):
+                return "the files that its variants are compared with are not as it left them"
         has_folder = job.id in self._needed_folders and "job.dir" in rules.late_names
         if has_folder and not os.path.isdir(self._job_folder(job.id)):
             return "other jobs use its folder, which is gone"

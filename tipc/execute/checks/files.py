@@ -33,3 +33,15 @@ def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator
         raise Unusable(f"{name} does not exist") from None
     except OSError as error:
         raise Unusable(f"{name} cannot be read: {error.strerror or error}") from None
+
+
+def keep_copy(path: str, name: str, copy: str, checkpoint: Checkpoint) -> None:
+    with opened(path, name, largest=None) as source:
+        try:
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            with open(copy, "wb") as target:
+                while data := source.read(1 << 20):
+                    checkpoint()
+                    target.write(data)
+        except OSError as error:
+            raise Unusable(f"{name} cannot be copied to {copy}: {error.strerror or error}") from None

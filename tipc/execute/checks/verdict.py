@@ -5,17 +5,18 @@ from dataclasses import replace
 
 from tipc.errors import count, listing
 from tipc.execute.checks.evidence import Evidence, Verdict
-from tipc.execute.checks.files import Abandoned, Unusable
+from tipc.execute.checks.files import Abandoned, Unusable, keep_copy
+from tipc.model.repeats import compared_files, files_of_repeat
 from tipc.model.rules import Rules
 from tipc.stamps import content_digest, digest_of, stamp
 
 
-def examine(evidence: Evidence, has_exited_well: bool) -> Verdict:
-    """Of one run of the command. Its metrics are read, but not yet held to their bounds."""
+def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
+    """Of one run of the command, counted from 1. Its metrics are read, but not yet held to their bounds."""
     rules, verdict = evidence.rules, Verdict()
     evidence.earlier.refresh()
     try:
-        verdict.compared = digest_of(map(stamp, rules.compared))
+        verdict.compared = digest_of(map(stamp, compared_files(rules, evidence.folder, repeat)))
         if rules.metrics or rules.fail_on:
             from tipc.execute.checks.metrics import read_metrics
 
@@ -26,6 +27,8 @@ def examine(evidence: Evidence, has_exited_well: bool) -> Verdict:
                 verdict.problems.append(f"creates: {path} {why}")
         if rules.agree and has_exited_well:
             _check_agreement(evidence, verdict)
+            if repeat < rules.repeat and not verdict.problems:
+                _keep_for_comparison(evidence, verdict, repeat)
         if rules.junit:
             _read_tests(evidence, verdict)
     except Abandoned:
@@ -52,27 +55,39 @@ def tests_problem(verdict: Verdict) -> str:
 
 def _check_agreement(evidence: Evidence, verdict: Verdict) -> None:
     from tipc.execute.checks.agree import check_file
+    from tipc.execute.checks.agree.differences import File
 
     verdict.stored = " ".join(content_digest(path, evidence.checkpoint) for path in evidence.rules.stored)
     for entry in evidence.rules.agree:
         try:
-            evidence.written(entry.file)
+            ours = File(entry.file, evidence.written(entry.file))
         except Unusable as error:
             verdict.problems.append(f"agree: {error}")
             continue
         if entry.stored is not None:
-            check_file(entry, entry.stored, entry.stored, evidence, verdict)
+            check_file(entry, ours, File(entry.stored, entry.stored), evidence, verdict)
+
+
+def _keep_for_comparison(evidence: Evidence, verdict: Verdict, repeat: int) -> None:
+    rules = evidence.rules
+    try:
+        for path, copy in zip(rules.compared, files_of_repeat(rules, evidence.folder, repeat), strict=True):
+            keep_copy(path, evidence.name(path), copy, evidence.checkpoint)
+    except Unusable as error:
+        verdict.problems.append(f"agree: {error}")
 
 
 def _read_tests(evidence: Evidence, verdict: Verdict) -> None:
     from tipc.execute.checks.junit import merged, read_tests
 
-    cases = []
+    reports = []
     for path in evidence.rules.junit:
         try:
-            cases += read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint)
+            reports.append(read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint))
         except Unusable as error:
             verdict.problems.append(f"junit: {error}")
-    verdict.tests = merged(cases)
-    if cases and all(case.status == "skipped" for case in verdict.tests):
-        verdict.warnings.append("junit: every test was skipped")
+    verdict.tests = merged(case for report in reports for case in report.cases)
+    has_run = any(case.status != "skipped" for case in verdict.tests)
+    if reports and not (has_run or any(report.has_expected_failure for report in reports)):
+        why = next((f" ({case.name}: {case.message})" for case in verdict.tests if case.message), "")
+        verdict.problems.append(f"junit: every test was skipped{why}")

@@ -9,10 +9,9 @@ from tipc.execute.checks.files import Unusable
 from tipc.model.rules import Agreement
 
 
-def check_file(entry: Agreement, expected: str, its_name: str, evidence: Evidence, verdict: Verdict) -> None:
-    name = evidence.name(entry.file)
-    ours, theirs = File(entry.file, name), File(expected, its_name)
-    found = Differences(float(entry.atol), float(entry.rtol), evidence.mask, evidence.checkpoint)
+def check_file(entry: Agreement, ours: File, theirs: File, evidence: Evidence, verdict: Verdict) -> None:
+    name, its_name = ours.name, theirs.name
+    found = Differences(entry.atol, entry.rtol, evidence.mask, evidence.checkpoint)
     try:
         _compare(ours, theirs, found)
     except Mismatch as error:
@@ -23,7 +22,7 @@ def check_file(entry: Agreement, expected: str, its_name: str, evidence: Evidenc
         if found.differing:
             verdict.problems.append(f"agree: {name} differs from {its_name} {found.description()}")
         elif not found.total:
-            verdict.warnings.append(f"agree: {name} holds no value, and nor does {its_name}")
+            verdict.problems.append(f"agree: {name} holds no value, and nor does {its_name}, so nothing was compared")
         else:
             closeness = f"the largest difference is {found.largest:.3g}" if found.largest else "all are equal"
             verdict.agreed.append(f"{name} agrees with {its_name} in {count(found.total, 'value')}; {closeness}")

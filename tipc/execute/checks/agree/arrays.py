@@ -125,10 +125,15 @@ def _outside_tolerance(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Which values those are, and how far off each is. The sums are done in a type in which they cannot wrap round."""
     wide = np.result_type(values, expected, np.longdouble if _has_long_integers(values, expected) else np.float64)
+    has_integers = values.dtype.kind in "iu" or expected.dtype.kind in "iu"
     with np.errstate(all="ignore"):
         values, expected = values.astype(wide), expected.astype(wide)
         gaps = np.where(values == expected, 0, np.abs(values - expected))
-        agrees = (gaps == 0) | ((gaps <= found.atol + found.rtol * np.abs(expected)) & np.isfinite(gaps))
+        allowed = found.for_floats.atol + found.for_floats.rtol * np.abs(expected)
+        if has_integers:
+            are_whole = (values == values.round()) & (expected == expected.round())
+            allowed = np.where(are_whole, found.for_integers.atol + found.for_integers.rtol * np.abs(expected), allowed)
+        agrees = (gaps == 0) | ((gaps <= allowed) & np.isfinite(gaps))
     found.largest = max(found.largest, float(np.max(gaps, where=agrees, initial=0)))
     return ~agrees, gaps
 

@@ -8,6 +8,7 @@ from tipc.errors import count
 from tipc.execute.checks.files import Checkpoint
 
 _LONGEST_TEXT = 60
+_ATOL, _RTOL = 1e-8, 1e-5  # as in `numpy.allclose`
 
 
 class File(NamedTuple):
@@ -19,9 +20,27 @@ class Mismatch(Exception):
     """The two files have different shapes, so that their values cannot be paired."""
 
 
+class Tolerance(NamedTuple):
+    atol: float
+    rtol: float
+
+
+def distance(value: float, expected: float) -> float:
+    """It is an exact `int` where one is an integer and the other is whole, as 3 and 4.0 are."""
+    has_integer = isinstance(value, int) or isinstance(expected, int)
+    if has_integer and all(abs(each) < 1e300 and each % 1 == 0 for each in (value, expected)):
+        return abs(int(value) - int(expected))
+    return abs(value - expected)
+
+
 class Differences:
-    def __init__(self, atol: float, rtol: float, mask: Callable[[str], str], checkpoint: Checkpoint) -> None:
-        self.atol, self.rtol, self.checkpoint, self._mask = atol, rtol, checkpoint, mask
+    def __init__(
+        self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
+    ) -> None:
+        """The defaults allow for rounding, which integers do not have. So those get only what the user wrote."""
+        self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
+        self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))
+        self.checkpoint, self._mask = checkpoint, mask
         self.total = self.differing = 0
         self.largest = 0.0  # among the numbers that agree
         self._worst = -1.0, ""
@@ -31,7 +50,9 @@ class Differences:
         self.total += 1
         if value == expected:
             return True
-        if (gap := abs(value - expected)) <= self.atol + self.rtol * abs(expected) and gap < math.inf:
+        gap = distance(value, expected)
+        atol, rtol = self.for_integers if isinstance(gap, int) else self.for_floats
+        if gap <= atol + rtol * abs(expected) and gap < math.inf:
             self.largest = max(self.largest, gap)
             return True
         return False

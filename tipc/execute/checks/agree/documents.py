@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import Any
 
-from tipc.execute.checks.agree.differences import Differences, File, Mismatch
+from tipc.execute.checks.agree.differences import Differences, File, Mismatch, distance
 from tipc.execute.checks.json_files import documents
 
 _ABSENT = object()
@@ -37,7 +37,7 @@ def _compare(top: Any, expected_top: Any, record: str, found: Differences) -> No
                 break
             if type(value) in (int, float) and type(expected) in (int, float):
                 if not found.agree(value, expected):
-                    gap = abs(value - expected)
+                    gap = distance(value, expected)
                     found.add(record + _path(place, found) if found.is_worst(gap) else "", value, expected, gap)
                 continue
             found.total += 1
