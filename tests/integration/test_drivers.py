@@ -90,6 +90,20 @@ def test_options_that_a_recording_cannot_honour_say_why(bench):
     assert "starts no program" in project.tipc("plan", CONFIG, "whole_infer", status=2).stderr
 
 
+def test_a_driver_that_a_recording_cannot_follow_is_refused_with_the_way_out(bench):
+    bench.project.write("test_tipc/test_train_inference_python.sh", "python a.py --seed=$(python seed.py)")
+    assert "--dialect" in bench.project.tipc("plan", CONFIG, LITE, status=2).stderr
+    assert bench.project.plan(CONFIG, LITE, "--dialect", "paddleocr")
+
+
+def test_a_program_that_is_not_installed_fails_while_a_slip_is_left_out(bench):
+    slips = "python a.py\npython null\nlog_path = x\n"
+    bench.project.write("test_tipc/test_train_inference_python.sh", slips)
+    bench.project.tipc("run", CONFIG, LITE)
+    bench.project.write("test_tipc/test_train_inference_python.sh", f"{slips}check_accuracy --strict")
+    assert "check_accuracy" in bench.project.tipc("run", CONFIG, LITE, status=1).stdout
+
+
 def test_edit_and_append_reach_a_driver_and_change_no_file(bench):
     before = bench.files()
     options = ["--driver", "test_tipc/test_train_inference_python.sh", "--edit", "gpu_list:3", "--append", "train=-v"]

@@ -279,7 +279,7 @@ def test_a_folder_runs_as_a_suite_with_notes_and_few_warnings(suite):
         "configs/b/two",
     ]
     assert "(the serving chain): configs/a/serving.txt" in done.stderr
-    assert "(not a TIPC config): configs/labels.txt" in done.stderr
+    assert "(not a matrix): configs/labels.txt" in done.stderr
     assert (done.stderr.count("warning:"), "2 more warnings" in done.stderr) == (2, True)
     assert "serving chain is not supported" in suite.tipc("run", "configs/a/serving.txt", LITE, status=2).stderr
 

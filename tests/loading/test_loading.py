@@ -135,15 +135,13 @@ def fork(project):
     return {"PATH": str(project.root), "XDG_CACHE_HOME": str(project.root)}  # and so no bubblewrap
 
 
-def test_without_a_sandbox_the_assumed_dialect_is_named(project, fork):
-    said = project.tipc("plan", "test_tipc/configs", LITE, env=fork).stderr
-    assert "test_train_inference_python.sh: warning: this driver differs from those that tipc knows" in said
-    assert "bubblewrap is not installed; the paddleocr dialect is assumed" in said
-    assert "c.txt:9" not in said
-    project.write("test_tipc/configs/c.txt", config("paddleocr").replace("##\n", "", 1))
-    said = project.tipc("check", "test_tipc/configs", env=fork, status=1).stdout
-    assert "no dialect fits test_tipc/configs/c.txt" in said
-    assert "line is missing" not in said
+def test_a_driver_that_is_unknown_and_cannot_be_recorded_is_refused(project, fork):
+    said = project.tipc("plan", "test_tipc/configs", LITE, env=fork, status=2).stderr
+    assert "test_train_inference_python.sh: cannot record this driver, since bubblewrap is not installed" in said
+    assert "--dialect" in said
+    assert "--dialect" in project.tipc("check", "test_tipc/configs", env=fork, status=1).stdout
+    assert project.tipc("convert", "test_tipc/configs/c.txt", env=fork, status=2).stdout == ""
+    assert "train.py" in project.tipc("plan", "test_tipc/configs", LITE, "--dialect", "paddleocr", env=fork).stdout
     script = "test_tipc/test_train_inference_python.sh"
     assert "bubblewrap is not installed" in project.tipc("import", script, env=fork, status=2).stderr
 
@@ -153,7 +151,100 @@ def test_a_known_driver_is_not_recorded(project, fork, monkeypatch):
     assert "train.py" in commands(tipc.load("test_tipc/configs/c.txt"), "train")[0]
 
 
-def test_a_matrix_with_a_slip_in_its_only_table_is_not_passed_over(project):
-    project.write("suite/good.toml", '[steps.a]\nrun = "true"')
-    project.write("suite/slip.toml", '[step.a]\nrun = "false"')
-    assert "slip.toml" in project.tipc("run", "suite", status=2).stderr
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[step.a]\nrun = "false"',
+        '[stpes.a]\nrun = "false"',
+        '[Steps.a]\nrun = "false"',
+        '[[steps]]\nrun = "false"',
+        '[steps a]\nrun = "false"',
+        '[steps.a\nrun = "false"',
+        'steps.a]\nrun = "false"',
+        '\uff3bsteps.a\uff3d\nrun = "false"',
+        'step.a.run = "false"',
+        'steps:\n  a:\n    run: "false"',
+        '[vars]\nx = 1\n[jobs.a]\nrun = "false"',
+        'includes = ["good.toml"]',
+        'inlcude = [\n  "../gone.toml",\n]',
+        'Include = "good.toml"',
+        'include: ["good.toml"]',
+        "include = [good.toml]",
+        'include = ["good"]',
+        'extends = "good.toml"\n[vars]\nx = 1',
+        '[vars]\nx = 1\ninclude = ["good.toml"]',
+        '[step.a]\rrun = "false"',
+        MATRIX.encode("utf-16"),
+    ],
+)
+def test_a_matrix_with_a_slip_is_an_error(project, text):
+    project.write("suite/good.toml", MATRIX)
+    project.write("suite/slip.toml", text if isinstance(text, bytes) else text.encode())
+    assert list(load_all(["suite"], LoadOptions()).broken) == ["suite/slip.toml"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pyproject.toml", '[project]\nname = "x"\n[tool.hatch.envs.default.scripts]\nrun = "pytest"'),
+        ("ruff.toml", 'extend = "../pyproject.toml"\ninclude = ["pyproject.toml", "*.py"]\n[lint]\nselect = ["E"]'),
+        ("lint.toml", 'include = ["*.py"]\nexclude = ["good.toml"]'),
+        ("mise.toml", '[vars]\nx = "1"\n[tasks.test]\nrun = "pytest"'),
+        ("train.toml", 'base = "good"\nrun = "first"\nsteps = [30, 60]\n[step_lr]\ngamma = 0.1'),
+        ("shared.toml", '# include = ["good.toml"]\n[vars]\nepochs = 2'),
+        ("empty.toml", ""),
+        ("requirements.txt", "numpy==2.2\npython-dateutil\n"),
+        ("labels.txt", "python\ntrainer\ncat\n"),
+        ("serving_notes.txt", "=====\nStart the server first.\n"),
+        ("empty.txt", ""),
+    ],
+)
+def test_an_unrelated_file_is_passed_over_and_is_no_matrix_that_was_left_out(project, name, text):
+    project.write("suite/good.toml", MATRIX)
+    project.write(f"suite/{name}", text)
+    loaded = load_all(["suite"], LoadOptions())
+    assert ([each.path for each, _ in loaded.matrices], loaded.left_out()) == (["suite/good.toml"], {})
+
+
+BODY = config("paddleocr").partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.txt", BODY),
+        ("c.txt", f"train_params\n{BODY}"),
+        ("c.txt", f"oops\n===train_params===\n{BODY}"),
+        ("c.txt", BODY.replace("python:", "pyhton:", 1)),
+        ("c.txt", BODY.replace(":", "\uff1a")),
+        ("c.txt", "===trian_params===\nmodel_name:net\n"),
+        ("train_infer_python.txt", "model_name:net\npython:python3\n"),
+        ("train_infer_python.txt", ""),
+    ],
+    ids=range(8),
+)
+def test_a_damaged_config_is_an_error(project, name, text):
+    project.write("suite/good.txt", config("paddleocr"))
+    project.write(f"suite/{name}", text.encode())
+    assert list(load_all(["suite"], LoadOptions()).broken) == [f"suite/{name}"]
+
+
+def test_a_damaged_config_of_another_chain_is_an_error_where_that_chain_is_meant(project):
+    project.write("suite/net_serving_python.txt", "model_name:net\npython:python3\n")
+    assert load_all(["suite"], LoadOptions()).left_out() == {"suite/net_serving_python.txt": "the serving chain"}
+    assert load_all(["suite"], LoadOptions(mode="serving_infer")).broken
+
+
+def test_a_config_yields_only_to_a_matrix(project):
+    for name, text in {"a": MATRIX, "b": "[model]\nlayers = 3"}.items():
+        project.write(f"suite/{name}.txt", config("paddleocr"))
+        project.write(f"suite/{name}.toml", text)
+    loaded = load_all(["suite"], LoadOptions(), prefer_toml=True)
+    assert [each.path for each, _ in loaded.matrices] == ["suite/a.toml", "suite/b.txt"]
+    assert loaded.left_out() == {"suite/a.txt": "converted to TOML"}
+
+
+def test_a_broken_file_does_not_hide_a_mistyped_step(project):
+    project.write("suite/good.toml", MATRIX)
+    project.write("suite/slip.toml", "[step.a]")
+    assert "no step 'b'" in project.tipc("plan", "suite", "--skip-broken", "--append", "b=-v", status=2).stderr

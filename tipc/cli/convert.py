@@ -43,7 +43,7 @@ def command(paths: tuple[str, ...], output: str | None, force: bool, **options: 
         if found.is_toml and found.folder:
             loaded.passed_over["TOML already"].append(found.path)
         elif faults := _obstacles(found, matrix):
-            loaded.errors.append(MatrixError(*faults))
+            loaded.broken[found.path] = MatrixError(*faults)
         else:
             texts[found] = to_toml(matrix)
     if loaded.errors and not texts:

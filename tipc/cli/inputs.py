@@ -85,7 +85,7 @@ _OPTIONS = (
     driver_option,
     click.option("--cpu", is_flag=True, help="Run legacy configs with no card."),
     click.option("--prepare", is_flag=True, help="Run test_tipc/prepare.sh before each legacy config."),
-    click.option("--skip-broken", is_flag=True, help="Pass over files that have errors, with a note."),
+    click.option("--skip-broken", is_flag=True, help="Leave out files that have errors. Every report names them."),
 )
 
 
@@ -121,15 +121,22 @@ class Inputs:
     def suite(self, quiet: bool = False) -> Suite:
         selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise, self.lengths)
         options = LoadOptions(
-            self.dialect, self.cpu, self.prepare, self._overrides(), self.driver, self.edits, self.appends
+            self.dialect,
+            self.cpu,
+            self.prepare,
+            self._overrides(),
+            self.driver,
+            self.edits,
+            self.appends,
+            skip_broken=self.skip_broken,
         )
         loaded, mode, gpu_id = self._load(options)
         if loaded.errors and not self.skip_broken:
             raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
         matrices = []
-        for _, matrix in loaded.matrices:
+        for found, matrix in loaded.matrices:
             if self.skip_broken and (refusal := matrix.origin.refused_modes.get(mode or "")):
-                loaded.errors.append(MatrixError(refusal))
+                loaded.broken[found.path] = MatrixError(refusal)
             else:
                 matrices.append(matrix)
         for error in loaded.errors:
@@ -144,6 +151,7 @@ class Inputs:
         if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # a driver has had it already
             matrices = _with_gpu_id(matrices, gpu_id, self.cpu)
         suite = Suite(matrices, mode, selection)
+        suite.left_out |= loaded.left_out()
         if not quiet:
             if suite.without_mode:
                 note(passing_over(suite.without_mode, f"no mode {mode}"))

@@ -19,7 +19,3 @@ def read_legacy(
     lines = split_lines(text)
     chosen = choose_dialect(lines, file, dialect)
     return chosen(Config(file, lines, chosen.layout), cpu, overrides).matrix(prepare)
-
-
-def dialect_of(text: str, file: str) -> str:
-    return choose_dialect(split_lines(text), file, None).name

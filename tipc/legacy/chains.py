@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tipc.errors import edit_distance
 from tipc.legacy.config import INFER_MODE, TRAINING_MODES
 from tipc.legacy.lines import split_lines
 
@@ -39,17 +40,28 @@ _BY_HEADER = {
     "^=(base|amp)_train": TestChain("dynamic-to-static comparison"),
     "^=infer_params": _INFERENCE,
 }
+_UNKNOWN_CHAIN = "another chain's config"
 _USUAL_START = re.compile(r"=+train_params=+\s+model_name:.*\s+python:.*\s+gpu_list:")
 _TRAINING_KEYS = {"gpu_list", "trainer", "norm_train"}
+_TRAINING_NAME = re.compile(r"train_(\w+_)?infer_python\w*\.txt")
+# For a config whose first line is damaged.
+_BY_NAME = {
+    "serving_cpp": _CPP_SERVING,
+    "serving": _SERVING,
+    "paddle2onnx": _BY_HEADER["onnx"],
+    "ptq": PTQ,
+    "infer_python": _INFERENCE,
+}
 
 
 def chain_of(text: str, file: str) -> TestChain | None:
     """A training config is one even where it is broken."""
     if _USUAL_START.match(text):
         return TRAINING
+    name = os.path.basename(file)
     if not (lines := split_lines(text.lstrip()[:8192])):
-        return None
-    keys, name = [line.key for line in lines], os.path.basename(file)
+        return TRAINING if _TRAINING_NAME.fullmatch(name) else None
+    keys = [line.key for line in lines]
     trains = len(_TRAINING_KEYS.intersection(keys))
     if keys[0] == "=train_params":
         # Post-training quantisation has this header, and no training lines.
@@ -60,9 +72,17 @@ def chain_of(text: str, file: str) -> TestChain | None:
         for pattern, chain in _BY_HEADER.items() if lines[0].is_header else ():
             if re.search(pattern, keys[0][:100]):
                 return _CPP_SERVING if chain is _SERVING and "serving_cpp" in name else chain
-    if trains > 1 and "model_name" in keys and "python" in keys:
+    if trains > 1 and trains + ("model_name" in keys) + ("python" in keys) > 3:
         return TRAINING
-    return _CPP if "infer_cpp" in name else _INFERENCE if "infer_python" in name and "model_name" in keys else None
+    if "model_name" not in keys:
+        return _CPP if "infer_cpp" in name else None
+    if _is_training_header(lines[0].text) or (_TRAINING_NAME.fullmatch(name) and not is_named_for_ptq(name)):
+        return TRAINING
+    return _CPP if "infer_cpp" in name else next((chain for word, chain in _BY_NAME.items() if word in name), None)
+
+
+def _is_training_header(line: str) -> bool:
+    return edit_distance(line.strip("= ").lower()[:30], "train_params") <= 2
 
 
 def chain_of_driver(path: str) -> TestChain | None:
@@ -75,22 +95,26 @@ def is_mode(word: str) -> bool:
 
 
 def why_no_dialect(text: str, file: str) -> str | None:
+    if not text.strip():
+        return "the file is empty"
     if (chain := chain_of(text, file)) is TRAINING:
         return None
     if chain:
         return f"the {chain.name} chain is not supported" + (" without its driver" if chain.drivers else "")
-    lines = split_lines(text.lstrip()[:200])
-    return "the file is empty" if not lines else "another chain's config" if lines[0].is_header else "not a TIPC config"
+    return _UNKNOWN_CHAIN if split_lines(text.lstrip()[:200])[0].is_header else "not a TIPC config"
 
 
-def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str]:
-    """The reasons to pass over some of a folder's files. The driver or the mode says which chain is meant."""
+def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
+    """The reasons to pass over some of a folder's files, with `None` for a file that is no config at all.
+
+    The driver or the mode says which chain is meant.
+    """
     chains = {file: chain_of(text, file) for file, text in texts.items()}
     meant = [chain for chain in _BY_HEADER.values() if mode in chain.modes and mode not in TRAINING.modes]
     meant = [chain_of_driver(driver) or TRAINING] if driver else meant or [TRAINING]
     # Another repository's driver may have configs of its own kind.
     takes_any = driver is not None and not chain_of_driver(driver) and TRAINING not in chains.values()
-    reasons = {}
+    reasons: dict[str, str | None] = {}
     for file, chain in chains.items():
         if chain is TRAINING and meant == [PTQ] and is_named_for_ptq(file):
             continue
@@ -98,7 +122,8 @@ def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | N
             if "train_benchmark_params" not in texts[file] and len(texts[file]) < 8000:
                 reasons[file] = "no train_benchmark_params"
         elif chain not in meant and not (takes_any and re.match(r"\s*(#.*\s+)*(=|[\w.-]+\s*(:|=(?!=)))", texts[file])):
-            reasons[file] = f"the {chain.name} chain" if chain else why_no_dialect(texts[file], file) or ""
+            is_config = any(line.key == "model_name" for line in split_lines(texts[file]))
+            reasons[file] = f"the {chain.name} chain" if chain else _UNKNOWN_CHAIN if is_config else None
     return reasons
 
 

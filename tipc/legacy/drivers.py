@@ -32,6 +32,13 @@ class Driver(NamedTuple):
     def prepare_script(self) -> str:
         return os.path.join(os.path.dirname(self.path), "prepare.sh")
 
+    @property
+    def advice(self) -> str:
+        """The end of the message for a driver that cannot be recorded. Only the training chain has dialects."""
+        if self.chain is not TRAINING:
+            return ""
+        return "; if it starts the same commands as a driver that tipc knows, name that one with --dialect"
+
     def modes_to_record(self, mode: str | None, text: str, file: str) -> list[str]:
         usual = list(self.chain.modes if self.chain else ())
         if mode is None or (not mode and len(usual) < 2):

@@ -123,11 +123,17 @@ class DriverHabits:
         }
 
     def _is_slip(self, action: Action) -> bool:
+        """Whether the driver takes for a command what is `null`, a flag, an assignment or a piece of the config."""
         program, *words = action.event.words
         if NULL in (program, *words[:1]) or program.startswith("-"):
             return True
-        is_odd = not re.fullmatch(r"[a-z][a-z0-9.+-]*|.*/.*", program) and not shutil.which(program)
-        return is_odd and not any(line.value.split()[:1] == [program] for line in self._lines)
+        if re.fullmatch(r"[a-z][a-z0-9.+-]*|.*/.*", program) or shutil.which(program):
+            return False
+        if any(line.value.split()[:1] == [program] for line in self._lines):
+            return False
+        # Any other name may be that of a program which is not installed, and then its job has to fail.
+        is_name = re.fullmatch(r"\w[\w.+-]*", program) and words[:1] != ["="]
+        return not is_name or program in re.findall(r"[\w.+-]+", self._text or "")
 
     def _step_name(self, action: Action) -> str | None:
         """That of the dialects, going by the line of the config that holds the command."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tipc.errors import Fault, MatrixError, NoJobs, TipcError, count, listing, suggest
 from tipc.loading.changes import Changes
 from tipc.loading.options import LoadOptions
-from tipc.loading.search import SUFFIXES, Found, search
+from tipc.loading.search import SUFFIXES, UNRELATED, Found, search
 from tipc.matrix.files import read_text
 from tipc.matrix.overrides import Overrides, settable_names
 from tipc.matrix.spec import MatrixSpec
@@ -19,9 +19,19 @@ __all__ = ["SUFFIXES", "Found", "LoadOptions", "Loaded", "check_overrides", "loa
 @dataclass
 class Loaded:
     matrices: list[tuple[Found, MatrixSpec]] = field(default_factory=list)
-    errors: list[MatrixError] = field(default_factory=list)
+    broken: dict[str, MatrixError] = field(default_factory=dict)  # by the path that was found
     passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
     recorded: set[str] = field(default_factory=set)  # the configs whose matrix comes from a recording of their driver
+
+    @property
+    def errors(self) -> list[MatrixError]:
+        return list(self.broken.values())
+
+    def left_out(self) -> dict[str, str]:
+        """Why each matrix that was found is not among `matrices`, by its path from the current folder."""
+        reasons = {path: f"broken: {error}" for path, error in self.broken.items()}
+        reasons |= {path: reason for reason, paths in self.passed_over.items() if reason != UNRELATED for path in paths}
+        return {os.path.relpath(path): reason for path, reason in reasons.items()}
 
     def notes(self) -> list[str]:
         return [passing_over(paths, reason) for reason, paths in self.passed_over.items()]
@@ -48,7 +58,7 @@ def load_file(path: str | os.PathLike[str], options: LoadOptions) -> MatrixSpec:
 def load_all(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool = False) -> Loaded:
     """Reads on past faults. With `prefer_toml`, a folder's `x.txt` yields to the `x.toml` that it was converted to."""
     findings = search(paths, options, prefer_toml=prefer_toml and options.driver is None)
-    loaded = Loaded(errors=findings.errors, passed_over=findings.passed_over)
+    loaded = Loaded(broken=findings.unreadable, passed_over=findings.passed_over)
     _load(findings.files, options, loaded)
     return loaded
 
@@ -74,8 +84,8 @@ def _load(files: Sequence[Found], options: LoadOptions, loaded: Loaded) -> None:
             if isinstance(error, NoJobs) and len(files) + sum(map(len, loaded.passed_over.values())) > 1:
                 loaded.passed_over["no jobs"].append(found.path)
             else:
-                loaded.errors.append(error)
-    if loaded.matrices and not loaded.errors:
+                loaded.broken[found.path] = error
+    if loaded.matrices and (options.skip_broken or not loaded.broken):
         changes.require_all_used()
 
 

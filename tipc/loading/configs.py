@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
-from tipc.errors import Fault, MatrixError, NoJobs, TipcError
+from tipc.errors import Fault, MatrixError, TipcError
 from tipc.legacy import read_legacy
 from tipc.legacy.detect import all_dialects
 from tipc.legacy.drivers import Driver, Drivers
@@ -65,7 +64,8 @@ class Configs:
         for (found, text, driver), outcome in zip(configs, outcomes, strict=True):
             try:
                 if isinstance(outcome, NoSandbox):
-                    results[found] = self._assuming_a_dialect(text, found.path, driver, str(outcome))
+                    message = f"cannot record this driver, since {outcome}{driver.advice}"
+                    results[found] = MatrixError(Fault(driver.path, None, message))
                 elif outcome is None:
                     results[found] = self._by_dialect(text, found.path)
                 else:
@@ -74,19 +74,3 @@ class Configs:
             except MatrixError as error:
                 results[found] = error
         return results
-
-    def _assuming_a_dialect(self, text: str, path: str, driver: Driver, reason: str) -> MatrixSpec:
-        from tipc.legacy import dialect_of
-
-        if not driver.may_match_a_dialect:
-            raise MatrixError(Fault(driver.path, None, f"cannot record this driver, since {reason}"))
-        unknown = f"this driver differs from those that tipc knows, and cannot be recorded, since {reason}"
-        try:
-            matrix = self._by_dialect(text, path)
-        except NoJobs:
-            raise
-        except MatrixError:  # the lines may well be right for this driver
-            raise MatrixError(Fault(driver.path, None, f"{unknown}; no dialect fits {path}")) from None
-        message = f"{unknown}; the {dialect_of(text, path)} dialect is assumed, whose commands may be other ones"
-        matrix.origin = replace(matrix.origin, warnings=[Fault(driver.path, None, message, warning=True)])
-        return matrix

@@ -36,14 +36,17 @@ def record_config(
             recordings[mode] = record(Invocation(script, arguments, driver.folder, replaced), habits.tidy)
             _refuse_lost_edits(recordings[mode], argument, options)
         except MatrixError as error:
-            refusals[mode] = _naming(error, path)
+            refusals[mode] = _naming(error, path, driver)
     if not recordings:
         raise next((each for each in refusals.values() if not isinstance(each, NoJobs)), next(iter(refusals.values())))
     made = list(recordings.values())
     if driver.may_match_a_dialect and _dialect_agrees(path, text, recordings, refusals, driver):
         return {"table": None}, made
     name = habits.model_name or Path(path).stem
-    table = checked_fold(recordings, name, python).table | habits.file_keys(recordings)
+    try:
+        table = checked_fold(recordings, name, python).table | habits.file_keys(recordings)
+    except MatrixError as error:
+        raise _naming(error, path, driver) from None
     modes_of: dict[Fault, list[str]] = {}
     for mode, recording in recordings.items():
         for fault in recording.warnings:
@@ -57,9 +60,9 @@ def record_config(
     return {"table": table, "warnings": warnings, "refused": refused}, made
 
 
-def _naming(error: MatrixError, config: str) -> MatrixError:
-    fault = error.faults[0]
-    return type(error)(Fault(fault.file, fault.line, f"with {config}: {fault.message}"))
+def _naming(error: MatrixError, config: str, driver: Driver) -> MatrixError:
+    fault, advice = error.faults[0], "" if isinstance(error, NoJobs) else driver.advice
+    return type(error)(Fault(fault.file, fault.line, f"with {config}: {fault.message}{advice}"))
 
 
 def _refuse_lost_edits(recording: Recording, config: str, options: LoadOptions) -> None:

@@ -18,3 +18,4 @@ class LoadOptions(NamedTuple):
     mode: str | None = None
     gpu_id: str | None = None  # the driver's third argument
     may_record: bool = True
+    skip_broken: bool = False  # the run goes on without the files that have errors

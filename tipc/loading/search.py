@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tipc.errors import Fault, MatrixError
+from tipc.loading.likeness import is_matrix, start_of
 from tipc.loading.options import LoadOptions
 from tipc.matrix.files import MAX_FILE_BYTES
 
 SUFFIXES = (".txt", ".toml")
-# `[step.train]` counts too, so that a matrix with that slip is reported and not passed over.
-_MATRIX_TABLE = re.compile(r"(?m)^[ \t]*(\[[ \t]*(steps[ \t]*[].]|step\.|axes[ \t]*])|steps(\.|[ \t]*=[ \t]*\{))")
-_INCLUDE = re.compile(r"""^[ \t]*["']?include["']?[ \t]*=[^]]*\.toml["']""", re.MULTILINE)
+UNRELATED = "not a matrix"
 
 
 class Found(NamedTuple):
@@ -29,7 +28,7 @@ class Found(NamedTuple):
 @dataclass
 class Findings:
     files: list[Found] = field(default_factory=list)
-    errors: list[MatrixError] = field(default_factory=list)
+    unreadable: dict[str, MatrixError] = field(default_factory=dict)  # folders and links, by path
     passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
 
 
@@ -37,13 +36,13 @@ def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> 
     findings = Findings()
     files: dict[str, Found] = {}  # by real path, so that a link makes none run twice
     for path in paths:
-        for found in _walk(path, findings.errors) if os.path.isdir(path) else [Found(path)]:
+        for found in _walk(path, findings.unreadable) if os.path.isdir(path) else [Found(path)]:
             earlier = files.setdefault(real := os.path.realpath(found.path), found)
             if earlier.folder and not found.folder:  # a file that is named is never passed over
                 files[real] = found
     starts = {found: _start_of(found) for found in files.values() if found.folder}
     reasons = _reasons_to_pass_over(starts, list(files.values()), options)
-    present = {os.path.abspath(found.path) for found in files.values()}
+    present = {os.path.abspath(found.path) for found in files.values() if found not in reasons}
     for found in files.values():
         reason = reasons.get(found)
         if found.folder and prefer_toml and not found.is_toml and f"{os.path.abspath(found.path)[:-4]}.toml" in present:
@@ -55,7 +54,7 @@ def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> 
     return findings
 
 
-def _walk(top: str, errors: list[MatrixError]) -> Iterator[Found]:
+def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
     """Links come last, so that a file's own path, and with it its ids, wins over that of a link."""
     seen: set[str] = set()
     folders, links = [top], list[str]()
@@ -73,11 +72,11 @@ def _walk(top: str, errors: list[MatrixError]) -> Iterator[Found]:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
             os.stat(os.path.join(folder, "."))
         except OSError as error:
-            errors.append(MatrixError(Fault(folder, None, f"cannot read this folder: {error.strerror}")))
+            unreadable[folder] = MatrixError(Fault(folder, None, f"cannot read this folder: {error.strerror}"))
             continue
         below = []
         for entry in (entry for entry in entries if not entry.name.startswith(".")):
-            path, may_be_matrix = os.path.normpath(entry.path), entry.name.endswith(SUFFIXES)
+            path, may_be_matrix = os.path.normpath(entry.path), entry.name.lower().endswith(SUFFIXES)
             if not entry.is_symlink():
                 if entry.is_dir():
                     below.append(path)
@@ -87,7 +86,7 @@ def _walk(top: str, errors: list[MatrixError]) -> Iterator[Found]:
                 links.append(path)
             elif not os.path.exists(path) and (may_be_matrix or not _has_suffix(entry.name)):
                 message = f"this link leads to {os.readlink(path)}, which cannot be read; mend or remove it"
-                errors.append(MatrixError(Fault(path, None, message)))
+                unreadable[path] = MatrixError(Fault(path, None, message))
         folders += reversed(below)
 
 
@@ -98,13 +97,7 @@ def _has_suffix(name: str) -> bool:
 
 def _start_of(found: Found) -> str | None:
     """A file in a folder is judged by its first bytes, since a list of labels can be huge."""
-    try:
-        with open(found.path, "rb") as file:
-            start = file.read(MAX_FILE_BYTES if found.is_toml else 8192)
-    except OSError:
-        return None  # reading it properly will say why
-    # Dropping NULs lets a config that was saved as UTF-16 be reported, and not passed over.
-    return start.replace(b"\0", b"").decode("ascii", errors="ignore")
+    return start_of(found.path, MAX_FILE_BYTES if found.is_toml else 8192)
 
 
 def _reasons_to_pass_over(
@@ -114,12 +107,11 @@ def _reasons_to_pass_over(
     including = []
     for found in (found for found in files if found.is_toml):
         text = starts.get(found)
-        head = re.split(r"(?m)^[ \t]*\[[\w \t\"'.-]+\][ \t]*(?:#.*)?\r?$", text or "", maxsplit=1)[0]
-        if text is not None and options.driver:
+        if text is not None and not is_matrix(text, found.path):
+            reasons[found] = UNRELATED
+        elif text is not None and options.driver:
             reasons[found] = "TOML, which takes no driver"
-        elif text is not None and not _MATRIX_TABLE.search(text) and not _INCLUDE.search(head):
-            reasons[found] = "not a matrix"
-        elif starts and (text is None or "include" in head):
+        elif starts and (text is None or "include" in text):
             including.append(found)
     if including:
         from tipc.matrix.includes import included_files
@@ -131,5 +123,5 @@ def _reasons_to_pass_over(
 
         texts = {found.path: text for found, text in configs.items()}
         unwanted = why_not_in_suite(texts, options.mode, options.driver)
-        reasons |= {found: unwanted[found.path] for found in configs if found.path in unwanted}
+        reasons |= {found: unwanted[found.path] or UNRELATED for found in configs if found.path in unwanted}
     return reasons
