@@ -127,6 +127,7 @@ class Results:
     outdated: Sequence[str] = ()  # ids of jobs whose results no longer count, as they or what they need has changed
     partial: bool = False  # selectors left jobs out
     shards: Sequence[Shard] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why each matrix that was found did not run, by path
     gaps: Sequence[str] = ()  # why several folders do not add up to one run
     merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
     commit: str = ""  # the git commit that was checked out; empty outside a repository

@@ -8,11 +8,13 @@ from string import Template
 
 from tipc.errors import listing
 from tipc.model.results import Results
+from tipc.reports.left_out import by_reason, left_out_count
 from tipc.reports.outcomes import tally, verdict
 from tipc.reports.page_data import page_data
 from tipc.reports.page_history import packed_history
 from tipc.text import one_line
 
+_OPEN_UP_TO = 5  # matrices that were left out; a longer list starts folded
 _STYLES = ("page", "grid", "charts", "panel")
 # They become one module, in this order.
 _SCRIPTS = (
@@ -29,11 +31,24 @@ def html_report(results: Results) -> str:
         verdict=verdict(results),
         origin=html.escape(one_line(_origin(results))),
         tally=html.escape(tally(results)),
+        left_out=_left_out(results),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),
         script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
         data=data.replace("<", "\\u003c"),  # so that nothing in it can end its element
         history=packed_history(results),
     )
+
+
+def _left_out(results: Results) -> str:
+    if not results.left_out:
+        return ""
+    items = [
+        f"<dt>{html.escape(one_line(reason))}</dt>"
+        + "".join(f'<dd class="id">{html.escape(one_line(path))}</dd>' for path in paths)
+        for reason, paths in by_reason(results)
+    ]
+    opening = '<details id="left-out" open>' if len(results.left_out) <= _OPEN_UP_TO else '<details id="left-out">'
+    return f"{opening}<summary>{left_out_count(results)}</summary><dl>{''.join(items)}</dl></details>"
 
 
 def _asset(name: str) -> str:

@@ -30,6 +30,7 @@ def json_report(results: Results) -> str:
         **{name: getattr(results, name) for name in ("mode", "sources", "started", "commit", "dirty", "interrupted")},
         "seconds": round(results.seconds, 3),
         **{name: getattr(results, name) for name in ("total", "unfinished", "running", "outdated", "gaps", "counts")},
+        "left_out": results.left_out,
         "steps": steps,
         "tests": Counter(case.status for job in results.jobs for case in job.tests),
         "failures": [

@@ -39,6 +39,10 @@ def _document(results: Results, tail_length: int | None, all_tests: bool) -> Ele
         case = Element("testcase", classname="tipc", name="the run finished", time="0")
         SubElement(case, "error", type=verdict(results), message=verdict(results)).text = tally(results)
         suites["tipc"].append(case)
+    for path, reason in results.left_out.items():
+        case = Element("testcase", classname="tipc.left_out", name=one_line(path), time="0")
+        SubElement(case, "skipped", message=one_line(f"left out: {reason}"))
+        suites["matrices left out"].append(case)
     seconds = _totals([case for cases in suites.values() for case in cases])["time"]  # that of a job includes its tests
     for job in results.jobs:
         if tests := job.tests if all_tests else job.failed_tests:

@@ -7,6 +7,7 @@ from tabulate import tabulate
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports.analysis import Group, abridged, analyse
+from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.news import sections
@@ -32,6 +33,8 @@ def _blocks(results: Results) -> Iterator[str]:
         alignment = ["left"] + ["right"] * (len(heading) - 1)
         yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
     yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
+    if results.left_out:
+        yield "\n".join([f"**{left_out_count(results)}**\n", *(f"- {line}" for line in left_out_lines(results, code))])
     for title, changed, more in sections(results, _MOST_ASIDES):
         lines = [f"- {code(job_id)}: {text}" for job_id, text in changed] + [f"- and {more:,} more"] * bool(more)
         yield "\n".join([f"**{title}**\n", *lines])

@@ -57,8 +57,22 @@ def merge(runs: Sequence[Results]) -> Results:
         seconds=_time_covered(runs),
         interrupted=any(run.interrupted for run in runs),
         running=tuple(running),
+        left_out=_left_out(runs),
         partial=any(run.partial and not run.shards for run in runs) or any(gaps(runs)),
     )
+
+
+def _left_out(runs: Sequence[Results]) -> dict[str, str]:
+    """One run can make up for a matrix that another left out. A shard cannot, as it has only some of the jobs."""
+    ran = {
+        (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out
+    }
+    reasons: dict[str, dict[str, None]] = {}
+    for run in runs:
+        for path, reason in run.left_out.items():
+            if (run.mode, path) not in ran:
+                reasons.setdefault(path, {})[reason] = None
+    return {path: "; ".join(texts) for path, texts in reasons.items()}
 
 
 def _time_covered(runs: Sequence[Results]) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tipc.errors import count, listing
 from tipc.model.results import Case, JobResult, Results
+from tipc.reports.left_out import left_out_count
 from tipc.text import duration, one_line
 
 # Worst first. A job has exactly one, so that counts add up: `flaky` is not `passed`, and `allowed` is not `failed`.
@@ -35,6 +36,8 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
         text += f", {reused:,} reused" if reused else ""
     if tests := tally_of_tests([case for job in results.jobs for case in job.tests]):
         text += f"; tests: {tests}"
+    if results.left_out:
+        text += f"; {left_out_count(results)}"
     return "; ".join([text, *map(quote, results.gaps)])
 
 

@@ -10,6 +10,7 @@ import click
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports.columns import in_columns
+from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.news import sections
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
@@ -31,7 +32,8 @@ def summary(results: Results, colour: bool = False) -> str:
     """The verdict comes last, where a terminal and a CI log leave the reader."""
     word = verdict(results)
     closing = f"{click.style(word.upper(), _VERDICT_COLOURS.get(word, 'yellow'), bold=True)}: {tally(results)}"
-    blocks = [*_failures(results), *_asides(results), *_metrics(results), _news(results), _table(results), closing]
+    blocks = [*_failures(results), *_asides(results), *_metrics(results), _news(results)]
+    blocks += [_left_out(results), _table(results), closing]
     text = "\n\n".join(filter(None, blocks)) + "\n"
     return text if colour else click.unstyle(text)
 
@@ -39,6 +41,11 @@ def summary(results: Results, colour: bool = False) -> str:
 def _table(results: Results) -> str:
     heading, rows = step_table(results)
     return in_columns(heading, rows, 1) if rows else ""
+
+
+def _left_out(results: Results) -> str:
+    lines = [f"  {line}" for line in left_out_lines(results, one_line)]
+    return "\n".join([click.style(left_out_count(results), "yellow"), *lines]) if lines else ""
 
 
 def _news(results: Results) -> str:

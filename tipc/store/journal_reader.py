@@ -93,6 +93,7 @@ class Journal:
         self.selections: list[Mapping[str, Any]] = []
         self.obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported
         self.cut_off: set[str] = set()  # begun by an earlier run that was killed
+        self._left_out: dict[str, str] = {}  # the matrices that no later run has taken up
         self._header_line = self._earlier_total = 0
         self._first = self._latest = self._seconds = 0.0
         self._interrupted = False
@@ -106,8 +107,8 @@ class Journal:
     def results(self) -> Results:
         """Of the folder as a whole."""
         outdated = self._outdated()
-        left_out = self.obsolete.union(outdated)
-        entries = [entry for job_id, entry in self.entries.items() if job_id not in left_out]
+        dropped = self.obsolete.union(outdated)
+        entries = [entry for job_id, entry in self.entries.items() if job_id not in dropped]
         begun = (self.cut_off | self.open_launches.keys()) - self.entries.keys() - self.obsolete
         total = max(self._earlier_total, sum(self.header.get("planned", {}).values()))
         return self._results(
@@ -118,6 +119,7 @@ class Journal:
             seconds=self._seconds,
             outdated=outdated,
             partial={} not in self.selections,
+            left_out=self._left_out,
         )
 
     def latest_results(self) -> Results:
@@ -132,6 +134,7 @@ class Journal:
             started=float(self.header["time"]),
             seconds=self._latest - self.header["time"],
             partial=self.header["partial"],
+            left_out=_left_out_in(self.header),
         )
 
     def time_of(self, line: float) -> float:
@@ -207,6 +210,7 @@ class Journal:
         self.header, self._header_line, self._interrupted = header, number, False
         self.starts.append(Start(header, {}, []))
         self.sources.update(dict.fromkeys(header.get("sources", ())))
+        self._update_left_out(header)
         self._latest = header.get("time", 0)
         self._first = self._first or self._latest
         is_partial = header.get("partial")
@@ -222,6 +226,14 @@ class Journal:
             results = (entry.result for entry in self.entries.values())
             elsewhere = {job.id for job in results if job.source not in header.get("sources", ())}
             self.selections, self.obsolete = [{}], self.obsolete & elsewhere | set(header.get("obsolete", ()))
+
+    def _update_left_out(self, header: dict[str, Any]) -> None:
+        sources, planned = set(header.get("sources", ())), header.get("planned", {})
+        earlier = {path: reason for path, reason in self._left_out.items() if path not in sources}
+        # A matrix that this run's selectors miss still has the jobs that an earlier run selected.
+        with_jobs = sources.intersection(path for key, path in header.get("files", {}).items() if planned.get(key))
+        now = {path: reason for path, reason in _left_out_in(header).items() if path not in with_jobs}
+        self._left_out = earlier | now
 
     def _launch(self, number: int, record: dict[str, Any]) -> None:
         job_id = record["id"]
@@ -257,6 +269,11 @@ class Journal:
         if now > self._latest:
             self._seconds += now - self._latest
             self._latest = now
+
+
+def _left_out_in(header: dict[str, Any]) -> dict[str, str]:
+    """Earlier releases did not record this."""
+    return {path: str(reason) for path, reason in header.get("left_out", {}).items()}
 
 
 def _lines_of(path: Path) -> Iterator[str]:

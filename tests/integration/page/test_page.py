@@ -257,3 +257,14 @@ def test_extreme_and_constant_values_can_be_plotted(project, open_report):
             "all => all.map(dot => parseFloat(dot.getAttribute('cx')))"
         )
         assert [0 <= place <= 100 for place in places] == [True, True]
+
+
+def test_the_matrices_that_were_left_out_unfold_as_text(project, open_report):
+    reasons = {f"m{number}.txt": "no jobs" for number in range(9)} | {"<b>.toml": "broken: <img src=x>"}
+    write_run(project, "run", [job()], left_out=reasons)
+    page = open_report("run")
+    expect(page.locator("#left-out dd").first).to_be_hidden()
+    page.locator("#left-out summary").click()
+    expect(page.locator("#left-out dt")).to_have_text(["broken: <img src=x>", "no jobs"])
+    expect(page.locator("#left-out dd").first).to_be_visible()
+    expect(page.locator("#left-out dd")).to_have_count(10)
