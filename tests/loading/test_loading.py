@@ -219,9 +219,8 @@ BODY = config("paddleocr").partition("\n")[2]
         ("c.txt", BODY.replace(":", "\uff1a")),
         ("c.txt", "===trian_params===\nmodel_name:net\n"),
         ("train_infer_python.txt", "model_name:net\npython:python3\n"),
-        ("train_infer_python.txt", ""),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_damaged_config_is_an_error(project, name, text):
     project.write("suite/good.txt", config("paddleocr"))
@@ -233,6 +232,11 @@ def test_a_damaged_config_of_another_chain_is_an_error_where_that_chain_is_meant
     project.write("suite/net_serving_python.txt", "model_name:net\npython:python3\n")
     assert load_all(["suite"], LoadOptions()).left_out() == {"suite/net_serving_python.txt": "the serving chain"}
     assert load_all(["suite"], LoadOptions(mode="serving_infer")).broken
+
+
+def test_an_empty_config_is_left_out_by_name(project):
+    project.write("suite/train_infer_python.txt", "")
+    assert load_all(["suite"], LoadOptions()).left_out() == {"suite/train_infer_python.txt": "the file is empty"}
 
 
 def test_a_config_yields_only_to_a_matrix(project):

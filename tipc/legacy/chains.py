@@ -60,7 +60,7 @@ def chain_of(text: str, file: str) -> TestChain | None:
         return TRAINING
     name = os.path.basename(file)
     if not (lines := split_lines(text.lstrip()[:8192])):
-        return TRAINING if _TRAINING_NAME.fullmatch(name) else None
+        return None
     keys = [line.key for line in lines]
     trains = len(_TRAINING_KEYS.intersection(keys))
     if keys[0] == "=train_params":
@@ -122,9 +122,14 @@ def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | N
             if "train_benchmark_params" not in texts[file] and len(texts[file]) < 8000:
                 reasons[file] = "no train_benchmark_params"
         elif chain not in meant and not (takes_any and re.match(r"\s*(#.*\s+)*(=|[\w.-]+\s*(:|=(?!=)))", texts[file])):
-            is_config = any(line.key == "model_name" for line in split_lines(texts[file]))
-            reasons[file] = f"the {chain.name} chain" if chain else _UNKNOWN_CHAIN if is_config else None
+            reasons[file] = f"the {chain.name} chain" if chain else _why_no_chain(texts[file], file)
     return reasons
+
+
+def _why_no_chain(text: str, file: str) -> str | None:
+    if not text.strip() and _TRAINING_NAME.fullmatch(os.path.basename(file)):
+        return "the file is empty"  # no error, since PaddleOCR's own suite has such a placeholder
+    return _UNKNOWN_CHAIN if any(line.key == "model_name" for line in split_lines(text)) else None
 
 
 def is_named_for_ptq(file: str) -> bool:
