@@ -51,8 +51,8 @@ def test_a_later_run_gets_its_turn_before_a_long_one_is_over(project):
 
 
 def test_a_lease_lasts_as_long_as_the_job_even_after_kill_9_and_the_waiting_run_says_for_whom(project):
-    project.write("first.toml", STAY)
-    first = project.start("run", "first.toml", "--gpus", "0")
+    project.write("first.toml", STAY.replace("echo", "trap '' TERM; echo"))
+    first = project.start("run", "first.toml", "--gpus", "0", "--grace", "600")
     pid = project.wait_for_line("pid")
     first.kill()
     first.wait()
@@ -160,6 +160,15 @@ def test_the_folder_and_its_files_serve_every_user_whatever_the_umask(project, m
     assert (job.tail, stat.S_IMODE(os.stat("new").st_mode)) == ("644", 0o1777)
 
 
-def test_a_folder_that_cannot_be_used_gets_a_warning(project):
-    project.write("m.toml", 'steps.s = { gpus = "0", run = "true" }')
-    assert "cannot lease cards" in project.tipc("run", "m.toml", env={"TIPC_LEASES": "m.toml"}).stderr
+def test_a_folder_that_cannot_be_used_is_refused_where_a_job_needs_cards(project):
+    project.write("m.toml", 'steps.a.run = "touch ran"\nsteps.s = { gpus = "0", run = "true" }')
+    env = {"TIPC_LEASES": "m.toml"}
+    assert "cannot lease cards in m.toml" in project.tipc("run", "m.toml", env=env, status=2).stderr
+    assert not (project.root / "ran").exists()
+    project.tipc("run", "m.toml", "--step", "a", env=env)
+
+
+def test_a_folder_that_goes_away_stops_the_run(project):
+    project.write("m.toml", 'steps.a.run = "rmdir $TIPC_LEASES"\nsteps.s = { gpus = "0", run = "touch ran" }')
+    assert "cannot lease cards" in project.tipc("run", "m.toml", status=1).stderr
+    assert not (project.root / "ran").exists()

@@ -5,6 +5,7 @@ Anyone can write in this folder. So tipc writes only to files that it has just c
 a little of each, and takes the owner from the file system. The worst that another user can do is to make it wait.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -29,10 +30,14 @@ class Posting(NamedTuple):
     facts: Any  # whatever its file holds
 
 
+def folder_path() -> str:
+    return os.environ.get(VARIABLE) or _DEFAULT
+
+
 class LeaseFolder:
     def __init__(self) -> None:
         """Raises `OSError`."""
-        self.path = os.environ.get(VARIABLE) or _DEFAULT
+        self.path = folder_path()
         is_new = not os.path.lexists(self.path)
         if is_new:
             os.makedirs(self.path, exist_ok=True)
@@ -40,6 +45,9 @@ class LeaseFolder:
         if is_new:
             with suppress(PermissionError):  # another user made it at the same moment
                 os.fchmod(self._descriptor, 0o1777)
+        if not os.access(self.path, os.W_OK | os.X_OK):
+            self.close()
+            raise PermissionError(errno.EACCES, "it cannot be written to")
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tipc.errors import listing
+from tipc.errors import RunError, TipcError, listing
 from tipc.execute.cards import MachineCards
-from tipc.execute.leases.folder import VARIABLE, LeaseFolder, Posting
+from tipc.execute.leases.folder import VARIABLE, LeaseFolder, Posting, folder_path
 from tipc.schedule.cards import WHOLE, Loads, add_loads
 from tipc.schedule.graph import Node
 from tipc.schedule.other_runs import OtherRuns
@@ -51,19 +51,17 @@ class Leases(OtherRuns):
         self._wanted: frozenset[str] = frozenset()
         self._claims: list[_Claim] = []
         self._look_again_at = self._notice_at = 0.0
-        self._folder: LeaseFolder | None = None
         try:
             self._folder = LeaseFolder()
         except OSError as error:
-            self._give_up(error)
+            raise TipcError(_cannot_lease(error)) from None
 
     def close(self) -> None:
         """A lease whose job is still running stays in force, through that job's supervisor."""
         self.wait_for(())
         for _, descriptor in self._held.values():
             os.close(descriptor)
-        if self._folder:
-            self._folder.close()
+        self._folder.close()
 
     def descriptors(self, job_id: str) -> list[int]:
         """For the job's supervisor to hold, so that the lease outlives a tipc that is killed."""
@@ -79,14 +77,12 @@ class Leases(OtherRuns):
     @contextmanager
     def look(self) -> Iterator[Loads]:
         everything = dict.fromkeys(self._uuids, WHOLE)
-        if self._folder is None:
-            yield {}
-        elif self.is_waiting and time.monotonic() < self._look_again_at:
+        if self.is_waiting and time.monotonic() < self._look_again_at:
             yield everything
         else:
             with self._folder.exclusively() as is_ours:
                 self._look_again_at = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-                self._claims = self._read_claims(self._folder) if is_ours else []
+                self._claims = self._read_claims() if is_ours else []
                 loads = add_loads({}, ((card, claim.load) for claim in self._claims for card in claim.cards))
                 yield loads if is_ours else everything
 
@@ -97,12 +93,11 @@ class Leases(OtherRuns):
             "job": node.job.id[:300],
             "service": node.job.is_service,
         }
-        if posted := self._post("lease", node.cards or (), facts):
-            self._held[node.job.id] = posted
-            self._services.update([node.job.id] * node.job.is_service)
+        self._held[node.job.id] = self._post("lease", node.cards or (), facts)
+        self._services.update([node.job.id] * node.job.is_service)
 
     def give_back(self, node: Node) -> None:
-        if self._folder and node.job.id in self._held:
+        if node.job.id in self._held:
             self._folder.withdraw(*self._held.pop(node.job.id))
             self._services.discard(node.job.id)
             self._look_again_at = 0
@@ -114,7 +109,7 @@ class Leases(OtherRuns):
         self.is_waiting = bool(wanted)
         in_the_way = [claim for claim in self._claims if wanted.intersection(claim.cards)]
         self.may_be_waited_for = any(claim.may_wait for claim in in_the_way)
-        if self._place and self._folder and wanted != self._wanted:
+        if self._place and wanted != self._wanted:
             self._folder.withdraw(*self._place)
             self._place = None
         self._wanted = wanted
@@ -126,11 +121,11 @@ class Leases(OtherRuns):
             self._notice_at = time.monotonic() + _SECONDS_BETWEEN_NOTICES
             self._say(f"waiting for cards: {listing(dict.fromkeys(map(_describe, in_the_way)), 4)}")
 
-    def _read_claims(self, folder: LeaseFolder) -> list[_Claim]:
+    def _read_claims(self) -> list[_Claim]:
         own = {name for name, _ in (*self._held.values(), *filter(None, [self._place]))}
         # Whoever waits for the cards of a service or an outer job of this run's is waiting for this run to go on.
         may_go_first = bool(self._inherited or self._services)
-        postings = [each for each in folder.postings(own.union(self._inherited)) if isinstance(each.facts, dict)]
+        postings = [each for each in self._folder.postings(own.union(self._inherited)) if isinstance(each.facts, dict)]
         outer = [name for each in postings if isinstance(names := each.facts.get("inside"), list) for name in names]
         claims = []
         for posting in postings:
@@ -152,21 +147,18 @@ class Leases(OtherRuns):
             and ((uuid and uuid in theirs.values()) or (name in theirs and not (uuid and theirs[name])))
         ]
 
-    def _post(self, kind: str, cards: Collection[str], facts: dict[str, Any]) -> tuple[str, int] | None:
+    def _post(self, kind: str, cards: Collection[str], facts: dict[str, Any]) -> tuple[str, int]:
+        common = {"accelerator": self._maker, "cards": {card: self._uuids[card] for card in cards}, "pid": os.getpid()}
         try:
-            common = {
-                "accelerator": self._maker,
-                "cards": {card: self._uuids[card] for card in cards},
-                "pid": os.getpid(),
-            }
-            return self._folder.post(kind, common | facts) if self._folder else None
+            return self._folder.post(kind, common | facts)
         except OSError as error:
-            self._give_up(error)
-            return None
+            raise RunError(_cannot_lease(error)) from None
 
-    def _give_up(self, error: OSError) -> None:
-        advice = f"other runs may take the same cards. Set {VARIABLE} to a folder that all users can write to"
-        self._say(f"warning: cannot lease cards ({error}), so {advice}")
+
+def _cannot_lease(error: OSError) -> str:
+    """Without leases, two runs could take one card, and spoil each other's results."""
+    advice = f"mend that folder, or set {VARIABLE} to one that all runs on this machine can write to"
+    return f"cannot lease cards in {folder_path()}: {error.strerror}; {advice}"
 
 
 def _load(facts: dict[str, Any]) -> float:
