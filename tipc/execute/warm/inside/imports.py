@@ -6,6 +6,7 @@ import os
 import sys
 
 from tipc.execute.warm.inside import generators, libraries, variables
+from tipc.execute.warm.inside.borrowed import Borrowed, loose_submodules
 from tipc.execute.warm.inside.files import is_standard, module_names
 from tipc.execute.warm.inside.program import libc
 from tipc.execute.warm.inside.watch import Watch
@@ -51,6 +52,7 @@ class Import:
                 packages.setdefault(top, Package(top, self)).specs[name] = spec
                 if name.rpartition(".")[0] in known:
                     self._submodules.append(name)
+        self.loose = loose_submodules(set(sys.modules) - known) - set(self._submodules)
         self.packages = list(packages.values())
         self.is_noticeable = self.top in packages  # a module may have put another object in its place
 
@@ -110,6 +112,7 @@ class Imports:
         self.all: list[Import] = []
         self._package_of: dict[str, Package] = {}
         self.on_import: Callable[[Package], None] | None = None
+        self.borrowed: Borrowed | None = None  # in a job's process
         # Python calls this function when asked for a module that is loaded but marked as still initialising. That
         # tells of a job's `import` at no cost to any other, and with no frame in its tracebacks.
         self._bootstrap: Any = sys.modules["_frozen_importlib"]
@@ -152,11 +155,16 @@ class Imports:
         """The package that was named in `preload` brings all the others along."""
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)
+        if self.borrowed:
+            self.borrowed.await_imports()
 
     def _notice(self, name: str) -> None:
         parts = name.split(".")
-        for count in range(1, len(parts) + 1):
-            package = self._package_of.get(".".join(parts[:count]))
+        names = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
+        for package in map(self._package_of.get, names):
             if package and package.is_awaited and self.on_import:
                 self.on_import(package)
+        if self.borrowed:
+            for each in names:
+                self.borrowed.note_import(each)
         self._wait_for_module(name)

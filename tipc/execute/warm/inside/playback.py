@@ -11,6 +11,7 @@ import os
 import sys
 
 from tipc.execute.warm.inside import generators, variables
+from tipc.execute.warm.inside.borrowed import Borrowed
 from tipc.execute.warm.inside.files import module_names, offered
 from tipc.execute.warm.inside.imports import Import, Imports, Package
 
@@ -39,6 +40,8 @@ class Playback:
                 # By identity, since the same folder may be there a second time, through PYTHONPATH.
                 path[:] = [folders[0] if old_folders and entry is old_folders[0] else entry for entry in path]
         sys.path[:] = self._imports.all[0].path_before
+        loose = {each.name: each.loose for each in self._imports.all if each.is_noticeable}
+        self._imports.borrowed = Borrowed(loose, self._give_up)
         self._imports.on_import = self._play
         for each in self._imports.all:
             if not each.is_noticeable:
