@@ -72,21 +72,6 @@ def test_a_stray_is_found_after_the_job_has_killed_its_supervisor(warm, project)
     assert not is_alive(project.read("pid"))
 
 
-def test_pausing_and_then_killing_tipc_and_resuming(warm, project):
-    process = start(project, STUBBORN)
-    pids = [int(pid) for pid in project.wait_for_line("pids").split()]
-    [importer] = warm.importers()
-    assert int(importer) not in pids
-    process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: all(psutil.Process(pid).status() == psutil.STATUS_STOPPED for pid in [process.pid, *pids]))
-    process.kill()
-    process.communicate(timeout=60)
-    wait_until(lambda: not is_alive(importer))
-    assert all(map(is_alive, pids))
-    assert "ended 1 job" in project.tipc("run", "m.toml", "--resume", "run").stderr
-    assert not any(map(is_alive, pids))
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_import_that_hangs_ends_with_tipc(warm, project, number):
     warm.module("os.system('setsid sleep 600 & echo $! > pid; wait')")

@@ -14,7 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import forked_tipc
+import psutil
 import pytest
+from support import wait_until
 
 import tipc
 from tipc import Matrix, Step
@@ -42,6 +44,11 @@ def calm_down():
     for word in ("fail", "kill", "drift"):
         for path in Path().glob(f"{word} *"):
             path.unlink()
+
+
+def has_processes(runner):
+    environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
+    return any(environment.get("RUNNER") == str(runner) for environment in environments)
 
 
 @dataclass
@@ -136,6 +143,8 @@ class World:
         process.start()
         process.join()
         assert process.exitcode in (0, 1, 2, -9)
+        if process.exitcode == -9:  # its jobs take a moment to end, and would read files that the test is rewriting
+            wait_until(lambda: not has_processes(runner=process.pid))
         return process.exitcode
 
     def plan(self, selections):

@@ -2,6 +2,7 @@ import resource
 import signal
 import subprocess
 
+import psutil
 import pytest
 from support import TIPC, is_alive
 
@@ -140,6 +141,10 @@ def test_a_job_never_meets_its_earlier_copy(project, number):
     project.write("m.toml", HANGING)
     process = project.start("run", "m.toml", "--out", "run")
     pid = project.wait_for_line("pid")
+    if number == signal.SIGKILL:  # of the supervisor too, so that the job is left running
+        process.send_signal(signal.SIGSTOP)
+        [supervisor] = psutil.Process(process.pid).children()
+        supervisor.kill()
     process.send_signal(number)
     process.communicate(timeout=60)
     assert is_alive(pid) == (number == signal.SIGKILL)

@@ -24,8 +24,8 @@ _ATTACH = "import os, sys; os.login_tty(os.open(sys.argv[1], os.O_RDWR)); os.exe
 
 class _Terminal:
     def __init__(self) -> None:
-        self._ours, self._theirs = os.openpty()
-        os.set_blocking(self._ours, False)
+        self.ours, self._theirs = os.openpty()
+        os.set_blocking(self.ours, False)
         self.path = os.ttyname(self._theirs)
         self._typed, self._has_input = b"", True
         self._settings: list[Any] | None = termios.tcgetattr(0) if os.isatty(0) else None
@@ -48,10 +48,10 @@ class _Terminal:
             # Once the input has ended, every further read of the job's must see that too.
             if not self._has_input and not select.select([self._theirs], [], [], 0)[0]:
                 self._typed = _END_OF_INPUT
-            self._typed = self._typed[os.write(self._ours, self._typed) :]
+            self._typed = self._typed[os.write(self.ours, self._typed) :]
         printed = b""
         with suppress(OSError):
-            while len(printed) < 16 * _CHUNK and (data := os.read(self._ours, _CHUNK)):
+            while len(printed) < 16 * _CHUNK and (data := os.read(self.ours, _CHUNK)):
                 printed += data
         with suppress(OSError):
             sys.stdout.buffer.write(printed.replace(b"\r\n", b"\n"))
@@ -62,7 +62,7 @@ class _Terminal:
         if self._settings:
             with suppress(termios.error):  # the terminal has gone away
                 termios.tcsetattr(0, termios.TCSADRAIN, self._settings)
-        os.close(self._ours)
+        os.close(self.ours)
         os.close(self._theirs)
 
 
@@ -77,7 +77,7 @@ class InteractiveExecutor(LocalExecutor):
         if launch.job.id == self._job_id:
             terminal, plain = _Terminal(), launch.command
             self._attached, self._has_begun = (launch, terminal), False
-            launch.command = lambda cards, port: _on_terminal(plain(cards, port), terminal.path)
+            launch.command = lambda cards, port: _on_terminal(plain(cards, port), terminal)
         super().start(launch)
 
     def wait(self, seconds: float) -> list[Report]:
@@ -104,8 +104,10 @@ class InteractiveExecutor(LocalExecutor):
             self._attached = None
 
 
-def _on_terminal(command: Command, path: str) -> Command:
+def _on_terminal(command: Command, terminal: _Terminal) -> Command:
     # The outer bash leads the terminal's session, so that the program does not, and outlives a Ctrl-C that it handles.
-    leader = f'trap : INT QUIT; trap "" TSTP; "$BASH" {shlex.join(bash_words(command.text))}; exit'
-    words = shlex.join([sys.executable, "-S", "-P", "-c", _ATTACH, path])
-    return command._replace(text=f'exec {words} "$BASH" -c {shlex.quote(leader)}', preload=())
+    # Its end hangs the terminal up, which must not cut the job's grace short. Nor must tipc's, so our end is held.
+    leader = f'trap : INT QUIT; trap "" HUP TSTP; "$BASH" {shlex.join(bash_words(command.text))}; exit'
+    words = shlex.join([sys.executable, "-S", "-P", "-c", _ATTACH, terminal.path])
+    text = f'exec {words} "$BASH" -c {shlex.quote(leader)}'
+    return command._replace(text=text, preload=(), held=[*command.held, terminal.ours])

@@ -63,7 +63,8 @@ class Children(Generic[Key]):
         """`fork` is the supervisor that a warm process has made for this command."""
         output, sink = os.pipe()
         try:
-            supervisor = self._spawner.spawn(token, command, [sink, *command.held], fork)
+            # The supervisor holds the reading end too, or tipc's death would kill a job that prints, with SIGPIPE.
+            supervisor = self._spawner.spawn(token, command, self._grace, [sink, output, *command.held], fork)
         except OSError as error:
             os.close(output)
             self._on_end(key, Exit(None, problem=str(error.strerror)))

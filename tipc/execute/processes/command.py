@@ -17,7 +17,8 @@ class Command(NamedTuple):
     env: Mapping[str, str]  # on top of tipc's own environment
     preload: Sequence[str] = ()  # if there are any, it is forked from a process that has imported them, where it can be
     # Descriptors of which a copy stays open until all its processes are gone, even if tipc is killed. The command does
-    # not inherit them. The caller closes its own, at any time after the start was asked for.
+    # not inherit them. The caller closes its own, at any time after the start was asked for. Once tipc is gone,
+    # whatever can be read from them is thrown away.
     held: Sequence[int] = ()
 
 

@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,16 @@ _SHELL_WORDS = re.compile(
     r"|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return|select|set|shift|shopt|source"
     r"|suspend|test|then|times?|trap|type(set)?|ulimit|umask|unalias|unset|until|wait|while)( |$)"
 )
+_connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _close_connections() -> None:
+    """A program that uses the library may fork. A copy of a connection would hide tipc's death from its supervisor."""
+    for connection in _connections:
+        connection.close()
+
+
+os.register_at_fork(after_in_child=_close_connections)
 
 
 class Supervisor:
@@ -36,6 +47,7 @@ class Supervisor:
     def __init__(self, connection: socket.socket, is_reusable: bool = True) -> None:
         self.connection, self.is_reusable = connection, is_reusable
         self._unread = b""
+        _connections.add(connection)
 
     def send(self, request: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
         body = marshal.dumps(request, 2)
@@ -57,25 +69,25 @@ class Supervisor:
 
 
 class Spawner:
-    def __init__(self, environment: Mapping[str, str], guarded: socket.socket | None = None) -> None:
-        """With `guarded`, a job is killed if this process dies, and that connection stays open until it is gone."""
+    def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
+        """`ray_link` is a Ray worker's connection to tipc. If the worker dies, it stays open until the job is gone."""
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
-        self._guarded = guarded
+        self._ray_link = ray_link
         self._idle: list[Supervisor] = []
         self._supervisors: list[Supervisor] = []
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def spawn(
-        self, token: str, command: Command, descriptors: Sequence[int], fork: Supervisor | None = None
+        self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
         """The first descriptor takes the output. A `fork` of a warm process knows its command. Raises `OSError`."""
         if fork:
-            fork.send({"token": token, "cwd": None}, descriptors)
+            fork.send({"token": token, "grace": grace, "cwd": None}, descriptors)
             return fork
         env = encode_environment({"PWD": command.cwd, **command.env})
-        request = {"token": token, "cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
+        request = {"token": token, "grace": grace, "cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
         while True:
             is_new = not self._idle
             supervisor = self._new_supervisor() if is_new else self._idle.pop()
@@ -118,7 +130,7 @@ class Spawner:
             process = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-c", _LOADER],
                 stdin=theirs.fileno(),
-                stdout=self._guarded.fileno() if self._guarded else subprocess.DEVNULL,
+                stdout=self._ray_link.fileno() if self._ray_link else subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,
@@ -126,7 +138,7 @@ class Spawner:
         self._processes.append(process)
         ours.sendall(_SUPERVISOR, socket.MSG_NOSIGNAL)
         self._supervisors.append(supervisor := Supervisor(ours))
-        supervisor.send({"env": self._environment, "guards": self._guarded is not None})
+        supervisor.send({"env": self._environment, "detaches": self._ray_link is not None})
         return supervisor
 
 

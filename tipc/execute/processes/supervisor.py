@@ -2,9 +2,11 @@
 
 It leads the session, so the command does not, and may call `setsid` or `setpgrp` as under a shell. It also adopts the
 command's orphans. So all that a job starts stays below it, and once it has no child, nothing of the job is left.
+If tipc goes away, however that happens, the supervisor ends the job as tipc would have.
 
 This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc. Its standard input is a socket. A
-request there is a length and a marshalled dict, with the descriptor for the job's output. The answers are lines:
+request there is a length and a marshalled dict. With it come the descriptor for the job's output, and others to hold
+for as long as the job lives. The answers are lines:
 
     started PID                   the supervisor's own id
     unstarted ERRNO WHAT          WHAT is `folder` or `program`; nothing more follows
@@ -20,20 +22,25 @@ import _socket
 import errno
 import marshal
 import os
+import select
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_DESCRIPTORS = 250
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def process_name(token: str) -> str:
-    """A supervisor takes this name, by which a later run can find it. Linux keeps 15 characters."""
-    return f"tipc-{token}"[:15]
+    """A supervisor takes this name, by which a later run can find it. Linux keeps 15 characters.
+
+    It does not have "tipc" in it, or `pkill -9 tipc` would leave nobody to end the jobs.
+    """
+    return f"job-{token}"[:15]
 
 
 def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
@@ -55,17 +62,18 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
             pid = 0
         if pid:
             tell(connection, f"started {os.getpid()}")
-            answer = _await_command(pid, began)
+            exits = _exits(connection, descriptors[1:], request["grace"])
+            answer = _await_command(pid, began, exits)
             if objection():
                 answer = f"objects {objection()}\n{answer}"
             if has_children():
                 tell(connection, answer)
-                while has_children(wait=True):
+                for _ in exits:
                     pass
                 answer = f"gone {adopts:d}"
             else:
                 answer += f"\ngone {adopts:d}"
-        for descriptor in descriptors[1:]:  # these are held for as long as the job's processes live
+        for descriptor in descriptors[1:]:
             os.close(descriptor)
         tell(connection, answer)
         os.close(descriptors[0])  # only now, or the end of the output would wake tipc once more for each job
@@ -122,17 +130,85 @@ def _find(program: bytes, path: bytes | None) -> bytes:
     raise FileNotFoundError(errno.ENOENT, "not found")
 
 
-def _await_command(pid: int, began: float) -> str:
-    ended = 0
-    while ended != pid:
-        ended, status, usage = os.wait4(-1, 0)
+def _await_command(pid: int, began: float, exits: Iterator[tuple[int, int, Any]]) -> str:
+    _, status, usage = next(each for each in exits if each[0] == pid)
     code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
     return f"exited {code} {time.monotonic() - began:.6f} {usage.ru_maxrss}"
 
 
-def has_children(wait: bool = False) -> bool:
+def _exits(connection: Any, held: list[int], grace: float) -> Iterator[tuple[int, int, Any]]:
+    """Yields each child as it ends, until none is left. If tipc goes first, this ends the job and the supervisor."""
+    hang_up = select.poll()
+    hang_up.register(connection.fileno(), 0)  # a hang-up is reported without being asked for
+    while True:
+        try:
+            ended = os.wait4(-1, os.WNOHANG)
+        except ChildProcessError:
+            return
+        if ended[0]:
+            yield ended
+        elif hang_up.poll(0):
+            _end_job(held, grace)
+            os._exit(0)
+        else:
+            signal.sigtimedwait([signal.SIGCHLD], _SECONDS_BETWEEN_LOOKS)
+
+
+def _end_job(held: list[int], grace: float) -> None:
+    """Throws the job's output away during the grace, so that a handler which prints is not held up."""
+    outputs = select.poll()
+    for descriptor in held:
+        outputs.register(descriptor, select.POLLIN)
+    _signal_descendants(signal.SIGTERM, signal.SIGCONT)  # a paused process would not see the first
+    deadline = time.monotonic() + grace
+    while has_children() and time.monotonic() < deadline:
+        for descriptor, _ in outputs.poll(_SECONDS_BETWEEN_LOOKS * 1000):
+            if not _discard(descriptor):
+                outputs.unregister(descriptor)
+    kill_descendants()
+
+
+def _discard(descriptor: int) -> bool:
+    """Returns whether more may come. Nothing comes from a lease, which is not open for reading."""
     try:
-        while os.waitpid(-1, 0 if wait else os.WNOHANG)[0]:
+        return bool(os.read(descriptor, 1 << 16))
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+
+
+def kill_descendants() -> None:
+    """Returns once they are gone. It tries ever more rarely, since one that ran `sudo` may be out of reach."""
+    seconds = 0.01
+    while has_children():
+        _signal_descendants(signal.SIGKILL)
+        time.sleep(seconds)
+        seconds = min(2 * seconds, 1)
+
+
+def _signal_descendants(*numbers: int) -> None:
+    """Parents come first, or a shell whose child had ended would go on to its next command."""
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                parent = int(file.read().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+        children.setdefault(parent, []).append(int(name))
+    descendants = children.pop(os.getpid(), [])
+    for pid in descendants:
+        descendants += children.pop(pid, [])
+    for number in numbers:
+        for pid in descendants:
+            try:
+                os.kill(pid, number)
+            except OSError:
+                continue
+
+
+def has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     except ChildProcessError:
         return False
@@ -143,7 +219,7 @@ def tell(connection: Any, line: str) -> None:
     try:
         connection.sendall(f"{line}\n".encode())
     except OSError:
-        return  # tipc was killed; the job goes on until a resumed run ends it
+        return  # tipc has gone, which the next wait finds out
 
 
 def adopt_orphans(adopts: bool) -> bool:
@@ -166,42 +242,15 @@ def rename(name: str) -> None:
         return  # the job's processes can still be found by their variable
 
 
-def _kill_job_when_abandoned(connection: Any) -> None:
-    """Kills the children for as long as there are any; theirs are adopted, and come next."""
-    import select
-
-    hang_up = select.poll()
-    hang_up.register(connection.fileno(), select.POLLRDHUP)
-    hang_up.poll()
-    while True:
-        kill_children()
-        time.sleep(0.02)
-
-
-def kill_children() -> None:
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                parent = int(file.read().rpartition(b")")[2].split()[1])
-            if parent == os.getpid():
-                os.kill(int(name), signal.SIGKILL)
-        except (OSError, IndexError):
-            continue
-
-
 def main() -> None:
     connection = _socket.socket(fileno=0)
     settings, _ = receive(connection)
     if settings is None:
         return
-    if settings["guards"]:
-        import _thread
-
-        if os.fork():  # as an orphan, it is not killed along with its parent
+    if settings["detaches"]:
+        if os.fork():  # Ray kills the children of a worker that ends, but not an orphan
             os._exit(0)
         os.setsid()
-        signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
-        _thread.start_new_thread(_kill_job_when_abandoned, (connection,))
     serve(connection, lambda request, output: _spawn(request, output, settings["env"]))
     os._exit(0)
 

@@ -20,6 +20,7 @@ class ProcessTree:
         self._token, self._table, self._supervisor = token, table, supervisor
         self._members: list[Process] = []
         self._asked: set[tuple[int, int]] = set()
+        self.has_supervisor = False  # as of the last search
 
     def is_alive(self) -> bool:
         """Expire the table between calls."""
@@ -71,6 +72,7 @@ class ProcessTree:
                 children.setdefault(process.parent, []).append(process)
         for process in found:
             found += children.pop(process.pid, ())
+        self.has_supervisor = bool(supervisors)
         self._members = [
             each for each in found if each not in supervisors and each.pid != os.getpid() and _may_signal(each)
         ]
@@ -117,7 +119,9 @@ def end_jobs(tokens: Iterable[str], grace: float) -> int:
     deadline = time.monotonic() + grace
     while alive:
         for tree in alive:
-            tree.end(force=time.monotonic() > deadline)
+            # A supervisor has sent SIGTERM already, and a second one would cut the job's clean-up short.
+            if (force := time.monotonic() > deadline) or not tree.has_supervisor:
+                tree.end(force)
         time.sleep(0.05)
         table.expire()
         alive = [tree for tree in alive if tree.is_alive()]

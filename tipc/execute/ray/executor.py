@@ -19,7 +19,7 @@ from tipc.execute.ray.wire import KEY_BYTES, Wire, configure
 from tipc.execute.ray.worker import portable
 from tipc.model.job import Job
 
-_CLEAN_UP_SECONDS = 10  # for the supervisor of a dead worker to end its job, where the machine is still there
+_CLEAN_UP_SECONDS = 10  # beyond the grace, for a dead worker's supervisor to end its job, if the machine is there
 _CAUSE_SECONDS = 10  # for Ray to say why a worker has gone
 _KEY_SECONDS = 10  # a worker sends its key as soon as it has connected
 _SPARE_CONNECTIONS = 32  # without a key, beyond one for each launch
@@ -158,7 +158,7 @@ class RayExecutor(ClusterExecutor[_Task]):
             case ["failed", token, why, is_out_of_memory] if submission := self._submissions.get(token):
                 submission.has_failed, submission.is_out_of_memory = True, is_out_of_memory
                 if submission.node:
-                    self._expect_end(submission, _CLEAN_UP_SECONDS if submission.worker else 0)
+                    self._expect_end(submission, self._grace + _CLEAN_UP_SECONDS if submission.worker else 0)
                 else:
                     self._end(Ended(submission.launch, None, f"Ray could not start it: {why}", lost=True))
             case ["fault", why]:

@@ -64,7 +64,7 @@ class _Connection:
         _, environment, withheld = self._wire.receive()
         environment |= {name: value for name, value in _own_variables(_OF_THE_MACHINE).items() if name not in withheld}
         self._was_running_when_stopped = False
-        self._spawner = Spawner(environment, guarded=connection)
+        self._spawner = Spawner(environment, ray_link=connection)
         self._children = Children[str](
             self._spawner,
             run.grace,
@@ -87,7 +87,7 @@ class _Connection:
             self._run(token, command._replace(env={**variables, **command.env}))
 
     def close(self) -> None:
-        """The supervisor then kills whatever is still running."""
+        """The supervisor then ends whatever is still running."""
         self._spawner.close()
         self._wire.connection.close()
 

@@ -183,9 +183,7 @@ def _start_guard(connection: Any) -> int:
         connection.close()
         os.waitpid(pid, 0)
         os._exit(0)
-    while supervisor.has_children():
-        supervisor.kill_children()
-        time.sleep(0.01)
+    supervisor.kill_descendants()
     os._exit(0)
 
 
