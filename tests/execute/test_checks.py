@@ -20,7 +20,7 @@ def judged(project, printed, **checks):
     ("printed", "value", "reason"),
     [
         (b"acc=0.2\nacc=0.95\n", 0.95, ""),
-        (b"acc=0.95 acc=0.2", 0.2, "acc is 0.2, below the minimum 0.9"),
+        (b"acc=0.95\nacc=0.2", 0.2, "acc is 0.2, below the minimum 0.9"),
         (b"acc=0.9", 0.9, ""),
         (b"acc=1.5\n", 1.5, "acc is 1.5, above the maximum 1"),
         (b"acc=0.95\nacc=nan\n", None, "acc is 'nan', which is not a number"),

@@ -37,7 +37,7 @@ def until(condition):
         (0.9, 0.89, {"within": "1%"}, "v is 0.89, 1.111% below the 0.9 of p=fp32, so not within 1%"),
         (0.9, 0.95, {"within": 0.01}, "v is 0.95, 0.05 above the 0.9 of p=fp32, so not within 0.01"),
         (0.9, 0.95, {"within": 0.01, "better": "higher"}, ""),
-        (0.9, 0.95, {"within": 0.01, "min": 0}, ""),
+        (0.9, 0.95, {"within": 0.01, "min": 0}, "so not within 0.01"),
         (0.9, 0.95, {"within": 0.01, "better": "lower"}, "so not within 0.01"),
         (-100, -100.5, {"within": "1%"}, ""),
         (0, 0.001, {"within": "1%"}, "0.001 above the 0 of"),
@@ -51,7 +51,13 @@ def until(condition):
         (-10, -10.5, {"min_ratio": 0.9, "max_ratio": 1.1}, ""),
         (1, "nan", {"within": 9, "better": "lower"}, "not a number"),
         (1, "inf", {"min_ratio": 1}, "not a number"),
-        (1, "none", {"within": 9}, "v was not found"),
+        (1, "none", {"within": 9}, "v cannot be read"),
+        ("850 ms", "1.9 s", {"max_ratio": 0.6}, "v is 1900 ms, 2.2353 times the 850 ms of p=fp32"),
+        ("1.9 s", "850 ms", {"max_ratio": 0.6}, ""),
+        ("850 ms", "1.9 s", {"max": 1000}, "v is 1900 ms, above the maximum 1000"),
+        ("2.00it/s", "5.00s/it", {"min_ratio": 1.5}, "v is 0.2 it/s, 0.1 times"),
+        ("5 ms", "5 MB", {"within": 1}, "cannot be compared with the 5 ms of p=fp32"),
+        ("5 ms", "5", {"within": 1}, "cannot be compared"),
     ],
 )
 def test_a_metric_is_held_to_that_of_the_reference(project, base, value, keys, reason):

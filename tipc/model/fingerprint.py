@@ -5,7 +5,7 @@ import hashlib
 from tipc.model.job import EdgeKind, Job
 from tipc.model.rules import Metric
 
-_LATER_METRIC_KEYS = ("label", "file", "key", "take", "skip", "within", "min_ratio", "max_ratio")
+_LATER_METRIC_KEYS = ("label", "file", "key", "take", "skip", "within", "min_ratio", "max_ratio", "unit")
 
 
 def fingerprint(job: Job, skipped: bool = False) -> str:
@@ -35,4 +35,4 @@ def fingerprint(job: Job, skipped: bool = False) -> str:
 
 def _later_keys(metric: Metric) -> dict[str, object]:
     keys = {key: value for key in _LATER_METRIC_KEYS if (value := getattr(metric, key)) != Metric._field_defaults[key]}
-    return keys | ({"better": metric.direction} if metric.within is not None else {})
+    return keys | ({"better": metric.better} if metric.within is not None else {})

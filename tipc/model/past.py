@@ -1,6 +1,7 @@
 """What the history knows about a job."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 
@@ -20,6 +21,7 @@ class PastResult(NamedTuple):
     metrics: Mapping[str, float | None]
     flaky: bool = False
     fingerprint: str = ""
+    units: Mapping[str, str] = MappingProxyType({})  # of each metric that has one
 
 
 class Past(NamedTuple):

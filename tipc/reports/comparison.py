@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from tipc.model.results import JobResult, Results
 from tipc.reports.final_error import final_error
+from tipc.reports.one_unit import aligned
 from tipc.reports.tolerance import Tolerances
 
 # Each kind of change, with its heading, in the order shown.
 KINDS = {
     "newly_failing": "newly failing",
     "lost": "metrics that vanished or are no longer a number",
+    "incomparable": "metrics whose units cannot be compared",
     "worse": "metrics that got worse",
     "unfinished": "passed before, and did not finish now",
     "not_run": "passed before, and blocked or skipped now",
@@ -22,7 +24,7 @@ KINDS = {
     "removed": "removed",
     "not_selected": "not selected now",
 }
-_REGRESSIONS = ("newly_failing", "lost", "worse", "unfinished")
+_REGRESSIONS = ("newly_failing", "lost", "incomparable", "worse", "unfinished")
 
 
 class Change(NamedTuple):
@@ -86,6 +88,9 @@ def _metric_changes(base: JobResult, new: JobResult, tolerances: Tolerances) -> 
             continue
         if (after := new.metrics.get(name)) is None:
             yield Change("lost", new.id, before, "NaN" if name in new.metrics else None, name)
-        elif not tolerances.allow(name, before, after, new.tolerances.get(name)):
-            direction = new.better.get(name) or base.better.get(name)
-            yield Change(kind_of_move(direction, before, after), new.id, before, after, name)
+            continue
+        values, doubt = aligned([base, new], name)
+        before, after = values or (before, after)
+        if not (values and tolerances.allow(name, before, after, new.tolerances.get(name))):
+            kind = kind_of_move(new.better.get(name) or base.better.get(name), before, after)
+            yield Change("incomparable" if doubt else kind, new.id, before, after, name, note=doubt or None)

@@ -65,7 +65,7 @@ def describe(change: Change, quote: Quote) -> str:
     """As in `accuracy 0.91 -> 0.88 (-3.3%)`."""
     before, after = ("absent" if value is None else value for value in (change.base, change.new))
     line = f"{quote(change.metric) + ' ' if change.metric else ''}{before} -> {after}"
-    if not isinstance(before, str) and not isinstance(after, str) and before:
+    if not isinstance(before, str) and not isinstance(after, str) and before and change.kind != "incomparable":
         line += f" ({round((after - before) / abs(before) * 100, 2):+,}%)"
     line += f", {change.note}" if change.note else ""
     line += " (failure is allowed)" if change.allowed else ""

@@ -9,6 +9,7 @@ from tipc.model.past import Past, PastResult, PastRun
 from tipc.reports.columns import in_columns
 from tipc.reports.metric_tables import rounded
 from tipc.reports.news import run_name
+from tipc.reports.one_unit import in_latest_units
 from tipc.text import duration, one_line
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -59,7 +60,7 @@ def _in_full(name: str, course: Course) -> str:
             duration(result.seconds),
             *(rounded(result.metrics[each]) if each in result.metrics else "" for each in course.metrics),
         ]
-        for result in course.past.results
+        for result in in_latest_units(course.past.results)
     ]
     heading = ["run", "commit", "status", "time", *map(one_line, course.metrics)]
     lines = [name, in_columns(heading, rows, 3)]
@@ -70,7 +71,7 @@ def _in_full(name: str, course: Course) -> str:
 
 
 def _in_brief(name: str, course: Course) -> Iterator[list[str]]:
-    results = course.past.results
+    results = in_latest_units(course.past.results)
     marks = "".join(
         "~" if each.flaky else "." if each.status == "passed" else each.status[0].upper() for each in results
     )
@@ -90,4 +91,5 @@ def _in_brief(name: str, course: Course) -> Iterator[list[str]]:
 def _record(result: PastResult, metrics: Sequence[str]) -> dict[str, object]:
     values = {name: value for name, value in result.metrics.items() if name in metrics}
     outcome = {"status": result.status, "flaky": result.flaky, "seconds": result.seconds, "metrics": values}
-    return result.run._asdict() | outcome
+    units = {name: unit for name, unit in result.units.items() if name in metrics}
+    return result.run._asdict() | outcome | ({"units": units} if units else {})

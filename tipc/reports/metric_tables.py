@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tipc.errors import count
-from tipc.model.results import JobResult, Results, differing_values
+from tipc.model.results import JobResult, Results, differing_values, finite
+from tipc.model.units import convert
 from tipc.reports.outcomes import outcome
 
 _MOST_ROWS, _MOST_METRICS = 60, 10
@@ -52,8 +53,11 @@ def rounded(value: float | None) -> str:
 def beside_reference(job: JobResult, name: str, reference: JobResult | None) -> str:
     """As in `0.91 (-0.4%)` or `1,520 (1.8x)`."""
     value, base = job.metrics[name], reference.metrics.get(name) if reference else None
+    shown = rounded(value)
+    if reference and value is not None:
+        value = finite(convert(value, job.units.get(name, ""), reference.units.get(name, "")))
     if value is None or base is None:
-        return rounded(value)
+        return shown
     if value == base:
         change = "same"
     elif not base or value / base < 0:
@@ -62,7 +66,7 @@ def beside_reference(job: JobResult, name: str, reference: JobResult | None) -> 
         change = f"{float(f'{value / base:.3g}'):g}x"
     else:
         change = f"{float(f'{(value - base) / abs(base) * 100:.2g}'):+g}%"
-    return f"{rounded(value)} ({change})"
+    return f"{shown} ({change})"
 
 
 def _under_references(jobs: Sequence[JobResult]) -> Iterator[JobResult]:
@@ -98,8 +102,15 @@ def _table(jobs: list[JobResult], axes: list[str], metrics: list[str], by_id: Ma
         columns.append(("result", list(map(outcome, jobs))))
     names = len(columns)
     for name in metrics:
-        columns.append(
-            (name, [beside_reference(job, name, other) if name in job.metrics else "" for job, other in pairs])
-        )
+        has_one_unit = len({job.units.get(name) for job in jobs if job.metrics.get(name) is not None}) < 2
+        columns.append((name, [_cell(job, name, other, has_one_unit) for job, other in pairs]))
     rows = [list(row) for row in zip(*(cells for _, cells in columns), strict=True)]
     return MetricTable([title for title, _ in columns], rows, names)
+
+
+def _cell(job: JobResult, name: str, reference: JobResult | None, has_one_unit: bool) -> str:
+    """The numbers of a column show their units only where those differ."""
+    if name not in job.metrics:
+        return ""
+    number, _, change = beside_reference(job, name, reference).partition(" ")
+    return " ".join(filter(None, [number, "" if has_one_unit else job.units.get(name), change]))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from tipc.model.past import PastResult, PastRun
 from tipc.model.results import JobResult, Results
 from tipc.reports.news import run_name
+from tipc.reports.one_unit import in_latest_units
 from tipc.text import one_line
 
 _METRIC_DIGITS, _TIME_DIGITS = 5, 3
@@ -25,7 +26,7 @@ def packed_history(results: Results) -> str:
         "runs": [one_line(run_name(run)) for run in runs],
         "days": [run_name(PastRun(run.started)) for run in runs],
         "jobs": [
-            _columns([*course, *_fresh_result(job, now)], places)
+            _columns(in_latest_units([*course, *_fresh_result(job, now)]), places)
             for job, course in zip(results.jobs, earlier, strict=True)
         ],
     }
@@ -36,7 +37,7 @@ def packed_history(results: Results) -> str:
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
     """A reused result is already among the earlier ones, under the run that really made it."""
     really_ran = (job.failed or job.status == "passed") and not job.reused
-    return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky)] if really_ran else []
+    return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, units=job.units)] if really_ran else []
 
 
 def _columns(course: Sequence[PastResult], places: Mapping[PastRun, int]) -> dict[str, object]:

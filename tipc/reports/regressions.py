@@ -9,6 +9,7 @@ from tipc.model.past import PastResult
 from tipc.model.results import JobResult, Results
 from tipc.reports.comparison import Change, kind_of_move, missing_jobs, status_changes
 from tipc.reports.noise import FEWEST, best_level, recent_level
+from tipc.reports.one_unit import aligned
 from tipc.reports.tolerance import Tolerances
 from tipc.store.history.database import opened
 from tipc.store.history.reading import Reader
@@ -60,6 +61,13 @@ def metric_changes(
             if values and (name in job.metrics or not job.failed):
                 yield Change("lost", job.id, values[-1], "NaN" if name in job.metrics else None, name)
             continue
+        converted, doubt = aligned([*passes, job], name)
+        last = values[-1] if values else None
+        refusal = Change("incomparable", job.id, last, now, name, note=f"{doubt}; see `tipc history accept`")
+        if not converted:
+            yield refusal
+            continue
+        *values, now = converted
         tolerance = job.tolerances.get(name)
         if len(values) >= FEWEST:
             levels = [("", recent_level(values)), ("slow drift, ", best_level(values, job.better.get(name)))]
@@ -75,7 +83,7 @@ def metric_changes(
             kind = kind_of_move(job.better.get(name), level, now)
             if not (is_noise or tolerances.allow(name, level, now, tolerance) or (words and kind == "better")):
                 note = f"{words}noise allows ±{limit:.3g}" if len(values) >= FEWEST else "beyond its tolerance"
-                moves.append(Change(kind, job.id, _shortened(level, now), now, name, note=note))
+                moves.append(refusal if doubt else Change(kind, job.id, _shortened(level, now), now, name, note=note))
         yield from sorted(moves, key=lambda change: not change.regression)[:1]
 
 

@@ -1,10 +1,12 @@
 """Judges a variant's metrics against its reference's, once both have passed their own checks."""
 
+import math
 from collections.abc import Iterator
 from decimal import Decimal
 
 from tipc.execute.checks.evidence import Verdict
-from tipc.execute.checks.series import MetricValue, number_text
+from tipc.execute.checks.metrics import broken_bound
+from tipc.execute.checks.series import MetricValue, measured
 from tipc.execute.references import Reference
 from tipc.model.job import Job
 from tipc.model.margin import is_within
@@ -15,17 +17,32 @@ from tipc.model.rules import Metric
 def compare_metrics(job: Job, verdict: Verdict, reference: Reference) -> None:
     other = differing_values(reference.job.params, job.params)
     for metric in job.rules.metrics:
-        if not metric.is_relative:
+        name, reading = metric.name, verdict.readings.get(metric.name)
+        base, unit = reference.result.metrics.get(name), reference.result.units.get(name, "")
+        if base is None or reading is None:
+            if metric.is_relative:
+                verdict.problems.append(f"{name} cannot be compared, as {other} has no value for it")
             continue
-        if (base := reference.result.metrics.get(metric.name)) is None:
-            verdict.problems.append(f"{metric.name} cannot be compared, as {other} has no value for it")
-        else:
-            verdict.problems += _problems(metric, verdict.readings[metric.name], float(base), other)
+        theirs, converted = measured(float(base), unit), reading.in_unit(unit)
+        if converted is None or math.isinf(converted.value):
+            if metric.is_bounded:
+                problem = f"{name} is {reading.text}, which cannot be compared with the {theirs.text} of {other}"
+                verdict.problems.append(problem)
+            continue
+        if converted is not reading:
+            verdict.readings[name] = converted
+            if name in verdict.samples:
+                samples = (measured(value, reading.unit).in_unit(unit) for value in verdict.samples[name])
+                verdict.samples[name] = [sample.value for sample in samples if sample]
+            if broken := broken_bound(metric, converted.value):  # the bounds are meant in one unit for both
+                verdict.problems.append(f"{name} is {converted.text}, {broken}")
+        if metric.is_relative:
+            verdict.problems += _problems(metric, converted, theirs.value, f"the {theirs.text} of {other}")
 
 
-def _problems(metric: Metric, reading: MetricValue, base: float, other: str) -> Iterator[str]:
-    value, claim, theirs = reading.value, f"{metric.name} is {reading.text}", f"the {number_text(base)} of {other}"
-    is_better = metric.direction == ("higher" if value > base else "lower")
+def _problems(metric: Metric, reading: MetricValue, base: float, theirs: str) -> Iterator[str]:
+    value, claim = reading.value, f"{metric.name} is {reading.text}"
+    is_better = metric.better == ("higher" if value > base else "lower")
     if metric.within is not None and not is_better and not is_within(metric.within, value, base):
         gap = abs(value - base)
         amount = f"{gap / abs(base) * 100:.4g}%" if metric.within.endswith("%") and base else f"{gap:.6g}"

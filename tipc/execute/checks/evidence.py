@@ -1,5 +1,6 @@
 """What the checks look at, and what they find."""
 
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,20 @@ class Evidence(NamedTuple):
             raise Unusable(f"{self.name(path)} {why}")
         return self.name(path)
 
+    def written_matches(self, pattern: str) -> list[str]:
+        """The metric files that this run wrote, of those that a path or glob names. Raises `Unusable` for none."""
+        is_named = self._is_of_another_job(pattern)  # with `needs.STEP.dir`
+        paths = [path for path in self.earlier.matches(pattern) if is_named or not self._is_of_another_job(path)]
+        if not paths:
+            raise Unusable(f"{self.name(pattern)} does not exist")
+        if not (written := [path for path in paths if self.earlier.has_new_records(path)]):
+            raise Unusable(f"{self.name(paths[0])} is left over from an earlier run")
+        return written
+
+    def _is_of_another_job(self, path: str) -> bool:
+        path = os.path.abspath(path)
+        return path.startswith(f"{os.path.dirname(self.folder)}/") and not path.startswith(f"{self.folder}/")
+
 
 @dataclass(slots=True)
 class Verdict:
@@ -48,6 +63,7 @@ class Verdict:
 
     def copy_to(self, result: JobResult) -> None:
         result.metrics = {name: finite(reading.value) for name, reading in self.readings.items()}
+        result.units = {name: reading.unit for name, reading in self.readings.items() if reading.unit}
         result.samples = {name: list(map(finite, values)) for name, values in self.samples.items()}
         result.warnings, result.tests, result.agreed = self.warnings, self.tests, self.agreed
         result.created, result.compared, result.stored = self.created, self.compared, self.stored

@@ -1,38 +1,70 @@
-"""Reads the number after a metric's `label`, as trainers and progress bars print it."""
+"""Reads the value after a metric's `label`, as trainers and progress bars print it."""
 
 import re
 from functools import lru_cache
 
-_NUMBER = r"""
-    (?P<sign> [-+\u2212]? )
-    (?: (?P<word> (?i:nan|inf(?:inity)?) ) (?![A-Za-z_])                   # Lightning prints nan.0
-      | (?P<digits> (?> (?: [0-9]+ (?:,[0-9]+)+ (?:\.[0-9]+)? | [0-9]+ (?:_[0-9]+)* (?:\.[0-9]*)? | \.[0-9]+ )
-                        (?: [eE][-+\u2212]?[0-9]+ )?
-                        (?: [.:/][0-9]+(?=[.:/][0-9]) [0-9.:/]+ | [.:][0-9]+ | (?<=\b0)x[0-9a-fA-F]+
-                          | [hm][0-9] [0-9.hms]* )? ) )
-        (?! %\| )                                                          # a progress bar that has this title
-    )
-"""
+from tipc.execute.checks.quantities import whole_value
+
+_VALUE = re.compile(
+    r"""
+    \s*+ (?P<wrappers> (?: [A-Za-z][\w.]{0,30}\( | [\[("'] | \\" ){0,4}? )   # tensor([0.5]), np.float32(0.5), '0.5'
+    (?P<number> [-+\u2212]?
+        (?: (?P<word> (?i:nan|inf(?:inity)?) ) (?![A-Za-z_])                  # Lightning prints nan.0
+          | (?> (?: [0-9]+ (?:,[0-9]+)+ (?:\.[0-9]+)? | [0-9]+ (?:_[0-9]+)* (?:\.[0-9]*)? | \.[0-9]+ )
+                (?: [eE][-+\u2212]?[0-9]+ )? ) ) )
+    """,
+    re.VERBOSE,
+)
+_NEXT_ENTRY = re.compile(r"[,\s]\s*[-+]?(?:\.?[0-9]|(?i:nan|inf)\b)")
 # `loss` is not the end of `val_loss`, `val/loss` or `--loss`.
-_WORD_START = r"(?<![A-Za-z0-9_]) (?<![A-Za-z0-9_][-/.@]) (?<!--)"
-_WRAPPERS = r"""(?: [A-Za-z][\w.]{0,30}\( | [\[("'] | \\" ){0,4}?"""  # as in tensor([0.5]), np.float32(0.5) and '0.5'
+_IN_A_WORD = re.compile(r"(?:[A-Za-z0-9_][-/.@]?|--)\Z")
+_AFTER_A_VALUE = re.compile(r"(?:[=:]\s*-?(?:[0-9]+|nan|inf)|(?<![\w.])[0-9]+\.[0-9]+(?:e-?[0-9]+)?)\Z")
+_LOOK_BACK = 40  # characters
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """The text of each value, by its place in the line. A time or a version is given whole, and so is no number."""
+    """The text of each value, by its place in the line. It is empty where no number follows the label."""
     if label not in line:
         return {}
-    after_sign, in_table = _patterns(label)
-    found = [*after_sign.finditer(line)] or filter(None, [in_table.match(line)])
-    return {match.start("sign"): match["sign"] + (match["word"] or match["digits"]) for match in found}
+    with_sign, in_table = _patterns(label)
+    found = {}
+    for match in with_sign.finditer(line):
+        if (text := _value_at(line, match.end())) is not None and _starts_a_word(line, match.start(), text):
+            found[match.end()] = text
+    if not found and (row := in_table.match(line)):
+        cell = row["cell"].strip()
+        if cell == _value_at(cell, 0) or cell.lower() in ("none", "null", "n/a"):
+            found[row.start("cell")] = cell
+    return found
+
+
+def _starts_a_word(line: str, start: int, value: str) -> bool:
+    if not _IN_A_WORD.search(line, max(start - 2, 0), start):
+        return True
+    # Where the lines of two ranks run together, a label comes straight after the other's last value or word.
+    if line[start - 1].isalnum() and value.lstrip("+-").lower() == "nan":
+        return True
+    return _AFTER_A_VALUE.search(line, max(start - _LOOK_BACK, 0), start) is not None
+
+
+def _value_at(line: str, place: int) -> str | None:
+    """`None` for a progress bar that has the label as its title."""
+    if not (value := _VALUE.match(line, place)):
+        return ""
+    if line.startswith("%|", value.end()):
+        return None
+    is_in_list = "[" in value["wrappers"] or value["wrappers"] == "("
+    if is_in_list and _NEXT_ENTRY.match(line, value.end()):
+        return ""
+    return value["number"] if value["word"] else whole_value(line, *value.span("number"))
 
 
 @lru_cache(maxsize=256)
 def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     word = re.escape(label)
-    separator = "" if label.endswith(("=", ":")) else r"""(?:\\?["'])? \s*+ [=:\uff1a]"""
+    separator = "" if label.endswith(("=", ":")) else r"""(?:\\?["'])?\s*+[=:\uff1a]"""
     return (
-        re.compile(rf"{_WORD_START} {word} {separator} \s*+ {_WRAPPERS} {_NUMBER}", re.VERBOSE),
-        # A row of a table with two columns, such as the one that Lightning prints after testing.
-        re.compile(rf"[\s|\u2502]*+ {word} (?: \s*+[|\u2502]\s*+ | \s{{2,}}+ ) {_NUMBER} [\s|\u2502]*+ $", re.VERBOSE),
+        re.compile(word + separator),
+        # A row of a table with two columns, such as Lightning prints after testing, or bash's `time`.
+        re.compile(rf"[\s|\u2502]*+{word}(?:\s*+[|\u2502]|\s\s|\t)(?P<cell>[^|\u2502]++)[\s|\u2502]*+$"),
     )

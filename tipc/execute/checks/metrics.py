@@ -2,21 +2,21 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tipc.execute.checks.evidence import Evidence, Verdict
 from tipc.execute.checks.files import Unusable
 from tipc.execute.checks.json_files import documents, values_at
-from tipc.execute.checks.numbers import PatternTooSlow, to_float
-from tipc.execute.checks.output import log_pieces, read_output
-from tipc.execute.checks.series import Series, median_of, number_text
+from tipc.execute.checks.numbers import PatternTooSlow
+from tipc.execute.checks.output import log_pieces, printed_value, read_output
+from tipc.execute.checks.series import MetricValue, Series, Unreadable, measured, median_of, unit_text
 from tipc.model.rules import Metric
 
 
 def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
     """Applies `fail_on` too, in the same pass over the output."""
     metrics = evidence.rules.metrics
-    series = {metric.name: Series(metric.take, metric.skip) for metric in metrics}
+    series = {metric.name: Series(metric) for metric in metrics}
     printed = [metric for metric in metrics if not metric.file]
     try:
         if printed or evidence.rules.fail_on:
@@ -31,7 +31,7 @@ def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
     for path in dict.fromkeys(metric.file for metric in metrics if metric.file):
         in_file = [metric for metric in metrics if metric.file == path]
         try:
-            _read_file(path, in_file, series, evidence, verdict)
+            _read_files(path, in_file, series, evidence, verdict)
         except Unusable as error:
             verdict.problems.append(f"{', '.join(metric.name for metric in in_file)}: {error}")
             metrics = tuple(metric for metric in metrics if metric.file != path)
@@ -43,42 +43,76 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
     for metric in metrics:
         if not (readings := [each.readings[metric.name] for each in repeats if metric.name in each.readings]):
             continue
-        value, text = verdict.readings[metric.name] = median_of(readings)
+        unit = next((reading.unit for reading in readings if math.isfinite(reading.value)), "")
+        if odd := next((reading for reading in readings if not reading.in_unit(unit)), None):
+            _doubt(metric, f"{metric.name} is {odd.text} in one repeat, but has {unit_text(unit)} in another", verdict)
+        readings = [reading.in_unit(unit) or MetricValue(math.nan, reading.text) for reading in readings]
+        value, text, _ = verdict.readings[metric.name] = median_of(readings)
         if len(repeats) > 1:
             verdict.samples[metric.name] = [reading.value for reading in readings]
         is_median = len(readings) > 1 and math.isfinite(value)
         claim = f"{metric.name} is {text}" + (f" (the median of {len(readings)})" if is_median else "")
-        if metric.min is not None and value < metric.min:
-            verdict.problems.append(f"{claim}, below the minimum {metric.min}")
-        elif metric.max is not None and value > metric.max:
-            verdict.problems.append(f"{claim}, above the maximum {metric.max}")
-        elif not math.isfinite(value):
-            message = f"{metric.name} is {text!r}, which is not a number"
-            (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
+        if broken := broken_bound(metric, value):
+            verdict.problems.append(f"{claim}, {broken}")
+        elif not math.isfinite(value) and text and not odd:
+            _doubt(metric, f"{metric.name} is {text!r}, which is not a number", verdict)
 
 
-def _read_file(
-    path: str, metrics: list[Metric], series: dict[str, Series], evidence: Evidence, verdict: Verdict
+def broken_bound(metric: Metric, value: float) -> str | None:
+    if metric.min is not None and value < metric.min:
+        return f"below the minimum {metric.min}"
+    return f"above the maximum {metric.max}" if metric.max is not None and value > metric.max else None
+
+
+def _doubt(metric: Metric, message: str, verdict: Verdict) -> None:
+    """A metric without a bound is only recorded, so it fails no job."""
+    (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
+
+
+def _read_files(
+    pattern: str, metrics: list[Metric], series: dict[str, Series], evidence: Evidence, verdict: Verdict
 ) -> None:
-    name = evidence.written(path)
-    start = evidence.earlier.appended_at(path)
-    if start and any(metric.take != "last" or metric.skip for metric in metrics):
-        verdict.warnings.append(f"{name} begins with what it held before, so only the records after that were read")
+    paths = evidence.written_matches(pattern)
+    # Files have no order, so each must give the same first or last value.
+    ends: dict[str, dict[object, str]] = {metric.name: {} for metric in metrics}
+    for path in paths:
+        name, start = evidence.name(path), evidence.earlier.appended_at(path)
+        if start and any(metric.take != "last" or metric.skip for metric in metrics):
+            verdict.warnings.append(f"{name} begins with what it held before, so only the later records were read")
+        own = {metric.name: Series(metric) for metric in metrics if paths[1:] and metric.take in ("first", "last")}
+        for metric in metrics:
+            series[metric.name].start_again()
+        for metric, value in _file_values(path, start, metrics, evidence):
+            series[metric.name].add(value, f"{metric.key} in {name} is {value.text}")
+            if metric.name in own:
+                own[metric.name].add(value)
+        for metric_name, values in own.items():
+            if (reading := values.reading()) is not None:
+                ends[metric_name].setdefault(reading, name)
+    if names := next((list(each.values()) for each in ends.values() if len(each) > 1), None):
+        advice = "narrow the glob, or `take` their min, max, mean or median"
+        raise Unusable(f"{names[0]} and {names[1]} have different values; {advice}")
+
+
+def _file_values(
+    path: str, start: int, metrics: list[Metric], evidence: Evidence
+) -> Iterator[tuple[Metric, MetricValue]]:
+    name = evidence.name(path)
     for document in documents(path, name, evidence.checkpoint, start):
         for metric in metrics:
             for value in values_at(document, metric.key or ""):
                 evidence.checkpoint()
-                if (number := _as_number(value)) is None:
+                if (number := _as_value(value, metric.unit or "")) is None:
                     what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
-                    raise Unusable(f"{metric.key} in {name} is {what}, not a number")
-                series[metric.name].add(number, number_text(number))
+                    wanted = f"a number in {metric.unit}" if metric.unit else "a number"
+                    raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
+                yield metric, number
 
 
-def _as_number(value: object) -> float | None:
+def _as_value(value: object, unit: str) -> MetricValue | None:
     if isinstance(value, str):
-        number = to_float(value)
-        return None if math.isnan(number) and value.strip().lstrip("+-").lower() != "nan" else number
-    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+        return printed_value(value, unit)
+    return measured(float(value), unit) if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
 def _masked(value: object, evidence: Evidence) -> object:
@@ -97,6 +131,12 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
             cause = f"no line matches {metric.pattern!r}"
         fails = metric.is_bounded or metric.file
         (verdict.problems if fails else verdict.warnings).append(f"{metric.name} was not found: {cause}")
+        return
+    if isinstance(reading, Unreadable):
+        start = len(evidence.mask(reading.line[: reading.place]))
+        excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
+        _doubt(metric, f"{metric.name} cannot be read from {excerpt!r}: {reading.why}", verdict)
+        verdict.readings[metric.name] = MetricValue(math.nan, "")  # without text, as all has been said
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])
     if values.not_finite and math.isfinite(reading.value):

@@ -1,20 +1,27 @@
 """Searches a job's output for its metrics and for `fail_on`."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from tipc.execute.checks.files import Checkpoint
 from tipc.execute.checks.labels import labelled_values
-from tipc.execute.checks.numbers import located_values, matches, to_float
-from tipc.execute.checks.series import Series
-from tipc.model.rules import Rules
+from tipc.execute.checks.numbers import located_values, matches, outline
+from tipc.execute.checks.quantities import to_quantity
+from tipc.execute.checks.series import MetricValue, Series, Unreadable, measured
+from tipc.model.rules import Metric, Rules
 from tipc.text import strip_controls
 
 # A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes the square of its length.
 LONGEST_LINE = 1 << 14
 _CONTEXT = 1024  # what a piece shows on either side of the part that it answers for
 _LONGEST_ESCAPE = 64
+_NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"  # also with another rank's words on it
+_ANY_NAN = re.compile(_NOT_FINITE)
+_NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
+_NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+\s*-?nan\s*$")
+_NAN = MetricValue(math.nan, "nan")
 
 
 class Piece(NamedTuple):
@@ -25,22 +32,87 @@ class Piece(NamedTuple):
     end: float = math.inf
 
 
+class _Reader:
+    """Takes one metric's values from the lines."""
+
+    def __init__(self, metric: Metric, series: Series) -> None:
+        self._series, self._source = series, metric.label or metric.pattern or ""
+        self._read = labelled_values if metric.label else located_values
+        around = outline(metric.pattern or "")
+        self._unit, self._named_unit = metric.unit or "", around.unit
+        # A pattern may be meant to gather all the numbers of a line, for a statistic.
+        self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last"))
+        self._watched_lines = 0.0  # in how many more a NaN without a label may be this metric's
+
+    def read(self, line: str, own_start: int, own_end: float) -> None:
+        texts = self._read(self._source, line)
+        if not (texts or self._watched_lines):
+            return
+        values = {place: self._value(text, line, place) for place, text in texts.items()}
+        if self._one_per_line and len(values) > 1:
+            values = _unless_different(values, line)
+        for place, value in values.items():
+            if own_start <= place < own_end:
+                self._series.add(value, line, place)
+        if self._has_stray_nan(line, values):
+            self._series.note_not_finite(_NAN)
+
+    def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
+        """A unit that the pattern spells out is that of a bare number, and of the bounds unless there is a `unit`."""
+        unit = self._unit or self._named_unit
+        if self._named_unit and (found := to_quantity(text)):
+            if not found.unit:
+                text += f" {self._named_unit}"
+            elif found.unit.startswith(self._named_unit):  # the pattern has only its start, as in MB for MB/s
+                unit = self._unit
+        return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
+
+    def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
+        """A tensor's text may go on in the next line, and another rank may cut in between a label and its value."""
+        is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
+        if is_unreadable:
+            self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)
+        if not self._watched_lines:
+            return "nan" in line and any(_NAN_AFTER_VALUE.match(line, place) for place in values)
+        self._watched_lines -= 1
+        return bool(_ANY_NAN.search(line if is_unreadable else _NAN_WITH_LABEL.sub("", line)))
+
+
+def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
+    """Of a line that has the label several times. A NaN among them stays one."""
+    numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
+    if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
+        return values
+    why = "the line has several different values"
+    finite = [place for place, each in numbers.items() if math.isfinite(each.value)]
+    return values | {place: Unreadable(why, line, place) for place in finite}
+
+
+def printed_value(text: str, unit: str) -> MetricValue | None:
+    """In `unit`, if there is one. `None` for what cannot be read."""
+    if (found := to_quantity(text, unit)) is None:
+        return None
+    return measured(*found) if unit and math.isfinite(found.value) else MetricValue(found.value, text, found.unit)
+
+
+def _why_unreadable(text: str, unit: str) -> str:
+    if to_quantity(text):
+        return f"it cannot be converted to {unit}"
+    if not unit and to_quantity(text, "s"):
+        return 'a time in several parts needs a `unit`, such as "s"'
+    return "it is not one number"
+
+
 def read_output(
     rules: Rules, pieces: Iterator[Piece], series: Mapping[str, Series], mask: Callable[[str], str]
 ) -> list[str]:
     """Adds each metric's values to its series. Returns a problem for each `fail_on` that matched."""
     problems: list[str] = []
     unmatched = list(rules.fail_on)
-    readers = [
-        (labelled_values if metric.label else located_values, source, series[metric.name])
-        for metric in rules.metrics
-        if (source := metric.label or metric.pattern)
-    ]
+    readers = [_Reader(metric, series[metric.name]) for metric in rules.metrics if not metric.file]
     for line, own_start, own_end in pieces:
-        for read, source, values in readers:
-            for place, text in read(source, line).items():
-                if own_start <= place < own_end:
-                    values.add(to_float(text), text)
+        for reader in readers:
+            reader.read(line, own_start, own_end)
         for pattern in unmatched:
             if hits := matches(pattern, line):
                 start = len(mask(line[: hits[0].start()]))

@@ -5,60 +5,115 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tipc.model.rules import Metric
+from tipc.model.units import convert
+
 
 class MetricValue(NamedTuple):
     value: float
     text: str  # as the job wrote it, where it did
+    unit: str = ""
+
+    def in_unit(self, unit: str) -> "MetricValue | None":
+        """`None` where it cannot be converted. NaN and infinity are as bad in one unit as in another."""
+        if unit == self.unit or not math.isfinite(self.value):
+            return self
+        value = convert(self.value, self.unit, unit)
+        return None if value is None else measured(value, unit)
+
+
+class Unreadable(NamedTuple):
+    why: str
+    line: str
+    place: int = 0
 
 
 class Series:
-    def __init__(self, take: str, skip: int) -> None:
-        self._take, self._skip = take, skip
-        self._chosen: MetricValue | None = None
+    """Its values are converted to the unit of the first."""
+
+    def __init__(self, metric: Metric) -> None:
+        self._metric = metric
+        self._unit: str | None = None
+        self._chosen: MetricValue | Unreadable | None = None
         self._values = array("d")  # only for a mean or a median
-        self.seen = self.not_finite = 0
+        self._to_skip = metric.skip
+        self.seen = 0
+        self.not_finite: MetricValue | None = None  # the first such value after `skip`
 
-    def add(self, value: float, text: str) -> None:
+    def start_again(self) -> None:
+        """For the next file, to which `skip` applies anew."""
+        self._to_skip = self._metric.skip
+
+    def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:
         self.seen += 1
-        if self.seen <= self._skip:
+        self._to_skip -= 1
+        if self._to_skip >= 0:
             return
-        self.not_finite += not math.isfinite(value)
-        chosen, take = self._chosen, self._take
-        if take == "last" or (take == "first" and chosen is None):
-            self._chosen = MetricValue(value, text)
-        elif take == "first" or (chosen and math.isnan(chosen.value)):
-            return
-        elif math.isnan(value):  # it has no place in any order, so it spoils every statistic
-            self._chosen = MetricValue(value, text)
-        elif take in ("mean", "median"):
-            self._values.append(value)
-        elif chosen is None or (value < chosen.value if take == "min" else value > chosen.value):
-            self._chosen = MetricValue(value, text)
+        if isinstance(value, MetricValue):
+            if self._unit is None and math.isfinite(value.value):
+                self._unit = value.unit
+            if converted := value.in_unit(self._unit or ""):
+                value = converted
+                if not math.isfinite(value.value):
+                    self.note_not_finite(value)
+            else:
+                why = f"it has {unit_text(value.unit)}, but the first value has {unit_text(self._unit)}"
+                value = Unreadable(why, line, place)
+        self._choose(value)
 
-    def reading(self) -> MetricValue | None:
+    def note_not_finite(self, value: MetricValue) -> None:
+        if self._to_skip < 0:
+            self.not_finite = self.not_finite or value
+
+    def reading(self) -> MetricValue | Unreadable | None:
+        if self.not_finite and self._metric.is_bounded:
+            return self.not_finite
         if self._chosen or not (values := self._values):
             return self._chosen
-        if self._take == "median":
-            return _median(values)
-        return _derived(sum(values) if self.not_finite else math.fsum(value / len(values) for value in values))
+        if self._metric.take == "median":
+            return _median(values, self._unit or "")
+        mean = sum(values) if self.not_finite else math.fsum(value / len(values) for value in values)
+        return _derived(mean, self._unit or "")
+
+    def _choose(self, new: MetricValue | Unreadable) -> None:
+        chosen, take = self._chosen, self._metric.take
+        if take == "last" or (take == "first" and chosen is None):
+            self._chosen = new
+        elif take == "first" or isinstance(chosen, Unreadable) or (chosen and math.isnan(chosen.value)):
+            return
+        elif isinstance(new, Unreadable) or math.isnan(new.value):  # it has no place in any order or sum
+            self._chosen = new
+        elif take in ("mean", "median"):
+            self._values.append(new.value)
+        elif chosen is None or (new.value < chosen.value if take == "min" else new.value > chosen.value):
+            self._chosen = new
 
 
 def median_of(readings: Sequence[MetricValue]) -> MetricValue:
-    """A repeat without a finite value is not outvoted by the others."""
+    """Of readings in one unit. A repeat without a finite value is not outvoted by the others."""
+    first = readings[0]
     spoilt = next((reading for reading in readings if not math.isfinite(reading.value)), None)
-    return spoilt or (readings[0] if len(readings) == 1 else _median([reading.value for reading in readings]))
+    return spoilt or (first if len(readings) == 1 else _median([reading.value for reading in readings], first.unit))
 
 
-def _median(values: Sequence[float]) -> MetricValue:
+def _median(values: Sequence[float], unit: str) -> MetricValue:
     ordered = sorted(values)
     low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
-    return MetricValue(low, number_text(low)) if low == high else _derived(low / 2 + high / 2)
+    return measured(low, unit) if low == high else _derived(low / 2 + high / 2, unit)
 
 
-def _derived(value: float) -> MetricValue:
+def _derived(value: float, unit: str) -> MetricValue:
     """Without the last digits, which are rounding noise: the mean of 0.9 and 0.9 must not miss a minimum of 0.9."""
-    return MetricValue(value := float(f"{value:.15g}"), number_text(value))
+    return measured(float(f"{value:.15g}"), unit)
+
+
+def measured(value: float, unit: str) -> MetricValue:
+    return MetricValue(value, f"{number_text(value)} {unit}".rstrip(), unit)
 
 
 def number_text(value: float) -> str:
     return repr(value).removesuffix(".0")
+
+
+def unit_text(unit: str | None) -> str:
+    return f"the unit {unit}" if unit else "no unit"

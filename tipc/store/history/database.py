@@ -37,6 +37,9 @@ CREATE TABLE baselines (  -- `tipc history accept`: a job's metrics are compared
 CREATE TABLE files (  -- so that an input need not be read again while its size, times and inode are the same
     path BLOB PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID
 """
+# This came later. It is a table of its own, so that earlier releases can share a history with this one.
+_UNITS = """units (  -- of the metrics of a result, where any has one
+    job INTEGER NOT NULL, run INTEGER NOT NULL, units TEXT NOT NULL, PRIMARY KEY (job, run)) WITHOUT ROWID"""
 
 
 class HistoryError(TipcError):
@@ -78,6 +81,8 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             _prepare(database, write)
+            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'units'").fetchone():
+                database.execute(f"CREATE {'' if write else 'TEMP'} TABLE {_UNITS}")
             yield database
             database.execute("COMMIT")
     except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:  # the last three: rows that were edited

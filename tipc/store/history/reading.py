@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import Results
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 RECENT = 30
 _BEFORE = "FROM results WHERE job = ? AND started < ?"
+_UNITS = "(SELECT units FROM units WHERE units.job = results.job AND units.run = results.run)"
 
 
 class KnownJob(NamedTuple):
@@ -43,11 +44,11 @@ class Reader:
 
     def results(self, job: int, most: int, before: float = math.inf, since: float = 0) -> list[PastResult]:
         """The latest ones, oldest first."""
-        query = f"SELECT run, status, seconds, metrics, flaky, fingerprint {_BEFORE} AND started >= ?"
+        query = f"SELECT run, status, seconds, metrics, flaky, fingerprint, {_UNITS} {_BEFORE} AND started >= ?"
         rows = self._database.execute(f"{query} ORDER BY started DESC LIMIT ?", (job, before, since, most)).fetchall()
         return [
-            PastResult(self._run(run), status, seconds, json.loads(metrics) if metrics else {}, bool(flaky), digest)
-            for run, status, seconds, metrics, flaky, digest in reversed(rows)
+            PastResult(self._run(run), status, seconds, _table(metrics), bool(flaky), digest, _table(units))
+            for run, status, seconds, metrics, flaky, digest, units in reversed(rows)
         ]
 
     def past(self, job: int, most: int, before: float = math.inf) -> Past | None:
@@ -70,6 +71,10 @@ class Reader:
         query = "SELECT started, git_commit, dirty, folder FROM runs WHERE id = ?"
         started, commit, dirty, folder = self._database.execute(query, (number,)).fetchone()
         return PastRun(started, commit, bool(dirty), from_blob(folder))
+
+
+def _table(text: str | None) -> Any:
+    return json.loads(text) if text else {}
 
 
 def with_past(results: Results, *, trends: bool = False) -> Results:

@@ -53,6 +53,8 @@ def add_journal(database: "Connection", journal: Journal) -> int:
             if job.status in _FATES
         ]
         database.executemany(f"INSERT OR REPLACE INTO results VALUES ({_JOB}, ?, {run}, ?, ?, ?, ?, ?)", rows)
+        units = [(mode, to_blob(job.id), json.dumps(job.units)) for job in (e.result for e in entries) if job.units]
+        database.executemany(f"INSERT OR REPLACE INTO units VALUES ({_JOB}, {run}, ?)", units)
         total += len(rows)
     return total
 

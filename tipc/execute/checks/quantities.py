@@ -1,0 +1,107 @@
+"""Reads a printed value whole: its number, and the multiplier, unit or further parts that follow it."""
+
+import math
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
+
+_WORD = r"[A-Za-z\u00b5\u03bc]++"
+UNIT = rf"(?:{_WORD}|(?=/))(?:(?:/| / | per ){_WORD})*+"
+_TIMES = rf"[{''.join(MULTIPLIERS)}](?![\w])"
+_SPREAD = r"\s*(?:\u00b1|\+/?-)\s*[0-9.]+"
+_GAP = r"[\])]*\s*"
+_AFTER_DIGITS = re.compile(
+    rf"(?P<times>{_TIMES})?(?:(?:{_SPREAD})?(?P<gap>{_GAP})(?P<open>[\[(])?(?P<unit>{UNIT})(?(open)[\])])(?!\w))?"
+)
+_FURTHER_NUMBER = re.compile(r"(?:[./-]| / |:(?=[0-9]{1,2}(?![0-9])))[0-9][\w.:/-]*")
+_RUN_TOGETHER = re.compile(r"[A-Za-z_][\w/]*+(?:(?<![A-Za-z])|(?<=[0-9][A-Za-z])|\s?[=:])|[A-Za-z]+[0-9_]\w*")
+_NEXT_LABEL = re.compile(r"\s?[=:]")
+_NUMBER = re.compile(r"[-+]?(?:[0-9.][0-9.,_]*(?:[eE][-+]?[0-9]+)?|(?i:nan|inf(?:inity)?))")
+_PLAIN = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_CLOCK = re.compile(r"(?:([0-9]+) days?, )?(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)")
+_TIME_PART = re.compile(rf"([0-9]+(?:\.[0-9]+)?) ?({_WORD})(?![/=])(?:,? (?:and )?)?")
+
+
+class Quantity(NamedTuple):
+    value: float
+    unit: str = ""
+
+
+def whole_value(line: str, start: int, end: int) -> str:
+    """The number at that place with all that belongs to it, even if that leaves it unreadable."""
+    if line[end : end + 1] in ("", ","):  # most numbers stand alone
+        return line[start:end]
+    if len(parts := time_parts(line, start)) > 1:
+        return line[start : parts[-1].end(2)]
+    if (clock := _CLOCK.match(line, start)) and clock[1]:
+        return clock[0]
+    after = _AFTER_DIGITS.match(line, end)
+    assert after  # all of it is optional
+    unit, is_apart = after["unit"], after["gap"] or after["open"]
+    if unit and is_unit(unit) and not (is_apart and _NEXT_LABEL.match(line, after.end())):
+        end = after.end()
+    elif after["times"]:
+        end = after.end("times")
+    elif glued := _RUN_TOGETHER.match(line, end):
+        return line[start : glued.end()]
+    elif unit and after.start("unit") == end and not unit.startswith("/"):  # one that is not known, as in 250W
+        end = after.end()
+    further = _FURTHER_NUMBER.match(line, end)
+    return line[start : further.end() if further else end]
+
+
+def time_parts(line: str, start: int) -> list[re.Match[str]]:
+    """Those of a time such as `2min 3s`, in which each unit is smaller than the one before."""
+    parts: list[re.Match[str]] = []
+    while (part := _TIME_PART.match(line, start)) and is_time(part[2]):
+        parts.append(part)
+        if any((convert(1, large[2], small[2]) or 0) <= 1 for large, small in pairwise(parts[-2:])):
+            return parts[:-1]
+        start = part.end()
+    return parts
+
+
+def to_quantity(text: str, wanted: str = "") -> Quantity | None:
+    """`None` for what cannot be read. With a `wanted` unit the value is in that, as a bare number is taken to be."""
+    text = text.replace("\u2212", "-").strip().rstrip(".")  # `[\d.]+` also takes the full stop of a sentence
+    found = _single(text) or (_duration(text) if wanted else None)
+    if found is None or not wanted:
+        return found
+    value = convert(found.value, found.unit or wanted, wanted)
+    return None if value is None else Quantity(value, wanted)
+
+
+def to_float(text: str) -> float:
+    """NaN for what is not a number, such as `0,5`."""
+    text = text.replace("\u2212", "-").rstrip(".")
+    try:
+        return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
+    except ValueError:
+        return math.nan
+
+
+def _single(text: str) -> Quantity | None:
+    if _PLAIN.fullmatch(text):
+        return Quantity(float(text))
+    if not (number := _NUMBER.match(text)) or not (after := _AFTER_DIGITS.fullmatch(text, number.end())):
+        return None
+    if math.isnan(value := to_float(number[0])) and not number[0].lower().endswith("nan"):
+        return None
+    unit = after["unit"] or ""
+    if not is_unit(unit) and (after["gap"] or number[0][-1].isalpha()):
+        return None
+    return Quantity(float(f"{value * MULTIPLIERS[after['times']]:.15g}") if after["times"] else value, unit)
+
+
+def _duration(text: str) -> Quantity | None:
+    # Without hours or a fraction, 1:30 may be minutes and seconds as well as hours and minutes.
+    if (clock := _CLOCK.fullmatch(text)) and (clock[2] or "." in text):
+        parts = list(zip(clock.groups("0"), ("d", "h", "m", "s"), strict=True))
+    elif (found := time_parts(text, 0)) and found[-1].end() == len(text):
+        parts = [(part[1], part[2]) for part in found]
+    else:
+        return None
+    return Quantity(sum(convert(float(number), unit, "s") or 0 for number, unit in parts), "s")
