@@ -19,6 +19,14 @@ def test_jobs_that_name_one_output_get_a_warning_within_a_file_and_across_files(
     assert second.startswith("c.toml:4: warning: b:train:seed=1 and c:train:seed=1 both create out1")
 
 
+def test_an_output_that_a_later_job_could_mistake_is_an_error(project):
+    project.write(
+        "a.toml",
+        CLASH.format("model").replace("date", "echo {{ seed }}") + '[steps.t]\nneeds = ["train"]\nrun = "cat model"',
+    )
+    assert project.tipc("check", ".", status=1).stdout.startswith("a.toml:4: a:train:seed=1 and a:train:seed=2 both")
+
+
 def test_jobs_that_would_wait_for_each_other_are_an_error(project):
     text = """
         steps.server = { run = "sleep 9", ready = "true" }
@@ -64,6 +72,6 @@ def test_many_kinds_of_warning_get_one_example_each():
 
 def test_all_lists_every_place(project):
     for number in range(13):
-        project.write(f"{number}.toml", 'steps.s = { run = "true", gpus = 2 }')
+        project.write(f"{number}.toml", 'axes.a.env = "NO_SUCH_NAME"\nsteps.s.run = "true"')
     assert len(project.tipc("check", ".").stdout.splitlines()) == 4
     assert len(project.tipc("check", ".", "--all").stdout.splitlines()) == 13

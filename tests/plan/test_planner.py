@@ -56,7 +56,17 @@ class Case:
     def with_needs(self, ids):
         jobs, wanted = self.expected(), list(ids)
         for job_id in wanted:
-            wanted += jobs[job_id][2]
+            name, params, needs = jobs[job_id]
+            judged = (
+                [
+                    other
+                    for other, (step, values, _) in jobs.items()
+                    if step in self.steps[name].after and values.items() <= (values | params).items()
+                ]
+                if self.steps[name].after
+                else []
+            )
+            wanted += {*needs, *judged}.difference(wanted)
         return [job.id for job in self.matrix.plan() if job.id in wanted]
 
 
@@ -89,19 +99,18 @@ def test_selectors_take_the_matching_jobs_and_what_they_need(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_shards_are_whole_and_share_only_needed_jobs_without_axes(seed):
+def test_shards_are_whole_and_share_only_followed_jobs_without_axes(seed):
     case = Case(seed)
     count = case.rng.randint(1, 4)
     shards = [list(case.matrix.plan(shard=(number, count))) for number in range(1, count + 1)]
     assert {job.id for shard in shards for job in shard} == case.expected().keys()
-    needed_anywhere = {need for _, _, needs in case.expected().values() for need in needs}
     for shard in shards:
-        needed = {need for job in shard for need in job.needs}
-        assert needed <= {job.id for job in shard}
+        followed = {need for job in shard for need in job.needs}
+        awaited = {step for job in shard for step in case.steps[job.step].after or ()}
+        followed |= {job_id for job_id, (step, _, _) in case.expected().items() if step in awaited}
+        assert followed <= {job.id for job in shard}
         elsewhere = {job.id for other in shards if other is not shard for job in other}
-        for job in shard:
-            is_shared = not job.params and job.id in needed_anywhere
-            assert job.id in needed if is_shared else job.id not in elsewhere
+        assert all(job.id in followed and not job.params for job in shard if job.id in elsewhere)
 
 
 def test_order_is_that_of_nested_loops():

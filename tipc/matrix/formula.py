@@ -11,6 +11,14 @@ from tipc.matrix.template import parse_template
 from tipc.model.values import BadValue, KeyPath, Scalar, convert_like, infer_type
 
 
+class Unset(BadValue):
+    """An `env` table has neither a variable nor a default to go by."""
+
+    def __init__(self, variable: str) -> None:
+        super().__init__(f"the environment variable {variable} is not set; set it, or add a `default`")
+        self.variable = variable
+
+
 class Scope(dict[str, Any]):
     """The names that a template sees. Vars are worked out when first used."""
 
@@ -78,7 +86,7 @@ def choose(formula: Any, scope: Values) -> Any:
         elif "default" in formula:
             formula = formula["default"]
         else:
-            raise BadValue(f"the environment variable {formula['env']} is not set; set it, or add a `default`")
+            raise Unset(formula["env"])
     return formula
 
 
@@ -107,7 +115,7 @@ def axis_words(value: Scalar | None) -> list[Scalar]:
     """A default such as "1 2", which stands for the variable's text."""
     if isinstance(value, str):
         return [infer_type(word) for word in value.split()]
-    return ["", 0] if value is None else [value]
+    return ["word", 0] if value is None else [value]  # with no default, each word may be text or a number
 
 
 def _holds_list(formula: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tipc.errors import Fault, MatrixError
 from tipc.model.values import BadValue, KeyPath
@@ -17,6 +18,8 @@ class Origin:
     leftovers: Callable[[], list[str]] | None = None
     included: tuple[str, ...] = ()  # the real paths of all the files that it includes, directly or not
     file_of: Callable[[KeyPath], str] | None = None  # which of them holds a key, where that need not be `file`
+    replaced_axes: Mapping[str, Any] = field(default_factory=dict)  # as they were before --set
+    is_handwritten: bool = False  # as opposed to made from a config or a recording, whose commands are not its own
 
     def is_included(self, path: KeyPath) -> bool:
         """Whether this key comes from an included file."""

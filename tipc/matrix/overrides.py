@@ -1,13 +1,15 @@
 """`--set NAME=VALUE`: a matrix with some of its values replaced."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tipc.errors import NoJobs, listing
+from tipc.masking import is_secret_name
 from tipc.matrix.formula import leaves, read_as
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.template import escape
-from tipc.matrix.validate import validate
+from tipc.matrix.validate import SECRET_ADVICE, holds_credentials, validate
 from tipc.model.values import BadValue, convert_like
 
 Overrides = Mapping[str, Sequence[str]]
@@ -27,6 +29,8 @@ def override(spec: MatrixSpec, overrides: Overrides) -> MatrixSpec:
         try:
             if axis is None:
                 variables[name] = _var(texts, variables[name])
+            elif is_secret_name(name) or any(map(holds_credentials, texts)):
+                raise BadValue(f"a secret {SECRET_ADVICE}; if it is none, rename the axis")
             elif isinstance(axes[axis], list) and isinstance(axes[axis][0], dict):
                 present = dict.fromkeys(row[name] for row in axes[axis])
                 wanted = {str(convert_like(text, present)) for text in texts}
@@ -42,7 +46,9 @@ def override(spec: MatrixSpec, overrides: Overrides) -> MatrixSpec:
         except BadValue as error:
             raise spec.origin.error(BadValue(f"--set {name}: {error.message}", path)) from None
     table = {**spec.table, "vars": variables, "axes": axes}
-    return validate(table, spec.origin) if names else spec
+    replaced = {axis: spec.axes[axis] for name in names if (axis := spec.axis_of.get(name))}
+    origin = replace(spec.origin, replaced_axes={**replaced, **spec.origin.replaced_axes})
+    return validate(table, origin) if names else spec
 
 
 def _var(texts: Sequence[str], replaced: Any) -> Any:

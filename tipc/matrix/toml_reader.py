@@ -1,25 +1,24 @@
 """TOML text to a `Matrix`."""
 
 import os
-from dataclasses import replace
 from pathlib import PurePath
 
-from tipc.matrix.doubts.keys import doubts
 from tipc.matrix.includes import with_included
 from tipc.matrix.merging import Merged
+from tipc.matrix.mistakes.search import checked
 from tipc.matrix.origin import Origin
+from tipc.matrix.overrides import Overrides
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.toml_document import parse_document
 from tipc.matrix.validate import validate
 
 
-def read_toml(text: str, file: str) -> MatrixSpec:
+def read_toml(text: str, file: str, overrides: Overrides | None = None) -> MatrixSpec:
+    """`overrides` are not applied, but the file may name the values that they bring."""
     documents = with_included(parse_document(text, file))
     merged = Merged(documents)
     included = tuple(os.path.realpath(document.file) for document in documents[:-1])
     origin = Origin(file, merged.line_of, included=included, file_of=merged.file_of)
     if problems := merged.extend_steps():
         raise origin.error(*problems)
-    spec = validate({"name": PurePath(file).stem, **merged.table}, origin)
-    spec.origin = replace(origin, warnings=[replace(fault, warning=True) for fault in origin.faults(doubts(spec))])
-    return spec
+    return checked(validate({"name": PurePath(file).stem, **merged.table}, origin), overrides)

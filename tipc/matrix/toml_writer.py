@@ -5,6 +5,7 @@ from typing import Any
 
 import tomlkit
 
+from tipc.matrix.as_meant import as_meant
 from tipc.matrix.merging import merge
 from tipc.matrix.spec import MatrixSpec
 from tipc.model.values import TypedFloat, TypedInt
@@ -15,6 +16,7 @@ _STEP_ORDER = ("extends", "modes", "needs", "after", "over", "when", "gpus", "cw
 
 
 def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
+    spec = as_meant(spec)
     left_out = ("vars", "axes", "env", "steps", *(() if with_name else ("name",)))
     blocks = [_section(None, {key: value for key, value in spec.table.items() if key not in left_out})]
     blocks += [_section([key], spec.table[key]) for key in ("vars", "axes", "env") if spec.table.get(key)]

@@ -1,12 +1,14 @@
 """Finds every fault that shows without planning."""
 
 import copy
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from tipc.errors import listing, suggest
+from tipc.masking import is_secret_name
 from tipc.matrix.expression import KEYWORDS, ExpressionText, needed_step
-from tipc.matrix.formula import entries
+from tipc.matrix.formula import entries, leaves, tables
 from tipc.matrix.keys import STEP
 from tipc.matrix.links import link_problems, need_problems, service_problems
 from tipc.matrix.literals import hopeless_comparisons
@@ -28,6 +30,9 @@ from tipc.model.values import BadValue, KeyPath
 Problems = Iterator[BadValue]
 MAX_VAR_DEPTH = 100
 _MOST_SUGGESTIONS = 50  # each compares with every known name
+SECRET_ADVICE = "would become part of job ids, which cannot be masked; use a var"
+# A password, or over HTTP a token in the user's place. `ssh://git@host` holds neither.
+_CREDENTIALS = re.compile(r"://[^/@:\s]*:[^/@\s]+@|https?://[^/?#@\s]+@", re.IGNORECASE)
 
 
 def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
@@ -76,6 +81,17 @@ def _axis_problems(spec: MatrixSpec) -> Problems:
             owner[name] = f"in the axis {axis!r}"
         if isinstance(values, list):
             yield from value_problems(axis, values)
+            continue
+        for path, table in tables(values, ("axes", axis)):
+            if "by" not in table and is_secret_name(table["env"]):
+                yield BadValue(f"${table['env']} {SECRET_ADVICE}, or if it is no secret, rename the variable", path)
+        for path, value in leaves(values, ("axes", axis)):
+            if holds_credentials(value):
+                yield BadValue(f"the credentials in this URL {SECRET_ADVICE}", path)
+
+
+def holds_credentials(value: object) -> bool:
+    return isinstance(value, str) and _CREDENTIALS.search(value) is not None
 
 
 def value_problems(axis: str, values: list[Any]) -> Problems:
@@ -83,7 +99,9 @@ def value_problems(axis: str, values: list[Any]) -> Problems:
     seen = set()
     for index, value in enumerate(values):
         row = value if isinstance(value, dict) else {axis: value}
-        if isinstance(value, dict) != isinstance(values[0], dict) or row.keys() != set(names):
+        if any(map(holds_credentials, row.values())):
+            yield BadValue(f"the credentials in this URL {SECRET_ADVICE}", ("axes", axis, index))
+        elif isinstance(value, dict) != isinstance(values[0], dict) or row.keys() != set(names):
             yield BadValue(f"every entry must be like the first, which sets {listing(names)}", ("axes", axis, index))
         elif (texts := tuple(str(row[name]) for name in names)) in seen:
             yield BadValue(f"{', '.join(texts)} is repeated; remove one", ("axes", axis, index))

@@ -18,6 +18,7 @@ from tipc.model.rules import FileRules, Rules
 from tipc.model.values import BadValue, KeyPath, Scalar, TypedInt
 from tipc.plan.namespace import Namespace
 from tipc.plan.references import as_reference
+from tipc.plan.visible_cards import check_command, check_variable, is_cards_variable, mentions_cards
 
 _AS_PLANNED = Allocation()
 _PORT_PLACEHOLDER = TypedInt(0, "@job.port@")
@@ -65,12 +66,16 @@ class JobBuilder:
         self._starts_python = _starts_with_python(step["run"])
         if self._starts_python:
             for_rules.add("python")
-        self._late_names = frozenset(filter(is_late, spec.reach(for_command | for_rules)))
+        reached = spec.reach(for_command | for_rules)
+        self._late_names = frozenset(filter(is_late, reached))
         self.named_steps = sorted({needed[0] for word in self._late_names if (needed := needed_step(word))})
         self._rules_vary = spec.varies(for_rules)
         self._rules: Rules | None = None
         self._cards_key = next((key for key in ("gpus", "gpu_count") if key in step), None)
         self._default_cards = GpuRequest(("0",)) if "gpu_memory" in step else None
+        # Most steps never mention such a variable, which spares their jobs a second rendering.
+        written = [spec.axes[spec.axis_of[word]] if word in spec.axis_of else spec.vars.get(word) for word in reached]
+        self._may_name_cards = spec.origin.is_handwritten and mentions_cards(repr([step, self._env, written]))
 
     def job(
         self,
@@ -88,6 +93,8 @@ class JobBuilder:
         scope["job"] = _JobFacts(job_id, visible, len(cards or ()), folder, port)
         if self.named_steps:
             scope["needs"] = _Needs(allocation.needs or {})
+        if self._may_name_cards and cards and allocation is _AS_PLANNED:
+            self._check_cards(params, scope, cards)
         env = self._environment(scope) if self._env else {}
         if cards is not None:
             env[CARDS_VARIABLE] = visible
@@ -113,6 +120,24 @@ class JobBuilder:
             rules=self._rules,
             render=self._render,
         )
+
+    def _check_cards(self, params: Mapping[str, Scalar], scope: Values, cards: tuple[str, ...]) -> None:
+        """Works the job out for other cards too, to see whether what it sets follows them."""
+        other = self._namespace.scope(params)
+        other["job"] = scope["job"]._replace(gpus=",".join(str(int(card) + 1) for card in cards))
+        other["needs"] = scope.get("needs")
+        for key in ("run", "skip_if", "ready"):
+            try:
+                if key in self._step:
+                    check_command(self._resolve(key, scope), self._resolve(key, other))
+            except BadValue as error:
+                raise error.at("steps", self._name, key) from None
+        env, other_env = self._environment(scope), self._environment(other)
+        for name, path in {name: path for path, name, _ in self._env if is_cards_variable(name)}.items():
+            try:
+                check_variable(name, env, other_env)
+            except BadValue as error:
+                raise error.at(*path) from None
 
     def _render(self, job: Job, allocation: Allocation) -> Job:
         if self._late_names:

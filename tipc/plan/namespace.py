@@ -1,15 +1,16 @@
 """The values of a matrix's axes in one mode, and the names that its templates see."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
-from tipc.matrix.formula import Scope, axis_words, choose, evaluate, new_scope
+from tipc.matrix.formula import Scope, Unset, axis_words, choose, evaluate, new_scope
 from tipc.matrix.limits import OverLimit
 from tipc.matrix.spec import MatrixSpec
-from tipc.matrix.validate import value_problems
+from tipc.matrix.validate import SECRET_ADVICE, holds_credentials, value_problems
 from tipc.model.values import BadValue, Scalar
 
 _RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -70,6 +71,10 @@ class Namespace:
             values = choose(written, self.scope({}))
             if isinstance(values, dict):
                 default = values.get("default")
+                if (text := os.environ[values["env"]]).isspace() and default is None:
+                    raise Unset(values["env"])
+                if holds_credentials(text):
+                    raise BadValue(f"the credentials in ${values['env']} {SECRET_ADVICE}")
                 like = default if isinstance(default, list | dict) else axis_words(default)
                 values = evaluate({"env": values["env"], "default": like}, {})
         except BadValue as error:

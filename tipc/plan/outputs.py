@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from tipc.errors import Fault
 from tipc.model.job import Group, Job
 from tipc.model.paths import real_outputs
+from tipc.plan.overwriting import Writer, misled_reader, waits_for
 from tipc.plan.planner import Planner
-from tipc.plan.steps import StepNode
 
 
 class Outputs:
@@ -15,10 +15,10 @@ class Outputs:
 
     def __init__(self, planners: Iterable[Planner]) -> None:
         self._planners = {planner.key: planner for planner in planners}
-        self._writers: dict[str, tuple[str, str, str, str | None]] = {}  # the first one's id, file, step and lock
+        self._writers: dict[str, list[Writer]] = {}  # the latest of each step, in the order of the plan
         self._contested: set[str] = set()
         self._folders: set[str] = set()  # all that hold an output
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[Group] = set()
         self._compared: dict[str, str] = {}  # by whom each is written
         self._refused: set[Group] = set()
         self.warnings: list[Fault] = []
@@ -31,10 +31,12 @@ class Outputs:
             if (other_id := self._compared.setdefault(path, job.id)) != job.id:
                 self._refuse(job, planned, other_id)
         for path, planned in real_outputs(job).items():
-            first = self._writers.setdefault(path, (*job.key, job.rules.lock))
-            if first[0] != job.id:
+            planner, earlier = self._planners[job.key.file], self._writers.get(path, [])
+            writer = Writer.of(job, planner, planned)
+            if earlier:
                 self._contested.add(path)
-                self._warn(job, planned, *first)
+                self._judge(job, planned, writer, earlier)
+            self._writers[path] = [*(other for other in earlier if other.step is not writer.step), writer]
             self._folders.update(_parents(path))
 
     @property
@@ -59,29 +61,35 @@ class Outputs:
             )
             self.errors.append(self._planners[step.file].spec.origin.fault_at(("steps", job.step, "agree"), message))
 
-    def _warn(self, job: Job, path: str, other_id: str, file: str, step: str, lock: str | None) -> None:
-        key, planner = job.key, self._planners[job.key.file]
-        if (key.file, key.step) in self._warned or (lock is not None and lock == job.rules.lock):
+    def _judge(self, job: Job, path: str, writer: Writer, earlier: list[Writer]) -> None:
+        if (step := job.key.groups[0]) in self._refused:
             return
-        if file == key.file and (job.rules.file.serial or _waits_for(planner.steps[job.step], planner.steps[step])):
-            return
-        self._warned.add((key.file, key.step))
-        message = (
-            f"{other_id} and {job.id} both create {os.path.relpath(path)}, so they take turns and the later replaces "
-            "it; put the axes in the path, or use {{ job.dir }}"
-        )
-        self.warnings.append(planner.spec.origin.warning_at(("steps", job.step, job.rules.outputs[path]), message))
+        origin, key = writer.planner.spec.origin, ("steps", job.step, job.rules.outputs[path])
+        advice = "put the axes in the path, or use {{ job.dir }}"
+        if found := misled_reader(writer, earlier):
+            other, reader = found
+            self._refused.add(step)
+            order = "`serial = true`" if other.planner is writer.planner else "one `lock` for both files"
+            message = (
+                f"{other.id} and {job.id} both create {os.path.relpath(path)}, so a job of {reader.name} could read "
+                f"the wrong one; {advice}, or have each read before the next is written, with `after` or {order}"
+            )
+            self.errors.append(origin.fault_at(key, message))
+        elif step not in self._warned and not _is_meant(writer, earlier[-1]):
+            self._warned.add(step)
+            message = f"{earlier[-1].id} and {job.id} both create {os.path.relpath(path)}, so they take turns"
+            self.warnings.append(origin.warning_at(key, f"{message} and the later replaces it; {advice}"))
+
+
+def _is_meant(writer: Writer, other: Writer) -> bool:
+    if writer.lock is not None and writer.lock == other.lock:
+        return True
+    rules = writer.planner.file_rules
+    if writer.planner is not other.planner:
+        return rules.lock is not None and rules.lock == other.planner.file_rules.lock
+    return rules.serial or waits_for(writer.step, other.step)
 
 
 def _parents(path: str) -> Iterator[str]:
     while (path := os.path.dirname(path)) != "/":
         yield path
-
-
-def _waits_for(step: StepNode, other: StepNode) -> bool:
-    seen, stack = set[StepNode](), [step]
-    while stack:
-        current = stack.pop()
-        stack += (new := {*current.needs, *current.after} - seen)
-        seen |= new
-    return other in seen

@@ -1,6 +1,7 @@
 """The jobs of one matrix that the selectors take, with all that their edges bring along."""
 
 import heapq
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
 
 WHERE = ("--where",)  # stands in for the path of a key, in a fault of that option
 _SAMPLE = 2000
+_MOST_JUDGED = 1_000_000  # combinations that one gate may bring along
 
 
 class Selector:
@@ -89,16 +91,36 @@ class Selector:
         """What the selected jobs lead to through their edges. Only these are kept in memory."""
         targets = self.planner.link_targets()
         may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
-        if not targets or not (self._ids or targets - self._steps or may_part_siblings):
+        may_part_gates = (self._selection.filters or self._selection.pairwise) and any(
+            step.judged for selected in self._steps for step in selected.lineage()
+        )
+        if not may_part_gates and not (targets and (self._ids or targets - self._steps or may_part_siblings)):
             return []  # a job has the values of what it needs, so the selectors take both or neither
         found: dict[str, Cell] = {}
+        judged: set[tuple[StepNode, tuple[str, ...]]] = set()
         for cell in self.selected():
             stack = [cell]
             while stack:
-                for _, other in self.planner.links(stack.pop()):
-                    if found.setdefault(self.planner.job_id(other), other) is other:
+                current = stack.pop()
+                for other in (*(other for _, other in self.planner.links(current)), *self._judged_by(current, judged)):
+                    if (job_id := self.planner.job_id(other)) not in found:
+                        found[job_id] = other
                         stack.append(other)
         return sorted(((cell.order(), cell) for cell in found.values()), key=lambda entry: entry[0])
+
+    def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
+        """The jobs of its `after` steps that have its values, but for those that an earlier gate has brought."""
+        for step in gate.step.judged:
+            shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
+            if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
+                continue
+            done.add(key)
+            choices = [[shared[axis]] if axis in shared else self.planner.namespace.choices(axis) for axis in step.axes]
+            if math.prod(map(len, choices)) > _MOST_JUDGED:
+                message = f"this must see all of {step.name}, which has over {_MOST_JUDGED:,} combinations"
+                raise BadValue(f"{message}; leave it out with --step", ("steps", gate.step.name, "after"))
+            cells = (Cell(step, dict(zip(step.axes, row, strict=True))) for row in itertools.product(*choices))
+            yield from filter(self.planner.exists, cells)
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:

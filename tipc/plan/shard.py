@@ -4,7 +4,7 @@ import hashlib
 import heapq
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tipc.model.job import EdgeKind, Group, Job
 from tipc.plan.lengths import Lengths
@@ -15,40 +15,53 @@ _NO_SHARD = -1
 class Shards:
     """Every shard works the whole split out for itself, so nothing here may depend on the machine.
 
-    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions: a needed job
-    with no axes runs in each shard that needs it, and an `always` job that needs nothing else runs in all of them.
+    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions: a job with no
+    axes that follows none with axes runs in each shard that follows it, and a clean-up runs in all of them.
     """
 
     def __init__(
-        self, jobs: Iterable[Job], targets: Collection[Group], count: int, lengths: Lengths | None = None
+        self,
+        jobs: Iterable[Job],
+        targets: Collection[Group],
+        gates: Mapping[Group, Sequence[Group]],
+        count: int,
+        lengths: Lengths | None = None,
     ) -> None:
-        """`targets` are the steps that edges can lead to. Only the ids of their jobs have to be remembered."""
+        """`targets` are the steps whose jobs edges name by id. `gates` gives the steps that each must see whole."""
         self._parents = array("q")  # a union-find forest over the jobs' places in the plan
         self._weights = array("d")  # cards, or with `lengths`, card-seconds
         self._users: defaultdict[int, list[int]] = defaultdict(list)  # of each needed job with no axes
         self._always: set[int] = set()
         digest = hashlib.blake2s(digest_size=12)
-        places: dict[str, tuple[int, bool]] = {}  # and whether the job has axes
+        places: dict[str, tuple[int, bool]] = {}  # and whether the job belongs to one shard
+        judged: dict[Group, list[tuple[int, bool]]] = {group: [] for groups in gates.values() for group in groups}
         forward: list[tuple[int, str]] = []
         for place, job in enumerate(jobs):
             weight = max(job.width, 1) * lengths.of(job) if lengths else job.width
             digest.update(f"{job.id} {weight}\n".encode())
             self._parents.append(place)
             self._weights.append(weight)
-            is_joined = False
+            step, followed = Group(job.rules.file.key, job.step), []
             for target in job.targets(EdgeKind.PASSED, EdgeKind.READY, EdgeKind.REFERENCE):
-                other, has_axes = places.get(target, (None, True))
-                is_joined |= has_axes
-                if other is None:
+                if target in places:
+                    followed.append(places[target])
+                else:
                     forward.append((place, target))
-                elif has_axes:
+            for group in gates[step]:
+                followed += judged[group]
+                del judged[group][1:]  # they are joined from here on, so one stands for all
+            for other, is_in_one_shard in followed:
+                if is_in_one_shard:
                     self._join(place, other)
                 else:
                     self._users[other].append(place)
-            if job.rules.always and not is_joined:
+            is_joined = any(is_in_one_shard for _, is_in_one_shard in followed)
+            if job.rules.always and not is_joined and not job.targets(EdgeKind.REFERENCE):
                 self._always.add(place)
-            if Group(job.rules.file.key, job.step) in targets:
-                places[job.id] = place, bool(job.params)
+            if step in targets:
+                places[job.id] = place, is_joined or bool(job.params)
+            if step in judged:
+                judged[step].append((place, is_joined or bool(job.params)))
         for place, target in forward:
             self._join(place, places[target][0])
         if len(self._always | self._users.keys()) == len(self._parents):

@@ -45,9 +45,15 @@ class StepNode:
     after: list["StepNode"]
     filters: list[Filter]
     is_service: bool
+    is_clean_up: bool  # it runs `always`, and judges nothing
     parent: "StepNode | None" = None  # each job comes straight after this step's matching job
     place: tuple[int, ...] = ()  # sorts in the order that the loops reach the steps
     children: list["StepNode"] = field(default_factory=list)
+
+    @property
+    def judged(self) -> list["StepNode"]:
+        """The steps that it must see whole, as a gate."""
+        return [] if self.is_clean_up else self.after
 
     def lineage(self) -> list["StepNode"]:
         """All that this step needs, directly or not, and then itself."""
@@ -111,7 +117,9 @@ def build_steps(namespace: Namespace) -> list[StepNode]:
         if "when" in keys:
             filters.append(make_filter(namespace, keys["when"], True, ("steps", name, "when")))
         own_axes = tuple(axis for axis in axes if not any(axis in need.axes for need in needs))
-        step = steps[name] = StepNode(name, axes, own_axes, needs, after, filters, "ready" in keys, place=(index,))
+        is_clean_up = keys.get("always", False) and keys.keys().isdisjoint(("metrics", "junit", "agree"))
+        step = StepNode(name, axes, own_axes, needs, after, filters, "ready" in keys, is_clean_up, place=(index,))
+        steps[name] = step
         last = max(needs, key=lambda need: need.place, default=None)
         # A step that waits for all jobs of another cannot sit inside a loop that is still making them.
         if last and all(other.place[0] < last.place[0] for other in after):

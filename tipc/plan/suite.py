@@ -43,7 +43,7 @@ class Suite:
         self.mode = self.planners[0].namespace.mode
         self._check_keys()
         self._select(selection)
-        self._check_selectors(where_names)
+        self._check_selectors(where_names, specs)
 
     def reselected(self, selection: Selection) -> Self:
         """The same matrices under an earlier run's selectors, which need not match anything now."""
@@ -112,6 +112,9 @@ class Suite:
                 for name, axis in first.spec.axis_of.items()
                 if name in names
             ]
+            gates = [step.name for planner in self.planners for step in planner.steps.values() if step.judged]
+            if selection.shard and gates:
+                hints.append(f"; {listing(gates)} must share a shard with all that is in `after`, so use fewer")
             return TipcError(f"no job matches {' '.join(given)}{''.join(hints)}")
         in_mode = f" in mode {self.mode}" if self.mode else ""
         if len(self.planners) > 1:
@@ -145,7 +148,12 @@ class Suite:
             assert self.selection.shard
             targets = {Group(planner.key, step.name) for planner in self.planners for step in planner.link_targets()}
             lengths = None if self.selection.lengths is None else Lengths(self.selection.lengths)
-            shards = Shards(self._jobs_of_all_shards(), targets, self.selection.shard[1], lengths)
+            gates = {
+                Group(planner.key, step.name): [Group(planner.key, other.name) for other in step.judged]
+                for planner in self.planners
+                for step in planner.steps.values()
+            }
+            shards = Shards(self._jobs_of_all_shards(), targets, gates, self.selection.shard[1], lengths)
             if lengths:
                 lengths.check_used()
             self._split = shards.members(self.selection.shard[0]), shards.digest
@@ -163,17 +171,17 @@ class Suite:
                 names = f"{other.source or other.key} and {planner.source or planner.key}"
                 raise TipcError(f"{names} would give their jobs the same ids; rename one, or run them apart")
 
-    def _check_selectors(self, where_names: set[str]) -> None:
+    def _check_selectors(self, where_names: set[str], specs: Sequence[MatrixSpec]) -> None:
         names = sorted({name for selector in self._selectors for name in selector.names}) if where_names else []
         for name in sorted(where_names.difference(names)):
             raise TipcError(f"--where: unknown name {name!r} (text needs quotes){suggest(name, names)}")
         for text in self.selection.where:
             for message in hopeless_comparisons(text, self.planners[0].spec):
                 raise TipcError(f"--where: {message}")
-        if self.selection.where:
-            from tipc.matrix.doubts.where import warned_of_where
+            from tipc.matrix.mistakes.where import where_mistakes
 
-            self.planners[0].spec = warned_of_where([planner.spec for planner in self.planners], self.selection.where)
+            for message in where_mistakes(specs, text):
+                raise TipcError(f"--where: {message}")
         steps = dict.fromkeys(name for planner in self.planners for name in planner.steps)
         for step in self.selection.steps:
             if step not in steps:

@@ -8,8 +8,11 @@ from itertools import islice
 from more_itertools import consume
 
 from tipc.errors import Fault, MatrixError, TipcError
+from tipc.matrix.formula import Unset, choose
 from tipc.matrix.spec import MatrixSpec
 from tipc.model.job import Job
+from tipc.model.values import BadValue
+from tipc.plan.namespace import Namespace
 from tipc.plan.outputs import Outputs
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
@@ -45,6 +48,10 @@ class Checker:
         outputs = Outputs(suite.planners[0] for suite in suites)
         for suite in suites:
             matrix = suite.planners[0].spec
+            if unset := list(_unset_axes(suite.planners[0].namespace)):
+                self._not_empty.add(matrix)
+                self.faults += unset
+                continue
             try:
                 jobs = list(islice(suite.jobs(), JOBS_PER_MODE + 1))
             except MatrixError as error:
@@ -59,7 +66,19 @@ class Checker:
                 self.cut_short.append(matrix.origin.file)
             if any(job.is_service for job in jobs):
                 self.faults += _order_faults(matrix, jobs)
-        self.faults += outputs.warnings
+        self.faults += [*outputs.errors, *outputs.warnings]
+
+
+def _unset_axes(namespace: Namespace) -> Iterator[Fault]:
+    """The file is sound, but has no jobs to check until its variables are set."""
+    for axis in namespace.spec.axes:
+        try:
+            choose(namespace.spec.axes[axis], namespace.scope({}))
+        except Unset as error:
+            message = f"axes.{axis}: ${error.variable} is not set, so the jobs were not checked"
+            yield namespace.spec.origin.warning_at(("axes", axis), message)
+        except BadValue:  # planning reports it
+            continue
 
 
 def _faults_by_step(matrix: MatrixSpec, mode: str) -> Iterator[Fault]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from jinja2 import nodes
 
-from tipc.matrix.doubts.cases import Cases
-from tipc.matrix.doubts.comparisons import Comparison, Side, comparisons
 from tipc.matrix.expression import Values
+from tipc.matrix.mistakes.cases import Cases
+from tipc.matrix.mistakes.comparisons import Comparison, Side, comparisons
 from tipc.matrix.versions import Version
 from tipc.model.values import BadValue
 
@@ -22,15 +22,9 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "in": lambda one, several: one in several,
 }
 _ORDERINGS: dict[str, Callable[..., Any]] = {"max": max, "min": min, "sort": sorted}
-# Both go by a name's last word: `min_python` holds a version, and `torch_lr` does not.
-_VERSION_NAME = re.compile(
-    r"(?:^|_)(?:v|ver|release|cp|cuda|cudnn|nccl|rocm|driver|toolkit|sdk|gcc|clang|ubuntu|paddle|tf|tensorflow|jax|trt"
-    r"|tensorrt|onnx|onnxruntime|transformers|numpy|pandas|node|go)s?$|(?:version|py|pyver|python|torch|torchvision)\d?s?$",
-    re.IGNORECASE,
-)
-_QUANTITY_NAME = re.compile(r"(?:^|_)(?:lr|rate|scale|ratio|factor|decay|threshold|temperature|weight)s?$", re.I)
 _DOTTED = re.compile(r"v?[0-9]{1,9}(\.[0-9]{1,9})*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+)?")
-_SMALL_PARTS = re.compile(r"[1-9][0-9]?\.(1?[0-9]|20)")
+# As in 3.10 and 3.11. Fractions below 1, and round ones such as 1.25, are amounts.
+_LATE_RELEASE = re.compile(r"[1-9][0-9]*\.(10|[1-9][1-46-9])")
 
 
 def misordered_versions(tree: nodes.Expr, cases: Cases) -> Iterator[str]:
@@ -41,7 +35,7 @@ def misordered_versions(tree: nodes.Expr, cases: Cases) -> Iterator[str]:
         if isinstance(node, nodes.Filter) and node.name in _ORDERINGS and node.node and not node.kwargs:
             side, order = Side(node.node), _ORDERINGS[node.name]
             for items in cases.values(side.names, _as_written(node.node)):
-                if _is_misordered(items, order) and _look_like_versions(items, side.names):
+                if _is_misordered(items, order) and _are_versions(items):
                     yield f"`{node.name}` does not order these as versions; compare them with version()"
                     break
 
@@ -52,7 +46,7 @@ def _first_wrong_answer(comparison: Comparison, cases: Cases) -> str | None:
     readers = _as_written(left.node), _as_written(right.node), left.value, right.value
     rows = cases.values(names, lambda scope: [read(scope) for read in readers])
     written = [each for row in rows for side in row[:2] for each in _entries(side)]
-    if all(isinstance(each, int) for each in written):
+    if all(isinstance(each, int) for each in written) or _says_number(left, cases) or _says_number(right, cases):
         return None
     for one, other, one_value, other_value in rows:
         if (symbol == "in") != isinstance(other, list | tuple) or not _are_dotted([one, *_entries(other)]):
@@ -66,11 +60,20 @@ def _first_wrong_answer(comparison: Comparison, cases: Cases) -> str | None:
         claim = f"{one!r} {symbol} {other!r} is {str(answer).lower()}"
         if isinstance(one_value, Version) or isinstance(other_value, Version):
             return f"{claim}, since a bare 3.10 is the number 3.1 even beside version(); put versions in quotes"
-        # An equality that is wrongly false names a value that the axis never has, and gets that warning.
-        if (answer or symbol not in ("==", "in")) and _look_like_versions(written, names):
+        # An equality that is wrongly false names a value that the axis never has, and gets that error.
+        if (answer or symbol not in ("==", "in")) and _are_versions(written):
             how = "text" if isinstance(one_value, str) else "numbers"
-            return f"as {how}, {claim}; compare versions with version(), as in {_example(comparison, other)}"
+            advice = f"compare versions with version(), as in {_example(comparison, other)}"
+            return f"as {how}, {claim}; {advice}, and amounts as numbers with `| float`"
     return None
+
+
+def _says_number(side: Side, cases: Cases) -> bool:
+    """`| float` on what is a number already can only be there to say so."""
+    match side.node:
+        case nodes.Filter(name="float", node=nodes.Expr() as inner):
+            return not any(isinstance(value, str) for value in cases.values(side.names, Side(inner).value))
+    return False
 
 
 def _example(comparison: Comparison, other: object) -> str:
@@ -114,19 +117,8 @@ def _is_misordered(items: Any, order: Callable[..., Any]) -> bool:
     return is_one_type and str(order(items)) != str(order(items, key=_version))
 
 
-def _look_like_versions(values: list[Any], names: frozenset[str]) -> bool:
-    """As opposed to quantities such as 0.25 and 0.3, which are right to compare as numbers."""
-    if any(map(_VERSION_NAME.search, names)):
-        return True
-    if any(map(_QUANTITY_NAME.search, names)):
-        return False
-    dotted = [value for value in values if "." in str(value) and _are_dotted([value])]
-    if any(isinstance(value, str) and not re.fullmatch(r"0\.\d+", value) for value in dotted):
-        return True
-    return bool(dotted) and all(_SMALL_PARTS.fullmatch(str(value)) for value in dotted) and _has_tenth_release(dotted)
-
-
-def _has_tenth_release(values: list[Any]) -> bool:
-    """Quantities run 1.1, 1.15, 1.2. Only versions have a 1.10, or both a 1.9 and a 1.11."""
-    minors = {int(str(value).partition(".")[2]) for value in values}
-    return 10 in minors or bool(minors & {8, 9} and minors & {11, 12, 13, 14})
+def _are_versions(values: list[Any]) -> bool:
+    """Going by how they are written, and never by their name."""
+    dotted = [value for value in values if _are_dotted([value])]
+    is_text = any(isinstance(value, str) and not re.fullmatch(r"0\.[0-9]+", value) for value in dotted)
+    return is_text or any(_LATE_RELEASE.fullmatch(str(value)) for value in dotted)

@@ -3,11 +3,10 @@
 import itertools
 import math
 import os
-import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tipc.errors import edit_distance, listing, suggest
+from tipc.errors import closest, listing
 from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
 from tipc.matrix.formula import Scope, axis_words, entries, new_scope, tables
@@ -53,21 +52,35 @@ class Cases:
         """Whether they differ between the jobs or modes of the matrix as it is written."""
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
-    def may_have_others(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Whether the setting at `path` may well be there for values that the file does not give."""
+    def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
+        """Whether the file that holds the setting at `path` shows every value that these names are meant to take."""
         spec, reached = self.spec, self.spec.reach(names)
-        variables = reached & spec.vars.keys()
-        if any(not spec.varies([name]) for name in variables):  # such a var is there to be changed with --set
-            return True
-        keys = [("vars", name) for name in variables] + [("axes", axis) for axis in spec.axes_behind(reached)]
-        if any("by" not in table for top, name in keys for _, table in tables(spec.table[top][name])):
-            return True
-        # A shared file serves matrices that each set their own values.
-        file_of, sources = spec.origin.file_of, [*keys, *([("modes",)] if "mode" in reached else [])]
-        return bool(file_of and spec.origin.is_included(path) and any(file_of(key) != file_of(path) for key in sources))
+        # A constant var is there to be changed with --set, and each matrix has its own `name`.
+        if not all(self.varies([name]) for name in reached & {"name", *spec.vars}):
+            return False
+        return not self.read_variables(names) and not self.may_be_shared(path, names)
+
+    def read_variables(self, names: Iterable[str]) -> bool:
+        axes = {**self.spec.axes, **self.spec.origin.replaced_axes}
+        written = (axes[name] if top == "axes" else self.spec.vars[name] for top, name in self.sources(names))
+        return any("by" not in table for each in written for _, table in tables(each))
+
+    def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
+        """Whether `path` is in an included file that leaves these names to each matrix that includes it."""
+        origin = self.spec.origin
+        keys = [*self.sources(names), *([("modes",)] if "mode" in self.spec.reach(names) else [])]
+        if not origin.file_of or not origin.is_included(path):
+            return False
+        return any(origin.file_of(key) != origin.file_of(path) for key in keys)
+
+    def sources(self, names: Iterable[str]) -> list[tuple[str, str]]:
+        """The paths of the vars and axes behind these names."""
+        variables = self.spec.reach(names) & self.spec.vars.keys()
+        return [("vars", name) for name in variables] + [("axes", axis) for axis in self.spec.axes_behind(names)]
 
     def _rows(self, axis: str) -> list[dict[str, Any]]:
-        values = {repr(value): value for value in _axis_values(self.spec.axes[axis])}
+        both = self.spec.origin.replaced_axes.get(axis, []), self.spec.axes[axis]
+        values = {repr(value): value for written in both for value in _axis_values(written)}
         return [value if isinstance(value, dict) else {axis: value} for value in values.values()]
 
 
@@ -81,27 +94,12 @@ def _axis_values(written: Any) -> list[Any]:
     return values
 
 
-def advice_for(wanted: object, values: Sequence[Any], may_have_others: bool) -> str | None:
-    """The end of a warning that `wanted` is not among `values`, or `None` where that is no cause for one."""
-    text = str(wanted)
+def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool) -> str | None:
+    """The end of the error that `wanted` is not among `values`, or `None` where it may come from elsewhere."""
     for value in values:
-        if str(value).lower() == text.lower():
-            is_same_type = isinstance(value, str) == isinstance(wanted, str)
-            return f"; did you mean {value!r}?" if is_same_type else f"; text equals only text, so write {value!r}"
-    words = dict.fromkeys(value for value in values if isinstance(value, str))
-    if may_have_others:
-        return f"; did you mean {slip!r}?" if (slip := slip_for(text, words)) else None
-    if isinstance(wanted, str) and (advice := suggest(text, words)).endswith("?"):
-        return advice
-    return f"; choose from {listing(dict.fromkeys(map(repr, values)), 8)}"
-
-
-def slip_for(text: str, words: Collection[str]) -> str | None:
-    """Stricter than `closest`, since `cpu` and `gpu`, `adam` and `adamw` or `vit_b` and `vit_l` are all meant."""
-    for word in words:
-        is_comparable = 4 <= len(text) <= 100 and abs(len(word) - len(text)) <= 1 and word[0] == text[0]
-        if is_comparable and re.findall(r"\d+", word) == re.findall(r"\d+", text) and edit_distance(word, text) == 1:
-            stem = min(len(word), len(text)) - (len(word) == len(text))
-            if word[:stem] != text[:stem]:
-                return word
-    return None
+        if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
+            return f"; text equals only text, so write {value!r}"
+    if not are_all_listed:
+        return None
+    match = closest(str(wanted), (value for value in values if isinstance(value, str)))
+    return f"; did you mean {match!r}?" if match else f"; choose from {listing(dict.fromkeys(map(repr, values)), 8)}"

@@ -1,11 +1,18 @@
-"""A doubtful file loads, with a warning on the doubtful line. A sound one gets none."""
+"""A mistake is an error on its line, before anything runs. A sound file loads."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
 import tipc
+from tipc.matrix.origin import Origin
+from tipc.matrix.toml_reader import read_toml
+from tipc.matrix.toml_writer import to_toml
+from tipc.matrix.validate import validate
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
 
 HEAD = """
 modes = ["quick", "full"]
@@ -25,13 +32,18 @@ steps.all.run = "true"
 RESNET = "model is never 'resnt'; did you mean 'resnet'?"
 
 
-def warnings(project, text, **options):
+def errors(project, text, **options):
+    """Without the advice on how to keep a value."""
     project.write("m.toml", text.encode())
-    return [(fault.line, fault.message) for fault in tipc.load("m.toml", **options)._spec.origin.warnings]
+    try:
+        tipc.load("m.toml", **options)
+    except tipc.MatrixError as error:
+        return [(fault.line, re.sub(r" \(an axis that is read.*", "", fault.message)) for fault in error.faults]
+    return []
 
 
 def messages(project, condition, head=HEAD):
-    found = warnings(project, f'{head}\nexclude = ["{condition}"]')
+    found = errors(project, f'{head}\nexclude = ["{condition}"]')
     assert {line for line, _ in found} <= {head.count("\n") + 2}
     return [message.removeprefix("exclude: ") for _, message in found]
 
@@ -48,7 +60,6 @@ def messages(project, condition, head=HEAD):
         "model in skipped",
         "model in 'vit resnt'",
         "model in {'resnt': 1}",
-        "model == base",
         "model is eq 'resnt'",
         "model is not in ['resnt']",
         "(model, batch) == ('resnt', 8)",
@@ -71,7 +82,6 @@ def test_a_mistyped_value_in_any_comparison(project, condition):
         ("'true' == amp", "amp is never 'true'; text equals only text, so write True"),
         ("kind == 'mutli'", "kind is never 'mutli'; did you mean 'multi'?"),
         ("size == 'larg'", "size is never 'larg'; did you mean 'large'?"),
-        ("optimizer == 'momentun' or optimizer == 'mometum'", "optimizer is never 'mometum'; did you mean 'momentum'?"),
         ("family == 'cnm'", "family is never 'cnm'; did you mean 'cnn'?"),
         ("mode in ['quik']", "mode is never 'quik'; did you mean 'quick'?"),
         ("model | upper == 'RESNT'", "what this makes of model is never 'RESNT'; did you mean 'RESNET'?"),
@@ -89,7 +99,7 @@ def test_other_values_that_never_occur(project, condition, message):
         "model == 'vit' and batch != 8.0 and amp == true and size == 'large' and mode != 'full'",
         "optimizer in ['sgd', 'adamw']",
         "only != '' and model != only",
-        "accelerator == 'gpu'",
+        "accelerator == 'gpu' or model == base",
         "batch % 16 == 0 or batch > 64 or ';' in gpu",
         "model.startswith(('res', 'v')) and 'net' in model",
         "model == kind or name == 'other' or 'a == 1' == 'b'",
@@ -115,20 +125,32 @@ def test_sound_conditions(project, condition):
     ],
 )
 def test_a_mistyped_value_under_any_key(project, line):
-    [(number, message)] = warnings(project, HEAD + line)
+    [(number, message)] = errors(project, HEAD + line)
     assert (number, message.partition(": ")[2]) == (HEAD.count("\n") + 1, RESNET)
 
 
-def test_narrowing_an_axis_causes_no_warning_and_hides_none(project):
+def test_narrowing_an_axis_causes_no_error_and_hides_none(project):
     text = HEAD + "exclude = [\"model == 'resnet' and batch == 8\", \"model == 'resnt'\"]"
-    assert [message for _, message in warnings(project, text, set={"model": "vit"})] == [f"exclude: {RESNET}"]
+    assert [message for _, message in errors(project, text, set={"model": "vit"})] == [f"exclude: {RESNET}"]
+
+
+def test_set_may_bring_the_value_that_a_file_names(project):
+    text = "axes.model = ['resnet']\nsteps.s = { run = 'x', when = \"model == 'swin'\" }"
+    assert errors(project, text)
+    assert errors(project, text, set={"model": "swin"}) == []
 
 
 def test_a_shared_file_may_name_the_values_of_other_matrices(project):
-    shared = "vars.v = { by = 'model', vit = 1, resnet50 = 2, resnt18 = 3, default = 0 }\nsteps.s.run = '{{ v }}'"
+    shared = """
+        vars.v = { by = 'model', vit = 1, resnet50 = 2, default = 0 }
+        vars.w = { by = 'name', other = 1, default = 0 }
+        vars.slow = ['vit']
+        steps.s.run = '{{ v }} {{ w }}'
+    """
     project.write("common.toml", shared)
-    found = warnings(project, "include = ['common.toml']\naxes.model = ['resnet18']")
-    assert found == [(1, "vars.v.resnt18: model is never 'resnt18'; did you mean 'resnet18'?")]
+    own = "include = ['common.toml']\nexclude = ['model in slow']\naxes.model = ['resnet18']"
+    assert errors(project, own) == []
+    assert [line for line, _ in errors(project, own + "\nsteps.s.when = \"model != 'vit'\"")] == [4]
 
 
 @pytest.mark.parametrize(
@@ -140,6 +162,7 @@ def test_a_shared_file_may_name_the_values_of_other_matrices(project):
         ("py = [3.9, 3.10]", "3.8 < py <= 3.12"),
         ("py = [3.9, 3.10]", "py is ge 3.9"),
         ("x = [3.9, 3.10]", "x < 3.9"),
+        ("lr = [3.9, 3.10]", "lr < 3.9"),
         ("x = [2.9, 2.11]", "x > 2.9"),
         ("x = ['3.9', '3.10']", "x < '3.9'"),
         ("x = ['0.9.1', '0.10.0']", "x < '0.9.5'"),
@@ -174,7 +197,8 @@ def test_versions_compared_as_numbers_or_text(project, values, condition):
         ("x = [0.05, 0.10, 0.15]", "x < 0.2"),
         ("x = [1.0, 1.25, 1.5]", "x > 1.3"),
         ("x = [1.1, 1.15, 1.2]", "x >= 1.2"),
-        ("torch_scale = [1.10, 1.5]", "torch_scale > 1.2"),
+        ("x = [1.10, 1.5]", "x | float > 1.2"),
+        ("python = [0.25, 0.5]", "python > 0.3"),
     ],
 )
 def test_quantities_and_sound_comparisons_of_versions(project, values, condition):
@@ -197,11 +221,12 @@ def test_quantities_and_sound_comparisons_of_versions(project, values, condition
         ),
         ("steps.s = { run = 'x', gpus = '{{ n }}' }\naxes.n = [1, 2, 4]", "steps.s.gpus: 4 is the id"),
         ("axes.key = { env = 'HF_TOKEN' }\nsteps.s.run = 'x'", "axes.key: $HF_TOKEN would become part of job ids"),
+        ("axes.u = ['https://me:word@host.invalid']\nsteps.s.run = 'x'", "axes.u: the credentials in this URL"),
         ("vars.include = ['common.toml']\nsteps.s.run = 'x'", "vars.include: to include files, move this above"),
     ],
 )
-def test_other_doubtful_lines(project, text, message):
-    [(line, found)] = warnings(project, text)
+def test_other_mistaken_lines(project, text, message):
+    [(line, found)] = errors(project, text)
     assert (line, found[: len(message)]) == (1, message)
 
 
@@ -210,6 +235,11 @@ def test_other_doubtful_lines(project, text, message):
     [
         "env.D = '~/d'\nsteps.s = { run = 'D=~/d ls ~/d', cwd = '~/d', creates = ['~/e'], env.E = '~/e' }",
         "vars.data = '~/data'\nsteps.s.run = 'ls {{ data | raw }}'",
+        "axes.data = ['~/data']\nsteps.s.run = 'load {{ data | string }} --from=\\~/d'",
+        "axes.repo = ['ssh://git@host.invalid/r', 'https://host.invalid/r@v1']\nsteps.s.run = 'x'",
+        "vars.card = { env = 'CARD', default = 1 }\nsteps.s = { run = 'x', gpus = '{{ card }}' }",
+        "axes.n = [1]\nsteps.s = { run = 'x', timeout = { by = 'n', 1 = 5, 2 = 9 } }",
+        "axes.amp = [true]\nsteps.s = { run = 'x', when = 'amp != false' }",
         "steps.s.run = \"ssh host '~/run.sh'\"",
         "steps.s.run = \"echo \\\"see '~/d'\\\" # or '~/e'\"",
         "steps.s = { run = 'x', gpus = '2' }\nsteps.t = { run = 'x', gpus = 0 }\nsteps.u = { run = 'x', gpus = -1 }",
@@ -218,17 +248,62 @@ def test_other_doubtful_lines(project, text, message):
     ],
 )
 def test_other_sound_lines(project, text):
-    assert warnings(project, text) == []
+    assert errors(project, text) == []
 
 
-def test_run_shows_the_warnings_of_the_file_and_of_where(project):
-    project.write("a.toml", "exclude = [\"model == 'resnt'\"]\naxes.model = ['resnet']\nsteps.s.run = 'true'")
-    project.write("b.toml", "axes.model = ['vit', 'swin']\nsteps.s.run = 'true'")
-    shown = project.tipc("run", ".", "--where", "model not in ['vit', 'swim']").stderr.splitlines()
-    assert shown[:2] == [
-        "--where: warning: model is never 'swim'; did you mean 'swin'?",
-        f"a.toml:1: warning: exclude: {RESNET}",
-    ]
+def test_where_may_name_only_values_that_some_matrix_has(project):
+    project.write("a.toml", "axes.model = ['resnet']\nsteps.s.run = 'true'")
+    project.write("b.toml", "axes.model = ['vit', 'swin']\naxes.py = [3.9, 3.10]\nsteps.s.run = 'true'")
+    shown = project.tipc("run", ".", "--where", "model not in ['vit', 'swim']", status=2).stderr
+    assert "--where: model is never 'swim'; did you mean 'swin'?" in shown
+    assert "version(py)" in project.tipc("run", ".", "--where", "py >= 3.9", status=2).stderr
+    assert len(project.plan(".", "--where", "model != 'swin'")) == 3
+    assert len(project.plan("b.toml", "--set", "model=vit", "--where", "model != 'swin'")) == 2
+
+
+def test_a_matrix_that_is_built_in_code_is_checked_too():
+    with pytest.raises(tipc.MatrixError, match="never 'resnt'"):
+        tipc.Matrix(axes={"model": ["resnet"]}, steps={"s": tipc.Step("x", when="model != 'resnt'")})
+
+
+@pytest.mark.parametrize(
+    ("axis", "options"),
+    [
+        ("a = { env = 'HF_TOKEN', default = ['x'] }", []),
+        ("a = { env = 'MIRROR' }", []),
+        ("api_key = ['x']", ["--set", "api_key=made-up-word"]),
+        ("a = [{ api_key = 'x' }]", ["--set", "api_key=made-up-word"]),
+        ("a = [1]", ["--set", "a=https://made-up-word@host.invalid"]),
+    ],
+)
+def test_a_secret_in_an_axis_is_refused_and_not_shown(project, axis, options):
+    project.write("m.toml", f"axes.{axis}\nsteps.s.run = 'true'")
+    env = {"HF_TOKEN": "made-up-word", "MIRROR": "ftp://me:made-up-word@host.invalid"}
+    done = project.tipc("run", "m.toml", *options, env=env, status=2)
+    assert "m.toml:1" in done.stderr
+    assert "made-up-word" not in done.stderr + done.stdout
+
+
+def test_an_axis_from_a_variable_needs_no_default(project):
+    project.write("m.toml", "axes.m = { env = 'MODELS' }\nsteps.s = { run = 'x', when = \"m != 'swin'\" }")
+    assert len(project.plan("m.toml", env={"MODELS": "resnet vit"})) == 2
+    for env in ({}, {"MODELS": " "}):
+        assert (
+            "m.toml:1: axes.m: the environment variable MODELS"
+            in project.tipc("run", "m.toml", env=env, status=2).stderr
+        )
+    assert "warning: axes.m: $MODELS is not set" in project.tipc("check", "m.toml").stdout
+
+
+def test_what_tipc_writes_as_toml_loads_with_the_same_jobs():
+    steps = {"s": {"run": "load {{ data }} '~/a' --to=~/b", "gpus": "{{ card }}"}, "t": {"run": "x", "gpus": 2}}
+    steps["u"] = {"run": "x '--to=~/b'", "gpus": "0,1", "env": {"HIP_VISIBLE_DEVICES": "0,1"}}
+    spec = validate({"name": "m", "axes": {"card": [1, 2], "data": ["~/d"]}, "steps": steps}, Origin())
+    before, after = (
+        [(job.command, job.env) for job in Suite([each], None, Selection()).jobs()]
+        for each in (spec, read_toml(to_toml(spec), "m.toml"))
+    )
+    assert before == after
 
 
 def test_a_file_with_no_expression_does_not_load_jinja(project):

@@ -1,0 +1,42 @@
+"""Spells out what a config or a recording means, where a person who wrote the same would be taken to have slipped."""
+
+import re
+from typing import Any
+
+from tipc.matrix.formula import names_in
+from tipc.matrix.mistakes.home import has_plain_tilde, is_home, unexpanded_homes, values_of
+from tipc.matrix.mistakes.search import counts_of_cards
+from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.validate import validate
+
+
+def as_meant(spec: MatrixSpec) -> MatrixSpec:
+    """The same jobs, from a table that passes as TOML."""
+    counts = [str(mistake.path[1]) for mistake in counts_of_cards(spec)]
+    written = [*spec.vars.items(), *spec.axes.items()]
+    homes = {column for name, each in written for _, column, value in values_of(name, each) if is_home(value)}
+    table = {**spec.table, "steps": {name: _on_own_cards(step, spec) for name, step in spec.steps.items()}}
+    if counts or any(unexpanded_homes(spec)):
+        table = {key: value if key == "axes" else _as_text(value, homes) for key, value in table.items()}
+    for step in (table["steps"][name] for name in counts):
+        step["gpus"] = _as_text(step["gpus"], set(names_in(step["gpus"])), numbers=True)
+    return spec if repr(table) == repr(spec.table) else validate(table, spec.origin)
+
+
+def _on_own_cards(step: dict[str, Any], spec: MatrixSpec) -> dict[str, Any]:
+    """Another maker's variable that names the same cards as `gpus` is to follow them."""
+    env = {**spec.table.get("env", {}), **step.get("env", {})}
+    same = [name for name, value in env.items() if name.endswith("_VISIBLE_DEVICES") and value == step.get("gpus")]
+    return {**step, "env": step.get("env", {}) | dict.fromkeys(same, "{{ job.gpus }}")} if same else step
+
+
+def _as_text(value: Any, names: set[str], numbers: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(item, names, numbers) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item, names, numbers) for item in value]
+    if not isinstance(value, str):
+        return str(value) if numbers else value
+    if has_plain_tilde(value):
+        value = re.sub(r"""(\{\{.*?\}\})|(?<=["'=])~(?=/)""", lambda match: match[1] or "{{ '~' | raw }}", value)
+    return re.sub(r"\{\{ (\w+) \}\}", lambda m: f"{{{{ {m[1]} | string }}}}" if m[1] in names else m[0], value)

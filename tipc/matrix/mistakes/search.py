@@ -1,0 +1,101 @@
+"""Goes through a valid matrix for its mistakes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from tipc.matrix.expression import Expression, ExpressionText, parse_expression
+from tipc.matrix.formula import entries, evaluate, leaves, names_in, tables
+from tipc.matrix.limits import OverLimit
+from tipc.matrix.mistakes.cases import Cases, advice_for
+from tipc.matrix.mistakes.home import unexpanded_homes
+from tipc.matrix.overrides import Overrides, override
+from tipc.matrix.settings import all_settings
+from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.template import parse_template
+from tipc.model.values import BadValue, KeyPath
+
+Mistakes = Iterator[BadValue]
+_MOST_PER_KEY = 20  # each is compared with every value of its axis, for a suggestion
+_TO_KEEP = " (an axis that is read from an `env` table may take any value)"
+
+
+def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
+    """Refuses a matrix that a person wrote if it has a mistake, going by the values that `overrides` will give it."""
+    if found := list(_mistakes(spec, override(spec, overrides or {}))):
+        raise spec.origin.error(*found)
+    spec.origin = replace(spec.origin, is_handwritten=True)
+    return spec
+
+
+def _mistakes(written: MatrixSpec, spec: MatrixSpec) -> Mistakes:
+    yield from unexpanded_homes(spec)
+    yield from _misplaced_include(written)
+    cases = Cases(spec)
+    with suppress(OverLimit):  # planning reports it
+        yield from counts_of_cards(written)
+        for path, setting in all_settings(spec):
+            for inner, table in tables(setting, path):
+                yield from islice(_unused_entries(table, inner, cases), _MOST_PER_KEY)
+            for inner, leaf in leaves(setting, path):
+                for expression in _expressions(leaf):
+                    yield from islice(_in_expression(expression, inner, cases), _MOST_PER_KEY)
+
+
+def _expressions(leaf: Any) -> list[Expression]:
+    if isinstance(leaf, ExpressionText):
+        return [parse_expression(leaf)]
+    pieces = parse_template(leaf).pieces if isinstance(leaf, str) else ()
+    return [piece for piece in pieces if not isinstance(piece, str)]
+
+
+def _in_expression(expression: Expression, path: KeyPath, cases: Cases) -> Mistakes:
+    if expression.tree is None:
+        return
+    from tipc.matrix.mistakes.values import absent_values
+    from tipc.matrix.mistakes.versions import misordered_versions
+
+    yield from (
+        BadValue(claim + advice + _TO_KEEP, path) for claim, advice in absent_values(expression.tree, cases, path)
+    )
+    yield from (BadValue(message, path) for message in islice(misordered_versions(expression.tree, cases), 1))
+
+
+def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mistakes:
+    """A mistyped key of a `by` table leaves its value to the default. Where none goes there, spare keys do no harm."""
+    name = table.get("by")
+    if name is None or "default" not in table:
+        return
+    values = cases.values([name], lambda scope: scope[name])
+    spellings = [{str(value), str(value).lower() if isinstance(value, bool) else str(value)} for value in values]
+    if any(each.isdisjoint(table) for each in spellings):
+        known = {"default"}.union(*spellings, ("true", "false") if isinstance(values[0], bool) else ())
+        for key, _ in entries(table):
+            if key not in known and cases.are_all_listed([name], (*path, key)):
+                advice = advice_for(key, [*map(str, values)], True)
+                yield BadValue(f"{name} is never {key!r}{advice}{_TO_KEEP}", (*path, key))
+
+
+def counts_of_cards(spec: MatrixSpec) -> Mistakes:
+    """Ids start at 0 and counts at 1. Text, as in `gpus = "2"`, is meant as an id."""
+    cases = Cases(spec)
+    for name, step in spec.steps.items():
+        names = names_in(written := step.get("gpus", ""))
+        if cases.read_variables(names) or any("by" not in table for _, table in tables(written)):
+            continue
+        values = cases.values(names, partial(evaluate, written))
+        numbers = [value for value in values if isinstance(value, int) and value != -1]
+        if numbers and min(numbers) > 0 and all(isinstance(value, int) for value in values):
+            number = max(numbers)
+            advice = f'write gpu_count = {number}, or for the id, text such as "{number}"'
+            message = f"{number} is the id of one card, not a count; {advice}"
+            yield BadValue(message, ("steps", name, "gpus"))
+
+
+def _misplaced_include(spec: MatrixSpec) -> Mistakes:
+    for top in ("vars", "axes", "env"):
+        if any(str(leaf).endswith(".toml") for _, leaf in leaves(spec.table.get(top, {}).get("include", ""))):
+            yield BadValue("to include files, move this above the first [table]; or else rename it", (top, "include"))

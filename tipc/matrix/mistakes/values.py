@@ -1,0 +1,84 @@
+"""A value that is compared with an axis which never has it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jinja2 import nodes
+
+from tipc.matrix.mistakes.cases import Cases, advice_for
+from tipc.matrix.mistakes.comparisons import Comparison, Side, comparisons
+from tipc.model.values import BadValue, KeyPath
+
+
+def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tuple[str, str]]:
+    """For each, what is wrong and what to write."""
+    for left, operator, right in (part for whole in comparisons(tree) for part in _entry_by_entry(whole)):
+        is_left = cases.varies(left.names)
+        if operator[0] in "<>" or is_left == cases.varies(right.names):
+            continue
+        subject, given = (left, right) if is_left else (right, left)
+        constants = cases.values(given.names, given.value)
+        if not constants or not (values := cases.values(subject.names, subject.value)):
+            continue
+        constant = constants[0]
+        is_several = isinstance(constant, list | tuple | dict)
+        wanted = list(constant) if is_several and operator != "==" else [constant]
+        # A var with one value is a switch, such as `only = "all"`. One with a list names values.
+        is_switch = bool(given.names - {"version"}) and (not is_several or cases.read_variables(given.names))
+        is_shared = any(cases.may_be_shared(source, subject.names) for source in cases.sources(given.names))
+        is_listed = cases.are_all_listed(subject.names, path) and not is_switch and not is_shared
+        if operator == "==" or (operator == "in" and is_left and is_several):
+            yield from _never_equal(subject, values, wanted, is_listed)
+        elif operator == "in" and all(isinstance(value, list | tuple) for value in values):
+            yield from _never_equal(subject, [each for value in values for each in value], wanted, is_listed)
+        elif not is_listed or not all(isinstance(value, str) for value in values):
+            continue
+        elif operator == "in" and is_left and isinstance(constant, str):
+            words = [word for word in re.findall(r"[^\s,|]+", constant) if not any(each in word for each in values)]
+            yield from _never_equal(subject, values, words, is_listed)
+        elif is_left != (operator == "in"):
+            yield from _never_part(subject, operator, values, wanted)
+
+
+def _entry_by_entry(whole: Comparison) -> Iterator[Comparison]:
+    """Takes `(a, b) == (1, 2)` and `(a, b) in [(1, 2)]` apart, and `a in [1, b]` too."""
+    left, right = whole.left.node, whole.right.node
+    if not isinstance(right, nodes.List | nodes.Tuple):
+        yield whole
+    elif whole.operator == "in":
+        for item in right.items:
+            yield from _entry_by_entry(Comparison(whole.left, "==", Side(item)))
+    elif whole.operator == "==" and isinstance(left, nodes.List | nodes.Tuple):
+        yield from (Comparison(Side(a), "==", Side(b)) for a, b in zip(left.items, right.items, strict=False))
+    else:
+        yield whole
+
+
+def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_listed: bool) -> Iterator[tuple[str, str]]:
+    for each in wanted:
+        # A sum such as `size % 8 == 0` states a rule, and names no value. Nobody mistypes `true` as `false`.
+        is_value = bool(each) if isinstance(each, str) else subject.name and isinstance(each, int | float)
+        is_absent = is_value and not _is_among(each, values)
+        if is_absent and (advice := advice_for(each, values, is_listed and not isinstance(each, bool))):
+            yield f"{_described(subject)} is never {each!r}", advice
+
+
+def _is_among(wanted: object, values: list[Any]) -> bool:
+    try:
+        return wanted in values
+    except BadValue:  # a version against a word, which planning reports
+        return True
+
+
+def _never_part(subject: Side, operator: str, values: list[str], wanted: list[Any]) -> Iterator[tuple[str, str]]:
+    verb = {"in": "contains", "startswith": "starts with", "endswith": "ends with"}[operator]
+    test = getattr(str, "__contains__" if operator == "in" else operator)
+    for each in wanted:
+        # `',' in gpu` asks for a form, and not for a value.
+        if isinstance(each, str) and re.search(r"\w\w", each) and not any(test(value, each) for value in values):
+            yield f"{_described(subject)} never {verb} {each!r}", advice_for(each, values, True) or ""
+
+
+def _described(side: Side) -> str:
+    return side.name or f"what this makes of {' and '.join(sorted(side.names - {'version', 'range'}))}"

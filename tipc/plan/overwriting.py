@@ -1,0 +1,106 @@
+"""Whether a job could find another job's file in place of the one that it waited for."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+from tipc.model.job import Job
+from tipc.model.values import Scalar
+from tipc.plan.planner import Planner
+from tipc.plan.steps import StepNode
+
+
+class Writer(NamedTuple):
+    """A job that writes a certain path."""
+
+    id: str
+    planner: Planner
+    step: StepNode
+    params: Mapping[str, Scalar]
+    needs: tuple[str, ...]
+    lock: str | None
+    work: int  # the same for jobs that do the same
+    report: str | None  # the file's name, where it is written for tipc's checks and not for later jobs
+
+    @classmethod
+    def of(cls, job: Job, planner: Planner, path: str) -> Self:
+        has_own_values = job.rules.late_names or job.follows
+        work = hash(job.id if has_own_values else (job.command, job.cwd, *job.env.items()))
+        report = None if path in job.rules.creates else os.path.basename(path)
+        return cls(job.id, planner, planner.steps[job.step], job.params, job.needs, job.rules.lock, work, report)
+
+
+def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
+    """One of the earlier writers of the path, and a step that could take its file for the new one's or the reverse."""
+    for old in earlier:
+        if old.work != new.work and (reader := next(_misled(old, new), None)):
+            return old, reader
+    # The second job of a step that changes a file in place finds the first one's work.
+    last = earlier[-1]
+    if last.step is new.step and any(new.step in _readers(old) for old in earlier[:-1]):
+        return last, new.step
+    return None
+
+
+@lru_cache(maxsize=4096)
+def waits_for(step: StepNode, other: StepNode) -> bool:
+    seen, stack = set[StepNode](), [step]
+    while stack:
+        current = stack.pop()
+        stack += (new := {*current.needs, *current.after} - seen)
+        seen |= new
+    return other in seen
+
+
+def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
+    rules, first, second = new.planner.file_rules, old.step, new.step
+    if old.planner is not new.planner:
+        if rules.lock is None or rules.lock != old.planner.file_rules.lock:
+            yield from (*_readers(old), *_readers(new))
+        return
+    if first is second and "builds_on" in new.planner.spec.steps[second.name] and old.id not in new.needs:
+        yield second
+    is_match = all(new.params.get(name, value) == value for name, value in old.params.items())
+    is_in_order = waits_for(second, first) and (is_match or first not in second.lineage())
+    if not is_in_order and not rules.serial:
+        yield from (*_readers(old), *_readers(new))
+        return
+    for reader in _readers(old):
+        wants_the_new = first is not second and (reader is second or waits_for(reader, second))
+        if not (wants_the_new or waits_for(second, reader) or (rules.serial and _comes_between(first, reader, second))):
+            yield reader
+
+
+def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
+    """Whether in the order of the plan, the readers of a job of `first` are through before the next job of `second`."""
+    around_reader, around_second = _loops_around(reader), _loops_around(second)
+    if first in around_reader and first not in around_second[1:]:
+        return True
+    shared = next((step.axes for step in around_reader if step in around_second), ())
+    return reader.place < second.place and set(shared) <= set(first.axes) and first is not second
+
+
+def _loops_around(step: StepNode) -> list[StepNode]:
+    """The step itself, and then outwards."""
+    steps = [step]
+    while steps[-1].parent:
+        steps.append(steps[-1].parent)
+    return steps
+
+
+def _readers(writer: Writer) -> list[StepNode]:
+    spec, followers = writer.planner.spec, _followers(writer.planner, writer.step)
+    if writer.report is None:
+        return followers
+    return [step for step in followers if writer.report in repr([spec.steps[step.name]["run"], spec.vars])]
+
+
+@lru_cache(maxsize=1024)
+def _followers(planner: Planner, step: StepNode) -> list[StepNode]:
+    """A clean-up reads nothing that decides a result."""
+    return [
+        other
+        for other in planner.steps.values()
+        if not other.is_clean_up and any(step in each.lineage() for each in (*other.needs, *other.after))
+    ]
