@@ -7,8 +7,8 @@ from contextlib import suppress
 import atheris
 
 with atheris.instrument_imports(include=["tipc"]):
-    import tipc.matrix.doubts.values
-    import tipc.matrix.doubts.versions  # noqa: F401
+    import tipc.matrix.mistakes.values
+    import tipc.matrix.mistakes.versions  # noqa: F401
     from tipc.errors import TipcError
     from tipc.matrix.sandbox import _JINJA
     from tipc.matrix.toml_reader import read_toml

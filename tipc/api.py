@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 from tipc.matrix.keys import MATRIX, MatrixKeys, Step
+from tipc.matrix.mistakes.search import checked
 from tipc.matrix.origin import Origin
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.validate import validate
@@ -28,7 +29,7 @@ class Matrix(MatrixKeys):
     def __post_init__(self) -> None:
         values = ((key, _plain(getattr(self, key))) for key in MATRIX.keys)
         table = {key: value for key, value in values if key == "steps" or _is_set(value)}
-        object.__setattr__(self, "_spec", validate(table, Origin()))
+        object.__setattr__(self, "_spec", checked(validate(table, Origin())))
 
     def plan(
         self,

@@ -100,7 +100,7 @@ def test_run_warns_of_a_shared_output(project):
 def test_home_is_expanded_in_every_path_key_and_in_env_but_not_in_a_value(project, monkeypatch):
     monkeypatch.setenv("HOME", str(project.write("{{ home/.keep", "").parent))
     paths = {"cwd": "~", "creates": ["~/w"], "log": "~/log", "show": {"by": "n", "default": "~/w"}}
-    step = Step('echo "$A $B {{ p }}" | tee w', env={"A": "~/a:~/b", "B": "{{ p }}"}, **paths)
+    step = Step('echo "$A $B {{ p | string }}" | tee w', env={"A": "~/a:~/b", "B": "{{ p | string }}"}, **paths)
     assert tipc.run(Matrix(vars={"p": "~/p"}, axes={"n": [1]}, status_log="~/status", steps={"s": step})).ok
     home = project.root / "{{ home"
     assert (home / "log").read_text() == f"{home}/a:{home}/b ~/p ~/p\n"

@@ -146,7 +146,12 @@ def test_the_pool_leases_each_card_to_one_job_and_is_filled(project):
 
 def test_an_inherited_list_of_cards_is_the_default_pool(project, monkeypatch):
     show = "echo [$CUDA_VISIBLE_DEVICES]"
-    steps = {"one": Step(show, gpus=0), "chosen": Step(show, gpus=7), "none": Step(show, gpus=-1), "silent": Step(show)}
+    steps = {
+        "one": Step(show, gpus=0),
+        "chosen": Step(show, gpus="7"),
+        "none": Step(show, gpus=-1),
+        "silent": Step(show),
+    }
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
     assert [job.tail for job in run(steps).jobs] == ["[6]", "[7]", "[]", "[6,7]"]
     assert [job.tail for job in run(steps, gpus="all").jobs] == ["[6]", "[7]", "[]", "[]"]

@@ -53,7 +53,7 @@ def test_the_warm_up_does_not_count_against_a_time_out(warm, project):
 def test_a_time_out_ends_all_that_the_job_started(warm, project):
     project.write("job.py", STUBBORN)
     [job] = warm.run(f"{PYTHON} job.py", timeout=1.5)
-    assert "timed out" in job.warnings[0] and not any(map(is_alive, project.read("pids").split()))
+    assert job.status == "timeout" and not any(map(is_alive, project.read("pids").split()))
 
 
 def test_a_stray_is_found_after_the_job_has_killed_its_supervisor(warm, project):

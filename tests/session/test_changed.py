@@ -1,14 +1,12 @@
 """`--changed`, `--failed`, and the files that count for `--resume`."""
 
 import json
-import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
 import pytest
-from support import run_steps
+from support import is_alive, run_steps, wait_until
 
 import tipc
 from tipc import Step
@@ -145,8 +143,8 @@ def test_a_killed_run_is_not_forgotten(project, is_folder_removed):
     process = project.start("run", "m.toml", "--out", "killed")
     job = int(project.wait_for_line("up"))
     process.kill()
-    os.kill(job, signal.SIGKILL)
     process.communicate()
+    wait_until(lambda: not is_alive(job))
     Path("slow").unlink()
     if is_folder_removed:
         shutil.rmtree("killed")

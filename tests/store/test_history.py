@@ -199,8 +199,8 @@ def test_clean_removes_only_old_folders_that_tipc_made(project):
 
 
 def test_clean_keeps_the_folder_of_a_killed_run_until_its_jobs_have_ended(project):
-    project.write("m.toml", 'steps.s.run = "echo $$ > up; until [ -e go ]; do sleep 0.02; done"')
-    process = project.start("run", "m.toml")
+    project.write("m.toml", """steps.s.run = "trap '' TERM; echo $$ > up; until [ -e go ]; do sleep 0.02; done" """)
+    process = project.start("run", "m.toml", "--grace", "600")
     job = project.wait_for_line("up")
     process.kill()
     process.wait()

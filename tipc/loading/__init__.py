@@ -77,7 +77,7 @@ def _load(files: Sequence[Found], options: LoadOptions, loaded: Loaded) -> None:
         raise TipcError(f"{option} is for legacy configs; for TOML, see --set and --append")
     for found in files:
         try:
-            if isinstance(matrix := results.get(found) or _read_toml(found.path), MatrixError):
+            if isinstance(matrix := results.get(found) or _read_toml(found.path, options.overrides), MatrixError):
                 raise matrix
             loaded.matrices.append((found, changes.apply(matrix, is_recorded=found.path in loaded.recorded)))
         except MatrixError as error:
@@ -89,10 +89,10 @@ def _load(files: Sequence[Found], options: LoadOptions, loaded: Loaded) -> None:
         changes.require_all_used()
 
 
-def _read_toml(path: str) -> MatrixSpec:
+def _read_toml(path: str, overrides: Overrides) -> MatrixSpec:
     from tipc.matrix.toml_reader import read_toml
 
-    return read_toml(read_text(path), path)
+    return read_toml(read_text(path), path, overrides)
 
 
 def check_overrides(matrices: Sequence[MatrixSpec], overrides: Overrides) -> None:

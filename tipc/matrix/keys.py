@@ -77,8 +77,8 @@ _AGREEMENT = Record(
     {
         "file": Key(kinds.PATH, "A .npy, .npz, JSON or text file that the job writes."),
         "with": Key(kinds.PATH, "A stored file to compare it with. Default: the reference's."),
-        "atol": Key(kinds.AMOUNT, "The absolute tolerance. Default: 1e-8."),
-        "rtol": Key(kinds.AMOUNT, "The tolerance as a share of the expected value. Default: 1e-5."),
+        "atol": Key(kinds.AMOUNT, "The absolute tolerance. Default: 1e-8, and 0 for integers."),
+        "rtol": Key(kinds.AMOUNT, "The tolerance as a share of the expected value. Default: 1e-5, and 0 for integers."),
     },
 )
 

@@ -15,6 +15,7 @@ from tipc.matrix.template import escape, parse_template
 from tipc.matrix.words import as_text
 from tipc.model.job import GpuRequest
 from tipc.model.margin import is_margin
+from tipc.model.units import is_unit
 from tipc.model.values import BadValue, KeyPath, parse_number, parse_size
 
 Settings = Iterator[tuple[KeyPath, Any]]  # formulas and expressions, each with its path inside the value
@@ -271,6 +272,12 @@ def to_margin(value: Any) -> str | None:
     return text or None
 
 
+def to_unit(value: Any) -> str | None:
+    if (unit := to_text(value)) and not is_unit(unit):
+        raise BadValue(f"{unit!r} is not a unit of time, size or rate, such as ms, MiB, it/s or s/it")
+    return unit
+
+
 def to_seconds(value: Any) -> float | None:
     if (seconds := to_number(value)) is not None and seconds <= 0:
         raise BadValue("must be more than 0")
@@ -330,7 +337,7 @@ ALLOWANCE = Allowance(shapes.either(shapes.FLAG, shapes.table([], _ALLOWANCE_KEY
 COMMAND = Command(shapes.ref("command"))
 SCALAR = Formula("scalar", to_text)
 TEXT = Formula("text", to_text)
-UNIT = Formula("text", to_text)
+UNIT = Formula("text", to_unit)
 NUMBER = Formula("number", to_number)
 AMOUNT = Formula("number", to_amount)
 MARGIN = Formula("number", to_margin)

@@ -3,7 +3,7 @@
 import hashlib
 
 from tipc.model.job import EdgeKind, Job
-from tipc.model.rules import Metric
+from tipc.model.rules import Agreement, Metric
 
 _LATER_METRIC_KEYS = ("label", "file", "key", "take", "skip", "within", "min_ratio", "max_ratio", "unit")
 
@@ -29,8 +29,15 @@ def fingerprint(job: Job, skipped: bool = False) -> str:
     if rules.junit:
         text += ascii(("junit", rules.junit))
     if rules.agree:
-        text += ascii(("agree", list(map(tuple, rules.agree))))
+        text += ascii(("agree", list(map(_agreement, rules.agree))))
     return hashlib.blake2s(text.encode(), digest_size=12).hexdigest()
+
+
+def _agreement(entry: Agreement) -> tuple[object, ...]:
+    """A default that is written out differs from one that is not, since it holds for integers too."""
+    tolerances = [(entry.atol, 1e-8), (entry.rtol, 1e-5)]
+    facts = [default if value is None else "written" if value == default else value for value, default in tolerances]
+    return entry.file, entry.stored, *facts
 
 
 def _later_keys(metric: Metric) -> dict[str, object]:

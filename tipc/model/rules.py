@@ -44,12 +44,12 @@ class Metric(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """An entry of `agree`. The default tolerances are those of `numpy.allclose`."""
+    """An entry of `agree`. A tolerance is `None` unless the user wrote it."""
 
     file: str
     stored: str | None = None  # `with`; without it, the file is compared with the reference's
-    atol: float = 1e-8
-    rtol: float = 1e-5
+    atol: float | None = None
+    rtol: float | None = None
 
 
 class FileRules(NamedTuple):

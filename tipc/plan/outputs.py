@@ -1,6 +1,7 @@
 """Jobs that name the same output, where one could pass on a file that the other wrote."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from tipc.errors import Fault
@@ -8,6 +9,8 @@ from tipc.model.job import Group, Job
 from tipc.model.paths import real_outputs
 from tipc.plan.overwriting import Writer, misled_reader, waits_for
 from tipc.plan.planner import Planner
+
+_WILDCARD = re.compile(r"[*?[]")
 
 
 class Outputs:
@@ -18,6 +21,7 @@ class Outputs:
         self._writers: dict[str, list[Writer]] = {}  # the latest of each step, in the order of the plan
         self._contested: set[str] = set()
         self._folders: set[str] = set()  # all that hold an output
+        self._glob_starts: set[str] = set()  # of each metric's glob, the part before its first wildcard
         self._warned: set[Group] = set()
         self._compared: dict[str, str] = {}  # by whom each is written
         self._refused: set[Group] = set()
@@ -38,15 +42,20 @@ class Outputs:
                 self._judge(job, planned, writer, earlier)
             self._writers[path] = [*(other for other in earlier if other.step is not writer.step), writer]
             self._folders.update(_parents(path))
+            if job.rules.outputs[planned] == "metrics" and _WILDCARD.search(planned):
+                self._glob_starts.add(_WILDCARD.split(path)[0])
 
     @property
     def needs_locks(self) -> bool:
-        return bool(self._contested) or not self._folders.isdisjoint(self._writers)
+        return bool(self._contested or self._glob_starts) or not self._folders.isdisjoint(self._writers)
 
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
         """Those of its outputs that it must have to itself, and the other jobs' outputs that hold one of its own."""
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
+        if self._glob_starts:  # `resnet*.json` must not find the file that a job of resnet50 writes meanwhile
+            starts = {path[:end] for path in paths for end in range(len(path) + 1)}
+            own += [f"{start}*" for start in sorted(starts & self._glob_starts) if f"{start}*" not in own]
         return own, [
             folder for path in paths for folder in _parents(path) if folder in self._writers and folder not in own
         ]

@@ -75,7 +75,7 @@ def _relative_size(change: Change) -> float:
 
 
 def _move(change: Change, places: Mapping[str, int]) -> tuple[int, str, str, str]:
-    kind = "worse" if change.kind == "lost" else change.kind
+    kind = "worse" if change.kind in ("lost", "incomparable") else change.kind
     return places[change.id], one_line(change.metric or ""), kind, describe(change, one_line)
 
 

@@ -21,6 +21,7 @@ from tipc.execute.signals import catching_signals
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results, Scope
 from tipc.model.reuse import Reuse
+from tipc.plan.left_out import left_out_of
 from tipc.plan.suite import Suite
 from tipc.schedule.demand import Capacity
 from tipc.schedule.scheduler import Scheduler
@@ -116,7 +117,7 @@ def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, contex
         pool=capacity.pool or (),
         executor=context.executor.name,
         scope=scope,
-        left_out=suite.left_out,
+        left_out=left_out_of(suite),
         name=os.path.basename(context.folder),
         commit=commit,
         dirty=dirty,

@@ -1,0 +1,19 @@
+"""Which of the matrices that were found give a run no job."""
+
+import os
+from collections import deque
+from dataclasses import replace
+
+from tipc.plan.suite import Suite
+
+
+def left_out_of(suite: Suite) -> dict[str, str]:
+    """The reasons, by path. The suite's jobs must have been planned to the end once."""
+    whole = suite
+    if suite.without_jobs and suite.selection.shard:  # a matrix whose jobs are in other shards is not left out
+        whole = suite.reselected(replace(suite.selection, shard=None, lengths=None))
+        deque(whole.jobs(), maxlen=0)
+    # A matrix that was built in code has no path.
+    without_mode = {os.path.relpath(path): f"no mode {suite.mode}" for path in suite.without_mode if path}
+    reason = "no job is selected" if suite.selection.filters else "no jobs"
+    return suite.left_out | without_mode | dict.fromkeys(filter(None, whole.without_jobs), reason)
