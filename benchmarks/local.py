@@ -9,6 +9,7 @@ import argparse
 import os
 import random
 import shutil
+import string
 import subprocess
 import sys
 import tempfile
@@ -126,6 +127,19 @@ def limits(_: Path) -> Iterator[Figure]:
         yield Figure(f"refusing {what} / one second", _refusal(file), 1, "s", 1)
 
 
+def masking(_: Path) -> Iterator[Figure]:
+    """The peer only stores the same output."""
+    line = "epoch 12, step 3400: loss=0.2513, lr=2.5e-05, throughput=1043.7 samples/s, eta 0:12:41, fetching a batch"
+    Path("print.sh").write_text(f"(yes '{line}' || true) | head -c 2GB; echo $HF_TOKEN")
+    Path("loud.toml").write_text('steps.job.run = "bash print.sh"')
+    secret = ["env", "HF_TOKEN=hf_" + "".join(random.Random(0).choices(string.ascii_letters, k=34))]
+    run = ["bash", "-c", f"{TIPC} run loud.toml -q --out loud && rm -r loud"]
+    masked, plain, stored = in_turns(5, [*secret, *run], run, ["bash", "-c", "bash print.sh | cat > log && rm log"])
+    yield Figure("a job prints 2 GB: with a secret / without", masked.seconds, plain.seconds, "s", 1.5)
+    yield Figure("the same: memory", masked.megabytes, plain.megabytes, "MB", 1.1)
+    yield Figure("the same: with a secret / cat", masked.seconds, stored.seconds, "s")
+
+
 def _refusal(file: str) -> float:
     start = time.perf_counter()
     done = subprocess.run([TIPC, "run", file], capture_output=True, text=True)
@@ -135,7 +149,7 @@ def _refusal(file: str) -> float:
 
 
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Figure]]] = {
-    benchmark.__name__: benchmark for benchmark in (overhead, packing, startup, planning, scaling, limits)
+    benchmark.__name__: benchmark for benchmark in (overhead, packing, startup, planning, scaling, limits, masking)
 }
 
 

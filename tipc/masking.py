@@ -1,18 +1,36 @@
-"""Keeps the values of secret environment variables out of the journal, and so out of every report."""
+"""Keeps secrets out of all that tipc stores or shows."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO, NamedTuple
+from urllib.parse import quote, unquote
+
+from tipc.text import ESCAPE_SEQUENCE
 
 MASK = "***"
 _SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
+_SURELY_SECRET = r"(?:^|_)TOKEN_|TOKEN$|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|(?:API|ACCESS)_?KEY"
 _SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API|AUTH|ACCESS)?TOKENS?(?:$|_)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|WEBHOOK|APIKEY|SSHPASS|TOKEN$"
-    r"|(?:^|_)(?:KEY|PASS|PAT|AUTH|JWT|COOKIE|DSN)(?:$|_)|._PWD$",
+    _SURELY_SECRET + r"|WEBHOOK|SSHPASS|(?:^|_)(?:KEY|PASS|PAT|AUTH|JWT|COOKIE|DSN)(?:$|_)|._PWD$", re.IGNORECASE
+)
+# In a command, `--key` or `--pass` seldom names a secret.
+_SECRET_OPTION = re.compile(_SURELY_SECRET + "|^SIG$|^X_[A-Z]+_SIGNATURE$", re.IGNORECASE)
+# These say where a secret is, or are about the tokens of a language model or the keys of a table.
+_HARMLESS_NAME = re.compile(
+    r"_(?:PATH|FILE|DIR|SOCK|MODE)$|TOKENS(?:$|_)|TOKEN_(?:IDS?|TYPE)$|^TIPC_JOB_TOKEN$"
+    r"|(?:^|_)(?:PAD|[BE]OS|UNK|MASK|SEP|CLS|STOP)_TOKEN$|(?:^|_)(?:SORT|CACHE|METRIC|LABEL|TEXT|INPUT|OUTPUT)_KEY$",
     re.IGNORECASE,
 )
-# These say where a secret is, or count the tokens of a language model.
-_HARMLESS_NAME = re.compile(r"_(?:PATH|FILE|DIR|SOCK|MODE)$|TOKENS(?:$|_)|^TIPC_JOB_TOKEN$", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
+# A name without a password is a token in a web address, but only an account in one such as `ssh://git@host`.
+_LOGIN = re.compile(r"://(?:(?<=http://)|(?<=https://)|(?=[^\s/@:]{0,256}:))([^\s/'\"<>?#]{1,1024})@")
+_OPTION = re.compile(r"""(?<![\w-])(?:--([\w-]+) +(?!-)|([\w-]+)=)(?=(?:"([^"]*)"|'([^']*)'|([^\s&;|)'"]+)))""")
+_MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|key|sig")  # much quicker than `_OPTION`
+_LOGIN_BYTES = re.compile(_LOGIN.pattern.encode())
+_OPEN_LOGIN = re.compile(rb":(?:/|//[^\s/]{0,1024})?\Z")
+_ESCAPE_BYTES = re.compile(ESCAPE_SEQUENCE.pattern.encode(), re.VERBOSE)
+_WORD_BYTES = bytes(range(0x21, 0x7F)) + b"\x1b"
+_LONGEST_WORD = 2048  # beyond the length of the longest secret
 
 
 def is_secret_name(name: str) -> bool:
@@ -20,17 +38,126 @@ def is_secret_name(name: str) -> bool:
 
 
 class Masker:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        values = [value for name, value in environment.items() if is_secret_name(name)]
-        values += [match[1] for value in environment.values() for match in _PASSWORD_IN_URL.finditer(value)]
-        # A value may be printed line by line, or quoted for the shell, which splits it at each quotation mark.
-        values += [piece.strip() for value in values for piece in re.split(r"""[\r\n'"]""", value)]
-        self._secrets = sorted({value for value in values if len(value) >= _SHORTEST}, key=len, reverse=True)
+    """Replaces the secrets that it has learnt, and the login in any URL."""
 
-    def __bool__(self) -> bool:
-        return bool(self._secrets)
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.secrets: list[str] = []  # the longest first, since one may hold another
+        self._names: dict[str, str] = {}  # of the variable or var that holds a secret, by its value
+        for name, value in variables.items():
+            self.learn_from(value)
+            if is_secret_name(name):
+                self.learn(value, name)
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, MASK)
-        return text
+        return _LOGIN.sub(f"://{MASK}@", text) if "@" in text else text
+
+    def learn(self, value: str, name: str = "") -> None:
+        if len(value) < _SHORTEST or value in self._names:
+            return
+        self._names[value] = name if name.isidentifier() and name not in self._names.values() else ""
+        # A value may be printed line by line, or quoted for the shell, which splits it at each quotation mark.
+        forms = {*value.splitlines(), *re.split(r"""[\r\n'"]""", value), *re.findall(r"^(?:Bearer|Basic) (.+)", value)}
+        forms |= {json.dumps(value)[1:-1], quote(value, safe="", errors="surrogateescape")}
+        forms = {form for form in map(str.strip, forms) if len(form) >= _SHORTEST}
+        self.secrets = sorted({*self.secrets, *forms}, key=lambda secret: (-len(secret), secret))
+
+    def learn_from(self, *texts: str) -> None:
+        """Finds the secrets inside commands and addresses: logins, and values as in `--token=…`."""
+        text = "\n".join(texts)
+        for login in _LOGIN.findall(text) if "@" in text else ():
+            user, _, password = login.partition(":")
+            self._learn_literal(user if password in ("", "x-oauth-basic") else password)
+        for option, variable, *values in _OPTION.findall(text) if _MAY_NAME_A_SECRET.search(text.lower()) else ():
+            name = (option or variable).strip("-").replace("-", "_")
+            if _SECRET_OPTION.search(name) and not _HARMLESS_NAME.search(name):
+                self._learn_literal("".join(values))
+
+    def places(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where each secret in the text starts and ends."""
+        pattern = "|".join([*map(re.escape, self.secrets), _LOGIN.pattern])
+        for match in re.finditer(pattern, text):
+            if not (match[1] and "$" in match[1]):
+                yield match.span(1 if match[1] else 0)
+
+    def variable_for(self, secret: str) -> str:
+        """The name of the variable or var that holds it, or else a new one."""
+        if not self._names.get(secret):
+            number = 1 + sum(name.startswith("TIPC_SECRET_") for name in self._names.values())
+            self._names[secret] = f"TIPC_SECRET_{number}"
+        return self._names[secret]
+
+    def _learn_literal(self, value: str) -> None:
+        if not value.startswith(("$", "`")) and "{{" not in value:  # these only say where the secret comes from
+            self.learn(value)
+            self.learn(unquote(value))
+
+
+class Piece(NamedTuple):
+    """A stretch of output."""
+
+    original: bytes
+    masked: bytes
+
+
+class MaskedStream:
+    """Masks output that comes in pieces. It holds back the last word while that may be the start of a secret."""
+
+    def __init__(self, mask: Masker) -> None:
+        self._secrets = [secret.encode(errors="surrogateescape") for secret in mask.secrets]
+        self._word_bytes = _WORD_BYTES + b"".join(self._secrets)
+        self._longest_held = _LONGEST_WORD + max(map(len, self._secrets), default=0)
+        self._held = b""
+
+    def feed(self, data: bytes) -> Piece:
+        data = self._held + data
+        end = data[-self._longest_held :]
+        word = end[len(end.rstrip(self._word_bytes)) :]
+        cut = self._outside_secrets(data, len(data) - len(word)) if self._may_go_on(word) else len(data)
+        data, self._held = data[:cut], data[cut:]
+        return Piece(data, self._masked(data))
+
+    def finish(self) -> Piece:
+        data, self._held = self._held, b""
+        return Piece(data, self._masked(data))
+
+    def of_file(self, file: BinaryIO) -> Iterator[Piece]:
+        while data := file.read(1 << 16):
+            yield self.feed(data)
+        yield self.finish()
+
+    def _outside_secrets(self, data: bytes, cut: int) -> int:
+        """A word with no end has to be cut somewhere, but not in the middle of a secret."""
+        starts = (data.find(each, max(cut - len(each) + 1, 0), cut + len(each) - 1) for each in self._secrets)
+        return min((start for start in starts if start >= 0), default=cut)
+
+    def _may_go_on(self, word: bytes) -> bool:
+        if b"\x1b" in word:
+            word = _ESCAPE_BYTES.sub(b"", word)
+        if b"\x1b" in word or _OPEN_LOGIN.search(word) or _ends_with_start_of(word, b"https:"):
+            return True
+        return any(_ends_with_start_of(word, secret) for secret in self._secrets)
+
+    def _masked(self, data: bytes) -> bytes:
+        if b"\x1b" in data and self._has_secret(_ESCAPE_BYTES.sub(b"", data)):
+            data = b"".join(map(self._without_colours, data.splitlines(keepends=True)))
+        for secret in self._secrets:
+            data = data.replace(secret, MASK.encode())
+        return _LOGIN_BYTES.sub(f"://{MASK}@".encode(), data) if b"@" in data else data
+
+    def _without_colours(self, line: bytes) -> bytes:
+        """A highlighter may have put colour codes inside a secret."""
+        plain = _ESCAPE_BYTES.sub(b"", line)
+        return plain if self._has_secret(plain) else line
+
+    def _has_secret(self, data: bytes) -> bool:
+        return any(secret in data for secret in self._secrets) or (b"@" in data and bool(_LOGIN_BYTES.search(data)))
+
+
+def _ends_with_start_of(word: bytes, secret: bytes) -> bool:
+    start = max(len(word) - len(secret), -1)
+    while (start := word.find(secret[:1], start + 1)) >= 0:
+        if secret.startswith(word[start:]):
+            return True
+    return False

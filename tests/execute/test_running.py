@@ -239,3 +239,8 @@ def test_an_odd_inheritance_changes_no_result(project, setting, jobs):
     command = shlex.join([*TIPC, "run", "m.toml", "-j", "40", "--out", "run"])
     assert subprocess.run(["bash", "-c", f"{setting}; exec {command}"], capture_output=True).returncode == 1
     assert [(job["exit_code"], job["tail"]) for job in project.finished().values()].count((1, "out")) == jobs / 2
+
+
+def test_a_jobs_folder_suits_options_of_the_form_name_equals_value(project):
+    project.write("m.toml", "axes.m = ['a,b+c']\nsteps.s.run = 'basename {{ job.dir }}'")
+    assert project.tipc("run", "m.toml").stdout.startswith("m_s_m_a_b_c-")

@@ -1,6 +1,7 @@
 """Services with real processes. A server here writes a file that says it is up, and removes it as it ends."""
 
 import signal
+import socket
 from dataclasses import replace
 
 import pytest
@@ -162,3 +163,41 @@ def test_a_service_may_need_another_in_a_serial_file(project):
     }
     results = tipc.run(Matrix(serial=True, steps=steps))
     assert (results.ok, results.jobs[-1].tail) == (True, "built\n127.0.0.1")
+
+
+def test_an_older_server_on_its_port_is_not_the_service(project):
+    with socket.create_server(("127.0.0.1", 0)) as older:
+        probe = f"echo > /dev/tcp/127.0.0.1/{older.getsockname()[1]}"
+        steps = {
+            "crashes": Step("sleep 1; false", ready=probe),
+            "stays": Step("sleep 600", ready=probe),
+            "client": Step("touch ran", needs=["crashes"]),
+            "other": Step("touch ran", needs=["stays"]),
+        }
+        results = run_steps(steps, jobs=2)
+    assert outcomes(results) == {"crashes": "failed", "stays": "failed", "client": "blocked", "other": "blocked"}
+    assert all("an older server answers" in job.reason for job in results.failed)
+    assert not (project.root / "ran").exists()
+
+
+def test_a_service_may_empty_the_log_in_which_ready_looks(project):
+    project.write("server.log", "listening")
+    server = Step("exec > server.log; sleep 1; touch up; echo listening; sleep 600", ready="grep listening server.log")
+    assert run_steps({"server": server, "client": Step("test -e up", needs=["server"])}).ok
+
+
+def test_ready_may_wait_for_the_service(project):
+    server = Step("touch up; sleep 600", ready="until test -e up; do sleep 0.05; done", timeout=4)
+    assert run_steps({"server": server, "client": Step("true", needs=["server"])}).ok
+
+
+def test_two_services_that_ready_cannot_tell_apart_do_not_both_pass(project):
+    server = Step("touch {{ n }}; until [ -e 1 -a -e 2 ]; do sleep 0.05; done; touch up; sleep 600", ready="test -e up")
+    results = run_steps({"server": server, "client": Step("sleep 2", needs=["server"])}, {"n": [1, 2]}, jobs=2)
+    assert ["cannot tell it from m:server" in job.reason for job in results.failed] == [True]
+
+
+def test_a_services_log_holds_only_its_own_output(project):
+    server = Step("printf 'half a line'; sleep 0.3; touch up; sleep 600", ready="echo not yet; test -e up")
+    results = run_steps({"server": server, "client": Step("true", needs=["server"])}, out="run")
+    assert project.read(f"run/{results.jobs[0].log}") == results.jobs[0].tail == "half a line"

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from tipc.cli.exits import Exit, close_output
+from tipc.cli.messages import note
 from tipc.errors import RunError, TipcError, suggest
-from tipc.text import one_line
 
 COMMANDS = (
     *("run", "plan", "check", "convert", "import"),
@@ -48,7 +48,7 @@ class _Commands(click.Group):
                 gc.freeze()  # or Python would go through every job once more as it exits
                 sys.stdout.flush()
         except TipcError as error:
-            click.echo(f"tipc: error: {one_line(str(error))}", err=True)
+            note(f"error: {error}")
             ctx.exit(Exit.FAILED if isinstance(error, RunError) else Exit.BAD_INPUT)
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)
@@ -56,7 +56,7 @@ class _Commands(click.Group):
             close_output()
             if isinstance(error, BrokenPipeError):  # as in `tipc plan | head`
                 ctx.exit(Exit.OK)
-            click.echo(f"tipc: error: {one_line(str(error))}", err=True)
+            note(f"error: {error}")
             ctx.exit(Exit.FAILED)
 
 

@@ -1,14 +1,29 @@
 """Notes and warnings, which go to standard error."""
 
+import os
 import sys
 from contextlib import suppress
+from functools import cache
 
+from tipc.masking import Masker, is_secret_name
 from tipc.text import one_line
 
 
 def say(text: str) -> None:
     with suppress(OSError):  # a terminal that has gone away is no reason to stop
-        print(one_line(text), file=sys.stderr, flush=True)
+        print(one_line(_masker()(text)), file=sys.stderr, flush=True)
+
+
+@cache
+def _masker() -> Masker:
+    """A message may quote a value from the environment or from the command line, as in `--set token=…`."""
+    mask = Masker(os.environ)
+    for word in sys.argv:
+        name, _, value = word.removeprefix("--set=").partition("=")
+        mask.learn_from(word)
+        if is_secret_name(name):
+            mask.learn(value)
+    return mask
 
 
 def note(text: str) -> None:

@@ -14,14 +14,24 @@ from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
 from tipc.errors import TipcError, count
 from tipc.model.job import Job
 from tipc.model.values import params_json
+from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.text import one_line
 
 _ROWS_PER_WIDTH = 500  # columns are sized for this many rows at a time, so that the table streams
 
 
-def _jsonl(_: Suite, jobs: Iterator[Job]) -> Iterator[str]:
+def _masked(suite: Suite, jobs: Iterator[Job]) -> Iterator[Job]:
+    mask = masker_for(suite)
     for job in jobs:
+        mask.learn_from(*job.texts)
+        job.command, job.cwd = mask(job.command), mask(job.cwd)
+        job.env = {name: mask(value) for name, value in job.env.items()}
+        yield job
+
+
+def _jsonl(suite: Suite, jobs: Iterator[Job]) -> Iterator[str]:
+    for job in _masked(suite, jobs):
         start = json.dumps({"id": job.id, "source": job.source, "step": job.step})[:-1]
         end = json.dumps({"command": job.command, "cwd": job.cwd, "env": job.env, "needs": job.needs})[1:]
         yield f'{start}, "params": {params_json(job.params)}, {end}'
@@ -33,8 +43,8 @@ def _shell(suite: Suite, jobs: Iterator[Job]) -> Iterator[str]:
     return script_lines(suite, jobs)
 
 
-def _table(_: Suite, jobs: Iterator[Job]) -> Iterator[str]:
-    total = 0
+def _table(suite: Suite, jobs: Iterator[Job]) -> Iterator[str]:
+    total, jobs = 0, _masked(suite, jobs)
     while chunk := list(islice(jobs, _ROWS_PER_WIDTH)):
         rows = [("ID", "COMMAND")] if not total else []
         rows += [(job.id, job.command if job.cwd == "." else f"(in {job.cwd}) {job.command}") for job in chunk]

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from tipc.errors import TipcError
 from tipc.execute.readiness import DEFAULT_SECONDS
+from tipc.masking import Masker
 from tipc.matrix.settings import all_settings
 from tipc.matrix.spec import MatrixSpec, is_late, names_read
 from tipc.model.job import Allocation, EdgeKind, Job, NeededJob
 from tipc.model.paths import job_folder
 from tipc.model.values import BadValue
+from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.store.folder import HOME
 from tipc.text import one_line
@@ -26,12 +28,13 @@ _PORTS = range(20_000, 32_000)  # below those that Linux hands out by itself
 
 def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
     specs = [planner.spec for planner in suite.planners]
+    mask = masker_for(suite)
     if all(map(_is_plain, specs)):
         yield "#!/usr/bin/env bash\nset -e -o pipefail"
-        yield from (f"\n# {one_line(job.id)}\n(\n{_in_place(job, job.command)}\n) </dev/null" for job in jobs)
+        yield from (f"\n# {one_line(job.id)}\n(\n{_in_place(job, job.command, mask)}\n) </dev/null" for job in jobs)
         return
     has_services = any("ready" in step for spec in specs for step in spec.steps.values())
-    script = _Script(_count_clients(suite) if has_services else Counter())
+    script = _Script(_count_clients(suite) if has_services else Counter(), mask)
     yield "#!/usr/bin/env bash\nset -o pipefail\n\n" + Path(__file__).with_suffix(".sh").read_text().rstrip()
     yield from script.lines(jobs)
     yield '\nexit "$tipc_status"'
@@ -56,7 +59,8 @@ def _count_clients(suite: Suite) -> Counter[str]:
 class _Script:
     """As in a run, a service starts before its first client and stops after its last, or when it is in the way."""
 
-    def __init__(self, clients: Counter[str]) -> None:
+    def __init__(self, clients: Counter[str], mask: Masker) -> None:
+        self._mask = mask
         self._clients = Counter(clients)  # those that are still to come
         self._services: dict[str, Job] = {}  # those that have clients to come
         self._running: dict[str, Job] = {}
@@ -127,7 +131,7 @@ class _Script:
             lines.append(f"tipc_port {self._ports[planned.id]}")
         job = self._allocated(planned)
         commands = {"tipc_skip_if": job.rules.skip_if, "tipc_command": job.command, "tipc_ready": job.rules.ready}
-        lines += [f"{name}() {{\n{_in_place(job, text)}\n}}" for name, text in commands.items() if text]
+        lines += [f"{name}() {{\n{_in_place(job, text, self._mask)}\n}}" for name, text in commands.items() if text]
         flags = [flag for flag in _FLAGS if getattr(job.rules, flag)]
         if job.rules.allowed_error:
             flags.remove("allow_failure")
@@ -173,8 +177,19 @@ def _clash(one: Job, other: Job) -> bool:
     return bool(cards) or (one.rules.lock is not None and one.rules.lock == other.rules.lock)
 
 
-def _in_place(job: Job, command: str) -> str:
+def _in_place(job: Job, command: str, mask: Masker) -> str:
     """The command, after what puts it in the job's folder and environment."""
     setup = [] if job.cwd == "." else [f"cd {shlex.quote(os.path.join('.', job.cwd))}"]
     setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
-    return "\n".join([*setup, command])
+    mask.learn_from(*job.texts)
+    return _without_secrets("\n".join([*setup, command]), mask)
+
+
+def _without_secrets(text: str, mask: Masker) -> str:
+    """The script puts each secret back from its environment, at the very place where it stood."""
+    pieces, done = [], 0
+    for start, end in mask.places(text):
+        name = mask.variable_for(text[start:end])
+        pieces += [shlex.quote(text[done:start]), f'"${{{name}:?set it to the secret that this script leaves out}}"']
+        done = end
+    return f"eval {''.join(pieces)}{shlex.quote(text[done:])}" if pieces else text

@@ -3,17 +3,19 @@
 import math
 import os
 import signal
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 
 from tipc.errors import write_failure
 from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Launch
-from tipc.execute.logs import Log
+from tipc.execute.logs import Log, mask_own_logs
 from tipc.execute.processes.command import TOKEN_VARIABLE, Command
-from tipc.execute.readiness import DEFAULT_SECONDS, Readiness
+from tipc.execute.readiness import DEFAULT_SECONDS, Readiness, asks_nothing
+from tipc.masking import MaskedStream
 from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
 from tipc.model.paths import file_name
@@ -47,8 +49,11 @@ class Attempt:
         self._paused_before = 0.0
         self._host, self._port = "", 0
         self._is_dismissed = False  # a service that tipc has ended, as it should be
-        self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.fail)
-        self._readiness = Readiness(self._token, self.log.path) if job.is_service else None
+        self._twin: str | None = None  # a service that its `ready` command cannot tell from this one
+        context.mask.learn_from(*job.texts)
+        self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.mask, context.fail)
+        self.log.is_checked = bool(job.rules.metrics or job.rules.fail_on)
+        self._readiness = Readiness(self._token, self._timeout) if job.is_service and not is_probe else None
 
     def start(self, continues: bool, inputs: Mapping[str, str]) -> None:
         job, context = self._planned, self._context
@@ -69,17 +74,28 @@ class Attempt:
             self.cards = report.cards
 
     def output(self, data: bytes) -> None:
+        data = self._readiness.take_messages(data) if self._readiness else data
         self.log.write(data)
+        if self.job.id == self._context.interactive:
+            # Nothing is held back here, or a key that the user types might not show.
+            stream = MaskedStream(self._context.mask)
+            with suppress(OSError):
+                sys.stdout.buffer.write(stream.feed(data).masked + stream.finish().masked)
+                sys.stdout.buffer.flush()
         self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
-        is_waiting = self._readiness and not (self.is_ready or self.is_timed_out or self.is_cancelled)
-        if is_waiting and self._readiness and self._readiness.is_announced_in(data) and self.is_running():
-            self.is_ready = True
-            self._context.addresses[self.job.id] = self._host, self._port
-            self._context.emit(ServiceReady(self.job))
+        if self._readiness and not (self.is_ready or self.is_timed_out or self.is_cancelled) and self.is_running():
+            self._follow(self._readiness)
 
     def ended(self, report: Ended) -> None:
         self.launch, self.ending = None, report
+        size = self.log.size
         self.log.close()
+        if self.log.size > size:  # its last word was held back
+            self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
+        if "job.dir" in self.job.rules.late_names:
+            mask_own_logs(self._context.job_folder(self.job.id), self._context.mask)
+        if self.is_ready:
+            self._context.ready_commands.pop(self._ready_command(), None)
         self.seconds = self._context.now() - self._began if self._began else 0.0
         if report.seconds is not None:
             self.seconds = max(report.seconds - (self._context.paused_seconds - self._paused_before), 0)
@@ -117,8 +133,12 @@ class Attempt:
 
     def outcome(self) -> tuple[Status, str]:
         """How it ended, before any check."""
+        if self._twin:
+            return "failed", f"`ready` cannot tell it from {self._twin}; use {{{{ job.port }}}}, or give both a `lock`"
+        if self._readiness and self._readiness.passes_by_itself and not self.is_cancelled:
+            return "failed", "`ready` passed before it had started: an older server answers, or a file is left over"
         if self.is_timed_out and self._readiness:
-            said = self._context.mask(self._readiness.last_answer())[:300]
+            said = self._context.mask(self._readiness.last_answer)[:300]
             return "timeout", f"not ready after {self._timeout:g} s" + (f"; `ready` said: {said}" if said else "")
         if self.is_timed_out:
             return "timeout", f"timed out after {self._timeout:g} s"
@@ -135,6 +155,25 @@ class Attempt:
 
     def is_running(self) -> bool:
         return self.launch is not None and not self._context.executor.has_exited(self.launch)
+
+    def _follow(self, readiness: Readiness) -> None:
+        assert self.launch
+        context = self._context
+        if readiness.has_passed and not self._twin:
+            self._twin = context.ready_commands.get(self._ready_command())
+        if readiness.has_given_up or self._twin:
+            context.executor.stop(self.launch)
+        elif readiness.has_passed:
+            self.is_ready = True
+            context.addresses[self.job.id] = self._host, self._port
+            if not asks_nothing(self.job.rules.ready or ""):
+                context.ready_commands[self._ready_command()] = self.job.id
+            context.emit(ServiceReady(self.job))
+
+    def _ready_command(self) -> Hashable:
+        """Two services for which this is the same would both count as ready once one of them is."""
+        env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
+        return self.job.rules.ready, self.job.cwd, env, self.node
 
     def _command(self, cards: tuple[str, ...] | None, port: int | None) -> Command:
         context, planned = self._context, self._planned

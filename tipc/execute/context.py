@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from tipc.errors import RunError
@@ -11,7 +11,7 @@ from tipc.execute.executor import Executor
 from tipc.execute.options import Options
 from tipc.inputs.tracker import Tracker
 from tipc.masking import Masker
-from tipc.model.events import Event, Listener, Notice
+from tipc.model.events import Event, Listener, Notice, masked
 from tipc.model.paths import job_folder
 from tipc.model.reuse import Reuse
 
@@ -36,14 +36,16 @@ class Context:
         reuse: Reuse,
         own_paths: Collection[str],
         inputs: Tracker,
+        mask: Masker,
     ) -> None:
         """`own_paths` are those that tipc writes itself, which must not count as a job's output."""
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.inputs = inputs
         self.origins: dict[str, str] = {}  # the run folder of each job that is reused from another
-        self.mask = Masker(os.environ)
+        self.mask = mask
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
+        self.ready_commands: dict[Hashable, str] = {}  # the id of the service for which each has passed
         self.leases: Leases | None = None  # where jobs use this machine's cards
         self.interactive: str | None = None  # the id of the job that has the terminal
         self.error: RunError | None = None  # the first write that failed
@@ -61,6 +63,8 @@ class Context:
         return time.monotonic() - self.paused_seconds
 
     def emit(self, event: Event) -> None:
+        """Listeners store and show what they get, so it is masked here for all of them."""
+        event = masked(event, self.mask)
         for listener in self._listeners:
             try:
                 listener(event)

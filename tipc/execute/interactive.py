@@ -38,7 +38,7 @@ class _Terminal:
             termios.tcsetattr(0, termios.TCSADRAIN, raw)
 
     def relay(self) -> bytes:
-        """Passes on what was typed and what was printed, and returns the latter. Does not block."""
+        """Passes on what was typed, and returns what was printed. Does not block."""
         with suppress(OSError, termios.error):
             termios.tcsetwinsize(self._theirs, termios.tcgetwinsize(0))
         with suppress(OSError):
@@ -53,9 +53,6 @@ class _Terminal:
         with suppress(OSError):
             while len(printed) < 16 * _CHUNK and (data := os.read(self.ours, _CHUNK)):
                 printed += data
-        with suppress(OSError):
-            sys.stdout.buffer.write(printed.replace(b"\r\n", b"\n"))
-            sys.stdout.buffer.flush()
         return printed
 
     def close(self) -> None:

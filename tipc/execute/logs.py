@@ -1,12 +1,16 @@
-"""Each attempt's output, in a file of its own."""
+"""Each attempt's output, with its secrets masked, in a file of its own."""
 
 import itertools
 import os
 import shutil
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from typing import BinaryIO
 
 from tipc.errors import RunError, write_failure
+from tipc.execute.checks.files import Unusable, opened
+from tipc.masking import MaskedStream, Masker, Piece
 from tipc.model.rules import Rules
 from tipc.text import strip_controls
 
@@ -17,10 +21,13 @@ _TAIL_BYTES = 16384
 class Log:
     """A write that fails is passed to `on_error`, once, and the job's output is then only kept in part, in memory."""
 
-    def __init__(self, folder: str, name: str, on_error: Callable[[RunError], None]) -> None:
+    def __init__(self, folder: str, name: str, mask: Masker, on_error: Callable[[RunError], None]) -> None:
         self.size = 0
         self.is_whole = True
-        self._end, self._descriptor, self._on_error = b"", -1, on_error
+        self.is_checked = False  # metrics or `fail_on` will be looked for in it
+        self._end, self._printed, self._descriptor, self._on_error = b"", 0, -1, on_error
+        self._stream = MaskedStream(mask)
+        self._unmasked: BinaryIO | None = None
         for copy in itertools.count(1):  # the logs of earlier attempts stay
             self.relative = f"logs/{name}.log" if copy == 1 else f"logs/{name}.{copy}.log"
             self.path = f"{folder}/{self.relative}"
@@ -32,16 +39,18 @@ class Log:
                 self._fail(error)
             return
 
+    @property
+    def unmasked_path(self) -> str:
+        """For the checks, since masking could hide a line that they look for. The copy has no name on the disk."""
+        return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
+
     def write(self, data: bytes) -> None:
-        self.size += len(data)
+        self._printed += len(data)
         self._end = (self._end + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-        try:
-            while data and self.is_whole:
-                data = data[os.write(self._descriptor, data) :]
-        except OSError as error:
-            self._fail(error)
+        self._store(self._stream.feed(data))
 
     def close(self) -> None:
+        self._store(self._stream.finish())
         if self._descriptor >= 0:
             descriptor, self._descriptor = self._descriptor, -1
             try:
@@ -54,14 +63,36 @@ class Log:
         if not self._end:
             return ""
         # Secrets are masked before anything is cut, and a first line that was cut may begin inside one.
-        end = (
-            self._end if self.size == len(self._end) else self._end.partition(b"\n")[2] or self._end[_TAIL_BYTES // 2 :]
-        )
+        is_all = self._printed == len(self._end)
+        end = self._end if is_all else self._end.partition(b"\n")[2] or self._end[_TAIL_BYTES // 2 :]
         text = mask(strip_controls(end.decode(errors="replace"))).rstrip()
         shown = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")[-lines:])
         return "\n".join(
             line if len(line) <= width else f"{line[: width // 2]}…{line[-width // 2 :]}" for line in shown
         )
+
+    def _store(self, piece: Piece) -> None:
+        if not self.is_whole or not piece.masked:
+            return
+        try:
+            if self.is_checked and self._unmasked is None and piece.masked != piece.original:
+                self._unmasked = self._nameless_copy()
+            if self._unmasked:
+                _write_all(self._unmasked.fileno(), piece.original)
+            _write_all(self._descriptor, piece.masked)
+            self.size += len(piece.masked)
+        except OSError as error:
+            self._fail(error)
+
+    def _nameless_copy(self) -> BinaryIO:
+        import tempfile
+
+        copy = tempfile.TemporaryFile(dir=os.path.dirname(self.path))  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        with open(self.path, "rb") as log:
+            shutil.copyfileobj(log, copy)
+        copy.flush()
+        return copy
 
     def _fail(self, error: OSError) -> None:
         if self.is_whole:
@@ -69,14 +100,36 @@ class Log:
             self._on_error(write_failure(self.path, error))
 
 
-def keep_copies(rules: Rules, log: str) -> str | None:
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def mask_own_logs(job_folder: str, mask: Masker) -> None:
+    """Masks the text files in a job's `logs` folder, since a launcher may write the whole environment there."""
+    for folder, _, names in os.walk(os.path.join(job_folder, "logs")) if mask.secrets else ():
+        for path in itertools.filterfalse(os.path.islink, (os.path.join(folder, name) for name in names)):
+            with suppress(OSError, Unusable), opened(path, "", None) as file:
+                if _is_text_with_a_secret(file, mask):
+                    file.seek(0)
+                    with open(draft := f"{path}.masked", "xb") as copy:
+                        copy.writelines(piece.masked for piece in MaskedStream(mask).of_file(file))
+                    os.replace(draft, path)
+
+
+def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
+    is_text = b"\0" not in os.pread(file.fileno(), 4096, 0)
+    return is_text and any(piece.masked != piece.original for piece in MaskedStream(mask).of_file(file))
+
+
+def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
     """Copy the output to the step's `log`, and its `show` file to the run folder. Returns a problem, if there is one.
 
     This happens once, after the last attempt, so that a folder made for the copy cannot help a retry to pass.
     """
     if rules.show:  # it is printed a moment later, when the next job may have replaced it
-        with suppress(OSError):
-            shutil.copyfile(rules.show, log + SHOWN_SUFFIX)
+        with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:
+            copy.writelines(piece.masked for piece in MaskedStream(mask).of_file(file))
     if rules.log:
         try:
             os.makedirs(os.path.dirname(rules.log) or ".", exist_ok=True)

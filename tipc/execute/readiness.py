@@ -1,40 +1,72 @@
 """Finds out when a service is ready.
 
 The `ready` command is tried from inside the service's own launch, so that it runs on the service's node, whatever the
-executor. Its success comes back as a line of the service's output.
+executor. What it finds comes back as messages in the service's output, which are taken out here.
+
+It is first tried before the service starts. If it passes then, it has met an older server or a leftover file, and a
+pass counts only after it has failed.
 """
 
+import re
 import shlex
-from contextlib import suppress
 
 from tipc.execute.processes.command import bash_words
 from tipc.text import strip_controls
 
 DEFAULT_SECONDS = 600
-_SUFFIX = ".ready"  # beside the log: what the last try printed, which must not trip the service's `fail_on`
+_FIRST_TRY_SECONDS = 10  # a `ready` command may wait for the service, so the first try is cut off
+_SECONDS_TO_FAIL = 5  # enough for a service to empty its old log, or to replace an older server
+_LONGEST_ANSWER = 1000  # characters, so that a message is one write, into which the service's output cannot get
+
+
+def asks_nothing(ready: str) -> bool:
+    """Whether the command only says how long to wait."""
+    return bool(re.fullmatch(r"\s*(true|:|sleep [\d.]+[smh]?)\s*", ready))
 
 
 class Readiness:
-    def __init__(self, token: str, log: str) -> None:
-        self._token, self._answers = token, log + _SUFFIX
-        self._line = f"tipc: ready ({token})".encode()
-        self._seen = b""
+    def __init__(self, token: str, timeout: float | None) -> None:
+        self._token, self._first_try_seconds = token, min(_FIRST_TRY_SECONDS, (timeout or DEFAULT_SECONDS) / 2)
+        self._start = f"\x1e{token} ".encode()
+        self._message = re.compile(re.escape(self._start) + rb"(\w+) ([^\n]*)\n")
+        self._held = b""
+        self.has_passed = False
+        self.passes_by_itself = False  # it passed before the service had started, and has not failed since
+        self.has_given_up = False
+        self.last_answer = ""
 
     def around(self, command: str, ready: str) -> str:
         """On the command's own first line, so that bash's messages keep their line numbers."""
-        probe = f'said=$("$BASH" {shlex.join(bash_words(ready))} 2>&1)'
-        # Only a new answer is written, or the time-out could find the file empty, between two of the same.
-        note = f'[[ $said == "${{noted-}}" ]] || printf %s "$said" >{shlex.quote(self._answers)} || :; noted=$said'
+        probe = f'"$BASH" {shlex.join(bash_words(ready))} 2>&1'
+        tell = f'tell() {{ printf \'\\036%s %s %s\\n\' {self._token} "$1" "${{2-}}"; }}'
+        note = (
+            f"early=; said=${{said##*$'\\n'}}; [[ $said == \"${{noted-}}\" && ${{noted+set}} ]]"
+            f' || tell failed "${{said::{_LONGEST_ANSWER}}}"; noted=$said'
+        )
+        first_try = (
+            f"if said=$(timeout --kill-after=1 {self._first_try_seconds:g} {probe}); "
+            f"then early=1; tell early; else {note}; fi"
+        )
+        passed = "[[ $early ]] || { tell passed; exit; }"
+        passed += f"; ((SECONDS <= {_SECONDS_TO_FAIL})) || {{ tell stuck; exit; }}"
         pause = "((++tries < 50)) && sleep 0.1 || sleep 0.5"
-        # In two pieces, since a service may print its own command line.
-        announce = f"printf 'tipc: ready (%s)\\n' {self._token}"
-        return f"( (tries=0; until {probe}; do {note}; {pause}; done; {announce}) & ); {command}"
+        loop = f"tries=0 SECONDS=0; while :; do if said=$({probe}); then {passed}; else {note}; fi; {pause}; done"
+        first = "early=" if asks_nothing(ready) else first_try
+        return f"({tell}; {first}; ({loop}) & ); {command}"
 
-    def is_announced_in(self, output: bytes) -> bool:
-        self._seen = self._seen[-len(self._line) :] + output
-        return self._line in self._seen
+    def take_messages(self, output: bytes) -> bytes:
+        """Returns the service's own output. An unfinished message is held back until the rest has come."""
+        output = self._message.sub(self._hear, self._held + output)
+        start = output.rfind(self._start[:1], -5 * _LONGEST_ANSWER)
+        is_unfinished = start >= 0 and self._start.startswith(output[start : start + len(self._start)])
+        output, self._held = (output[:start], output[start:]) if is_unfinished else (output, b"")
+        return output
 
-    def last_answer(self) -> str:
-        with suppress(OSError), open(self._answers, encoding="utf-8", errors="replace") as file:
-            return strip_controls(file.read(1 << 16)).strip().rpartition("\n")[2]
-        return ""
+    def _hear(self, message: re.Match[bytes]) -> bytes:
+        kind = message[1]
+        self.has_passed |= kind == b"passed"
+        self.has_given_up |= kind == b"stuck"
+        self.passes_by_itself = kind in (b"early", b"stuck")
+        if kind == b"failed":
+            self.last_answer = strip_controls(message[2].decode(errors="replace")).strip()
+        return b""

@@ -281,7 +281,7 @@ class Task:
 
         # Where the job's folder is missing, making one for the log would hide that from the next job.
         if (rules.log or rules.show) and os.path.isdir(self.attempt.job.cwd):
-            self._in_background(lambda: keep_copies(rules, self.attempt.log.path), copied)
+            self._in_background(lambda: keep_copies(rules, self.attempt.log.path, self._context.mask), copied)
         else:
             copied(None)
 
@@ -317,7 +317,7 @@ class Task:
         folder = context.job_folder(self.job.id)
         return Evidence(
             attempt.job.rules,
-            attempt.log.path,
+            attempt.log.unmasked_path,
             folder,
             attempt.earlier,
             context.own_paths,

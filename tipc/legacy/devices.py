@@ -100,7 +100,7 @@ class Devices(Draft):
         self.config.used.add("gpu_list")
         # All machines must agree on the ports, so such jobs keep Paddle's fixed ones and take turns.
         port_lock = self.pick("port_lock", self.gpu, lambda gpus: "paddle-port-6070" if parse_gpus(gpus).hosts else "")
-        own_logs = {} if self.launched == NEVER else {"PADDLE_LOG_DIR": "{{ job.dir }}/launcher"}
+        own_logs = {} if self.launched == NEVER else {"PADDLE_LOG_DIR": "{{ job.dir }}/logs"}
         return {"gpus": "{{ gpu }}", "env": env | own_logs, "lock": port_lock}
 
 

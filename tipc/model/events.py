@@ -1,8 +1,10 @@
 """What a run tells its listeners: the terminal, the journal and the drivers' results file."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from tipc.masking import Masker
 from tipc.model.job import Job
 from tipc.model.results import JobResult, Scope
 
@@ -95,3 +97,31 @@ Event = (
     | RunFinished
 )
 Listener = Callable[[Event], None]
+
+
+def masked(event: Event, mask: Masker) -> Event:
+    """The event without secrets in any text that a listener stores or shows."""
+    if isinstance(event, JobFinished):
+        mask.learn_from(*event.job.texts)
+        return event._replace(result=_masked_result(event.result, mask))
+    if isinstance(event, JobStarted):
+        return event._replace(job=replace(event.job, command=mask(event.job.command)))
+    if isinstance(event, RunStarted):
+        return event._replace(left_out={path: mask(reason) for path, reason in event.left_out.items()})
+    if isinstance(event, JobRetrying):
+        return event._replace(reason=mask(event.reason))
+    return Notice(mask(event.text)) if isinstance(event, Notice) else event
+
+
+def _masked_result(result: JobResult, mask: Masker) -> JobResult:
+    """Tails and tests were masked as they were read, before they were cut short."""
+    return replace(
+        result,
+        command=mask(result.command),
+        cwd=mask(result.cwd),
+        reason=mask(result.reason),
+        rerun=result.rerun and mask(result.rerun),
+        warnings=tuple(map(mask, result.warnings)),
+        agreed=tuple(map(mask, result.agreed)),
+        earlier_attempts=tuple(each._replace(reason=mask(each.reason)) for each in result.earlier_attempts),
+    )

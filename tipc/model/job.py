@@ -116,6 +116,11 @@ class Job:
         """The targets of its edges, but for those that only make jobs take turns."""
         return tuple([edge.target for edge in self.edges if not edge.order_only]) if self.edges else ()
 
+    @property
+    def texts(self) -> list[str]:
+        """Its commands and the values of its variables, any of which may hold a secret."""
+        return [self.command, self.rules.ready or "", self.rules.skip_if or "", *self.env.values()]
+
     def targets(self, *kinds: EdgeKind) -> list[str]:
         """The ids of the single jobs to which it has an edge of these kinds."""
         return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]

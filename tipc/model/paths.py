@@ -18,8 +18,8 @@ def file_name(job_id: str) -> str:
 
 
 def job_folder(run_folder: str, job_id: str) -> str:
-    """`job.dir`."""
-    return os.path.join(run_folder, "jobs", file_name(job_id))
+    """`job.dir`. Its name has no `=` or `,`, which would break an option such as Hydra's `dir=PATH`."""
+    return os.path.join(run_folder, "jobs", re.sub("[=,+]", "_", file_name(job_id)))
 
 
 def in_folders(job: Job, folder_of: Callable[[str], str]) -> Job:

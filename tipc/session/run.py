@@ -22,6 +22,7 @@ from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results, Scope
 from tipc.model.reuse import Reuse
 from tipc.plan.left_out import left_out_of
+from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.schedule.demand import Capacity
 from tipc.schedule.scheduler import Scheduler
@@ -74,7 +75,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         elif options.changed:
             reuse = _reuse_of_unchanged(suite, options, survey, folder, notes, stack)
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs)
+        context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs, masker_for(suite))
         stack.enter_context(closing(context))
         if earlier:
             reclaim(earlier, context)

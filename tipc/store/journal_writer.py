@@ -6,11 +6,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tipc.errors import TipcError, write_failure
-from tipc.masking import Masker
 from tipc.model.events import Event, JobFinished, Launching, RunFinished, RunStarted
 from tipc.model.fingerprint import fingerprint
 from tipc.model.job import Job, Target
@@ -31,7 +29,7 @@ class JournalWriter:
     """Holds the folder's lock for as long as it is open. The system lets go of it even after `kill -9`."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._mask = folder / JOURNAL, Masker(os.environ)
+        self._path = folder / JOURNAL
         try:
             (folder / "logs").mkdir(parents=True, exist_ok=True)
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
@@ -81,7 +79,7 @@ class JournalWriter:
 
     def _finish(self, job: Job, result: JobResult) -> None:
         if not result.reused:
-            self._write(finished_line(self._masked(result), basis_of(result, job)))
+            self._write(finished_line(result, basis_of(result, job)))
         elif self._is_resumed:
             now = {name: getattr(result, name) for name in ("position", *AS_NOW_PLANNED)}
             self._add(event="reused", id=job.id, follows=job.follows, **now)
@@ -89,19 +87,6 @@ class JournalWriter:
             self._held.append((result, job.follows))
             if len(self._held) >= _MOST_HELD:
                 self._write()
-
-    def _masked(self, result: JobResult) -> JobResult:
-        """Tails and tests were masked as they were read, before they were cut short."""
-        if not (mask := self._mask):
-            return result
-        texts = {name: mask(text) for name in ("command", "cwd", "reason", "rerun") if (text := getattr(result, name))}
-        return replace(
-            result,
-            warnings=[*map(mask, result.warnings)],
-            agreed=[*map(mask, result.agreed)],
-            earlier_attempts=[each._replace(reason=mask(each.reason)) for each in result.earlier_attempts],
-            **texts,  # type: ignore[arg-type]
-        )
 
     def _add(self, **record: object) -> None:
         self._write(json.dumps(record))

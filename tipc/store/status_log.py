@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from tipc.errors import write_failure
-from tipc.masking import Masker
 from tipc.model.events import Event, JobFinished
 from tipc.text import one_line
 
@@ -16,7 +15,7 @@ class StatusLog:
     """Appends one line for each job whose command ran."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._mask = folder, Masker(os.environ)
+        self._folder = folder
 
     def __call__(self, event: Event) -> None:
         if not isinstance(event, JobFinished) or event.result.reused or not event.result.attempts:
@@ -26,12 +25,12 @@ class StatusLog:
             return
         facts = {"name": rules.file.name, "command": result.command, "log": rules.log or f"{self._folder}/{result.log}"}
         ending = re.sub(r"\{(name|command|log)\}", lambda m: facts[m[1]], rules.file.status_line or DEFAULT_LINE)
-        if not os.path.isdir(result.cwd) and os.path.abspath(path).startswith(os.path.abspath(result.cwd) + "/"):
+        if not os.path.isdir(cwd := event.job.cwd) and os.path.abspath(path).startswith(os.path.abspath(cwd) + "/"):
             return  # making the file's folder would also make the one that the job found missing
         outcome = "successfully" if result.status == "passed" else "failed"
         try:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
             with open(path, "a", encoding="utf-8") as file:
-                file.write(f"\033[33m Run {outcome} with command - {one_line(self._mask(ending))}\033[0m\n")
+                file.write(f"\033[33m Run {outcome} with command - {one_line(ending)}\033[0m\n")
         except OSError as error:
             raise write_failure(path, error) from None
