@@ -56,6 +56,10 @@ def _value_at(line: str, place: int) -> str | None:
     is_in_list = "[" in value["wrappers"] or value["wrappers"] == "("
     if is_in_list and _NEXT_ENTRY.match(line, value.end()):
         return ""
+    # A list whose brackets do not all close after one entry has more, perhaps in the next line.
+    depth = value["wrappers"].count("[")
+    if depth and not line.startswith("]" * depth, max(line.find("]", value.end()), value.end())):
+        return ""
     return value["number"] if value["word"] else whole_value(line, *value.span("number"))
 
 

@@ -20,7 +20,8 @@ _LONGEST_ESCAPE = 64
 _NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"  # also with another rank's words on it
 _ANY_NAN = re.compile(_NOT_FINITE)
 _NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
-_NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+\s*-?nan\s*$")
+_INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # as in `Namespace(loss='ce', max_norm=inf)`
+_NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+[\s,(]*-?(?:nan|NaN)[\s)]*$")
 _NAN = MetricValue(math.nan, "nan")
 
 
@@ -73,9 +74,9 @@ class _Reader:
         if is_unreadable:
             self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)
         if not self._watched_lines:
-            return "nan" in line and any(_NAN_AFTER_VALUE.match(line, place) for place in values)
+            return ("nan" in line or "NaN" in line) and any(_NAN_AFTER_VALUE.match(line, place) for place in values)
         self._watched_lines -= 1
-        return bool(_ANY_NAN.search(line if is_unreadable else _NAN_WITH_LABEL.sub("", line)))
+        return bool(_ANY_NAN.search((_INFINITE_SETTING if is_unreadable else _NAN_WITH_LABEL).sub("", line)))
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:

@@ -15,7 +15,13 @@ _GAP = r"[\])]*\s*"
 _AFTER_DIGITS = re.compile(
     rf"(?P<times>{_TIMES})?(?:(?:{_SPREAD})?(?P<gap>{_GAP})(?P<open>[\[(])?(?P<unit>{UNIT})(?(open)[\])])(?!\w))?"
 )
-_FURTHER_NUMBER = re.compile(r"(?:[./-]| / |:(?=[0-9]{1,2}(?![0-9])))[0-9][\w.:/-]*")
+_FURTHER_NUMBER = re.compile(
+    r"""(?: [.'~^*\u00d7\u2013\u2009\u202f-] | %?\ ?/\ ? | \ (?:out\ )?of\  | :(?=[0-9]{1,2}(?![0-9]))
+          | \ ?[x*\u00d7]\ ?(?=10[*^\u00b2\u00b3\u00b9\u2070-\u207b]) ) [0-9][\w.:/-]*
+      | \ (?:thousand|[mb]illion)\b | \#[A-Z]+   # 3 million, and Microsoft's 1.#INF
+    """,
+    re.VERBOSE,
+)
 _RUN_TOGETHER = re.compile(r"[A-Za-z_][\w/]*+(?:(?<![A-Za-z])|(?<=[0-9][A-Za-z])|\s?[=:])|[A-Za-z]+[0-9_]\w*")
 _NEXT_LABEL = re.compile(r"\s?[=:]")
 _NUMBER = re.compile(r"[-+]?(?:[0-9.][0-9.,_]*(?:[eE][-+]?[0-9]+)?|(?i:nan|inf(?:inity)?))")
