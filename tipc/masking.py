@@ -10,7 +10,10 @@ from tipc.text import ESCAPE_SEQUENCE
 
 MASK = "***"
 _SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
-_SURELY_SECRET = r"(?:^|_)TOKEN_|TOKEN$|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|(?:API|ACCESS)_?KEY"
+_SURELY_SECRET = (
+    r"(?:^|_)TOKEN_|TOKEN[0-9]*$|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|AUTHORIZATION"
+    r"|(?:API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
+)
 _SECRET_NAME = re.compile(
     _SURELY_SECRET + r"|WEBHOOK|SSHPASS|(?:^|_)(?:KEY|PASS|PAT|AUTH|JWT|COOKIE|DSN)(?:$|_)|._PWD$", re.IGNORECASE
 )
@@ -18,14 +21,16 @@ _SECRET_NAME = re.compile(
 _SECRET_OPTION = re.compile(_SURELY_SECRET + "|^SIG$|^X_[A-Z]+_SIGNATURE$", re.IGNORECASE)
 # These say where a secret is, or are about the tokens of a language model or the keys of a table.
 _HARMLESS_NAME = re.compile(
-    r"_(?:PATH|FILE|DIR|SOCK|MODE)$|TOKENS(?:$|_)|TOKEN_(?:IDS?|TYPE)$|^TIPC_JOB_TOKEN$"
-    r"|(?:^|_)(?:PAD|[BE]OS|UNK|MASK|SEP|CLS|STOP)_TOKEN$|(?:^|_)(?:SORT|CACHE|METRIC|LABEL|TEXT|INPUT|OUTPUT)_KEY$",
+    r"_(?:PATH|FILE|DIR|SOCK|MODE|NAME|METHOD|COUNT|LIMIT|BUDGET)$|TOKENS(?:$|_)|TOKEN_(?:IDS?|TYPE)$|^TIPC_JOB_TOKEN$"
+    r"|(?:^|_)(?:PAD|[BE]OS|UNK|MASK|SEP|CLS|STOP|START|END|IMAGE|MAX|PER)_TOKEN$"
+    r"|(?:^|_)(?:SORT|CACHE|METRIC|MONITOR|LABEL|TEXT|INPUT|OUTPUT)_KEY$",
     re.IGNORECASE,
 )
 # A name without a password is a token in a web address, but only an account in one such as `ssh://git@host`.
 _LOGIN = re.compile(r"://(?:(?<=http://)|(?<=https://)|(?=[^\s/@:]{0,256}:))([^\s/'\"<>?#]{1,1024})@")
 _OPTION = re.compile(r"""(?<![\w-])(?:--([\w-]+) +(?!-)|([\w-]+)=)(?=(?:"([^"]*)"|'([^']*)'|([^\s&;|)'"]+)))""")
-_MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|key|sig")  # much quicker than `_OPTION`
+_HEADER = re.compile(r"""(?:-H|--header)[ =]*["']([\w-]+): *(?:[A-Za-z]+ +)?([^\s'"]+)""")  # as curl takes it
+_MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|auth|key|sig")  # much quicker than `_OPTION`
 _LOGIN_BYTES = re.compile(_LOGIN.pattern.encode())
 _OPEN_LOGIN = re.compile(rb":(?:/|//[^\s/]{0,1024})?\Z")
 _ESCAPE_BYTES = re.compile(ESCAPE_SEQUENCE.pattern.encode(), re.VERBOSE)
@@ -69,10 +74,13 @@ class Masker:
         for login in _LOGIN.findall(text) if "@" in text else ():
             user, _, password = login.partition(":")
             self._learn_literal(user if password in ("", "x-oauth-basic") else password)
-        for option, variable, *values in _OPTION.findall(text) if _MAY_NAME_A_SECRET.search(text.lower()) else ():
-            name = (option or variable).strip("-").replace("-", "_")
+        if not _MAY_NAME_A_SECRET.search(text.lower()):
+            return
+        options = [(option or variable, "".join(values)) for option, variable, *values in _OPTION.findall(text)]
+        for written, value in (*options, *_HEADER.findall(text)):
+            name = written.strip("-").replace("-", "_")
             if _SECRET_OPTION.search(name) and not _HARMLESS_NAME.search(name):
-                self._learn_literal("".join(values))
+                self._learn_literal(value)
 
     def places(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each secret in the text starts and ends."""

@@ -8,6 +8,7 @@ from operator import getitem
 from typing import Any, NamedTuple
 
 from tipc.errors import Fault, MatrixError
+from tipc.masking import MASK, Masker, is_secret_name
 from tipc.matrix.toml_source import Source
 from tipc.model.values import TypedFloat, TypedInt
 
@@ -50,4 +51,12 @@ def _syntax_fault(text: str, file: str, error: Exception) -> Fault:
     advice = next((f"; {advice}" for pattern, advice in _ADVICE.items() if re.search(pattern, line)), "")
     if reason.startswith(("Cannot overwrite", "Cannot declare", "Duplicate")):
         advice = "; a key or table is given twice"
-    return Fault(file, number, f"broken TOML in `{line[:60]}`: {reason[0].lower()}{reason[1:]}{advice}")
+    return Fault(
+        file, number, f"broken TOML in `{_without_secrets(line)[:60]}`: {reason[0].lower()}{reason[1:]}{advice}"
+    )
+
+
+def _without_secrets(line: str) -> str:
+    """In a broken line, nothing tells where a secret ends, so all that follows its name is left out."""
+    key = next((key for key in re.finditer(r"""(\w+)["']?\s*[=:]\s*""", line) if is_secret_name(key[1])), None)
+    return Masker({})(line[: key.end()] + MASK if key else line)
