@@ -23,8 +23,8 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _ORDERINGS: dict[str, Callable[..., Any]] = {"max": max, "min": min, "sort": sorted}
 _DOTTED = re.compile(r"v?[0-9]{1,9}(\.[0-9]{1,9})*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+)?")
-# As in 3.10 and 3.11. Fractions below 1, and round ones such as 1.25, are amounts.
-_LATE_RELEASE = re.compile(r"[1-9][0-9]*\.(10|[1-9][1-46-9])")
+# As in 3.10 and 3.11, which follow close on 3.9. Fractions below 1, and those such as 1.15 or 1.33, are amounts.
+_LATE_RELEASE = re.compile(r"[1-9][0-9]*\.1[0-46-9]")
 
 
 def misordered_versions(tree: nodes.Expr, cases: Cases) -> Iterator[str]:
