@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from tipc.text import ESCAPE_SEQUENCE
 
 MASK = "***"
-_SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
+SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
 _SURELY_SECRET = (
     r"(?:^|_)TOKEN_|TOKEN[0-9]*$|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|AUTHORIZATION"
     r"|(?:API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
@@ -42,6 +42,11 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 
 
+def is_surely_secret(name: str) -> bool:
+    """Unlike `key` or `pass`, such a name has no other common meaning."""
+    return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
+
+
 class Masker:
     """Replaces the secrets that it has learnt, and the login in any URL."""
 
@@ -59,13 +64,13 @@ class Masker:
         return _LOGIN.sub(f"://{MASK}@", text) if "@" in text else text
 
     def learn(self, value: str, name: str = "") -> None:
-        if len(value) < _SHORTEST or value in self._names:
+        if len(value) < SHORTEST or value in self._names:
             return
         self._names[value] = name if name.isidentifier() and name not in self._names.values() else ""
         # A value may be printed line by line, or quoted for the shell, which splits it at each quotation mark.
         forms = {*value.splitlines(), *re.split(r"""[\r\n'"]""", value), *re.findall(r"^(?:Bearer|Basic) (.+)", value)}
         forms |= {json.dumps(value)[1:-1], quote(value, safe="", errors="surrogateescape")}
-        forms = {form for form in map(str.strip, forms) if len(form) >= _SHORTEST}
+        forms = {form for form in map(str.strip, forms) if len(form) >= SHORTEST}
         self.secrets = sorted({*self.secrets, *forms}, key=lambda secret: (-len(secret), secret))
 
     def learn_from(self, *texts: str) -> None:
@@ -78,8 +83,7 @@ class Masker:
             return
         options = [(option or variable, "".join(values)) for option, variable, *values in _OPTION.findall(text)]
         for written, value in (*options, *_HEADER.findall(text)):
-            name = written.strip("-").replace("-", "_")
-            if _SECRET_OPTION.search(name) and not _HARMLESS_NAME.search(name):
+            if is_surely_secret(written.strip("-").replace("-", "_")):
                 self._learn_literal(value)
 
     def places(self, text: str) -> Iterator[tuple[int, int]]:

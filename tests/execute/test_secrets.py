@@ -58,6 +58,17 @@ def test_an_error_does_not_quote_a_secret(project):
     assert "'***' is not a number" in said
 
 
+@pytest.mark.parametrize("command", ["check", "plan", "run"])
+@pytest.mark.parametrize(
+    "keys", ["vars.token = 'SECRET'\nsteps.s.timeout = '{{ token }}'", "axes.api_key = ['SECRET']"]
+)
+def test_a_fault_in_the_matrix_does_not_quote_its_secret(project, command, keys):
+    project.write("m.toml", keys.replace("SECRET", SECRET) + "\nsteps.s.run = 'true'")
+    done = project.tipc(command, "m.toml", status=1 if command == "check" else 2)
+    assert "m.toml:" in done.stdout + done.stderr
+    assert SECRET not in done.stdout + done.stderr
+
+
 def test_a_job_gets_the_secret_and_its_checks_see_the_real_output(project):
     project.write(
         "m.toml",

@@ -7,10 +7,12 @@ import textwrap
 
 PROGRAMS = ("python", "python3", "torchrun", "docker", "paddle2onnx")
 # It notes how it was called. Calls that hold $TROUBLE fail, and a .py file that exists is run as bash.
+# A `ping` is answered once the server called `last` is up.
 STAND_IN = """#!/bin/bash
 (IFS='|'; echo "${PWD##*/}|${0##*/}|$*|${SEED-unset}") >> "$CALLS"
 [[ $TROUBLE && $* == *$TROUBLE* ]] && exit 3
-[[ $* == *serve.py* ]] && exec sleep 60
+[[ $* == *serve.py* ]] && : > "$CALLS.$2" && exec sleep 60
+[[ $* == ping ]] && exec test -e "$CALLS.last"
 [[ -f $1 && $1 == *.py ]] && exec bash "$@"
 exit 0
 """

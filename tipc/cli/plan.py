@@ -22,7 +22,7 @@ _ROWS_PER_WIDTH = 500  # columns are sized for this many rows at a time, so that
 
 
 def _masked(suite: Suite, jobs: Iterator[Job]) -> Iterator[Job]:
-    mask = masker_for(suite)
+    mask = masker_for(suite.planners)
     for job in jobs:
         mask.learn_from(*job.texts)
         job.command, job.cwd = mask(job.command), mask(job.cwd)

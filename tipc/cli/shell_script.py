@@ -28,7 +28,7 @@ _PORTS = range(20_000, 32_000)  # below those that Linux hands out by itself
 
 def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
     specs = [planner.spec for planner in suite.planners]
-    mask = masker_for(suite)
+    mask = masker_for(suite.planners)
     if all(map(_is_plain, specs)):
         yield "#!/usr/bin/env bash\nset -e -o pipefail"
         yield from (f"\n# {one_line(job.id)}\n(\n{_in_place(job, job.command, mask)}\n) </dev/null" for job in jobs)

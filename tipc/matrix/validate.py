@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tipc.errors import listing, suggest
-from tipc.masking import is_secret_name
+from tipc.masking import SHORTEST, is_secret_name, is_surely_secret
 from tipc.matrix.expression import KEYWORDS, ExpressionText, needed_step
 from tipc.matrix.formula import entries, leaves, tables
 from tipc.matrix.keys import STEP
@@ -101,6 +101,8 @@ def value_problems(axis: str, values: list[Any]) -> Problems:
         row = value if isinstance(value, dict) else {axis: value}
         if any(map(holds_credentials, row.values())):
             yield BadValue(f"the credentials in this URL {SECRET_ADVICE}", ("axes", axis, index))
+        elif any(is_surely_secret(name) and len(str(cell)) >= SHORTEST for name, cell in row.items()):
+            yield BadValue(f"a secret {SECRET_ADVICE}; if it is none, rename the axis", ("axes", axis, index))
         elif isinstance(value, dict) != isinstance(values[0], dict) or row.keys() != set(names):
             yield BadValue(f"every entry must be like the first, which sets {listing(names)}", ("axes", axis, index))
         elif (texts := tuple(str(row[name]) for name in names)) in seen:

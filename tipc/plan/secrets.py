@@ -1,7 +1,7 @@
 """Finds the secrets that a matrix holds or reads, `--set` included."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,12 +13,12 @@ from tipc.matrix.kinds import several
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.words import as_text
 from tipc.model.values import BadValue
-from tipc.plan.suite import Suite
+from tipc.plan.planner import Planner
 
 
-def masker_for(suite: Suite) -> Masker:
+def masker_for(planners: Iterable[Planner]) -> Masker:
     mask = Masker(os.environ)
-    for planner in suite.planners:
+    for planner in planners:
         _learn_matrix(mask, planner.spec, planner.namespace.scope({}))
     return mask
 

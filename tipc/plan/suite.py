@@ -16,6 +16,7 @@ from tipc.matrix.spec import MatrixSpec
 from tipc.model.job import Edge, EdgeKind, Group, Job
 from tipc.model.values import BadValue
 from tipc.plan.planner import Planner
+from tipc.plan.secrets import masker_for
 from tipc.plan.selection import Selection
 from tipc.plan.selector import WHERE, Selector
 
@@ -202,9 +203,10 @@ def placing_faults(planner: Planner) -> Iterator[None]:
     try:
         yield
     except BadValue as error:
+        message = masker_for([planner])(error.message)
         if error.path == WHERE:
-            raise TipcError(f"--where: {error.message}") from None
-        raise planner.spec.origin.error(error) from None
+            raise TipcError(f"--where: {message}") from None
+        raise planner.spec.origin.error(BadValue(message, error.path)) from None
 
 
 def _choose_mode(spec: MatrixSpec, mode: str | None) -> str | None:

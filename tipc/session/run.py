@@ -75,7 +75,9 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         elif options.changed:
             reuse = _reuse_of_unchanged(suite, options, survey, folder, notes, stack)
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = Context(executor, options, str(folder), everyone, reuse, own_paths, survey.inputs, masker_for(suite))
+        context = Context(
+            executor, options, str(folder), everyone, reuse, own_paths, survey.inputs, masker_for(suite.planners)
+        )
         stack.enter_context(closing(context))
         if earlier:
             reclaim(earlier, context)
