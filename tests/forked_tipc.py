@@ -14,7 +14,7 @@ MODULES = [
     *(f"tipc.cli.{name}" for name in ("run", "check", "convert", "log", "report", "compare", "history")),
     *("tipc.api", "tipc.execute.local", "tipc.legacy", "tipc.matrix.toml_reader", "tipc.reports.summary"),
     *("tipc.execute.checks.against", "tipc.execute.checks.metrics", "tipc.execute.leases.turns", "tipc.matrix.sandbox"),
-    *("tipc.loading.configs", "tipc.reports.analysis", "tipc.session.reruns"),
+    *("tipc.loading.configs", "tipc.reports.analysis", "tipc.session.reusing"),
     *("concurrent.futures.thread", "difflib", "encodings.utf_8_sig", "regex", "sqlite3", "statistics", __name__),
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")

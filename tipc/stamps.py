@@ -4,7 +4,8 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 _TICK_NS = 20_000_000  # file times advance in steps of at most this
@@ -59,6 +60,31 @@ def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp
 def digest_of(stamps: Iterable[Stamp | None]) -> str:
     """Stays the same for as long as no file is added, removed or written."""
     return " ".join("absent" if found is None else f"{found.files:x}" for found in stamps)
+
+
+def record_of(paths: Sequence[str], own: Collection[str]) -> str:
+    """Of what a job has made, for `is_intact`."""
+    files = list(_files(paths, own))
+    return _record(files, max((time for *_, time in files), default=0))
+
+
+def is_intact(paths: Sequence[str], record: str, own: Collection[str]) -> bool:
+    """Whether all the files that a job left have their size and time. Later jobs may have added others."""
+    newest = record.partition(" ")[0]
+    return newest.isdigit() and record == _record(_files(paths, own), int(newest))
+
+
+def _files(paths: Sequence[str], own: Collection[str]) -> Iterator[tuple[int, str, int, int]]:
+    for number, root in enumerate(map(os.path.abspath, paths)):
+        for entry in (root, *_inside(root, own)):
+            with suppress(OSError):  # it was removed meanwhile, or is a link to nothing
+                if entry not in own and not stat.S_ISDIR((status := os.stat(entry)).st_mode):
+                    yield number, entry[len(root) :], status.st_size, status.st_mtime_ns
+
+
+def _record(files: Iterable[tuple[int, str, int, int]], newest: int) -> str:
+    facts = sorted(file for file in files if file[-1] <= newest)
+    return f"{newest} {hashlib.blake2s(ascii(facts).encode(), digest_size=8).hexdigest()}"
 
 
 def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> str:

@@ -1,5 +1,7 @@
 """Random matrices through random sequences of run, select, shard, edit, kill, resume, --changed and --failed.
 
+An edit changes a command, a file that is listed or not, an inherited variable or an installed package.
+
 The one rule: a report says passed only if every job of the plan last really passed, as now planned, after all that it
 needs, and agreed with what its reference last gave. The jobs are real processes that write down what they
 did, and the rule is judged from that alone.
@@ -9,7 +11,9 @@ import importlib
 import multiprocessing
 import os
 import random
+import shutil
 import traceback
+import venv
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,28 +31,37 @@ from tipc.reports.merge import read_merged
 from tipc.session.reruns import Failures
 from tipc.session.run import run_suite
 
-# A job fails, gives another answer, or kills the tipc that runs it, where the test has left a file with its name.
+# A job fails, gives another answer, or kills the tipc that runs it, where the test has left a folder with its name.
+# Neither an empty folder nor a variable of tipc's own is part of a key, so these make no job run again.
 COMMAND = """
-    echo "$FOLDER {{ job.id }} VERSION began" >> truth
-    if [ -e 'kill {{ job.id }}' ]; then rm 'kill {{ job.id }}'; kill -KILL $RUNNER; exit 1; fi
-    : > "made $FOLDER {{ job.id }}"
+    echo "$TIPC_FOLDER {{ job.id }} $v began" >> truth
+    if [ -e 'kill {{ job.id }}' ]; then rmdir 'kill {{ job.id }}'; kill -KILL $TIPC_RUNNER; exit 1; fi
+    : > "made $TIPC_FOLDER {{ job.id }}"
     test ! -e 'fail {{ job.id }}'
     answer=0; if [ -e 'drift {{ job.id }}' ]; then answer=1; fi
-    echo "answer=$answer"; echo "answer=$answer" > "answer $FOLDER {{ job.id }}"
-    echo "$FOLDER {{ job.id }} VERSION passed:$answer" >> truth
+    echo "answer=$answer"; echo "answer=$answer" > "answer $TIPC_FOLDER {{ job.id }}"
+    echo "$TIPC_FOLDER {{ job.id }} $v passed:$answer" >> truth
 """
+# The places in which a step's version may be kept, and how its command reads it there.
+PLACES = {
+    "command": "{version}",
+    "listed file": "$(cat version-{step})",
+    "unlisted file": "$(bash unlisted.sh {step})",
+    "variable": "$(printenv VERSION_{step})",
+    "package": "$(python3 -c 'import fw_{step}')",
+}
 SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 8)))
 
 
 def calm_down():
     for word in ("fail", "kill", "drift"):
         for path in Path().glob(f"{word} *"):
-            path.unlink()
+            path.rmdir()
 
 
 def has_processes(runner):
     environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
-    return any(environment.get("RUNNER") == str(runner) for environment in environments)
+    return any(environment.get("TIPC_RUNNER") == str(runner) for environment in environments)
 
 
 @dataclass
@@ -57,9 +70,14 @@ class World:
     axes: dict = field(default_factory=lambda: {"a": [0, 1], "b": [0]})
     steps: dict = field(default_factory=dict)  # the keys of each, and its version
     selections: dict = field(default_factory=dict)  # those that have been run, by folder
-    edits_files: bool = False  # a step's version is in a file that it reads, and not in its command
+    places: dict = field(default_factory=dict)  # of each step's version
+    variables: dict = field(default_factory=dict)  # those that a run inherits
 
     def __post_init__(self):
+        self.venv = Path(f"{Path.cwd()}-venv")
+        venv.create(self.venv, symlinks=True)
+        self.variables |= {"PATH": f"{self.venv}/bin:{os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE": "1"}
+        Path("unlisted.sh").write_text('cat "lib-$1"')
         for _ in range(self.rng.randint(2, 4)):
             self.add_step()
 
@@ -72,7 +90,7 @@ class World:
             "always": rng.random() < 0.15,
         }
         if rng.random() < 0.2:  # it would take what a failed attempt left for finished work
-            keys["skip_if"] = 'test -e "made $FOLDER {{ job.id }}"'
+            keys["skip_if"] = 'test -e "made $TIPC_FOLDER {{ job.id }}"'
         elif not earlier and rng.random() < 0.3:
             keys["builds_on"] = {"a": 0}
         if "skip_if" not in keys and ("a" in keys["over"] or "s0" in keys["needs"]) and rng.random() < 0.6:
@@ -82,14 +100,33 @@ class World:
                 keys["metrics"] = {"answer": {"label": "answer", "within": 0}}
             else:
                 keys["agree"] = [{"file": "answer {{ folder }} {{ job.id }}"}]
-        self.steps[f"s{len(earlier)}"] = keys, 0
+        name = f"s{len(earlier)}"
+        self.steps[name], self.places[name] = (keys, 0), rng.choice(list(PLACES))
+        self.set_version(name, 0)
+
+    def set_version(self, name, version):
+        self.steps[name] = self.steps[name][0], version
+        match self.places[name]:
+            case "listed file":
+                Path(f"version-{name}").write_text(str(version))
+            case "unlisted file":
+                Path(f"lib-{name}").write_text(str(version))
+            case "variable":
+                self.variables[f"VERSION_{name}"] = str(version)
+            case "package":
+                [site] = self.venv.glob("lib/python*/site-packages")
+                for old in site.glob(f"fw_{name}-*"):
+                    shutil.rmtree(old)
+                (about := site / f"fw_{name}-{version}.dist-info").mkdir()
+                (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: fw_{name}\nVersion: {version}\n")
+                (site / f"fw_{name}.py").write_text(f"print({version})")
 
     def edit(self):
         name = self.rng.choice(list(self.steps))
         keys, version = self.steps[name]
-        match self.rng.choice(["command", "command", "value", "step", "edge"]):
-            case "command":
-                self.steps[name] = keys, 1 - version
+        match self.rng.choice(["version", "version", "version", "value", "step", "edge"]):
+            case "version":
+                self.set_version(name, 1 - version)
             case "value":
                 self.axes["b"] = self.rng.choice([[0], [0, 1], [1]])
             case "step":
@@ -98,11 +135,14 @@ class World:
                 keys["after"] = ["s0"]
 
     def matrix(self):
-        steps = {name: Step(COMMAND.replace("VERSION", str(v)), **keys) for name, (keys, v) in self.steps.items()}
-        for name, (keys, version) in self.steps.items() if self.edits_files else ():
-            Path(f"version-{name}").write_text(str(version))
-            steps[name] = Step(COMMAND.replace("VERSION", f"$(cat version-{name})"), inputs=f"version-{name}", **keys)
-        return Matrix("m", vars={"folder": {"env": "FOLDER", "default": ""}}, axes=self.axes, steps=steps)
+        steps = {}
+        for name, (keys, version) in self.steps.items():
+            place = self.places[name]
+            # Without `inputs`, the whole project counts, which would hide a miss in any other part of the key.
+            inputs = {"listed file": f"version-{name}", "unlisted file": None}.get(place, "unlisted.sh")
+            command = f"v={PLACES[place].format(step=name, version=version)}{COMMAND}"
+            steps[name] = Step(command, inputs=inputs, **keys)
+        return Matrix("m", vars={"folder": {"env": "TIPC_FOLDER", "default": ""}}, axes=self.axes, steps=steps)
 
     def selection(self):
         job = self.rng.choice(list(self.matrix().plan()))
@@ -128,7 +168,7 @@ class World:
         """A job may kill it."""
 
         def child():
-            os.environ.update(FOLDER=name, RUNNER=str(os.getpid()))
+            os.environ.update(self.variables, TIPC_FOLDER=name, TIPC_RUNNER=str(os.getpid()))
             try:
                 os._exit(int(not work()))
             except tipc.TipcError as error:
@@ -181,7 +221,7 @@ class World:
         calm_down()
         ids = [job.id for job in self.matrix().plan()]
         if (what := self.rng.choice(["fail", "kill", "drift", "drift", None, None, None])) is not None:
-            Path(f"{what} {self.rng.choice(ids)}").touch()
+            Path(f"{what} {self.rng.choice(ids)}").mkdir()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -195,13 +235,14 @@ def test_a_folder_says_passed_only_if_its_whole_plan_has(project, seed):
             assert world.why_not_passed("run", world.plan([selection])) is None
         if "run" in world.selections and read_merged([Path("run")]).ok:
             assert world.why_not_passed("run", world.plan(world.selections["run"])) is None
-        if rng.random() < 0.4:
+        if rng.random() < 0.6:
             world.edit()
     # The rule is not kept by never passing.
     calm_down()
     if any(line.startswith("run ") and line.endswith(":1") for line in project.read("truth").splitlines()):
         # A reference that drifted has passed, and only an edit makes it run again.
-        world.steps = {name: (keys, 2 if "against" in keys else v) for name, (keys, v) in world.steps.items()}
+        for name in [name for name, (keys, _) in world.steps.items() if "against" in keys]:
+            world.set_version(name, 2)
     assert world.run("run", {})
     assert read_merged([Path("run")]).ok
 
@@ -209,7 +250,7 @@ def test_a_folder_says_passed_only_if_its_whole_plan_has(project, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_run_that_goes_by_earlier_ones_says_passed_only_if_its_jobs_last_did(project, seed):
     """Each run has a new folder, but the jobs share their files, so they all write down the same name."""
-    world = World(rng := random.Random(seed), edits_files=True)
+    world = World(rng := random.Random(seed))
     project.write("truth", "")
     latest = None
     for number in range(7):
@@ -227,7 +268,7 @@ def test_a_run_that_goes_by_earlier_ones_says_passed_only_if_its_jobs_last_did(p
         elif world.run("all", selection, out=folder, changed=how == "changed", jobs=rng.choice([1, 3])):
             assert world.why_not_passed("all", world.plan([selection])) is None
         latest = Path(folder) if Path(folder).exists() else latest
-        if rng.random() < 0.4:
+        if rng.random() < 0.6:
             world.edit()
     # The rule is not kept by never passing, nor by never reusing.
     calm_down()

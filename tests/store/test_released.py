@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 from support import REPOSITORY
+from tipc.model.fingerprint import fingerprint
 
 import tipc
-from tipc.model.fingerprint import fingerprint
 
 FORMATS = sorted((REPOSITORY / "tests/released").iterdir())
 KEPT = ("id", "step", "params", "command", "status", "exit_code", "attempts", "metrics", "tail", "reason")

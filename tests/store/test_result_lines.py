@@ -1,24 +1,27 @@
-"""The journal's lines are put together by hand, so they are held against the json module here."""
+"""A result comes back from its line in the journal as it was."""
 
 import json
-from dataclasses import MISSING, asdict, fields, replace
+from dataclasses import MISSING, asdict, fields
 
 import pytest
 from journals import AWKWARD, job
 
 from tipc.model.job import Group
+from tipc.model.key import Key
 from tipc.model.results import Case, FailedAttempt, JobResult
 from tipc.model.values import TypedFloat
 from tipc.store.journal_reader import entry_of
-from tipc.store.result_lines import decode, finished_line, short_line
+from tipc.store.result_lines import decode, finished_line
 
 FOLLOWS = (AWKWARD, Group("m", "train"), Group("m"))
-TEXTS = "id source step command cwd log reason blocked_by tail node rerun fingerprint created reference compared stored"
+TEXTS = "id source step command cwd log reason blocked_by tail node rerun created reference compared stored"
 FULL = JobResult(
     **{name: name + AWKWARD for name in (*TEXTS.split(), "reused_from")},
     **dict.fromkeys(("allow_failure", "reused", "lacks_reference", "unexpected_pass"), True),
     **{name: (name, AWKWARD) for name in ("gpus", "warnings", "agreed")},
-    **{name: {AWKWARD: name, "other": AWKWARD} for name in ("better", "inputs")},
+    better={AWKWARD: "lower"},
+    key=Key("a", "b", "c d"),
+    time_limit=1.5,
     params={"text": AWKWARD, "flag": False, "count": 3, "version": TypedFloat("3.10")},
     status="passed",
     exit_code=0,
@@ -47,6 +50,7 @@ def test_a_line_holds_every_field():
         assert getattr(FULL, item.name) != default, f"give {item.name} a value above"
     nested = {name: [each._asdict() for each in getattr(FULL, name)] for name in ("tests", "earlier_attempts")}
     expected = asdict(FULL) | nested | {"event": "finished", "flaky": True, "follows": FOLLOWS}
+    expected["key"] = FULL.key._asdict()
     line = finished_line(FULL, FOLLOWS)
     assert json.loads(line) == json.loads(json.dumps(expected))
     assert line.isascii() and line.isprintable() and '"version": 3.10' in line
@@ -62,14 +66,13 @@ def test_only_the_later_fields_are_left_out_where_they_are_empty():
 @pytest.mark.parametrize("result", [FULL, job("blocked"), job(command="", cwd="")], ids=["full", "blocked", "empty"])
 @pytest.mark.parametrize("follows", [(), FOLLOWS], ids=["alone", "following"])
 def test_a_result_is_read_back_as_it_was(result, follows):
-    whole, short = read(finished_line(result, follows)), read(short_line(result, follows))
+    whole = read(finished_line(result, follows))
     assert (whole.result, whole.follows) == (result, follows)
-    assert (short.result, short.follows) == (replace(result, position=0), follows)
 
 
 @pytest.mark.parametrize("value", [None, False, 1, 0.5, "text", [], {}, {"key": None}])
 def test_an_edited_field_is_refused_or_can_be_written_again(value):
-    for name in json.loads(finished_line(FULL)).keys() - {"inputs", "params"}:
+    for name in json.loads(finished_line(FULL)).keys() - {"params"}:
         try:
             entry = read(json.dumps(json.loads(finished_line(FULL)) | {name: value}))
         except (ValueError, TypeError, AttributeError):  # these become "not a line that tipc wrote"
@@ -77,7 +80,7 @@ def test_an_edited_field_is_refused_or_can_be_written_again(value):
         assert json.loads(finished_line(entry.result))["event"] == "finished", name
 
 
-@pytest.mark.parametrize("name", ["id", "cwd", "exit_code", "seconds", "params", "fingerprint"])
+@pytest.mark.parametrize("name", ["id", "cwd", "exit_code", "seconds", "params", "key"])
 def test_a_field_of_the_wrong_type_is_named(name):
     with pytest.raises(ValueError, match=f"{name} has the wrong type"):
         read(json.dumps(json.loads(finished_line(FULL)) | {name: False}))

@@ -1,6 +1,5 @@
 """The command line. Each command is a module, loaded only when it is used."""
 
-import gc
 import importlib
 import io
 import os
@@ -35,7 +34,6 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where errors become messages and exit statuses."""
-        gc.set_threshold(500_000)  # plans make many small objects, and hardly a cycle
         for name in ("stdout", "stderr"):
             if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
@@ -45,7 +43,6 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             finally:
-                gc.freeze()  # or Python would go through every job once more as it exits
                 sys.stdout.flush()
         except TipcError as error:
             note(f"error: {error}")

@@ -12,6 +12,7 @@ from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
 from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
 from tipc.errors import TipcError, count
+from tipc.execute.options import Options
 from tipc.model.job import Job
 from tipc.model.values import params_json
 from tipc.plan.secrets import masker_for
@@ -61,13 +62,13 @@ format_option = click.option(
 )
 
 
-def print_changed(suite: Suite, style: str, patterns: Sequence[str], timeout: float | None) -> None:
+def print_changed(suite: Suite, style: str, options: Options) -> None:
     """Only the jobs that would run, each with the reason."""
-    from tipc.session.reruns import plan_changed
+    from tipc.session.reusing import plan_changed
 
     if style == "shell":
         raise TipcError("--format shell cannot go with --changed, since a script would lack what the reused jobs made")
-    jobs, reasons = plan_changed(suite, patterns, timeout)
+    jobs, reasons = plan_changed(suite, options)
     running = [job for job in jobs if job.id in reasons]
     if style == "jsonl":
         for job, line in zip(running, _jsonl(suite, iter(running)), strict=True):
@@ -80,9 +81,9 @@ def print_changed(suite: Suite, style: str, patterns: Sequence[str], timeout: fl
     say(f"{count(len(running), 'job')} would run, and {len(jobs) - len(running):,} would be reused")
 
 
-def print_plan(suite: Suite, style: str, changed: bool, patterns: Sequence[str], timeout: float | None = None) -> None:
-    if changed:
-        print_changed(suite, style, patterns, timeout)
+def print_plan(suite: Suite, style: str, options: Options) -> None:
+    if options.changed:
+        print_changed(suite, style, options)
         return
     jobs = suite.jobs()
     if (first := next(jobs, None)) is None:
@@ -107,4 +108,4 @@ def command(style: str, changed: bool, inputs: Sequence[str], failed: str | None
       tipc plan config.txt lite_train_lite_infer --format shell
     """
     suite, _ = select_failed(Inputs.take_from(options).suite(), failed)
-    print_plan(suite, style, changed, inputs)
+    print_plan(suite, style, Options(changed=changed, inputs=inputs))

@@ -77,11 +77,11 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     """
     inputs = Inputs.take_from(given)
     suite, given["broke_off"] = select_failed(inputs.suite(quiet), given.pop("failed"))
-    if dry_run:
-        print_plan(suite, style, given["changed"], given["inputs"], given["timeout"])
-        return
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
+    if dry_run:
+        print_plan(suite, style, options)
+        return
     folder = choose_folder(suite, options)
     if junit is not None:
         check_destination(junit, [folder], [planner.source for planner in suite.planners])
@@ -98,14 +98,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_what_has_no_jobs(suite)
-    _leave_in_memory(suite, outcome)
     _close(outcome, junit, gap="" if quiet else "\n")
-
-
-def _leave_in_memory(*objects: object) -> None:
-    """Freeing many results one by one would delay the exit. After `gc.freeze`, what a cycle holds is never freed."""
-    cycle = [*objects]
-    cycle.append(cycle)
 
 
 def _choose_screen() -> Screen:

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from contextlib import suppress
 
 from tipc.errors import write_failure
@@ -18,6 +18,7 @@ from tipc.execute.readiness import DEFAULT_SECONDS, Readiness, asks_nothing
 from tipc.masking import MaskedStream
 from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
+from tipc.model.key import Key
 from tipc.model.paths import file_name
 from tipc.model.results import Status
 from tipc.model.values import BadValue
@@ -42,9 +43,9 @@ class Attempt:
         modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)
         self._preload = tuple(dict.fromkeys(modules))
         self._token = os.urandom(8).hex()[1:]
-        self._timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
+        self.timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
         if job.id == context.interactive:
-            self._timeout = None
+            self.timeout = None
         self._began: float | None = None
         self._paused_before = 0.0
         self._host, self._port = "", 0
@@ -53,16 +54,16 @@ class Attempt:
         context.mask.learn_from(*job.texts)
         self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.mask, context.fail)
         self.log.is_checked = bool(job.rules.metrics or job.rules.fail_on)
-        self._readiness = Readiness(self._token, self._timeout) if job.is_service and not is_probe else None
+        self._readiness = Readiness(self._token, self.timeout) if job.is_service and not is_probe else None
 
-    def start(self, continues: bool, inputs: Mapping[str, str]) -> None:
+    def start(self, continues: bool, key: Key) -> None:
         job, context = self._planned, self._context
-        context.emit(Launching(job, self._token, self.is_probe, continues, inputs))
+        context.emit(Launching(job, self._token, self.is_probe, continues, key))
         if context.error and not job.rules.always:  # it has no log, or a later run could not find its processes
             self.is_cancelled = True
             self.log.close()
             return
-        limit = None if job.is_service else self._timeout
+        limit = None if job.is_service else self.timeout
         log = self.log.path if self.log.is_whole else None
         self.launch = Launch(job, self._token, 0 if self.is_probe else job.width, limit, self._command, log)
         context.executor.start(self.launch)
@@ -100,18 +101,18 @@ class Attempt:
         if report.seconds is not None:
             self.seconds = max(report.seconds - (self._context.paused_seconds - self._paused_before), 0)
             # tipc may have been held up past the limit, as by SIGSTOP.
-            self.is_timed_out |= not (self.is_ready or self.is_cancelled) and self.seconds > (self._timeout or math.inf)
+            self.is_timed_out |= not (self.is_ready or self.is_cancelled) and self.seconds > (self.timeout or math.inf)
 
     def enforce_timeout(self) -> float:
         """Returns the seconds until it is due."""
         if (
-            not (self.launch and self._began and self._timeout)
+            not (self.launch and self._began and self.timeout)
             or self.is_timed_out
             or self.is_cancelled
             or self.is_ready
         ):
             return math.inf
-        if (left := self._began + self._timeout - self._context.now()) <= 0:
+        if (left := self._began + self.timeout - self._context.now()) <= 0:
             if not self.is_running():
                 return math.inf
             self.is_timed_out = True
@@ -139,9 +140,9 @@ class Attempt:
             return "failed", "`ready` passed before it had started: an older server answers, or a file is left over"
         if self.is_timed_out and self._readiness:
             said = self._context.mask(self._readiness.last_answer)[:300]
-            return "timeout", f"not ready after {self._timeout:g} s" + (f"; `ready` said: {said}" if said else "")
+            return "timeout", f"not ready after {self.timeout:g} s" + (f"; `ready` said: {said}" if said else "")
         if self.is_timed_out:
-            return "timeout", f"timed out after {self._timeout:g} s"
+            return "timeout", f"timed out after {self.timeout:g} s"
         if self.is_cancelled or self.ending is None:
             return "cancelled", "the run was stopped"
         if self.ending.problem:

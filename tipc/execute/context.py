@@ -9,11 +9,11 @@ from tipc.errors import RunError
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
-from tipc.inputs.tracker import Tracker
 from tipc.masking import Masker
-from tipc.model.events import Event, Listener, Notice, masked
+from tipc.model.events import EnvironmentSeen, Event, Listener, Notice, masked
+from tipc.model.key import Key
 from tipc.model.paths import job_folder
-from tipc.model.reuse import Reuse
+from tipc.model.reuse import KeySource, Reuse
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,13 +35,14 @@ class Context:
         listeners: Sequence[Listener],
         reuse: Reuse,
         own_paths: Collection[str],
-        inputs: Tracker,
+        keys: KeySource,
         mask: Masker,
     ) -> None:
         """`own_paths` are those that tipc writes itself, which must not count as a job's output."""
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
-        self.inputs = inputs
+        self.keys = keys
+        self.run_mark: int | None = None  # a descriptor that shows when the jobs of a killed run ended
         self.origins: dict[str, str] = {}  # the run folder of each job that is reused from another
         self.mask = mask
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
@@ -52,6 +53,7 @@ class Context:
         self.paused_seconds = 0.0
         self.accelerator = Accelerator(options.accelerator)
         self._listeners = listeners
+        self._environments: set[str] = set()
         self._remarks: set[str] = set()
         self._pools: dict[Pool, ThreadPoolExecutor] = {}
 
@@ -70,6 +72,12 @@ class Context:
                 listener(event)
             except RunError as error:
                 self.fail(error)
+
+    def record_environment(self, key: Key | None) -> None:
+        for digest, facts in self.keys.tables(key).items() if key else ():
+            if digest not in self._environments:
+                self._environments.add(digest)
+                self.emit(EnvironmentSeen(digest, facts))
 
     def remark(self, text: str) -> None:
         if text not in self._remarks:

@@ -121,6 +121,7 @@ class Loop:
             case "reuse":
                 assert decision.earlier
                 decision.earlier.reused = True
+                self._context.record_environment(decision.earlier.key)
                 if origin := decision.earlier.reused_from:
                     self._context.origins[job.id] = origin
                 self._record(node, job, decision.earlier)

@@ -1,8 +1,9 @@
 """How a run is to go."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
+from typing import Any
 
 from tipc.errors import TipcError
 from tipc.model.values import BadValue, parse_size
@@ -18,6 +19,8 @@ class Options:
     resume: bool | str | PathLike[str] = False
     changed: bool = False
     inputs: Sequence[str] = ()
+    ignore_env: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)  # those that a rerun takes again, without secrets
     broke_off: Collection[str] = ()  # the jobs for which `skip_if` is not asked, as they failed in an earlier run
     timeout: float | None = None
     retries: int | None = None

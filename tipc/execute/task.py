@@ -18,7 +18,6 @@ from tipc.execute.gpu_memory import says_out_of_memory
 from tipc.execute.logs import keep_copies
 from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
-from tipc.model.fingerprint import fingerprint
 from tipc.model.job import Job
 from tipc.model.results import FailedAttempt, JobResult, Status, differing_values
 
@@ -81,8 +80,8 @@ class Task:
         self._warm_failure = ""  # once there is one, the job starts cold
         self._unknown_error = ""  # the first, in any attempt, that the `error` of `allow_failure` does not match
         self._known_failure = ""  # of its own checks, while it waits for its reference
-        self._snapshot = context.inputs.before(job)
-        self._inputs = self._snapshot.digests
+        self._key = context.keys.key(job)
+        context.record_environment(self._key)
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
         self._waiting: tuple[Future[Any], Callable[[Any], None]] | None = None
         self._start(is_probe=job.rules.skip_if is not None and context.reuse.may_skip(job))
@@ -102,7 +101,6 @@ class Task:
     def ended(self, report: Ended) -> None:
         attempt = self.attempt
         attempt.ended(report)
-        self._inputs = self._context.inputs.after(self._snapshot)
         self._seconds += attempt.seconds
         status, reason = attempt.outcome()
         # The clients of a service that was ready have its address, so it cannot move.
@@ -180,7 +178,7 @@ class Task:
         self.attempt = Attempt(
             self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure)
         )
-        self.attempt.start(self._continues, self._inputs)
+        self.attempt.start(self._continues, self._key)
         if self.attempt.launch:
             self._attempts += not (is_probe or self._repeats)
         else:
@@ -355,10 +353,9 @@ class Task:
         result.attempts, result.seconds = self._attempts, round(self._seconds, 4)
         verdict.copy_to(result)
         result.better = {metric.name: metric.direction for metric in attempt.job.rules.metrics if metric.direction}
-        result.inputs = self._inputs if self._attempts else {}
+        result.key, result.time_limit = self._key, attempt.timeout
         result.earlier_attempts = self._failed_attempts
         result.log = attempt.log.relative
         result.tail = attempt.log.tail(*(_SHORT_TAIL if status == "passed" else _LONG_TAIL), self._context.mask)
         result.started, result.node = self._started, attempt.node
-        result.fingerprint = fingerprint(self.job, skipped=status == "skipped")
         return result

@@ -46,7 +46,7 @@ def _agreement(keys: Table) -> Agreement:
     return Agreement(keys["file"], keys.get("with"), **tolerances)
 
 
-_METRIC = Record(
+METRIC = Record(
     [],
     {
         "label": Key(kinds.TEXT, "The word in the output after which, past a = or :, the number stands."),
@@ -68,7 +68,7 @@ _METRIC = Record(
         "within": Key(kinds.MARGIN, 'How far it may be from the reference\'s value, as in 0.01 or "1%".'),
         "min_ratio": Key(kinds.AMOUNT, "The least that this value over the reference's may be."),
         "max_ratio": Key(kinds.AMOUNT, "The most that this value over the reference's may be."),
-        "tolerance": Key(kinds.MARGIN, "How far it may move between runs, for `tipc compare`."),
+        "tolerance": Key(kinds.MARGIN, "How far it may move between runs, for `tipc compare`.", changes_result=False),
     },
     _metric_problems,
 )
@@ -83,8 +83,10 @@ _AGREEMENT = Record(
 )
 
 
-def _key(kind: Kind, description: str, *, stage: str = "start", default: Any = None) -> Any:
-    return field(default=default, metadata={"key": Key(kind, description, stage)})
+def _key(
+    kind: Kind, description: str, *, stage: str = "start", default: Any = None, changes_result: bool = True
+) -> Any:
+    return field(default=default, metadata={"key": Key(kind, description, stage, changes_result)})
 
 
 def _table_key(kind: Kind, description: str) -> Any:
@@ -127,6 +129,7 @@ class Step:
     gpu_memory: str | Table | None = _key(
         Formula("text", kinds.to_bytes),
         "The most that it uses of its one card, which others may then share.",
+        changes_result=False,
         stage="queue",
     )
     preload: Sequence[str] | None = _key(
@@ -135,24 +138,33 @@ class Step:
     cwd: str | Table | None = _key(kinds.PATH, "The folder that the command starts in.")
     env: Table | None = _key(_ENV, "Environment variables for this step.")
     ready: Command | None = _key(kinds.COMMAND, "Makes the step a service, which is ready once this command exits 0.")
-    log: str | Table | None = _key(kinds.PATH, "One more place for the output.")
+    log: str | Table | None = _key(kinds.PATH, "One more place for the output.", changes_result=False)
     timeout: float | str | Table | None = _key(
-        kinds.SECONDS, "Seconds that one attempt may take, or a service to get ready.", stage="queue"
+        kinds.SECONDS,
+        "Seconds that one attempt may take, or a service to get ready.",
+        changes_result=False,
+        stage="queue",
     )
-    retries: int | str | Table | None = _key(kinds.COUNT, "How often to try again after a failure.", stage="queue")
+    retries: int | str | Table | None = _key(
+        kinds.COUNT, "How often to try again after a failure.", changes_result=False, stage="queue"
+    )
     repeat: int | str | Table | None = _key(
         Formula("count", kinds.to_repeats), "How often to run the command. Metrics are the medians.", stage="queue"
     )
-    lock: Scalar | Table | None = _key(kinds.SCALAR, "Jobs with the same value never overlap.", stage="queue")
+    lock: Scalar | Table | None = _key(
+        kinds.SCALAR, "Jobs with the same value never overlap.", changes_result=False, stage="queue"
+    )
     metrics: Mapping[str, Table] | None = _key(
-        Named(_METRIC, shapes.WORD, _metric), "Numbers to read from the output or from a file."
+        Named(METRIC, shapes.WORD, _metric), "Numbers to read from the output or from a file."
     )
     fail_on: str | Sequence[str] | None = _key(
         Patterns(shapes.either(shapes.TEXT, shapes.list_of(shapes.TEXT)), groups=0),
         "Regular expressions that fail the job if its output matches.",
     )
     inputs: str | Sequence[str] | Table | None = _key(
-        kinds.PATHS, "Files, folders or globs whose content decides the result, for --changed."
+        kinds.PATHS,
+        "The files that decide the result; !pattern excludes. Default: the whole project.",
+        changes_result=False,
     )
     creates: str | Sequence[str] | Table | None = _key(kinds.PATHS, "Files or folders that the job must write.")
     agree: Sequence[Table] | Table | None = _key(
@@ -162,11 +174,13 @@ class Step:
         kinds.PATHS, "JUnit files that the job writes. A failed test in them fails the job."
     )
     skip_if: Command | None = _key(kinds.COMMAND, "A command; status 0 skips the job.")
-    show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.")
+    show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.", changes_result=False)
     allow_failure: bool | Table = _key(
-        kinds.ALLOWANCE, "The run passes although this job fails.", stage="queue", default=False
+        kinds.ALLOWANCE, "The run passes although this job fails.", changes_result=False, stage="queue", default=False
     )
-    always: bool = _key(kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", default=False)
+    always: bool = _key(
+        kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", changes_result=False, default=False
+    )
 
 
 STEP = _record(Step)
@@ -199,6 +213,9 @@ class MatrixKeys:
     status_log: str | Table | None = _key(kinds.PATH, "A results file in the format of the TIPC bash drivers.")
     status_line: str | None = _key(
         Kind(shapes.TEXT), "How a line of status_log ends; {name}, {command} and {log} are filled in."
+    )
+    ignore_env: Sequence[str] = _key(
+        Kind(shapes.list_of(shapes.TEXT)), "Inherited variables, or globs, that cannot change a result.", default=()
     )
     vars: Table = _table_key(Kind(shapes.table_of(shapes.ref("value"))), "Values and templates.")
     axes: Mapping[str, Sequence[Scalar | Table] | Table] = _table_key(

@@ -47,6 +47,7 @@ class Key(NamedTuple):
     # When it is worked out, which decides the names that it can use: "plan" knows no `job`, "queue" knows the job's
     # id and how many cards it has, and "start" knows all.
     stage: str = "start"
+    changes_result: bool = True  # so that a job runs again once its value has changed
 
 
 class Formula(Kind):

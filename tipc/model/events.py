@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tipc.masking import Masker
+from tipc.model.environment import Facts
 from tipc.model.job import Job
+from tipc.model.key import Key
 from tipc.model.results import JobResult, Scope
 
 
@@ -19,6 +21,7 @@ class RunStarted(NamedTuple):
     executor: str
     scope: Scope
     left_out: Mapping[str, str]  # why each matrix that was found does not run, by its path
+    settings: Mapping[str, Any]  # the options that `--resume` and `--failed` take again
     name: str = ""  # of its folder, so that a copy can be told from it
     commit: str = ""
     dirty: bool = False
@@ -36,7 +39,14 @@ class Launching(NamedTuple):
     token: str
     probe: bool  # it is the job's `skip_if` command
     continues: bool = False  # it is a service that starts again, the same as when earlier clients passed with it
-    inputs: Mapping[str, str] | None = None
+    key: Key | None = None
+
+
+class EnvironmentSeen(NamedTuple):
+    """Sent once for each table, before the first result whose key names it."""
+
+    digest: str
+    facts: Facts
 
 
 class JobStarted(NamedTuple):
@@ -87,6 +97,7 @@ class RunFinished(NamedTuple):
 Event = (
     RunStarted
     | Launching
+    | EnvironmentSeen
     | JobStarted
     | JobOutput
     | ServiceReady

@@ -20,7 +20,7 @@ class PastResult(NamedTuple):
     seconds: float
     metrics: Mapping[str, float | None]
     flaky: bool = False
-    fingerprint: str = ""
+    fingerprint: str = ""  # the `job` part of its key
     units: Mapping[str, str] = MappingProxyType({})  # of each metric that has one
 
 

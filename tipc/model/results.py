@@ -9,6 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tipc.model.environment import Tables
+from tipc.model.key import Key
 from tipc.model.past import Past
 from tipc.model.values import Scalar
 
@@ -61,7 +63,6 @@ class JobResult:
     gpus: tuple[str, ...] = ()
     node: str | None = None
     rerun: str | None = None  # the command that runs just this job
-    fingerprint: str = ""
     created: str = ""  # a digest of what it `creates`, as it left that
     warnings: Sequence[str] = ()  # what is doubtful but does not fail it
     peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
@@ -78,7 +79,8 @@ class JobResult:
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
     unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
-    inputs: Mapping[str, str] = field(default_factory=dict)  # a digest of each file or pattern that it ran with
+    key: Key | None = None  # of a job that was started; earlier releases recorded none
+    time_limit: float | None = None  # the seconds that each attempt was allowed
     reused_from: str | None = None  # the run folder in which it really ran, if that is another one
 
     @property
@@ -132,6 +134,7 @@ class Results:
     merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
     commit: str = ""  # the git commit that was checked out; empty outside a repository
     dirty: bool = False  # tracked files differed from it
+    environments: Tables = field(default_factory=dict, repr=False)  # those that the keys name; serves the reports
     past: Mapping[str, Past] = field(default_factory=dict, repr=False)  # by job id; serves the reports
 
     @property

@@ -1,8 +1,12 @@
-"""What a run may ask about earlier results."""
+"""What a run asks about keys and earlier results."""
 
 from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
 
+from tipc.model.environment import Tables
 from tipc.model.job import Job
+from tipc.model.key import Key
 from tipc.model.results import JobResult
 
 
@@ -20,12 +24,21 @@ class Reuse:
         """False where an earlier attempt broke off, since `skip_if` could take its leftovers for finished work."""
         return job.id not in self._broke_off
 
-    def consider_service(self, job: Job) -> None:
-        """Called before any question about its clients."""
-
     def continues(self, service: Job) -> bool:
         """Whether it is the same service as earlier clients passed with, so that starting it outdates none of them."""
         return False
 
+    def origins(self) -> set[Path]:
+        """The earlier run folders from which jobs of this run may read."""
+        return set()
+
     def note(self, job: Job, result: JobResult) -> None:
         """Called for each new result."""
+
+
+class KeySource(Protocol):
+    def key(self, job: Job) -> Key:
+        """For a job that starts now."""
+
+    def tables(self, key: Key) -> Tables:
+        """Those that describe its environment."""

@@ -62,6 +62,7 @@ class FileRules(NamedTuple):
     lock: str | None = None
     status_log: str | None = None
     status_line: str | None = None
+    ignore_env: Sequence[str] = ()
 
 
 class Rules(NamedTuple):

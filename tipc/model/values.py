@@ -34,7 +34,6 @@ class BadValue(Exception):
 class TypedFloat(float):
     """Keeps `3.10` from becoming `3.1`."""
 
-    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> Self:
@@ -44,13 +43,6 @@ class TypedFloat(float):
 
     def __repr__(self) -> str:
         return self.text
-
-    # Earlier releases had no slots, and pickled it with a dict.
-    def __getstate__(self) -> dict[str, str]:
-        return {"text": self.text}
-
-    def __setstate__(self, state: dict[str, str]) -> None:
-        self.text = state["text"]
 
 
 class TypedInt(int):

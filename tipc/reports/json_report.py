@@ -13,7 +13,7 @@ from tipc.reports.findings import Clause, Finding
 from tipc.reports.news import news
 from tipc.reports.outcomes import verdict
 
-_INTERNAL = ("fingerprint", "created", "compared", "stored", "inputs", "position")
+_INTERNAL = ("key", "time_limit", "created", "compared", "stored", "position")
 _FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", *_INTERNAL)]
 
 

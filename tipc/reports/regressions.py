@@ -53,7 +53,7 @@ def metric_changes(
     job: JobResult, earlier: Sequence[PastResult], tolerances: Tolerances, unjudged: list[tuple[str, str]]
 ) -> Iterator[Change]:
     passes = [result for result in earlier if result.status == "passed"]  # the numbers of a failure are no baseline
-    alike = [result for result in passes if result.fingerprint == job.fingerprint]
+    alike = [result for result in passes if job.key and result.fingerprint == job.key.job]
     passes = alike if len(alike) >= FEWEST else passes  # a trial with other settings is no baseline either
     for name in {**(passes[-1].metrics if passes else {}), **job.metrics}:
         values = [value for result in passes if (value := result.metrics.get(name)) is not None]

@@ -168,7 +168,6 @@ class Scheduler:
             self._decided.append(Decision(node, "block" if cause else "cancel", cause))
         elif job.is_service and job.id not in self._services:
             service = self._services[job.id] = _Service(node)
-            self._reuse.consider_service(job)
             if not self._clients[job.id]:
                 self._wind_up(service)
             for client in self._graph.let_through(node):

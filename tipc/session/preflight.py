@@ -11,8 +11,6 @@ from functools import cache
 from tipc.errors import MatrixError, TipcError
 from tipc.execute.executor import Executor
 from tipc.execute.references import reference_of
-from tipc.inputs.contents import Contents
-from tipc.inputs.tracker import Tracker
 from tipc.matrix.shell import is_plain
 from tipc.model.job import Job
 from tipc.model.rules import Rules
@@ -22,7 +20,6 @@ from tipc.plan.suite import Suite, placing_faults
 from tipc.session.services import Services, check_order
 from tipc.store.folder import HOME
 from tipc.store.history.database import history_path
-from tipc.store.history.latest import known_files
 
 MAX_JOBS = 10_000_000
 KEPT_JOBS = 5000
@@ -31,12 +28,9 @@ KEPT_JOBS = 5000
 class Survey:
     """Plans every job once, so that a fault in the last one shows before the first one runs."""
 
-    def __init__(
-        self, suite: Suite, executor: Executor | None, for_all: Sequence[str] = (), keeps_all: bool = False
-    ) -> None:
-        """`for_all` are the patterns of `--inputs`. With no executor, nothing is going to run."""
+    def __init__(self, suite: Suite, executor: Executor | None, keeps_all: bool = False) -> None:
+        """With no executor, nothing is going to run."""
         self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # those that tipc writes itself
-        self.inputs = Tracker(Contents(self.own_paths, known_files), for_all)
         self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
         self.planned: Counter[str] = Counter()  # by the key of each matrix
         self.total = 0
@@ -82,7 +76,6 @@ class Survey:
         if job.rules is not self._last_rules:  # the jobs of a step often share them
             self._last_rules = job.rules
             self._add_rules(job)
-        self.inputs.survey_command(job)
         if job.gpus and job.gpus.cards:
             self._add_cards(job, job.gpus.cards)
         if job.is_service or (job.edges and self.services):
@@ -100,7 +93,6 @@ class Survey:
         self.has_always |= rules.always
         if rules.log or rules.file.status_log:
             self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
-        self.inputs.survey_rules(job)
         if rules.interpreter and rules.interpreter not in self._interpreters and self._runs_here:
             self._interpreters.add(rules.interpreter)
             if missing := _missing_interpreter(job):

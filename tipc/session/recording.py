@@ -3,13 +3,12 @@
 import shlex
 from pathlib import Path
 
-from tipc.inputs.contents import Contents
 from tipc.model.results import Results
 from tipc.plan.suite import Suite
 from tipc.store.history.database import HistoryError, history_path, opened
 from tipc.store.history.pending import catch_up, drop_note, leave_note
 from tipc.store.history.reading import with_past
-from tipc.store.history.writing import add_files, add_journal
+from tipc.store.history.writing import add_journal
 from tipc.store.journal_reader import Journal
 
 _PATIENCE = 5.0  # seconds; another run holds the lock for about a second for each 20,000 jobs that it adds
@@ -22,7 +21,7 @@ class Recording:
         self._note = leave_note(folder, suite.mode, files) if history_path() else None
         self.problem: str | None = None
 
-    def finish(self, journal: Journal, contents: Contents) -> Results:
+    def finish(self, journal: Journal) -> Results:
         """The run's results, with what came before them."""
         results = journal.latest_results()
         if history_path() is None:
@@ -30,7 +29,6 @@ class Recording:
         try:
             with opened(write=True, patience=_PATIENCE) as database:
                 add_journal(database, journal)
-                add_files(database, contents.learnt)
             if self._note:
                 drop_note(self._note)
             catch_up()

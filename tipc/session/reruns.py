@@ -1,64 +1,16 @@
-"""`--changed` and `--failed`: runs that take only part of the plan, going by earlier ones."""
+"""`--failed`: selects the jobs that have not passed."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
 from tipc.errors import TipcError, count, listing
-from tipc.inputs.tracker import Tracker
-from tipc.model.job import EdgeKind, Job
+from tipc.model.job import EdgeKind
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.reports.merge import read_merged
-from tipc.session.preflight import Survey
 from tipc.session.scope import latest_run_of
-from tipc.store.changed import Changed
-from tipc.store.folder import new_folder
-from tipc.store.history.database import HistoryError, history_path
-from tipc.store.history.latest import Latest
-from tipc.store.history.pending import catch_up, check_runs_are_remembered
 from tipc.store.journal_reader import key_of
-
-
-def from_history(
-    suite: Suite,
-    jobs: list[Job],
-    folder: Path,
-    own_paths: Collection[str],
-    inputs: Tracker,
-    timeout: float | None,
-) -> Changed:
-    """Raises `HistoryError` where the history cannot be trusted to know every earlier run."""
-    if history_path() is None:
-        raise HistoryError("the history is switched off")
-    check_runs_are_remembered()
-    catch_up(even_running=True)
-    latest = Latest(suite.mode, [planner.key for planner in suite.planners], jobs)
-    changed = Changed(latest, str(folder), own_paths, inputs, timeout)
-    changed.look_ahead(jobs, {job.id for job in jobs})
-    return changed
-
-
-def plan_changed(suite: Suite, patterns: Sequence[str], timeout: float | None) -> tuple[list[Job], dict[str, str]]:
-    """All the jobs, and by id, why each would run that would."""
-    survey = Survey(suite, None, patterns, keeps_all=True)
-    survey.inputs.check_patterns()
-    jobs = list(survey.jobs())
-    try:
-        changed = from_history(suite, jobs, new_folder(), survey.own_paths, survey.inputs, timeout)
-    except HistoryError as error:
-        return jobs, {job.id: str(error) for job in jobs}
-    found = {}
-    for job in jobs:
-        if job.is_service:
-            changed.consider_service(job)
-        if reason := changed.why_run(job):
-            found[job.id] = reason + ", unless its skip_if says otherwise" * bool(job.rules.skip_if)
-            changed.suppose_run(job)
-    for job in reversed(jobs):
-        for service in job.targets(EdgeKind.READY) if job.id in found else ():
-            found.setdefault(service, "a job that runs needs this service")
-    return jobs, found
 
 
 class Failures:

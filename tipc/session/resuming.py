@@ -1,13 +1,13 @@
 """Chooses a run's folder, and takes over from the earlier runs in it."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tipc.errors import TipcError, count
-from tipc.execute.context import Context
+from tipc.execute.executor import Executor
 from tipc.execute.executors import make_executor
 from tipc.execute.options import Options
-from tipc.model.events import Notice
 from tipc.plan.suite import Suite
 from tipc.session.scope import latest_run_of, why_another_run
 from tipc.store.folder import JOURNAL, new_folder
@@ -38,16 +38,14 @@ def earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, optio
     return journal
 
 
-def reclaim(journal: Journal, context: Context) -> None:
-    """End the jobs that a killed run left running. Their results are lost, and they must not meet their reruns."""
-    executor = context.executor
+def reclaim(journal: Journal, executor: Executor, grace: float) -> Iterator[str]:
+    """Ends the jobs that a killed run left running, and yields what to tell the user."""
     for name in dict.fromkeys(launch.executor for launch in journal.open_launches.values()):
         launches = [launch for launch in journal.open_launches.values() if launch.executor == name]
         if name != executor.name and name != "local":
             raise TipcError(f"jobs of the earlier run may still be on the cluster; resume with --executor {name}")
         if name == "local" and (hosts := {launch.host for launch in launches} - {os.uname().nodename}):
-            text = f"the earlier run was cut off on {hosts.pop()}; tipc cannot see its processes from here"
-            context.emit(Notice(text))
-        engine = executor if name == executor.name else make_executor(name, context.options.grace, ())
+            yield f"the earlier run was cut off on {hosts.pop()}; tipc cannot see its processes from here"
+        engine = executor if name == executor.name else make_executor(name, grace, ())
         if alive := engine.reclaim([launch.token for launch in launches]):
-            context.emit(Notice(f"ended {count(alive, 'job')} that the earlier run had left running"))
+            yield f"ended {count(alive, 'job')} that the earlier run had left running"

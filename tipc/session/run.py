@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tipc.errors import RunError, TipcError, count, listing
+from tipc.errors import RunError, TipcError, count
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.cards import MachineCards
 from tipc.execute.context import Context
@@ -20,7 +20,6 @@ from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results, Scope
-from tipc.model.reuse import Reuse
 from tipc.plan.left_out import left_out_of
 from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
@@ -31,13 +30,11 @@ from tipc.session.git import commit_here
 from tipc.session.preflight import Survey
 from tipc.session.recording import Recording
 from tipc.session.resuming import earlier_runs, reclaim
-from tipc.session.scope import fresh_scope, resumed_scope
+from tipc.session.reusing import look_back
 from tipc.store.folder import JOURNAL, kept_from_cleaning, remember_as_latest
-from tipc.store.history.database import HistoryError
 from tipc.store.history.latest import lengths
 from tipc.store.journal_reader import Journal
 from tipc.store.journal_writer import JournalWriter
-from tipc.store.resume import Resume
 from tipc.store.status_log import StatusLog
 
 
@@ -57,31 +54,23 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
         earlier = earlier_runs(writer, folder, suite, options)
-        survey = Survey(suite, executor, options.inputs, keeps_all=options.changed)
+        survey = Survey(suite, executor, keeps_all=options.changed or bool(earlier))
         own_paths = survey.own_paths
         own_paths.update(map(os.path.abspath, (folder / JOURNAL, folder / "logs")))
-        survey.inputs.check_patterns()
         capacity = room.fit(survey, folder)
+        notes = [*map(str, survey.outputs.warnings), *room.notes]
+        notes += reclaim(earlier, executor, options.grace) if earlier else ()
+        keys, reuse, scope, more_notes = look_back(suite, options, survey, folder, earlier)
+        for origin in reuse.origins():
+            stack.enter_context(kept_from_cleaning(origin))
         if writer is None:
             writer = stack.enter_context(closing(JournalWriter(folder)))
-            earlier = earlier_runs(writer, folder, suite, options)
-        notes = [*map(str, survey.outputs.warnings), *room.notes]
-        reuse, scope = Reuse(options.broke_off), fresh_scope(suite, survey.planned)
-        if earlier:
-            reuse = Resume(earlier, str(folder), own_paths, survey.inputs)
-            scope = resumed_scope(suite, earlier, reuse)
-            notes += _dropped_failures(earlier, scope.obsolete)
-            notes += ["a resumed run reuses only what its own folder holds, despite --changed"] * options.changed
-        elif options.changed:
-            reuse = _reuse_of_unchanged(suite, options, survey, folder, notes, stack)
+            if not writer.is_empty:
+                raise TipcError(f"another tipc has just run in {folder}; choose another --out")
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = Context(
-            executor, options, str(folder), everyone, reuse, own_paths, survey.inputs, masker_for(suite.planners)
-        )
+        context = Context(executor, options, str(folder), everyone, reuse, own_paths, keys, masker_for(suite))
         stack.enter_context(closing(context))
-        if earlier:
-            reclaim(earlier, context)
-        for text in notes:
+        for text in notes + more_notes:
             context.emit(Notice(text))
         context.interactive = interactive
         if room.cards:
@@ -98,13 +87,17 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             survey.jobs(), capacity, clients, survey.output_locks, reuse, known_lengths, context.leases
         )
         watch = MemoryWatch(machine, executor) if room.cards else None
+        context.run_mark = keys.files.begin_run()
         with catching_signals() as signals:
-            Loop(scheduler, context, survey.references, watch, has_always=survey.has_always).run(signals)
+            try:
+                Loop(scheduler, context, survey.references, watch, has_always=survey.has_always).run(signals)
+            finally:
+                keys.files.end_run()
         context.emit(RunFinished(interrupted=bool(signals.stops)))
         if context.error:
             raise RunError(str(context.error))
-        journal = Journal(folder, writer.lines(), writer.carried_over)
-        results = recording.finish(journal, survey.inputs.contents)
+        journal = Journal(folder, writer.lines())
+        results = recording.finish(journal)
     whole = journal.results() if earlier else results
     return Outcome(results, whole, signals.stops[0] if signals.stops else None, recording.problem)
 
@@ -120,38 +113,13 @@ def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, contex
         pool=capacity.pool or (),
         executor=context.executor.name,
         scope=scope,
+        settings=context.options.settings,
         left_out=left_out_of(suite),
         name=os.path.basename(context.folder),
         commit=commit,
         dirty=dirty,
         interactive=context.options.interactive,
     )
-
-
-def _reuse_of_unchanged(
-    suite: Suite, options: Options, survey: Survey, folder: Path, notes: list[str], stack: ExitStack
-) -> Reuse:
-    from tipc.session.reruns import from_history
-
-    jobs = list(survey.jobs())
-    if not any(map(survey.inputs.has_inputs, jobs)):
-        notes.append("--changed can reuse no job, as none has `inputs`; list them in the matrix, or with --inputs")
-    try:
-        changed = from_history(suite, jobs, folder, survey.own_paths, survey.inputs, options.timeout)
-    except HistoryError as error:
-        notes.append(f"warning: {error}; so --changed runs every job")
-        return Reuse(options.broke_off)
-    for origin in changed.origins():
-        stack.enter_context(kept_from_cleaning(origin))
-    return changed
-
-
-def _dropped_failures(journal: Journal, obsolete: Sequence[str]) -> list[str]:
-    """Narrowing an axis with --set turns a folder from failed to passed, which should not happen in silence."""
-    entries = (journal.entries.get(job_id) for job_id in obsolete if job_id not in journal.obsolete)
-    failed = [entry.result.id for entry in entries if entry and entry.result.failed]
-    text = f"warning: the plan no longer has {count(len(failed), 'job')} that failed, and reports now leave out"
-    return [f"{text} {listing(failed)}"] if failed else []
 
 
 def _interactive_job(suite: Suite, options: Options) -> str | None:

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from tipc.model.job import Job
 from tipc.model.results import Scope, Shard
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
+from tipc.reuse.records import Inspector
 from tipc.store.folder import recent_folders
 from tipc.store.journal_reader import Journal, first_line, key_of
-from tipc.store.resume import Resume
 
 
 def latest_run_of(suite: Suite, option: str) -> Path:
@@ -46,25 +45,23 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
     return Scope([_record(suite.selection)], dict(planned), files, _shards([suite]))
 
 
-def resumed_scope(suite: Suite, journal: Journal, resume: Resume) -> Scope:
-    """The selectors of every run in the folder are applied to the matrices as they are now."""
-    files = {planner.key: planner.source for planner in suite.planners}
-    selections = _selections(suite, journal)
-    suites = [suite if each == suite.selection else suite.reselected(each) for each in selections]
-    keys = {key for planner in suite.planners for step in planner.spec.steps.values() for key in step}
-    has_origins = any(entry.result.reused_from for entry in journal.entries.values())
-    looks_ahead = has_origins or not keys.isdisjoint(("after", "always", "against"))
-    planned: Counter[str] = Counter()
-    seen, outdated, kept = set[str](), list[str](), list[Job]()
-    for job in _jobs(suites):
-        if job.id not in seen:
-            seen.add(job.id)
-            planned[job.key.file] += 1
-            kept += [job] if looks_ahead else []
-            if (entry := journal.entries.get(job.id)) and not resume.is_as_planned(entry, job):
-                outdated.append(job.id)
-    if looks_ahead:
-        resume.look_ahead(kept, seen if len(suites) == 1 and suites[0] is suite else {job.id for job in suite.jobs()})
+def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
+    """The selectors of every run in the folder, applied to the matrices as they are now."""
+    return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
+
+
+def jobs_of(suites: list[Suite]) -> list[Job]:
+    try:
+        return list({job.id: job for suite in suites for job in suite.jobs()}.values())
+    except TipcError as error:
+        raise TipcError(f"cannot resume, as the earlier run's jobs can no longer be planned: {error}") from None
+
+
+def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
+    """Takes the folder's suites and all their jobs."""
+    files = {planner.key: planner.source for planner in suites[0].planners}
+    planned, seen = Counter(job.key.file for job in jobs), {job.id for job in jobs}
+    outdated = [job.id for job in jobs if (entry := journal.entries.get(job.id)) and inspector.difference(job, entry)]
     # Matrices that are not named this time keep their results, for as long as their files exist.
     others = {key: source for key, source in journal.header.get("files", {}).items() if key not in files}
     gone = {key for key, source in others.items() if source and not os.path.exists(source)}
@@ -76,7 +73,8 @@ def resumed_scope(suite: Suite, journal: Journal, resume: Resume) -> Scope:
     outdated += [job_id for job_id in journal.header.get("outdated", ()) if key_of(job_id).file not in files]
     planned.update({key: journal.header["planned"].get(key, 0) for key in others.keys() - gone})
     files |= {key: source for key, source in others.items() if key not in gone}
-    return Scope(list(map(_record, selections)), dict(planned), files, _shards(suites), sorted(obsolete), outdated)
+    selections = [_record(each.selection) for each in suites]
+    return Scope(selections, dict(planned), files, _shards(suites), sorted(obsolete), outdated)
 
 
 def _selections(suite: Suite, journal: Journal) -> list[Selection]:
@@ -85,14 +83,6 @@ def _selections(suite: Suite, journal: Journal) -> list[Selection]:
         earlier = [Selection(only=tuple(ids))]  # the first release did not record its selectors
     selections = list(dict.fromkeys([*earlier, suite.selection]))
     return [Selection()] if Selection() in selections else selections
-
-
-def _jobs(suites: list[Suite]) -> Iterator[Job]:
-    for suite in suites:
-        try:
-            yield from suite.jobs()
-        except TipcError as error:
-            raise TipcError(f"cannot resume, as the earlier run's jobs can no longer be planned: {error}") from None
 
 
 def _shards(suites: list[Suite]) -> list[Shard]:

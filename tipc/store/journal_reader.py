@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tipc.errors import TipcError
+from tipc.model.environment import Facts
 from tipc.model.job import JobKey, Target
+from tipc.model.key import Key
 from tipc.model.results import JobResult, Results, Shard
 from tipc.store.folder import JOURNAL
-from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT, CarriedOver
+from tipc.store.journal_writer import AS_NOW_PLANNED, FORMAT
 from tipc.store.last_runs import LastRuns
+from tipc.store.migrations import upgrade_line
 from tipc.store.result_lines import decode, follows_of, result_of
 
 
@@ -26,8 +29,8 @@ class OpenLaunch(NamedTuple):
 
 
 class ServiceStart(NamedTuple):
-    fingerprint: str
-    inputs: Mapping[str, str]
+    key: Key | None
+    started: float
 
 
 @dataclass(slots=True)
@@ -47,6 +50,7 @@ class Start(NamedTuple):
     # When each job's command last started, and whether that outdates the jobs that follow it.
     launches: dict[str, tuple[float, bool]]
     entries: list[Entry]  # but for those that it reused
+    reused: list[str]
 
 
 def read_results(folder: str | PathLike[str]) -> Results:
@@ -79,14 +83,16 @@ def key_of(job_id: str) -> JobKey:
 class Journal:
     """All that a run folder has recorded."""
 
-    def __init__(self, folder: Path, lines: Iterable[str] | None = None, known: CarriedOver | None = None) -> None:
+    def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
         self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
         self.header: dict[str, Any] = {}  # of the latest run
         self.entries: dict[str, Entry] = {}  # in the order that they were written
         self.last_runs = LastRuns()
+        self.other_modes = LastRuns()  # a folder has only one mode
         self.open_launches: dict[str, OpenLaunch] = {}
         self.broke_off: set[str] = set()  # jobs whose command has not passed since it was last started
         self.services: dict[str, ServiceStart] = {}  # how each was last started
+        self.environments: dict[str, Facts] = {}
         self.starts: list[Start] = []
         self._times: dict[float, float] = {}  # of the lines that hold results
         self.sources: dict[str, None] = {}
@@ -97,7 +103,7 @@ class Journal:
         self._header_line = self._earlier_total = 0
         self._first = self._latest = self._seconds = 0.0
         self._interrupted = False
-        for number, record in self._records(lines, known or {}):
+        for number, record in self._records(lines):
             try:
                 self._apply(number, record)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -149,6 +155,7 @@ class Journal:
             commit=str(self.header.get("commit", "")),
             dirty=bool(self.header.get("dirty")),
             interrupted=self._interrupted,
+            environments=self.environments,
             running=tuple(self.open_launches),
             shards=[Shard(*shard) for shard in self.header.get("shards", ())],
             **facts,
@@ -169,13 +176,10 @@ class Journal:
                 moments.note_run(key_of(job_id), math.inf)
         return found
 
-    def _records(self, lines: Iterable[str] | None, known: CarriedOver) -> Iterator[tuple[int, Any]]:
+    def _records(self, lines: Iterable[str] | None) -> Iterator[tuple[int, Any]]:
         path = self.folder / JOURNAL
         try:
             for number, line in enumerate(_lines_of(path) if lines is None else lines, 1):
-                if known and (parsed := known.get(hash(line))):
-                    self._finish(number, *parsed)
-                    continue
                 try:
                     record = decode(line)
                 except ValueError:
@@ -189,6 +193,7 @@ class Journal:
             raise TipcError(f"{self.folder} is not a run folder: cannot read {JOURNAL} ({error.strerror})") from None
 
     def _apply(self, number: int, record: dict[str, Any]) -> None:
+        record = upgrade_line(record, self.header.get("format", FORMAT))
         event = record.get("event")
         if "format" in record:
             self._begin(number, record)
@@ -200,15 +205,18 @@ class Journal:
             entry.mentioned, entry.follows = number, follows_of(record)
             entry.result.reused, entry.result.position = True, int(record["position"])
             entry.result = replace(entry.result, **{name: record[name] for name in AS_NOW_PLANNED if name in record})
+            self.starts[-1].reused.append(record["id"])
+        elif event == "environment":
+            self.environments[record["digest"]] = {name: str(value) for name, value in record["facts"].items()}
         elif event == "run_finished":
             self._interrupted = record["interrupted"]
         self._pass_time(record.get("time", 0))
 
     def _begin(self, number: int, header: dict[str, Any]) -> None:
-        if header["format"] != FORMAT:
+        if header["format"] not in range(1, FORMAT + 1):
             raise TipcError(f"{self.folder} has format {header['format']}, which needs a newer tipc")
         self.header, self._header_line, self._interrupted = header, number, False
-        self.starts.append(Start(header, {}, []))
+        self.starts.append(Start(header, {}, [], []))
         self.sources.update(dict.fromkeys(header.get("sources", ())))
         self._update_left_out(header)
         self._latest = header.get("time", 0)
@@ -239,8 +247,8 @@ class Journal:
         job_id = record["id"]
         self.entries.pop(job_id, None)
         self.open_launches[job_id] = OpenLaunch(record["token"], self.header["host"], self.header["executor"])
-        if "service" in record:
-            self.services[job_id] = ServiceStart(record["service"], dict(record.get("inputs", {})))
+        if record.get("key"):
+            self.services[job_id] = ServiceStart(Key(*record["key"]), record["time"])
         if not record["probe"]:
             self.broke_off.add(job_id)
             launches = self.starts[-1].launches
@@ -260,7 +268,9 @@ class Journal:
             self.last_runs.note_skip(key_of(result.id), follows or ())
         elif result.failed:
             self.services.pop(result.id, None)
-        if not result.reused:
+        if result.reused:
+            self.starts[-1].reused.append(result.id)
+        else:
             self._pass_time((result.started or 0) + result.seconds)
             self._times[number] = self._latest
             self.starts[-1].entries.append(self.entries[result.id])

@@ -9,20 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from tipc.errors import TipcError, write_failure
-from tipc.model.events import Event, JobFinished, Launching, RunFinished, RunStarted
-from tipc.model.fingerprint import fingerprint
-from tipc.model.job import Job, Target
+from tipc.model.events import EnvironmentSeen, Event, JobFinished, Launching, RunFinished, RunStarted
+from tipc.model.job import Job
 from tipc.model.results import JobResult
 from tipc.store.folder import JOURNAL
 from tipc.store.last_runs import basis_of
 from tipc.store.result_lines import finished_line
 
-FORMAT = 1
+FORMAT = 2
 AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing these runs no job again
-# The results that came from the history, and what each follows, by the hash of its line. The reader has parsed and
-# checked them once already.
-CarriedOver = dict[int, tuple[JobResult, tuple[Target, ...]]]
-_MOST_HELD = 100
 
 
 class JournalWriter:
@@ -43,8 +38,6 @@ class JournalWriter:
             raise TipcError(busy if isinstance(error, BlockingIOError) else f"cannot lock {folder}: {error}") from None
         self._size = os.fstat(self._descriptor).st_size
         self._is_resumed = False
-        self._held: list[tuple[JobResult, tuple[Target, ...]]] = []
-        self.carried_over: CarriedOver = {}
 
     @property
     def is_empty(self) -> bool:
@@ -64,10 +57,10 @@ class JournalWriter:
             self._finish(*event)
         elif isinstance(event, Launching):
             job = event.job
-            service = {}
-            if job.is_service:
-                service = {"service": fingerprint(job), "continues": event.continues, "inputs": event.inputs or {}}
+            service = {"key": event.key, "continues": event.continues} if job.is_service else {}
             self._add(event="started", id=job.id, token=event.token, probe=event.probe, time=time.time(), **service)
+        elif isinstance(event, EnvironmentSeen):
+            self._add(event="environment", digest=event.digest, facts=event.facts)
         elif isinstance(event, RunStarted):
             self._mend()
             self._is_resumed = not self.is_empty
@@ -78,23 +71,17 @@ class JournalWriter:
             self._add(event="run_finished", time=time.time(), interrupted=event.interrupted)
 
     def _finish(self, job: Job, result: JobResult) -> None:
-        if not result.reused:
-            self._write(finished_line(result, basis_of(result, job)))
-        elif self._is_resumed:
+        if result.reused and self._is_resumed:
             now = {name: getattr(result, name) for name in ("position", *AS_NOW_PLANNED)}
             self._add(event="reused", id=job.id, follows=job.follows, **now)
-        else:  # it is from the history, so losing it in a crash would cost nothing, and it may wait for the next write
-            self._held.append((result, job.follows))
-            if len(self._held) >= _MOST_HELD:
-                self._write()
+        else:
+            self._write(finished_line(result, basis_of(result, job)))
 
     def _add(self, **record: object) -> None:
         self._write(json.dumps(record))
 
-    def _write(self, *lines: str) -> None:
-        held = [f"{finished_line(*each)}\n" for each in self._held]
-        self.carried_over.update(zip(map(hash, held), self._held, strict=True))
-        data, self._held = "".join([*held, *(f"{line}\n" for line in lines)]).encode(), []
+    def _write(self, line: str) -> None:
+        data = f"{line}\n".encode()
         try:
             written = 0
             while written < len(data):

@@ -8,7 +8,7 @@ from tipc.execute.checks.evidence import Evidence, Verdict
 from tipc.execute.checks.files import Abandoned, Unusable, keep_copy
 from tipc.model.repeats import compared_files, files_of_repeat
 from tipc.model.rules import Rules
-from tipc.stamps import content_digest, digest_of, stamp
+from tipc.stamps import content_digest, digest_of, record_of, stamp
 
 
 def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
@@ -21,7 +21,7 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
             from tipc.execute.checks.metrics import read_metrics
 
             read_metrics(evidence, verdict)
-        verdict.created = digest_of(stamp(path, evidence.own_paths) for path in rules.creates)
+        verdict.created = record_of(rules.creates, evidence.own_paths) if rules.creates else ""
         for path in rules.creates:
             if why := evidence.earlier.why_not_written(path):
                 verdict.problems.append(f"creates: {path} {why}")

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tipc.errors import TipcError
 from tipc.store.folder import HOME
+from tipc.store.migrations import upgrade_history
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"tipc")
 _TABLES = """
 CREATE TABLE runs (  -- one for each time that tipc was started, so a resumed folder has several
     id INTEGER PRIMARY KEY, started REAL NOT NULL, host TEXT NOT NULL,
     journal REAL NOT NULL,  -- when the first run in its folder started, which tells the folder wherever it is moved
     folder BLOB NOT NULL, mode TEXT NOT NULL, git_commit TEXT NOT NULL, dirty INTEGER NOT NULL,
+    settings TEXT NOT NULL,  -- the options that --failed takes again
     UNIQUE (started, host));
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY, mode TEXT NOT NULL, name BLOB NOT NULL, file BLOB NOT NULL,
@@ -31,15 +33,15 @@ CREATE INDEX jobs_of_file ON jobs (mode, file);
 CREATE TABLE results (  -- of jobs that really ran, and passed, failed or timed out
     job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,
     status TEXT NOT NULL, seconds REAL NOT NULL, flaky INTEGER NOT NULL, fingerprint TEXT NOT NULL, metrics TEXT,
+    units TEXT, environment TEXT NOT NULL,
     PRIMARY KEY (job, started, run)) WITHOUT ROWID;
 CREATE TABLE baselines (  -- `tipc history accept`: a job's metrics are compared with runs from `started` on
     job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, PRIMARY KEY (job, started)) WITHOUT ROWID;
-CREATE TABLE files (  -- so that an input need not be read again while its size, times and inode are the same
-    path BLOB PRIMARY KEY, signature TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID
+CREATE TABLE environments (digest TEXT PRIMARY KEY, facts TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE unpassed (  -- the jobs whose latest result is no pass: they failed, were blocked or were cut off
+    job INTEGER PRIMARY KEY REFERENCES jobs, moment REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,
+    status TEXT NOT NULL)
 """
-# This came later. It is a table of its own, so that earlier releases can share a history with this one.
-_UNITS = """units (  -- of the metrics of a result, where any has one
-    job INTEGER NOT NULL, run INTEGER NOT NULL, units TEXT NOT NULL, PRIMARY KEY (job, run)) WITHOUT ROWID"""
 
 
 class HistoryError(TipcError):
@@ -74,33 +76,50 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
     try:
         if path and write:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
-        is_on_disk = path and (write or os.path.exists(path))
-        # Unlike WAL, the default journal works on NFS, and keeps the history one file that CI can cache.
-        name = os.path.abspath(path or "") if is_on_disk else ":memory:"
-        with closing(sqlite3.connect(name, timeout=patience, isolation_level=None)) as database:
+        with ExitStack() as stack:
+            is_on_disk = path and (write or os.path.exists(path))
+            database = stack.enter_context(
+                _connect(os.path.abspath(path or "") if is_on_disk else ":memory:", patience)
+            )
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            _prepare(database, write)
-            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'units'").fetchone():
-                database.execute(f"CREATE {'' if write else 'TEMP'} TABLE {_UNITS}")
+            if (version := _format_of(database)) != FORMAT and not write:
+                # Reading leaves the file as it is, so a copy is brought up to date.
+                original, database = database, stack.enter_context(_connect(":memory:", patience))
+                original.backup(database)
+                database.execute("BEGIN")
+            if version:
+                upgrade_history(database, version)
+            else:
+                _create(database)
             yield database
             database.execute("COMMIT")
     except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:  # the last three: rows that were edited
         raise HistoryError(f"cannot {'write' if write else 'read'} the history {path}: {error}") from None
 
 
-def _prepare(database: "Connection", write: bool) -> None:
+def _connect(name: str, patience: float) -> "closing[Connection]":
+    import sqlite3
+
+    # Unlike WAL, the default journal works on NFS, and keeps the history one file that CI can cache.
+    return closing(sqlite3.connect(name, timeout=patience, isolation_level=None))
+
+
+def _format_of(database: "Connection") -> int:
+    """0 for an empty database."""
     application, version = (
         database.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")
     )
-    if application == _APPLICATION and version != FORMAT:
+    if application == _APPLICATION and not 1 <= version <= FORMAT:
         raise ValueError(f"it has format {version}, which needs a newer tipc")
-    if application == _APPLICATION:
-        return
-    if application or version or database.execute("SELECT 1 FROM sqlite_master").fetchone():
+    has_content = application or version or database.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if application != _APPLICATION and has_content:
         raise ValueError("it is some other program's database")
+    return int(version)
+
+
+def _create(database: "Connection") -> None:
     for statement in _TABLES.split(";\n"):
-        database.execute(statement if write else statement.replace("CREATE TABLE", "CREATE TEMP TABLE"))
-    if write:
-        database.execute(f"PRAGMA application_id = {_APPLICATION}")
-        database.execute(f"PRAGMA user_version = {FORMAT}")
+        database.execute(statement)
+    database.execute(f"PRAGMA application_id = {_APPLICATION}")
+    database.execute(f"PRAGMA user_version = {FORMAT}")

@@ -1,12 +1,13 @@
 """What a new run asks the history: each job's latest result, and how long it takes."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tipc.inputs.contents import Known
+from tipc.model.environment import Facts
 from tipc.model.job import Job
 from tipc.store.history.database import HistoryError, exists, from_blob, opened, to_blob
 from tipc.store.journal_reader import Entry, ServiceStart, entry_of, first_line, key_of
@@ -20,7 +21,6 @@ _LATEST = "SELECT line, name, launched, broke_off, moment, run FROM jobs WHERE m
 _IN_OTHER_MODES = "SELECT file, name, launched FROM jobs WHERE mode != ?"
 _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE mode = ? AND name = ?)
     AND status != 'failed' ORDER BY started DESC LIMIT 3"""
-_LINES_AT_ONCE = 100
 
 
 class Latest:
@@ -35,21 +35,20 @@ class Latest:
         with opened() as database:
             origin = cache(partial(_origin, database))
             for file in files:
-                for (_, name, launched, broke_off, moment, run), record in _latest_rows(database, mode, file):
+                for line, name, launched, broke_off, moment, run in database.execute(_LATEST, (mode, to_blob(file))):
                     if has_edges:
                         self.last_runs.note_run(key_of(from_blob(name)), launched)
                     if broke_off:
                         self.broke_off.add(from_blob(name))
-                    if record is not None:
-                        self._add(entry_of(record, moment), origin(run))
+                    if line is not None:
+                        self._add(entry_of(decode(line), moment), origin(run))
             self.other_modes = _in_other_modes(database, mode, files) if has_edges else LastRuns()
+            named = {entry.result.key.environment for entry in self.entries.values() if entry.result.key}
+            self.environments = environments(database, {digest for each in named for digest in each.split()})
         skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
         for entry in sorted(skipped, key=lambda entry: entry.moment):
             self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
-        services = [self.entries[job.id].result for job in jobs if job.is_service and job.id in self.entries]
-        self.services = {
-            each.id: ServiceStart(each.fingerprint, each.inputs) for each in services if each.status == "passed"
-        }
+        self.services: dict[str, ServiceStart] = {}  # a run that was killed has left no key for them
 
     def _add(self, entry: Entry, folder: str) -> None:
         result = entry.result
@@ -57,14 +56,6 @@ class Latest:
         if result.earlier_attempts:
             result.earlier_attempts = [each._replace(log=f"{folder}/{each.log}") for each in result.earlier_attempts]
         self.entries[result.id] = entry
-
-
-def _latest_rows(database: "Connection", mode: str, file: str) -> Iterator[tuple[Any, dict[str, Any] | None]]:
-    """Each with its line decoded. That takes half the time for many lines at once, which then share their keys."""
-    found = database.execute(_LATEST, (mode, to_blob(file)))
-    while rows := found.fetchmany(_LINES_AT_ONCE):
-        lines = ",".join([row[0] or "null" for row in rows])
-        yield from zip(rows, decode(f"[{lines}]"), strict=True)
 
 
 def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> LastRuns:
@@ -95,7 +86,6 @@ def lengths(mode: str, jobs: Sequence[Job]) -> list[float | None]:
     return [None] * len(jobs)
 
 
-def known_files() -> dict[str, Known]:
-    with suppress(HistoryError), opened(patience=0.2) as database:
-        return {from_blob(path): (seen, digest) for path, seen, digest in database.execute("SELECT * FROM files")}
-    return {}
+def environments(database: "Connection", digests: Iterable[str]) -> dict[str, Facts]:
+    rows = (database.execute("SELECT * FROM environments WHERE digest = ?", (each,)).fetchone() for each in digests)
+    return {digest: json.loads(facts) for digest, facts in filter(None, rows)}

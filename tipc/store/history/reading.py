@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 RECENT = 30
 _BEFORE = "FROM results WHERE job = ? AND started < ?"
-_UNITS = "(SELECT units FROM units WHERE units.job = results.job AND units.run = results.run)"
 
 
 class KnownJob(NamedTuple):
@@ -44,7 +43,7 @@ class Reader:
 
     def results(self, job: int, most: int, before: float = math.inf, since: float = 0) -> list[PastResult]:
         """The latest ones, oldest first."""
-        query = f"SELECT run, status, seconds, metrics, flaky, fingerprint, {_UNITS} {_BEFORE} AND started >= ?"
+        query = f"SELECT run, status, seconds, metrics, flaky, fingerprint, units {_BEFORE} AND started >= ?"
         rows = self._database.execute(f"{query} ORDER BY started DESC LIMIT ?", (job, before, since, most)).fetchall()
         return [
             PastResult(self._run(run), status, seconds, _table(metrics), bool(flaky), digest, _table(units))

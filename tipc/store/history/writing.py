@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from tipc.inputs.contents import Known
+from tipc.model.key import Key
 from tipc.model.results import Results
 from tipc.store.history.database import to_blob
 from tipc.store.journal_reader import Journal, Start, key_of
-from tipc.store.result_lines import short_line
+from tipc.store.result_lines import finished_line
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -20,48 +20,62 @@ _FATES = ("passed", "failed", "timeout")
 
 def add_journal(database: "Connection", journal: Journal) -> int:
     """Returns how many results it holds."""
-    runs = [_add_run(database, journal, start) for start in journal.starts]
+    tables = [(digest, json.dumps(facts)) for digest, facts in journal.environments.items()]
+    database.executemany("INSERT OR IGNORE INTO environments VALUES (?, ?)", tables)
     total = 0
-    for run, start in zip(runs, journal.starts, strict=True):
-        mode, started = start.header.get("mode", ""), start.header["time"]
+    for start in journal.starts:
+        run, mode = _add_run(database, journal, start), start.header.get("mode", "")
         _add_jobs(database, mode, [*start.launches, *(entry.result.id for entry in start.entries)])
         database.executemany(
             f"UPDATE jobs SET launched = max(launched, ?3 * ?4), broke_off = 1, moment = ?3, line = NULL, run = {run} "
             "WHERE mode = ?1 AND name = ?2 AND moment <= ?3",
             [(mode, to_blob(job_id), *launch) for job_id, launch in start.launches.items()],
         )
-        if start.header.get("interactive"):  # its lengths mean nothing, and a debugger may have changed its outcome
-            continue
-        entries = [entry for entry in start.entries if entry.result.attempts or entry.result.status == "skipped"]
-        database.executemany(
-            f"UPDATE jobs SET broke_off = broke_off AND ?5, moment = ?3, line = ?4, run = {run} "
-            "WHERE mode = ?1 AND name = ?2 AND moment <= ?3",
-            [
-                (
-                    mode,
-                    to_blob(job.id),
-                    journal.time_of(moment),
-                    short_line(job, follows or ()),
-                    job.status != "passed",
-                )
-                for job, moment, follows in ((each.result, each.moment, each.follows) for each in entries)
-            ],
-        )
-        rows = [
-            (mode, to_blob(job.id), started, job.status, job.seconds, job.flaky, job.fingerprint, _json(job.metrics))
-            for job in (entry.result for entry in entries)
-            if job.status in _FATES
-        ]
-        database.executemany(f"INSERT OR REPLACE INTO results VALUES ({_JOB}, ?, {run}, ?, ?, ?, ?, ?)", rows)
-        units = [(mode, to_blob(job.id), json.dumps(job.units)) for job in (e.result for e in entries) if job.units]
-        database.executemany(f"INSERT OR REPLACE INTO units VALUES ({_JOB}, {run}, ?)", units)
-        total += len(rows)
+        # The lengths of an interactive run mean nothing, and a debugger may have changed its outcome.
+        if not start.header.get("interactive"):
+            total += _add_results(database, journal, start, run)
+            _update_unpassed(database, journal, start, run)
     return total
 
 
-def add_files(database: "Connection", files: Mapping[str, Known]) -> None:
-    rows = [(to_blob(path), *known) for path, known in files.items()]
-    database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
+def _add_results(database: "Connection", journal: Journal, start: Start, run: int) -> int:
+    mode, started = start.header.get("mode", ""), start.header["time"]
+    latest, rows = [], []
+    for entry in start.entries:
+        job, name = entry.result, to_blob(entry.result.id)
+        if job.attempts or job.status == "skipped":
+            line = finished_line(job, entry.follows or ())
+            latest.append((mode, name, journal.time_of(entry.moment), line, job.status != "passed"))
+        if job.attempts and job.status in _FATES:
+            key, numbers = job.key or Key("", "", ""), (_json(job.metrics), _json(job.units))
+            rows.append((mode, name, started, job.status, job.seconds, job.flaky, key.job, *numbers, key.environment))
+    database.executemany(
+        f"UPDATE jobs SET broke_off = broke_off AND ?5, moment = ?3, line = ?4, run = {run} "
+        "WHERE mode = ?1 AND name = ?2 AND moment <= ?3",
+        latest,
+    )
+    database.executemany(f"INSERT OR REPLACE INTO results VALUES ({_JOB}, ?, {run}, ?, ?, ?, ?, ?, ?, ?)", rows)
+    return len(rows)
+
+
+def _update_unpassed(database: "Connection", journal: Journal, start: Start, run: int) -> None:
+    mode = start.header.get("mode", "")
+    # A job that was started and has no result was cut off.
+    fates: dict[str, tuple[float, str]] = {job_id: (time, "cancelled") for job_id, (time, _) in start.launches.items()}
+    fates |= dict.fromkeys(start.reused, (start.header["time"], "passed"))
+    fates |= {each.result.id: (journal.time_of(each.moment), each.result.status) for each in start.entries}
+    known = {name for (name,) in database.execute("SELECT name FROM unpassed JOIN jobs ON job = id")}
+    for job_id, (moment, status) in fates.items():
+        if status not in ("passed", "skipped"):
+            database.execute(
+                "INSERT INTO unpassed SELECT id, ?3, ?4, ?5 FROM jobs WHERE mode = ?1 AND name = ?2 AND moment <= ?3 "
+                "ON CONFLICT (job) DO UPDATE SET moment = ?3, run = ?4, status = ?5 WHERE moment <= ?3",
+                (mode, to_blob(job_id), moment, run, status),
+            )
+        elif known and to_blob(job_id) in known:
+            database.execute(
+                f"DELETE FROM unpassed WHERE job = {_JOB} AND moment <= ?", (mode, to_blob(job_id), moment)
+            )
 
 
 def forget_passes(database: "Connection", mode: str, files: Iterable[str], before: float) -> None:
@@ -81,10 +95,11 @@ def _add_run(database: "Connection", journal: Journal, start: Start) -> int:
     header = start.header
     key = header["time"], header.get("host", "")
     facts = header.get("mode", ""), header.get("commit", ""), header.get("dirty", False)
+    settings = json.dumps(header.get("settings", {}))
     database.execute(
-        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
+        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) "
         "ON CONFLICT (started, host) DO UPDATE SET folder = excluded.folder",
-        (*key, journal.starts[0].header["time"], to_blob(os.path.abspath(journal.folder)), *facts),
+        (*key, journal.starts[0].header["time"], to_blob(os.path.abspath(journal.folder)), *facts, settings),
     )
     return int(database.execute("SELECT id FROM runs WHERE started = ? AND host = ?", key).fetchone()[0])
 
@@ -94,5 +109,5 @@ def _add_jobs(database: "Connection", mode: str, job_ids: Iterable[str]) -> None
     database.executemany("INSERT OR IGNORE INTO jobs (mode, name, file) VALUES (?, ?, ?)", rows)
 
 
-def _json(metrics: Mapping[str, float | None]) -> str | None:
+def _json(metrics: Mapping[str, object]) -> str | None:
     return json.dumps(metrics) if metrics else None

@@ -1,0 +1,125 @@
+"""Decides which jobs run and why. It only computes, and `--resume` and `--changed` both go by it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tipc.model.job import EdgeKind, Group, Job, Target
+from tipc.model.key import Difference
+from tipc.reuse.records import Records, Standing
+
+ALWAYS = Difference("it is marked `always`, and other jobs run")
+_CREATES = "`creates` says what a job makes"
+_FATES = {"timeout": "timed out", "failed": "failed"}
+
+
+class StepOrder(NamedTuple):
+    """Where a step stands in its matrix. Steps that this run does not select have one too."""
+
+    earlier: frozenset[Group]  # all the steps that it waits for, directly or not
+    may_undo: bool  # it comes `after` some of them, or is marked `always`
+
+
+class Decision(NamedTuple):
+    reasons: dict[str, Difference]  # for each job that runs; all the others are reused
+    continuing: set[str]  # the services that are the same as when earlier clients passed with them
+
+
+def decide(
+    jobs: Sequence[Job], steps: Mapping[Group, StepOrder], records: Records, standings: Mapping[str, Standing]
+) -> Decision:
+    """A job runs for a reason of its own, because one that it follows runs, or because one that follows it does."""
+    reasons = {job.id: reason for job in jobs if (reason := _own_reason(job, records, standings.get(job.id)))}
+    # The jobs whose running outdates those that follow them.
+    sources = {job.id for job in jobs if job.id in reasons and not _changes_nothing(job, records, standings)}
+    while sources and (
+        more := dict(_followers(jobs, sources)) or dict(_undone(jobs, sources, steps, records, standings))
+    ):
+        reasons = more | reasons
+        sources.update(more)
+    return Decision(reasons, {job.id for job in jobs if job.is_service and job.id not in sources})
+
+
+def _own_reason(job: Job, records: Records, standing: Standing | None) -> Difference | None:
+    if not (entry := records.entries.get(job.id)):
+        return Difference(
+            "it broke off when it last ran" if job.id in records.broke_off else "it has no earlier result"
+        )
+    if (status := entry.result.status) != "passed" or standing is None:
+        return Difference(f"it {_FATES.get(status, f'was {status}')} last time")
+    if standing.difference:
+        return standing.difference
+    for target in job.follows:
+        if records.last_runs.latest([target]) > entry.moment:
+            return Difference(f"it follows {_name(target)}, which has run since")
+    return None
+
+
+def _changes_nothing(job: Job, records: Records, standings: Mapping[str, Standing]) -> bool:
+    """A service that starts again as it was outdates no client, and a job that was skipped is likely to be so again."""
+    if not job.is_service:
+        entry = records.entries.get(job.id)
+        is_skipped = entry is not None and entry.result.status == "skipped"
+        return is_skipped and bool(job.rules.skip_if) and job.id not in records.broke_off
+    is_current = records.last_runs.latest(job.follows) <= records.last_runs.latest([job.id])
+    # A service's checks judge what its clients made it print, so until they have passed, all clients run again.
+    is_unchecked = job.rules._replace(creates=()).has_checks and job.id in records.broke_off
+    return job.id in standings and not standings[job.id].difference and is_current and not is_unchecked
+
+
+def _followers(jobs: Sequence[Job], sources: set[str]) -> Iterator[tuple[str, Difference]]:
+    """The further jobs that run because something before them does."""
+    running: set[Target] = set(sources)  # a reference may come later in the plan than its variant
+    for job in jobs:
+        if job.id not in sources:
+            if cause := next((target for target in job.follows if target in running), None):
+                yield job.id, Difference(f"it follows {_name(cause)}, which runs again")
+            elif job.rules.always and Group(job.rules.file.key) in running:
+                yield job.id, ALWAYS
+            else:
+                continue
+        running.update(job.key.targets)
+
+
+def _undone(
+    jobs: Sequence[Job],
+    sources: set[str],
+    steps: Mapping[Group, StepOrder],
+    records: Records,
+    standings: Mapping[str, Standing],
+) -> Iterator[tuple[str, Difference]]:
+    """The passed jobs whose work a running job may not find any more.
+
+    In a fresh run, a clean-up comes last. In a rerun it has removed what the set-up made, so the set-up must run too.
+    """
+    users: defaultdict[Target, set[Group]] = defaultdict(set)  # the running steps that come after each target
+    needed: set[str] = set()  # by a running job, or by its services
+    undoers = [(step, order) for step, order in steps.items() if order.may_undo]
+    for job in reversed(jobs):
+        own_step = job.key.groups[0]
+        later = {step for target in job.key.targets for step in users.get(target, ())}
+        if job.id in standings and job.id not in sources and not (job.is_service or job.rules.creates):
+            ran = records.last_runs.latest([job.id])
+            since = [
+                step for step, order in undoers if own_step in order.earlier and records.last_runs.latest([step]) > ran
+            ]
+            # A step that the running one waits for would have run before it in a fresh run too.
+            if culprit := next((step for step in since for user in later if _may_come_later(step, user, steps)), None):
+                yield job.id, Difference(f"{_name(culprit)} has run since, and may have undone its work", _CREATES)
+            elif job.id in needed and standings[job.id].may_be_gone:
+                yield job.id, Difference("a job that needs it runs, and what it made may be gone", _CREATES)
+        if job.id in sources or (job.is_service and job.id in needed):
+            needed.update(job.targets(EdgeKind.PASSED, EdgeKind.READY))
+        if job.id in sources and not job.rules.always:
+            later.add(own_step)
+        for edge in job.edges if later else ():
+            if not edge.order_only and edge.kind is not EdgeKind.REFERENCE:
+                users[edge.target] |= later
+
+
+def _may_come_later(step: Group, user: Group, steps: Mapping[Group, StepOrder]) -> bool:
+    return step != user and step not in steps[user].earlier
+
+
+def _name(target: Target) -> str:
+    return target if isinstance(target, str) else f"the step {target.step}"

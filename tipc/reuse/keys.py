@@ -1,0 +1,73 @@
+"""Works out a job's key, and says how it differs from that of an earlier result."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from tipc.execute.options import Options
+from tipc.matrix.keys import METRIC, STEP
+from tipc.model.environment import Tables
+from tipc.model.job import Job
+from tipc.model.key import Difference, Key, digest
+from tipc.model.results import JobResult
+from tipc.model.rules import Metric, Rules
+from tipc.reuse.environment import Environments
+from tipc.reuse.files import Files
+
+_RULES = [name for name, key in STEP.keys.items() if key.changes_result and name in Rules._fields]
+_METRIC_RULES = ["name", *(name for name, key in METRIC.keys.items() if key.changes_result)]
+
+
+class Keys:
+    def __init__(self, jobs: Callable[[], Iterable[Job]], options: Options, own_paths: Collection[str]) -> None:
+        """`jobs` gives all that will be asked about, and `own_paths` are those that tipc writes itself."""
+        self._options = options
+        self.files = Files(jobs, options.inputs, own_paths)
+        executor = (options.executor, *options.executor_options)
+        self._environments = Environments(executor, options.gpus is not None, options.ignore_env)
+        self._recorded: Tables = {}
+
+    def recall(self, tables: Tables) -> None:
+        """Takes the environments of the earlier results."""
+        self._recorded = tables
+
+    def key(self, job: Job) -> Key:
+        return Key(self._job_digest(job), self.files.digest(job), self._environments.digests(job))
+
+    def tables(self, key: Key) -> Tables:
+        found = (
+            (each, self._environments.tables.get(each, self._recorded.get(each))) for each in key.environment.split()
+        )
+        return {each: facts for each, facts in found if facts is not None}
+
+    def difference(self, job: Job, key: Key | None, started: float) -> Difference | None:
+        """`key` is that of an earlier result, whose job began at this time."""
+        if key is None:
+            return Difference("an earlier release of tipc ran it")
+        if key.job != self._job_digest(job):
+            return Difference("its command, variables or checks have changed")
+        files = self.files.difference(job, key.files, started)
+        return files or self._environments.difference(job, key.environment, self._recorded)
+
+    def stricter_limit(self, job: Job, result: JobResult) -> Difference | None:
+        """Limits are no part of the key, so that raising one for a slow job keeps the passes of the others."""
+        options = self._options
+        limit = options.timeout or job.rules.timeout
+        if limit and limit < result.seconds and not (result.time_limit and result.time_limit <= limit):
+            return Difference("it took longer than its time limit now allows")
+        if result.attempts > 1 + (job.rules.retries if options.retries is None else options.retries):
+            return Difference("it took more attempts than it now has")
+        return None
+
+    def _job_digest(self, job: Job) -> str:
+        rules = job.rules
+        if self._options.preload:
+            rules = rules._replace(preload=(*rules.preload, *self._options.preload))
+        facts = _set_values(rules, _RULES)
+        if rules.metrics:
+            facts["metrics"] = [_set_values(metric, _METRIC_RULES) for metric in rules.metrics]
+        return digest((job.command, job.cwd, sorted(job.env.items()), job.gpus and job.gpus.hosts, facts))
+
+
+def _set_values(record: Rules | Metric, names: list[str]) -> dict[str, object]:
+    """Leaves out the defaults, so that a release which adds a key does not change the digests."""
+    defaults = record._field_defaults
+    return {name: value for name in names if (value := getattr(record, name)) != defaults.get(name)}

@@ -1,0 +1,106 @@
+"""What is known of earlier runs, and how each of their results stands today."""
+
+import os
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from tipc.model.environment import Facts
+from tipc.model.job import EdgeKind, Group, Job
+from tipc.model.key import Difference
+from tipc.model.paths import in_folders, job_folder
+from tipc.model.repeats import compared_files
+from tipc.model.results import JobResult
+from tipc.reuse.keys import Keys
+from tipc.stamps import content_digest, digest_of, is_intact, stamp
+from tipc.store.journal_reader import Entry, ServiceStart
+from tipc.store.last_runs import LastRuns, basis_of
+
+
+class Records(Protocol):
+    """One folder's journal for `--resume`, or the history for `--changed`."""
+
+    entries: dict[str, Entry]  # each job's latest result
+    last_runs: LastRuns
+    other_modes: LastRuns
+    broke_off: set[str]  # the jobs whose command has not passed since it was last started
+    services: dict[str, ServiceStart]
+    environments: dict[str, Facts]
+
+
+class Standing(NamedTuple):
+    """How a job's latest result stands, whatever the other jobs do."""
+
+    difference: Difference | None = None
+    may_be_gone: bool = False  # what it made, which matters only to a job that needs it
+
+
+class Inspector:
+    """Does all the looking at the disk, so that the decision need do none."""
+
+    def __init__(self, records: Records, keys: Keys, folder: str, own_paths: Collection[str]) -> None:
+        self._records, self._keys, self._folder, self._own_paths = records, keys, os.path.abspath(folder), own_paths
+        self._content_digest = cache(content_digest)  # many jobs may share one large file
+        self._exists = cache(os.path.exists)
+        keys.recall(records.environments)
+
+    def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
+        """Of the jobs that last passed, and of the services that have been started before."""
+        references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
+        needed_folders = {other for job in jobs for other in job.named_needs.values()}
+        found = {}
+        for job in jobs:
+            entry = self._records.entries.get(job.id)
+            if entry and entry.result.status == "passed":
+                difference = (
+                    self.difference(job, entry)
+                    or self._keys.stricter_limit(job, entry.result)
+                    or self._lost_output(job, entry.result, job.id in references, job.id in needed_folders)
+                )
+                found[job.id] = Standing(difference, self._may_be_gone(job, entry))
+            elif start := self._records.services.get(job.id):
+                found[job.id] = Standing(self._keys.difference(job, *start))
+        return found
+
+    def difference(self, job: Job, entry: Entry) -> Difference | None:
+        """Why a result of any status is not that of the job as it is now."""
+        result = entry.result
+        if job.edges and entry.follows is not None and not set(basis_of(result, job)) <= set(entry.follows):
+            return Difference("it follows other jobs than it did")
+        if result.failed and (job.rules.allowed_error or not job.rules.allow_failure):  # the pattern may be new
+            return Difference("it failed last time")
+        if result.stored and result.stored != " ".join(map(self._content_digest, self._real(job).rules.stored)):
+            return Difference("a file that it must agree with has changed")
+        has_begun = result.attempts or result.key
+        return self._keys.difference(job, result.key, result.started or 0) if has_begun else None
+
+    def _lost_output(self, job: Job, result: JobResult, is_reference: bool, shares_folder: bool) -> Difference | None:
+        rules = self._real(job).rules if job.rules.creates or job.rules.agree else job.rules
+        for path in rules.creates:
+            if not os.path.exists(path):
+                return Difference(f"{path}, which it creates, is gone")
+        if rules.creates and not is_intact(rules.creates, result.created, self._own_paths):
+            return Difference("what it creates is not as it left it")
+        if is_reference:
+            files = compared_files(rules, self._job_folder(job.id), rules.repeat)
+            if result.compared != digest_of(map(stamp, files)):
+                return Difference("the files that its variants are compared with are not as it left them")
+        if shares_folder and "job.dir" in rules.late_names and not os.path.isdir(self._job_folder(job.id)):
+            return Difference("other jobs use its folder, which is gone")
+        return None
+
+    def _may_be_gone(self, job: Job, entry: Entry) -> bool:
+        """Only `creates` says what a job makes. Without it, its run folder and its `log` are the signs of that."""
+        if job.rules.creates:
+            return False
+        if self._records.other_modes.latest([Group(job.rules.file.key, job.step)]) > entry.moment:
+            return True  # that run may have written over what this one made
+        traces = entry.result.reused_from, job.rules.log and self._real(job).rules.log
+        return not all(map(self._exists, filter(None, traces)))
+
+    def _real(self, job: Job) -> Job:
+        return in_folders(job, self._job_folder)
+
+    def _job_folder(self, job_id: str) -> str:
+        entry = self._records.entries.get(job_id)
+        return job_folder((entry and entry.result.reused_from) or self._folder, job_id)
