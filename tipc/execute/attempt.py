@@ -202,9 +202,11 @@ class Attempt:
             env[CARDS_VARIABLE] = ""
         elif not context.executor.is_cluster and (self.cards is not None or job.gpus):
             env |= context.accelerator.variables(env[CARDS_VARIABLE].split(",") if env[CARDS_VARIABLE] else [])
+        mark = [] if context.run_mark is None or context.executor.is_cluster else [context.run_mark]
+        held = mark
         if leases := context.leases:
-            return Command(text, cwd, env | leases.variables(job.id), self._preload, leases.descriptors(job.id))
-        return Command(text, cwd, env, self._preload)
+            env, held = env | leases.variables(job.id), [*mark, *leases.descriptors(job.id)]
+        return Command(text, cwd, env, self._preload, held, has_mark=bool(mark))
 
     def _folder(self, job_id: str) -> str:
         folder = self._context.job_folder(job_id)

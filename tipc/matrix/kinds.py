@@ -75,6 +75,18 @@ class Paths(Formula):
         return found and _locate(found, cwd)
 
 
+class Inputs(Formula):
+    """Like `Paths`, but a pattern may have a `!` in front, which stays there."""
+
+    def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
+        found = PATHS.resolve(value, scope, ".")
+        if "!" in found:
+            raise BadValue("a `!` needs a pattern after it")
+        return tuple(
+            "!" + _locate(os.path.expanduser(path[1:]), cwd) if path[0] == "!" else _locate(path, cwd) for path in found
+        )
+
+
 class Expression(Kind):
     """An expression without braces."""
 
@@ -346,3 +358,4 @@ SECONDS = Formula("seconds", to_seconds)
 COUNT = Formula("count", to_count)
 PATH = Paths("text", to_path)
 PATHS = Paths("paths", to_paths)
+INPUTS = Inputs("paths", to_paths)

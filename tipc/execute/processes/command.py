@@ -20,6 +20,7 @@ class Command(NamedTuple):
     # not inherit them. The caller closes its own, at any time after the start was asked for. Once tipc is gone,
     # whatever can be read from them is thrown away.
     held: Sequence[int] = ()
+    has_mark: bool = False  # the first of `held` is the run's mark, which is touched once the processes are gone
 
 
 class Exit(NamedTuple):

@@ -83,11 +83,12 @@ class Spawner:
         self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
         """The first descriptor takes the output. A `fork` of a warm process knows its command. Raises `OSError`."""
+        request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
         if fork:
-            fork.send({"token": token, "grace": grace, "cwd": None}, descriptors)
+            fork.send(request, descriptors)
             return fork
         env = encode_environment({"PWD": command.cwd, **command.env})
-        request = {"token": token, "grace": grace, "cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
+        request |= {"cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
         while True:
             is_new = not self._idle
             supervisor = self._new_supervisor() if is_new else self._idle.pop()

@@ -54,7 +54,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
         if request is None:
             return
         rename(process_name(request["token"]))
-        began = time.monotonic()
+        began, mark = time.monotonic(), descriptors[2] if request.get("has_mark") else None
         try:
             pid = start(request, descriptors[0])
         except OSError as error:
@@ -62,7 +62,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
             pid = 0
         if pid:
             tell(connection, f"started {os.getpid()}")
-            exits = _exits(connection, descriptors[1:], request["grace"])
+            exits = _exits(connection, descriptors[1:], request["grace"], mark)
             answer = _await_command(pid, began, exits)
             if objection():
                 answer = f"objects {objection()}\n{answer}"
@@ -73,6 +73,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
                 answer = f"gone {adopts:d}"
             else:
                 answer += f"\ngone {adopts:d}"
+        _touch(mark)
         for descriptor in descriptors[1:]:
             os.close(descriptor)
         tell(connection, answer)
@@ -136,7 +137,7 @@ def _await_command(pid: int, began: float, exits: Iterator[tuple[int, int, Any]]
     return f"exited {code} {time.monotonic() - began:.6f} {usage.ru_maxrss}"
 
 
-def _exits(connection: Any, held: list[int], grace: float) -> Iterator[tuple[int, int, Any]]:
+def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> Iterator[tuple[int, int, Any]]:
     """Yields each child as it ends, until none is left. If tipc goes first, this ends the job and the supervisor."""
     hang_up = select.poll()
     hang_up.register(connection.fileno(), 0)  # a hang-up is reported without being asked for
@@ -149,6 +150,7 @@ def _exits(connection: Any, held: list[int], grace: float) -> Iterator[tuple[int
             yield ended
         elif hang_up.poll(0):
             _end_job(held, grace)
+            _touch(mark)
             os._exit(0)
         else:
             signal.sigtimedwait([signal.SIGCHLD], _SECONDS_BETWEEN_LOOKS)
@@ -166,6 +168,15 @@ def _end_job(held: list[int], grace: float) -> None:
             if not _discard(descriptor):
                 outputs.unregister(descriptor)
     kill_descendants()
+
+
+def _touch(mark: int | None) -> None:
+    """If tipc is killed, the time of the run's mark tells the next run until when jobs were writing files."""
+    try:
+        if mark is not None:
+            os.utime(mark)
+    except OSError:
+        return  # what the job wrote then counts as a change
 
 
 def _discard(descriptor: int) -> bool:

@@ -1,0 +1,199 @@
+"""The files part of a job's key."""
+
+import fcntl
+import hashlib
+import os
+import re
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from tipc.errors import TipcError
+from tipc.model.job import Job
+from tipc.model.key import Difference, digest
+from tipc.reuse.files.index import UNREADABLE, Index, home, locked
+from tipc.reuse.files.outlets import note_outlets, outlets
+from tipc.reuse.files.patterns import Pattern, may_hold
+from tipc.reuse.files.project import Project, Unknowable
+from tipc.reuse.files.selection import Selection
+
+_IS_SOURCE = re.compile(r"\.(?:py|pyx|pxd|sh|bash|zsh|c|cc|cpp|cxx|h|hpp|cu|cuh|go|rs|java|jl|lua|pl|rb|R)$").search
+_ADVICE = "`inputs` or --inputs says which files a job reads"
+_SECONDS_BETWEEN_TOUCHES = 1
+
+
+class _Summary(NamedTuple):
+    """Of the files of one pattern."""
+
+    digest: str = ""  # empty where none counts
+    problem: str = ""
+    void: tuple[float, str] = (0, "")  # results that began before this time do not count, for this reason
+
+
+class Files:
+    def __init__(self, jobs: Callable[[], Iterable[Job]], for_all: Sequence[str], own_paths: Collection[str]) -> None:
+        """Looks at the files of these jobs, and writes nothing. `for_all` are the patterns of `--inputs`."""
+        self._jobs, self._for_all, self._own_paths = jobs, for_all, own_paths
+        self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
+        self._mark: int | None = None
+        self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
+        self._index = Index()
+        self._refuse_slips(self._find())
+        self._look()
+
+    def digest(self, job: Job) -> str:
+        """Of its files as the run began. It is empty where they cannot be known."""
+        return self._digest(list(map(self._summary, self._selection.patterns(job))))
+
+    def difference(self, job: Job, digest: str, started: float) -> Difference | None:
+        """Why a result with this digest, of a job that started at this time, does not count any more."""
+        patterns = self._selection.patterns(job)
+        summaries = list(map(self._summary, patterns))
+        advice = _ADVICE if patterns and not patterns[0].text else ""
+        if problem := self._problem or next((each.problem for each in summaries if each.problem), ""):
+            return Difference(problem, "" if self._problem else advice)
+        if not digest or started < self._index.forgotten:
+            return Difference("its files were not known when it ran")
+        if digest != self._digest(summaries):
+            tails = [(changes, bisect_left(changes, (started,))) for changes in map(self._changes, patterns)]
+            changes, first = max(tails, key=lambda tail: len(tail[0]) - tail[1], default=([], 0))
+            if first == len(changes):
+                return Difference("its files are not the same", advice)
+            more = len(changes) - first - 1
+            return Difference(changes[-1][1] + f", and {more:,} more" * bool(more), advice)
+        until, why = max((each.void for each in summaries), default=(0, ""))
+        return Difference(why, advice) if started < until else None
+
+    def begin_run(self) -> int | None:
+        """Returns a descriptor that the supervisor of a job touches when that job has ended, in case tipc is killed."""
+        try:
+            with locked():
+                if self._index.is_outdated():
+                    self._index = Index()
+                    self._look()
+                self._index.save()
+                note_outlets()
+                mark = os.open(self._mark_path, os.O_WRONLY | os.O_CREAT, 0o666)
+                fcntl.flock(mark, fcntl.LOCK_EX)
+                os.write(mark, b"%d" % os.fstat(mark).st_ctime_ns)
+        except OSError as error:
+            self._problem = f"{home()} cannot be written: {error.strerror}"
+            return None
+        self._mark, self._toucher = mark, threading.Thread(target=self._keep_touching, args=[mark], daemon=True)
+        self._toucher.start()
+        return mark
+
+    def end_run(self) -> None:
+        """Looks again, to learn what the jobs have written. If that fails, the next run takes this one as killed."""
+        if self._mark is None:
+            return
+        self._has_ended.set()
+        self._toucher.join()
+        with open(self._mark, "wb"), suppress(OSError, ValueError), locked():
+            os.utime(self._mark)
+            span = int(self._mark_path.read_text()), os.fstat(self._mark).st_mtime_ns
+            self._index = Index() if self._index.is_outdated() else self._index
+            self._find()
+            self._index.look(self._wanted, self._mark_path)
+            self._index.save(span)
+            self._mark_path.unlink()
+
+    def _keep_touching(self, mark: int) -> None:
+        while not self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES):
+            with suppress(OSError):
+                os.utime(mark)
+
+    def _find(self) -> dict[str, str]:
+        """Returns the patterns of `inputs` that match nothing, each with a job that has it."""
+        project = self._project = Project(self._own_paths)
+        self._selection, self._problem = Selection(project, self._for_all), ""
+        self._wanted: dict[str, None] = {}  # unlike a set, it keeps the files of a folder together, which is quicker
+        self._problems: dict[Pattern, str] = {}
+        self._in_project: list[str] = []
+        missing: dict[str, str] = {}
+
+        @lru_cache(1024)
+        def add(pattern: Pattern) -> bool:
+            try:
+                names = project.files(pattern)
+            except Unknowable as error:
+                self._problems[pattern] = str(error)
+                return True
+            self._wanted |= dict.fromkeys(pattern.among(sorted(names)) if pattern.excluded else names)
+            self._in_project += names if not pattern.text else ()
+            return bool(names) or not pattern.is_listed
+
+        for job in self._jobs():
+            for pattern in self._selection.patterns(job):
+                if not add(pattern):
+                    missing.setdefault(pattern.text, job.id)
+        return missing
+
+    def _refuse_slips(self, missing: dict[str, str]) -> None:
+        """A slip in a pattern would let a job be reused for ever."""
+        name = self._project.name
+        outputs = {name(path) for job in self._jobs() for path in job.rules.outputs} if missing else set()
+        for text, job_id in missing.items():
+            if text not in outputs and not any(may_hold(output, text) for output in outputs):
+                whose = "--inputs" if text in map(name, self._for_all) else f"`inputs` of {job_id}"
+                raise TipcError(f"{whose}: no file matches {text!r}, and no job `creates` one")
+
+    def _look(self) -> None:
+        self._index.look(self._wanted)
+        self._names, self._outlets = sorted(self._index.entries), set(map(self._project.name, outlets()))
+        self._tracked: Collection[str] = ()
+        try:
+            self._tracked = self._project.tracked
+        except Unknowable as error:
+            self._problem = str(error)
+        self._summary.cache_clear()
+        self._changes.cache_clear()
+
+    def _digest(self, summaries: list[_Summary]) -> str:
+        if self._problem or any(each.problem for each in summaries):
+            return ""
+        return digest(sorted({each.digest for each in summaries} - {""}))
+
+    def _members(self, pattern: Pattern) -> Sequence[str]:
+        """With those that are gone."""
+        names, entries = self._names, self._index.entries
+        if not pattern.text:
+            present = set(self._in_project)
+            names = [name for name in names if name in present or not (entries[name][1] or name[0] == "/")]
+        ignored = {name for name in self._outlets if name != pattern.text and not self._always_counts(name)}
+        return [name for name in pattern.among(names) if name not in ignored] if ignored else pattern.among(names)
+
+    def _always_counts(self, name: str) -> bool:
+        return name in self._tracked or bool(_IS_SOURCE(name))
+
+    def _summarise(self, pattern: Pattern) -> _Summary:
+        if pattern in self._problems:
+            return _Summary(problem=self._problems[pattern])
+        index, lines, void = self._index, [], (0.0, "")
+        for name in self._members(pattern):
+            _, content, version, _, how = index.entries[name]
+            if version != content or name in index.written or name in index.remade or name in index.undone:
+                if self._always_counts(name) or (pattern.is_listed and version):
+                    version = content
+                    void = max(void, (index.written.get(name, 0), f"{name} was written while a run was going"))
+                elif pattern.is_listed:
+                    void = max(void, (index.remade.get(name, 0), f"{name} {how}"))
+                void = max(void, (index.undone.get(name, 0), f"{name} {how}") if name not in self._tracked else void)
+            if version == UNREADABLE:
+                return _Summary(problem=f"{name} cannot be read")
+            if version:
+                lines.append(f"{name}\0{version}")
+        return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", void)
+
+    def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
+        """The last change of each file, unless it was only a job's doing. The latest comes last."""
+        changes = []
+        for name in self._members(pattern):
+            _, content, version, when, how = self._index.entries[name]
+            is_the_users = version == content and (content or when > self._index.written.get(name, 0))
+            if is_the_users or self._always_counts(name) or (pattern.is_listed and version):
+                changes.append((when, f"{name} {how}"))
+        return sorted(changes)

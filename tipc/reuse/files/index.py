@@ -1,0 +1,163 @@
+"""Remembers each file from run to run, and tells the user's changes from the jobs' by when they were made."""
+
+import fcntl
+import marshal
+import math
+import os
+import stat
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tipc.model.key import digest
+from tipc.reuse.files.project import MOST_FILES
+from tipc.stamps import content_digest
+from tipc.store.folder import HOME
+
+UNREADABLE = "unreadable"
+_FORMAT = 1
+_MOST_BYTES = 1 << 30  # that are read in one look
+_MOST_RUNS = 200
+_SECOND = 10**9
+
+# A file's signature, the digest of its content, the version that counts, and when and how it last changed. A file that
+# is gone has no content, and one that a job made has no version. It is a plain tuple because that loads much faster.
+Entry = tuple[int, str, str, float, str]
+_UNSEEN: Entry = (0, "", "", 0.0, "")
+
+
+def home() -> Path:
+    if os.access(HOME if HOME.exists() else ".", os.W_OK):
+        return HOME / "files"
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tipc", digest(os.getcwd()))
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+@contextmanager
+def locked() -> Iterator[None]:
+    home().mkdir(parents=True, exist_ok=True)
+    with (home() / "lock").open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+class Index:
+    def __init__(self) -> None:
+        """A damaged index is as none."""
+        self.entries: dict[str, Entry] = {}
+        # For some files, the results that began before a certain time are void, whatever their digest:
+        self.written: dict[str, float] = {}  # it was written while a run was going
+        self.remade: dict[str, float] = {}  # the run that began then has changed it
+        self.undone: dict[str, float] = {}  # the user has changed or deleted what a job wrote
+        self.forgotten = 0.0  # the same for all files
+        self._runs: list[tuple[int, int]] = []  # when each began and ended, by the file system's clock
+        self._dead_marks: list[Path] = []
+        self._read, self._has_news, place = _identity("index"), False, None
+        with suppress(OSError, ValueError, EOFError, TypeError):
+            data = (home() / "index").read_bytes()
+            if data[:4] == zlib.crc32(data[4:], _FORMAT).to_bytes(4):
+                parts = marshal.loads(data[4:])
+                place, self.entries, self.written, self.remade, self.undone, self.forgotten, self._runs = parts
+        # Nothing writes to the lock, so it changes only where the folder is copied, as by a CI cache.
+        self._is_moved = place is None or place != _identity("lock")
+
+    def is_outdated(self) -> bool:
+        return self._read != _identity("index")
+
+    def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
+        """Takes in these files and all that it knows. `mark` is that of the caller's run, which is ending."""
+        now = time.time()
+        if len(self.entries) > len(wanted) + MOST_FILES:
+            self.entries, self.written, self.remade, self.undone, self.forgotten = {}, {}, {}, {}, now
+        killed, is_shared = self._other_runs(mark)
+        ending = [(int(mark.read_text()), math.inf)] if mark else []
+        is_watched = bool(ending or is_shared or (killed and not self._is_moved))
+        for name, (signature, content, ctime) in self._changes(wanted).items():
+            old_signature, old, version, when, how = self.entries.get(name, _UNSEEN)
+            if is_watched and (content != old or abs(signature) != abs(old_signature)):
+                self.written[name] = math.inf if is_shared else now if content != old else ctime / _SECOND + 0.02
+            if content != old:
+                # The end of a killed run is not known well enough to blame it for a change to a file of the user's.
+                runs = [*ending, *self._runs, *(killed if not old or version != old else ())]
+                began = next((start for start, end in runs if start <= ctime < end), None)
+                if not content:  # a deletion leaves no time behind
+                    began = next((start for start, _ in (*ending, *(killed if not version else ()))), None)
+                if began:
+                    self.remade[name] = began / _SECOND
+                elif version != old and not (self._is_moved and content in ("", version)):
+                    self.undone[name] = now
+                version = version if began else content
+                when = now if old or is_watched else ctime / _SECOND * (not self._is_moved)
+                how = "is gone" if not content else "has changed" if old else "is new"
+            self.entries[name], self._has_news = (signature, content, version, when, how), True
+        if not is_shared and math.inf in self.written.values():
+            self.written, self._has_news = {name: min(when, now) for name, when in self.written.items()}, True
+        self._runs += killed
+
+    def save(self, run: tuple[int, int] | None = None) -> None:
+        """The caller holds the lock. `run` is one that has ended."""
+        if run or self._has_news or self._dead_marks or self._is_moved:
+            self._runs = [*self._runs, *filter(None, [run])][-_MOST_RUNS:]
+            parts = _identity("lock"), self.entries, self.written, self.remade, self.undone, self.forgotten, self._runs
+            data = marshal.dumps(parts, 2)
+            replace_file(home() / "index", zlib.crc32(data, _FORMAT).to_bytes(4) + data)
+        for mark in self._dead_marks:
+            mark.unlink(missing_ok=True)
+        self._read, self._has_news, self._dead_marks, self._is_moved = _identity("index"), False, [], False
+
+    def _other_runs(self, own: Path | None) -> tuple[list[tuple[int, int]], bool]:
+        """The spans of those that were killed, and whether one is still going."""
+        killed, is_shared = [], False
+        for mark in set(home().glob("run-*")) - {own}:
+            with suppress(OSError, ValueError), mark.open() as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    is_shared = True
+                    continue
+                self._dead_marks.append(mark)
+                end = os.fstat(file.fileno()).st_mtime_ns
+                killed.append((int(file.read()), end + bool(end % _SECOND)))
+        return killed, is_shared
+
+    def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
+        """The signature, content and time of each file whose signature is not the known one."""
+        entries, found, unread = self.entries, {}, []
+        for name in [*wanted, *(name for name in entries.keys() - wanted if entries[name][1])]:
+            try:
+                status = os.stat(name)
+            except OSError as error:
+                content = UNREADABLE if isinstance(error, PermissionError) else ""
+                if content != entries.get(name, _UNSEEN)[1]:
+                    found[name] = 0, content, 0
+                continue
+            signature = abs(hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
+            if signature != entries.get(name, _UNSEEN)[0]:
+                unread.append((status.st_size, name, signature, status.st_ctime_ns, status.st_mode))
+        budget = _MOST_BYTES
+        for size, name, signature, ctime, mode in sorted(unread):
+            # A file that is written again within the same tick keeps its signature, so a young one is read once more.
+            is_young = time.time_ns() - ctime < (_SECOND // 50 if ctime % _SECOND else 2 * _SECOND)
+            if not stat.S_ISREG(mode):
+                content = "link to " + os.readlink(name) if os.path.islink(name) else ""
+            elif (budget := budget - size) < 0:
+                content, is_young = str(signature), False
+            elif (content := content_digest(name)) != UNREADABLE and mode & stat.S_IXUSR:
+                content += "x"
+            found[name] = -signature if is_young or content == UNREADABLE else signature, content, ctime
+        return found
+
+
+def _identity(name: str) -> tuple[int, int] | None:
+    try:
+        status = (home() / name).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns

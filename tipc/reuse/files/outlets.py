@@ -1,0 +1,42 @@
+"""The files that take tipc's reports and what it prints. They are written after a run, yet change no result."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tipc.reuse.files.index import home, replace_file
+
+
+def outlets() -> set[str]:
+    """Their absolute paths: this command's, and those that earlier ones have noted."""
+    noted: list[str] = []
+    with suppress(OSError):
+        noted = os.fsdecode((home() / "outlets").read_bytes()).split("\0")
+    return set(filter(os.path.isfile, {*noted, *_printed_to()}))
+
+
+def note_outlets(more: Iterable[str] = ()) -> None:
+    """Does nothing in a folder where no run has been started."""
+    with suppress(OSError):
+        if paths := outlets().union(map(os.path.realpath, more)):
+            replace_file(home() / "outlets", os.fsencode("\0".join(paths)))
+
+
+def _printed_to() -> list[str]:
+    """Follows a pipe to what its reader writes, as with `| tee run.log`."""
+    targets = [_target("/proc/self/fd/1"), _target("/proc/self/fd/2")]
+    if any(target.startswith("pipe:") for target in targets):
+        readers = {_target(f"/proc/{pid}/fd/0"): pid for pid in os.listdir("/proc") if pid.isdigit()}
+        for target in targets:
+            if target.startswith("pipe:") and (pid := readers.pop(target, None)):
+                with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+                    targets += [_target(link.path) for link in links if os.lstat(link).st_mode & stat.S_IWUSR]
+    return [target for target in targets if target.startswith("/")]
+
+
+def _target(link: str) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""

@@ -1,0 +1,113 @@
+"""Which files are a job's: its `inputs` or else the project, and all that its words name."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+
+from tipc.model.job import Job
+from tipc.reuse.files.patterns import Pattern
+from tipc.reuse.files.project import Project
+from tipc.reuse.words import words_in, words_of
+
+_IN_A_RUN_FOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.dir@").search
+_UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
+_MODULE_OPTION = re.compile(r"-[a-zA-Z]*m|--module").fullmatch
+_IS_SHELL_SCRIPT = re.compile(rb"#!.*\b(?:ba|da|z|k)?sh\b").match
+_MOST_FOLDERS = 16
+_LONGEST_SCRIPT = 1 << 20
+
+
+class Selection:
+    def __init__(self, project: Project, for_all: Sequence[str]) -> None:
+        self._project, self._for_all = project, tuple(for_all)
+        self._inherited = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
+        remembered = lru_cache(1024)
+        self._listed, self._paths = remembered(self._listed_by), remembered(self._paths_of)
+        self._script, self._names_in = remembered(_script_at), remembered(_names_in)
+        self._places = remembered(self._places_on)
+
+    def patterns(self, job: Job) -> list[Pattern]:
+        found: dict[Pattern, None] = {}
+        self._add(
+            found,
+            job,
+            words_of(job),
+            (job.cwd,),
+            {name: job.env.get(name, value) for name, value in self._inherited.items()},
+        )
+        return [*self._listed(job.rules.inputs), *found]
+
+    def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
+        """What is in the folder of a needed job changes only when that job runs, which its edge already covers."""
+        texts, name = (*self._for_all, *inputs), self._project.name
+        excluded = tuple(name(text[1:]) for text in texts if text[0] == "!")
+        if not (listed := [text for text in texts if text[0] != "!"]):
+            return [Pattern("", False, excluded)]
+        return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
+
+    def _add(
+        self, found: dict[Pattern, None], job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]
+    ) -> None:
+        """A `cd` may hold for only part of a command, so each name is taken from every folder that it was in."""
+        for before, word in pairwise(["", *words]):
+            name, _, value = word.partition("=")
+            if value and name in search:
+                search = search | {name: f"{value}:{search[name]}"}
+            elif before in ("cd", "pushd") and len(folders) < _MOST_FOLDERS:
+                folders = tuple(dict.fromkeys([*folders, *(os.path.join(each, _as_glob(word)) for each in folders)]))
+            names = [word]
+            if module := word if before[:1] == "-" and _MODULE_OPTION(before) else word[2:] * word.startswith("-m"):
+                stems = [
+                    os.path.join(root, module.replace(".", "/")) for root in ["", *search["PYTHONPATH"].split(":")]
+                ]
+                names += [stem + ending for stem in stems for ending in (".py", "/__main__.py", "/__init__.py")]
+            for pattern in [each for name in names for each in self._paths(name, folders, search["PATH"])]:
+                if pattern not in found:
+                    found[pattern] = None
+                    if script := self._script(pattern.text):
+                        inner = tuple(dict.fromkeys([*folders, os.path.dirname(pattern.text)]))
+                        self._add(found, job, words_in(script, job.env), inner, search)
+
+    def _paths_of(self, word: str, folders: tuple[str, ...], search_path: str) -> list[Pattern]:
+        if not (path := _as_glob(word)) or "\0" in path:
+            return []
+        # A variable at the start may well stand for the script's own folder.
+        forms = (path, path[2:]) if path.startswith("*/") else (path,)
+        paths = [os.path.join(folder, each) for folder in folders for each in forms]
+        for folder in folders:
+            places = (f"{place}/{word}" for place, names in self._places(search_path, folder) if word in names)
+            if program := next((place for place in places if os.access(place, os.X_OK) and os.path.isfile(place)), ""):
+                paths.append(os.path.realpath(program))
+        names = map(self._project.name, paths)
+        return [Pattern(name) for name in names if not name.startswith(("/proc/", "/sys/", "/dev/"))]
+
+    def _places_on(self, search_path: str, folder: str) -> list[tuple[str, set[str]]]:
+        places = [os.path.join(folder or ".", os.path.expanduser(each)) for each in search_path.split(":")]
+        return [(place, self._names_in(place)) for place in places]
+
+
+def _as_glob(word: str) -> str:
+    """A word that is nothing but unknown variables names no file."""
+    if "$" in word or "{" in word:
+        word = _UNKNOWN_PART.sub("*", word)
+        word *= any(map(str.isalnum, word))
+    return os.path.expanduser(word) if word[:1] == "~" else word
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except (OSError, ValueError):
+        return set()
+
+
+def _script_at(name: str) -> str:
+    """The text of a shell script without its comments, or nothing for any other file."""
+    if os.access(name, os.R_OK) and os.path.isfile(name):
+        with suppress(OSError), open(name, "rb") as file:
+            if name.endswith((".sh", ".bash")) or _IS_SHELL_SCRIPT(file.peek(100)):
+                return re.sub(r"(?m)^[ \t]*#.*", "", os.fsdecode(file.read(_LONGEST_SCRIPT)))
+    return ""
