@@ -36,16 +36,18 @@ class _Summary(NamedTuple):
 class Files:
     def __init__(self, jobs: Callable[[], Iterable[Job]], for_all: Sequence[str], own_paths: Collection[str]) -> None:
         """Looks at the files of these jobs, and writes nothing. `for_all` are the patterns of `--inputs`."""
-        self._jobs, self._for_all, self._own_paths = jobs, for_all, own_paths
+        self._jobs, self._for_all = jobs, for_all
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
         self._mark: int | None = None
+        self._has_results = False  # no job starts without a digest, so until one is asked for, none has run
         self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
-        self._index = Index()
+        self._index, self._project = Index(), Project(own_paths)
         self._refuse_slips(self._find())
         self._look()
 
     def digest(self, job: Job) -> str:
         """Of its files as the run began. It is empty where they cannot be known."""
+        self._has_results = True
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
     def difference(self, job: Job, digest: str, started: float) -> Difference | None:
@@ -93,12 +95,13 @@ class Files:
         self._has_ended.set()
         self._toucher.join()
         with open(self._mark, "wb"), suppress(OSError, ValueError), locked():
-            os.utime(self._mark)
-            span = int(self._mark_path.read_text()), os.fstat(self._mark).st_mtime_ns
-            self._index = Index() if self._index.is_outdated() else self._index
-            self._find()
-            self._index.look(self._wanted, self._mark_path)
-            self._index.save(span)
+            if self._has_results:
+                os.utime(self._mark)
+                span = int(self._mark_path.read_text()), os.fstat(self._mark).st_mtime_ns
+                self._index = Index() if self._index.is_outdated() else self._index
+                self._find()
+                self._index.look(self._wanted, self._mark_path)
+                self._index.save(span)
             self._mark_path.unlink()
 
     def _keep_touching(self, mark: int) -> None:
@@ -108,7 +111,7 @@ class Files:
 
     def _find(self) -> dict[str, str]:
         """Returns the patterns of `inputs` that match nothing, each with a job that has it."""
-        project = self._project = Project(self._own_paths)
+        project = self._project
         self._selection, self._problem = Selection(project, self._for_all), ""
         self._wanted: dict[str, None] = {}  # unlike a set, it keeps the files of a folder together, which is quicker
         self._problems: dict[Pattern, str] = {}
@@ -144,6 +147,7 @@ class Files:
     def _look(self) -> None:
         self._index.look(self._wanted)
         self._names, self._outlets = sorted(self._index.entries), set(map(self._project.name, outlets()))
+        self._eventful = {*self._index.written, *self._index.remade, *self._index.undone}
         self._tracked: Collection[str] = ()
         try:
             self._tracked = self._project.tracked
@@ -175,7 +179,7 @@ class Files:
         index, lines, void = self._index, [], (0.0, "")
         for name in self._members(pattern):
             _, content, version, _, how = index.entries[name]
-            if version != content or name in index.written or name in index.remade or name in index.undone:
+            if version != content or name in self._eventful:
                 if self._always_counts(name) or (pattern.is_listed and version):
                     version = content
                     void = max(void, (index.written.get(name, 0), f"{name} was written while a run was going"))

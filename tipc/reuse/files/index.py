@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from tipc.model.key import digest
@@ -79,7 +80,7 @@ class Index:
         killed, is_shared = self._other_runs(mark)
         ending = [(int(mark.read_text()), math.inf)] if mark else []
         is_watched = bool(ending or is_shared or (killed and not self._is_moved))
-        for name, (signature, content, ctime) in self._changes(wanted).items():
+        for name, (signature, content, ctime) in sorted(self._changes(wanted).items()):
             old_signature, old, version, when, how = self.entries.get(name, _UNSEEN)
             if is_watched and (content != old or abs(signature) != abs(old_signature)):
                 self.written[name] = math.inf if is_shared else now if content != old else ctime / _SECOND + 0.02
@@ -130,16 +131,17 @@ class Index:
     def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
         """The signature, content and time of each file whose signature is not the known one."""
         entries, found, unread = self.entries, {}, []
-        for name in [*wanted, *(name for name in entries.keys() - wanted if entries[name][1])]:
+        known = (item for item in entries.items() if item[1][1] or item[0] in wanted)
+        for name, entry in chain(known, ((name, _UNSEEN) for name in wanted if name not in entries)):
             try:
                 status = os.stat(name)
             except OSError as error:
                 content = UNREADABLE if isinstance(error, PermissionError) else ""
-                if content != entries.get(name, _UNSEEN)[1]:
+                if content != entry[1]:
                     found[name] = 0, content, 0
                 continue
             signature = abs(hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
-            if signature != entries.get(name, _UNSEEN)[0]:
+            if signature != entry[0]:
                 unread.append((status.st_size, name, signature, status.st_ctime_ns, status.st_mode))
         budget = _MOST_BYTES
         for size, name, signature, ctime, mode in sorted(unread):

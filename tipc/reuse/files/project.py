@@ -39,10 +39,11 @@ class Project:
         return os.path.relpath(path) if f"{path}/".startswith(self._inside) else os.path.normpath(path)
 
     @cached_property
-    def tracked(self) -> set[str]:
-        return set(self._tracked_in("")) if self.in_git else set()
+    def tracked(self) -> dict[str, None]:
+        return dict.fromkeys(self._tracked_in("") if self.in_git else ())
 
     def untracked(self) -> list[str]:
+        self._is_in_skipped.cache_clear()  # a job may have made a virtual environment
         found = self._untracked_in("")
         return [name for name in found if not (self._is_in_skipped(name.rpartition("/")[0]) or self._is_own(name))]
 

@@ -16,6 +16,7 @@ _IN_A_RUN_FOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.dir@").search
 _UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
 _MODULE_OPTION = re.compile(r"-[a-zA-Z]*m|--module").fullmatch
 _IS_SHELL_SCRIPT = re.compile(rb"#!.*\b(?:ba|da|z|k)?sh\b").match
+_HAS_A_NAME = re.compile(r"\w").search
 _MOST_FOLDERS = 16
 _LONGEST_SCRIPT = 1 << 20
 
@@ -69,7 +70,9 @@ class Selection:
                     found[pattern] = None
                     if script := self._script(pattern.text):
                         inner = tuple(dict.fromkeys([*folders, os.path.dirname(pattern.text)]))
-                        self._add(found, job, words_in(script, job.env), inner, search)
+                        # A lone `*` in a script is nearly always a branch of a `case`.
+                        named = [each for each in words_in(script, job.env) if _HAS_A_NAME(each)]
+                        self._add(found, job, named, inner, search)
 
     def _paths_of(self, word: str, folders: tuple[str, ...], search_path: str) -> list[Pattern]:
         if not (path := _as_glob(word)) or "\0" in path:
@@ -93,7 +96,7 @@ def _as_glob(word: str) -> str:
     """A word that is nothing but unknown variables names no file."""
     if "$" in word or "{" in word:
         word = _UNKNOWN_PART.sub("*", word)
-        word *= any(map(str.isalnum, word))
+        word *= bool(_HAS_A_NAME(word))
     return os.path.expanduser(word) if word[:1] == "~" else word
 
 
