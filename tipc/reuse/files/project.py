@@ -33,6 +33,7 @@ class Project:
         self._is_in_skipped, self._staged = cache(self._has_skipped_folder), cache(_staged)
 
     def name(self, path: str) -> str:
+        path = os.fsdecode(path.encode(errors="surrogateescape"))  # the bytes of the matrix file, whatever the locale
         if ".." in path:  # which may follow a link
             real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
             path = os.path.normpath(real) if path[0] == "/" else os.path.relpath(real)
