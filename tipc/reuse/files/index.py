@@ -5,6 +5,7 @@ import marshal
 import math
 import os
 import stat
+import sys
 import time
 import zlib
 from collections.abc import Collection, Iterator
@@ -18,7 +19,7 @@ from tipc.stamps import content_digest
 from tipc.store.folder import HOME
 
 UNREADABLE = "unreadable"
-_FORMAT = 1
+_FORMAT = zlib.crc32(f"1 {sys.getfilesystemencoding()}".encode())  # names mean nothing in another encoding
 _MOST_BYTES = 1 << 30  # that are read in one look
 _MOST_RUNS = 200
 _SECOND = 10**9
