@@ -1,7 +1,10 @@
 """Asks NVIDIA's driver about the cards, through its management library."""
 
+import re
 from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
@@ -42,6 +45,10 @@ class Driver:
         """A card that is split by MIG counts as its instances, since a process can use only one of those."""
         return [card for number in range(self._count) for card in self._cards_at(number)]
 
+    def version_and_models(self) -> tuple[str, list[str]]:
+        models = [self._model(card) for card in self.cards]
+        return _text(self._ask(lambda nvml: nvml.nvmlSystemGetDriverVersion())), models
+
     def find(self, name: str) -> Card | None:
         """CUDA takes the start of a UUID for the whole."""
         return next((card for card in self.cards if name == card.name or (card.uuid or "").startswith(name)), None)
@@ -54,6 +61,9 @@ class Driver:
         """From inside a container, other processes show only by their memory."""
         used = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(card.handle).used)
         return bool(self.memory_by_process(card)) or (used or 0) > _IDLE_BYTES
+
+    def _model(self, card: Card) -> str:
+        return _text(self._ask(lambda nvml: nvml.nvmlDeviceGetName(card.handle))) or "card"
 
     def _cards_at(self, number: int) -> list[Card]:
         handle = self._ask(lambda nvml: nvml.nvmlDeviceGetHandleByIndex(number))
@@ -78,3 +88,18 @@ class Driver:
             return question(self._nvml)
         except (self._nvml.NVMLError, AttributeError):
             return None
+
+
+def driver_and_models() -> tuple[str, list[str]]:
+    """The driver's version, and each card's model. Without the library, the kernel tells them."""
+    with suppress(DriverError), closing(Driver()) as driver:
+        return driver.version_and_models()
+    with suppress(OSError):
+        cards = "".join(path.read_text() for path in Path("/proc/driver/nvidia/gpus").glob("*/information"))
+        return Path("/sys/module/nvidia/version").read_text().strip(), re.findall(r"Model:\s*(.+)", cards)
+    return "", []
+
+
+def _text(answer: str | bytes | None) -> str:
+    """Older versions of the library answer in bytes."""
+    return answer.decode() if isinstance(answer, bytes) else answer or ""

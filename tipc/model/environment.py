@@ -1,6 +1,50 @@
-"""What a job ran on, beside its files: the machine, the inherited variables, the interpreters and their packages."""
+"""What a job ran on, beside its files: the machine, the inherited variables, the interpreters and their packages.
 
+A key names the run's table of facts, then the job's, then one for each interpreter. In a value, what follows `#` is a
+digest, which is compared but never shown.
+"""
+
+import re
 from collections.abc import Mapping
 
 Facts = Mapping[str, str]  # one table, such as the versions of one interpreter's packages
 Tables = Mapping[str, Facts]  # by digest
+
+VARIABLE = "$"  # starts the name of a fact about a variable
+INTERPRETER = "interpreter "  # and of one whose value is the digest of an interpreter's table
+UNREADABLE = "unreadable"  # the fact that says why the tables do not tell everything
+_DIGEST = re.compile(r"#\w{24}$")
+
+
+def own_facts(digests: str, tables: Tables) -> Facts:
+    """Those of the run and the job. There are none if any table is missing, as for a result of an earlier release."""
+    names = digests.split()
+    is_whole = all(name in tables for name in names)
+    return {fact: value for name in names[:2] for fact, value in tables[name].items()} if is_whole else {}
+
+
+def differences(old: str, new: str, tables: Tables) -> list[tuple[str, str]]:
+    """The name of each fact that differs, and words such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
+    before, after = own_facts(old, tables), own_facts(new, tables)
+    found: dict[tuple[str, str], None] = {}
+    for name in _differing(before, after) if before and after else ():
+        if name.startswith(INTERPRETER) and name in before and name in after:
+            one, other = tables.get(before[name], {}), tables.get(after[name], {})
+            found |= {(each, _in_words(each, one, other)): None for each in _differing(one, other)}
+        elif name != UNREADABLE:
+            found[name, _in_words(name, before, after)] = None
+    return sorted(found, key=lambda each: (each[0].startswith(VARIABLE), " -> " not in each[1]))
+
+
+def _differing(before: Facts, after: Facts) -> list[str]:
+    return [name for name in {**after, **before} if before.get(name) != after.get(name)]
+
+
+def _in_words(name: str, before: Facts, after: Facts) -> str:
+    if name.startswith(VARIABLE):
+        return f"{name.removeprefix(VARIABLE)} differs"
+    old, new = (_DIGEST.sub("", facts.get(name, "")) for facts in (before, after))
+    if old and new and old != new:
+        return f"{name} {old} -> {new}"
+    subject = name if name.startswith(INTERPRETER) else f"{name} {old or new}".rstrip()
+    return f"{subject} {'is new' if name not in before else 'has changed' if name in after else 'is gone'}"

@@ -1,0 +1,177 @@
+"""The environment part of the key: what counts, what does not, and how a difference is worded."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+from installs import install, make_venv
+
+import tipc
+from tipc.reuse.environment import Environments
+
+
+@pytest.fixture(autouse=True)
+def outside(project, monkeypatch):
+    """The project is a folder of its own, and the only Python on the PATH is one without packages."""
+    make_venv(project.root / "base")
+    (project.root / "work").mkdir()
+    monkeypatch.chdir("work")
+    monkeypatch.setenv("PATH", f"{project.root}/base/bin:/usr/bin:/bin")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    return project.root
+
+
+def job_of(command, **keys):
+    [job] = tipc.Matrix("m", steps={"s": tipc.Step(command, **keys)}).plan()
+    return job
+
+
+def remember(command="true", **keys):
+    """Returns a function that says why a later run would not reuse this job, or None."""
+    job, first = job_of(command, **keys), Environments(["local"], False, [])
+    digests = first.digests(job)
+
+    def reason(executor=("local",), ignored=()):
+        found = Environments(executor, False, ignored).difference(job, digests, first.tables)
+        return found and found.text
+
+    return reason
+
+
+@pytest.mark.parametrize("name", ["DTYPE", "BUILD_TYPE", "CI_MODEL", "LD_LIBRARY_PATH", "MASTER_PORT", "TOKEN_LIMIT"])
+def test_a_variable_counts_unless_it_is_ignored(monkeypatch, name):
+    reason = remember()
+    monkeypatch.setenv(name, "512")
+    assert reason() == f"{name} differs"
+    assert reason(ignored=[f"{name[:3]}*"]) is None
+
+
+def test_variables_of_a_session_count_only_for_a_job_that_names_them(monkeypatch):
+    plain, naming = remember(), remember("echo $GITHUB_SHA")
+    login = "SSH_TTY TMUX_PANE TERM LC_ALL XDG_SESSION_ID CONDA_SHLVL HF_TOKEN TIPC_HISTORY"
+    pipeline = "GITHUB_SHA CI_PIPELINE_ID BUILD_NUMBER BUILDKITE_JOB_ID SLURM_JOB_ID DB_SERVICE_HOST DB_PORT"
+    for name in f"{login} {pipeline}".split():
+        monkeypatch.setenv(name, "something else")
+    assert (plain(), naming()) == (None, "GITHUB_SHA differs")
+
+
+def test_a_variable_that_the_job_sets_is_not_inherited(monkeypatch):
+    reason = remember(env={"DTYPE": "fp32"})
+    monkeypatch.setenv("DTYPE", "fp16")
+    assert reason() is None
+
+
+def test_a_login_in_an_address_does_not_count_and_no_value_is_stored(monkeypatch):
+    monkeypatch.setenv("STORE", "https://me:first-word@store.invalid/a")
+    reason, environments = remember(), Environments(["slurm", "--token=first-word"], False, [])
+    environments.digests(job_of("true"))
+    assert "first-word" not in json.dumps(environments.tables)
+    assert "store.invalid" not in json.dumps(environments.tables)
+    monkeypatch.setenv("STORE", "https://me:second-word@store.invalid/a")
+    assert reason() is None
+    monkeypatch.setenv("STORE", "https://me:second-word@store.invalid/b")
+    assert reason() == "STORE differs"
+
+
+@pytest.mark.parametrize(("cards", "expected"), [("2,3", None), ("", "CUDA_VISIBLE_DEVICES differs")])
+def test_it_matters_only_whether_any_card_is_visible(monkeypatch, cards, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    reason = remember()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", cards)
+    assert reason() == expected
+
+
+def test_the_machine_the_driver_and_the_executor_count(monkeypatch):
+    library = SimpleNamespace(NVMLError=OSError, nvmlInit=lambda: None, nvmlDeviceGetCount=lambda: 2)
+    library.nvmlSystemGetDriverVersion, library.nvmlDeviceGetName = lambda: "550.54", lambda _: b"A100"
+    monkeypatch.setitem(sys.modules, "pynvml", library)
+    unnamed = remember()
+    monkeypatch.setenv("TIPC_MACHINE", "rack #1")
+    named = remember()
+    assert unnamed().endswith("2 x A100 -> rack #1")
+    assert "executor local -> slurm" in named(executor=["slurm"])
+    library.nvmlSystemGetDriverVersion, library.nvmlDeviceGetName = lambda: "570.86", lambda _: "H100"
+    assert named() == "NVIDIA driver 550.54 -> 570.86"
+
+
+@pytest.mark.parametrize(
+    ("venv", "command"),
+    [
+        ("../base", "bash job.sh"),
+        ("tools", "bash job.sh"),
+        ("../other", "../other/bin/python3 t.py"),
+        ("../other", "source ../other/bin/activate && python t.py"),
+        ("../other", "PATH=../other/bin:/bin python t.py"),
+        ("../other", "./tool"),
+    ],
+)
+def test_the_packages_of_each_interpreter_that_a_job_may_start_count(project, venv, command):
+    make_venv(venv)
+    project.write("work/tool", f"#!{project.root}/other/bin/python\n").chmod(0o755)
+    install(venv, "1.4")
+    reason = remember(command)
+    install(venv, "1.4")
+    assert reason() is None
+    install(venv, "1.4", build="patched")
+    assert reason() == "fw 1.4 has changed"
+    install(venv, "2.7")
+    assert reason() == "fw 1.4 -> 2.7"
+
+
+def test_it_counts_which_of_two_environments_is_active(monkeypatch):
+    for name, version in (("a", "1"), ("b", "2")):
+        install(make_venv(name), version)
+    monkeypatch.setenv("PATH", "a/bin")
+    reason = remember("python t.py")
+    monkeypatch.setenv("PATH", "b/bin")
+    assert reason() == "fw 1 -> 2"
+
+
+@pytest.mark.parametrize("way", ["variable", "command", "editable"])
+def test_code_outside_the_project_counts(project, outside, way):
+    project.write("lib/net.py", "1"), project.write("work/own.py", "1")
+    if way == "editable":
+        origin = {"url": (outside / "lib").as_uri(), "dir_info": {"editable": True}}
+        (install("../base", "1") / "direct_url.json").write_text(json.dumps(origin))
+    env = {"PYTHONPATH": ".:../lib" if way == "variable" else "."}
+    reason = remember("PYTHONPATH=../lib " * (way == "command") + "python t.py", env=env)
+    project.write("lib/notes.txt", ""), project.write("work/own.py", "2")
+    assert reason() is None
+    project.write("lib/net.py", "2")
+    assert reason() == f"the code in {outside}/lib has changed"
+
+
+def test_an_interpreter_is_asked_again_only_after_a_job_has_installed_something(project, outside):
+    project.write("work/python", f'#!/bin/sh\necho >> asked; exec {outside}/base/bin/python "$@"').chmod(0o755)
+    job, environments = job_of("./python t.py"), Environments(["local"], False, [])
+    seen = [environments.digests(job), environments.digests(job)]
+    assert project.read("work/asked") == "\n"
+    install("../base", "1")
+    seen.append(environments.digests(job))
+    make_venv("venv")
+    seen.append(environments.digests(job))
+    assert len(set(seen)) == 3
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("conda run -n fw python t.py", "tipc cannot see the environment that conda starts"),
+        ("/usr/bin/docker exec box true", "tipc cannot see the environment that docker starts"),
+        ("cd sub && venv/bin/python t.py", "tipc cannot find venv/bin/python"),
+        ("./python t.py", "./python does not say which packages it has"),
+        ("echo conda python2", None),
+    ],
+)
+def test_nothing_is_reused_where_the_environment_cannot_be_read(project, command, expected):
+    project.write("work/python", "#!/bin/sh\necho hello").chmod(0o755)
+    assert remember(command)() == expected
+
+
+def test_a_result_whose_environment_is_unknown_is_not_reused():
+    reason = remember("../late/bin/python t.py")
+    make_venv("../late")
+    assert reason() == "its environment could not be read when it ran"
+    for digests in ("", "lost tables"):
+        assert Environments(["local"], False, []).difference(job_of("true"), digests, {})

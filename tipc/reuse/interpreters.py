@@ -1,0 +1,99 @@
+"""Finds the Python interpreters that a job may start."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+from tipc.reuse.packages import UnreadableError, names_in
+
+is_python = re.compile(r"(?:.*/)?(?:python|pypy)[\d.]*[dmt]?").fullmatch
+_SHEBANG = re.compile(r"#! *(?:\S*/env +(?:-\S+ +)*)?(\S+)")
+# These start a command in an environment that tipc cannot see. The second kind does so only with one of `_VERBS`.
+_ELSEWHERE = {
+    "docker",
+    "podman",
+    "nerdctl",
+    "apptainer",
+    "singularity",
+    "enroot",
+    "kubectl",
+    "ssh",
+    "tox",
+    "nox",
+    "uvx",
+}
+_MANAGERS = {"conda", "mamba", "micromamba", "pixi", "poetry", "pipenv", "pipx", "hatch", "pdm", "module", "spack"}
+_VERBS = {"run", "activate", "load"}
+
+
+class Interpreters:
+    """Remembers what it has found until `forget` is called."""
+
+    def __init__(self) -> None:
+        self._names_in, self._venvs = cache(lambda folder: set(names_in(folder))), cache(_venvs)
+        self._programs = cache(lambda path: set().union(*map(self._names_in, path.split(":"))))
+        self._behind, self._usual = cache(self._find_behind), cache(self._find_usual)
+
+    def forget(self) -> None:
+        self._behind.cache_clear()
+        self._usual.cache_clear()
+
+    def of(self, words: Sequence[str], cwd: str, path: str) -> dict[str, str]:
+        """The path of each, by the word that leads to it."""
+        found, programs = dict(self._usual(cwd, path)), self._programs(path)
+        for word in words:
+            name = word.rpartition("/")[2]
+            if name in _ELSEWHERE or (name in _MANAGERS and not _VERBS.isdisjoint(words)):
+                raise UnreadableError(f"tipc cannot see the environment that {name} starts")
+            if word.startswith("PATH="):
+                found |= {f"{key} on its PATH": each for key, each in self._usual(cwd, word[len("PATH=") :]).items()}
+            may_be_program = "/" in word or word in programs or word.startswith("py")
+            if may_be_program and (python := self._behind(word, cwd, path)):
+                found[word] = python
+        return found
+
+    def _find_usual(self, cwd: str, path: str) -> dict[str, str]:
+        """Any script may start these."""
+        words = ("python", "python3", *(f"{name}/bin/python" for name in self._venvs(cwd)))
+        return {word: python for word in words if (python := _program(word, cwd, path))}
+
+    def _find_behind(self, word: str, cwd: str, path: str) -> str | None:
+        file = _program(word, cwd, path)
+        if is_python(word):
+            if not file and "/" in word and not os.path.isdir(os.path.join(cwd, os.path.expanduser(word))):
+                raise UnreadableError(f"tipc cannot find {word}")
+            return file
+        if file and (interpreter := _shebang(file)) and is_python(interpreter):
+            return _program(interpreter, cwd, path)
+        # As for `venv/bin/activate`.
+        folder = os.path.dirname(word)
+        return _program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
+
+
+def is_script(file: str) -> bool:
+    return _shebang(file) is not None
+
+
+def _venvs(cwd: str) -> list[str]:
+    """With the usual names, since a job may yet make one."""
+    with suppress(OSError), os.scandir(cwd) as entries:
+        found = {each.name for each in entries if each.is_dir() and os.path.exists(f"{each.path}/pyvenv.cfg")}
+        return sorted({".venv", "venv", *found})
+    return []
+
+
+def _program(word: str, cwd: str, path: str) -> str | None:
+    for folder in [""] if "/" in word else path.split(":"):
+        file = os.path.join(cwd, os.path.expanduser(os.path.join(folder, word)))
+        if "\0" not in file and os.access(file, os.X_OK) and os.path.isfile(file):
+            return os.path.abspath(file)
+    return None
+
+
+def _shebang(file: str) -> str | None:
+    with suppress(OSError), open(file, "rb", buffering=0) as opened:
+        if match := _SHEBANG.match(os.fsdecode(opened.read(256))):
+            return match[1]
+    return None

@@ -1,0 +1,111 @@
+"""What a Python interpreter has installed."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from tipc.model.environment import UNREADABLE
+from tipc.model.key import digest
+
+# It imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
+_PROBE = "import sys; print('\\0'.join(['', 'tipc', sys.version, sys.prefix, sys.base_prefix] + sys.path + ['']))"
+_PROBE_SECONDS = 20
+_MOST_FILES = 50_000  # in one folder of sources
+_PACKAGE = re.compile(r"([^-]+)(?:-([^-]+).*)?\.(?:dist-info|egg-info|egg)")
+
+
+class UnreadableError(Exception):
+    """Says why an environment cannot be known."""
+
+
+class Installation(NamedTuple):
+    facts: dict[str, str]
+    sources: list[str]  # the folders of its editable installs, whose code changes without a new version
+    watched: list[str]  # the folders that change when a package comes or goes
+
+
+def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
+    """`None` if it does not start, or is no Python."""
+    try:
+        output = subprocess.run(
+            [python, "-c", _PROBE], cwd=cwd, env=env, input=b"", capture_output=True, timeout=_PROBE_SECONDS
+        ).stdout
+        version, prefix, base, *path = os.fsdecode(output).partition("\0tipc\0")[2].split("\0")[:-1]
+    except subprocess.TimeoutExpired:
+        return Installation({UNREADABLE: f"{python} did not answer within {_PROBE_SECONDS} s"}, [], [])
+    except (OSError, ValueError):
+        return None
+    conda = os.path.join(prefix, "conda-meta")
+    found = Installation({"Python": f"{version.partition(' ')[0]}#{digest(version)}"}, [], [conda])
+    for folder in filter(None, path):
+        if folder.endswith(("site-packages", "dist-packages")):
+            found.watched.append(folder)
+            _add_packages(folder, found)
+        elif not folder.startswith(os.path.join(base, "lib")):
+            found.sources.append(folder)
+    for record in names_in(conda):  # libraries such as cuDNN and MKL are listed only here
+        if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
+            found.facts.setdefault(_normal(parts[1]), f"{parts[2]}#{digest(parts[3])}")
+    return found
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def sources_digest(folder: str) -> str:
+    """Of the code in a folder or an archive. It is empty for the project's own, which counts among a job's files."""
+    if not os.path.exists(folder) or _is_of_project(folder):
+        return ""
+    paths = _modules(folder) if os.path.isdir(folder) else [folder]
+    return digest([(path.removeprefix(folder), _content_digest(path)) for path in paths])
+
+
+def _add_packages(folder: str, found: Installation) -> None:
+    for entry in names_in(folder):
+        if package := _PACKAGE.fullmatch(entry):
+            name, path = _normal(package[1]), os.path.join(folder, entry)
+            # RECORD has a hash of each file, so it tells two builds of one version apart, but not two installs of one.
+            build = digest([_content_digest(f"{path}/{each}") for each in ("RECORD", "METADATA", "PKG-INFO")])
+            found.facts[f"another {name}" if name in found.facts else name] = f"{package[2] or ''}#{build}"
+            with suppress(OSError, ValueError, LookupError), open(f"{path}/direct_url.json", "rb") as file:
+                origin = json.load(file)
+                if origin["dir_info"]["editable"]:
+                    found.sources.append(unquote(origin["url"].removeprefix("file://")))
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _is_of_project(folder: str) -> bool:
+    with suppress(OSError):
+        status = subprocess.run(["git", "check-ignore", "-q", folder], input=b"", capture_output=True).returncode
+        if status in (0, 1):  # any other means that it is in no repository with the current folder
+            return status == 1
+    return os.path.join(folder, "").startswith(os.path.join(os.getcwd(), ""))
+
+
+def _modules(top: str) -> Iterator[str]:
+    seen = 0
+    for folder, folders, files in os.walk(top, followlinks=True):
+        if (seen := seen + 1 + len(files)) > _MOST_FILES:
+            raise UnreadableError(f"Python imports from {top}, which has over {_MOST_FILES:,} files")
+        is_venv = "pyvenv.cfg" in files
+        folders[:] = sorted(name for name in folders if not (is_venv or name.startswith((".", "__pycache__"))))
+        yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith((".py", ".so")))
+
+
+def _content_digest(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return hashlib.file_digest(file, "blake2b").hexdigest()
+    return ""

@@ -1,0 +1,57 @@
+"""Which of the inherited variables count, and their digests."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from tipc.execute.processes.command import DEFAULT_ENVIRONMENT
+from tipc.masking import MASK, Masker, is_secret_name
+from tipc.model.environment import VARIABLE, Facts
+from tipc.model.key import digest
+
+# These differ from one login, terminal or pipeline to the next. A prefix stands here only if users leave it alone.
+_OF_A_SESSION = r"""
+    _ PATH (OLD)?PWD HOME USER(NAME)? LOGNAME SHELL SHLVL HOST(NAME)? MAIL(TO|FROM)? TMP(DIR)? TEMP MOTD_SHOWN
+    LANG(UAGE)? LC_.* (SSH|XDG|DBUS|SUDO|SYSTEMD|MOSH)_.* KRB5CCNAME GPG_(TTY|AGENT_INFO) (MAN|INFO)PATH
+    INVOCATION_ID JOURNAL_STREAM MANAGERPID MEMORY_PRESSURE_.* PS[0-4] PROMPT_COMMAND HIST(SIZE|FILE.*|CONTROL|TIME.*)
+    TERM(_.*|CAP|INFO.*)? COLOR(TERM|FGBG) (NO|FORCE)_COLOR CLICOLOR.* LS_?COLORS COLUMNS LINES TMUX.* STY WINDOW(ID)?
+    (WAYLAND_)?DISPLAY XAUTHORITY SESSION_MANAGER DESKTOP_SESSION EDITOR VISUAL BROWSER (GIT_)?PAGER LESS(OPEN|CLOSE)?
+    (VSCODE|ITERM|KITTY|KONSOLE|GNOME|VTE|WEZTERM|ALACRITTY|ZELLIJ|WSL|WT|JPY|DIRENV)_.* ZELLIJ ZSH GIT_(ASKPASS|EDITOR)
+    VIRTUAL_ENV(_.*)? _OLD_VIRTUAL_.* _CE_(M|CONDA) _?CONDA_(PREFIX.*|DEFAULT_ENV|SHLVL|PROMPT_MODIFIER|.*EXE|ROOT)
+    MAMBA_(EXE|ROOT_PREFIX) PYENV_(ROOT|SHELL|DIR|HOOK_PATH) MAKE(FLAGS|LEVEL|_TERM.*) MFLAGS
+    TIPC_(HISTORY|MACHINE|LEASES|HELD_LEASES|JOB_TOKEN|SECRET_\d+) RAY_ADDRESS
+    CI (GITHUB|ACTIONS|GITLAB|JENKINS|HUDSON|BUILDKITE|CIRCLE|TRAVIS|SLURMD?|SRUN|PBS|LSB|KUBERNETES)_.*
+    BUILDKITE CIRCLECI TRAVIS Image(OS|Version)
+    RUNNER_(NAME|OS|ARCH|DEBUG|ENVIRONMENT|TEMP.*|TOOL_CACHE|TRACKING_ID|WORKSPACE|PERFLOG|USER)
+    CI_(API|BUILDS?|COMMIT|CONCURRENT|DEFAULT_BRANCH|DEPENDENCY_PROXY|DEPLOY|ENVIRONMENT|EXTERNAL_PULL_REQUEST)(_.*)?
+    CI_(JOB|MERGE_REQUEST|NODE|PAGES|PIPELINE|PROJECT|REGISTRY|REPOSITORY|RUNNER|SERVER|TEMPLATE|UPSTREAM)(_.*)?
+    CI_(CONFIG_PATH|OPEN_MERGE_REQUESTS|PULL_REQUESTS?|(DISPOSABLE|SHARED)_ENVIRONMENT)
+    BUILD_(NUMBER|ID|DISPLAY_NAME|TAG|URL) JOB_((BASE_)?NAME|(DISPLAY_)?URL) RUN_(.*_)?DISPLAY_URL EXECUTOR_NUMBER
+    NODE_(NAME|LABELS) WORKSPACE(_TMP)? STAGE_NAME BRANCH_(NAME|IS_PRIMARY) TAG_(NAME|DATE|TIMESTAMP|UNIXTIME)
+    CHANGE_(ID|URL|TITLE|AUTHOR.*|TARGET|BRANCH|FORK) GIT_(.*COMMIT|(LOCAL_)?BRANCH|URL|AUTHOR_.*|COMMITTER_.*)
+    .*_SERVICE_(HOST|PORT(_.*)?) .*_PORT_\d+_(TCP|UDP)(_.*)?
+"""
+_CARDS = re.compile(r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
+_NO_CARD = ("", "-1", "none", "void", "NoDevFiles")
+_NAME = re.compile(r"\b[A-Z]\w+")
+
+
+class Variables:
+    def __init__(self, mask: Masker, has_pool: bool) -> None:
+        self.counted: dict[str, str] = {}  # for every job
+        self._of_session: dict[str, str] = {}
+        is_of_session = re.compile("|".join(_OF_A_SESSION.split())).fullmatch
+        for name, value in sorted({**DEFAULT_ENVIRONMENT, **os.environ}.items()):
+            if _CARDS.fullmatch(name):  # it does not matter which cards are visible, only whether any is
+                if value in _NO_CARD and not has_pool:
+                    self.counted[VARIABLE + name] = digest("")
+            elif not (is_secret_name(name) and MASK in mask(value)):
+                # Kubernetes also gives each service a NAME_PORT, which holds its address.
+                is_service = name.endswith("_PORT") and f"{name.removesuffix('PORT')}SERVICE_HOST" in os.environ
+                table = self._of_session if is_service or is_of_session(name) else self.counted
+                table[VARIABLE + name] = digest(mask(value))
+
+    def named_in(self, texts: Iterable[str]) -> Facts:
+        """A variable of the session counts for a job that names it."""
+        names = (VARIABLE + name for name in _NAME.findall(" ".join(texts)))
+        return {name: self._of_session[name] for name in names if name in self._of_session}
