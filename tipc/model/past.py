@@ -32,3 +32,4 @@ class Past(NamedTuple):
     first_bad: PastRun | None = None  # its first failure since then
     failures: int = 0  # how many there have been since then
     accepted: float = 0  # when the run started whose metrics were last accepted as the new normal
+    good_environment: str = ""  # the `environment` part of the key of its latest pass

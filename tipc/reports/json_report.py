@@ -40,7 +40,8 @@ def json_report(results: Results) -> str:
         "findings": list(map(_finding, overall)),
         "news": [
             {"id": job_id, "kind": kind, "text": text, "last_good": run_record(good), "first_bad": run_record(bad)}
-            for job_id, (kind, text, good, bad) in news(results).items()
+            | {"changes": changes}
+            for job_id, (kind, text, good, bad, changes) in news(results).items()
         ],
     }
     opening = json.dumps(head, indent=2, allow_nan=False).removesuffix("\n}")

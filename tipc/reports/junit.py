@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from tipc.model.results import Case, JobResult, Results
 from tipc.reports.final_error import final_error, quoted_line
 from tipc.reports.metric_tables import beside_reference
+from tipc.reports.news import news, what_changed
 from tipc.reports.outcomes import ending, outcome, tally, verdict
 from tipc.text import one_line
 
@@ -32,8 +33,10 @@ def junit(results: Results) -> str:
 def _document(results: Results, tail_length: int | None, all_tests: bool) -> Element:
     by_id = {job.id: job for job in results.jobs}
     suites: defaultdict[str, list[Element]] = defaultdict(list)
+    changes = {job_id: what_changed(each.changes, one_line) for job_id, each in news(results).items()}
     for job in results.jobs:
-        suites[job.source or "tipc"].append(_case(results, job, by_id.get(job.reference or ""), tail_length))
+        case = _case(results, job, by_id.get(job.reference or ""), changes.get(job.id, ""), tail_length)
+        suites[job.source or "tipc"].append(case)
     # Without this, a run that was cut short would be all green.
     if results.unfinished or not (results.ok or results.failed):
         case = Element("testcase", classname="tipc", name="the run finished", time="0")
@@ -62,7 +65,9 @@ def _totals(cases: list[Element]) -> dict[str, str]:
     return {**{name: str(number) for name, number in counts.items()}, "time": f"{seconds:.3f}"}
 
 
-def _case(results: Results, job: JobResult, reference: JobResult | None, tail_length: int | None) -> Element:
+def _case(
+    results: Results, job: JobResult, reference: JobResult | None, changes: str, tail_length: int | None
+) -> Element:
     # Jenkins splits the class name into package and class at its last dot. GitLab drops a repeated name.
     package = re.sub(r"[./]+", ".", job.source.removesuffix(PurePath(job.source).suffix)).strip(".") or "tipc"
     case = Element("testcase", classname=one_line(f"{package}.{job.step}"), name=one_line(job.id))
@@ -70,7 +75,7 @@ def _case(results: Results, job: JobResult, reference: JobResult | None, tail_le
     tail = _end(job.tail, tail_length)
     compared = [f"reference: {job.reference}"] if job.reference else []
     compared += [f"{name}: {beside_reference(job, name, reference)}" for name in job.metrics if reference]
-    compared += job.agreed
+    compared += filter(None, [*job.agreed, changes])
     if outcome(job) in ("failed", "timeout"):
         # GitLab shows this text and not the message, so it has to stand alone.
         error = quoted_line(final_error(job))

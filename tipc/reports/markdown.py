@@ -10,7 +10,7 @@ from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.news import sections
+from tipc.reports.news import sections, what_changed
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
@@ -35,9 +35,7 @@ def _blocks(results: Results) -> Iterator[str]:
     yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
     if results.left_out:
         yield "\n".join([f"**{left_out_count(results)}**\n", *(f"- {line}" for line in left_out_lines(results, code))])
-    for title, changed, more in sections(results, _MOST_ASIDES):
-        lines = [f"- {code(job_id)}: {text}" for job_id, text in changed] + [f"- and {more:,} more"] * bool(more)
-        yield "\n".join([f"**{title}**\n", *lines])
+    yield from _news(results)
     groups, overall = analyse(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
@@ -46,6 +44,15 @@ def _blocks(results: Results) -> Iterator[str]:
     if hidden:
         yield f"Not shown: {hidden}. {_THE_REST}"
     yield from _metrics(results)
+
+
+def _news(results: Results) -> Iterator[str]:
+    for title, groups, more in sections(results, _MOST_ASIDES):
+        lines = [f"**{title}**\n"]
+        for changes, jobs in groups.items():
+            lines += [f"- {code(job_id)}: {text}" for job_id, text in jobs]
+            lines += [f"  - {what_changed(changes, code, len(jobs))}"] * bool(changes)
+        yield "\n".join(lines + [f"- and {more:,} more"] * bool(more))
 
 
 def _metrics(results: Results) -> Iterator[str]:

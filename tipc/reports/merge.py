@@ -57,6 +57,7 @@ def merge(runs: Sequence[Results]) -> Results:
         seconds=_time_covered(runs),
         interrupted=any(run.interrupted for run in runs),
         running=tuple(running),
+        environments={digest: facts for run in runs for digest, facts in run.environments.items()},
         left_out=_left_out(runs),
         partial=any(run.partial and not run.shards for run in runs) or any(gaps(runs)),
     )

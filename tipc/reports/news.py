@@ -1,12 +1,15 @@
 """Tells a run's new failures from old ones, and from those of jobs that often flip."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from tipc.model.environment import differences
 from tipc.model.past import Past, PastRun
 from tipc.model.results import JobResult, Results
+from tipc.reports.findings import Quote
 
 Kind = Literal["new", "flipping", "old", "first", "fixed"]
 HEADINGS: dict[Kind, str] = {
@@ -18,6 +21,7 @@ HEADINGS: dict[Kind, str] = {
 }
 # One breakage and its mend are two flips, and a second breakage is still news.
 _RECENT_RUNS, _MANY_FLIPS = 12, 4
+_MOST_CHANGES = 10
 
 
 class News(NamedTuple):
@@ -25,6 +29,13 @@ class News(NamedTuple):
     text: str  # holds nothing that a user wrote
     last_good: PastRun | None = None
     first_bad: PastRun | None = None
+    changes: tuple[str, ...] = ()  # how the environment of a failure differs from that of the last good run
+
+
+class Section(NamedTuple):
+    heading: str
+    groups: dict[tuple[str, ...], list[tuple[str, str]]]  # the ids and texts of its first jobs, by their changes
+    more: int
 
 
 def news(results: Results) -> dict[str, News]:
@@ -32,16 +43,33 @@ def news(results: Results) -> dict[str, News]:
     if not results.past:
         return {}
     now = PastRun(results.started, results.commit, results.dirty)
-    found = ((job.id, _news_of(job, results.past.get(job.id), now)) for job in results.jobs)
-    return {job_id: each for job_id, each in found if each}
+    changes = cache(lambda old, new: tuple(text for _, text in differences(old, new, results.environments)))
+    found = {}
+    for job in results.jobs:
+        if each := _news_of(job, past := results.past.get(job.id), now):
+            old, new = past.good_environment if past else "", job.key.environment if job.key else ""
+            found[job.id] = each._replace(changes=changes(old, new))
+    return found
 
 
-def sections(results: Results, most: int) -> Iterator[tuple[str, list[tuple[str, str]], int]]:
-    """For each kind that there is: its heading, the first jobs with their texts, and how many more it has."""
+def sections(results: Results, most: int) -> Iterator[Section]:
+    """One for each kind that there is."""
     found = news(results)
     for kind, heading in HEADINGS.items():
-        if jobs := [(job_id, each.text) for job_id, each in found.items() if each.kind == kind]:
-            yield f"{heading} ({len(jobs):,})", jobs[:most], max(len(jobs) - most, 0)
+        if jobs := [(job_id, each) for job_id, each in found.items() if each.kind == kind]:
+            section = Section(f"{heading} ({len(jobs):,})", {}, max(len(jobs) - most, 0))
+            for job_id, each in jobs[:most]:
+                section.groups.setdefault(each.changes, []).append((job_id, each.text))
+            yield section
+
+
+def what_changed(changes: Sequence[str], quote: Quote, jobs: int = 1) -> str:
+    """One line for all the `jobs` that stand above it."""
+    if not changes:
+        return ""
+    more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
+    whose = f" of these {jobs}" if jobs > 1 else ""
+    return f"since the last good run{whose}: {', '.join(map(quote, changes[:_MOST_CHANGES]))}{more}"
 
 
 def run_name(run: PastRun) -> str:

@@ -13,7 +13,7 @@ from tipc.reports.comparison_report import describe
 from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
-from tipc.reports.news import news
+from tipc.reports.news import news, what_changed
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
 from tipc.reports.regressions import metric_changes
 from tipc.reports.timeline import lanes
@@ -29,13 +29,17 @@ def page_data(results: Results) -> dict[str, object]:
     test_names = dict.fromkeys((case.classname, case.name) for job in results.jobs for case in job.tests)
     test_places = {name: place for place, name in enumerate(test_names)}
     notes = [text for text, _ in asides(results)]
+    found = news(results)
+    # Many failures have the same changes, so these too are stored once.
+    changes = {each: place for place, each in enumerate(dict.fromkeys(each.changes for each in found.values()))}
     return {
         "outcomes": (*OUTCOMES, "reused"),
         "unfinished": results.unfinished,
         "notes": notes + ([f"begun: {begun_without_result(results)}"] if results.running else []),
         "overall": list(map(_sentence, overall)),
         "groups": [_group(group, places) for group in groups],
-        "news": [(places[job_id], each.kind, each.text) for job_id, each in news(results).items()],
+        "news": [(places[job_id], each.kind, each.text, changes[each.changes]) for job_id, each in found.items()],
+        "changes": [what_changed(each, one_line) for each in changes],
         "moves": [_move(each, places) for each in sorted(_metric_changes(results), key=_relative_size, reverse=True)],
         "testNames": [one_line(".".join(filter(None, name))) for name in test_names],
         "jobs": [

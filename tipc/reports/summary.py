@@ -12,7 +12,7 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.news import sections
+from tipc.reports.news import sections, what_changed
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 
@@ -50,9 +50,12 @@ def _left_out(results: Results) -> str:
 
 def _news(results: Results) -> str:
     lines = []
-    for heading, jobs, more in sections(results, _MOST_NEWS):
+    for heading, groups, more in sections(results, _MOST_NEWS):
         lines.append(click.style(heading, bold=True))
-        lines += [f"  {one_line(job_id)}: {text}" for job_id, text in jobs] + [f"  and {more:,} more"] * bool(more)
+        for changes, jobs in groups.items():
+            lines += [f"  {one_line(job_id)}: {text}" for job_id, text in jobs]
+            lines += [f"    {what_changed(changes, _value, len(jobs))}"] * bool(changes)
+        lines += [f"  and {more:,} more"] * bool(more)
     return "\n".join(lines)
 
 

@@ -22,18 +22,23 @@ function showShares() {
   replace(byId("shares"), shares.map(share));
 }
 
-function newsTile(key, kind, jobs, heading, story) {
+function newsTile(key, kind, jobs, heading, ...stories) {
   const attributes = { class: `card tile news-${kind}`, title: "Show only these jobs" };
-  const body = element("div", {}, element("strong", {}, heading), faint(story));
+  const body = element("div", {}, element("strong", {}, heading), stories.map((story) => faint(story)));
   return toggle(key, kind, jobs, attributes, (count) => [count, body]);
+}
+
+function commonestStory(jobs, field) {
+  const stories = [...grouped(jobs, (job) => job.news[field])].filter(([text]) => text);
+  const [text, { length }] = stories.sort(([, one], [, other]) => other.length - one.length)[0] ?? ["", jobs];
+  return length < jobs.length ? `${number(length)} of them: ${text}` : text;
 }
 
 function showNews() {
   const kinds = byNews(report.jobs);
   const failures = [...kinds].map(([kind, jobs]) => {
-    const stories = [...grouped(jobs, (job) => job.news.text)].sort(([, one], [, other]) => other.length - one.length);
-    const [[text, { length }]] = stories;
-    return newsTile("news", kind, jobs, NEWS[kind].heading, stories[1] ? `${number(length)} of them: ${text}` : text);
+    const stories = ["text", "changes"].map((field) => commonestStory(jobs, field));
+    return newsTile("news", kind, jobs, NEWS[kind].heading, ...stories.filter(Boolean));
   });
   const metrics = Object.entries(MOVES).map(([kind, heading]) => {
     const jobs = report.jobs.filter((job) => moveOf(job, kind));

@@ -84,6 +84,7 @@ function jobSummary(job) {
     job.reused && element("p", { class: "notice" }, `Reused. This job ${job.reused}.`),
     !blocker && job.reason !== job.error && faint(job.reason),
     news && element("p", {}, newsTag(news.kind), news.text),
+    news?.changes && element("p", {}, news.changes),
     job.moves?.map(({ kind, text }) => element("p", {}, moveTag(kind), text)),
     job.warnings?.map((text) => element("p", { class: "notice" }, `Warning: ${text}`)),
     part("Blocked by", blocker && [outcomeLink(blocker), blocker.error && errorText(blocker.error)]),

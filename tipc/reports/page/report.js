@@ -26,7 +26,9 @@ report.jobs.forEach((job, place) => {
     return { name: report.testNames[name], status, seconds, message, details };
   });
 });
-for (const [place, kind, text] of report.news) jobAt(place).news = { kind, text };
+for (const [place, kind, text, changes] of report.news) {
+  jobAt(place).news = { kind, text, changes: report.changes[changes] };
+}
 report.moves.forEach(([place, name, kind, text], rank) => (jobAt(place).moves ??= []).push({ name, kind, text, rank }));
 for (const group of report.groups) group.jobs = group.jobs.map(jobAt);
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import Results
 from tipc.store.history.database import exists, from_blob, opened, to_blob
+from tipc.store.history.latest import environments
 from tipc.store.journal_reader import key_of
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ class Reader:
         bad, _, failures = self._database.execute(query, (job, before, good.started if good else 0)).fetchone()
         return Past(results, good, self._run(bad), failures)
 
+    def good_environment(self, job: int, before: float) -> str:
+        query = f"SELECT environment {_BEFORE} AND status = 'passed' ORDER BY started DESC LIMIT 1"
+        return str(row[0]) if (row := self._database.execute(query, (job, before)).fetchone()) else ""
+
     def accepted(self, job: int, before: float) -> float:
         """When the run started whose metrics were last accepted as the new normal, or 0."""
         query = "SELECT max(started) FROM baselines WHERE job = ? AND started <= ?"
@@ -81,7 +86,9 @@ def with_past(results: Results, *, trends: bool = False) -> Results:
     if not exists():
         return results
     with opened(patience=0.5) as database:
-        return replace(results, past=dict(_pasts(Reader(database), results, trends)))
+        past = dict(_pasts(Reader(database), results, trends))
+        tables = environments(database, {digest for each in past.values() for digest in each.good_environment.split()})
+        return replace(results, past=past, environments={**tables, **results.environments})
 
 
 def _pasts(reader: Reader, results: Results, trends: bool) -> Iterator[tuple[str, Past]]:
@@ -90,4 +97,6 @@ def _pasts(reader: Reader, results: Results, trends: bool) -> Iterator[tuple[str
     for job in jobs:
         most = RECENT if trends or job.failed else 1
         if job.id in numbers and (past := reader.past(numbers[job.id], most, results.started)):
+            if job.failed:
+                past = past._replace(good_environment=reader.good_environment(numbers[job.id], results.started))
             yield job.id, past._replace(accepted=reader.accepted(numbers[job.id], results.started)) if trends else past
