@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from tipc.matrix.keys import MATRIX, MatrixKeys, Step
@@ -25,6 +26,7 @@ class Matrix(MatrixKeys):
     """Axes, and the steps that run over them. Building one checks it, and raises `MatrixError`."""
 
     _spec: MatrixSpec = field(init=False, repr=False, compare=False)
+    _setting_words: Sequence[str] = field(default=(), init=False, repr=False, compare=False)  # those of `load`
 
     def __post_init__(self) -> None:
         values = ((key, _plain(getattr(self, key))) for key in MATRIX.keys)
@@ -40,9 +42,14 @@ class Matrix(MatrixKeys):
         only: str | Sequence[str] = (),
         shard: tuple[int, int] | None = None,
         pairwise: bool = False,
+        since: str | None = None,
     ) -> Iterator[Job]:
         """The jobs in the order that nested loops would run them, made one at a time. Nothing is started."""
-        return Suite([self._spec], mode, Selection.of(where, steps, only, shard, pairwise)).jobs()
+        from tipc.session.since import select_since
+
+        selection = Selection.of(where, steps, only, shard, pairwise, since=since)
+        suite = select_since(Suite([self._spec], mode, selection), ())
+        return suite.jobs() if suite else iter(())
 
 
 def load(
@@ -74,6 +81,10 @@ def load(
     matrix = Matrix.__new__(Matrix)
     steps = {name: Step(**step) for name, step in spec.steps.items()}
     vars(matrix).update({"vars": {}, "axes": {}, "env": {}, **spec.table, "steps": steps, "_spec": spec})
+    words = [f"--set={name}={value}" for name, values in overrides.items() for value in values]
+    words += [f"--edit={text}" for text in options.edits] + [f"--append={text}" for text in options.appends]
+    named = {f"--dialect={dialect}": dialect, f"--driver={script}": script, "--cpu": cpu, "--prepare": prepare}
+    vars(matrix)["_setting_words"] = words + [word for word, given in named.items() if given]
     return matrix
 
 
@@ -87,6 +98,7 @@ def run(
     resume: bool | str | PathLike[str] = False,
     changed: bool = False,
     inputs: str | Sequence[str] = (),
+    ignore_env: str | Sequence[str] = (),
     timeout: float | None = None,
     retries: int | None = None,
     fail_fast: bool = False,
@@ -102,6 +114,7 @@ def run(
     only: str | Sequence[str] = (),
     shard: tuple[int, int] | None = None,
     pairwise: bool = False,
+    since: str | None = None,
 ) -> Results:
     """Run the jobs as `tipc run` does, but print nothing. A failed job is a result; bad input raises `TipcError`.
 
@@ -110,16 +123,28 @@ def run(
     from tipc.execute.options import DEFAULT_GRACE, Options
     from tipc.session.resuming import choose_folder
     from tipc.session.run import run_suite
+    from tipc.session.settings import without_secrets
+    from tipc.session.since import select_since
+    from tipc.store.settings import settings_in
 
-    specs = [each._spec for each in ([matrix] if isinstance(matrix, Matrix) else matrix)]
-    suite = Suite(specs, mode, Selection.of(where, steps, only, shard, pairwise))
+    matrices = [matrix] if isinstance(matrix, Matrix) else matrix
+    inputs, ignore_env = ([each] if isinstance(each, str) else each for each in (inputs, ignore_env))
+    whole = Suite(
+        [each._spec for each in matrices], mode, Selection.of(where, steps, only, shard, pairwise, since=since)
+    )
+    if (suite := select_since(whole, inputs)) is None:
+        return Results(folder=Path(), jobs=[], total=0, mode=whole.mode, partial=True)
+    words = [word for each in matrices for word in each._setting_words]
+    words += [f"--inputs={text}" for text in inputs] + [f"--ignore-env={text}" for text in ignore_env]
     options = Options(
         jobs=jobs,
         gpus=gpus,
         out=out,
         resume=resume,
         changed=changed,
-        inputs=[inputs] if isinstance(inputs, str) else inputs,
+        inputs=inputs,
+        ignore_env=ignore_env,
+        settings=without_secrets(suite, settings_in(dict.fromkeys(words))),
         timeout=timeout,
         retries=retries,
         fail_fast=fail_fast,

@@ -1,5 +1,6 @@
 """`tipc clean`."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +11,11 @@ from tipc.cli.messages import note
 from tipc.errors import TipcError, count
 from tipc.execute.processes.table import ProcessTable
 from tipc.execute.processes.tree import ProcessTree
-from tipc.store.cleaning import own_folders, remove
+from tipc.store.cleaning import own_folders, pointed_to, remove
+from tipc.store.folder import HOME
 from tipc.store.history.database import HistoryError
 from tipc.store.history.pending import catch_up
+from tipc.store.history.unpassed import known_folders
 from tipc.store.journal_reader import Journal
 from tipc.text import one_line
 
@@ -33,18 +36,26 @@ def command(keep: int, dry_run: bool) -> None:
     except HistoryError as error:
         raise TipcError(f"{error}; nothing was removed, as some runs are not in it yet") from None
     folders = own_folders()
+    old = folders[: max(len(folders) - keep, 0)]
+    others = set(map(Path.resolve, (HOME / "runs").glob("*")))
+    with suppress(HistoryError):
+        others.update(map(Path.resolve, known_folders()))  # it knows those of --out too
+    users = pointed_to(others - set(map(Path.resolve, old))) if old else {}
     removed, status = [], Exit.OK
-    for folder in folders[: max(len(folders) - keep, 0)]:
+    for folder in reversed(old):  # the newest go first, as one that has to stay may point to older ones
         try:
-            if reason := _live_job(folder) or remove(folder, pretend=dry_run):
+            if user := users.get(folder.name):
+                note(f"kept {folder}: {os.path.relpath(user)} reuses its results")
+            elif reason := _live_job(folder) or remove(folder, pretend=dry_run):
                 note(f"kept {folder}: {reason}")
+                users |= pointed_to([folder])
             else:
                 removed.append(folder)
         except OSError as error:
             note(f"error: cannot remove {folder}: {error}")
             status = Exit.FAILED
     with exiting_as(status):
-        for folder in removed:
+        for folder in reversed(removed):
             print(one_line(str(folder)), flush=True)
         verb = "would remove" if dry_run else "removed"
         note(f"{verb} {count(len(removed), 'run folder')}, leaving {len(folders) - len(removed):,}")

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import dropwhile
 from typing import Any, Self, TypeVar
 
@@ -19,6 +20,7 @@ from tipc.matrix.overrides import override, settable_names
 from tipc.matrix.spec import MatrixSpec
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
+from tipc.store.settings import Settings, settings_in, values_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_WARNINGS = 3
@@ -74,6 +76,7 @@ _OPTIONS = (
     click.option("--where", multiple=True, metavar="EXPR", help="Select the jobs for which this holds."),
     click.option("--step", "steps", multiple=True, metavar="NAME", help="Select this step's jobs."),
     click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
+    click.option("--since", metavar="REF", help="Select the jobs whose files differ from the merge base with REF."),
     click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
     click.option(
         "--lengths", metavar="FILE", type=OptionPath(), help="Balance the shards by the seconds in this JSON report."
@@ -86,6 +89,10 @@ _OPTIONS = (
     click.option("--cpu", is_flag=True, help="Run legacy configs with no card."),
     click.option("--prepare", is_flag=True, help="Run test_tipc/prepare.sh before each legacy config."),
     click.option("--skip-broken", is_flag=True, help="Leave out files that have errors. Every report names them."),
+    click.option(
+        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
+    ),
+    click.option("--ignore-env", multiple=True, metavar="GLOB", help="Variables whose values decide no result."),
 )
 
 
@@ -113,24 +120,57 @@ class Inputs:
     cpu: bool
     prepare: bool
     skip_broken: bool
+    since: str | None
+    inputs: Sequence[str]
+    ignore_env: Sequence[str]
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> Self:
         return cls(**{item.name: options.pop(item.name) for item in fields(cls)})
 
-    def suite(self, quiet: bool = False) -> Suite:
-        selection = Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise, self.lengths)
-        options = LoadOptions(
-            self.dialect,
-            self.cpu,
-            self.prepare,
-            self._overrides(),
-            self.driver,
-            self.edits,
-            self.appends,
-            skip_broken=self.skip_broken,
+    @cached_property
+    def settings(self) -> Settings:
+        for_reuse = [f"--inputs={text}" for text in self.inputs] + [f"--ignore-env={text}" for text in self.ignore_env]
+        return settings_in(self._setting_words() + for_reuse)
+
+    def with_settings(self, settings: Settings) -> Self:
+        if settings == self.settings:
+            return self
+        return replace(
+            self,
+            assignments=values_of(settings, "--set"),
+            python=None,
+            edits=values_of(settings, "--edit"),
+            appends=values_of(settings, "--append"),
+            dialect=next(iter(values_of(settings, "--dialect")), None),
+            driver=next(iter(values_of(settings, "--driver")), None),
+            cpu="--cpu" in settings,
+            prepare="--prepare" in settings,
+            inputs=values_of(settings, "--inputs"),
+            ignore_env=values_of(settings, "--ignore-env"),
         )
-        loaded, mode, gpu_id = self._load(options)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.of(self.where, self.steps, self.only, self._shard(), self.pairwise, self.lengths, self.since)
+
+    @cached_property
+    def whole(self) -> Suite:
+        """Without the selectors, and in silence."""
+        loaded, mode, gpu_id = self._loaded
+        matrices = [matrix for _, matrix in loaded.matrices if mode not in matrix.origin.refused_modes]
+        if not matrices or (loaded.errors and not self.skip_broken):
+            return self.suite()  # which says what is wrong
+        if gpu_id and not self.cpu and any(matrix.origin.file not in loaded.recorded for matrix in matrices):
+            matrices = [override(matrix, {"gpu_id": [gpu_id]}) for matrix in matrices]
+        return Suite(matrices, mode, Selection())
+
+    def settable_names(self) -> set[str]:
+        return {name for planner in self.whole.planners for name in settable_names(planner.spec)}
+
+    def suite(self, quiet: bool = False) -> Suite:
+        selection = self.selection
+        loaded, mode, gpu_id = self._loaded
         if loaded.errors and not self.skip_broken:
             raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
         matrices = []
@@ -143,7 +183,7 @@ class Inputs:
             note(f"passed over {error}")
         if not matrices:
             raise TipcError("; ".join([f"no matrix to run in {listing(self.arguments)}", *loaded.notes()]))
-        check_overrides(matrices, options.overrides)
+        check_overrides(matrices, self._overrides())
         if (self.cpu or self.prepare) and all(found.path.lower().endswith(".toml") for found, _ in loaded.matrices):
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
@@ -160,14 +200,16 @@ class Inputs:
 
     def rerun(self, run_options: Sequence[str]) -> str:
         """This command line without its selectors."""
-        words = ["tipc", "run", *self.arguments]
-        words += [word for text in self.assignments for word in ("--set", text)]
+        skip_broken = ["--skip-broken"] if self.skip_broken else []
+        return shlex.join(["tipc", "run", *self.arguments, *self._setting_words(), *skip_broken, *run_options])
+
+    def _setting_words(self) -> list[str]:
+        words = [word for text in self.assignments for word in ("--set", text)]
         words += ["--python", self.python] if self.python is not None else []
         words += [f"--edit={text}" for text in self.edits] + [f"--append={text}" for text in self.appends]
         words += ["--dialect", self.dialect] if self.dialect else []
         words += ["--driver", self.driver] if self.driver else []
-        flags = {"--cpu": self.cpu, "--prepare": self.prepare, "--skip-broken": self.skip_broken}
-        return shlex.join([*words, *(flag for flag, given in flags.items() if given), *run_options])
+        return words + [flag for flag, given in (("--cpu", self.cpu), ("--prepare", self.prepare)) if given]
 
     def _shard(self) -> tuple[int, int] | None:
         if self.shard is None:
@@ -185,8 +227,19 @@ class Inputs:
             overrides.setdefault(name.strip(), []).append(value)
         return overrides
 
-    def _load(self, options: LoadOptions) -> tuple[Loaded, str | None, str | None]:
+    @cached_property
+    def _loaded(self) -> tuple[Loaded, str | None, str | None]:
         """Tells the paths from the mode and the card, which the drivers' order of arguments leaves to the end."""
+        options = LoadOptions(
+            self.dialect,
+            self.cpu,
+            self.prepare,
+            self._overrides(),
+            self.driver,
+            self.edits,
+            self.appends,
+            skip_broken=self.skip_broken,
+        )
         paths, rest = list(self.arguments), list[str]()
         while len(paths) > 1 and len(rest) < 2 and _is_bare_word(paths[-1]):
             rest.insert(0, paths.pop())

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +11,8 @@ import click
 
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
-from tipc.cli.reruns import WithOptionalFolders, rerun_options, select_failed
+from tipc.cli.recall import request_of
+from tipc.cli.reruns import WithOptionalFolders, key_options, rerun_options
 from tipc.errors import TipcError, count
 from tipc.execute.options import Options
 from tipc.model.job import Job
@@ -98,8 +100,9 @@ def print_plan(suite: Suite, style: str, options: Options) -> None:
 @click.command("plan", cls=WithOptionalFolders)
 @input_options
 @rerun_options
+@key_options
 @format_option
-def command(style: str, changed: bool, inputs: Sequence[str], failed: str | None, **options: Any) -> None:
+def command(style: str, failed: str | None, **given: Any) -> None:
     """Print the jobs, and run nothing.
 
     \b
@@ -107,5 +110,7 @@ def command(style: str, changed: bool, inputs: Sequence[str], failed: str | None
       tipc plan matrix.toml --where "amp and gpu != '-1'"
       tipc plan config.txt lite_train_lite_infer --format shell
     """
-    suite, _ = select_failed(Inputs.take_from(options).suite(), failed)
-    print_plan(suite, style, Options(changed=changed, inputs=inputs))
+    inputs = Inputs.take_from(given)
+    options = Options(**given, inputs=inputs.inputs)
+    inputs, suite, *_ = request_of(inputs, failed, options)
+    print_plan(suite, style, replace(options, inputs=inputs.inputs, ignore_env=inputs.ignore_env))

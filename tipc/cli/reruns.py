@@ -1,17 +1,15 @@
 """The options of `run` and `plan` that go by earlier runs."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from itertools import pairwise
 
 import click
 
-from tipc.cli.exits import Exit
 from tipc.cli.inputs import Function
-from tipc.cli.messages import note
 from tipc.cli.paths import OptionPath
+from tipc.execute.executors import EXECUTORS
 from tipc.loading import SUFFIXES
-from tipc.plan.suite import Suite
 
 
 class WithOptionalFolders(click.Command):
@@ -32,27 +30,33 @@ def run_folder_option(name: str, description: str) -> Callable[[Function], Funct
     return click.option(name, metavar="[RUN_DIR]", is_flag=False, flag_value="", type=OptionPath(), help=description)
 
 
+def key_options(function: Function) -> Function:
+    """An earlier pass counts only if it meets these, so `plan --changed` takes them too."""
+    for option in (
+        click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step."),
+        click.option(
+            "--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step."
+        ),
+        click.option(
+            "--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there."
+        ),
+        click.option("--gpus", metavar="0,1,2,3|all|free", help="The pool of cards that jobs lease from."),
+        click.option(
+            "--executor-option",
+            "executor_options",
+            multiple=True,
+            metavar="OPTION",
+            help="Passed to the cluster, as in --executor-option=--partition=gpu.",
+        ),
+        click.option("--executor", type=click.Choice(EXECUTORS), default="local", help="Where the jobs run."),
+    ):
+        function = option(function)
+    return function
+
+
 def rerun_options(function: Function) -> Function:
     changed = click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs.")
-    inputs = click.option(
-        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
-    )
     failed: Callable[[Function], Function] = run_folder_option(
-        "--failed", "Select the failed and blocked jobs of a run. Default: the latest."
+        "--failed", "Select the jobs whose latest result is no pass, or those of one run."
     )
-    return changed(inputs(failed(function)))
-
-
-def select_failed(suite: Suite, folder: str | None) -> tuple[Suite, Collection[str]]:
-    """Also returns the ids of the jobs that failed themselves. Exits if there is nothing to run."""
-    if folder is None:
-        return suite, ()
-    from tipc.session.reruns import Failures
-
-    failures = Failures(suite, folder or True)
-    for text in failures.notes:
-        note(text)
-    if failures.suite is None:
-        note(f"no job failed in {failures.folder}, so none ran")
-        raise click.exceptions.Exit(Exit.OK)
-    return failures.suite, failures.broke_off
+    return changed(failed(function))

@@ -4,7 +4,9 @@ import os
 import shlex
 import stat
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +19,30 @@ from tipc.cli.messages import note
 from tipc.cli.paths import OptionPath
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
-from tipc.cli.reruns import WithOptionalFolders, rerun_options, run_folder_option, select_failed
+from tipc.cli.recall import request_of
+from tipc.cli.reruns import WithOptionalFolders, key_options, rerun_options, run_folder_option
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
 from tipc.execute.accelerators import ACCELERATORS
-from tipc.execute.executors import EXECUTORS
 from tipc.execute.options import DEFAULT_GRACE, Options
 from tipc.model.results import Results
 from tipc.session.resuming import choose_folder
 from tipc.session.run import Outcome, run_suite
+from tipc.session.settings import variable_assignments, without_secrets
 from tipc.store.journal_reader import read_results
 
 
 @click.command("run", cls=WithOptionalFolders)
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
-@click.option("--gpus", metavar="0,1,2,3|all|free", help="The pool of cards that jobs lease from.")
 @click.option("--gpu-memory", metavar="SIZE", help="Let one-card jobs share a card, each taking this much, as in 3GB.")
 @click.option("--card-memory", metavar="SIZE", help="The size of each card, where the driver cannot be asked.")
 @click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
-@click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from there.")
 @click.option("--out", metavar="DIR", type=OptionPath(), help="The run folder. Default: a new one under .tipc/runs.")
 @run_folder_option("--resume", "Go on with a run, and leave out what has passed. Default: --out, or the latest.")
 @rerun_options
-@click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step.")
-@click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step.")
+@key_options
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option(
     "--grace",
@@ -51,14 +51,6 @@ from tipc.store.journal_reader import read_results
     show_default=True,
     metavar="SECONDS",
     help="How long a job has to end before it is killed.",
-)
-@click.option("--executor", type=click.Choice(EXECUTORS), default="local", help="Where the jobs run.")
-@click.option(
-    "--executor-option",
-    "executor_options",
-    multiple=True,
-    metavar="OPTION",
-    help="Passed to the cluster, as in --executor-option=--partition=gpu.",
 )
 @click.option("--junit", metavar="FILE", type=OptionPath(dir_okay=False), help="Also write a JUnit report.")
 @click.option("--interactive", is_flag=True, help="Give the one selected job the terminal, for a debugger.")
@@ -75,13 +67,16 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
       tipc run config.txt lite_train_lite_infer --python python3
       tipc run matrix.toml --resume
     """
-    inputs = Inputs.take_from(given)
-    suite, given["broke_off"] = select_failed(inputs.suite(quiet), given.pop("failed"))
+    inputs, failed = Inputs.take_from(given), given.pop("failed")
     given["resume"] = False if given["resume"] is None else given["resume"] or True
-    options = Options(**given, rerun=inputs.rerun(_repeated_options(given)))
+    options = Options(**given, inputs=inputs.inputs)
+    inputs, suite, settings, broke_off, untried = request_of(inputs, failed, options, quiet)
+    options = replace(options, inputs=inputs.inputs, ignore_env=inputs.ignore_env, broke_off=broke_off)
     if dry_run:
         print_plan(suite, style, options)
         return
+    rerun = variable_assignments(suite) + inputs.rerun(_repeated_options(given))
+    options = replace(options, settings=without_secrets(suite, settings), rerun=rerun)
     folder = choose_folder(suite, options)
     if junit is not None:
         check_destination(junit, [folder], [planner.source for planner in suite.planners])
@@ -98,7 +93,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_what_has_no_jobs(suite)
-    _close(outcome, junit, gap="" if quiet else "\n")
+    _close(outcome, junit, untried, gap="" if quiet else "\n")
 
 
 def _choose_screen() -> Screen:
@@ -111,14 +106,14 @@ def _choose_screen() -> Screen:
     return Screen()
 
 
-def _close(outcome: Outcome, junit: str | None, gap: str) -> None:
+def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], gap: str) -> None:
     from tipc.reports.outcomes import tally
     from tipc.reports.summary import summary, wants_colour
 
     results, whole = outcome.results, outcome.whole_folder
     if outcome.history_problem:
         note(f"warning: {outcome.history_problem}")
-    status = Exit.OK if results.ok else Exit.FAILED
+    status = Exit.OK if results.ok and not untried else Exit.FAILED
     try:
         _write_junit(results, junit)
     except TipcError as error:
@@ -128,6 +123,8 @@ def _close(outcome: Outcome, junit: str | None, gap: str) -> None:
         print(gap + summary(results, wants_colour(sys.stdout)), end="", flush=True)
         if results.ok and not whole.ok:
             note(f"those jobs passed, but the run in {whole.folder} has not: {tally(whole)}")
+        if results.ok and untried:
+            note(f"those jobs passed, but {'; '.join(untried)}")
         if results.interrupted:
             note(f"interrupted; {_resume_advice(results.folder)}")
 
@@ -148,5 +145,6 @@ def _repeated_options(given: dict[str, Any]) -> list[str]:
     words = ["--gpus", given["gpus"]] if given["gpus"] else []
     words += ["--accelerator", given["accelerator"]] if given["accelerator"] else []
     words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []
+    words += [word for module in given["preload"] for word in ("--preload", module)]
     words += ["--executor", given["executor"]] if given["executor"] != "local" else []
     return words + [f"--executor-option={option}" for option in given["executor_options"]]

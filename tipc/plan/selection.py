@@ -17,6 +17,7 @@ class Selection:
     shard: tuple[int, int] | None = None
     pairwise: bool = False
     lengths: str | None = None  # the JSON report by whose seconds the shards are balanced
+    since: str | None = None  # a git ref, which the session turns into `only`
 
     @classmethod
     def of(
@@ -27,13 +28,16 @@ class Selection:
         shard: Sequence[int] | None = None,
         pairwise: bool = False,
         lengths: str | None = None,
+        since: str | None = None,
     ) -> Self:
         if shard and not 1 <= shard[0] <= shard[1]:
             raise TipcError(f"there is no shard {shard[0]}/{shard[1]}; K/N needs K from 1 to N")
         if lengths is not None and not shard:
             raise TipcError("--lengths balances shards, so it needs --shard; the order of jobs comes from the history")
+        if since == "":
+            raise TipcError("--since is empty; name a branch or a commit")
         part = (shard[0], shard[1]) if shard else None
-        return cls(_several(where), _several(steps), _several(only), part, pairwise, lengths)
+        return cls(_several(where), _several(steps), _several(only), part, pairwise, lengths, since)
 
     @property
     def filters(self) -> bool:

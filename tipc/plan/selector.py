@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
 from functools import cached_property
 
@@ -88,7 +88,14 @@ class Selector:
 
     @cached_property
     def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
-        """What the selected jobs lead to through their edges. Only these are kept in memory."""
+        """Only these are kept in memory."""
+        cells = self._linked()
+        if self._selection.filters:
+            cells += self._clean_ups(itertools.chain(cells, self.selected()))
+        return sorted(((cell.order(), cell) for cell in cells), key=lambda entry: entry[0])
+
+    def _linked(self) -> list[Cell]:
+        """What the selected jobs lead to through their edges."""
         targets = self.planner.link_targets()
         may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
         may_part_gates = (self._selection.filters or self._selection.pairwise) and any(
@@ -106,7 +113,38 @@ class Selector:
                     if (job_id := self.planner.job_id(other)) not in found:
                         found[job_id] = other
                         stack.append(other)
-        return sorted(((cell.order(), cell) for cell in found.values()), key=lambda entry: entry[0])
+        return list(found.values())
+
+    def _clean_ups(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Those that come after one of these jobs, have its values, and need no job that is left out."""
+        planner, found = self.planner, []
+        wanted: dict[StepNode, dict[tuple[tuple[str, str], ...], Combination]] = {
+            step: {} for step in planner.steps.values() if step.is_clean_up and not step.is_service
+        }
+        needed, present = {need for step in wanted for need in step.needs}, set()
+
+        def add(cell: Cell) -> None:
+            if cell.step in needed:
+                present.add(planner.job_id(cell))
+            for step, values in wanted.items():
+                earlier = step.after + step.needs  # one that names no step is for all of them
+                if cell.step in earlier if earlier else not cell.step.is_clean_up:
+                    shared = {axis: cell.combination[axis] for axis in step.axes if axis in cell.combination}
+                    values[tuple((axis, choice.label) for axis, choice in shared.items())] = shared
+
+        for cell in cells if wanted else ():
+            add(cell)
+            if all(values and not step.axes and not step.needs for step, values in wanted.items()):
+                break  # so a long plan still streams
+        for step, values in wanted.items():
+            for shared in values.values():
+                where = [each for each in self._where if each.axes <= set(step.axes) and each.axes - shared.keys()]
+                for cell in self._cells_with(step, shared, step):
+                    has_needs = all(planner.job_id(other) in present for _, other in planner.links(cell))
+                    if has_needs and all_pass(planner.namespace, where, cell.combination):
+                        found.append(cell)
+                        add(cell)
+        return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
         """The jobs of its `after` steps that have its values, but for those that an earlier gate has brought."""
@@ -115,12 +153,16 @@ class Selector:
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
                 continue
             done.add(key)
-            choices = [[shared[axis]] if axis in shared else self.planner.namespace.choices(axis) for axis in step.axes]
-            if math.prod(map(len, choices)) > _MOST_JUDGED:
-                message = f"this must see all of {step.name}, which has over {_MOST_JUDGED:,} combinations"
-                raise BadValue(f"{message}; leave it out with --step", ("steps", gate.step.name, "after"))
-            cells = (Cell(step, dict(zip(step.axes, row, strict=True))) for row in itertools.product(*choices))
-            yield from filter(self.planner.exists, cells)
+            yield from self._cells_with(step, shared, gate.step)
+
+    def _cells_with(self, step: StepNode, shared: Combination, cause: StepNode) -> Iterator[Cell]:
+        choices = [[shared[axis]] if axis in shared else self.planner.namespace.choices(axis) for axis in step.axes]
+        if math.prod(map(len, choices)) > _MOST_JUDGED:
+            message = f"this must see all of {step.name}, which has over {_MOST_JUDGED:,} combinations"
+            advice = "give it fewer axes" if cause.is_clean_up else "leave it out with --step"
+            raise BadValue(f"{message}; {advice}", ("steps", cause.name, "after"))
+        cells = (Cell(step, dict(zip(step.axes, row, strict=True))) for row in itertools.product(*choices))
+        return filter(self.planner.exists, cells)
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:

@@ -86,6 +86,13 @@ class Suite:
             with placing_faults(selector.planner):
                 yield from map(selector.planner.job_id, selector.selected())
 
+    def has_id(self, job_id: str) -> bool:
+        for planner in self.planners:
+            with placing_faults(planner):
+                if planner.find(job_id):
+                    return True
+        return False
+
     def size(self, sampled: bool) -> float:
         total = 0.0
         for selector in self._selectors:
@@ -127,18 +134,11 @@ class Suite:
         self.selection = selection
         self._split: tuple[Sequence[bool], str] | None = None
         # An id may itself hold a `*`, so a word is a pattern only if no job has just that id.
-        self._globs = [word for word in selection.only if re.search(r"[*?[]", word) and not self._has_id(word)]
+        self._globs = [word for word in selection.only if re.search(r"[*?[]", word) and not self.has_id(word)]
         self._selectors = []
         for planner in self.planners:
             with placing_faults(planner):
                 self._selectors.append(Selector(planner, selection, self._globs))
-
-    def _has_id(self, job_id: str) -> bool:
-        for planner in self.planners:
-            with placing_faults(planner):
-                if planner.find(job_id):
-                    return True
-        return False
 
     def _shard(self) -> tuple[Sequence[bool], str]:
         """Which of the selected jobs are in this shard, and a digest of them all."""

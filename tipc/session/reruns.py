@@ -1,50 +1,75 @@
-"""`--failed`: selects the jobs that have not passed."""
+"""`--failed`: finds the jobs whose latest result is no pass."""
 
-from collections.abc import Iterator
-from os import PathLike
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tipc.errors import TipcError, count, listing
 from tipc.model.job import EdgeKind
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.reports.merge import read_merged
+from tipc.reports.merge import run_folders
 from tipc.session.scope import latest_run_of
-from tipc.store.journal_reader import key_of
+from tipc.store.history.database import HistoryError
+from tipc.store.history.pending import catch_up
+from tipc.store.history.unpassed import Unpassed, unpassed
+from tipc.store.journal_reader import Journal, key_of
+from tipc.store.settings import settings_of
 
 
-class Failures:
-    """The jobs that failed or were blocked in an earlier run."""
-
-    def __init__(self, suite: Suite, folder: bool | str | PathLike[str]) -> None:
-        self.folder = latest_run_of(suite, "--failed") if isinstance(folder, bool) else Path(folder)
-        run = read_merged([self.folder], accept_gaps=True)
-        keys = {planner.key for planner in suite.planners}
-        if run.mode != suite.mode:
-            raise TipcError(f"--failed: {self.folder} holds a run in mode {run.mode!r}")
-        if run.jobs and not any(key_of(job.id).file in keys for job in run.jobs):
-            raise TipcError(f"--failed: {self.folder} holds a run of {listing(run.sources or ['another matrix'])}")
-        self.broke_off = {job.id for job in run.jobs if job.failed}
-        bad = self.broke_off | {job.id for job in run.jobs if job.status == "blocked"}
-        ids = _among(suite, bad) if bad else ()
-        self.notes = list(self._gaps(sorted(bad.difference(ids)), run.unfinished + run.counts["cancelled"]))
-        if not ids and self.notes:
-            raise TipcError(f"--failed: there is no job to run: {'; '.join(self.notes)}")
-        # The other selectors have had their say. A shard of these few jobs would leave most of them out.
-        self.suite = suite.reselected(Selection(only=ids)) if ids else None
-
-    def _gaps(self, left_out: list[str], unfinished: int) -> Iterator[str]:
-        if left_out:
-            jobs = count(len(left_out), "failed or blocked job")
-            yield f"{jobs} of {self.folder} cannot run, not being planned or selected now: {listing(left_out, 3)}"
-        if unfinished:
-            yield f"{self.folder} has {count(unfinished, 'job')} that never ended, which only --resume takes up"
+class Failures(NamedTuple):
+    jobs: list[Unpassed]
+    gaps: list[str]  # what else keeps the earlier runs from having passed
+    latest: float = 0.0  # when the latest run started; a job of an earlier one may since have left the plan for good
 
 
-def _among(suite: Suite, bad: set[str]) -> tuple[str, ...]:
+def failures_of(suite: Suite, folder: Path | None) -> Failures:
+    """Without a folder, they are those that the history knows, and those of the latest run."""
+    if folder is not None:
+        found = [_in_folder(suite, each) for each in run_folders(folder)]
+        return Failures([job for each in found for job in each.jobs], [gap for each in found for gap in each.gaps])
+    jobs, latest = list[Unpassed](), 0.0
+    with suppress(HistoryError):  # the end of the run will say so
+        catch_up()
+        jobs, latest = unpassed(suite.mode, [planner.key for planner in suite.planners])
+    try:
+        last = _in_folder(suite, latest_run_of(suite, "--failed"))
+    except TipcError:
+        if not latest:
+            raise
+        return Failures(jobs, [], latest)
+    if last.latest < latest:
+        return Failures(jobs, [], latest)
+    return last._replace(jobs=list({job.id: job for job in (*last.jobs, *jobs)}.values()))
+
+
+def select_among(suite: Suite, ids: Collection[str]) -> Suite | None:
     """A service may have failed because of what its clients asked, so without them its pass would prove nothing."""
-    ids: dict[str, None] = {}
+    chosen: dict[str, None] = {}
     for job in suite.jobs():
-        if job.id in bad or any(service in ids for service in job.targets(EdgeKind.READY)):
-            ids[job.id] = None
-    return tuple(ids)
+        if job.id in ids or any(service in chosen for service in job.targets(EdgeKind.READY)):
+            chosen[job.id] = None
+    # The other selectors have had their say. A shard of these few jobs would leave most of them out.
+    return suite.reselected(Selection(only=tuple(chosen))) if chosen else None
+
+
+def _in_folder(suite: Suite, folder: Path) -> Failures:
+    journal, keys = Journal(folder), {planner.key for planner in suite.planners}
+    if not journal.header:
+        raise TipcError(f"--failed: {folder} records no run")
+    run, settings, started = journal.results(), settings_of(journal), journal.header["time"]
+    if run.mode != suite.mode:
+        raise TipcError(f"--failed: {folder} holds a run in mode {run.mode!r}")
+    if run.jobs and not keys & {*journal.header.get("files", ()), *(key_of(job.id).file for job in run.jobs)}:
+        raise TipcError(f"--failed: {folder} holds a run of {listing(run.sources or ['another matrix'])}")
+    cut_off = (journal.cut_off | journal.open_launches.keys()) - journal.entries.keys() - journal.obsolete
+    statuses = dict.fromkeys(sorted(cut_off), "cancelled") | {job.id: job.status for job in run.jobs}
+    jobs = [
+        Unpassed(job_id, status, started, str(folder), settings)
+        for job_id, status in statuses.items()
+        if status not in ("passed", "skipped") and key_of(job_id).file in keys
+    ]
+    rest = run.unfinished - len(cut_off)
+    gaps = [f"{folder} has {count(rest, 'job')} that never ended, which only --resume takes up"] if rest > 0 else []
+    return Failures(jobs, gaps, started)

@@ -4,11 +4,13 @@ import fcntl
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from tipc.errors import TipcError
 from tipc.store.folder import HOME, JOURNAL
-from tipc.store.journal_reader import first_line
+from tipc.store.journal_reader import Journal, first_line
 
 _DEFAULT_NAME = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}").fullmatch
 _OWN_ENTRIES = {JOURNAL, "logs", "jobs"}
@@ -24,6 +26,19 @@ def own_folders() -> list[Path]:
                 if header["name"] == folder.name if "name" in header else _DEFAULT_NAME(folder.name):
                     found.append(((folder / JOURNAL).stat().st_mtime_ns, str(header.get("time")), folder))
     return [folder for *_, folder in sorted(found)]
+
+
+def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
+    """By the name of each folder with a reused job's log and `job.dir`, a run that points there.
+
+    A name still tells the folder after the project has been moved.
+    """
+    found: dict[str, Path] = {}
+    for folder in kept:
+        with suppress(TipcError):  # a journal that is gone or damaged points to nothing
+            origins = {entry.result.reused_from for entry in Journal(folder).entries.values()}
+            found |= {os.path.basename(origin): folder for origin in origins if origin}
+    return found
 
 
 def remove(folder: Path, *, pretend: bool = False) -> str | None:
