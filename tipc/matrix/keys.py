@@ -162,7 +162,7 @@ class Step:
         "Regular expressions that fail the job if its output matches.",
     )
     inputs: str | Sequence[str] | Table | None = _key(
-        kinds.PATHS,
+        kinds.INPUTS,
         "The files that decide the result; !pattern excludes. Default: the whole project.",
         changes_result=False,
     )

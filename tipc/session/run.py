@@ -68,7 +68,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             if not writer.is_empty:
                 raise TipcError(f"another tipc has just run in {folder}; choose another --out")
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = Context(executor, options, str(folder), everyone, reuse, own_paths, keys, masker_for(suite))
+        context = Context(executor, options, str(folder), everyone, reuse, own_paths, keys, masker_for(suite.planners))
         stack.enter_context(closing(context))
         for text in notes + more_notes:
             context.emit(Notice(text))

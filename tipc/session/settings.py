@@ -46,7 +46,7 @@ def variable_assignments(suite: Suite) -> str:
 
 def _masker(suite: Suite, texts: Iterable[str]) -> Masker:
     """Some values show as secrets only in a command, as in `--token {{ t }}`."""
-    mask = masker_for(suite)
+    mask = masker_for(suite.planners)
     mask.learn_from(*texts)
     for job in islice(suite.jobs(), _SEARCHED_JOBS):
         mask.learn_from(*job.texts)

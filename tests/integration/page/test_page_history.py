@@ -19,6 +19,7 @@ MATRIX = """
     [steps.build]
     over = []
     inputs = ["source.txt"]
+    env.NIGHT = "any"
     run = "echo size=7"
     metrics.size = { label = "size" }
 
@@ -71,6 +72,7 @@ def test_the_top_says_what_is_new_since_which_commit(visit, nights, tonight):
         f"1fixedfailing since {commits[4]}",
         r"1with a worse metricips 1000.6 -> 700",
     ]
+    expect(page.locator("#news .news-new")).to_contain_text("since the last good run: NIGHT differs")
     expect(page.locator("#news > *")).to_have_text(list(map(re.compile, tiles)))
     expect(page.locator(".cause .tag")).to_have_text(["new", "old"])
     expect(page.locator(".cell.new, .cell.worse")).to_have_class(["cell failed new", "cell passed worse"])
