@@ -1,6 +1,7 @@
 """The environment part of the key: what counts, what does not, and how a difference is worded."""
 
 import json
+import os
 import sys
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ from installs import install, make_venv
 
 import tipc
 from tipc.reuse.environment import Environments
+from tipc.reuse.interpreters import behind_shim
 
 
 @pytest.fixture(autouse=True)
@@ -175,3 +177,19 @@ def test_a_result_whose_environment_is_unknown_is_not_reused():
     assert reason() == "its environment could not be read when it ran"
     for digests in ("", "lost tables"):
         assert Environments(["local"], False, []).difference(job_of("true"), digests, {})
+
+
+def test_a_pyenv_shim_leads_to_the_version_that_it_would_pick(tmp_path):
+    for name in ("shims/python", "versions/3.10.1/bin/python", "versions/3.12.0/bin/python", "work/deep/x"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+
+    def picked(**env):
+        return os.path.relpath(behind_shim(f"{tmp_path}/shims/python", f"{tmp_path}/work/deep", env), tmp_path)
+
+    (tmp_path / "version").write_text("3.10.1\n")
+    assert picked() == "versions/3.10.1/bin/python"
+    (tmp_path / "work/.python-version").write_text("3.12.0\n")
+    assert picked() == "versions/3.12.0/bin/python"
+    assert picked(PYENV_VERSION="3.10.1") == "versions/3.10.1/bin/python"
+    assert picked(PYENV_VERSION="3.10") == "shims/python"  # only pyenv knows what a prefix stands for

@@ -13,7 +13,7 @@ from tipc.masking import Masker
 from tipc.model.environment import INTERPRETER, UNREADABLE, VARIABLE, Facts, Tables, differences, own_facts
 from tipc.model.job import Job
 from tipc.model.key import Difference, digest
-from tipc.reuse.interpreters import Interpreters, is_python, is_script
+from tipc.reuse.interpreters import Interpreters, behind_shim, is_python, is_script
 from tipc.reuse.packages import Installation, UnreadableError, ask, sources_digest
 from tipc.reuse.variables import Variables
 from tipc.reuse.words import words_of
@@ -97,6 +97,7 @@ class Environments:
 
     def _make_table(self, python: str, cwd: str, env: _Pairs, imports: str) -> str:
         """It is empty for an interpreter that gives no answer."""
+        python = behind_shim(python, cwd, {**os.environ, **dict(env)})
         self._watched[python] = _changed_at(python)
         # One answer serves `python` and `python3` in every folder, unless a script such as pyenv's picks by the folder.
         sibling = os.path.join(os.path.dirname(python), "python3")

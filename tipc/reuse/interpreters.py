@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from tipc.reuse.packages import UnreadableError, names_in
 
@@ -74,6 +75,20 @@ class Interpreters:
 
 def is_script(file: str) -> bool:
     return _shebang(file) is not None
+
+
+def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
+    """The interpreter that a shim of pyenv's picks, where that is plain. Starting the shim takes 0.2 s."""
+    shims, name = os.path.split(python)
+    root = Path(shims).parent
+    if not shims.endswith("/shims") or not (root / "versions").is_dir():
+        return python
+    version, here = env.get("PYENV_VERSION", ""), Path(cwd, env.get("PYENV_DIR", "")).resolve()
+    files = [*(folder / ".python-version" for folder in (here, *here.parents)), root / "version"]
+    with suppress(OSError, ValueError, StopIteration):
+        version = version or next(filter(Path.is_file, files)).read_text().strip()
+    picked = os.path.join(root, "versions", version, "bin", name)
+    return picked if version and os.path.isfile(picked) else python
 
 
 def _venvs(cwd: str) -> list[str]:

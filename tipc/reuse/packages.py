@@ -1,6 +1,5 @@
 """What a Python interpreter has installed."""
 
-import hashlib
 import json
 import os
 import re
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 
 from tipc.model.environment import UNREADABLE
 from tipc.model.key import digest
+from tipc.stamps import content_digest
 
 # It imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
 _PROBE = "import sys; print('\\0'.join(['', 'tipc', sys.version, sys.prefix, sys.base_prefix] + sys.path + ['']))"
@@ -67,7 +67,7 @@ def sources_digest(folder: str) -> str:
     if not os.path.exists(folder) or _is_of_project(folder):
         return ""
     paths = _modules(folder) if os.path.isdir(folder) else [folder]
-    return digest([(path.removeprefix(folder), _content_digest(path)) for path in paths])
+    return digest([(path.removeprefix(folder), content_digest(path)) for path in paths])
 
 
 def _add_packages(folder: str, found: Installation) -> None:
@@ -75,7 +75,8 @@ def _add_packages(folder: str, found: Installation) -> None:
         if package := _PACKAGE.fullmatch(entry):
             name, path = _normal(package[1]), os.path.join(folder, entry)
             # RECORD has a hash of each file, so it tells two builds of one version apart, but not two installs of one.
-            build = digest([_content_digest(f"{path}/{each}") for each in ("RECORD", "METADATA", "PKG-INFO")])
+            digests = (content_digest(f"{path}/{each}") for each in ("RECORD", "METADATA", "PKG-INFO"))
+            build = digest(next((each for each in digests if each != "absent"), ""))
             found.facts[f"another {name}" if name in found.facts else name] = f"{package[2] or ''}#{build}"
             with suppress(OSError, ValueError, LookupError), open(f"{path}/direct_url.json", "rb") as file:
                 origin = json.load(file)
@@ -103,9 +104,3 @@ def _modules(top: str) -> Iterator[str]:
         is_venv = "pyvenv.cfg" in files
         folders[:] = sorted(name for name in folders if not (is_venv or name.startswith((".", "__pycache__"))))
         yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith((".py", ".so")))
-
-
-def _content_digest(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return hashlib.file_digest(file, "blake2b").hexdigest()
-    return ""
