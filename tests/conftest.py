@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import venv
 
 import pytest
 from support import Project
@@ -16,8 +17,15 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """Each run reads the packages of the Python on PATH, which takes long where the machine's own has hundreds."""
+    venv.create(folder := tmp_path_factory.mktemp("python"), symlinks=True)
+    return folder / "bin"
+
+
 @pytest.fixture
-def project(request, tmp_path, monkeypatch):
+def project(request, tmp_path, monkeypatch, bare_python):
     """An empty current folder, in an environment that says nothing about cards, colours or CI."""
     for name in (
         "CUDA_VISIBLE_DEVICES",
@@ -32,6 +40,8 @@ def project(request, tmp_path, monkeypatch):
     os.mkdir(leases := f"{tmp_path}-leases")
     monkeypatch.setenv("TIPC_LEASES", leases)  # or tests would wait for each other
     monkeypatch.chdir(tmp_path)
-    project = Project(tmp_path, may_fork="integration" not in request.path.parts)
+    if is_unit_test := "integration" not in request.path.parts:
+        monkeypatch.setenv("PATH", f"{bare_python}:{os.environ['PATH']}")
+    project = Project(tmp_path, may_fork=is_unit_test)
     yield project
     project.stop_background()

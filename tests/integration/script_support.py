@@ -9,6 +9,7 @@ PROGRAMS = ("python", "python3", "torchrun", "docker", "paddle2onnx")
 # It notes how it was called. Calls that hold $TROUBLE fail, and a .py file that exists is run as bash.
 # A `ping` is answered once the server called `last` is up.
 STAND_IN = """#!/bin/bash
+[[ $1 == -c && $2 == *sys.base_prefix* ]] && exit  # tipc asks for the installed packages
 (IFS='|'; echo "${PWD##*/}|${0##*/}|$*|${SEED-unset}") >> "$CALLS"
 [[ $TROUBLE && $* == *$TROUBLE* ]] && exit 3
 [[ $* == *serve.py* ]] && : > "$CALLS.$2" && exec sleep 60

@@ -28,7 +28,7 @@ from tipc.execute.options import Options
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.reports.merge import read_merged
-from tipc.session.reruns import Failures
+from tipc.session.reruns import failures_of, select_among
 from tipc.session.run import run_suite
 
 # A job fails, gives another answer, or kills the tipc that runs it, where the test has left a folder with its name.
@@ -158,9 +158,11 @@ class World:
 
     def run_failed(self, name, earlier, out):
         def work():
-            failures = Failures(Suite([self.matrix()._spec], None, Selection()), earlier)
-            options = Options(out=out, broke_off=failures.broke_off)
-            return not failures.suite or run_suite(failures.suite, options, Path(out)).results.ok
+            suite = Suite([self.matrix()._spec], None, Selection())
+            jobs = failures_of(suite, earlier).jobs
+            options = Options(out=out, broke_off={job.id for job in jobs if job.status != "blocked"})
+            chosen = select_among(suite, {job.id for job in jobs})
+            return not chosen or run_suite(chosen, options, Path(out)).results.ok
 
         return self._in_a_child(name, work) == 0
 

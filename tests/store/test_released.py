@@ -7,9 +7,6 @@ from contextlib import closing
 
 import pytest
 from support import REPOSITORY
-from tipc.model.fingerprint import fingerprint
-
-import tipc
 
 FORMATS = sorted((REPOSITORY / "tests/released").iterdir())
 KEPT = ("id", "step", "params", "command", "status", "exit_code", "attempts", "metrics", "tail", "reason")
@@ -27,26 +24,25 @@ def test_the_journal_is_reported_and_resumed_and_the_matrix_gives_the_same_resul
     assert [{key: job[key] for key in KEPT} for job in project.finished("new").values()] == recorded
 
     project.tipc("run", "matrix.toml", "--resume", "old", status=1)
-    [passed] = [job["id"] for job in recorded if job["status"] == "passed"]
-    assert sum(line["event"] == "started" and line["id"] == passed for line in project.journal("old")) == 1
+    resumed = json.loads(project.tipc("report", "old", "--format", "json").stdout)["jobs"]
+    assert [{key: job[key] for key in KEPT} for job in resumed] == recorded
+    assert not any(job["reused"] for job in resumed)  # they ran with other files, on another machine
 
 
 @pytest.mark.parametrize("sample", FORMATS, ids=lambda path: path.name)
-def test_the_history_is_shown_reused_from_and_added_to(project, sample):
+def test_the_history_is_shown_and_added_to(project, sample):
     shutil.copy(sample / "history.toml", ".")
     project.write(".tipc/.gitignore", "*")
     with closing(sqlite3.connect(".tipc/history.sqlite")) as database:
         database.executescript((sample / "history.sql").read_text())
+    stored = (project.root / ".tipc/history.sqlite").read_bytes()
+    assert "history:test:score=0" in project.tipc("history").stdout
+    assert (project.root / ".tipc/history.sqlite").read_bytes() == stored
+    assert [job["id"] for job in project.plan("history.toml", "--failed")] == ["history:test:score=0"]
+    assert "1 earlier pass does not count" in project.tipc("run", "history.toml", "--changed", status=1).stderr
     assert "1 ran, 1 reused" in project.tipc("run", "history.toml", "--changed", status=1).stdout
     jobs = json.loads(project.tipc("history", "--format", "json").stdout)["jobs"]
     assert [[(each["status"], each["metrics"]) for each in job["results"]] for job in jobs] == [
-        [("passed", {"score": 2})] * 2,
-        [("failed", {"score": 0})] * 3,
+        [("passed", {"score": 2})] * 3,
+        [("failed", {"score": 0})] * 4,
     ]
-
-
-@pytest.mark.parametrize("sample", FORMATS, ids=lambda path: path.name)
-def test_jobs_keep_their_fingerprints_so_that_stored_results_still_count(project, sample):
-    jobs = tipc.load(shutil.copy(sample / "fingerprints.toml", ".")).plan()
-    found = {job.id: f"{fingerprint(job)} {fingerprint(job, skipped=True)}" for job in jobs}
-    assert found == json.loads((sample / "fingerprints.json").read_text())
