@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from collections import Counter
 from pathlib import Path
 
 import forked_tipc
@@ -20,7 +21,7 @@ TIPC = [sys.executable, "-m", "tipc"]
 class Project:
     def __init__(self, root, may_fork=False):
         self.root, self._may_fork = root, may_fork
-        self._background = []
+        self._background, self._words_read = [], Counter()
 
     def write(self, name, content):
         path = self.root / name
@@ -30,6 +31,17 @@ class Project:
 
     def read(self, name):
         return (self.root / name).read_text()
+
+    def new_words(self, name):
+        """Those that jobs have added to a file since the last call. Emptying it would be a change to the project."""
+        words = self.read(name).split() if (self.root / name).exists() else []
+        start, self._words_read[name] = self._words_read[name], len(words)
+        return words[start:]
+
+    def switch(self, name):
+        """Makes something that a job can test for, and that is no change to the project: an empty folder."""
+        (path := self.root / name).mkdir()
+        return path
 
     def tipc(self, *arguments, status=0, env=None, timeout=120):
         """Run tipc to its end, and check its exit status unless `status` is None."""

@@ -175,7 +175,7 @@ def test_files_in_the_folders_of_different_needed_jobs_do_not_clash(project):
 def test_a_serial_file_may_have_a_late_reference_unless_a_job_between_needs_the_verdict(project):
     steps = {"s": printing({"default": 1}, metrics=WITHIN)}
     assert tipc.run(Matrix("m", serial=True, axes=REFERENCE_LAST, steps=steps), jobs=3).ok
-    assert project.read("ran").split() == REFERENCE_LAST["p"]
+    assert project.new_words("ran") == REFERENCE_LAST["p"]
     steps["use"] = Step("true", needs=["s"])
     with pytest.raises(tipc.TipcError, match="put the reference's value first"):
         tipc.run(Matrix("m", serial=True, axes=REFERENCE_LAST, steps=steps))
@@ -205,10 +205,9 @@ def test_a_file_that_is_replaced_before_the_comparison_never_agrees(project):
 
 def resumed(project, step, axes=AXES):
     """Whether the folder has passed, and the jobs that ran."""
-    project.write("ran", "")
     results = run_steps({"s": step}, axes, out="run", resume=True)
     assert results.ok == read_merged([project.root / "run"]).ok
-    return results.ok, project.read("ran").split()
+    return results.ok, project.new_words("ran")
 
 
 @pytest.mark.parametrize("axes", [AXES, {"p": ["int8", "fp32"]}])
@@ -241,7 +240,7 @@ def test_a_variant_runs_again_when_only_the_service_of_its_reference_has_changed
 
     assert run(1).ok
     assert run(2).ok
-    assert project.read("ran").split() == ["int8", "fp32"] * 2
+    assert project.new_words("ran") == ["int8", "fp32"] * 2
 
 
 def test_an_interrupt_cancels_a_variant_that_waits(project):

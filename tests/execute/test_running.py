@@ -188,7 +188,7 @@ def test_gpus_all_with_the_real_library_gives_a_pool_or_a_reason(project):
 def test_the_journal_keeps_its_contract_and_no_inherited_variable(project):
     project.write("m.toml", '[axes]\nv = [3.10]\n[env]\nCOPY = "$SECRET"\n[steps.s]\nrun = "echo hi"')
     project.tipc("run", "m.toml", "--out", "run", env={"SECRET": "hunter2"})
-    assert project.journal()[0]["format"] == 1
+    assert project.journal()[0]["format"] == 2
     line = project.finished()["m:s:v=3.10"]
     expected = {
         "step": "s",

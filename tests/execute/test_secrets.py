@@ -20,7 +20,7 @@ def everything_stored(project):
     [
         ("", "$HF_TOKEN", [], {"HF_TOKEN": SECRET}),
         ("", "$REPO", [], {"REPO": f"git+https://{SECRET}@example.invalid/r"}),
-        ("", "${DB:13:12}", [], {"DB": f"postgres://u:{SECRET}@example.invalid/r"}),
+        ("", "${DB:13:12}", [], {"DB": f"mydbase://u:{SECRET}@example.invalid/r"}),
         ("vars.api_key = ''", "{{ api_key }}", ["--set", f"api_key={SECRET}"], {}),
         ("vars.api_key = { env = 'PLAIN' }", "{{ api_key }}", [], {"PLAIN": SECRET}),
         (f"vars.password = {{ by = 'n', 1 = '{SECRET}' }}", "{{ password }}", [], {}),
@@ -73,15 +73,15 @@ def test_a_job_gets_the_secret_and_its_checks_see_the_real_output(project):
     project.write(
         "m.toml",
         """
-        steps.match = { run = "echo start; echo $DB_PASSWORD: refused", fail_on = "postgres: refused" }
+        steps.match = { run = "echo start; echo $DB_PASSWORD: refused", fail_on = "mydbase: refused" }
         steps.count = { run = "echo n: 1; echo n: 12345678", metrics.n = { label = "n", take = "mean" } }
         """,
     )
-    project.tipc("run", "m.toml", "--out", "out", env={"DB_PASSWORD": "postgres", "PIN_TOKEN": "234567"}, status=1)
+    project.tipc("run", "m.toml", "--out", "out", env={"DB_PASSWORD": "mydbase", "PIN_TOKEN": "234567"}, status=1)
     results = project.finished("out")
     assert results["m:match"]["reason"] == "fail_on: '***: refused' matched '***: refused'"
     assert results["m:count"]["metrics"] == {"n": 6172839.5}
-    assert "postgres" not in everything_stored(project)
+    assert "mydbase" not in everything_stored(project)
 
 
 def test_a_secret_written_letter_by_letter_is_masked(project):

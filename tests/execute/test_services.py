@@ -31,19 +31,12 @@ def serve(axes=AXES, server=None, client=None, more=None, **options):
     return run_steps(steps, axes, **options)
 
 
-def words(project, name):
-    path = project.root / name
-    found = path.read_text().split() if path.exists() else []
-    path.unlink(missing_ok=True)
-    return found
-
-
 @pytest.mark.parametrize("options", [{}, {"jobs": 8}, {"gpus": "0,1"}, {"gpus": "0,1,2"}])
 def test_each_server_starts_once_serves_its_own_clients_and_is_ended(project, options):
     cards = {"gpus": 0} if "gpus" in options else {}
     results = serve(server=cards, client=cards, **options)
     assert (results.ok, results.counts) == (True, {"passed": 8})
-    pids = words(project, "starts")
+    pids = project.new_words("starts")
     assert len(pids) == 2
     assert not any(map(is_alive, pids))
 
@@ -78,7 +71,7 @@ def test_a_server_is_retried_until_it_is_ready_and_its_output_is_checked(project
 
 def test_a_server_does_not_start_for_clients_that_cannot_run(project):
     results = serve(ONE, client={"needs": ["server", "data"]}, more={"data": Step("false", over=[])})
-    assert (outcomes(results)["server:model=a"], words(project, "starts")) == ("skipped", [])
+    assert (outcomes(results)["server:model=a"], project.new_words("starts")) == ("skipped", [])
 
 
 def test_selectors_and_shards_bring_the_server_along(project):
@@ -88,18 +81,18 @@ def test_selectors_and_shards_bring_the_server_along(project):
 
 
 def test_resuming_starts_a_server_only_for_the_clients_that_are_left(project):
-    bad = project.write("bad2", "")
+    bad = project.switch("bad2")
     serve(ONE, out="run")
-    words(project, "ran"), words(project, "starts"), bad.unlink()
+    project.new_words("ran"), project.new_words("starts"), bad.rmdir()
     assert serve(ONE, resume="run").ok
-    assert (words(project, "ran"), len(words(project, "starts")), read_results("run").ok) == (["a2"], 1, True)
+    assert (project.new_words("ran"), len(project.new_words("starts")), read_results("run").ok) == (["a2"], 1, True)
     assert serve(ONE, resume="run").ok
-    assert words(project, "ran") + words(project, "starts") == []
+    assert project.new_words("ran") + project.new_words("starts") == []
     changed = {"env": {"FLAG": 1}}
     serve(ONE, changed, resume="run", only="m:client:model=a:n=1")
     assert read_results("run").unfinished == 2
     serve(ONE, changed, resume="run")
-    assert (words(project, "ran"), read_results("run").ok) == (["a1", "a2", "a3"], True)
+    assert (project.new_words("ran"), read_results("run").ok) == (["a1", "a2", "a3"], True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -108,7 +101,10 @@ def test_a_stopped_run_goes_on_with_a_new_server(project, number):
         "m.toml",
         """
         axes.n = [1, 2]
-        steps.server = { over = [], run = "echo $$ > pid; sleep 600", ready = "test -s pid" }
+        [steps.server]
+        over = []
+        run = "echo $$ >> pid; touch up{{ job.port }}; sleep 600"
+        ready = "test -e up{{ job.port }}"
         [steps.client]
         needs = ["server"]
         over = ["n"]
@@ -119,9 +115,9 @@ def test_a_stopped_run_goes_on_with_a_new_server(project, number):
     project.wait_for_line("hung")
     process.send_signal(number)
     process.communicate(timeout=60)
-    [pid] = words(project, "pid")
+    [pid] = project.new_words("pid")
     project.tipc("run", "m.toml", "--resume")
-    assert (words(project, "ran"), is_alive(pid), read_results("run").ok) == (["1", "2", "2"], False, True)
+    assert (project.new_words("ran"), is_alive(pid), read_results("run").ok) == (["1", "2", "2"], False, True)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +146,7 @@ def test_an_idle_server_makes_room_for_what_its_later_client_needs(project):
         "late": Step("test -e up{{ needs.server.port }}", needs=["server", "wide"]),
     }
     results = serve(ONE, {"gpus": 0}, more=more, gpus="0,1", out="run")
-    assert (results.ok, results.counts, len(words(project, "starts"))) == (True, {"passed": 6}, 2)
+    assert (results.ok, results.counts, len(project.new_words("starts"))) == (True, {"passed": 6}, 2)
     assert read_results("run").ok
 
 

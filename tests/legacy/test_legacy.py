@@ -21,9 +21,9 @@ def load(project, dialect, changes=None, **options):
 
 def stand_in(project, body=""):
     """An interpreter that notes its folder and arguments, and then runs `body`."""
-    path = project.write(
-        "python", f'#!/bin/bash\necho "${{PWD#{project.root}}} $*" | tee -a {project.root}/calls\n{body}\n'
-    )
+    probe = f'[[ $2 != *sys.base_prefix* ]] || exec {sys.executable} -S "$@"'  # tipc asks for the packages
+    note = f'echo "${{PWD#{project.root}}} $*" | tee -a {project.root}/calls'
+    path = project.write("python", f"#!/bin/bash\n{probe}\n{note}\n{body}\n")
     path.chmod(0o755)
     (project.root / "deploy").mkdir(exist_ok=True)
     return {"python": str(path)}

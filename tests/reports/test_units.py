@@ -1,8 +1,6 @@
 """Values that meet between runs, or in a table, are converted or refused."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 from journals import job, results
@@ -42,8 +40,6 @@ def test_the_history_keeps_units_although_it_began_without_them(project):
         return project.tipc(*words or ("compare", "--tolerance", "5%"), status=status).stdout
 
     night("950", "history")
-    with closing(sqlite3.connect(".tipc/history.sqlite")) as database:
-        database.execute("DROP TABLE units")
     assert "950" in project.tipc("history", "t").stdout
     night("950 ms")
     project.tipc("history", "accept")

@@ -97,15 +97,14 @@ def test_only_the_last_result_counts_and_only_after_what_it_needs(models):
     assert changed() == ["infer:model=b"]
 
 
-def test_a_job_runs_if_what_it_creates_was_touched_or_it_has_no_inputs(project):
+def test_a_job_runs_if_what_it_creates_was_changed_but_not_if_it_was_added_to(project):
     project.write("in", "")
-    steps = {"make": Step("echo 1 > out", creates="out", inputs="in"), "other": Step("true")}
+    steps = {"make": Step("mkdir -p out; echo 1 > out/a", creates="out", inputs="in")}
+    steps["add"] = Step("sleep 0.05; touch out/b", needs=["make"], inputs="in")
     run_steps(steps)
-    assert ran(run_steps(steps, changed=True)) == ["other"]
-    assert ran(run_steps(steps, changed=True, inputs="in")) == ["other"]
-    assert ran(run_steps(steps, changed=True, inputs="in")) == []
-    project.write("out", "2\n")
-    assert ran(run_steps(steps, changed=True)) == ["make", "other"]
+    assert ran(run_steps(steps, changed=True)) == []
+    project.write("out/a", "2\n")
+    assert ran(run_steps(steps, changed=True)) == ["make", "add"]
 
 
 def test_modes_are_never_mixed(project):
@@ -216,7 +215,7 @@ def test_failed_runs_the_failures_and_their_needs_in_a_new_folder(models):
     models.tipc("run", "m.toml", "--failed", "--out", "run")
     assert models.statuses() == {"m:train:model=b": "passed", "m:infer:model=b": "passed"}
     assert {path: path.read_bytes() for path in Path("night").rglob("*") if path.is_file()} == before
-    assert "no job failed in run" in models.tipc("run", "--failed", "m.toml").stderr
+    assert "no failed job is left" in models.tipc("run", "--failed", "m.toml").stderr
     models.write("m.toml", MATRIX.replace('"b"', '"c"'))
     assert "cannot run, not being planned" in models.tipc("run", "m.toml", "--failed", "night", status=2).stderr
 
@@ -255,21 +254,20 @@ def test_failed_runs_a_failed_service_with_the_clients_that_made_it_fail(project
 
 
 @pytest.mark.parametrize("way", [{"changed": True}, {"out": "run", "resume": True}])
-@pytest.mark.parametrize("inputs", ["keep", "c.yaml"])
 @pytest.mark.parametrize("form", ["EDIT", "cp c.yaml saved; EDIT; mv saved c.yaml"])
-def test_a_config_that_jobs_edit_in_place_counts_when_the_user_edits_it(project, way, inputs, form):
+def test_a_config_that_jobs_edit_in_place_counts_when_the_user_edits_it(project, way, form):
     project.write("keep", "")
     project.write("c.yaml", "n: 0\nrate: 1\n")
     edit = "sed -i 's/^n.*/n: {{ n }}/' c.yaml; cat c.yaml; test ! -e fail{{ n }}"
-    steps = {"s": Step(form.replace("EDIT", edit), inputs=inputs)}
+    steps = {"s": Step(form.replace("EDIT", edit), inputs="keep")}
 
     def again(**options):
         return [name[-1] for name in ran(run_steps(steps, {"n": [1, 2, 3]}, **way, **options))]
 
-    project.write("fail2", "")
+    project.switch("fail2")
     assert again() == ["1", "2", "3"]
     assert again() == ["2"]
-    Path("fail2").unlink()
+    Path("fail2").rmdir()
     assert again() == ["2"]
     assert again() == []
     project.write("c.yaml", project.read("c.yaml").replace("rate: 1", "rate: 2"))
@@ -308,9 +306,9 @@ def test_a_needed_job_runs_again_where_what_it_made_may_be_gone(project, log, go
     for name in ("keep", "data"):
         project.write(name, "")
     steps = {
-        "train": Step("mkdir -p out; touch out/weights", log=log, inputs="keep"),
-        "export": Step("cp out/weights out/model", needs=["train"], log=log, inputs="keep"),
-        "infer": Step("cat out/model", needs=["export"], inputs="data"),
+        "train": Step("mkdir -p out", log=log, inputs="keep"),
+        "export": Step("ls out", needs=["train"], log=log, inputs="keep"),
+        "infer": Step("ls out", needs=["export"], inputs="data"),
     }
     run_steps(steps)
     for folder in gone:
@@ -342,4 +340,5 @@ def test_an_always_job_runs_again_after_another_however_many_run_at_once(project
     always = Step("true", inputs="in", always=True)
     steps = {"first": always, "work": Step("true"), "last": always}
     run_steps(steps)
+    project.write("edit", "")
     assert ran(run_steps(steps, changed=True, jobs=jobs)) == ["work", "last"]

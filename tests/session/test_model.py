@@ -32,15 +32,15 @@ from tipc.session.reruns import failures_of, select_among
 from tipc.session.run import run_suite
 
 # A job fails, gives another answer, or kills the tipc that runs it, where the test has left a folder with its name.
-# Neither an empty folder nor a variable of tipc's own is part of a key, so these make no job run again.
+# An empty folder is no part of a key, so that makes no job run again.
 COMMAND = """
-    echo "$TIPC_FOLDER {{ job.id }} $v began" >> truth
-    if [ -e 'kill {{ job.id }}' ]; then rmdir 'kill {{ job.id }}'; kill -KILL $TIPC_RUNNER; exit 1; fi
-    : > "made $TIPC_FOLDER {{ job.id }}"
+    echo "$FOLDER {{ job.id }} $v began" >> truth
+    if [ -e 'kill {{ job.id }}' ]; then rmdir 'kill {{ job.id }}'; kill -KILL $RUNNER; exit 1; fi
+    : > "made $FOLDER {{ job.id }}"
     test ! -e 'fail {{ job.id }}'
     answer=0; if [ -e 'drift {{ job.id }}' ]; then answer=1; fi
-    echo "answer=$answer"; echo "answer=$answer" > "answer $TIPC_FOLDER {{ job.id }}"
-    echo "$TIPC_FOLDER {{ job.id }} $v passed:$answer" >> truth
+    echo "answer=$answer"; echo "answer=$answer" > "answer $FOLDER {{ job.id }}"
+    echo "$FOLDER {{ job.id }} $v passed:$answer" >> truth
 """
 # The places in which a step's version may be kept, and how its command reads it there.
 PLACES = {
@@ -61,7 +61,7 @@ def calm_down():
 
 def has_processes(runner):
     environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
-    return any(environment.get("TIPC_RUNNER") == str(runner) for environment in environments)
+    return any(environment.get("RUNNER") == str(runner) for environment in environments)
 
 
 @dataclass
@@ -70,6 +70,7 @@ class World:
     axes: dict = field(default_factory=lambda: {"a": [0, 1], "b": [0]})
     steps: dict = field(default_factory=dict)  # the keys of each, and its version
     selections: dict = field(default_factory=dict)  # those that have been run, by folder
+    possible_places: tuple = tuple(PLACES)
     places: dict = field(default_factory=dict)  # of each step's version
     variables: dict = field(default_factory=dict)  # those that a run inherits
 
@@ -90,7 +91,7 @@ class World:
             "always": rng.random() < 0.15,
         }
         if rng.random() < 0.2:  # it would take what a failed attempt left for finished work
-            keys["skip_if"] = 'test -e "made $TIPC_FOLDER {{ job.id }}"'
+            keys["skip_if"] = 'test -e "made $FOLDER {{ job.id }}"'
         elif not earlier and rng.random() < 0.3:
             keys["builds_on"] = {"a": 0}
         if "skip_if" not in keys and ("a" in keys["over"] or "s0" in keys["needs"]) and rng.random() < 0.6:
@@ -101,7 +102,7 @@ class World:
             else:
                 keys["agree"] = [{"file": "answer {{ folder }} {{ job.id }}"}]
         name = f"s{len(earlier)}"
-        self.steps[name], self.places[name] = (keys, 0), rng.choice(list(PLACES))
+        self.steps[name], self.places[name] = (keys, 0), rng.choice(self.possible_places)
         self.set_version(name, 0)
 
     def set_version(self, name, version):
@@ -142,7 +143,8 @@ class World:
             inputs = {"listed file": f"version-{name}", "unlisted file": None}.get(place, "unlisted.sh")
             command = f"v={PLACES[place].format(step=name, version=version)}{COMMAND}"
             steps[name] = Step(command, inputs=inputs, **keys)
-        return Matrix("m", vars={"folder": {"env": "TIPC_FOLDER", "default": ""}}, axes=self.axes, steps=steps)
+        variables = {"folder": {"env": "FOLDER", "default": ""}}
+        return Matrix("m", ignore_env=["RUNNER"], vars=variables, axes=self.axes, steps=steps)
 
     def selection(self):
         job = self.rng.choice(list(self.matrix().plan()))
@@ -170,7 +172,7 @@ class World:
         """A job may kill it."""
 
         def child():
-            os.environ.update(self.variables, TIPC_FOLDER=name, TIPC_RUNNER=str(os.getpid()))
+            os.environ.update(self.variables, FOLDER=name, RUNNER=str(os.getpid()))
             try:
                 os._exit(int(not work()))
             except tipc.TipcError as error:
@@ -284,7 +286,8 @@ def test_a_run_that_goes_by_earlier_ones_says_passed_only_if_its_jobs_last_did(p
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_shards_say_passed_only_if_together_they_are_one_passed_plan(project, seed):
-    world = World(rng := random.Random(seed))
+    """Shards run on different machines, so only their plan and their commit have to be the same."""
+    world = World(rng := random.Random(seed), possible_places=("command",))
     project.write("truth", "")
     for _ in range(5):
         world.disturb()

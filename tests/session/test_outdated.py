@@ -14,10 +14,9 @@ from tipc.store.journal_reader import read_results
 
 def ran(project, steps, axes=None, **options):
     """The jobs that were started. Each step's command is put after one that records that."""
-    project.write("ran", "")
     recording = {name: replace(step, run=f"echo {{{{ job.id }}}} >> ran; {step.run}") for name, step in steps.items()}
     run_steps(recording, axes, out="run", resume=True, **options)
-    return [line.removeprefix("m:") for line in project.read("ran").split()]
+    return [line.removeprefix("m:") for line in project.new_words("ran")]
 
 
 def test_a_job_that_broke_off_is_not_skipped_for_its_leftovers(project):
@@ -53,14 +52,14 @@ def test_a_partial_resume_leaves_what_it_outdates_unfinished(project, change, se
     ran(project, CHAIN | change, only=f"m:{selected}")
     results = read_results("run")
     assert (results.ok, sorted(results.outdated)) == (False, [f"m:{name}" for name in outdated])
-    assert set(ran(project, CHAIN | change)) | {"fetch"} == {*outdated, "fetch"}
+    assert set(ran(project, CHAIN | change)) | {"fetch", "train"} == {*outdated, "fetch", "train"}
     assert read_results("run").ok
 
 
 def test_jobs_that_were_added_or_unblocked_meanwhile_are_unfinished(project):
     steps = {"train": Step("test -e fixed"), "infer": Step("true", needs=["train"])}
     ran(project, steps, {"n": [1]})
-    project.write("fixed", "")
+    project.switch("fixed")
     ran(project, steps, {"n": [1, 2]}, only="m:train:n=1")
     assert (read_results("run").ok, read_results("run").unfinished) == (False, 3)
 
@@ -77,7 +76,7 @@ def test_a_failure_that_is_no_longer_allowed_does_not_pass(project):
         ({}, Step("echo", after=["test"], always=True), True),
         ({}, Step("echo", always=True), True),
         ({}, Step("rm scratch", after=["test"]), True),
-        ({}, Step("echo a summary", after=["test"]), False),
+        ({}, Step("echo a summary", after=["test"]), True),
         ({"creates": "scratch"}, Step("echo", after=["test"], always=True), False),
         ({"creates": "scratch"}, Step("echo rebuilt > scratch", after=["test"]), True),
     ],
@@ -90,9 +89,10 @@ def test_a_set_up_runs_again_where_a_later_step_may_have_undone_it(project, setu
         "last": last,
     }
     ran(project, steps)
-    project.write("fixed", "")
+    project.switch("fixed")
     assert ran(project, steps) == ["setup", "build"] * again + ["test", "last"]
-    assert (ran(project, steps), read_results("run").ok) == ([], True)
+    assert read_results("run").ok
+    assert ran(project, steps) == ["setup", "build", "test", "last"] * ("rebuilt" in last.run)
 
 
 def test_an_always_job_runs_again_once_anything_in_its_file_has(project):

@@ -90,7 +90,7 @@ def test_a_folder_of_the_first_release_can_be_added(project):
     assert {job_id: results[-1]["status"] for job_id, results in courses(project).items()} == ran
 
 
-@pytest.mark.parametrize("statement", [None, "PRAGMA user_version = 2", "PRAGMA application_id = 7"])
+@pytest.mark.parametrize("statement", [None, "PRAGMA user_version = 99", "PRAGMA application_id = 7"])
 def test_a_damaged_newer_or_foreign_history_is_left_alone(project, statement):
     project.write("m.toml", '[steps.s]\nrun = "true"\ninputs = "m.toml"')
     project.tipc("run", "m.toml")
@@ -170,7 +170,7 @@ def test_it_orders_jobs_and_a_named_report_balances_shards(project):
     project.write("m.toml", 'axes.t = [0, 0.01, 0.02, 0.5]\n[steps.s]\nover = ["t"]\nrun = "sleep {{ t }}"')
     tipc.run(tipc.load("m.toml"))
     tipc.run(tipc.load("m.toml"), jobs=2, out="run")
-    assert project.journal()[1]["id"] == "m:s:t=0.5"
+    assert next(line["id"] for line in project.journal() if "id" in line) == "m:s:t=0.5"
     assert len(project.plan("m.toml", "--shard", "1/2")) == 2
     report = json.loads(project.tipc("report", "--format", "json").stdout)
     report["jobs"][-1]["seconds"] = 600

@@ -23,17 +23,16 @@ CHAIN = """
 
 
 def ran(project, *options, status=0):
-    project.write("ran", "")
     project.tipc("run", "m.toml", *options, status=status)
-    return project.read("ran").split()
+    return project.new_words("ran")
 
 
 def test_only_what_did_not_pass_runs_again_on_whatever_card(project):
     project.write("m.toml", CHAIN)
-    bad = project.write("bad2", "")
+    bad = project.switch("bad2")
     assert ran(project, status=1) == ["train1", "infer1", "train2"]
     assert ran(project, "--resume", status=1) == ["train2"]
-    bad.unlink()
+    bad.rmdir()
     assert ran(project, "--gpus", "5", "--resume") == ["train2", "infer2"]
     assert ran(project, "--resume") == []
     [folder] = project.root.glob(".tipc/runs/*")
@@ -68,16 +67,16 @@ def test_a_clean_up_runs_again_only_after_what_it_follows_and_a_skip_changes_not
         """,
     )
     assert ran(project, status=1) == ["use", "work", "tidy"]
-    project.write("fixed", "")
+    project.switch("fixed")
     assert ran(project, "--resume") == ["work", "tidy"]
     assert ran(project, "--resume") == []
 
 
 def test_a_summary_is_out_of_date_even_a_run_later(project):
     project.write("m.toml", CHAIN + '    [steps.sum]\nafter = ["train"]\nrun = "echo sum >> ran"')
-    bad = project.write("bad2", "")
+    bad = project.switch("bad2")
     ran(project, status=1)
-    bad.unlink()
+    bad.rmdir()
     assert ran(project, "--resume", "--only", "m:infer:a=2") == ["train2", "infer2"]
     assert ran(project, "--resume") == ["sum"]
 
@@ -93,7 +92,7 @@ def test_the_report_follows_the_plan_and_forgets_no_pass(project):
     ran(project, "--out", "run")
     assert ran(project, "--resume", "run", "--set", "a=3") == ["train3", "infer3"]
     assert len(read_results("run").jobs) == 2
-    assert ran(project, "--resume", "run") == []
+    assert ran(project, "--resume", "run", "--set", "a=1", "--set", "a=2") == []
     assert [job.params["a"] for job in read_results("run").jobs] == [1, 1, 2, 2]
 
 
@@ -107,7 +106,7 @@ def test_a_job_whose_files_are_gone_runs_again(project):
 
 def test_a_failure_that_left_the_matrix_no_longer_counts(project):
     project.write("m.toml", CHAIN)
-    project.write("bad2", "")
+    project.switch("bad2")
     ran(project, "--out", "run", status=1)
     ran(project, "--resume", "run", "--where", "a == 1")
     assert not read_results("run").ok
@@ -149,7 +148,7 @@ def test_a_job_never_meets_its_earlier_copy(project, number):
     process.communicate(timeout=60)
     assert is_alive(pid) == (number == signal.SIGKILL)
     assert not read_results("run").ok
-    assert ran(project, "--resume", "run") == ["hung"]
+    assert ran(project, "--resume", "run").count("hung") == 2  # with the one that was cut off
     assert not is_alive(pid)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tipc.model.job import EdgeKind, Group, Job, Target
 from tipc.model.key import Difference
 from tipc.reuse.records import Records, Standing
+from tipc.store.last_runs import LastRuns
 
 ALWAYS = Difference("it is marked `always`, and other jobs run")
 _CREATES = "`creates` says what a job makes"
@@ -29,9 +30,15 @@ def decide(
     jobs: Sequence[Job], steps: Mapping[Group, StepOrder], records: Records, standings: Mapping[str, Standing]
 ) -> Decision:
     """A job runs for a reason of its own, because one that it follows runs, or because one that follows it does."""
-    reasons = {job.id: reason for job in jobs if (reason := _own_reason(job, records, standings.get(job.id)))}
+    last_runs = records.last_runs.copy()
+    for job in jobs:
+        if _is_likely_skipped(job, records):  # what follows it still comes after all that it follows itself
+            last_runs.note_skip(job.key, job.follows)
+    reasons = {
+        job.id: reason for job in jobs if (reason := _own_reason(job, records, last_runs, standings.get(job.id)))
+    }
     # The jobs whose running outdates those that follow them.
-    sources = {job.id for job in jobs if job.id in reasons and not _changes_nothing(job, records, standings)}
+    sources = {job.id for job in jobs if job.id in reasons and not _changes_nothing(job, records, last_runs, standings)}
     while sources and (
         more := dict(_followers(jobs, sources)) or dict(_undone(jobs, sources, steps, records, standings))
     ):
@@ -40,7 +47,7 @@ def decide(
     return Decision(reasons, {job.id for job in jobs if job.is_service and job.id not in sources})
 
 
-def _own_reason(job: Job, records: Records, standing: Standing | None) -> Difference | None:
+def _own_reason(job: Job, records: Records, last_runs: LastRuns, standing: Standing | None) -> Difference | None:
     if not (entry := records.entries.get(job.id)):
         return Difference(
             "it broke off when it last ran" if job.id in records.broke_off else "it has no earlier result"
@@ -50,18 +57,22 @@ def _own_reason(job: Job, records: Records, standing: Standing | None) -> Differ
     if standing.difference:
         return standing.difference
     for target in job.follows:
-        if records.last_runs.latest([target]) > entry.moment:
+        if last_runs.latest([target]) > entry.moment:
             return Difference(f"it follows {_name(target)}, which has run since")
     return None
 
 
-def _changes_nothing(job: Job, records: Records, standings: Mapping[str, Standing]) -> bool:
-    """A service that starts again as it was outdates no client, and a job that was skipped is likely to be so again."""
+def _is_likely_skipped(job: Job, records: Records) -> bool:
+    if not job.rules.skip_if or job.id in records.broke_off:
+        return False
+    return job.id in records.entries and records.entries[job.id].result.status == "skipped"
+
+
+def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings: Mapping[str, Standing]) -> bool:
+    """A service that starts again as it was outdates no client, and a job that is skipped outdates nothing."""
     if not job.is_service:
-        entry = records.entries.get(job.id)
-        is_skipped = entry is not None and entry.result.status == "skipped"
-        return is_skipped and bool(job.rules.skip_if) and job.id not in records.broke_off
-    is_current = records.last_runs.latest(job.follows) <= records.last_runs.latest([job.id])
+        return _is_likely_skipped(job, records)
+    is_current = last_runs.latest(job.follows) <= last_runs.latest([job.id])
     # A service's checks judge what its clients made it print, so until they have passed, all clients run again.
     is_unchecked = job.rules._replace(creates=()).has_checks and job.id in records.broke_off
     return job.id in standings and not standings[job.id].difference and is_current and not is_unchecked

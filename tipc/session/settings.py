@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 
 from tipc.errors import TipcError
@@ -48,6 +49,7 @@ def _masker(suite: Suite, texts: Iterable[str]) -> Masker:
     """Some values show as secrets only in a command, as in `--token {{ t }}`."""
     mask = masker_for(suite.planners)
     mask.learn_from(*texts)
-    for job in islice(suite.jobs(), _SEARCHED_JOBS):
-        mask.learn_from(*job.texts)
+    with suppress(TipcError):  # the run will report that, after any precondition that explains it
+        for job in islice(suite.jobs(), _SEARCHED_JOBS):
+            mask.learn_from(*job.texts)
     return mask
