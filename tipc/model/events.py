@@ -112,7 +112,7 @@ Listener = Callable[[Event], None]
 
 def masked(event: Event, mask: Masker) -> Event:
     """The event without secrets in any text that a listener stores or shows."""
-    if isinstance(event, JobFinished):
+    if isinstance(event, JobFinished) and not event.result.reused:  # a reused result was masked when it was stored
         mask.learn_from(*event.job.texts)
         return event._replace(result=_masked_result(event.result, mask))
     if isinstance(event, JobStarted):
