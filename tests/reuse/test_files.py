@@ -222,3 +222,11 @@ def test_a_file_too_large_to_read_counts_by_its_times(project, monkeypatch):
     assert tipc.run(tipc.load("m.toml"), changed=True).jobs[0].reused
     project.write("large", "2" * 200)
     assert not tipc.run(tipc.load("m.toml"), changed=True).jobs[0].reused
+
+
+def test_it_counts_where_a_link_to_a_folder_leads(either):
+    either.write("a/x", "1"), either.write("b/x", "2"), os.symlink("a", "current")
+    matrix(either)
+    passes(either)
+    os.remove("current"), os.symlink("b", "current")
+    assert "current has changed" in reasons(either)

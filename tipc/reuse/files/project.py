@@ -93,6 +93,7 @@ class Project:
             name = start + entry.name
             if os.path.isdir(name) if entry.is_symlink() else entry.is_dir():
                 folders.append(name)
+                found += [name] * entry.is_symlink()  # where it leads counts, even if that folder is walked anyway
             elif not self._is_own(name):
                 found.append(name)
         _limited(found, text)
