@@ -230,3 +230,17 @@ def test_it_counts_where_a_link_to_a_folder_leads(either):
     passes(either)
     os.remove("current"), os.symlink("b", "current")
     assert "current has changed" in reasons(either)
+
+
+def test_a_needed_job_runs_again_in_a_fresh_checkout_with_the_cache(project, commit, git, tmp_path_factory):
+    matrix(project, "touch w.bin", inputs="m.toml", more='[steps.use]\nneeds = ["s"]\nrun = "cat w.bin e.txt"')
+    project.write("e.txt", "1"), project.write(".gitignore", "w.bin"), commit()
+    passes(project)
+    cache = shutil.copytree(".tipc", tmp_path_factory.mktemp("cache") / "tipc")
+    git("clean", "-xfd")
+    shutil.copytree(cache, ".tipc")
+    assert not reasons(project)
+    project.write("e.txt", "2")
+    passes(project, "--changed")
+    project.write("e.txt", "3")
+    assert [job["id"] for job in project.plan("m.toml", "--changed")] == ["m:use"]

@@ -11,6 +11,7 @@ from tipc.model.key import Difference
 from tipc.model.paths import in_folders, job_folder
 from tipc.model.repeats import compared_files
 from tipc.model.results import JobResult
+from tipc.reuse.files.index import here_since
 from tipc.reuse.keys import Keys
 from tipc.stamps import content_digest, digest_of, is_intact, stamp
 from tipc.store.journal_reader import Entry, ServiceStart
@@ -41,7 +42,7 @@ class Inspector:
     def __init__(self, records: Records, keys: Keys, folder: str, own_paths: Collection[str]) -> None:
         self._records, self._keys, self._folder, self._own_paths = records, keys, os.path.abspath(folder), own_paths
         self._content_digest = cache(content_digest)  # many jobs may share one large file
-        self._exists = cache(os.path.exists)
+        self._exists, self._here_since = cache(os.path.exists), here_since()
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
@@ -93,6 +94,8 @@ class Inspector:
         """Only `creates` says what a job makes. Without it, its run folder and its `log` are the signs of that."""
         if job.rules.creates:
             return False
+        if (entry.result.started or 0) < self._here_since:
+            return True  # it ran in another checkout
         if self._records.other_modes.latest([Group(job.rules.file.key, job.step)]) > entry.moment:
             return True  # that run may have written over what this one made
         traces = entry.result.reused_from, job.rules.log and self._real(job).rules.log

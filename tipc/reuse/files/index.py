@@ -36,6 +36,12 @@ def home() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tipc", digest(os.getcwd()))
 
 
+def here_since() -> float:
+    """When tipc's folder was made, or was copied to this place, as by a CI cache."""
+    lock = _identity("lock")
+    return lock[1] / _SECOND if lock else math.inf
+
+
 def replace_file(path: Path, data: bytes) -> None:
     draft = path.with_suffix(f".{os.getpid()}")
     draft.write_bytes(data)
