@@ -193,3 +193,24 @@ def test_a_pyenv_shim_leads_to_the_version_that_it_would_pick(tmp_path):
     assert picked() == "versions/3.12.0/bin/python"
     assert picked(PYENV_VERSION="3.10.1") == "versions/3.10.1/bin/python"
     assert picked(PYENV_VERSION="3.10") == "shims/python"  # only pyenv knows what a prefix stands for
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        ". ../other/bin/activate; python -V",
+        "PY=../other/bin/python; $PY -V",
+        'ROOT=$(dirname "$0"); . "$ROOT/../other/bin/activate"',
+        '. "$(dirname "$0")/../other/bin/activate"',
+        "for each in ../other; do . $each/bin/activate; done",
+        "true || conda activate other",
+    ],
+)
+def test_the_environment_that_a_script_enters_counts(project, script):
+    make_venv("../other"), install("../other", "1.4")
+    project.write("work/job.sh", script)
+    matrix = tipc.Matrix("m", steps={"s": tipc.Step("bash job.sh")})
+    tipc.run(matrix)
+    assert tipc.run(matrix, changed=True).jobs[0].reused == ("other/bin" in script)
+    install("../other", "2.7")
+    assert not tipc.run(matrix, changed=True).jobs[0].reused

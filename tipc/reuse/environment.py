@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -24,10 +24,16 @@ _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot
 
 
 class Environments:
-    def __init__(self, executor: Sequence[str], has_pool: bool, ignored: Sequence[str]) -> None:
+    def __init__(
+        self,
+        executor: Sequence[str],
+        has_pool: bool,
+        ignored: Sequence[str],
+        script_words: Callable[[Job], Sequence[str]] = lambda _: (),
+    ) -> None:
         """`executor` is its name and its options, and `ignored` are the patterns of `--ignore-env`."""
         self.tables: dict[str, Facts] = {}
-        self._executor, self._ignored = executor, ignored
+        self._executor, self._ignored, self._script_words = executor, ignored, script_words
         self._mask = Masker(os.environ)
         self._variables, self._interpreters = Variables(self._mask, has_pool), Interpreters()
         self._path, self._python_path = os.environ.get("PATH", os.defpath), os.environ.get("PYTHONPATH", "")
@@ -67,7 +73,7 @@ class Environments:
         return name == fact or not (name in job.env or any(fnmatchcase(name, each) for each in patterns))
 
     def _digests(self, job: Job) -> str:
-        words, named = words_of(job), tuple(self._variables.named_in(job.texts).items())
+        words, named = [*words_of(job), *self._script_words(job)], tuple(self._variables.named_in(job.texts).items())
         imports = [job.env.get("PYTHONPATH", self._python_path)]
         imports += [word.partition("=")[2] for word in words if word.startswith("PYTHONPATH=")]
         env = tuple((name, job.env[name]) for name in _STEER_PYTHON if name in job.env) if job.env else ()

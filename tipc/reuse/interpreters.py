@@ -62,6 +62,8 @@ class Interpreters:
 
     def _find_behind(self, word: str, cwd: str, path: str) -> str | None:
         file = _program(word, cwd, path)
+        if not file and "=" in word:  # its value is a word of its own
+            return None
         if is_python(word):
             if not file and "/" in word and not os.path.isdir(os.path.join(cwd, os.path.expanduser(word))):
                 raise UnreadableError(f"tipc cannot find {word}")
@@ -70,7 +72,10 @@ class Interpreters:
             return _program(interpreter, cwd, path)
         # As for `venv/bin/activate`.
         folder = os.path.dirname(word)
-        return _program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
+        python = _program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
+        if not python and word.endswith("/bin/activate"):
+            raise UnreadableError(f"tipc cannot find {word}")
+        return python
 
 
 def is_script(file: str) -> bool:

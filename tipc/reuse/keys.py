@@ -22,7 +22,9 @@ class Keys:
         self._options = options
         self.files = Files(jobs, options.inputs, own_paths)
         executor = (options.executor, *options.executor_options)
-        self._environments = Environments(executor, options.gpus is not None, options.ignore_env)
+        self._environments = Environments(
+            executor, options.gpus is not None, options.ignore_env, self.files.script_words
+        )
         self._recorded: Tables = {}
 
     def recall(self, tables: Tables) -> None:

@@ -69,6 +69,9 @@ class Files:
         until, why = max((each.void for each in summaries), default=(0, ""))
         return Difference(why, advice) if started < until else None
 
+    def script_words(self, job: Job) -> list[str]:
+        return self._selection.script_words(job)
+
     def begin_run(self) -> int | None:
         """Returns a descriptor that the supervisor of a job touches when that job has ended, in case tipc is killed."""
         try:

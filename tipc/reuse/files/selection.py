@@ -14,11 +14,14 @@ from tipc.reuse.words import words_in, words_of
 
 _IN_A_RUN_FOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.dir@").search
 _UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
+_UNKNOWN_START = re.compile(r"^\$[^/]*/")
 _MODULE_OPTION = re.compile(r"-[a-zA-Z]*m|--module").fullmatch
 _IS_SHELL_SCRIPT = re.compile(rb"#!.*\b(?:ba|da|z|k)?sh\b").match
 _HAS_A_NAME = re.compile(r"\w").search
 _MOST_FOLDERS = 16
 _LONGEST_SCRIPT = 1 << 20
+
+_Named = dict[Pattern, list[str]]  # the files that a job names, each with its words if it is a shell script
 
 
 class Selection:
@@ -29,17 +32,23 @@ class Selection:
         self._listed, self._paths = remembered(self._listed_by), remembered(self._paths_of)
         self._script, self._names_in = remembered(_script_at), remembered(_names_in)
         self._places = remembered(self._places_on)
+        self._latest: tuple[Job | None, _Named] = None, {}  # a job is asked about twice in a row
 
     def patterns(self, job: Job) -> list[Pattern]:
-        found: dict[Pattern, None] = {}
-        self._add(
-            found,
-            job,
-            words_of(job),
-            (job.cwd,),
-            {name: job.env.get(name, value) for name, value in self._inherited.items()},
-        )
-        return [*self._listed(job.rules.inputs), *found]
+        return [*self._listed(job.rules.inputs), *self._named_by(job)]
+
+    def script_words(self, job: Job) -> list[str]:
+        """Those of the project's shell scripts that it names. `$ROOT/` is taken for the job's folder."""
+        scripts = (words for each, words in self._named_by(job).items() if each.text[0] != "/")
+        return [_UNKNOWN_START.sub("./", word) for words in scripts for word in words]
+
+    def _named_by(self, job: Job) -> _Named:
+        latest, found = self._latest
+        if latest is not job:
+            found, search = {}, {name: job.env.get(name, value) for name, value in self._inherited.items()}
+            self._add(found, job, words_of(job), (job.cwd,), search)
+            self._latest = job, found
+        return found
 
     def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
         """What is in the folder of a needed job changes only when that job runs, which its edge already covers."""
@@ -49,9 +58,7 @@ class Selection:
             return [Pattern("", False, excluded)]
         return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
 
-    def _add(
-        self, found: dict[Pattern, None], job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]
-    ) -> None:
+    def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
         """A `cd` may hold for only part of a command, so each name is taken from every folder that it was in."""
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")
@@ -67,12 +74,12 @@ class Selection:
                 names += [stem + ending for stem in stems for ending in (".py", "/__main__.py", "/__init__.py")]
             for pattern in [each for name in names for each in self._paths(name, folders, search["PATH"])]:
                 if pattern not in found:
-                    found[pattern] = None
+                    found[pattern] = []
                     if script := self._script(pattern.text):
                         inner = tuple(dict.fromkeys([*folders, os.path.dirname(pattern.text)]))
                         # A lone `*` in a script is nearly always a branch of a `case`.
-                        named = [each for each in words_in(script, job.env) if _HAS_A_NAME(each)]
-                        self._add(found, job, named, inner, search)
+                        found[pattern] = [each for each in words_in(script, job.env) if _HAS_A_NAME(each)]
+                        self._add(found, job, found[pattern], inner, search)
 
     def _paths_of(self, word: str, folders: tuple[str, ...], search_path: str) -> list[Pattern]:
         if not (path := _as_glob(word)) or "\0" in path:
