@@ -206,3 +206,67 @@ def test_silent_failures_are_grouped_by_exit_status():
 def test_the_lines_shown_include_an_error_that_a_launcher_buried():
     (group,) = analyse(results([job("failed", tail=f"{TRACEBACK}OSError: real\n{TORCHRUN}")])).groups
     assert "OSError: real" in group.last_lines(8)
+
+
+def placed(fails, rows=GRID, nodes=("a",), width=1):
+    """The jobs go round four cards of each node. `fails` takes a combination, a node and cards, and gives an error."""
+    jobs = []
+    for number, row in enumerate(rows):
+        node, cards = nodes[number // 4 % len(nodes)], tuple(str((number * width + n) % 4) for n in range(width))
+        error = fails(row, node, cards)
+        jobs.append(job("failed" if error else "passed", row, node=node, gpus=cards, tail=str(error or "")))
+    return jobs
+
+
+SEEDS = combinations(seed=range(48))
+
+
+@pytest.mark.parametrize(
+    ("fails", "options", "expected"),
+    [
+        (
+            lambda row, node, cards: "2" in cards,
+            {},
+            "all 12 failures ran on card 2, and none of the 36 passes of train did",
+        ),
+        (lambda row, node, cards: "2" in cards, {"rows": SEEDS[:16]}, "all 4 failures ran on card 2"),
+        (lambda row, node, cards: "2" in cards and row["seed"] > 9, {}, "card 2, and 2 of the 38 passes"),
+        (lambda row, node, cards: "2" in cards, {"width": 2}, "just as well: card 3"),
+        (lambda row, node, cards: node == "b", {"nodes": "abc"}, "all 16 failures ran on node b,"),
+        (lambda row, node, cards: (node, *cards) == ("b", "1"), {"nodes": "ab"}, "ran on card 1 of node b,"),
+    ],
+)
+def test_blames_a_card_or_a_node(fails, options, expected):
+    (sentence,) = sentences(placed(fails, **{"rows": SEEDS} | options))
+    assert expected in sentence
+
+
+def test_a_card_does_not_displace_an_axis_value():
+    rows = combinations(seed=range(8), model="abcd")  # each model always gets the same card
+    assert sentences(placed(lambda row, *_: row["model"] == "c", rows)) == [
+        "all 8 failures have model=c, and no pass of train has that (the results fit these just as well: card 2)"
+    ]
+    rows = combinations(model="abcdef", seed=range(9))
+    card, model = sentences(placed(lambda row, node, cards: row["model"] == "c" or "1" in cards, rows))
+    assert "card 1" in card and "model=c" in model
+
+
+def test_jobs_that_fail_at_once_on_the_free_card_do_not_get_it_blamed():
+    jobs = placed(lambda *_: False, combinations(model="cdef", seed=range(9)))
+    jobs += [job("failed", row, node="a", gpus=("0",)) for row in combinations(model="ab", seed=range(9))]
+    jobs += [job("failed", row, step="export", node="a", gpus=("0",)) for row in SEEDS]
+    analysis = analyse(results(jobs))
+    assert not any(finding.blames_a_place for finding in findings(jobs) + analysis.overall)
+
+
+def test_failures_at_random_seldom_get_a_place_blamed():
+    dice = random.Random(0)
+    runs = [placed(lambda *_: dice.random() < 0.15, SEEDS, nodes="ab") for _ in range(200)]
+    assert sum(any(finding.blames_a_place for finding in findings(jobs)) for jobs in runs) <= 4
+
+
+def test_a_card_is_blamed_across_steps_and_errors():
+    jobs = [job(step=f"good{number}", gpus=(str(number % 3),)) for number in range(15)]
+    jobs += [job("failed", step=name, gpus=("3",), tail=f"{name}Error: no") for name in ("Key", "OS", "Type", "Value")]
+    (finding,) = analyse(results(jobs)).overall
+    assert finding.sentence(str) == "all 4 failures ran on card 3, and none of the 15 passes did"

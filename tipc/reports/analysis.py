@@ -13,6 +13,7 @@ from tipc.model.results import Case, JobResult, Results
 from tipc.reports.contrast import JobIndex, contrast
 from tipc.reports.final_error import fails_only_by_tests, final_error, quoted_line, signatures
 from tipc.reports.findings import Finding, Quote
+from tipc.reports.places import Places, blame
 
 _MOST_EXPLAINED = 50  # groups, largest first
 _Test = tuple[str, str]  # its class and its name
@@ -43,7 +44,7 @@ class Group(NamedTuple):
 
 class Analysis(NamedTuple):
     groups: list[Group]  # largest first, but those that only lack their reference last
-    overall: list[Finding]  # where one clause sets all of a step's failures apart, although their errors differ
+    overall: list[Finding]  # where errors differ: a clause that sets all of a step's failures apart, or a bad place
 
 
 def analyse(results: Results) -> Analysis:
@@ -55,13 +56,16 @@ def analyse(results: Results) -> Analysis:
     ]
     errors = Counter(step for group in groups for step in {job.step for job in group.jobs})
     mixed = [job for job in failures if errors[job.step] > 1]
-    overall = [replace(finding, among_steps=len(errors) > 1) for finding in evidence.explain(mixed)]
+    overall = [
+        replace(finding, among_steps=len(errors) > 1) for finding in evidence.by_axes(mixed) if finding.separates
+    ]
+    overall += evidence.places_across(groups)
     of_tests = _analyse_tests(results)
     groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
     # Their axis values say nothing, since the fault lies with another job.
     unjudged = [job for job in results.failed if job.lacks_reference]
     groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
-    return Analysis(groups, [finding for finding in overall + of_tests.overall if finding.separates])
+    return Analysis(groups, overall + [finding for finding in of_tests.overall if finding.separates])
 
 
 def _analyse_tests(results: Results) -> Analysis:
@@ -129,10 +133,34 @@ class _Evidence:
         self._tests = tests
         self._passes: defaultdict[str, list[JobResult]] = defaultdict(list)
         self._indexes: dict[tuple[str, frozenset[str]], JobIndex] = {}
+        self._places: dict[str, Places] = {}
         for job in passes:
             self._passes[job.step].append(job)
 
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
+        """Axis values that account for all the failures come before any card or node."""
+        by_axes = [(finding, _ids_meeting(finding, failures)) for finding in self.by_axes(failures)]
+        causes = [(finding, ids) for finding, ids in by_axes if _is_cause(finding)]
+        by_place = self._by_place(failures, {job_id for _, ids in causes for job_id in ids})
+        if by_place and len(by_axes) == len(causes) == 1 and len(causes[0][1]) == len(failures):
+            cause, place = causes[0][0], by_place[0][0]
+            return [replace(cause, alternatives=(place.conditions,) * place.separates + cause.alternatives)]
+        blamed = {job_id for _, ids in by_place for job_id in ids}
+        # Values that only some of a bad card's failures have in common are chance.
+        kept = [each for each, ids in by_axes if not ids <= blamed or (ids == blamed and _is_shared(each))]
+        return [finding for finding, _ in by_place] + kept
+
+    def places_across(self, groups: Sequence[Group]) -> list[Finding]:
+        """A bad card may give each job another error. What one group says in full is not said again."""
+        if len(groups) < 2:
+            return []
+        said = {(each.conditions, each.matching_failures) for group in groups for each in group.findings}
+        findings = self.explain([job for group in groups for job in group.jobs])
+        return [
+            each for each in findings if each.blames_a_place and (each.conditions, each.matching_failures) not in said
+        ]
+
+    def by_axes(self, failures: Sequence[JobResult]) -> list[Finding]:
         by_step = defaultdict(list)
         for job in failures:
             by_step[job.step].append(job)
@@ -148,10 +176,39 @@ class _Evidence:
                 )
         return findings
 
+    def _by_place(self, failures: Sequence[JobResult], explained: set[str]) -> list[tuple[Finding, set[str]]]:
+        """A card serves every file and step, so the failures of several steps are compared with all the passes."""
+        step = failures[0].step if len({job.step for job in failures}) == 1 else ""
+        if step not in self._places:
+            self._places[step] = Places(
+                [job for name, jobs in self._passes.items() if step in ("", name) for job in jobs]
+            )
+        passes = self._places[step]
+        return list(blame(Finding(step, len(failures), passes.size, tests=self._tests), failures, passes, explained))
+
     def _index(self, step: str, sources: frozenset[str]) -> JobIndex:
         if (step, sources) not in self._indexes:
             self._indexes[step, sources] = JobIndex([job for job in self._passes[step] if job.source in sources])
         return self._indexes[step, sources]
+
+
+def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
+    return {
+        job.id
+        for job in failures
+        if job.step == finding.step
+        and all(axis in job.params and str(job.params[axis]) in values for axis, values in finding.conditions)
+    }
+
+
+def _is_shared(finding: Finding) -> bool:
+    """Its failures have something in common. A list of values with one for each failure only names them."""
+    return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
+
+
+def _is_cause(finding: Finding) -> bool:
+    """No job with its values passed. That is also so where a step failed more than once, and never passed."""
+    return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 
 
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:

@@ -16,12 +16,16 @@ class AxisValues(NamedTuple):
     values: tuple[str, ...]
 
 
+class Where(AxisValues):
+    """The card or the node on which a job ran, in the place of an axis."""
+
+
 Clause = tuple[AxisValues, ...]
 
 
 @dataclass(frozen=True)
 class Finding:
-    step: str
+    step: str  # empty where a card or a node is blamed for the failures of several
     failures: int  # those of this step that were examined
     passes: int  # those that they were compared with: of the same step, in the same files
     conditions: Clause = ()
@@ -37,7 +41,13 @@ class Finding:
         """All the failures meet the conditions, and no pass does."""
         return bool(self.conditions) and self.matching_failures == self.failures and not self.matching_passes
 
+    @property
+    def blames_a_place(self) -> bool:
+        return _is_place(self.conditions)
+
     def sentence(self, quote: Quote) -> str:
+        if self.blames_a_place:
+            return self._of_place(quote)
         step = quote(self.step) + (" in the same file" if self.among_files else "")
         if self.tests:
             return self._of_tests(step, quote)
@@ -46,13 +56,23 @@ class Finding:
         if not self.conditions:
             them = "it" if self.failures == 1 else "them"
             return f"found no axis values that set {them} apart from the passes of {step}"
-        claim = f"{self._subject()} {_phrase(self.conditions, quote)}"
+        claim = (
+            f"{self._subject()} {'has' if self.matching_failures == 1 else 'have'} {_phrase(self.conditions, quote)}"
+        )
         claim = f"in {quote(self.step)}, {claim}" if self.among_steps else claim
         if self.matching_passes:
             verb = "does" if self.matching_passes == 1 else "do"
             return f"{claim}, but so {verb} {self.matching_passes:,} of the {self.passes:,} passes of {step}"
         those = {1: "that", 2: "both"}.get(len(self.conditions), "all of these")
         return f"{claim}, and no pass of {step} has {those}{self._alternatives(quote)}"
+
+    def _of_place(self, quote: Quote) -> str:
+        tests = f" of {listing(map(quote, self.tests), 3)}" if self.tests else ""
+        passes = f"{self.matching_passes:,}" if self.matching_passes else "none"
+        claim = f"{self._subject()}{tests} ran on {_phrase(self.conditions, quote)}"
+        step = f" {'in' if tests else 'of'} {quote(self.step)}" if self.step else ""
+        others = "the one pass" if self.passes == 1 else f"the {self.passes:,} passes"
+        return f"{claim}, and {passes} of {others}{step} did{self._alternatives(quote)}"
 
     def _of_tests(self, step: str, quote: Quote) -> str:
         test = "each of " * (len(self.tests) > 1) + listing(map(quote, self.tests), 3)
@@ -76,14 +96,17 @@ class Finding:
 
     def _subject(self) -> str:
         if self.matching_failures < self.failures:
-            verb = "has" if self.matching_failures == 1 else "have"
-            return f"{self.matching_failures:,} of the {count(self.failures, 'failure')} {verb}"
-        return {1: "the failure has", 2: "both failures have"}.get(
-            self.failures, f"all {self.failures:,} failures have"
-        )
+            return f"{self.matching_failures:,} of the {count(self.failures, 'failure')}"
+        return {1: "the failure", 2: "both failures"}.get(self.failures, f"all {self.failures:,} failures")
+
+
+def _is_place(clause: Clause) -> bool:
+    return any(isinstance(condition, Where) for condition in clause)
 
 
 def _phrase(clause: Clause, quote: Quote) -> str:
+    if _is_place(clause):
+        return " of ".join(quote(f"{kind} {values[0]}") for kind, values in clause)
     parts = []
     for axis, values in clause:
         choices = " or ".join(quote(f"{axis}={value}") for value in values)
