@@ -3,6 +3,7 @@
 import sys
 from types import SimpleNamespace
 
+import pynvml
 import pytest
 from support import run_steps
 
@@ -13,37 +14,112 @@ GB = 1 << 30
 MEET = "touch at$$; until [ $(ls at* | wc -l) -ge {0} ]; do sleep 0.01; done"
 
 
-class NVMLError(Exception):
-    pass
-
-
 @pytest.fixture
 def driver(project, monkeypatch):
-    """Card 0 is busy, 1 has memory in use by a hidden process, 2 is idle, and 3 is split in two by MIG."""
+    """Card 0 is busy, 1 has memory in use by a hidden process, 2 is idle, and 3 is split in two by MIG.
+
+    Each has 42 GB, of which the driver reserves 2. A card stops answering once there is a file such as `lost2`.
+    """
+
+    def handle(number):
+        if number in library.unopened:
+            raise pynvml.NVMLError(library.unopened[number])
+        return number
 
     def instance(card, place):
         if place not in (0, 2):
-            raise NVMLError("not found")
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
         return f"MIG-{card}-{place}"
+
+    def mig_mode(card):
+        if card != 3:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return [1, 1]
+
+    def memory(card, version=None):
+        if (project.root / f"lost{card}").exists():
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+        used = 9 * GB if card == 1 else 0
+        if version:
+            return pynvml.c_nvmlMemory_v2_t(version, total=42 * GB, reserved=2 * GB, free=40 * GB - used, used=used)
+        return pynvml.c_nvmlMemory_t(total=42 * GB, free=40 * GB - used, used=2 * GB + used)
 
     def processes(card):
         pids = [1] if card == 0 else [int(path.read_text() or 1) for path in project.root.glob(f"on{card}")]
         return [SimpleNamespace(pid=pid, usedGpuMemory=3 * GB) for pid in pids]
 
     library = SimpleNamespace(
-        NVMLError=NVMLError,
+        unopened={},
+        modes={},
+        NVMLError=pynvml.NVMLError,
+        nvmlMemory_v2=pynvml.nvmlMemory_v2,
         nvmlInit=lambda: None,
         nvmlShutdown=lambda: None,
         nvmlDeviceGetCount=lambda: 4,
-        nvmlDeviceGetHandleByIndex=lambda number: number,
+        nvmlDeviceGetHandleByIndex=handle,
         nvmlDeviceGetUUID=lambda card: card if isinstance(card, str) else f"GPU-{card}",
-        nvmlDeviceGetMigMode=lambda card: [int(card == 3)] * 2,
+        nvmlDeviceGetMigMode=mig_mode,
         nvmlDeviceGetMaxMigDeviceCount=lambda card: 7,
         nvmlDeviceGetMigDeviceHandleByIndex=instance,
-        nvmlDeviceGetMemoryInfo=lambda card: SimpleNamespace(total=40 * GB, used=9 * GB if card == 1 else GB // 2),
+        nvmlDeviceGetMemoryInfo=memory,
+        nvmlDeviceGetComputeMode=lambda card: library.modes.get(card, pynvml.NVML_COMPUTEMODE_DEFAULT),
         nvmlDeviceGetComputeRunningProcesses=processes,
     )
     monkeypatch.setitem(sys.modules, "pynvml", library)
+    return library
+
+
+@pytest.mark.parametrize("gpus", ["all", "free", "0,1,2", None])
+def test_a_card_that_has_fallen_off_the_bus_is_left_out(driver, monkeypatch, gpus):
+    driver.unopened[1] = pynvml.NVML_ERROR_GPU_IS_LOST
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2")
+    assert run_steps({"s": Step("true", gpu_count=1)}, gpus=gpus).pool == (("2",) if gpus == "free" else ("0", "2"))
+    with pytest.raises(tipc.TipcError, match="card 1 is left out: GPU is lost"):
+        run_steps({"s": Step("true", gpu_count=3)}, gpus=gpus)
+
+
+def test_a_job_that_names_a_card_that_cannot_be_used_is_refused(driver):
+    driver.modes[0] = pynvml.NVML_COMPUTEMODE_PROHIBITED
+    with pytest.raises(tipc.TipcError, match="card 0 cannot be used"):
+        run_steps({"s": Step("true", gpu_count=1)})
+    assert run_steps({"s": Step("true")}, gpus="0").ok
+
+
+def test_cuda_does_not_count_a_card_that_may_not_be_opened(driver, monkeypatch):
+    driver.unopened[1] = pynvml.NVML_ERROR_NO_PERMISSION
+    steps = {"s": Step("true", gpu_count=1)}
+    assert run_steps(steps, gpus="0,1,2").pool == ("0", "GPU-2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert run_steps(steps).pool == ("GPU-2",)
+
+
+def test_a_card_that_is_lost_during_a_run_gets_only_the_jobs_that_cannot_do_without_it(driver):
+    steps = {
+        "one": Step("test $CUDA_VISIBLE_DEVICES = 1 || { touch lost2; false; }", gpu_count=1),
+        "two": Step("test ! -e lost2", gpu_count=2, after=["one"], over=[]),
+    }
+    results = run_steps(steps, {"n": range(8)}, gpus="1,2")
+    assert [job.gpus for job in results.failed] == [("2",), ("1", "2")]
+
+
+def test_a_library_without_the_newer_calls_still_gives_cards(driver):
+    del driver.nvmlDeviceGetComputeMode
+    driver.nvmlDeviceGetMemoryInfo = lambda card: SimpleNamespace(total=40 * GB, used=0)
+    assert run_steps({"s": Step("true", gpu_memory="40GB")}, gpus="free").ok
+
+
+def test_a_job_with_several_cards_gets_no_mig_instance(driver):
+    steps = {"s": Step("true", gpu_count=2)}
+    assert {job.gpus for job in run_steps(steps, {"n": range(3)}, gpus="MIG-3-0,MIG-3-2,1,2").jobs} == {("1", "2")}
+    with pytest.raises(tipc.TipcError, match="only one MIG instance"):
+        run_steps(steps, gpus="free")
+
+
+@pytest.mark.parametrize("size", [None, "80GB"])
+def test_a_card_in_exclusive_process_mode_is_not_shared(driver, size):
+    driver.modes[2] = pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+    steps = {"s": Step("mkdir held; sleep 0.1; rmdir held", gpu_memory="1GB")}
+    assert run_steps(steps, {"n": range(3)}, gpus="2", jobs=3, card_memory=size).ok
 
 
 def test_all_counts_mig_instances_and_free_leaves_out_cards_in_use(driver, monkeypatch):
@@ -80,7 +156,14 @@ def test_the_option_lets_jobs_share_unless_the_size_of_the_cards_is_unknown(proj
 
 @pytest.mark.parametrize(
     ("error", "runs", "status"),
-    [("torch.OutOfMemoryError: CUDA out of memory.", 2, "passed"), ("ValueError: shapes", 1, "failed")],
+    [
+        ("torch.OutOfMemoryError: CUDA out of memory.", 2, "passed"),
+        ("$(seq 200000) CUDA out of memory $(seq 200000)", 2, "passed"),
+        ("No available memory for the cache blocks", 2, "passed"),
+        ("all CUDA-capable devices are busy or unavailable", 2, "passed"),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", 2, "passed"),
+        ("ValueError: shapes", 1, "failed"),
+    ],
 )
 def test_a_job_that_runs_out_of_memory_while_sharing_runs_again_alone_at_no_cost(project, error, runs, status):
     steps = {

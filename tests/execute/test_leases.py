@@ -127,6 +127,32 @@ def test_small_jobs_of_two_runs_share_a_card(project):
     assert all(results.ok for results in together(run, run))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "waits"),
+    [
+        ({"SLURM_JOB_GPUS": "3"}, {"SLURM_JOB_GPUS": "5"}, False),
+        ({"SLURM_JOB_GPUS": "3"}, {"SLURM_JOB_GPUS": "3"}, True),
+        ({"SLURM_JOB_GPUS": "3,5"}, {"SLURM_STEP_GPUS": "5", "SLURM_JOB_GPUS": "3,5"}, True),
+        ({"SLURM_JOB_GPUS": "3"}, {}, False),
+        ({"SLURM_JOB_GPUS": "3"}, {"CUDA_VISIBLE_DEVICES": "3"}, True),
+        ({"NVIDIA_VISIBLE_DEVICES": "GPU-a"}, {"NVIDIA_VISIBLE_DEVICES": "GPU-b"}, False),
+        ({"NVIDIA_VISIBLE_DEVICES": "GPU-a"}, {"NVIDIA_VISIBLE_DEVICES": "all"}, True),
+    ],
+)
+def test_allocations_and_containers_wait_only_for_cards_that_may_be_theirs(project, first, second, waits):
+    project.write("first.toml", STAY)
+    project.write("second.toml", 'steps.s = { gpus = "0", run = "touch ran" }')
+    runs = [project.start("run", "first.toml", "--accelerator", "xpu", env=first)]
+    project.wait_for_line("pid")
+    cards = second.get("CUDA_VISIBLE_DEVICES", "0")
+    runs.append(project.start("run", "second.toml", "--accelerator", "xpu", "--gpus", cards, env=second))
+    wait_until(lambda: postings("wait") or Path("ran").exists())
+    assert Path("ran").exists() != waits
+    project.write("go", "")
+    for run in runs:
+        run.communicate(timeout=60)
+
+
 def test_nothing_in_the_folder_is_trusted(project):
     folder, name = Path(os.environ["TIPC_LEASES"]), "lease-" + "0" * 20 + "-{:016x}"
     precious = project.write("precious", "mine")

@@ -11,6 +11,7 @@ from tipc.execute.nvidia import Card, Driver, DriverError
 class MachineCards:
     def __init__(self, accelerator: Accelerator, card_memory: int | None) -> None:
         self.accelerator, self._card_memory = accelerator, card_memory
+        self.notes: list[str] = []  # on the cards that `pool` left out
         self._why_no_driver = f"tipc cannot ask the driver of {accelerator.name} cards"
 
     @cached_property
@@ -28,13 +29,26 @@ class MachineCards:
     def pool(self, gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
         """The cards to lease, or `None` where jobs get the ids that they name."""
         if gpus is None:
-            return self.accelerator.inherited()
+            return (cards := self._inherited()) and self._working(cards)
         if isinstance(gpus, str) and gpus in ("all", "free"):
-            return self._visible(gpus) if gpus == "all" else self._unused(self._visible(gpus))
+            cards = self._working(self._visible(gpus))
+            return cards if gpus == "all" else self._unused(cards)
         cards = tuple(str(card).strip() for card in (gpus.split(",") if isinstance(gpus, str) else gpus))
         if not cards or not all(map(is_card, cards)) or len(set(cards)) < len(cards):
             raise TipcError(f"--gpus: {gpus!r} is not a list of different cards; write 0,1,2,3, all or free")
-        return cards
+        return self._working(cards)
+
+    def require(self, names: Collection[str]) -> None:
+        """Without a pool, jobs get the ids that they name, so no card can be left out."""
+        for name in map(self.driver.from_cuda, names) if self.driver else ():
+            if fault := self.fault(name):
+                raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
+
+    def fault(self, name: str) -> str:
+        return self.driver.fault(card) if self.driver and (card := self.find(name)) else ""
+
+    def can_be_shared(self, name: str) -> bool:
+        return not (self.driver and (card := self.find(name)) and self.driver.is_exclusive(card))
 
     def find(self, name: str) -> Card | None:
         return self.driver.find(name) if self.driver else None
@@ -44,8 +58,17 @@ class MachineCards:
         sizes = {name: self._card_memory or ((card := self.find(name)) and card.size) for name in names}
         return {name: size for name, size in sizes.items() if isinstance(size, int)}
 
+    def _inherited(self) -> tuple[str, ...] | None:
+        cards = self.accelerator.inherited()
+        return tuple(map(self.driver.from_cuda, cards)) if cards and self.driver else cards
+
+    def _working(self, names: Sequence[str]) -> tuple[str, ...]:
+        faults = {name: fault for name in names if (fault := self.fault(name))}
+        self.notes += [f"card {name} is left out: {fault}" for name, fault in faults.items()]
+        return tuple(self.driver.for_cuda(name) if self.driver else name for name in names if name not in faults)
+
     def _visible(self, word: str) -> tuple[str, ...]:
-        if (cards := self.accelerator.inherited()) is None:
+        if (cards := self._inherited()) is None:
             cards = tuple(card.name for card in self._required_driver(word).cards)
         if not cards:
             raise TipcError(
@@ -55,7 +78,8 @@ class MachineCards:
 
     def _unused(self, names: Sequence[str]) -> tuple[str, ...]:
         driver = self._required_driver("free")
-        if not (free := tuple(name for name in names if (card := driver.find(name)) and not driver.is_in_use(card))):
+        free = tuple(name for name in names if (card := driver.find(name)) and not driver.is_in_use(card))
+        if names and not free:
             raise TipcError(
                 "--gpus free: every card is in use; with --gpus all, jobs wait for those that tipc has leased"
             )

@@ -2,23 +2,32 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from tipc.execute.attempt import Attempt
 from tipc.execute.cards import MachineCards
 from tipc.execute.executor import Executor
 
 _SECONDS_BETWEEN_SAMPLES = 0.5
-# A crowded card also shows as a library that cannot set itself up.
-_OUT_OF_MEMORY = re.compile(
-    r"out[ _]?of[ _]?(device )?memory|\bOOM\b|Resource_?Exhausted|ALLOC_FAILED|ErrorMemoryAllocation"
-    r"|fail(ed)? to allocate|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED",
+_CHUNK_BYTES, _OVERLAP_BYTES = 1 << 20, 100
+# A crowded card also shows as a library that cannot set itself up. The last line has vLLM's messages.
+_CROWDED = re.compile(
+    rb"out[ _]?of[ _]?(device )?memory|\bOOM\b|Resource_?Exhausted|ALLOC(ATION)?_FAILED|ErrorMemoryAllocation"
+    rb"|fail(ed)? to allocate|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|busy or unavailable|Error_?Devices?_?Unavailable"
+    rb"|less than desired GPU memory|Error in memory profiling|memory for the cache blocks|than the available KV cache",
     re.IGNORECASE,
 )
 
 
-def says_out_of_memory(output: str) -> bool:
-    return _OUT_OF_MEMORY.search(output) is not None
+def says_card_was_crowded(log: str, is_stopped: Callable[[], bool]) -> bool:
+    """The whole log is searched, since a launcher or a test runner may print pages after the error."""
+    text = b""
+    with suppress(OSError), open(log, "rb") as file:
+        while not is_stopped() and (chunk := file.read(_CHUNK_BYTES)):
+            if _CROWDED.search(text := text[-_OVERLAP_BYTES:] + chunk):
+                return True
+    return False
 
 
 class MemoryWatch:

@@ -1,14 +1,14 @@
 """Asks NVIDIA's driver about the cards, through its management library."""
 
-import re
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
-_IDLE_BYTES = 1 << 30  # an idle card shows some hundred MB as used, by the driver itself
+_IDLE_BYTES = 1 << 30  # a display takes some hundred MB, and an old driver does not say what it reserves
+_NOT_SUPPORTED, _NO_PERMISSION, _FUNCTION_NOT_FOUND = 3, 4, 13  # the library's error codes
+_PROHIBITED, _EXCLUSIVE_PROCESS = 2, 3  # its compute modes
 
 
 class DriverError(Exception):
@@ -16,26 +16,28 @@ class DriverError(Exception):
 
 
 class Card(NamedTuple):
-    name: str  # for CUDA_VISIBLE_DEVICES: its number, or the UUID of a MIG instance
+    name: str  # its number, or the UUID of a MIG instance
     uuid: str | None
-    size: int | None  # in bytes
+    size: int | None  # the bytes that programs can have
     handle: Any
 
 
 class Driver:
-    """Raises `DriverError` where the library or the driver is missing. Any further question may go unanswered."""
+    """Raises `DriverError` where the driver is missing. Any further question may go unanswered."""
 
     def __init__(self) -> None:
-        try:
-            import pynvml
-        except ImportError:
-            raise DriverError("that needs NVIDIA's library: install tipc's `nvidia` extra") from None
+        import pynvml
+
         self._nvml = pynvml
         try:
             pynvml.nvmlInit()
             self._count: int = pynvml.nvmlDeviceGetCount()
         except pynvml.NVMLError as error:
             raise DriverError(f"cannot ask the NVIDIA driver ({error})") from None
+        # The count includes cards that are lost, and those that this process may not open.
+        errors = {str(number): self._error("nvmlDeviceGetHandleByIndex", number) for number in range(self._count)}
+        self._unopened = {name: error for name, error in errors.items() if error is not None}
+        self._forbidden = [name for name, error in self._unopened.items() if _code(error) == _NO_PERMISSION]
 
     def close(self) -> None:
         self._ask(lambda nvml: nvml.nvmlShutdown())
@@ -53,6 +55,25 @@ class Driver:
         """CUDA takes the start of a UUID for the whole."""
         return next((card for card in self.cards if name == card.name or (card.uuid or "").startswith(name)), None)
 
+    def from_cuda(self, name: str) -> str:
+        """The driver's number for one of CUDA's, which does not count the cards that it may not open."""
+        numbers = list(map(str, range(self._count)))
+        return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
+
+    def for_cuda(self, name: str) -> str:
+        """Where the two count differently, only its UUID names a card to both."""
+        card = self.find(name)
+        return card.uuid if card and card.uuid and self.from_cuda(name) != name else name
+
+    def fault(self, card: Card) -> str:
+        """Why no job can run on it just now, or nothing."""
+        if error := self._unopened.get(card.name) or self._error("nvmlDeviceGetMemoryInfo", card.handle):
+            return str(error) or "it does not answer"
+        return "its compute mode is prohibited" if self._mode(card) == _PROHIBITED else ""
+
+    def is_exclusive(self, card: Card) -> bool:
+        return self._mode(card) == _EXCLUSIVE_PROCESS
+
     def memory_by_process(self, card: Card) -> dict[int, int]:
         processes = self._ask(lambda nvml: nvml.nvmlDeviceGetComputeRunningProcesses(card.handle))
         return {process.pid: process.usedGpuMemory or 0 for process in processes or ()}
@@ -60,12 +81,21 @@ class Driver:
     def is_in_use(self, card: Card) -> bool:
         """From inside a container, other processes show only by their memory."""
         used = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(card.handle).used)
-        return bool(self.memory_by_process(card)) or (used or 0) > _IDLE_BYTES
+        return bool(self.memory_by_process(card)) or (used or 0) - self._reserved(card.handle) > _IDLE_BYTES
+
+    def _reserved(self, handle: Any) -> int:
+        """The driver keeps this much for itself, and counts it in both the total and the used memory."""
+        return self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2).reserved) or 0
+
+    def _mode(self, card: Card) -> int | None:
+        return self._ask(lambda nvml: nvml.nvmlDeviceGetComputeMode(card.handle))
 
     def _model(self, card: Card) -> str:
         return _text(self._ask(lambda nvml: nvml.nvmlDeviceGetName(card.handle))) or "card"
 
     def _cards_at(self, number: int) -> list[Card]:
+        if str(number) in self._unopened:
+            return [Card(str(number), None, None, None)]
         handle = self._ask(lambda nvml: nvml.nvmlDeviceGetHandleByIndex(number))
         if not self._ask(lambda nvml: nvml.nvmlDeviceGetMigMode(handle)[0]):
             return [self._card(handle, str(number))]
@@ -78,26 +108,34 @@ class Driver:
 
     def _card(self, handle: Any, name: str | None) -> Card:
         uuid = self._ask(lambda nvml: nvml.nvmlDeviceGetUUID(handle))
-        return Card(
-            name or uuid or "", uuid, self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle).total), handle
-        )
+        total = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle).total)
+        return Card(name or uuid or "", uuid, total and total - self._reserved(handle), handle)
+
+    def _error(self, call: str, argument: Any) -> Exception | None:
+        """A call that the card, the driver or the library does not have is no sign of a fault."""
+        try:
+            getattr(self._nvml, call, lambda _: None)(argument)
+        except self._nvml.NVMLError as error:
+            return None if _code(error) in (_NOT_SUPPORTED, _FUNCTION_NOT_FOUND) else error
+        return None
 
     def _ask(self, question: Callable[[Any], Value]) -> Value | None:
         """`None` where this card, this driver or this version of the library cannot say."""
         try:
             return question(self._nvml)
-        except (self._nvml.NVMLError, AttributeError):
+        except (self._nvml.NVMLError, AttributeError, TypeError):
             return None
 
 
 def driver_and_models() -> tuple[str, list[str]]:
-    """The driver's version, and each card's model. Without the library, the kernel tells them."""
+    """The driver's version, and each card's model."""
     with suppress(DriverError), closing(Driver()) as driver:
         return driver.version_and_models()
-    with suppress(OSError):
-        cards = "".join(path.read_text() for path in Path("/proc/driver/nvidia/gpus").glob("*/information"))
-        return Path("/sys/module/nvidia/version").read_text().strip(), re.findall(r"Model:\s*(.+)", cards)
     return "", []
+
+
+def _code(error: Exception) -> int | None:
+    return getattr(error, "value", None)
 
 
 def _text(answer: str | bytes | None) -> str:

@@ -14,7 +14,7 @@ from tipc.execute.checks.files import Abandoned
 from tipc.execute.checks.verdict import examine, over_repeats, tests_problem
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended
-from tipc.execute.gpu_memory import says_out_of_memory
+from tipc.execute.gpu_memory import says_card_was_crowded
 from tipc.execute.logs import keep_copies
 from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
@@ -235,12 +235,23 @@ class Task:
 
     def _failed(self, status: Status, reason: str) -> None:
         """Its command or its own checks have failed."""
+
+        def searched(was_crowded: bool) -> None:
+            if was_crowded and self._may_start_again:
+                self.needs_card_alone = reason
+            else:
+                self._retry_or_conclude(status, reason)
+
+        if self._may_start_again and not self.job.is_service and self.job.width == 1 and self.is_crowded():
+            log = self.attempt.log.path
+            self._in_background(lambda: says_card_was_crowded(log, lambda: self._stopped_at < math.inf), searched)
+        else:
+            searched(False)
+
+    def _retry_or_conclude(self, status: Status, reason: str) -> None:
         attempt, pattern = self.attempt, self.attempt.job.rules.allowed_error
 
         def go_on(unknown_error: str) -> None:
-            if self._may_start_again and self._ran_out_of_shared_memory():
-                self.needs_card_alone = reason
-                return
             self._unknown_error = self._unknown_error or unknown_error
             ending = attempt.ending
             has_failed_warm = ending and ending.was_warm and ending.exit_code and not attempt.is_timed_out
@@ -303,11 +314,6 @@ class Task:
             from tipc.execute.checks.allowance import unknown_problem
 
             self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
-
-    def _ran_out_of_shared_memory(self) -> bool:
-        if self.job.is_service or self.job.width != 1:
-            return False
-        return says_out_of_memory(self.attempt.log.tail(*_LONG_TAIL, str)) and self.is_crowded()
 
     def _evidence(self) -> Evidence:
         attempt, context = self.attempt, self._context

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tipc.errors import RunError, TipcError, listing
 from tipc.execute.cards import MachineCards
 from tipc.execute.leases.folder import VARIABLE, LeaseFolder, Posting, folder_path
+from tipc.execute.leases.identity import Identity, granted_cards
 from tipc.schedule.cards import WHOLE, Loads, add_loads
 from tipc.schedule.graph import Node
 from tipc.schedule.other_runs import OtherRuns
@@ -43,6 +44,8 @@ class Leases(OtherRuns):
     def __init__(self, machine: MachineCards, cards: Collection[str], say: Callable[[str], None]) -> None:
         """`cards` are all that this run might use."""
         self._say, self._maker = say, machine.accelerator.name
+        self._machine, self._granted = machine, granted_cards()
+        self._lost: set[str] = set()  # cards that have stopped answering during this run
         self._uuids = {name: (card.uuid if (card := machine.find(name)) else None) for name in cards}
         self._inherited = os.environ.get(HELD_VARIABLE, "").split()
         self._held: dict[str, tuple[str, int]] = {}  # the file's name and descriptor, by job id
@@ -83,7 +86,10 @@ class Leases(OtherRuns):
             with self._folder.exclusively() as is_ours:
                 self._look_again_at = time.monotonic() + _SECONDS_BETWEEN_LOOKS
                 self._claims = self._read_claims() if is_ours else []
-                loads = add_loads({}, ((card, claim.load) for claim in self._claims for card in claim.cards))
+                loads = add_loads(
+                    dict.fromkeys(self._lost, WHOLE),
+                    ((card, claim.load) for claim in self._claims for card in claim.cards),
+                )
                 yield loads if is_ours else everything
 
     def take(self, node: Node, load: float) -> None:
@@ -101,6 +107,10 @@ class Leases(OtherRuns):
             self._folder.withdraw(*self._held.pop(node.job.id))
             self._services.discard(node.job.id)
             self._look_again_at = 0
+        for card in node.cards or ():
+            if fault := self._machine.fault(card):
+                self._lost.add(card)
+                self._say(f"card {card} is left out from now on, where another will do: {fault}")
 
     def wait_for(self, cards: Collection[str]) -> None:
         if not cards and not self.is_waiting:
@@ -108,6 +118,10 @@ class Leases(OtherRuns):
         wanted = frozenset(cards)
         self.is_waiting = bool(wanted)
         in_the_way = [claim for claim in self._claims if wanted.intersection(claim.cards)]
+        if wanted and not in_the_way and self._services.issuperset(self._held):
+            self._lost -= (
+                wanted  # no other card will come free, so the job gets the lost one, and does not wait for ever
+            )
         self.may_be_waited_for = any(claim.may_wait for claim in in_the_way)
         if self._place and wanted != self._wanted:
             self._folder.withdraw(*self._place)
@@ -137,20 +151,19 @@ class Leases(OtherRuns):
         return claims
 
     def _cards_in(self, facts: dict[str, Any]) -> list[str]:
-        """Numbers differ between containers, so cards are told apart by UUID where both runs know it."""
-        if not isinstance(theirs := facts.get("cards"), dict):
+        cards, granted = facts.get("cards"), facts.get("granted")
+        if not isinstance(cards, dict) or facts.get("accelerator") != self._maker:
             return []
+        granted = frozenset(map(str, granted if isinstance(granted, list) else ()))
+        theirs = [Identity(name, uuid if isinstance(uuid, str) else None, granted) for name, uuid in cards.items()]
         return [
-            name
-            for name, uuid in self._uuids.items()
-            if facts.get("accelerator") == self._maker
-            and ((uuid and uuid in theirs.values()) or (name in theirs and not (uuid and theirs[name])))
+            name for name, uuid in self._uuids.items() if any(map(Identity(name, uuid, self._granted).may_be, theirs))
         ]
 
     def _post(self, kind: str, cards: Collection[str], facts: dict[str, Any]) -> tuple[str, int]:
         common = {"accelerator": self._maker, "cards": {card: self._uuids[card] for card in cards}, "pid": os.getpid()}
         try:
-            return self._folder.post(kind, common | facts)
+            return self._folder.post(kind, common | facts | {"granted": sorted(self._granted)})
         except OSError as error:
             raise RunError(_cannot_lease(error)) from None
 
