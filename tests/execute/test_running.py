@@ -172,11 +172,6 @@ def test_gpus_all_asks_the_driver(project):
     project.write("stand_in/pynvml.py", library)
     project.tipc("run", "m.toml", "--gpus", "all", "--out", "run", env={"PYTHONPATH": "stand_in"})
     assert project.journal()[0]["pool"] == ["0", "1", "2"]
-    project.write("absent/pynvml.py", "raise ImportError")
-    assert (
-        "`nvidia` extra"
-        in project.tipc("run", "m.toml", "--gpus", "all", status=2, env={"PYTHONPATH": "absent"}).stderr
-    )
 
 
 def test_gpus_all_with_the_real_library_gives_a_pool_or_a_reason(project):

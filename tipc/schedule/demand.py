@@ -45,6 +45,11 @@ OutputLocks = Callable[[Job], tuple[Iterable[str], Iterable[str]]]
 NOTHING = Demand()
 
 
+def whole_cards(cards: Iterable[str]) -> tuple[str, ...]:
+    """Those that suit a job with several cards. Of two MIG instances, CUDA would use only one."""
+    return tuple(card for card in cards if not card.startswith("MIG-"))
+
+
 def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = None) -> Demand:
     cards = job.gpus.cards if job.gpus and not capacity.cards_are_remote else ()
     own, inside = output_locks(job) if output_locks else ((), ())
@@ -53,5 +58,6 @@ def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = N
     exclusive = [("output", path) for path in own] + ([] if job.rules.lock is None else [("lock", job.rules.lock)])
     locks = Locks(frozenset(exclusive), frozenset(("output", path) for path in inside))
     choices = tuple(dict.fromkeys(str(int(card)) for card in cards)) if capacity.pool is None else capacity.pool
+    choices = whole_cards(choices) if len(cards) > 1 else choices
     memory = job.rules.gpu_memory or capacity.gpu_memory if len(cards) == 1 else None
     return Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)

@@ -9,7 +9,7 @@ from tipc.execute.cards import MachineCards
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
 from tipc.model.job import Job
-from tipc.schedule.demand import Capacity, demand_of
+from tipc.schedule.demand import Capacity, demand_of, whole_cards
 from tipc.session.preflight import Survey
 from tipc.session.services import check_order
 from tipc.text import size_text
@@ -27,7 +27,7 @@ class Room:
         self._options, self._executor, self._machine = options, executor, machine
         self._pool = None if executor.is_cluster else machine.pool(options.gpus)
         self.cards: list[str] = []  # those of this machine that the jobs might use
-        self.notes: list[str] = []
+        self.notes = list(machine.notes)
 
     def fit(self, survey: Survey, folder: Path) -> Capacity:
         executor, services, widest = self._executor, survey.services, survey.widest
@@ -64,6 +64,9 @@ class Room:
             self.notes.append(
                 "jobs will not share cards, since tipc cannot tell their size; give it with --card-memory"
             )
+        if exclusive := [card for card in sizes if not self._machine.can_be_shared(card)]:
+            self.notes.append(f"jobs will not share cards in exclusive-process mode: {','.join(exclusive)}")
+            sizes = {card: size for card, size in sizes.items() if card not in exclusive}
         if options.jobs is None and options.gpus is not None and pool:
             least = min((demand.memory for _, demand in sharing if demand.memory), default=1)
             places = sum(max(1, min(sizes.get(card, 0) // least, MOST_JOBS_ON_A_CARD)) for card in pool)
@@ -74,16 +77,19 @@ class Room:
     def _check_pool(self, widest: Job) -> None:
         pool, accelerator = self._pool, self._machine.accelerator
         if pool is None:
+            self._machine.require(self.cards)
             return
         if widest.width > len(pool):
             name = f"the inherited {accelerator.inherited_variable}" if self._options.gpus is None else "the pool"
             advice = (
                 "add cards, or leave such jobs out with --where" if pool else "for a legacy config, --cpu needs none"
             )
+            advice = "; ".join(self._machine.notes) or advice
             raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, but {name} has {len(pool)}; {advice}")
-        if widest.width > 1 and any(card.startswith("MIG-") for card in pool):
-            self.notes.append("warning: a process can use only one MIG instance, and some jobs ask for several cards")
-        if not set(pool) <= set(accelerator.inherited() or pool):
+        if widest.width > max(whole := len(whole_cards(pool)), 1):
+            why = "a job can use only one MIG instance"
+            raise TipcError(f"{widest.id} needs {widest.width} whole cards, but the pool has {whole}; {why}")
+        if self._options.gpus not in (None, "all", "free") and not set(pool) <= set(accelerator.inherited() or pool):
             self.notes.append(f"--gpus names cards outside the inherited {accelerator.inherited_variable}")
 
 
