@@ -221,3 +221,25 @@ def test_no_card_is_kept_for_a_job_that_waits_for_a_lock():
     jobs += [job(f"small{number}", 1) for number in range(24)]
     spans = simulate(jobs, Capacity(8, 4, POOL[:4]), lambda job: 4 if job.rules.lock else 1)
     assert max(span.end for span in spans.values()) == 12
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_jobs_never_ask_for_more_processors_than_there_are(seed):
+    rng = random.Random(seed)
+    jobs = random_jobs(rng, 2)
+    for each in jobs:
+        each.rules = each.rules._replace(cpus=rng.choice([None, None, 1, 3, 8]))
+    spans = simulate(jobs, Capacity(6, 6, POOL[:4], processors=8, equal_part=2), lambda _: rng.randint(1, 5))
+    assert [span.status for span in spans.values()] == ["passed"] * len(jobs)
+    for span in spans.values():
+        together = [other.job for other in spans.values() if other.start <= span.start < other.end]
+        if any(each.rules.cpus for each in together):
+            assert sum(each.rules.cpus or 2 * max(1, each.width) for each in together) <= 8
+
+
+@pytest.mark.parametrize("cpus", [None, 1])
+def test_a_job_that_needs_all_processors_is_not_starved(cpus):
+    jobs = [job("first", cpus=cpus), job("wide", cpus=4), *(job(f"small{n}", cpus=cpus) for n in range(100))]
+    capacity = Capacity(4, 4, processors=4, equal_part=1)
+    spans = simulate(jobs, capacity, lambda job: 3 if job.id == "first" else 2)
+    assert spans["wide"].start == 4

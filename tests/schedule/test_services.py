@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import random
 
 import pytest
@@ -24,6 +25,7 @@ def random_jobs(rng):
             after=rng.sample(list(steps), min(len(steps), rng.random() < 0.15)),
             ready=rng.choice([None, "true"]),
             gpus=rng.choice([-1, 0, 0, "0,1"]),
+            cpus=rng.choice(["", "", 1, 2, 4]),
             lock=rng.choice([None] * 5 + ["x"]),
             always=rng.random() < 0.1,
         )
@@ -36,6 +38,7 @@ def acceptable_plan(rng):
         jobs, services = random_jobs(rng), Services()
         slots = rng.choice([1, 2, 8])
         capacity = Capacity(slots, slots, tuple("wxyz"[: rng.randint(2, 4)]), most_services=rng.choice([None, 0, 2]))
+        capacity = capacity._replace(processors=rng.choice([None, 4]), equal_part=rng.choice([None, 2]))
         for job in jobs:
             services.add(job)
         try:
@@ -76,6 +79,7 @@ def test_every_job_gets_a_result_and_no_client_runs_without_its_services(seed, m
                 assert len(set(cards)) == len(cards) == sum(other.job.width for other in running)
                 assert sum(not other.job.is_service for other in running) <= capacity.slots
                 assert sum(other.job.rules.lock is not None for other in running) <= 1
+                assert sum(other.job.rules.cpus or 0 for other in running) <= (capacity.processors or math.inf)
                 if job.is_service:
                     later("ready", node)
                 if (fails := rng.random() < failure_rate) or not job.is_service:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tipc.errors import TipcError
+from tipc.execute.processors import THREADS_VARIABLE, threads_for
 from tipc.execute.readiness import DEFAULT_SECONDS
 from tipc.masking import Masker
 from tipc.matrix.settings import all_settings
@@ -181,6 +182,8 @@ def _in_place(job: Job, command: str, mask: Masker) -> str:
     """The command, after what puts it in the job's folder and environment."""
     setup = [] if job.cwd == "." else [f"cd {shlex.quote(os.path.join('.', job.cwd))}"]
     setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
+    if threads := threads_for(job):
+        setup.append(f'export {THREADS_VARIABLE}="${{{THREADS_VARIABLE}:-{threads}}}"')
     mask.learn_from(*job.texts)
     return _without_secrets("\n".join([*setup, command]), mask)
 

@@ -14,6 +14,7 @@ from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Launch
 from tipc.execute.logs import Log, mask_own_logs
 from tipc.execute.processes.command import TOKEN_VARIABLE, Command
+from tipc.execute.processors import THREADS_VARIABLE, threads_for
 from tipc.execute.readiness import DEFAULT_SECONDS, Readiness, asks_nothing
 from tipc.masking import MaskedStream
 from tipc.model.events import JobOutput, Launching, ServiceReady
@@ -65,7 +66,8 @@ class Attempt:
             return
         limit = None if job.is_service else self.timeout
         log = self.log.path if self.log.is_whole else None
-        self.launch = Launch(job, self._token, 0 if self.is_probe else job.width, limit, self._command, log)
+        cards, cpus = (0, None) if self.is_probe else (job.width, job.rules.cpus)
+        self.launch = Launch(job, self._token, cards, limit, self._command, log, cpus)
         context.executor.start(self.launch)
 
     def began(self, report: Began) -> None:
@@ -198,6 +200,8 @@ class Attempt:
         if self._readiness and job.rules.ready:
             text = self._readiness.around(text, job.rules.ready)
         env = {**job.env, TOKEN_VARIABLE: self._token}
+        if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
+            env[THREADS_VARIABLE] = str(threads)
         if as_planned:
             env[CARDS_VARIABLE] = ""
         elif not context.executor.is_cluster and (self.cards is not None or job.gpus):

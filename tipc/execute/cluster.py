@@ -35,6 +35,12 @@ SLURM_TASK_VARIABLES = (
 )
 
 
+def needs_text(cards: int, cpus: int | None) -> str:
+    if not cpus:
+        return count(cards, "card")
+    return count(cpus, "processor") + f" and {count(cards, 'card')}" * bool(cards)
+
+
 class Offer(NamedTuple):
     """What a node has for a launch."""
 

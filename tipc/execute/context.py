@@ -48,6 +48,7 @@ class Context:
         self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
         self.ready_commands: dict[Hashable, str] = {}  # the id of the service for which each has passed
         self.leases: Leases | None = None  # where jobs use this machine's cards
+        self.equal_part: int | None = None  # the threads of a job without `cpus`, in a parallel run
         self.interactive: str | None = None  # the id of the job that has the terminal
         self.error: RunError | None = None  # the first write that failed
         self.paused_seconds = 0.0

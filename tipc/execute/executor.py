@@ -21,6 +21,7 @@ class Launch:
     # Takes the cards that a cluster granted (`None` locally), and a free port where the job uses `job.port`.
     command: Callable[[tuple[str, ...] | None, int | None], Command]
     log: str | None  # a new file, so only a node that shares the run folder can see it
+    cpus: int | None = None  # how many a cluster must grant, in place of the run's default
 
     @property
     def wants_port(self) -> bool:
@@ -67,7 +68,7 @@ class Machine(NamedTuple):
     """A node of a cluster."""
 
     cards: int
-    jobs: float  # how many at once its processors allow
+    jobs: float  # how many at once its processors and memory allow; each takes one over this of the node
 
 
 class Executor(ABC):
@@ -90,8 +91,11 @@ class Executor(ABC):
     def pause(self, paused: bool) -> None:
         """Stop the processes of every launch, or let them go on. tipc itself stops as soon as this returns."""
 
-    def machines(self) -> Sequence[Machine]:
-        """Those that a cluster can place jobs on. Asked after `connect`."""
+    def check_cpus(self, job: Job) -> None:  # noqa: B027
+        """Raise `TipcError` unless a node of a cluster has both its `cpus` and its cards. Called after `connect`."""
+
+    def machines(self, cpus: int | None = None) -> Sequence[Machine]:
+        """A cluster's nodes, in a fixed order, with their room for jobs of this size. Asked after `connect`."""
         return ()
 
     def has_exited(self, launch: Launch) -> bool:

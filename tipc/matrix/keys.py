@@ -132,6 +132,9 @@ class Step:
         changes_result=False,
         stage="queue",
     )
+    cpus: int | str | Table | None = _key(
+        Formula("count", kinds.to_processors), "How many processors it needs. Default: an equal part.", stage="queue"
+    )
     preload: Sequence[str] | None = _key(
         Kind(shapes.list_of(shapes.MODULE)), "Modules to import once, in a process from which the jobs are forked."
     )

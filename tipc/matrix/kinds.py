@@ -309,6 +309,10 @@ def to_repeats(value: Any) -> int:
     return count
 
 
+def to_processors(value: Any) -> int | None:
+    return to_repeats(value) if value != "" else None
+
+
 def to_cards(value: Any) -> GpuRequest:
     if (count := to_count(value)) > _MOST_CARDS:
         raise BadValue(f"a job may ask for {_MOST_CARDS:,} cards")

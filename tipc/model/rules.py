@@ -73,6 +73,7 @@ class Rules(NamedTuple):
     interpreter: str | None = None
     ready: str | None = None
     gpu_memory: int | None = None  # in bytes
+    cpus: int | None = None
     preload: Sequence[str] = ()
     lock: str | None = None
     log: str | None = None

@@ -1,7 +1,7 @@
-"""Shares out slots, cards and locks among the jobs that are free to go."""
+"""Shares out slots, cards, processors and locks among the jobs that are free to go."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import reduce
@@ -20,11 +20,11 @@ class _Queue:
     demand: Demand
     services: tuple[Node, ...]
     entries: list[tuple[int, Node]] = field(default_factory=list)  # a heap, by rank
-    since: int | None = None  # how many jobs had started when its first job began to wait for cards or a lock
+    since: int | None = None  # how many jobs had started when its first job began to wait for more than a slot
 
 
 class _Holding(NamedTuple):
-    locks: Locks
+    demand: Demand
     loads: tuple[tuple[str, float], ...]  # on each of its cards
     start: int  # how many jobs had started before it
     has_slot: bool
@@ -83,6 +83,7 @@ class Allocator:
 
     def _acquire(self, stack: ExitStack) -> list[Node]:
         loads, kept_locks = _loads(self._held.values()), NO_LOCKS
+        kept_cpus: list[Demand] = []
         outside: Loads | None = None  # asked for only once a job would fit
         wanted: tuple[str, ...] = ()  # by the first job that has only other runs in its way
         for queue in sorted(self._queues.values(), key=lambda queue: queue.entries[0][0]):
@@ -92,9 +93,10 @@ class Allocator:
             demands = [*map(self._demand, nodes[:-1]), queue.demand]
             locks = reduce(Locks.plus, [demand.locks for demand in demands])
             has_locks = locks == NO_LOCKS or not _clash(
-                locks, [kept_locks, *(held.locks for held in self._held.values())]
+                locks, [kept_locks, *(held.demand.locks for held in self._held.values())]
             )
-            placement = self._place(nodes, demands, loads) if has_locks else None
+            has_cpus = self._has_cpus(queue, demands, self._held, kept_cpus)
+            placement = self._place(nodes, demands, loads) if has_locks and has_cpus else None
             if placement is not None and any(placement):
                 outside = stack.enter_context(self._other_runs.look()) if outside is None else outside
                 placement = self._place(nodes, demands, add_loads(loads, outside.items())) if outside else placement
@@ -109,10 +111,11 @@ class Allocator:
                     self._other_runs.wait_for(wanted)
                 return self._grant(queue, nodes, demands, placement)
             queue.since = self._starts if queue.since is None else queue.since
-            if not self._could_not_start_anyway(nodes, demands, locks, queue.since):
+            if not self._could_not_start_anyway(queue, nodes, demands, locks, queue.since):
                 kept_locks = kept_locks.plus(locks)
                 if has_locks:  # cards that were kept for a job that waits for a lock would only stand idle
                     loads = _keeping(demands, loads, {})
+                    kept_cpus += () if has_cpus else demands
         self._other_runs.wait_for(wanted)
         return []
 
@@ -147,10 +150,26 @@ class Allocator:
         running = {node for node in self._held if node.job.is_service}
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
-    def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
+    def _has_cpus(
+        self, queue: _Queue, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()
+    ) -> bool:
+        """Jobs without `cpus` never wait for each other, and no job waits for its own services."""
+        if self._capacity.processors is None or not (kept or held.keys() - queue.services):
+            return True
+        everyone = [*demands, *kept, *(holding.demand for holding in held.values())]
+        is_within = sum(demand.cpus for demand in everyone) <= self._capacity.processors
+        return is_within or not any(demand.has_own_cpus for demand in everyone)
+
+    def _could_not_start_anyway(
+        self, queue: _Queue, nodes: list[Node], demands: list[Demand], locks: Locks, since: int
+    ) -> bool:
         """Services always count as in the way: they end only once their clients have been let past."""
-        earlier = [held for held in self._held.values() if held.start < since or not held.has_slot]
-        return self._place(nodes, demands, _loads(earlier)) is None or _clash(locks, [held.locks for held in earlier])
+        earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
+        return (
+            self._place(nodes, demands, _loads(earlier.values())) is None
+            or _clash(locks, [held.demand.locks for held in earlier.values()])
+            or not self._has_cpus(queue, demands, earlier)
+        )
 
     def _grant(self, queue: _Queue, nodes: list[Node], demands: list[Demand], placement: Placement) -> list[Node]:
         heapq.heappop(queue.entries)
@@ -166,7 +185,7 @@ class Allocator:
                 for other in self._held if node.may_share else ():
                     if other.cards == cards:
                         node.has_shared = other.has_shared = True
-            self._held[node] = _Holding(demand.locks, loads, self._starts, has_slot=node is nodes[-1])
+            self._held[node] = _Holding(demand, loads, self._starts, has_slot=node is nodes[-1])
             self._starts += 1
         self.slots_in_use += 1
         self._cardless += not queue.demand.width

@@ -17,6 +17,8 @@ class Capacity(NamedTuple):
     most_services: int | None = None
     card_sizes: Mapping[str, int] = {}  # in bytes; only a card of known size can be shared
     gpu_memory: int | None = None  # of each one-card job whose step does not say
+    processors: int | None = None  # counted only where jobs run on this machine and some have `cpus`
+    equal_part: int | None = None  # the threads for each card of a job without `cpus`, where jobs run side by side
 
 
 class Locks(NamedTuple):
@@ -38,6 +40,8 @@ class Demand(NamedTuple):
     choices: tuple[str, ...] = ()  # the cards that would do
     memory: int | None = None  # what it takes of its one card, where it can share that
     locks: Locks = NO_LOCKS
+    cpus: int = 0
+    has_own_cpus: bool = False  # its step asks for them; otherwise they are its equal part
 
 
 # The outputs that a job must have to itself, and the other jobs' output folders that it writes inside.
@@ -53,11 +57,15 @@ def whole_cards(cards: Iterable[str]) -> tuple[str, ...]:
 def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = None) -> Demand:
     cards = job.gpus.cards if job.gpus and not capacity.cards_are_remote else ()
     own, inside = output_locks(job) if output_locks else ((), ())
-    if not (cards or own or inside) and job.rules.lock is None:
+    if not (cards or own or inside) and job.rules.lock is None and capacity.processors is None:
         return NOTHING
     exclusive = [("output", path) for path in own] + ([] if job.rules.lock is None else [("lock", job.rules.lock)])
     locks = Locks(frozenset(exclusive), frozenset(("output", path) for path in inside))
     choices = tuple(dict.fromkeys(str(int(card)) for card in cards)) if capacity.pool is None else capacity.pool
     choices = whole_cards(choices) if len(cards) > 1 else choices
     memory = job.rules.gpu_memory or capacity.gpu_memory if len(cards) == 1 else None
-    return Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)
+    demand = Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)
+    if capacity.processors is None:
+        return demand
+    cpus = job.rules.cpus or (capacity.equal_part or 1) * max(1, demand.width)
+    return demand._replace(cpus=cpus, has_own_cpus=bool(job.rules.cpus))

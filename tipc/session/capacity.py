@@ -8,6 +8,7 @@ from tipc.errors import TipcError, count
 from tipc.execute.cards import MachineCards
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
+from tipc.execute.processors import usable_processors
 from tipc.model.job import Job
 from tipc.schedule.demand import Capacity, demand_of, whole_cards
 from tipc.session.preflight import Survey
@@ -41,8 +42,11 @@ class Room:
             check_order(survey.jobs(), services.clients)
         nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
         executor.connect([os.getcwd(), str(nearest)], widest)
+        for job in survey.most_cpus.values():
+            executor.check_cpus(job)
         if services and executor.is_cluster:
-            most = services.most_on_cluster(executor.machines(), widest.width if widest else 0)
+            machines = {cpus: executor.machines(cpus) for cpus in survey.cpus}
+            most = services.most_on_cluster(machines, widest.width if widest else 0)
             return capacity._replace(most_services=most)
         return capacity
 
@@ -67,12 +71,14 @@ class Room:
         if exclusive := [card for card in sizes if not self._machine.can_be_shared(card)]:
             self.notes.append(f"jobs will not share cards in exclusive-process mode: {','.join(exclusive)}")
             sizes = {card: size for card, size in sizes.items() if card not in exclusive}
+        least = min((demand.memory for _, demand in sharing if demand.memory), default=1)
+        on_each = [max(1, sizes.get(card, 0) // least) for card in pool or self.cards]
         if options.jobs is None and options.gpus is not None and pool:
-            least = min((demand.memory for _, demand in sharing if demand.memory), default=1)
-            places = sum(max(1, min(sizes.get(card, 0) // least, MOST_JOBS_ON_A_CARD)) for card in pool)
+            on_each = [min(jobs, MOST_JOBS_ON_A_CARD) for jobs in on_each]
             # Jobs with no card get slots of their own, so that they never keep a card idle.
-            capacity = capacity._replace(slots=places + len(pool), cardless_slots=len(pool))
-        return capacity._replace(card_sizes=sizes)
+            capacity = capacity._replace(slots=sum(on_each) + len(pool), cardless_slots=len(pool))
+        capacity = capacity._replace(card_sizes=sizes)
+        return capacity if is_cluster else _with_processors(capacity, survey, sum(on_each))
 
     def _check_pool(self, widest: Job) -> None:
         pool, accelerator = self._pool, self._machine.accelerator
@@ -91,6 +97,24 @@ class Room:
             raise TipcError(f"{widest.id} needs {widest.width} whole cards, but the pool has {whole}; {why}")
         if self._options.gpus not in (None, "all", "free") and not set(pool) <= set(accelerator.inherited() or pool):
             self.notes.append(f"--gpus names cards outside the inherited {accelerator.inherited_variable}")
+
+
+def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacity:
+    """`places` is how many one-card jobs the cards hold."""
+    processors = usable_processors()
+    for job in survey.most_cpus.values():
+        if job.rules.cpus and job.rules.cpus > processors:
+            advice = "lower `cpus`, or leave such jobs out with --where"
+            raise TipcError(f"{job.id} needs {job.rules.cpus} processors, but tipc may use {processors} here; {advice}")
+    widths = {width: jobs for width, jobs in survey.widths.items() if width}
+    cardless = min(survey.widths[0], capacity.cardless_slots)
+    with_cards = min(sum(widths.values()), places // min(widths, default=1))
+    jobs = min(capacity.slots, survey.most_at_once, cardless + with_cards)
+    # A job with several cards is taken to have a worker for each, and each worker gets a part.
+    cards_in_use = min(places, sum(width * number for width, number in widths.items()))
+    workers = min(cardless + cards_in_use, jobs * max(widths, default=1))
+    equal_part = max(1, processors // workers) if jobs > 1 else None
+    return capacity._replace(processors=processors if survey.most_cpus else None, equal_part=equal_part)
 
 
 def _allow_descriptors(jobs_at_once: int) -> None:

@@ -37,6 +37,10 @@ class Survey:
         self.widest: Job | None = None
         self.named_cards: dict[str, None] = {}
         self.one_card_jobs: dict[tuple[str, int | None], Job] = {}  # one for each card and `gpu_memory`
+        self.widths: Counter[int] = Counter()  # how many jobs ask for each number of cards
+        self.most_at_once = 0  # with no limit on slots or cards
+        self.cpus: set[int | None] = set()
+        self.most_cpus: dict[int, Job] = {}  # for each number of cards, the job with the largest `cpus`
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
         self.references: Counter[str] = Counter()  # how many variants each has
@@ -73,6 +77,10 @@ class Survey:
         if self.total <= self._most_kept:
             self._first_jobs.append(job)
         self.planned[job.rules.file.key] += 1
+        self.widths[job.width] += 1
+        self.most_at_once += job.is_service or not job.rules.file.serial or self.planned[job.rules.file.key] == 1
+        if job.rules.cpus and job.rules.cpus > (self.most_cpus.setdefault(job.width, job).rules.cpus or 0):
+            self.most_cpus[job.width] = job
         if job.rules is not self._last_rules:  # the jobs of a step often share them
             self._last_rules = job.rules
             self._add_rules(job)
@@ -91,6 +99,7 @@ class Survey:
     def _add_rules(self, job: Job) -> None:
         rules = job.rules
         self.has_always |= rules.always
+        self.cpus.add(rules.cpus)
         if rules.log or rules.file.status_log:
             self.own_paths.update(map(os.path.abspath, filter(None, (rules.log, rules.file.status_log))))
         if rules.interpreter and rules.interpreter not in self._interpreters and self._runs_here:

@@ -72,7 +72,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
         stack.enter_context(closing(context))
         for text in notes + more_notes:
             context.emit(Notice(text))
-        context.interactive = interactive
+        context.interactive, context.equal_part = interactive, capacity.equal_part
         if room.cards:
             from tipc.execute.leases.turns import Leases
 

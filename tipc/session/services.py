@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from tipc.errors import TipcError, count, listing
 from tipc.execute.executor import Machine
@@ -13,6 +14,19 @@ from tipc.schedule.cards import place
 from tipc.schedule.demand import Capacity, Demand, OutputLocks, demand_of
 from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Scheduler
+
+_ROUNDING = 1e-9
+
+
+class _Node(NamedTuple):
+    """What is left of a cluster's node."""
+
+    cards: int
+    parts: tuple[tuple[int | None, float], ...]  # for each `cpus`, the part of the node that such a job takes
+    free: float = 1
+
+    def after(self, job: Job) -> "_Node":
+        return self._replace(cards=self.cards - job.width, free=self.free - dict(self.parts)[job.rules.cpus])
 
 
 class Services:
@@ -33,30 +47,39 @@ class Services:
         if job.is_service:
             self._with_own_services[job.id] = [*together.values(), job]
         if needed:
-            self._sets.setdefault(
-                (*needed, job.gpus, job.rules.gpu_memory, job.rules.lock, *job.rules.outputs), [*together.values(), job]
-            )
+            kind = *needed, job.gpus, job.rules.gpu_memory, job.rules.cpus, job.rules.lock, *job.rules.outputs
+            self._sets.setdefault(kind, [*together.values(), job])
 
     def check_room(self, capacity: Capacity, output_locks: OutputLocks | None) -> None:
         for jobs in self._sets.values():
             demands = [(job, demand_of(job, capacity, output_locks)) for job in jobs]
             if place([demand for _, demand in demands], [()] * len(jobs), {}, capacity.card_sizes) is None:
                 raise TipcError(_why_no_cards(demands, capacity.pool))
+            if capacity.processors and (cpus := sum(job.rules.cpus or 0 for job in jobs)) > capacity.processors:
+                needs = f"{_names(jobs)} need {cpus} processors at once"
+                raise TipcError(f"{needs}, but tipc may use {capacity.processors} here; lower `cpus`")
             for (one, its_demand), (other, demand) in combinations(demands, 2):
                 for kind, name in sorted(its_demand.locks.clashes(demand.locks)):
                     raise TipcError(f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}")
 
-    def most_on_cluster(self, machines: Sequence[Machine], widest: int) -> int:
-        """How many can run and still leave room for any job, wherever the engine places them."""
-        for jobs in {tuple(job.width for job in jobs): jobs for jobs in self._sets.values()}.values():
-            if not _always_fit([job.width for job in jobs], Counter(machines)):
+    def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
+        """How many can run and still leave room for any job, wherever the engine places them.
+
+        `machines` has the nodes for each `cpus` of the plan.
+        """
+        nodes, places = Counter[_Node](), 0
+        for views in zip(*machines.values(), strict=False):
+            cards, parts = views[0].cards, (1 / view.jobs if view.jobs else math.inf for view in views)
+            nodes[_Node(cards, tuple(zip(machines, parts, strict=True)))] += 1
+            # Each service can spoil at most one of the places in which the largest job fits.
+            places += int(min(*(view.jobs for view in views), cards // widest if widest else 1e9) + _ROUNDING)
+        for jobs in {tuple((job.width, job.rules.cpus) for job in jobs): jobs for jobs in self._sets.values()}.values():
+            if not _always_fit(jobs, nodes):
                 needs = f"{count(sum(job.width for job in jobs), 'card')} and processors for {len(jobs)} jobs"
                 raise TipcError(
                     f"{_names(jobs)} need {needs} at once, which the cluster's nodes cannot be sure to have"
                 )
-        # Each service can spoil at most one of the places in which the widest job fits.
-        places = sum(min(machine.jobs, machine.cards // widest if widest else math.inf) for machine in machines)
-        return int(min(places, 1e9)) - 1
+        return places - 1
 
 
 def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
@@ -103,13 +126,12 @@ def _why_no_cards(demands: Sequence[tuple[Job, Demand]], pool: Sequence[str] | N
     return f"{names} need {needs} at once, but the pool has {len(pool)}; add cards, or give each a `gpu_memory`"
 
 
-def _always_fit(widths: Sequence[int], machines: Counter[Machine]) -> bool:
-    if not widths:
+def _always_fit(jobs: Sequence[Job], nodes: Counter[_Node]) -> bool:
+    if not jobs:
         return True
-    fitting = [machine for machine in machines if machine.cards >= widths[0] and machine.jobs >= 1]
+    fitting = {node: left for node in nodes if (left := node.after(jobs[0])).cards >= 0 and left.free > -_ROUNDING}
     return bool(fitting) and all(
-        _always_fit(widths[1:], machines - Counter([each]) + Counter([Machine(each.cards - widths[0], each.jobs - 1)]))
-        for each in fitting
+        _always_fit(jobs[1:], nodes - Counter([node]) + Counter([left])) for node, left in fitting.items()
     )
 
 

@@ -146,7 +146,8 @@ def test_connections_that_send_no_key_are_closed(project, run):
 
 
 @pytest.mark.parametrize(
-    ("options", "jobs"), [([], 3), (["--num-cpus=2"], 1), (["--num-cpus=0.5"], 6), (["--num-cpus=0"], math.inf)]
+    ("options", "jobs"),
+    [([], 3), (["--num-cpus=2"], 1.5), (["--num-cpus=0.5"], 6), (["--num-cpus=0"], math.inf)],
 )
 def test_the_room_on_each_node(engine, options, jobs):
     with closing(RayExecutor(1, options)) as executor:

@@ -199,9 +199,9 @@ def test_a_limit_that_waiting_cannot_lift_is_no_deadlock(project, run, submit_li
         (["--partition=all", "--exclude=one,two"], [(3, 4)]),
         (["--partition=all", "--constraint=amd"], [(3, 4)]),
         (["--nodelist=two", "--exclusive"], [(2, 1)]),
-        (["--mem=400M"], [(2, 2), (2, 2)]),
+        (["--mem=400M"], [(2, 2.5)] * 2),
         (["--mem=0"], [(2, 1), (2, 1)]),
-        (["--partition=brief"], [(2, 3), (2, 3)]),  # by the memory that it gives each job
+        (["--partition=brief"], [(2, 1000 / 300)] * 2),  # by the memory that it gives each job
     ],
 )
 def test_the_room_on_each_node(engine, options, expected):
@@ -209,7 +209,7 @@ def test_the_room_on_each_node(engine, options, expected):
         assert sorted(executor.machines()) == expected
 
 
-@pytest.mark.parametrize(("options", "jobs"), [([], 4), (["--cpus-per-task=3"], 1), (["--mem-per-cpu=300"], 2)])
+@pytest.mark.parametrize(("options", "jobs"), [([], 4), (["--cpus-per-task=3"], 4 / 3), (["--mem-per-cpu=320"], 2.5)])
 def test_the_room_in_an_allocation(engine, monkeypatch, options, jobs):
     with engines.allocation(monkeypatch, "--gres=gpu:1", "--mem=800"), closing(SlurmExecutor(1, options)) as executor:
         assert executor.machines() == [(1, jobs)] * 2

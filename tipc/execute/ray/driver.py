@@ -44,14 +44,14 @@ class _Driver:
             return serve(run, token, wants_port, paths)
 
         # Without max_calls=0, each task with a card would cost a new worker. Retries are tipc's to decide.
-        cpus, task = needs.pop("CPU"), ray.remote(max_calls=0, max_retries=0)(tipc_job)
-        task_with = functools.cache(lambda cards: task.options(num_cpus=cpus, num_gpus=cards, resources=needs))
+        task = ray.remote(max_calls=0, max_retries=0)(tipc_job)
+        task_with = functools.cache(lambda cards, cpus: task.options(num_cpus=cpus, num_gpus=cards, resources=needs))
         self._repeat(self._report_failures, _TASK_POLL_SECONDS)
         self._repeat(self._report_nodes, _NODE_POLL_SECONDS)
         while True:
             match self._wire.receive():
-                case ["submit", token, cards, wants_port, paths]:
-                    self._tasks[token] = task_with(cards).remote(token, wants_port, paths)
+                case ["submit", token, cards, cpus, wants_port, paths]:
+                    self._tasks[token] = task_with(cards, cpus).remote(token, wants_port, paths)
                 case ["cancel", token] if queued := self._tasks.pop(token, None):
                     ray.cancel(queued)
                 case ["reclaim", tokens]:

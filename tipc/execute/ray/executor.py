@@ -69,14 +69,20 @@ class RayExecutor(ClusterExecutor[_Task]):
         self._listen(listener, lambda: self._accept(listener))
         self._listen(self._client.wire.connection, self._read_driver)
         keys = self._worker_key.hex(), self._tipc_key.hex()
-        self._client.send("begin", host, listener.getsockname()[1], keys, self._grace, self._options.needs)
+        resources = {name: amount for name, amount in self._options.needs.items() if name != "CPU"}
+        self._client.send("begin", host, listener.getsockname()[1], keys, self._grace, resources)
+
+    def check_cpus(self, job: Job) -> None:
+        if shortage := self._shortage(job.width, job.rules.cpus):
+            raise TipcError(f"{job.id} {shortage}")
 
     def start(self, launch: Launch) -> None:
         self._submissions[launch.token] = _Task(launch)
-        if shortage := self._shortage(launch.cards):
+        if shortage := self._shortage(launch.cards, launch.cpus):
             self._end(Ended(launch, None, shortage))
         else:
-            self._client.send("submit", launch.token, launch.cards, launch.wants_port, self._paths(launch))
+            cpus = self._needs(launch.cpus)["CPU"]
+            self._client.send("submit", launch.token, launch.cards, cpus, launch.wants_port, self._paths(launch))
 
     def stop(self, launch: Launch, force: bool = False) -> None:
         if not (submission := self._submissions.get(launch.token)):
@@ -88,12 +94,10 @@ class RayExecutor(ClusterExecutor[_Task]):
             self._expect_end(submission, ANSWER_SECONDS + (0 if force else self._grace))
             self._send(submission.worker, "stop", force)
 
-    def machines(self) -> Sequence[Machine]:
-        needs = {name: amount for name, amount in self._options.needs.items() if amount}
+    def machines(self, cpus: int | None = None) -> Sequence[Machine]:
+        needs = {name: amount for name, amount in self._needs(cpus).items() if amount}
         return [
-            Machine(
-                int(node.get("GPU", 0)), min((node.get(name, 0) // needs[name] for name in needs), default=math.inf)
-            )
+            Machine(int(node.get("GPU", 0)), min((node.get(name, 0) / needs[name] for name in needs), default=math.inf))
             for node in self._nodes
         ]
 
@@ -107,15 +111,20 @@ class RayExecutor(ClusterExecutor[_Task]):
         self._opened.close()
         super().close()
 
-    def _shortage(self, cards: int) -> str:
+    def _needs(self, cpus: int | None) -> dict[str, float]:
+        """What a job reserves besides its cards."""
+        return {**self._options.needs, "CPU": cpus} if cpus else self._options.needs
+
+    def _shortage(self, cards: int, cpus: int | None = None) -> str:
         """Ray would keep such a task in its queue for ever."""
-        needs = self._options.needs
+        needs = self._needs(cpus)
         nodes = [node for node in self._nodes if all(node.get(name, 0) >= amount for name, amount in needs.items())]
         if not nodes:
             wanted = ", ".join(f"{name}={amount:g}" for name, amount in needs.items())
             return f"needs {wanted}, which no node of the Ray cluster has"
         most = max(int(node.get("GPU", 0)) for node in nodes)
-        return f"needs {count(cards, 'card')}, but no node of the Ray cluster has more than {most}" * (cards > most)
+        which = f"no node of the Ray cluster with {count(cpus, 'processor')}" if cpus else "no node of the Ray cluster"
+        return f"needs {count(cards, 'card')}, but {which} has more than {most}" * (cards > most)
 
     def _withdraw(self, submission: _Task, problem: str) -> None:
         self._client.send("cancel", submission.launch.token)
@@ -153,7 +162,7 @@ class RayExecutor(ClusterExecutor[_Task]):
             case ["nodes", nodes]:
                 self._nodes = nodes
                 for queued in [submission for submission in self._submissions.values() if not submission.node]:
-                    if shortage := self._shortage(queued.launch.cards):
+                    if shortage := self._shortage(queued.launch.cards, queued.launch.cpus):
                         self._withdraw(queued, shortage)
             case ["failed", token, why, is_out_of_memory] if submission := self._submissions.get(token):
                 submission.has_failed, submission.is_out_of_memory = True, is_out_of_memory

@@ -59,8 +59,8 @@ class SlurmClient:
             if not (_OVERRIDDEN.match(name) or (self.allocation and _OF_THE_ALLOCATION.match(name)))
         }
 
-    def srun(self, name: str, cards: int, seconds: float | None) -> list[str]:
-        """All but the program. The user's options come last, so that they can override the time and the memory."""
+    def srun(self, name: str, cards: int, cpus: int | None, seconds: float | None) -> list[str]:
+        """All but the program. The user's options override the time and the memory, but not a step's own `cpus`."""
         gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
@@ -70,7 +70,7 @@ class SlurmClient:
             words.append("--exact")
             if not any(re.match(r"--mem(-per-[cg]pu)?=", option) for option in self._options):
                 words.append("--mem=0")
-        return words + self._options
+        return words + self._options + [f"--cpus-per-task={cpus}"] * bool(cpus)
 
     def option(self, name: str, short: str | None = None) -> str | None:
         """The value that the user gave it."""
@@ -78,14 +78,16 @@ class SlurmClient:
         values = [each[len(prefix) :] for each in self._options for prefix in prefixes if each.startswith(prefix)]
         return values[-1] if values else None
 
-    def trial(self, cards: int, *options: str, alone: bool = False) -> "subprocess.CompletedProcess[str]":
+    def trial(
+        self, cards: int, cpus: int | None, *options: str, alone: bool = False
+    ) -> "subprocess.CompletedProcess[str]":
         """Asks about a job without queueing it. In an allocation, `alone` asks whether a step could start right now."""
         way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
-        return self._run(*self.srun("tipc-trial", cards, None), *options, way, "bash", "-c", "exit")
+        return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
 
-    def refusal(self, cards: int, *, alone: bool = False) -> str:
+    def refusal(self, cards: int, cpus: int | None = None, *, alone: bool = False) -> str:
         """Why Slurm would not take such a job, if so."""
-        done = self.trial(cards, alone=alone)
+        done = self.trial(cards, cpus, alone=alone)
         return (summarize(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
 
     @property
@@ -96,14 +98,14 @@ class SlurmClient:
     def has_jobs(self) -> bool:
         return bool(self._queue("%i"))
 
-    def review(self, waiting: dict[str, int], tokens: Collection[str]) -> Review:
-        """`waiting` has the cards of each launch in the queue. `tokens` are those of all the run's launches."""
-        refusals = {cards: self.refusal(cards) for cards in set(waiting.values())}
+    def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
+        """`waiting` has the cards and `cpus` of each queued launch. `tokens` are those of all the run's launches."""
+        refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
             raise TipcError(lost)
         reasons = {} if self.allocation else self._queue("%r")
         return Review(
-            {token: refusals[cards] for token, cards in waiting.items() if NO_SUCH_NODE.search(refusals[cards])},
+            {token: refusals[size] for token, size in waiting.items() if NO_SUCH_NODE.search(refusals[size])},
             {token: reasons.get(job_name(token), "") for token in waiting},
             bool(reasons.keys() - set(map(job_name, tokens))),
         )

@@ -13,7 +13,7 @@ from importlib.resources import files
 from typing import IO
 
 from tipc.errors import TipcError, count
-from tipc.execute.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission
+from tipc.execute.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission, needs_text
 from tipc.execute.executor import Ended, Launch, Machine, Output, Remark, not_started
 from tipc.execute.processes.command import OFFERED_PORTS, Command, bash_words, encode
 from tipc.execute.slurm import nodes
@@ -37,6 +37,7 @@ _WITHDRAWAL_SECONDS = 5  # for srun to leave the queue
 _FIRST_REVIEW_SECONDS, _LAST_REVIEW_SECONDS = 2.0, 60.0  # ever more rarely, as the controller serves everyone
 _OUTAGE_SECONDS = 300  # queued jobs outlast a restart of the controller
 _STALL_SECONDS = 120  # Slurm may take a minute to notice that there is room for a job
+_HELD_BY_OWN_STEP = "the step that tipc runs in holds what its jobs need; start it from sbatch or salloc"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,7 +82,14 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 raise TipcError(f"{widest.id} needs {count(widest.width, 'card')}, which {where} refuses: {refusal}")
             raise TipcError(f"{where} refuses the jobs: {refusal}")
         if client.is_in_step and client.refusal(widest.width if widest else 0, alone=True):
-            raise TipcError("the step that tipc runs in holds what its jobs need; start it from sbatch or salloc")
+            raise TipcError(_HELD_BY_OWN_STEP)
+
+    def check_cpus(self, job: Job) -> None:
+        refusal = self._client.refusal(job.width, job.rules.cpus)
+        if refusal and not SUBMIT_LIMIT.search(refusal):
+            raise TipcError(f"{job.id} needs {needs_text(job.width, job.rules.cpus)}, which Slurm refuses: {refusal}")
+        if self._client.is_in_step and self._client.refusal(job.width, job.rules.cpus, alone=True):
+            raise TipcError(_HELD_BY_OWN_STEP)
 
     def start(self, launch: Launch) -> None:
         if self._backlog.launches:
@@ -101,8 +109,8 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             submission.process.terminate()
             self._expect_end(submission, _WITHDRAWAL_SECONDS)
 
-    def machines(self) -> Sequence[Machine]:
-        return nodes.machines(self._client)
+    def machines(self, cpus: int | None = None) -> Sequence[Machine]:
+        return nodes.machines(self._client, cpus)
 
     def reclaim(self, tokens: Collection[str]) -> int:
         return self._client.remove(tokens)
@@ -115,7 +123,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
     def _submit(self, launch: Launch, place: int) -> None:
         limit = launch.timeout and launch.timeout + self._grace
-        words = self._client.srun(job_name(launch.token), launch.cards, limit)
+        words = self._client.srun(job_name(launch.token), launch.cards, launch.cpus, limit)
         # With -p, the script is safe from the user's BASH_ENV and functions, which still reach the job.
         words += ["bash", "--norc", "-p", "-c", self._script, "tipc", launch.token]
         words += [str(round(min(self._grace, 1e9) * 100)), str(OFFERED_PORTS * launch.wants_port), *self._paths(launch)]
@@ -226,7 +234,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         elif not self._review and now > self._reviewed_at + self._review_every:
             overdue = [each for each in self._queued() if now > each.queued_at + _FIRST_REVIEW_SECONDS]
             if overdue or self._backlog.launches:
-                waiting = {each.launch.token: each.launch.cards for each in overdue}
+                waiting = {each.launch.token: (each.launch.cards, each.launch.cpus) for each in overdue}
                 self._review = self._threads.submit(self._client.review, waiting, list(self._submissions))
 
     def _queued(self) -> list[_Srun]:
@@ -248,7 +256,9 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             reason = reasons[launch] = review.reasons.get(launch.token, "")
             if launch.token in review.unplaceable or NEVER_STARTS.fullmatch(reason):
                 why = review.unplaceable.get(launch.token, reason)
-                self._withdraw(launch, f"needs {count(launch.cards, 'card')}, and Slurm cannot place it: {why}")
+                self._withdraw(
+                    launch, f"needs {needs_text(launch.cards, launch.cpus)}, and Slurm cannot place it: {why}"
+                )
             elif ON_HOLD.fullmatch(reason):
                 self._reports.append(Remark(launch, f"Slurm starts no jobs for now ({reason}); waiting"))
         self._check_for_stall(reasons, review.has_other_jobs, now)

@@ -24,42 +24,45 @@ class _Kind(NamedTuple):
     features: str
 
 
-def machines(client: SlurmClient) -> list[Machine]:
+def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
+    """`asked` is the `cpus` of the jobs, if they have any."""
     config = _settings(client.ask("scontrol", "show", "config"))
-    return _of_allocation(client, client.allocation, config) if client.allocation else _of_partition(client, config)
+    if client.allocation:
+        return _of_allocation(client, client.allocation, config, asked)
+    return _of_partition(client, config, asked)
 
 
-def _of_allocation(client: SlurmClient, allocation: str, config: dict[str, str]) -> list[Machine]:
+def _of_allocation(client: SlurmClient, allocation: str, config: dict[str, str], asked: int | None) -> list[Machine]:
     found = []
     details = client.ask("scontrol", "--details", "show", "job", allocation)
     for names, ranges, megabytes, gres in _SHARE.findall(details):
         rows = client.ask("sinfo", "--noheader", "--all", "--Node", f"--nodes={names}", "--format=%N %Z").splitlines()
         for threads in dict(map(str.split, rows)).values():
             unit = 1 if "CR_CPU" in config.get("SelectTypeParameters", "") else int(threads)  # or else whole cores
-            cpus = math.ceil(int(client.option("--cpus-per-task", "-c") or 1) / unit) * unit
-            jobs: float = _size_of_ranges(ranges) // cpus
+            cpus = math.ceil(int(asked or client.option("--cpus-per-task", "-c") or 1) / unit) * unit
+            jobs = _size_of_ranges(ranges) / cpus
             if int(megabytes) and (memory := _requested_megabytes(client, cpus)):
-                jobs = min(jobs, int(megabytes) // memory)
+                jobs = min(jobs, int(megabytes) / memory)
             found.append(Machine(_count_cards(gres, client.card_kind), jobs))
     return found
 
 
-def _of_partition(client: SlurmClient, config: dict[str, str]) -> list[Machine]:
+def _of_partition(client: SlurmClient, config: dict[str, str], asked: int | None) -> list[Machine]:
     found = []
     for kind, names in _usable_nodes(client).items():
         # Only Slurm knows whether such a node meets a constraint, and how many processors a job really takes there.
-        answer = client.trial(0, f"--nodelist={names[0]}").stderr
+        answer = client.trial(0, None, f"--nodelist={names[0]}").stderr
         if NO_SUCH_NODE.search(answer):
             continue
-        placed = _PLACED.search(answer)
-        cpus = int(placed[1] if placed else client.option("--cpus-per-task", "-c") or 1)
-        jobs: float = int(kind.cpus) // cpus
+        placed = _PLACED.search(client.trial(0, asked, f"--nodelist={names[0]}").stderr if asked else answer)
+        cpus = int(placed[1] if placed else asked or client.option("--cpus-per-task", "-c") or 1)
+        jobs = int(kind.cpus) / cpus
         if "MEMORY" in config.get("SelectTypeParameters", "").upper():
             memory = _requested_megabytes(client, cpus)
             if memory is None:
                 partition = _settings(client.ask("scontrol", "show", "partition", placed[2])) if placed else {}
                 memory = _default_megabytes(partition, cpus) or _default_megabytes(config, cpus)
-            jobs = min(jobs, int(kind.megabytes) // memory if memory else 1)  # with no size, a job gets it all
+            jobs = min(jobs, int(kind.megabytes) / memory if memory else 1)  # with no size, a job gets it all
         found += [Machine(_count_cards(kind.gres, client.card_kind), jobs)] * len(names)
     return found
 
