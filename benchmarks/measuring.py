@@ -29,6 +29,7 @@ class Figure(NamedTuple):
     against: float
     unit: str
     target: float | None = None
+    is_speedup: bool = False  # the target is then the least ratio, not the greatest
 
 
 def measure(*words: str) -> Cost:
@@ -54,9 +55,10 @@ def in_turns(rounds: int, *commands: list[str]) -> list[Cost]:
 def print_figures(figures: Iterable[Figure]) -> int:
     """Returns 1 if a target is missed."""
     missed = False
-    for what, measured, against, unit, target in figures:
+    for what, measured, against, unit, target, is_speedup in figures:
         ratio = measured / against
-        verdict = "" if target is None else f"  target {target:.3g}: {'met' if ratio <= target else 'MISSED'}"
-        missed |= target is not None and ratio > target
+        is_met = target is None or (ratio >= target if is_speedup else ratio <= target)
+        verdict = "" if target is None else f"  target {target:.3g}: {'met' if is_met else 'MISSED'}"
+        missed |= not is_met
         print(f"{what:62} {measured:8.3f} / {against:7.3f} {unit:2} = {ratio:5.2f}{verdict}", flush=True)
     return int(missed)

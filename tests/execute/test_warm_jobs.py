@@ -9,6 +9,8 @@ from support import run_steps
 from warm_support import PYTHON, Warm
 
 from tipc import Step
+from tipc.execute.leases.turns import HELD_VARIABLE
+from tipc.execute.processes.command import TOKEN_VARIABLE
 
 
 @pytest.fixture
@@ -291,3 +293,39 @@ def test_a_variant_that_differs_only_warm_fails(warm, project):
     )
     variant = run_steps({"s": step}, {"x": ["slow", "quick"]}, preload="heavy", jobs=2).jobs[1]
     assert (variant.status, variant.attempts) == ("failed", 1)
+
+
+BOOKKEEPING = """
+    import heavy, os, subprocess, sys
+    for name in sys.argv[1:]:
+        assert heavy.ENV[name] == os.environ[name] == subprocess.getoutput(f"printenv {name}")
+    assert os.path.exists(os.path.join(os.environ["TIPC_LEASES"], os.environ[sys.argv[1]]))
+    print(*(heavy.ENV[name] for name in ["CUDA_VISIBLE_DEVICES", *sys.argv[1:]]))
+"""
+
+
+@pytest.mark.parametrize("cards", ["3", "3,5"])
+def test_jobs_on_the_same_cards_share_a_process_and_have_their_own_bookkeeping(warm, project, cards):
+    warm.module("ENV = os.environ.copy()")
+    project.write("job.py", BOOKKEEPING)
+    steps = [Step(f"{PYTHON} job.py {HELD_VARIABLE} {TOKEN_VARIABLE}", gpu_count=1)] * 5
+    seen, leases, tokens = zip(*map(str.split, warm.outputs(*steps, gpus=cards)), strict=True)
+    assert set(seen) == set(cards.split(",")) and len(set(leases)) == len(set(tokens)) == 5
+    assert len(warm.importers()) == len(set(seen)) and "TIPC" not in str(warm.remarks)
+
+
+@pytest.mark.parametrize("name", [HELD_VARIABLE, TOKEN_VARIABLE])
+def test_an_import_that_asks_for_the_bookkeeping_by_name_is_not_shared(warm, project, name):
+    warm.module(f"dict(os.environ); value = os.environ[{name!r}]")
+    project.write("job.py", f"import heavy, os; assert heavy.value == os.environ[{name!r}]")
+    warm.outputs(*[Step(f"{PYTHON} job.py", gpu_count=1)] * 2, gpus="0")
+    assert f"reads {name}" in warm.remarks[0]
+
+
+def test_tipc_inside_a_warm_job_does_not_wait_for_that_jobs_card(warm, project):
+    warm.module("ENV = dict(os.environ)")
+    project.write("inner.toml", 'steps.s = { run = "true", gpu_count = 1 }')
+    inner = "[sys.executable, '-m', 'tipc', 'run', 'inner.toml', '--gpus', '0']"
+    project.write("job.py", f"import heavy, subprocess, sys; subprocess.run({inner}, env=heavy.ENV, check=True)")
+    warm.outputs(*[Step(f"{PYTHON} job.py", gpu_count=1)] * 2, gpus="0", timeout=60)
+    assert len(warm.importers()) == 1

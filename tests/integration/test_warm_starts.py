@@ -68,6 +68,25 @@ def test_training_gives_the_same_losses(warm, project, framework):
     assert (len(warm.importers()), warm.remarks) == (1 + spawned, [])
 
 
+def test_with_tqdm_the_jobs_of_each_card_share_a_process_and_give_the_same_losses(warm, project):
+    show = "import os; assert 'tqdm' in sys.modules; print(os.environ['CUDA_VISIBLE_DEVICES'])"
+    project.write("train.py", f"{TRAINING['torch']}    {show}\n")
+    steps = [Step(f"SEED={seed} {PYTHON} train.py {seed} fork", gpu_count=1) for seed in (1, 2)]
+    cold = [output.splitlines() for output in warm.outputs(*steps, preload=(), gpus="3,5")]
+    forked = [output.splitlines() for output in warm.outputs(*steps * 3, preload=PRELOAD["torch"], gpus="3,5")]
+    assert cold[0][:-1] != cold[1][:-1] and [lines[:-1] for lines in forked] == [lines[:-1] for lines in cold] * 3
+    assert {lines[-1] for lines in forked} == {"3", "5"} and len(warm.importers()) == 2
+    assert warm.remarks == ["preload: jobs that differ in CUDA_VISIBLE_DEVICES each need their own warm process"]
+
+
+def test_of_all_variables_only_its_own_matter_to_tqdm(warm, project):
+    warm.module("import tqdm")
+    project.write("job.py", "import heavy; print(heavy.tqdm.tqdm(file=open('/dev/null', 'w')).mininterval)")
+    settings = ["FOLD_NUMBER=1", "FOLD_NUMBER=2", "TQDM_MININTERVAL=7"]
+    outputs = warm.outputs(*[f"{each} {PYTHON} job.py" for each in settings])
+    assert outputs == ["0.1", "0.1", "7.0"] and len(warm.importers()) == 2
+
+
 @frameworks
 def test_each_job_has_its_own_seeds(warm, project, framework):
     warm.module("import numpy; own = numpy.random.default_rng()")

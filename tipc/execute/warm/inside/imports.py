@@ -82,6 +82,7 @@ class Import:
         return (
             watch.reads_all_variables
             or variable in watch.variables
+            or variable.startswith(watch.prefixes)
             or variable in self.changed
             or any(b"$" + variable in command or b"${" + variable in command for command in watch.commands)
             or libraries.may_read(self.libraries, variable)

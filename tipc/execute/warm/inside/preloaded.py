@@ -37,6 +37,7 @@ class Preloaded:
         self._files, self._imports = Files(settings["began"]), Imports()
         self._sought: set[str] = set()
         self._temporary: list[str] = []
+        self._copies: list[dict[str, str]] = []  # of the environment
         # Python's start cannot be watched, so a variable counts as read if any code that ran then names it.
         self._env, self._early_libraries = variables.snapshot(), libraries.loaded()
         early = [file for file in module_files(started_with - {"__main__"}) if not is_standard(file)]
@@ -64,6 +65,8 @@ class Preloaded:
         self._traits = {trait for each in watches for trait in each.traits}
         read = {path for each in watches for path in each.read_files} | libraries.loaded()
         self._files.imports_are_done(self._sought, read, {path for each in watches for path in each.written_files})
+        if any(each.reads_all_variables for each in watches):
+            self._copies = variables.kept_copies()
         hazard = hazards.find_hazard(own) or self._other_hazard(cwd)
         garbage.freeze()
         return hazard and f"unfit importing {', '.join(self._modules)} {hazard}"
@@ -89,6 +92,8 @@ class Preloaded:
         sys.path_importer_cache.clear()  # it remembers the folders that were missing
         for name, value in self._changes(program).items():
             variables.assign(name, (value, value))
+        for copy in self._copies:
+            variables.update_bookkeeping(copy)
         generators.refresh()
         Playback(self._imports, give_up).rewind(self._first.folders, program.folders)
 
@@ -118,8 +123,8 @@ class Preloaded:
         if sum(len(each.output) for each in self._imports.all) > _MOST_OUTPUT:
             return "prints over 10 MB"
         for each in self._imports.all:
-            if variables.TOKEN in each.watch.variables and not each.watch.reads_all_variables:
-                return f"reads {variables.TOKEN.decode()}"
+            for name in sorted(each.watch.variables.intersection(variables.BOOKKEEPING)):
+                return f"reads {name.decode()}"
         return None
 
     def _changes(self, program: Program) -> dict[bytes, bytes | None]:
@@ -131,7 +136,8 @@ class Preloaded:
 
     def _differences(self, program: Program) -> list[str]:
         first = self._first
-        found = [os.fsdecode(name) for name in sorted(self._changes(program)) if self._depends_on(name)]
+        changed = sorted(set(self._changes(program)).difference(variables.BOOKKEEPING))
+        found = [os.fsdecode(name) for name in changed if self._depends_on(name)]
         folders = [*program.folders, *first.folders]
         if program.folders != first.folders and any(offered(folder, self._sought) for folder in folders):
             found.append("(folder)")

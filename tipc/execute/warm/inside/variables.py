@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 
 from tipc.execute.warm.inside.program import libc
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     Snapshot = dict[bytes, Value]
 
 TOKEN = b"TIPC_JOB_TOKEN"
+# tipc's own, which differ for every job. No import depends on them just because it goes through all variables.
+BOOKKEEPING = (TOKEN, b"TIPC_HELD_LEASES")
 UNSET = (None, None)
 # Read before any script runs: by pyenv, the loader, the C library or Python itself.
 _EARLY_NAMES = b"HOME PATH LANG LANGUAGE LOCPATH GCONV_PATH GLIBC_TUNABLES TZ TZDIR".split()
@@ -35,7 +38,8 @@ def snapshot() -> Snapshot:
 
 
 def differences(one: Snapshot, other: Snapshot) -> list[bytes]:
-    return sorted(name for name in {*one, *other} if one.get(name, UNSET) != other.get(name, UNSET) and name != TOKEN)
+    names = {*one, *other}.difference(BOOKKEEPING)
+    return sorted(name for name in names if one.get(name, UNSET) != other.get(name, UNSET))
 
 
 def assign(name: bytes, value: Value) -> None:
@@ -48,6 +52,21 @@ def assign(name: bytes, value: Value) -> None:
         os.unsetenv(name)
     else:
         os.putenv(name, native)
+
+
+def kept_copies() -> list[dict[str, str]]:
+    """Such as a module's `ENV = os.environ.copy()`. The collector lists only its holder, as it has only strings."""
+    name = TOKEN.decode()
+    return [each for each in gc.get_referents(*gc.get_objects()) if type(each) is dict and name in each]
+
+
+def update_bookkeeping(copy: dict[str, str]) -> None:
+    """So that a program which the job starts with this copy belongs to the job, and finds its leases."""
+    for name in map(os.fsdecode, BOOKKEEPING):
+        if name in os.environ:
+            copy[name] = os.environ[name]
+        else:
+            copy.pop(name, None)
 
 
 def token_address() -> int:

@@ -23,8 +23,9 @@ class Watch:
     """It looks on from `start` to `stop`."""
 
     def __init__(self) -> None:
-        self.variables: set[bytes] = set()  # read or set
-        self.reads_all_variables = False
+        self.variables: set[bytes] = set()  # read or set by name
+        self.prefixes: tuple[bytes, ...] = ()  # of the variables that tqdm looks for
+        self.listed: dict[int, Any] = {}  # the names that it got by going through all variables, by identity
         self.setters: dict[bytes, set[str]] = {}  # the packages that were being imported when each was set
         self.traits: set[str] = set()  # `(script)` and `(arguments)`
         self.sought: set[str] = set()  # top-level modules, found or not
@@ -33,6 +34,10 @@ class Watch:
         self.temporary_files: list[str] = []
         self.commands: list[bytes] = []
         self.exit_handlers: list[tuple[Any, Any, Any]] = []  # held back, for the jobs that come to the import
+
+    @property
+    def reads_all_variables(self) -> bool:
+        return bool(self.listed)
 
     def start(self) -> None:
         global _current
@@ -93,7 +98,7 @@ def _drop(handler: Any) -> None:
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: Any) -> Any:
-        if _current:
+        if _current and id(name) not in _current.listed:
             _current.variables.add(self.encodekey(name))
         return super().__getitem__(name)
 
@@ -106,9 +111,20 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
         super().__delitem__(name)
 
     def __iter__(self) -> Any:
+        names, prefix = list(super().__iter__()), _prefix_for_tqdm(sys._getframe(1).f_back)
+        if _current and prefix:
+            _current.prefixes += (os.fsencode(prefix),)
+            return (name for name in names if name.startswith(prefix))
         if _current:
-            _current.reads_all_variables = True
-        return super().__iter__()
+            _current.listed.update((id(name), name) for name in names)
+        return iter(names)
+
+
+def _prefix_for_tqdm(reader: Any) -> str | None:
+    """tqdm, which PyTorch imports, goes through `os.environ.items()` only to pick out those such as TQDM_DISABLE."""
+    is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
+    prefix = reader.f_locals.get("prefix") if is_tqdm else None
+    return prefix if isinstance(prefix, str) else None
 
 
 class _Main(type(sys)):  # type: ignore[misc]
