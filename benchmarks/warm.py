@@ -81,7 +81,7 @@ def losses(output: str) -> dict[int, float]:
 
 def compare(row: Row, short_jobs: int, rounds: int, scratch: Path) -> Figure:
     """xargs and tipc take turns. Nothing is written in the project, and no round can reuse another's results."""
-    jobs, steps, preload = (short_jobs, 3, PRELOAD[row.framework]) if row.is_short else (AT_ONCE, 2000, [])
+    jobs, steps, preload = (short_jobs, 3, PRELOAD[row.framework]) if row.is_short else (AT_ONCE, 500, [])
     (scratch / "project").mkdir()
     os.chdir(scratch / "project")
     command = f"{shlex.quote(sys.executable)} train.py {steps}"

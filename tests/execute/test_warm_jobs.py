@@ -311,7 +311,18 @@ def test_jobs_on_the_same_cards_share_a_process_and_have_their_own_bookkeeping(w
     steps = [Step(f"{PYTHON} job.py {HELD_VARIABLE} {TOKEN_VARIABLE}", gpu_count=1)] * 5
     seen, leases, tokens = zip(*map(str.split, warm.outputs(*steps, gpus=cards)), strict=True)
     assert set(seen) == set(cards.split(",")) and len(set(leases)) == len(set(tokens)) == 5
-    assert len(warm.importers()) == len(set(seen)) and "TIPC" not in str(warm.remarks)
+    assert (len(warm.importers()), warm.remarks) == (len(set(seen)), [])
+
+
+def test_the_warm_processes_of_two_cards_start_together(warm, project):
+    warm.module("""
+        import time
+        while len(open("imports").readlines()) < 2:
+            time.sleep(0.01)
+    """)
+    project.write("job.py", "import heavy")
+    warm.outputs(*[Step(f"{PYTHON} job.py", gpu_count=1)] * 2, gpus="0,1", timeout=10)
+    assert (len(warm.importers()), warm.remarks) == (2, [])
 
 
 @pytest.mark.parametrize("name", [HELD_VARIABLE, TOKEN_VARIABLE])

@@ -75,8 +75,8 @@ def test_with_tqdm_the_jobs_of_each_card_share_a_process_and_give_the_same_losse
     cold = [output.splitlines() for output in warm.outputs(*steps, preload=(), gpus="3,5")]
     forked = [output.splitlines() for output in warm.outputs(*steps * 3, preload=PRELOAD["torch"], gpus="3,5")]
     assert cold[0][:-1] != cold[1][:-1] and [lines[:-1] for lines in forked] == [lines[:-1] for lines in cold] * 3
-    assert {lines[-1] for lines in forked} == {"3", "5"} and len(warm.importers()) == 2
-    assert warm.remarks == ["preload: jobs that differ in CUDA_VISIBLE_DEVICES each need their own warm process"]
+    assert {lines[-1] for lines in forked} == {"3", "5"}
+    assert (len(warm.importers()), warm.remarks) == (2, [])
 
 
 def test_of_all_variables_only_its_own_matter_to_tqdm(warm, project):

@@ -104,6 +104,8 @@ class Pool:
             self._explain(launch, str(reason))
             self._children.start(launch, launch.token, command)
             return
+        # Frameworks depend on the cards. To learn that from the first warm process would hold up all the others.
+        job.kind.decisive.update(name for name in python.env if name.endswith("_VISIBLE_DEVICES"))
         if absence := self._absences.get(job.search):
             absence.jobs += 1
             if absence.jobs.bit_count() == 1:
