@@ -1,0 +1,102 @@
+"""Tells a real change in a row of nightly values from its usual scatter. A larger value is a worse one here."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from statistics import NormalDist, fmean, median, variance
+from typing import NamedTuple
+
+FEWEST = 3  # earlier values; with fewer, the scatter cannot be told
+_WINDOW, _STRIDE = 12, 3  # nights in a level, and between the ends of two levels
+_SPANS = (1, 3, 6, 12)  # of the latest nights, whose median is held against the levels
+_STEPS = 30  # older runs may have had another scatter
+_OUTLIER = 7  # times the median step between two nights, which is nearly 7 standard deviations
+_MOST_LENT = 30  # degrees of freedom
+_FEWEST_FOR_A_TAIL, _TAIL = 200, 0.02
+
+
+class Scatter(NamedTuple):
+    variance: float
+    freedom: float
+
+
+class Rise(NamedTuple):
+    """The latest values against the earlier level from which they stand out most."""
+
+    level: float
+    now: float
+    score: float  # the rise beyond what rounding explains, in standard errors
+    before: range  # the places of the level's values
+    after: range
+
+
+def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
+    """From the steps between neighbouring nights, so that neither a spike nor a change of level widens it."""
+    steps = [abs(after - before) for before, after in pairwise(values[-_STEPS - 1 :])]
+    bound = _OUTLIER * max(median(steps), resolution)
+    kept = [step for step in steps if step <= bound]
+    # Neighbouring steps share a value, so each is worth about two thirds of a degree of freedom.
+    return Scatter(fmean([step * step for step in kept]) / 2 + resolution**2 / 12, (2 * len(kept) + 1) / 3)
+
+
+def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
+    """Draws each towards the others', the more so the more alike they are. This is Smyth's moderated variance."""
+    logs = [math.log(each.variance) + 1 / each.freedom for each in scatters if each.variance]
+    if len(logs) < 4:
+        return list(scatters)
+    by_chance = fmean([2 / each.freedom + 2 / each.freedom**2 for each in scatters])
+    lent = min(2 / max(variance(logs) - by_chance, 1e-9), _MOST_LENT, len(logs))
+    usual = math.exp(fmean(logs))
+    return [
+        Scatter((lent * usual + each.freedom * each.variance) / (lent + each.freedom), lent + each.freedom)
+        for each in scatters
+    ]
+
+
+def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
+    """With `lasting`, any earlier level counts, so a rise stays one for as long as the last value is still high."""
+    count, found = len(values), None
+    ends = {*range(2, min(count, _WINDOW)), *range(count - 1, _WINDOW - 1, -_STRIDE)} if lasting else {count - 1}
+    levels = [(range(max(end - _WINDOW, 0), end), median(values[max(end - _WINDOW, 0) : end])) for end in ends]
+    for span in _SPANS if lasting else _SPANS[:1]:
+        now = median(values[-span:])
+        for before, level in levels:
+            if before.stop <= count - span and now - level > resolution and values[-1] > (level + now) / 2:
+                error = deviation * math.sqrt(_median_variance(span) + _median_variance(len(before)))
+                score = (now - level - resolution) / error if error else math.inf
+                if found is None or score > found.score:
+                    found = Rise(level, now, score, before, range(count - span, count))
+    return found
+
+
+def tries(count: int) -> float:
+    """About how many independent chances `rise_of` has in so many values."""
+    return 1 + count / 6
+
+
+def start_of(values: Sequence[float], rise: Rise) -> int:
+    """The place of the first value of the latest stretch that is high."""
+    middle, latest = (rise.level + rise.now) / 2, values[: rise.before.start : -1]
+    # Each value has one vote, or a mended regression would draw the start back across the good nights since.
+    votes = list(accumulate(1 if value > middle else -2 for value in latest))
+    end = next((place for place, total in enumerate(votes) if total < max(votes[: place + 1]) - 2), len(votes))
+    return len(values) - 1 - votes.index(max(votes[:end]))
+
+
+def student_limit(chance: float, freedom: float) -> float:
+    """The score that Student's t passes with this chance, by Wallace's approximation."""
+    normal = -NormalDist().inv_cdf(chance) * (8 * freedom + 3) / (8 * freedom + 1)
+    return math.sqrt(freedom * math.expm1(normal**2 / freedom))
+
+
+def tail_limit(chance: float, scores: Sequence[float]) -> float:
+    """The same from the scores of earlier nights, since timings have far more high values than a bell curve."""
+    if len(scores) < _FEWEST_FOR_A_TAIL:
+        return 0
+    *highest, start = sorted(scores, reverse=True)[: max(int(len(scores) * _TAIL), 20) + 1]
+    # An exponential tail is fitted by its median, which real regressions among those nights hardly move.
+    return start + (median(highest) - start) * math.log2(len(highest) / len(scores) / chance)
+
+
+def _median_variance(count: int) -> float:
+    return 1 / count if count <= 2 else 1.4 / count
