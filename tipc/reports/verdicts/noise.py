@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from statistics import NormalDist, fmean, median, variance
 from typing import NamedTuple
 
@@ -76,11 +76,16 @@ def tries(count: int) -> float:
 
 def start_of(values: Sequence[float], rise: Rise) -> int:
     """The place of the first value of the latest stretch that is high."""
-    middle, latest = (rise.level + rise.now) / 2, values[: rise.before.start : -1]
-    # Each value has one vote, or a mended regression would draw the start back across the good nights since.
-    votes = list(accumulate(1 if value > middle else -2 for value in latest))
-    end = next((place for place, total in enumerate(votes) if total < max(votes[: place + 1]) - 2), len(votes))
-    return len(values) - 1 - votes.index(max(votes[:end]))
+    middle = (rise.level + rise.now) / 2
+    start, lead, best = len(values) - 1, 0, 0
+    # Going back in time, a low night takes two off the lead, so two of them in a row end the stretch.
+    for place in range(len(values) - 1, rise.before.start, -1):
+        lead += 1 if values[place] > middle else -2
+        if lead > best:
+            start, best = place, lead
+        elif lead < best - 2:
+            break
+    return start
 
 
 def student_limit(chance: float, freedom: float) -> float:

@@ -152,7 +152,7 @@ def _shifts_in(cells: list[_Cell], groups: dict[Clause, list[_Cell]], limits: _L
         left.difference_update(groups[best])
         rest = {clause: [cell for cell in groups[clause] if cell in left] for clause in groups}
         groups = {clause: members for clause, members in rest.items() if len(members) >= _SMALLEST_GROUP}
-    lone = [each for cell in cells if cell in left and (each := _of_cell(cell, limits, kind))]
+    lone = [shift for cell in cells if cell in left and (shift := _of_cell(cell, limits, kind))]
     moved = {shift.moves[0].series.job.id for shift in lone}
     yield from _joined(lone, [cell.series.job for cell in cells if cell in left and cell.series.job.id not in moved])
 
