@@ -145,8 +145,19 @@ def test_a_large_step_leaves_room_in_the_table_for_a_small_one():
 
 def test_variants_that_only_lack_their_reference_are_not_blamed(project):
     step = Step("echo 'OSError: no data'; [ {{ p }} != fp32 ]", against={"p": "fp32"})
-    cause, unjudged = analyse(run_steps({"s": step}, {"p": ["int8", "bf16", "fp32"]})).groups
-    assert (cause.error, len(unjudged.jobs), unjudged.findings) == ("OSError: no data", 2, [])
+    run = run_steps({"s": step, "next": Step("true", needs=["s"])}, {"p": ["int8", "bf16", "fp32"]})
+    [cause] = json.loads(json_report(run))["failures"]
+    assert (cause["error"], cause["jobs"], len(cause["followers"])) == ("OSError: no data", ["m:s:p=fp32"], 5)
+    said = "as a result, 3 jobs did not run and 2 variants failed for want of a reference"
+    assert all(said in report(run) and "a needed job" not in report(run) for report in (summary, markdown))
+
+
+def test_variants_of_a_reference_that_may_fail_are_a_cause_of_their_own(project):
+    step = Step("[ {{ p }} != fp32 ]", against={"p": "fp32"}, allow_failure={"when": "p == 'fp32'"})
+    run = run_steps({"s": step, "next": Step("true", needs=["s"])}, {"p": ["int8", "bf16", "fp32"]})
+    [cause] = analyse(run).groups
+    assert (len(cause.jobs), len(cause.followers), cause.findings) == (2, 2, [])
+    assert "1 job did not run, because a needed job failed" in summary(run)
 
 
 def test_a_pass_where_failure_was_allowed_is_pointed_out(project):

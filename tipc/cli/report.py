@@ -66,6 +66,6 @@ def _render(results: Results, style: str, to_screen: bool) -> str:
         from tipc.reports.markdown import markdown
 
         return markdown(results)
-    from tipc.reports.summary import summary, wants_colour
+    from tipc.reports.summary import table_report, wants_colour
 
-    return summary(results, to_screen and wants_colour(sys.stdout))
+    return table_report(results, to_screen and wants_colour(sys.stdout))

@@ -25,11 +25,19 @@ class Group(NamedTuple):
     findings: list[Finding]
     tests: tuple[str, ...] = ()  # those inside the jobs that have this error, all in just these jobs
     details: str = ""  # of the first of those, in the first job
+    followers: Sequence[JobResult] = ()  # blocked by its jobs, or failed only for want of them as a reference
 
     def title(self, quote: Quote) -> str:
         if not self.tests:
             return f"{count(len(self.jobs), 'failure')}: {quote(self.error)}"
         return f"{listing(map(quote, self.tests))} failed in {count(len(self.jobs), 'job')}: {quote(self.error)}"
+
+    def consequences(self) -> str:
+        variants = sum(job.lacks_reference for job in self.followers)
+        blocked = len(self.followers) - variants
+        parts = [f"{count(blocked, 'job')} did not run"] * bool(blocked)
+        parts += [f"{count(variants, 'variant')} failed for want of a reference"] * bool(variants)
+        return f"as a result, {' and '.join(parts)}" if parts else ""
 
     def last_lines(self, most: int) -> list[str]:
         """Of its first job. Where a launcher went on talking after the error, they are those around the error."""
@@ -62,10 +70,30 @@ def analyse(results: Results) -> Analysis:
     overall += evidence.places_across(groups)
     of_tests = _analyse_tests(results)
     groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
-    # Their axis values say nothing, since the fault lies with another job.
-    unjudged = [job for job in results.failed if job.lacks_reference]
+    followers = _followers(results, {job.id for group in groups for job in group.jobs})
+    folded = {job.id for jobs in followers.values() for job in jobs}
+    # Their references were skipped or may fail. Their axis values say nothing, since the fault lies with another job.
+    unjudged = [job for job in results.failed if job.lacks_reference and job.id not in folded]
+    followers |= _followers(results, {job.id for job in unjudged})
     groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
+    # A job with several failed tests is in several groups, and the first takes its followers.
+    groups = [
+        group._replace(followers=[each for job in group.jobs for each in followers.pop(job.id, ())]) for group in groups
+    ]
     return Analysis(groups, overall + [finding for finding in of_tests.overall if finding.separates])
+
+
+def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]:
+    """By the id of each cause, the jobs that did not pass only because of it, directly or through each other."""
+    direct: defaultdict[str | None, list[JobResult]] = defaultdict(list)
+    for job in results.jobs:
+        if job.id not in causes and (job.lacks_reference or job.blocked_by):
+            direct[job.reference if job.lacks_reference else job.blocked_by].append(job)
+    found = {cause: direct.pop(cause) for cause in causes if cause in direct}
+    for jobs in found.values():
+        for job in jobs:  # the list grows as this goes
+            jobs.extend(direct.pop(job.id, ()))
+    return found
 
 
 def _analyse_tests(results: Results) -> Analysis:

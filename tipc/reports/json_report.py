@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from tipc.model.results import JobResult, Results
 from tipc.model.values import with_params
-from tipc.reports.analysis import analyse
+from tipc.reports.analysis import Group, analyse
 from tipc.reports.course import run_record
 from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
@@ -30,18 +30,17 @@ def json_report(results: Results) -> str:
         **{name: getattr(results, name) for name in ("mode", "sources", "started", "commit", "dirty", "interrupted")},
         "seconds": round(results.seconds, 3),
         **{name: getattr(results, name) for name in ("total", "unfinished", "running", "outdated", "gaps", "counts")},
+        "partial": results.partial,
+        "plan_size": results.plan_size or None,
         "left_out": results.left_out,
         "steps": steps,
         "tests": Counter(case.status for job in results.jobs for case in job.tests),
-        "failures": [
-            {"error": error, "tests": tests, "findings": list(map(_finding, findings)), "jobs": [j.id for j in jobs]}
-            for error, jobs, findings, tests, _ in groups
-        ],
+        "failures": list(map(_group, groups)),
         "findings": list(map(_finding, overall)),
         "news": [
-            {"id": job_id, "kind": kind, "text": text, "last_good": run_record(good), "first_bad": run_record(bad)}
-            | {"changes": changes}
-            for job_id, (kind, text, good, bad, changes) in news(results).items()
+            {"id": job_id, "kind": each.kind, "text": each.text, "changes": each.changes}
+            | {"last_good": run_record(each.last_good), "first_bad": run_record(each.first_bad)}
+            for job_id, each in news(results).items()
         ],
     }
     opening = json.dumps(head, indent=2, allow_nan=False).removesuffix("\n}")
@@ -59,6 +58,16 @@ def _job(results: Results, job: JobResult, reference: JobResult | None) -> str:
         for each in job.earlier_attempts
     ]
     return with_params(json.dumps(record, allow_nan=False), job.params)
+
+
+def _group(group: Group) -> dict[str, object]:
+    return {
+        "error": group.error,
+        "tests": group.tests,
+        "findings": list(map(_finding, group.findings)),
+        "jobs": [job.id for job in group.jobs],
+        "followers": [job.id for job in group.followers],
+    }
 
 
 def _finding(finding: Finding) -> dict[str, object]:

@@ -32,11 +32,12 @@ def _blocks(results: Results) -> Iterator[str]:
         cells = [[cell(step), *numbers] for step, *numbers in rows]
         alignment = ["left"] + ["right"] * (len(heading) - 1)
         yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
-    yield "\n".join(line for text, jobs in asides(results, code) for line in _aside(text, jobs))
+    groups, overall = analyse(results)
+    folded = {job.id for group in groups for job in group.followers}
+    yield "\n".join(line for text, jobs in asides(results, code, folded) for line in _aside(text, jobs))
     if results.left_out:
         yield "\n".join([f"**{left_out_count(results)}**\n", *(f"- {line}" for line in left_out_lines(results, code))])
     yield from _news(results)
-    groups, overall = analyse(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
     for group in shown:
@@ -73,7 +74,8 @@ def _aside(text: str, jobs: Sequence[JobResult]) -> Iterator[str]:
 
 
 def _group(results: Results, group: Group, most: int) -> Iterator[str]:
-    findings = "\n".join(f"- {finding.sentence(code)}" for finding in group.findings)
+    sentences = [*(finding.sentence(code) for finding in group.findings), group.consequences()]
+    findings = "\n".join(f"- {sentence}" for sentence in sentences if sentence)
     output = block(lines) if (lines := group.last_lines(_LINES)) else ""
     yield "\n\n".join(filter(None, [f"### {group.title(code)}", findings, output]))
     lines = []

@@ -48,6 +48,7 @@ def merge(runs: Sequence[Results]) -> Results:
         merged_from=[run.folder for run in runs],
         jobs=sorted(jobs.values(), key=lambda job: job.position),
         total=len(jobs.keys() | running.keys()) + not_begun,
+        plan_size=runs[0].plan_size if len({(run.mode, run.plan_size, *run.sources) for run in runs}) == 1 else 0,
         mode=", ".join(filter(None, modes)),
         sources=tuple(dict.fromkeys(source for run in runs for source in run.sources)),
         pool=tuple(dict.fromkeys(card for run in runs for card in run.pool)),

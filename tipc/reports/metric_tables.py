@@ -19,7 +19,7 @@ class MetricTable(NamedTuple):
     names: int  # how many columns at the left say which job it is; the others hold numbers
 
 
-def metric_tables(results: Results) -> tuple[list[MetricTable], str]:
+def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[MetricTable], str]:
     """The tables, and a note on what they leave out."""
     by_id = {job.id: job for job in results.jobs}
     references = {job.reference for job in results.jobs}
@@ -27,7 +27,7 @@ def metric_tables(results: Results) -> tuple[list[MetricTable], str]:
     for job in results.jobs:
         if job.metrics or (job.attempts and (job.reference or job.id in references)):
             steps[job.step].append(job)
-    tables, left_out, room = [], [], _MOST_ROWS
+    tables, left_out, room = [], [], most_rows
     # The small steps go first, so that what they leave of their share goes to the large ones.
     shares = {}
     for place, step in enumerate(sorted(steps, key=lambda step: len(steps[step]))):

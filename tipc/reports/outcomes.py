@@ -1,10 +1,10 @@
 """Counts jobs by how they ended, in the words that every report uses."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from tipc.errors import count, listing
-from tipc.model.results import Case, JobResult, Results
+from tipc.model.results import MOST_COUNTED, Case, JobResult, Results
 from tipc.reports.left_out import left_out_count
 from tipc.text import duration, one_line
 
@@ -29,7 +29,7 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
     counts = Counter(map(outcome, results.jobs))
     parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
     parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
-    text = f"{', '.join(parts) or 'none'} ({count(results.total, 'job')} in {duration(results.seconds)})"
+    text = f"{', '.join(parts) or 'none'} ({_extent(results)} in {duration(results.seconds)})"
     reused = sum(job.reused for job in results.jobs)
     if reused or counts["skipped"]:  # or a run that did nothing would read like a fresh pass
         text += f"; {sum(bool(job.attempts) and not job.reused for job in results.jobs):,} ran"
@@ -39,6 +39,15 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
     if results.left_out:
         text += f"; {left_out_count(results)}"
     return "; ".join([text, *map(quote, results.gaps)])
+
+
+def _extent(results: Results) -> str:
+    """A selection says what it is a part of, or its pass would read like that of the whole plan."""
+    if not results.partial or results.plan_size == results.total:
+        return count(results.total, "job")
+    if results.plan_size < results.total:
+        return count(results.total, "selected job")
+    return f"{results.total:,} of {'at most ' * (results.plan_size > MOST_COUNTED)}{count(results.plan_size, 'job')}"
 
 
 def tally_of_tests(cases: Sequence[Case]) -> str:
@@ -62,11 +71,17 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
     return ["step", "jobs", *columns, "time"], rows
 
 
-def asides(results: Results, quote: Callable[[str], str] = one_line) -> list[tuple[str, list[JobResult]]]:
-    """What to say of the jobs that neither simply passed nor fail the run, and which of them to name."""
+def asides(
+    results: Results, quote: Callable[[str], str] = one_line, folded: Container[str] = ()
+) -> list[tuple[str, list[JobResult]]]:
+    """What to say of the jobs that neither simply passed nor fail the run, and which of them to name.
+
+    `folded` has the ids of those that the report gives with their cause.
+    """
     jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
     for job in results.jobs:
-        jobs[outcome(job)].append(job)
+        if job.id not in folded:
+            jobs[outcome(job)].append(job)
     begun = sum(bool(job.attempts) for job in jobs["cancelled"])
     endings = {
         "allowed": "failed with allow_failure set, which does not fail the run",

@@ -1,9 +1,12 @@
-"""The summary that closes a run, which is also the `table` report."""
+"""The summary that closes a run, which fits a screen, and the `table` report, which has the full lists."""
 
 import os
 import shlex
+import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TextIO
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 import click
 
@@ -12,16 +15,41 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.news import sections, what_changed
+from tipc.reports.news import HEADINGS, news, sections, what_changed
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 
 if TYPE_CHECKING:
     from tipc.reports.analysis import Group
 
-_ALL_UP_TO = 60  # failures; beyond that, each group shows a few
-_FEW, _MOST_GROUPS, _MOST_ASIDES, _MOST_NEWS, _LINES = 5, 12, 20, 10, 8
+_SCREEN = 50  # lines
+_ALL = sys.maxsize
 _VERDICT_COLOURS = {"passed": "green", "failed": "red"}
+
+
+class _Detail(NamedTuple):
+    """How much is shown of each part."""
+
+    items: int  # of each list
+    output: int  # lines for each cause
+    facts: int  # sentences of each kind
+    causes: int = _SCREEN
+    metrics: bool = False
+    steps: bool = True
+
+
+_FULL = _Detail(items=_ALL, output=8, facts=_ALL, causes=_ALL, metrics=True)
+# The summary is the first of these that fits. The last one fits whatever the run.
+_DETAILS = (
+    _Detail(items=_SCREEN, output=8, facts=_SCREEN, metrics=True),
+    _Detail(items=5, output=4, facts=4, metrics=True),
+    _Detail(items=_SCREEN, output=8, facts=_SCREEN),
+    _Detail(items=5, output=4, facts=4),
+    _Detail(items=5, output=4, facts=4, steps=False),
+    _Detail(items=1, output=3, facts=4, steps=False),
+    _Detail(items=0, output=2, facts=2, steps=False),
+    *(_Detail(items=0, output=1, facts=2, causes=causes, steps=False) for causes in range(10, 0, -1)),
+)
 
 
 def wants_colour(stream: TextIO) -> bool:
@@ -29,88 +57,162 @@ def wants_colour(stream: TextIO) -> bool:
 
 
 def summary(results: Results, colour: bool = False) -> str:
-    """The verdict comes last, where a terminal and a CI log leave the reader."""
-    word = verdict(results)
-    closing = f"{click.style(word.upper(), _VERDICT_COLOURS.get(word, 'yellow'), bold=True)}: {tally(results)}"
-    blocks = [*_failures(results), *_asides(results), *_metrics(results), _news(results)]
-    blocks += [_left_out(results), _table(results), closing]
-    text = "\n\n".join(filter(None, blocks)) + "\n"
+    parts = _Parts(results, most_metric_rows=_SCREEN)
+    for detail in _DETAILS:
+        if (text := parts.text(detail)).count("\n") <= _SCREEN:
+            break
     return text if colour else click.unstyle(text)
 
 
-def _table(results: Results) -> str:
+def table_report(results: Results, colour: bool = False) -> str:
+    text = _Parts(results, most_metric_rows=_ALL).text(_FULL)
+    return text if colour else click.unstyle(text)
+
+
+class _Parts:
+    """Works everything out once, so that the text can be tried at several lengths."""
+
+    def __init__(self, results: Results, most_metric_rows: int) -> None:
+        self._results, self._news = results, news(results)
+        self._groups: list[Group] = []
+        self._overall: list[str] = []
+        if results.failed:
+            from tipc.reports.analysis import analyse
+
+            groups, overall = analyse(results)
+            # The new causes come first, so that they are the last to lose their room.
+            self._groups = sorted(groups, key=lambda group: not any(map(self._is_new, group.jobs)))
+            self._overall = [f"Whatever the error, {finding.sentence(_value)}" for finding in overall]
+        told = {job.id for group in self._groups for job in (*group.jobs, *group.followers)}
+        self._asides = asides(results, folded=told)
+        untold = self._news.keys() - told
+        self._other_news = replace(results, jobs=[job for job in results.jobs if job.id in untold])
+        self._metrics, self._steps = _metrics(results, most_metric_rows), _steps(results)
+        word = verdict(results)
+        shown = click.style(word.upper(), _VERDICT_COLOURS.get(word, "yellow"), bold=True)
+        self._verdict = f"{shown}: {tally(results)}"
+
+    def text(self, detail: _Detail) -> str:
+        """The verdict comes last, where a terminal and a CI log leave the reader."""
+        results, is_full = self._results, detail is _FULL
+        above: list[tuple[str, ...]] = []
+        blocks = [
+            self._metrics if detail.metrics else [],
+            *(list(self._cause(group, detail, above)) for group in self._groups[: detail.causes]),
+            _other_causes(self._groups[detail.causes :]),
+            self._overall[: detail.facts],
+            list(self._remarks(detail)),
+            list(_news(results if is_full else self._other_news, detail.items)),
+            _left_out(results, detail.items),
+            self._steps if detail.steps else [],
+            [*self._the_rest(detail), self._verdict],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
+
+    def _is_new(self, job: JobResult) -> bool:
+        return job.id in self._news and self._news[job.id].kind == "new"
+
+    def _cause(self, group: "Group", detail: _Detail, above: list[tuple[str, ...]]) -> Iterator[str]:
+        yield _title(group)
+        yield from (f"  {finding.sentence(_value)}" for finding in group.findings[: detail.facts])
+        if detail is not _FULL:  # which lists the past of each job further down
+            yield from self._history(group.jobs, detail.facts, above)
+        if group.followers:
+            yield f"  {group.consequences()}"
+        if (lines := group.last_lines(detail.output)) != [group.error]:  # the title has that
+            yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
+        if detail is _FULL:
+            yield from _jobs(self._results, [*group.jobs, *group.followers], _ALL)
+            return
+        first = group.jobs[0]
+        yield from [_job(first)] * bool(detail.items)
+        yield from _log_and_rerun(self._results, first)
+        if detail.items > 1:
+            yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
+
+    def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
+        """Jobs with the same past share a line. `above` collects the changes of environment that have been shown."""
+        found = (self._news[job.id] for job in jobs if job.id in self._news)
+        pasts = Counter((each.kind, each.text, each.changes) for each in found)
+        ranked = sorted(pasts.most_common(), key=lambda past: list(HEADINGS).index(past[0][0]))
+        for (kind, text, changes), number in ranked[:most]:
+            yield f"  {click.style(f'{HEADINGS[kind]} ({number:,})', bold=True)}: {text}"
+            if changes:
+                said = ["the same changes as above"] if above[-1:] == [changes] else changes
+                yield f"    {what_changed(said, _value, number)}"
+                above.append(changes)
+
+    def _remarks(self, detail: _Detail) -> Iterator[str]:
+        shown = self._asides[: max(detail.items, 6)]
+        for heading, jobs in shown:
+            yield click.style(heading, "yellow")
+            yield from _jobs(self._results, jobs, detail.items) if detail.items else ()
+        if hidden := len(self._asides) - len(shown):
+            yield f"and {count(hidden, 'other remark')}"
+        if self._results.running:
+            yield f"  begun: {begun_without_result(self._results)}"
+
+    def _the_rest(self, detail: _Detail) -> Iterator[str]:
+        if detail is not _FULL and (self._groups or detail is not _DETAILS[0]):
+            what = "every job" if detail.metrics or not self._metrics else "every job and the metrics"
+            yield f"For {what}: {one_line(shlex.join(['tipc', 'report', *map(str, self._results.folders)]))}"
+
+
+def _title(group: "Group") -> str:
+    return click.style(group.title(one_line), "red", bold=True)
+
+
+def _other_causes(groups: Sequence["Group"]) -> list[str]:
+    lines = [f"  {_title(group)}" for group in groups[:5]]
+    return [f"{count(len(groups), 'more cause')}:", *_cut(lines, len(groups))] if groups else []
+
+
+def _steps(results: Results) -> list[str]:
     heading, rows = step_table(results)
-    return in_columns(heading, rows, 1) if rows else ""
+    return [in_columns(heading, rows, 1)] if rows else []
 
 
-def _left_out(results: Results) -> str:
+def _left_out(results: Results, most: int) -> list[str]:
+    """The verdict has their number in any case."""
     lines = [f"  {line}" for line in left_out_lines(results, one_line)]
-    return "\n".join([click.style(left_out_count(results), "yellow"), *lines]) if lines else ""
+    return [click.style(left_out_count(results), "yellow"), *_cut(lines[:most], len(lines))] if lines and most else []
 
 
-def _news(results: Results) -> str:
-    lines = []
-    for heading, groups, more in sections(results, _MOST_NEWS):
-        lines.append(click.style(heading, bold=True))
+def _news(results: Results, most: int) -> Iterator[str]:
+    for heading, groups, more in sections(results, most):
+        yield click.style(heading, bold=True)
         for changes, jobs in groups.items():
-            lines += [f"  {one_line(job_id)}: {text}" for job_id, text in jobs]
-            lines += [f"    {what_changed(changes, _value, len(jobs))}"] * bool(changes)
-        lines += [f"  and {more:,} more"] * bool(more)
-    return "\n".join(lines)
+            yield from (f"  {one_line(job_id)}: {text}" for job_id, text in jobs)
+            yield from [f"    {what_changed(changes, _value, len(jobs))}"] * bool(changes)
+        yield from [f"  and {more:,} more"] * bool(more and most)
 
 
-def _metrics(results: Results) -> Iterator[str]:
-    tables, note = metric_tables(results)
-    for heading, rows, names in tables:
-        cells = [list(map(one_line, row)) for row in rows]
-        yield in_columns(list(map(one_line, heading)), cells, names)
-    yield note
+def _metrics(results: Results, most_rows: int) -> list[str]:
+    tables, note = metric_tables(results, most_rows)
+    texts = [
+        in_columns(list(map(one_line, heading)), [list(map(one_line, row)) for row in rows], names)
+        for heading, rows, names in tables
+    ]
+    return ["\n\n".join(filter(None, [*texts, note]))] if texts or note else []
 
 
-def _failures(results: Results) -> Iterator[str]:
-    if not results.failed:
-        return
-    from tipc.reports.analysis import abridged, analyse
-
-    groups, overall = analyse(results)
-    shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
-    for group in shown:
-        yield "\n".join(_group(results, group, each))
-    if hidden:
-        others = f", with {count(len(groups) - len(shown), 'other error')} among them" if shown != groups else ""
-        folders = one_line(shlex.join(map(str, results.folders)))
-        yield f"Not shown: {hidden}{others}. For all: tipc report {folders} -o report.html"
-    yield "\n".join(f"Whatever the error, {finding.sentence(_value)}" for finding in overall)
+def _jobs(results: Results, jobs: Sequence[JobResult], most: int) -> list[str]:
+    lines = ["\n".join([_job(job), *_log_and_rerun(results, job)]) for job in jobs[:most]]
+    return _cut(lines, len(jobs))
 
 
-def _group(results: Results, group: "Group", most: int) -> Iterator[str]:
-    yield click.style(group.title(one_line), "red", bold=True)
-    for finding in group.findings:
-        yield f"  {finding.sentence(_value)}"
-    if lines := group.last_lines(_LINES):
-        yield "" if len(group.jobs) == 1 else "\n  output of the first:"
-        yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
-    yield ""
-    yield from _jobs(results, group.jobs, most)
+def _job(job: JobResult) -> str:
+    return f"  {click.style(one_line(job.id), bold=True)}: {one_line(ending(job))}"
 
 
-def _asides(results: Results) -> Iterator[str]:
-    lines: list[str] = []
-    for heading, jobs in asides(results):
-        lines += [click.style(heading, "yellow"), *_jobs(results, jobs, _MOST_ASIDES)]
-    if results.running:
-        lines.append(f"  begun: {begun_without_result(results)}")
-    yield "\n".join(lines)
+def _log_and_rerun(results: Results, job: JobResult) -> Iterator[str]:
+    for label, text in (("log:  ", results.log_path(job)), ("rerun:", job.rerun)):
+        if text:
+            yield f"    {click.style(label, dim=True)} {one_line(text)}"
 
 
-def _jobs(results: Results, jobs: Sequence[JobResult], most: int) -> Iterator[str]:
-    for job in jobs[:most]:
-        yield f"  {click.style(one_line(job.id), bold=True)}: {one_line(ending(job))}"
-        for label, text in (("log:  ", results.log_path(job)), ("rerun:", job.rerun)):
-            if text:
-                yield f"    {click.style(label, dim=True)} {one_line(text)}"
-    if len(jobs) > most:
-        yield f"  and {len(jobs) - most:,} more"
+def _cut(lines: list[str], total: int) -> list[str]:
+    return lines + [f"  and {total - len(lines):,} more"] * (total > len(lines))
 
 
 def _value(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tipc.errors import TipcError, listing
 from tipc.model.job import Job
-from tipc.model.results import Scope, Shard
+from tipc.model.results import MOST_COUNTED, Scope, Shard
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.reuse.records import Inspector
@@ -42,7 +42,9 @@ def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
 
 def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
     files = {planner.key: planner.source for planner in suite.planners}
-    return Scope([_record(suite.selection)], dict(planned), files, _shards([suite]))
+    return Scope(
+        [_record(suite.selection)], dict(planned), files, _shards([suite]), plan_size=_plan_size([suite], planned)
+    )
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
@@ -71,10 +73,23 @@ def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspec
     }
     obsolete |= {job_id for job_id in journal.obsolete if key_of(job_id).file not in files}
     outdated += [job_id for job_id in journal.header.get("outdated", ()) if key_of(job_id).file not in files]
+    plan_size = 0 if others.keys() - gone else _plan_size(suites, planned)
     planned.update({key: journal.header["planned"].get(key, 0) for key in others.keys() - gone})
     files |= {key: source for key, source in others.items() if key not in gone}
     selections = [_record(each.selection) for each in suites]
-    return Scope(selections, dict(planned), files, _shards(suites), sorted(obsolete), outdated)
+    return Scope(selections, dict(planned), files, _shards(suites), sorted(obsolete), outdated, plan_size)
+
+
+def _plan_size(suites: list[Suite], planned: Counter[str]) -> int:
+    """A selection may be the only way to run a huge plan, so such a plan is not gone through."""
+    if not all(suite.selection.is_partial for suite in suites):
+        return planned.total()
+    try:
+        whole = suites[0].reselected(Selection())
+        most = int(whole.size(sampled=False))
+        return most if most > MOST_COUNTED else sum(1 for _ in whole.selected_ids())
+    except (TipcError, OverflowError):  # a fault in the jobs that are left out does not stop the others
+        return 0
 
 
 def _selections(suite: Suite, journal: Journal) -> list[Selection]:
