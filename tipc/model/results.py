@@ -15,6 +15,7 @@ from tipc.model.past import Past
 from tipc.model.values import Scalar
 
 Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
+MOST_COUNTED = 20_000  # a larger `plan_size` may include jobs that `exclude` and `when` drop
 
 
 class Case(NamedTuple):
@@ -112,6 +113,7 @@ class Scope(NamedTuple):
     shards: Sequence[Shard] = ()
     obsolete: Sequence[str] = ()  # earlier results whose jobs are no longer planned
     outdated: Sequence[str] = ()  # and those whose jobs are now planned otherwise
+    plan_size: int = 0  # how many jobs there are without selectors; 0 if that is not known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +130,7 @@ class Results:
     running: Sequence[str] = ()  # ids of jobs that began and have not ended
     outdated: Sequence[str] = ()  # ids of jobs whose results no longer count, as they or what they need has changed
     partial: bool = False  # selectors left jobs out
+    plan_size: int = 0  # how many jobs there are without selectors; 0 if that is not known
     shards: Sequence[Shard] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)  # why each matrix that was found did not run, by path
     gaps: Sequence[str] = ()  # why several folders do not add up to one run

@@ -54,7 +54,7 @@ def _group(group: Group, places: Mapping[str, int]) -> dict[str, object]:
     return {
         "error": one_line(f"{listing(group.tests)}: {group.error}" if group.tests else group.error),
         "tests": list(map(one_line, group.tests)),
-        "findings": list(map(_sentence, group.findings)),
+        "findings": [*map(_sentence, group.findings), *[[group.consequences()]] * bool(group.followers)],
         "jobs": [places[job.id] for job in group.jobs],
     }
 

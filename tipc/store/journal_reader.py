@@ -154,6 +154,7 @@ class Journal:
             pool=tuple(self.header.get("pool", ())),
             commit=str(self.header.get("commit", "")),
             dirty=bool(self.header.get("dirty")),
+            plan_size=int(self.header.get("plan_size", 0)),
             interrupted=self._interrupted,
             environments=self.environments,
             running=tuple(self.open_launches),
