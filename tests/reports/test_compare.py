@@ -3,13 +3,13 @@ import json
 import pytest
 from journals import awkward_jobs, job, results, write_run
 
-from tipc.reports.comparison import compare
-from tipc.reports.tolerance import Tolerances
+from tipc.reports.verdicts.comparison import compare
+from tipc.reports.verdicts.tolerance import Tolerances
 
 
 def changes(base, new, *tolerances, **facts):
     found = compare(results(base), results(new, **facts), Tolerances(tolerances))
-    return [(change.kind, change.regression) for change in found]
+    return [(change.kind, change.regression) for change in found.changes]
 
 
 def test_two_real_runs(project):
@@ -28,7 +28,7 @@ def test_two_real_runs(project):
     project.tipc("run", "m.toml", "--out", "new", *settings, status=1)
     text = project.tipc("compare", "base", "new", status=1).stdout
     assert "newly failing (1)\n  m:train:model=c: passed -> failed" in text
-    assert "metrics that got worse (2)\n  m:train:model=a: accuracy 0.9 -> 0.81 (-10.0%)" in text
+    assert "metrics that got worse (2)\n  accuracy 0.90 -> 0.81 (-10.0%) in 2 jobs of train" in text
     assert "fixed (1)\n  m:train:model=b" in text
     assert "added (1)\n  m:train:model=e" in text
     assert "removed (1)\n  m:train:model=d" in text
@@ -71,15 +71,16 @@ def test_a_job_that_an_unfinished_run_never_reached_is_not_removed():
     ("better", "before", "after", "tolerances", "expected"),
     [
         ("higher", 0.9, 0.9, [], None),
-        ("higher", 0.9, 0.89, [], "worse"),
+        ("higher", 0.9, 0.89, [], None),
+        ("higher", 0.9, 0.88, [], "worse"),
         ("higher", 0.9, 0.89, ["0.01"], None),
         ("higher", 0.9, 0.889, ["0.01"], "worse"),
         ("higher", 0.9, 0.95, [], "better"),
         ("lower", 100.0, 105.0, ["5%"], None),
         ("lower", 100.0, 106.0, ["5%"], "worse"),
         ("lower", -100.0, -96.0, ["5%"], None),
-        ("lower", 0.0, 0.1, ["5%"], "worse"),
-        ("lower", 0.0, 0.1, ["5%", "1e-1"], None),
+        ("lower", 0.0, 0.2, ["5%"], "worse"),
+        ("lower", 0.0, 0.2, ["5%", "2e-1"], None),
         ("lower", 100.0, 106.0, ["50%", "x=1"], "worse"),
         (None, 1.0, 2.0, [], "moved"),
         (None, 1.0, None, ["100%"], "lost"),

@@ -12,7 +12,6 @@ from support import run_steps
 from tipc import Step, TipcError
 from tipc.model.results import Case, FailedAttempt
 from tipc.reports.analysis import analyse
-from tipc.reports.comparison import compare
 from tipc.reports.html_report import html_report
 from tipc.reports.json_report import json_report
 from tipc.reports.junit import junit
@@ -20,7 +19,8 @@ from tipc.reports.markdown import markdown
 from tipc.reports.merge import read_merged
 from tipc.reports.metric_tables import beside_reference, metric_tables
 from tipc.reports.summary import summary
-from tipc.reports.tolerance import Tolerances
+from tipc.reports.verdicts.comparison import compare
+from tipc.reports.verdicts.tolerance import Tolerances
 
 ROWS = combinations(numpy=[1, 2], device=["cpu", "gpu"], seed=[0, 1])
 
@@ -182,7 +182,7 @@ def test_the_json_report_has_each_earlier_attempt_also_in_merged_runs(project):
 def test_compare_takes_the_tolerance_of_the_matrix_where_it_is_given_none(project, given, worse):
     metrics = {"v": {"label": "v", "better": "higher", "tolerance": "5%"}, "w": {"label": "w"}}
     base, new = (run_steps({"s": Step(f"echo v={value} w=1", metrics=metrics)}) for value in (100, 95))
-    assert [change.kind for change in compare(base, new, Tolerances(given))] == ["worse"] * worse
+    assert [change.kind for change in compare(base, new, Tolerances(given)).changes] == ["worse"] * worse
 
 
 def test_awkward_text_stays_text(project):

@@ -15,7 +15,7 @@ from tipc.reports.page_data import page_data
         ({"metrics": {"ips": 130.0}}, 0, ["better"]),
         ({"metrics": {"ips": 100.5}}, 0, []),
         ({"metrics": {"ips": 70.0}, "tolerances": {"ips": "50%"}}, 0, []),
-        ({"metrics": {"ips": 70.0}, "reused": True}, 0, []),
+        ({"metrics": {"ips": 70.0}, "reused": True}, 0, ["worse"]),
         ({"metrics": {"ips": 70.0}}, 8, []),
     ],
 )

@@ -5,9 +5,9 @@ import json
 import pytest
 from journals import job, results
 
-from tipc.reports.comparison import compare
 from tipc.reports.metric_tables import beside_reference
-from tipc.reports.tolerance import Tolerances
+from tipc.reports.verdicts.comparison import compare
+from tipc.reports.verdicts.tolerance import Tolerances
 
 
 def timed(value, unit):
@@ -27,7 +27,7 @@ def timed(value, unit):
     ],
 )
 def test_two_runs(base, new, expected):
-    found = compare(results([timed(*base)]), results([timed(*new)]), Tolerances(["5%"]))
+    found = compare(results([timed(*base)]), results([timed(*new)]), Tolerances(["5%"])).changes
     assert [(change.kind, change.new) for change in found] == expected
     assert all(change.regression == (change.kind != "better") for change in found)
 
@@ -43,7 +43,7 @@ def test_the_history_keeps_units_although_it_began_without_them(project):
     assert "950" in project.tipc("history", "t").stdout
     night("950 ms")
     project.tipc("history", "accept")
-    assert "t 950.0 -> 2400.0" in night("2.4 s", status=1)
+    assert "t 950 -> 2400" in night("2.4 s", status=1)
     assert "3 MB cannot be converted to ms" in night("3 MB", status=1)
     [course] = json.loads(project.tipc("history", "t", "--format", "json").stdout)["jobs"]
     assert [each.get("units", {}).get("t") for each in course["results"]] == [None, "ms", "s", "MB"]

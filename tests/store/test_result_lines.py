@@ -33,6 +33,7 @@ FULL = JobResult(
     peak_gpu_memory=0,
     metrics={AWKWARD: 0.25, "loss": None},
     tolerances={"loss": "5%"},
+    resolutions={"ms": 0.01},
     units={"ms": "ms"},
     samples={"loss": [1.0, None]},
     tests=(Case(AWKWARD, "suite", "failed", 0.5, "message", "details"),),

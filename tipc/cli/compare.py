@@ -12,10 +12,11 @@ from tipc.cli.messages import note
 from tipc.cli.report import partial_option
 from tipc.errors import TipcError, count, listing
 from tipc.model.results import Results
-from tipc.reports.comparison import Change, compare
 from tipc.reports.comparison_report import as_json, as_markdown, as_text
 from tipc.reports.merge import read_merged
-from tipc.reports.tolerance import Tolerances
+from tipc.reports.verdicts.changes import Comparison
+from tipc.reports.verdicts.comparison import compare
+from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.store.folder import latest_folder
 
 
@@ -26,7 +27,7 @@ from tipc.store.folder import latest_folder
     "limits",
     multiple=True,
     metavar="[METRIC=]AMOUNT[%]",
-    help="How far every metric, or one, may move. Repeat it for several. Default: 0.",
+    help="How far every metric, or one, may move. Repeat it for several.",
 )
 @click.option("--format", "style", type=click.Choice(["table", "markdown", "json"]), default="table")
 @partial_option
@@ -50,36 +51,39 @@ def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, part
     for _, run in runs:
         if run.unfinished:
             note(f"warning: {listing(run.folders)} has {count(run.unfinished, 'job')} with no result")
+    new = runs[-1][1]
     if len(runs) == 2:
-        changes, unjudged = _with_each_other(runs[0][1], runs[1][1], tolerances), list[tuple[str, str]]()
+        found = _with_each_other(runs[0][1], new, tolerances, gaps)
     else:
-        changes, unjudged = _with_history(runs[0][1], tolerances)
-        gaps += [f"{count(run.unfinished, 'job')} with no result" for _, run in runs if run.unfinished and not partial]
+        gaps += [f"{count(new.unfinished, 'job')} with no result"] if new.unfinished and not partial else []
+        found = _with_history(new, tolerances, gaps)
     if style == "table":
-        text = as_text(changes, gaps, unjudged, wants_colour(sys.stdout))
+        text = as_text(found, new, gaps, wants_colour(sys.stdout))
     else:
-        text = (as_json if style == "json" else as_markdown)(changes, gaps, unjudged)
-    with exiting_as(Exit.FAILED if gaps or any(change.regression for change in changes) else Exit.OK):
+        text = as_json(found, gaps) if style == "json" else as_markdown(found, new, gaps)
+    with exiting_as(Exit.FAILED if gaps or any(change.regression for change in found.changes) else Exit.OK):
         write_report(text, "-")
 
 
-def _with_each_other(base: Results, new: Results, tolerances: Tolerances) -> list[Change]:
+def _with_each_other(base: Results, new: Results, tolerances: Tolerances, gaps: list[str]) -> Comparison:
     if base.mode != new.mode:
         note(f"warning: the runs have different modes, {base.mode!r} and {new.mode!r}")
-    if {job.id for job in base.jobs}.isdisjoint(job.id for job in new.jobs):
+    if not gaps and {job.id for job in base.jobs}.isdisjoint(job.id for job in new.jobs):
         raise TipcError("the runs have no job in common; an id begins with the matrix's path from where tipc ran")
     return compare(base, new, tolerances)
 
 
-def _with_history(run: Results, tolerances: Tolerances) -> tuple[list[Change], list[tuple[str, str]]]:
-    from tipc.reports.regressions import compare_with_history
+def _with_history(run: Results, tolerances: Tolerances, gaps: list[str]) -> Comparison:
+    from tipc.reports.verdicts.regressions import compare_with_history
     from tipc.store.history.database import HistoryError
     from tipc.store.history.pending import catch_up
+    from tipc.store.history.reading import with_past
 
     with suppress(HistoryError):  # a read-only history will do
         catch_up()
-    changes, unjudged, known_jobs = compare_with_history(run, tolerances)
-    if not known_jobs:
+    run = with_past(run, absent=True)
+    # A gap fails the comparison, and must not hide behind an error that pipelines take as a warning.
+    if not gaps and not any(job.id in run.past for job in run.jobs):
         mode = f" in mode {run.mode}" if run.mode else ""
         raise TipcError(f"too little history: it has no earlier result of these jobs{mode}; see `tipc history add`")
-    return changes, unjudged
+    return compare_with_history(run, tolerances)

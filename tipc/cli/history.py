@@ -104,4 +104,4 @@ def _read(reader: Reader, jobs: Sequence[KnownJob], metric: str | None, last: in
         if past := reader.past(job.number, last):
             names = list(dict.fromkeys(name for result in past.results for name in result.metrics))
             if metric is None or (names := matching(metric, names)):
-                yield Course(job.id, job.mode, past, names)
+                yield Course(job.id, job.mode, reader.with_blocked(job.number, past), names)

@@ -25,6 +25,7 @@ class RunStarted(NamedTuple):
     name: str = ""  # of its folder, so that a copy can be told from it
     commit: str = ""
     dirty: bool = False
+    branch: str = ""
     interactive: bool = False
 
     @property

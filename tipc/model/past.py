@@ -20,16 +20,19 @@ class PastResult(NamedTuple):
     seconds: float
     metrics: Mapping[str, float | None]
     flaky: bool = False
-    fingerprint: str = ""  # the `job` part of its key
     units: Mapping[str, str] = MappingProxyType({})  # of each metric that has one
+    resolutions: Mapping[str, float] = MappingProxyType({})  # as in `JobResult`
+    failed_tests: Sequence[str] | None = None  # earlier releases did not keep them
+    on_other_machine: bool = False  # than the run that asks, so its metrics are left out
 
 
 class Past(NamedTuple):
     """One job before a certain run."""
 
-    results: Sequence[PastResult]  # the latest ones, oldest first
+    results: Sequence[PastResult]  # oldest first: the latest ones, after the passes that metrics are held against
     last_good: PastRun | None = None  # its latest pass, however long ago
     first_bad: PastRun | None = None  # its first failure since then
     failures: int = 0  # how many there have been since then
     accepted: float = 0  # when the run started whose metrics were last accepted as the new normal
     good_environment: str = ""  # the `environment` part of the key of its latest pass
+    blocked: Sequence[PastRun] = ()  # the latest runs since its last result, in which it was blocked

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from tipc.model.environment import Tables
 from tipc.model.key import Key
-from tipc.model.past import Past
+from tipc.model.past import Past, PastRun
 from tipc.model.values import Scalar
 
 Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
@@ -27,6 +27,10 @@ class Case(NamedTuple):
     seconds: float = 0.0
     message: str = ""  # why it failed or was skipped
     details: str = ""  # the end of its traceback
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.classname}.{self.name}" if self.classname else self.name
 
 
 class FailedAttempt(NamedTuple):
@@ -71,6 +75,7 @@ class JobResult:
     reused: bool = False  # it passed earlier, and did not run again
     tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
     units: Mapping[str, str] = field(default_factory=dict)  # of each metric that has one
+    resolutions: Mapping[str, float] = field(default_factory=dict)  # one unit of each metric's last printed digit
     samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat
     reference: str | None = None  # the id of the job that it is judged against
     lacks_reference: bool = False  # it failed only because that job did not pass
@@ -96,6 +101,10 @@ class JobResult:
     @property
     def failed_tests(self) -> list[Case]:
         return [case for case in self.tests if case.status == "failed"]
+
+    @property
+    def failed_test_names(self) -> frozenset[str]:
+        return frozenset(case.full_name for case in self.failed_tests)
 
 
 class Shard(NamedTuple):
@@ -137,12 +146,17 @@ class Results:
     merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
     commit: str = ""  # the git commit that was checked out; empty outside a repository
     dirty: bool = False  # tracked files differed from it
+    branch: str = ""  # empty where it is not known
     environments: Tables = field(default_factory=dict, repr=False)  # those that the keys name; serves the reports
     past: Mapping[str, Past] = field(default_factory=dict, repr=False)  # by job id; serves the reports
 
     @property
     def folders(self) -> Sequence[Path]:
         return self.merged_from or (self.folder,)
+
+    @property
+    def as_past(self) -> PastRun:
+        return PastRun(self.started, self.commit, self.dirty)
 
     @cached_property
     def failed(self) -> list[JobResult]:

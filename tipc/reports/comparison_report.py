@@ -2,78 +2,108 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import click
 
 from tipc.errors import count, listing
-from tipc.reports.comparison import KINDS, Change
+from tipc.model.results import JobResult, Results
+from tipc.reports.analysis import analyse
+from tipc.reports.course import run_record
 from tipc.reports.findings import Quote
 from tipc.reports.markup import code, document
-from tipc.reports.noise import FEWEST
+from tipc.reports.verdicts.changes import KINDS, Change, Comparison
+from tipc.reports.verdicts.noise import FEWEST
 from tipc.text import one_line
 
-Unjudged = Sequence[tuple[str, str]]  # each job and metric that has too little history
-_MOST = 60  # of each kind
+_MOST_ON_SCREEN, _MOST_IN_MARKDOWN, _FEW = 8, 60, 3  # lines for a kind with regressions, and for any other
 _THE_REST = "`--format json` has them all"
 
 
-def as_text(changes: Sequence[Change], gaps: Sequence[str], unjudged: Unjudged, colour: bool) -> str:
-    blocks = []
-    for heading, found in _sections(changes):
-        title = click.style(heading, "red" if any(change.regression for change in found) else None, bold=True)
-        blocks.append("\n  ".join([title, *_lines(found, one_line)]))
-    text = "\n\n".join([*blocks, _verdict(changes, gaps, unjudged, one_line)]) + "\n"
+def as_text(found: Comparison, run: Results, gaps: Sequence[str], colour: bool) -> str:
+    blocks = [
+        "\n  ".join([click.style(heading, "red" if is_bad else None, bold=True), *lines])
+        for heading, is_bad, lines in _sections(found, run, one_line, _MOST_ON_SCREEN)
+    ]
+    text = "\n\n".join([*blocks, _verdict(found, gaps, one_line)]) + "\n"
     return text if colour else click.unstyle(text)
 
 
-def as_markdown(changes: Sequence[Change], gaps: Sequence[str], unjudged: Unjudged) -> str:
-    blocks = [f"## tipc: {_verdict(changes, gaps, unjudged, code)}"]
-    blocks += ["\n- ".join([f"### {heading}\n", *_lines(found, code)]) for heading, found in _sections(changes)]
+def as_markdown(found: Comparison, run: Results, gaps: Sequence[str]) -> str:
+    blocks = [f"## tipc: {_verdict(found, gaps, code)}"]
+    for heading, _, lines in _sections(found, run, code, _MOST_IN_MARKDOWN):
+        blocks.append("\n- ".join([f"### {heading}\n", *lines]))
     return document(blocks, f"Some parts were left out to fit GitHub's size limit; {_THE_REST}.")
 
 
-def as_json(changes: Sequence[Change], gaps: Sequence[str], unjudged: Unjudged) -> str:
-    records: dict[str, list[dict[str, object]]] = {kind: [] for kind in KINDS}
-    for change in changes:
-        facts = {name: getattr(change, name) for name in ("id", "metric", "base", "new", "error", "regression", "note")}
-        records[change.kind].append(facts)
-    records["too_little_history"] = [{"id": job_id, "metric": metric} for job_id, metric in unjudged]
-    regressions = sum(change.regression for change in changes)
-    return (
-        json.dumps({"format": 1, "regressions": regressions, "gaps": gaps, **records}, indent=2, allow_nan=False) + "\n"
-    )
-
-
-def _verdict(changes: Sequence[Change], gaps: Sequence[str], unjudged: Unjudged, quote: Quote) -> str:
-    regressions = sum(change.regression for change in changes)
-    text = count(regressions, "regression") if regressions else "no regressions"
-    if gaps:
-        text = f"unfinished ({'; '.join(map(quote, gaps))}), with {count(regressions, 'regression')} so far"
-    if unjudged:
-        names, jobs = dict.fromkeys(metric for _, metric in unjudged), count(len(dict(unjudged)), "job")
-        text += f"; too little history to judge {quote(listing(names))} in {jobs} (it takes {FEWEST} earlier passes)"
-    return text
-
-
-def _sections(changes: Sequence[Change]) -> Iterator[tuple[str, list[Change]]]:
-    for kind, heading in KINDS.items():
-        if found := [change for change in changes if change.kind == kind]:
-            yield f"{heading} ({len(found):,})", sorted(found, key=lambda change: not change.regression)
+def as_json(found: Comparison, gaps: Sequence[str]) -> str:
+    records: dict[str, list[dict[str, object]]] = {kind: [] for kind in ("groups", *KINDS)}
+    for group in found.groups_of("worse"):
+        records["groups"].append(
+            {name: getattr(group, name) for name in ("metric", "step", "values", "change")}
+            | {"jobs": [job.id for job in group.jobs], "text": group.sentence(str)}
+            | {"last_good": run_record(group.last_good), "first_bad": run_record(group.first_bad)}
+        )
+    for change in found.changes:
+        names = ("id", "metric", "base", "new", "error", "regression", "note", "tests")
+        records[change.kind].append({name: getattr(change, name) for name in names})
+    records["too_little_history"] = [{"id": job_id, "metric": metric} for job_id, metric in found.unjudged]
+    head = {"format": 1, "regressions": sum(change.regression for change in found.changes), "gaps": gaps}
+    return json.dumps({**head, **records}, indent=2, allow_nan=False) + "\n"
 
 
 def describe(change: Change, quote: Quote) -> str:
     """As in `accuracy 0.91 -> 0.88 (-3.3%)`."""
-    before, after = ("absent" if value is None else value for value in (change.base, change.new))
-    line = f"{quote(change.metric) + ' ' if change.metric else ''}{before} -> {after}"
-    if not isinstance(before, str) and not isinstance(after, str) and before and change.kind != "incomparable":
-        line += f" ({round((after - before) / abs(before) * 100, 2):+,}%)"
+    line = f"{quote(change.metric) + ' ' if change.metric else ''}{change.figures()}"
     line += f", {change.note}" if change.note else ""
     line += " (failure is allowed)" if change.allowed else ""
     return line + (f": {quote(change.error)}" if change.error else "")
 
 
-def _lines(changes: Sequence[Change], quote: Quote) -> Iterator[str]:
-    for change in changes[:_MOST]:
-        yield f"{quote(change.id)}: {describe(change, quote)}"
-    if len(changes) > _MOST:
-        yield f"and {len(changes) - _MOST:,} more; {_THE_REST}"
+def _verdict(found: Comparison, gaps: Sequence[str], quote: Quote) -> str:
+    regressions = sum(change.regression for change in found.changes)
+    text = count(regressions, "regression") if regressions else "no regressions"
+    if gaps:
+        text = f"unfinished ({'; '.join(map(quote, gaps))}), with {count(regressions, 'regression')} so far"
+    if unjudged := found.unjudged:
+        names, jobs = dict.fromkeys(metric for _, metric in unjudged), count(len(dict(unjudged)), "job")
+        text += f"; too little history to judge {quote(listing(names))} in {jobs} (it takes {FEWEST} earlier passes)"
+    return text
+
+
+def _sections(found: Comparison, run: Results, quote: Quote, most: int) -> Iterator[tuple[str, bool, list[str]]]:
+    """The heading of each kind, whether it has a regression, and its lines."""
+    for kind, heading in KINDS.items():
+        changes = sorted((each for each in found.changes if each.kind == kind), key=lambda each: not each.regression)
+        if not changes:
+            continue
+        if kind in ("worse", "better", "moved"):
+            lines = [group.sentence(quote) for group in found.groups_of(kind)]
+        elif kind == "newly_failing":
+            lines = list(_causes(changes, run, quote))
+        else:
+            lines = [f"{quote(change.id)}: {describe(change, quote)}" for change in changes]
+        room = most if changes[0].regression else _FEW
+        rest = [f"and {len(lines) - room:,} more; {_THE_REST}"] if lines[room:] else []
+        yield f"{heading} ({len(changes):,})", changes[0].regression, lines[:room] + rest
+
+
+def _causes(changes: Sequence[Change], run: Results, quote: Quote) -> Iterator[str]:
+    by_id = {change.id: change for change in changes}
+    jobs = [_news_only(job, by_id.get(job.id)) for job in run.jobs if job.id in by_id or job.status == "passed"]
+    for group in analyse(replace(run, jobs=jobs)).groups:
+        first, notes = by_id[group.jobs[0].id], {by_id[job.id].note for job in group.jobs}
+        if len(group.jobs) == 1:
+            error = f"{listing(group.tests)}: {group.error}" if group.tests else group.error
+            yield f"{quote(first.id)}: {describe(first._replace(error=error), quote)}"
+        else:
+            since = [first.note] if first.note and len(notes) == 1 else []
+            yield "; ".join([group.title(quote), *(finding.sentence(quote) for finding in group.findings), *since])
+    yield from (f"{quote(change.id)}: {describe(change, quote)}" for change in changes if change.allowed)
+
+
+def _news_only(job: JobResult, change: Change | None) -> JobResult:
+    """Without the tests that were failing before."""
+    if not (change and change.tests):
+        return job
+    return replace(job, tests=[case for case in job.tests if case.status != "failed" or case.full_name in change.tests])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.reports.columns import in_columns
 from tipc.reports.metric_tables import rounded
-from tipc.reports.news import run_name
-from tipc.reports.one_unit import in_latest_units
+from tipc.reports.verdicts.news import run_name
+from tipc.reports.verdicts.one_unit import in_latest_units
 from tipc.text import duration, one_line
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -48,7 +48,7 @@ def as_text(courses: Sequence[Course]) -> str:
         return "\n\n".join(map(_in_full, names, courses)) + "\n"
     rows = [row for name, course in zip(names, courses, strict=True) for row in _in_brief(name, course)]
     table = in_columns(["job", "oldest to newest", "latest"], rows, 3)
-    return f"{table}\n\n. passed, ~ passed after a retry, F failed, T timed out\n"
+    return f"{table}\n\n. passed, ~ passed after a retry, F failed, T timed out, b blocked since\n"
 
 
 def _in_full(name: str, course: Course) -> str:
@@ -67,6 +67,8 @@ def _in_full(name: str, course: Course) -> str:
     if bad := course.past.first_bad:
         good = course.past.last_good
         lines.append(f"{f'last good {run_name(good)}' if good else 'it has never passed'}; first bad {run_name(bad)}")
+    if blocked := course.past.blocked:
+        lines.append(f"it has not run since, and was last blocked at {run_name(blocked[-1])}")
     return "\n".join(lines)
 
 
@@ -75,7 +77,8 @@ def _in_brief(name: str, course: Course) -> Iterator[list[str]]:
     marks = "".join(
         "~" if each.flaky else "." if each.status == "passed" else each.status[0].upper() for each in results
     )
-    yield [name, marks, f"{results[-1].status} in {duration(results[-1].seconds)}"]
+    latest = "blocked" if course.past.blocked else f"{results[-1].status} in {duration(results[-1].seconds)}"
+    yield [name, marks + "b" * len(course.past.blocked), latest]
     for metric in course.metrics:
         values = [result.metrics.get(metric) for result in results]
         if known := [value for value in values if value is not None]:

@@ -10,7 +10,7 @@ from tipc.reports.analysis import Group, analyse
 from tipc.reports.course import run_record
 from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
-from tipc.reports.news import news
+from tipc.reports.verdicts.news import news
 from tipc.reports.outcomes import verdict
 
 _INTERNAL = ("key", "time_limit", "created", "compared", "stored", "position")

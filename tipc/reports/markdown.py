@@ -10,7 +10,7 @@ from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.news import sections, what_changed
+from tipc.reports.verdicts.news import sections, what_changed
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few

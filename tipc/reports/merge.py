@@ -54,6 +54,7 @@ def merge(runs: Sequence[Results]) -> Results:
         pool=tuple(dict.fromkeys(card for run in runs for card in run.pool)),
         started=min(run.started for run in runs),
         commit=runs[0].commit if len({run.commit for run in runs}) == 1 else "",
+        branch=runs[0].branch,
         dirty=any(run.dirty for run in runs),
         seconds=_time_covered(runs),
         interrupted=any(run.interrupted for run in runs),

@@ -2,22 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tipc.errors import listing
 from tipc.model.results import JobResult, Results
 from tipc.reports.analysis import Group, analyse
-from tipc.reports.comparison import Change
 from tipc.reports.comparison_report import describe
 from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
-from tipc.reports.news import news, what_changed
+from tipc.reports.verdicts.news import news, what_changed
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
-from tipc.reports.regressions import metric_changes
 from tipc.reports.timeline import lanes
-from tipc.reports.tolerance import Tolerances
+from tipc.reports.verdicts.changes import Change
+from tipc.reports.verdicts.regressions import metric_changes
+from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.text import one_line
 
 
@@ -64,13 +64,9 @@ def _sentence(finding: Finding) -> list[str]:
     return finding.sentence(lambda text: f"\n{one_line(text)}\n").split("\n")
 
 
-def _metric_changes(results: Results) -> Iterator[Change]:
-    """Those that `tipc compare` would name, as far as the page's share of the history tells."""
-    no_tolerances = Tolerances()
-    for job in results.jobs:
-        if (past := results.past.get(job.id)) and (job.status == "passed" or job.failed) and not job.reused:
-            earlier = [each for each in past.results if each.run.started >= past.accepted]
-            yield from metric_changes(job, earlier, no_tolerances, [])
+def _metric_changes(results: Results) -> list[Change]:
+    """Those that `tipc compare` names."""
+    return metric_changes(results, Tolerances()).changes
 
 
 def _relative_size(change: Change) -> float:

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from tipc.model.past import PastResult, PastRun
 from tipc.model.results import JobResult, Results
-from tipc.reports.news import run_name
-from tipc.reports.one_unit import in_latest_units
+from tipc.reports.verdicts.news import run_name
+from tipc.reports.verdicts.one_unit import in_latest_units
+from tipc.store.history.reading import RECENT
 from tipc.text import one_line
 
 _METRIC_DIGITS, _TIME_DIGITS = 5, 3
@@ -16,10 +17,10 @@ _METRIC_DIGITS, _TIME_DIGITS = 5, 3
 
 def packed_history(results: Results) -> str:
     """JSON, deflated, in base 64. Empty if no job has an earlier result."""
-    earlier = [past.results if (past := results.past.get(job.id)) else () for job in results.jobs]
+    earlier = [past.results[-RECENT:] if (past := results.past.get(job.id)) else () for job in results.jobs]
     if not any(earlier):
         return ""
-    now = PastRun(results.started, results.commit, results.dirty)
+    now = results.as_past
     runs = [*sorted({each.run for course in earlier for each in course} - {now}), now]
     places = {run: place for place, run in enumerate(runs)}
     history = {

@@ -15,7 +15,7 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.news import HEADINGS, news, sections, what_changed
+from tipc.reports.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 

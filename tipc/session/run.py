@@ -26,7 +26,7 @@ from tipc.plan.suite import Suite
 from tipc.schedule.demand import Capacity
 from tipc.schedule.scheduler import Scheduler
 from tipc.session.capacity import Room
-from tipc.session.git import commit_here
+from tipc.session.git import branch_here, commit_here
 from tipc.session.preflight import Survey
 from tipc.session.recording import Recording
 from tipc.session.resuming import earlier_runs, reclaim
@@ -118,6 +118,7 @@ def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, contex
         name=os.path.basename(context.folder),
         commit=commit,
         dirty=dirty,
+        branch=branch_here() if commit else "",
         interactive=context.options.interactive,
     )
 

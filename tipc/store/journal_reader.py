@@ -155,6 +155,7 @@ class Journal:
             commit=str(self.header.get("commit", "")),
             dirty=bool(self.header.get("dirty")),
             plan_size=int(self.header.get("plan_size", 0)),
+            branch=str(self.header.get("branch", "")),
             interrupted=self._interrupted,
             environments=self.environments,
             running=tuple(self.open_launches),

@@ -11,8 +11,14 @@ _NO_LONGER_READ = ("fingerprint", "inputs", "service")
 _HISTORY = {
     1: """
 ALTER TABLE runs ADD COLUMN settings TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE runs ADD COLUMN branch TEXT NOT NULL DEFAULT '';
 ALTER TABLE results ADD COLUMN units TEXT;
 ALTER TABLE results ADD COLUMN environment TEXT NOT NULL DEFAULT '';
+ALTER TABLE results ADD COLUMN resolutions TEXT;
+ALTER TABLE results ADD COLUMN failed_tests TEXT;
+CREATE TABLE blocked (
+    job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,
+    PRIMARY KEY (job, started, run)) WITHOUT ROWID;
 CREATE TABLE environments (digest TEXT PRIMARY KEY, facts TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE unpassed (
     job INTEGER PRIMARY KEY REFERENCES jobs, moment REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,

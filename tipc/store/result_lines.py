@@ -23,7 +23,7 @@ _TYPES: dict[str, Collection[type]] = {
     **dict.fromkeys(_FIELDS, (str, bool, list, dict, NoneType, *_NUMBER)),
     **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "created"), (str,)),
     **dict.fromkeys(("log", "node", "rerun", "blocked_by", "reference", "reused_from"), (str, NoneType)),
-    **dict.fromkeys(("params", "metrics", "better", "tolerances", "units", "samples", "key"), (dict,)),
+    **dict.fromkeys(("params", "metrics", "better", "tolerances", "units", "resolutions", "samples", "key"), (dict,)),
     **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started", "time_limit"), (*_NUMBER, NoneType)),
     **dict.fromkeys(("attempts", "position"), (int,)),
     "seconds": _NUMBER,
@@ -71,6 +71,8 @@ def result_of(record: dict[str, Any]) -> JobResult:
     if result.metrics or result.samples:
         result.metrics = {name: finite(value) for name, value in result.metrics.items()}
         result.samples = {name: list(map(finite, values)) for name, values in result.samples.items()}
+    if not all(type(each) in _NUMBER and each >= 0 for each in result.resolutions.values()):
+        raise ValueError("a resolution cannot be read")
     if "agreed" in record:
         result.agreed = tuple(map(str, result.agreed))
     if "key" in record:

@@ -70,7 +70,7 @@ def test_the_top_says_what_is_new_since_which_commit(visit, nights, tonight):
         f"1newly failinglast good {commits[4]} .*first bad {commits[5]}",
         f"1still failing3 failures in a row; last good {commits[2]} .*first bad {commits[3]}",
         f"1fixedfailing since {commits[4]}",
-        r"1with a worse metricips 1000.6 -> 700",
+        r"1with a worse metricips 1001 -> 700",
     ]
     expect(page.locator("#news .news-new")).to_contain_text("since the last good run: NIGHT differs")
     expect(page.locator("#news > *")).to_have_text(list(map(re.compile, tiles)))

@@ -64,6 +64,8 @@ class Verdict:
     def copy_to(self, result: JobResult) -> None:
         result.metrics = {name: finite(reading.value) for name, reading in self.readings.items()}
         result.units = {name: reading.unit for name, reading in self.readings.items() if reading.unit}
+        known = {name: each.resolution for name, each in self.readings.items() if finite(each.resolution)}
+        result.resolutions = {name: float(f"{resolution:.6g}") for name, resolution in known.items()}
         result.samples = {name: list(map(finite, values)) for name, values in self.samples.items()}
         result.warnings, result.tests, result.agreed = self.warnings, self.tests, self.agreed
         result.created, result.compared, result.stored = self.created, self.compared, self.stored

@@ -47,7 +47,7 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
         if odd := next((reading for reading in readings if not reading.in_unit(unit)), None):
             _doubt(metric, f"{metric.name} is {odd.text} in one repeat, but has {unit_text(unit)} in another", verdict)
         readings = [reading.in_unit(unit) or MetricValue(math.nan, reading.text) for reading in readings]
-        value, text, _ = verdict.readings[metric.name] = median_of(readings)
+        value, text, *_ = verdict.readings[metric.name] = median_of(readings)
         if len(repeats) > 1:
             verdict.samples[metric.name] = [reading.value for reading in readings]
         is_median = len(readings) > 1 and math.isfinite(value)

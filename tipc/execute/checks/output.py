@@ -93,7 +93,9 @@ def printed_value(text: str, unit: str) -> MetricValue | None:
     """In `unit`, if there is one. `None` for what cannot be read."""
     if (found := to_quantity(text, unit)) is None:
         return None
-    return measured(*found) if unit and math.isfinite(found.value) else MetricValue(found.value, text, found.unit)
+    if not math.isfinite(found.value):
+        return MetricValue(found.value, text, found.unit)
+    return (measured(*found) if unit else MetricValue(found.value, text, found.unit)).as_printed(text)
 
 
 def _why_unreadable(text: str, unit: str) -> str:

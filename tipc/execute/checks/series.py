@@ -1,6 +1,7 @@
 """Makes one number of all the values that a metric had: `skip` and `take` in a run, and the median over repeats."""
 
 import math
+import re
 from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,18 +9,29 @@ from typing import NamedTuple
 from tipc.model.rules import Metric
 from tipc.model.units import convert
 
+# A time in several parts does not match, as its first number does not tell how fine it is.
+_DIGITS = re.compile(r"[^0-9]*([0-9][0-9.,_]*+)(?:[eE][-+]?[0-9]+)?(?:[^0-9]*$|\s*(?:\u00b1|\+/?-))")
+
 
 class MetricValue(NamedTuple):
     value: float
     text: str  # as the job wrote it, where it did
     unit: str = ""
+    resolution: float = 0  # one unit of the last digit that was printed, where that is known
+
+    def as_printed(self, text: str) -> "MetricValue":
+        """The digits tell what share of the value the last one is, whatever multiplier or unit has scaled it."""
+        units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
+        return self._replace(resolution=abs(self.value) / units) if units else self
 
     def in_unit(self, unit: str) -> "MetricValue | None":
         """`None` where it cannot be converted. NaN and infinity are as bad in one unit as in another."""
         if unit == self.unit or not math.isfinite(self.value):
             return self
         value = convert(self.value, self.unit, unit)
-        return None if value is None else measured(value, unit)
+        if value is None:
+            return None
+        return measured(value, unit)._replace(resolution=self.value and self.resolution * abs(value / self.value))
 
 
 class Unreadable(NamedTuple):
@@ -93,7 +105,10 @@ def median_of(readings: Sequence[MetricValue]) -> MetricValue:
     """Of readings in one unit. A repeat without a finite value is not outvoted by the others."""
     first = readings[0]
     spoilt = next((reading for reading in readings if not math.isfinite(reading.value)), None)
-    return spoilt or (first if len(readings) == 1 else _median([reading.value for reading in readings], first.unit))
+    if spoilt or len(readings) == 1:
+        return spoilt or first
+    middle = _median([reading.value for reading in readings], first.unit)
+    return middle._replace(resolution=min(reading.resolution for reading in readings))
 
 
 def _median(values: Sequence[float], unit: str) -> MetricValue:

@@ -21,6 +21,7 @@ CREATE TABLE runs (  -- one for each time that tipc was started, so a resumed fo
     journal REAL NOT NULL,  -- when the first run in its folder started, which tells the folder wherever it is moved
     folder BLOB NOT NULL, mode TEXT NOT NULL, git_commit TEXT NOT NULL, dirty INTEGER NOT NULL,
     settings TEXT NOT NULL,  -- the options that --failed takes again
+    branch TEXT NOT NULL,
     UNIQUE (started, host));
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY, mode TEXT NOT NULL, name BLOB NOT NULL, file BLOB NOT NULL,
@@ -33,7 +34,11 @@ CREATE INDEX jobs_of_file ON jobs (mode, file);
 CREATE TABLE results (  -- of jobs that really ran, and passed, failed or timed out
     job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,
     status TEXT NOT NULL, seconds REAL NOT NULL, flaky INTEGER NOT NULL, fingerprint TEXT NOT NULL, metrics TEXT,
-    units TEXT, environment TEXT NOT NULL,
+    units TEXT, environment TEXT NOT NULL, resolutions TEXT,
+    failed_tests TEXT,  -- NULL for a pass, and where an earlier release did not keep them
+    PRIMARY KEY (job, started, run)) WITHOUT ROWID;
+CREATE TABLE blocked (
+    job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, run INTEGER NOT NULL REFERENCES runs,
     PRIMARY KEY (job, started, run)) WITHOUT ROWID;
 CREATE TABLE baselines (  -- `tipc history accept`: a job's metrics are compared with runs from `started` on
     job INTEGER NOT NULL REFERENCES jobs, started REAL NOT NULL, PRIMARY KEY (job, started)) WITHOUT ROWID;

@@ -7,17 +7,23 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tipc.model.environment import own_facts
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import Results
 from tipc.store.history.database import exists, from_blob, opened, to_blob
 from tipc.store.history.latest import environments
+from tipc.store.history.lineage import unrelated_runs
 from tipc.store.journal_reader import key_of
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
 RECENT = 30
-_BEFORE = "FROM results WHERE job = ? AND started < ?"
+# Metrics are held against the latest passes, and against a few stretches spread over all the time before those.
+_LATEST_PASSES, _STRETCHES, _STRETCH = 48, 6, 8
+_EARLIER = "WHERE job = :job AND started < :before AND NOT is_unrelated(run)"
+_ALIKE = "(:machine = '' OR machine_of(environment) IN ('', :machine))"
+_RESULTS = f"SELECT run, status, seconds, flaky, failed_tests, {_ALIKE}, metrics, units, resolutions FROM results"
 
 
 class KnownJob(NamedTuple):
@@ -27,9 +33,13 @@ class KnownJob(NamedTuple):
 
 
 class Reader:
-    def __init__(self, database: "Connection") -> None:
+    def __init__(self, database: "Connection", run: Results | None = None) -> None:
+        """With a `run`, it sees only what came before that, in its own line of work."""
         self._database = database
         self._run = cache(self._read_run)
+        self._before = run.started if run else math.inf
+        database.create_function("is_unrelated", 1, (unrelated_runs(database, run) if run else set()).__contains__)
+        database.create_function("machine_of", 1, cache(self._read_machine))
 
     def jobs(self) -> list[KnownJob]:
         rows = self._database.execute("SELECT id, mode, name FROM jobs ORDER BY mode, file, id")
@@ -42,34 +52,63 @@ class Reader:
         rows = (row for file in files for row in self._database.execute(query, (mode, to_blob(file))))
         return {from_blob(name): number for name, number in rows}
 
-    def results(self, job: int, most: int, before: float = math.inf, since: float = 0) -> list[PastResult]:
-        """The latest ones, oldest first."""
-        query = f"SELECT run, status, seconds, metrics, flaky, fingerprint, units {_BEFORE} AND started >= ?"
-        rows = self._database.execute(f"{query} ORDER BY started DESC LIMIT ?", (job, before, since, most)).fetchall()
-        return [
-            PastResult(self._run(run), status, seconds, _table(metrics), bool(flaky), digest, _table(units))
-            for run, status, seconds, metrics, flaky, digest, units in reversed(rows)
-        ]
-
-    def past(self, job: int, most: int, before: float = math.inf) -> Past | None:
-        if not (results := self.results(job, most, before)):
+    def past(self, job: int, most: int, machine: str = "") -> Past | None:
+        latest = f"{_RESULTS} {_EARLIER} ORDER BY started DESC LIMIT {most}"
+        if not (results := self._results(latest, job, machine)[::-1]):
             return None
         if results[-1].status == "passed":
             return Past(results, results[-1].run)
-        query = f"SELECT run {_BEFORE} AND status = 'passed' ORDER BY started DESC LIMIT 1"
-        good = self._run(row[0]) if (row := self._database.execute(query, (job, before)).fetchone()) else None
-        query = f"SELECT run, min(started), count(*) {_BEFORE} AND started > ?"
-        bad, _, failures = self._database.execute(query, (job, before, good.started if good else 0)).fetchone()
+        query = f"SELECT run FROM results {_EARLIER} AND status = 'passed' ORDER BY started DESC LIMIT 1"
+        good = next((self._run(run) for (run,) in self._rows(query, job)), None)
+        query = f"SELECT run, min(started), count(*) FROM results {_EARLIER} AND started > :since"
+        [(bad, _, failures)] = self._rows(query, job, since=good.started if good else 0)
         return Past(results, good, self._run(bad), failures)
 
-    def good_environment(self, job: int, before: float) -> str:
-        query = f"SELECT environment {_BEFORE} AND status = 'passed' ORDER BY started DESC LIMIT 1"
-        return str(row[0]) if (row := self._database.execute(query, (job, before)).fetchone()) else ""
+    def good_environment(self, job: int) -> str:
+        query = f"SELECT environment FROM results {_EARLIER} AND status = 'passed' ORDER BY started DESC LIMIT 1"
+        return next((str(text) for (text,) in self._rows(query, job)), "")
 
-    def accepted(self, job: int, before: float) -> float:
-        """When the run started whose metrics were last accepted as the new normal, or 0."""
-        query = "SELECT max(started) FROM baselines WHERE job = ? AND started <= ?"
-        return float(self._database.execute(query, (job, before)).fetchone()[0] or 0)
+    def with_blocked(self, job: int, past: Past) -> Past:
+        query = f"SELECT run FROM blocked {_EARLIER} AND started > :since ORDER BY started DESC LIMIT {RECENT}"
+        rows = self._rows(query, job, since=past.results[-1].run.started)
+        return past._replace(blocked=[self._run(run) for (run,) in reversed(rows)])
+
+    def with_passes(self, job: int, past: Past, machine: str) -> Past:
+        """Adds a bounded number of passes on this kind of machine, from the last accepted run on."""
+        accepted = self._accepted(job, machine)
+        query = f"{_RESULTS} {_EARLIER} AND started >= :since AND status = 'passed' AND {_ALIKE} ORDER BY started"
+        passes = self._results(f"{query} DESC LIMIT {_LATEST_PASSES}", job, machine, accepted)
+        if len(passes) == _LATEST_PASSES:
+            end = passes[-1].run.started
+            start = self._results(f"{query} LIMIT 1", job, machine, accepted)[0].run.started
+            for since in (start + (end - start) * part / _STRETCHES for part in range(_STRETCHES)):
+                passes += self._results(f"{query} LIMIT {_STRETCH}", job, machine, since)
+        by_run = {each.run: each for each in (*passes, *past.results)}
+        return past._replace(results=[by_run[run] for run in sorted(by_run)], accepted=accepted)
+
+    def _accepted(self, job: int, machine: str) -> float:
+        """What was accepted on another branch, or for another kind of machine, does not count."""
+        counts = f"""SELECT NOT is_unrelated(run) AND {_ALIKE} FROM results
+            WHERE job = :job AND started >= baselines.started ORDER BY started LIMIT 1"""
+        query = f"SELECT max(started) FROM baselines WHERE job = :job AND started <= :before AND ifnull(({counts}), 1)"
+        return float(self._rows(query, job, machine)[0][0] or 0)
+
+    def _rows(self, query: str, job: int, machine: str = "", since: float = 0) -> list[Any]:
+        values = {"job": job, "before": self._before, "machine": machine, "since": since}
+        return self._database.execute(query, values).fetchall()
+
+    def _results(self, query: str, job: int, machine: str, since: float = 0) -> list[PastResult]:
+        found = []
+        for run, status, seconds, flaky, tests, is_alike, *tables in self._rows(query, job, machine, since):
+            metrics, units, resolutions = map(_table, tables if is_alike else (None,) * 3)
+            rest = units, resolutions, json.loads(tests) if tests else None, not is_alike
+            found.append(PastResult(self._run(run), status, seconds, metrics, bool(flaky), *rest))
+        return found
+
+    def _read_machine(self, environment: str) -> str:
+        """Results of earlier releases have none, and count for any."""
+        digests = environment.split()[:1]
+        return own_facts("".join(digests), environments(self._database, set(digests))).get("machine", "")
 
     def _read_run(self, number: int) -> PastRun:
         query = "SELECT started, git_commit, dirty, folder FROM runs WHERE id = ?"
@@ -81,22 +120,31 @@ def _table(text: str | None) -> Any:
     return json.loads(text) if text else {}
 
 
-def with_past(results: Results, *, trends: bool = False) -> Results:
-    """Adds what came before this run. Without `trends`, only as much as it takes to tell what is new."""
+def with_past(results: Results, *, trends: bool = False, absent: bool = False) -> Results:
+    """Adds what came before this run. Without `trends`, only as much as it takes to tell what is new.
+
+    With `absent`, it does so too for the jobs of the same matrices that have no result in this run.
+    """
     if not exists():
         return results
-    with opened(patience=0.5) as database:
-        past = dict(_pasts(Reader(database), results, trends))
+    with opened(patience=2 if absent else 0.5) as database:
+        past = dict(_pasts(Reader(database, results), results, trends, absent))
         tables = environments(database, {digest for each in past.values() for digest in each.good_environment.split()})
         return replace(results, past=past, environments={**tables, **results.environments})
 
 
-def _pasts(reader: Reader, results: Results, trends: bool) -> Iterator[tuple[str, Past]]:
-    jobs = [job for job in results.jobs if trends or (job.attempts and not job.reused)]
-    numbers = reader.jobs_of(results.mode, (job.id for job in jobs))
+def _pasts(reader: Reader, results: Results, trends: bool, absent: bool) -> Iterator[tuple[str, Past]]:
+    jobs = [job for job in results.jobs if trends or absent or job.metrics or (job.attempts and not job.reused)]
+    numbers = reader.jobs_of(results.mode, [*(job.id for job in jobs), *results.running])
     for job in jobs:
-        most = RECENT if trends or job.failed else 1
-        if job.id in numbers and (past := reader.past(numbers[job.id], most, results.started)):
+        number = numbers.pop(job.id, None)
+        machine = own_facts(job.key.environment, results.environments).get("machine", "") if job.key else ""
+        if number is not None and (past := reader.past(number, RECENT if trends or job.failed else 1, machine)):
             if job.failed:
-                past = past._replace(good_environment=reader.good_environment(numbers[job.id], results.started))
-            yield job.id, past._replace(accepted=reader.accepted(numbers[job.id], results.started)) if trends else past
+                past = past._replace(good_environment=reader.good_environment(number))
+            if job.metrics or past.results[-1].metrics or (absent and past.results[-1].on_other_machine):
+                past = reader.with_passes(number, past, machine)
+            yield job.id, reader.with_blocked(number, past) if trends or job.status == "blocked" else past
+    for job_id, number in numbers.items() if absent else ():
+        if past := reader.past(number, 1):
+            yield job_id, past

@@ -40,7 +40,7 @@ def add_journal(database: "Connection", journal: Journal) -> int:
 
 def _add_results(database: "Connection", journal: Journal, start: Start, run: int) -> int:
     mode, started = start.header.get("mode", ""), start.header["time"]
-    latest, rows = [], []
+    latest, rows, blocked = [], [], []
     for entry in start.entries:
         job, name = entry.result, to_blob(entry.result.id)
         if job.attempts or job.status == "skipped":
@@ -48,13 +48,18 @@ def _add_results(database: "Connection", journal: Journal, start: Start, run: in
             latest.append((mode, name, journal.time_of(entry.moment), line, job.status != "passed"))
         if job.attempts and job.status in _FATES:
             key, numbers = job.key or Key("", "", ""), (_json(job.metrics), _json(job.units))
-            rows.append((mode, name, started, job.status, job.seconds, job.flaky, key.job, *numbers, key.environment))
+            tests = json.dumps(sorted(job.failed_test_names)) if job.failed else None
+            facts = job.status, job.seconds, job.flaky, key.job, *numbers, key.environment
+            rows.append((mode, name, started, *facts, _json(job.resolutions), tests))
+        elif job.status == "blocked":
+            blocked.append((mode, name, started))
     database.executemany(
         f"UPDATE jobs SET broke_off = broke_off AND ?5, moment = ?3, line = ?4, run = {run} "
         "WHERE mode = ?1 AND name = ?2 AND moment <= ?3",
         latest,
     )
-    database.executemany(f"INSERT OR REPLACE INTO results VALUES ({_JOB}, ?, {run}, ?, ?, ?, ?, ?, ?, ?)", rows)
+    database.executemany(f"INSERT OR REPLACE INTO results VALUES ({_JOB}, ?, {run}, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    database.executemany(f"INSERT OR IGNORE INTO blocked VALUES ({_JOB}, ?, {run})", blocked)
     return len(rows)
 
 
@@ -95,11 +100,11 @@ def _add_run(database: "Connection", journal: Journal, start: Start) -> int:
     header = start.header
     key = header["time"], header.get("host", "")
     facts = header.get("mode", ""), header.get("commit", ""), header.get("dirty", False)
-    settings = json.dumps(header.get("settings", {}))
+    later = json.dumps(header.get("settings", {})), header.get("branch", "")
     database.execute(
-        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) "
+        "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
         "ON CONFLICT (started, host) DO UPDATE SET folder = excluded.folder",
-        (*key, journal.starts[0].header["time"], to_blob(os.path.abspath(journal.folder)), *facts, settings),
+        (*key, journal.starts[0].header["time"], to_blob(os.path.abspath(journal.folder)), *facts, *later),
     )
     return int(database.execute("SELECT id FROM runs WHERE started = ? AND host = ?", key).fetchone()[0])
 

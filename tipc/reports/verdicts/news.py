@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 from tipc.model.environment import differences
@@ -42,7 +42,7 @@ def news(results: Results) -> dict[str, News]:
     """By job id, for those that failed or were fixed. Empty where the history has no earlier run of these jobs."""
     if not results.past:
         return {}
-    now = PastRun(results.started, results.commit, results.dirty)
+    now = results.as_past
     changes = cache(lambda old, new: tuple(text for _, text in differences(old, new, results.environments)))
     found = {}
     for job in results.jobs:
@@ -77,6 +77,19 @@ def run_name(run: PastRun) -> str:
     return f"{run.commit[:10]}{' with edits' * run.dirty} ({day})" if run.commit else day
 
 
+def broken_tests(job: JobResult, past: Past | None) -> list[str]:
+    """Those that fail now, and did not in the job's last result."""
+    return [name for name in job.failed_test_names if past and not _failures_of(name, past)]
+
+
+def _failures_of(test: str, past: Past) -> int:
+    """In a row, up to the last result. Where an earlier release kept no tests, any of them may have failed."""
+    for number, each in enumerate(islice(reversed(past.results), past.failures)):
+        if each.failed_tests is not None and test not in each.failed_tests:
+            return number
+    return past.failures
+
+
 def _news_of(job: JobResult, past: Past | None, now: PastRun) -> News | None:
     if not job.failed:
         if past and past.first_bad and job.status == "passed" and not job.reused:
@@ -85,6 +98,11 @@ def _news_of(job: JobResult, past: Past | None, now: PastRun) -> News | None:
     if not past:
         return News("first", "it has not run before", None, now)
     good, bad = past.last_good, past.first_bad or now
+    failures = min((_failures_of(name, past) for name in job.failed_test_names), default=past.failures)
+    if failures < past.failures:
+        good, bad = past.results[-failures - 1].run, past.results[-failures].run if failures else now
+        text = f"it was failing already, and another test broke; last good {run_name(good)}, first bad {run_name(bad)}"
+        return News("old" if failures else "new", text, good, bad)
     recent = past.results[-_RECENT_RUNS:]
     passes = [each.status == "passed" for each in recent] + [False]
     flips = sum(one != other for one, other in pairwise(passes)) + 2 * sum(each.flaky for each in recent)

@@ -1,0 +1,158 @@
+"""What a comparison finds: each change by itself, and the groups of cells whose metric moved together."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from tipc.model.past import PastRun
+from tipc.model.results import JobResult
+from tipc.reports.contrast import JobIndex, contrast
+from tipc.reports.findings import Clause, Quote
+from tipc.reports.verdicts.news import run_name
+
+# Each kind of change, with its heading, in the order shown.
+KINDS = {
+    "worse": "metrics that got worse",
+    "newly_failing": "newly failing",
+    "lost": "metrics that vanished or are no longer a number",
+    "incomparable": "metrics whose units cannot be compared",
+    "unfinished": "passed before, and did not finish now",
+    "not_run": "passed before, and blocked or skipped now",
+    "still_failing": "still failing",
+    "fixed": "fixed",
+    "better": "metrics that got better",
+    "moved": "metrics that moved, with no known good direction",
+    "added": "added",
+    "removed": "removed",
+    "not_selected": "not selected now",
+}
+_REGRESSIONS = ("newly_failing", "lost", "incomparable", "worse", "unfinished")
+
+
+class Change(NamedTuple):
+    kind: str
+    id: str
+    base: str | float | None  # a status, or a metric's value; None where there is none
+    new: str | float | None
+    metric: str | None = None
+    error: str | None = None
+    allowed: bool = False  # its step allows failure
+    note: str | None = None  # what a metric was held to, or since when a job fails
+    resolution: float = 0  # one unit of the metric's last printed digit
+    tests: tuple[str, ...] = ()  # those that broke inside a job that was failing already
+
+    @property
+    def regression(self) -> bool:
+        return self.kind in _REGRESSIONS and not self.allowed
+
+    @property
+    def relative(self) -> float | None:
+        """The move as a share of the base, where it has one."""
+        if isinstance(self.base, str | None) or isinstance(self.new, str | None) or not self.base:
+            return None
+        share = (self.new - self.base) / abs(self.base)
+        return share if math.isfinite(share) and self.kind != "incomparable" else None
+
+    def figures(self) -> str:
+        """As in `0.910 -> 0.880 (-3.3%)`."""
+        share = "" if self.relative is None else f" ({_percent(self.relative)})"
+        return f"{self._figure(self.base)} -> {self._figure(self.new)}{share}"
+
+    def _figure(self, value: str | float | None) -> str:
+        if isinstance(value, str | None):
+            return value or "absent"
+        if not 1e-9 < self.resolution < 1e9 or abs(value) > 1e15:
+            return f"{value:.12g}"
+        return f"{value:.{max(math.ceil(-math.log10(self.resolution) - 0.01), 0)}f}"
+
+
+class Group(NamedTuple):
+    """Cells of one step whose metric moved together, or one cell by itself."""
+
+    conditions: Clause | None  # empty for the whole step, and `None` for a lone cell
+    jobs: Sequence[JobResult]
+    changes: Sequence[Change]  # one for each job
+    last_good: PastRun
+    first_bad: PastRun
+
+    @property
+    def metric(self) -> str:
+        return self.changes[0].metric or ""
+
+    @property
+    def step(self) -> str:
+        return self.jobs[0].step
+
+    @property
+    def values(self) -> Mapping[str, tuple[str, ...]]:
+        if self.conditions is None:
+            return {axis: (str(value),) for axis, value in self.jobs[0].params.items()}
+        return dict(self.conditions)
+
+    @property
+    def change(self) -> float | None:
+        """The median of its cells' moves, where -0.3 is 30% less. `None` for a move from zero."""
+        shares = [each.relative for each in self.changes if each.relative is not None]
+        return median(shares) if shares else None
+
+    def sentence(self, quote: Quote) -> str:
+        if len(self.jobs) == 1:
+            text = f"{quote(self.jobs[0].id)}: {quote(self.metric)} {self.changes[0].figures()}"
+        else:
+            either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
+            clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
+            size = "moved from 0" if self.change is None else _percent(self.change)
+            size = figures.pop() if len(figures := {each.figures() for each in self.changes}) == 1 else size
+            text = f"{quote(self.metric)} {size} in {len(self.jobs):,} jobs of {quote(self.step)}"
+            text += f" with {clause}" if clause else ""
+        text += " (failure is allowed)" * all(each.allowed for each in self.changes)
+        is_worse = self.changes[0].kind == "worse"
+        return f"{text}; {span(self.last_good, self.first_bad)}" if is_worse else text
+
+
+@dataclass
+class Comparison:
+    changes: list[Change] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)  # of those changes that are moves of a metric
+    unjudged: list[tuple[str, str]] = field(default_factory=list)  # each job and metric with too little history
+
+    def add(self, group: Group) -> None:
+        self.groups.append(group)
+        self.changes += group.changes
+
+    def groups_of(self, kind: str) -> list[Group]:
+        """The largest change comes first."""
+        found = [group for group in self.groups if group.changes[0].kind == kind]
+        return sorted(found, key=lambda group: -math.inf if group.change is None else -abs(group.change))
+
+
+def span(last_good: PastRun, first_bad: PastRun) -> str:
+    return f"last good {run_name(last_good)}, first bad {run_name(first_bad)}"
+
+
+def kind_of_move(direction: str | None, before: float, after: float) -> str:
+    return "moved" if not direction else "better" if (after > before) == (direction == "higher") else "worse"
+
+
+def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRun, now: PastRun) -> Iterator[Group]:
+    """Names cells that were judged one by one as failures are named: by what sets them apart from the others."""
+    by_id = {job.id: job for job in judged}
+    families: defaultdict[tuple[str, str | None, str], dict[str, Change]] = defaultdict(dict)
+    for move in moves:
+        families[by_id[move.id].step, move.metric, move.kind][move.id] = move
+    for (step, metric, _), left in families.items():
+        others = [job for job in judged if job.step == step and metric in job.metrics and job.id not in left]
+        for finding in contrast([by_id[job_id] for job_id in left], JobIndex(others)) if len(left) > 1 else ():
+            clause = finding.conditions
+            jobs = [by_id[job_id] for job_id in left]
+            jobs = [job for job in jobs if all(str(job.params.get(axis)) in values for axis, values in clause)]
+            if len(jobs) > 1 and (clause or not others) and not finding.matching_passes:
+                yield Group(clause, jobs, [left.pop(job.id) for job in jobs], before, now)
+        yield from (Group(None, [by_id[job_id]], [move], before, now) for job_id, move in left.items())
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:+,.1f}%" if abs(share) >= 0.001 else f"{share * 100:+.2g}%"

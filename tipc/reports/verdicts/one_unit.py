@@ -1,0 +1,69 @@
+"""Brings the values that a metric had in several runs into one unit."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tipc.model.past import PastResult
+from tipc.model.results import JobResult, finite
+from tipc.model.units import convert
+
+_RECENT = 12  # values; a job may have printed more digits long ago
+
+
+class Aligned(NamedTuple):
+    values: list[float]  # oldest first; empty where they cannot be converted
+    doubt: str = ""  # why the latest may not be in the unit of the one before
+    unit: str = ""
+    resolution: float = 0  # one unit of the last printed digit
+
+    def is_one_digit(self, before: float, after: float) -> bool:
+        return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
+
+    def unless_in_doubt(self, kind: str) -> str:
+        """What looks like a gain may be a loss in a larger unit, as from 950 to 2.4 s."""
+        return "incomparable" if self.doubt and kind != "worse" else kind
+
+
+def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
+    """In the unit of the first, from the results that have a value.
+
+    Earlier releases kept no units. Such a value is taken as it stands.
+    """
+    found = [(value, each) for each in results if (value := each.metrics.get(name)) is not None]
+    bare = next((place for place, (_, each) in enumerate(found) if name in each.units), 0)
+    wanted = found[bare][1].units.get(name, "")
+    values = [value for value, _ in found[:bare]]
+    for value, each in found[bare:]:
+        unit = each.units.get(name, "")
+        if (converted := convert(value, unit, wanted)) is None or math.isinf(converted):
+            return Aligned([], f"{value:g} {unit or 'without a unit'} cannot be converted to {wanted}")
+        values.append(converted)
+    recent = list(zip(values[-_RECENT:], found[-_RECENT:], strict=True))
+    printed = [
+        abs(new / old) * each.resolutions[name] for new, (old, each) in recent if old and name in each.resolutions
+    ]
+    # The finest counts, since many programs leave out the zeros at the end.
+    resolution = min(printed or [abs(new / old if old else 1) * _own_resolution(old) for new, (old, _) in recent])
+    doubt = f"it is now in {wanted}, and had no unit before" if bare and bare == len(found) - 1 else ""
+    return Aligned(values, doubt, wanted, resolution)
+
+
+def _own_resolution(value: float) -> float:
+    """For a value whose printed form is not known. A small whole number, such as 1.0, may well be a share."""
+    digits, _, exponent = repr(float(value)).removesuffix(".0" if abs(value) >= 10 else "").partition("e")
+    return float(f"1e{int(exponent or 0) - len(digits.partition('.')[2])}")
+
+
+def in_latest_units(results: Sequence[PastResult]) -> list[PastResult]:
+    """For showing a course. A value that cannot be converted leaves a gap."""
+    latest = {name: unit for each in results for name, unit in each.units.items()}
+    return [_in_units(each, latest) if each.units else each for each in results]
+
+
+def _in_units(result: PastResult, units: dict[str, str]) -> PastResult:
+    metrics = dict(result.metrics)
+    for name, unit in result.units.items():
+        if (value := metrics.get(name)) is not None:
+            metrics[name] = finite(convert(value, unit, units[name]))
+    return result._replace(metrics=metrics, units={name: units[name] for name in result.units})

@@ -1,0 +1,33 @@
+"""Which runs in the history belong to another line of work, such as a topic branch."""
+
+from typing import TYPE_CHECKING
+
+from tipc.model.results import Results
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+_SECONDS = 30
+
+
+def unrelated_runs(database: "Connection", run: Results) -> set[int]:
+    """Those that are not at an ancestor of this run's commit. Where git cannot tell, those of another branch."""
+    query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
+    if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
+        return set()
+    ancestors = set(_git("rev-list", run.commit, "--"))
+    others = [row for row in others if row[1] not in ancestors]
+    if others and ancestors and _git("rev-parse", "--is-shallow-repository") == ["false"]:
+        return {number for number, _, _ in others}
+    return {number for number, _, branch in others if branch and run.branch and branch != run.branch}
+
+
+def _git(*words: str) -> list[str]:
+    """The words that it prints, or none if it fails."""
+    import subprocess
+
+    try:
+        done = subprocess.run(["git", *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [] if done.returncode else done.stdout.decode().split()
