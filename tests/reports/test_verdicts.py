@@ -199,3 +199,14 @@ def test_a_blocked_job_does_not_seem_to_pass(project):
     project.tipc("run", "m.toml", status=1)
     assert "blocked" not in project.tipc("compare").stdout
     assert "last blocked" in project.tipc("history", "m:b").stdout
+
+
+def test_the_summary_and_the_markdown_report_name_a_slowdown_as_compare_does(project):
+    project.write("m.toml", 'steps.s = { run = "cat ms", metrics.ms = { label = "ms", better = "lower" } }')
+    for value in (100, 101, 99, 100, 300):
+        project.write("ms", f"ms={value}")
+        summary = project.tipc("run", "m.toml", "-q").stdout
+        assert ("got worse" in summary) == (value == 300)
+    [line] = [line for line in project.tipc("compare", status=1).stdout.splitlines() if "100 -> 300" in line]
+    assert line in summary
+    assert "100 -> 300" in project.tipc("report", "--format", "markdown").stdout

@@ -10,8 +10,8 @@ from tipc.reports.analysis import Group, analyse
 from tipc.reports.course import run_record
 from tipc.reports.final_error import error_in
 from tipc.reports.findings import Clause, Finding
-from tipc.reports.verdicts.news import news
 from tipc.reports.outcomes import verdict
+from tipc.reports.verdicts.news import news
 
 _INTERNAL = ("key", "time_limit", "created", "compared", "stored", "position")
 _FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", *_INTERNAL)]

@@ -10,8 +10,9 @@ from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.verdicts.news import sections, what_changed
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
+from tipc.reports.verdicts import slowdowns
+from tipc.reports.verdicts.news import sections, what_changed
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
 _FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12
@@ -37,6 +38,10 @@ def _blocks(results: Results) -> Iterator[str]:
     yield "\n".join(line for text, jobs in asides(results, code, folded) for line in _aside(text, jobs))
     if results.left_out:
         yield "\n".join([f"**{left_out_count(results)}**\n", *(f"- {line}" for line in left_out_lines(results, code))])
+    if worse := slowdowns(results):
+        lines = [f"- {group.sentence(code)}" for group in worse[:_MOST_ASIDES]]
+        lines += [f"- and {len(worse) - len(lines):,} more"] * (len(worse) > len(lines))
+        yield "\n".join(["**metrics that got worse**\n", *lines])
     yield from _news(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)

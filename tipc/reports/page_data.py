@@ -12,10 +12,10 @@ from tipc.reports.comparison_report import describe
 from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
-from tipc.reports.verdicts.news import news, what_changed
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
 from tipc.reports.timeline import lanes
 from tipc.reports.verdicts.changes import Change
+from tipc.reports.verdicts.news import news, what_changed
 from tipc.reports.verdicts.regressions import metric_changes
 from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.text import one_line

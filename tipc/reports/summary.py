@@ -15,8 +15,9 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
-from tipc.reports.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
+from tipc.reports.verdicts import slowdowns
+from tipc.reports.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.text import one_line
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ class _Parts:
         self._asides = asides(results, folded=told)
         untold = self._news.keys() - told
         self._other_news = replace(results, jobs=[job for job in results.jobs if job.id in untold])
+        self._slowdowns = [f"  {group.sentence(_value)}" for group in slowdowns(results)]
         self._metrics, self._steps = _metrics(results, most_metric_rows), _steps(results)
         word = verdict(results)
         shown = click.style(word.upper(), _VERDICT_COLOURS.get(word, "yellow"), bold=True)
@@ -101,6 +103,7 @@ class _Parts:
             *(list(self._cause(group, detail, above)) for group in self._groups[: detail.causes]),
             _other_causes(self._groups[detail.causes :]),
             self._overall[: detail.facts],
+            self._worse(min(detail.facts, 10) if detail is not _FULL else _ALL),
             list(self._remarks(detail)),
             list(_news(results if is_full else self._other_news, detail.items)),
             _left_out(results, detail.items),
@@ -141,6 +144,10 @@ class _Parts:
                 said = ["the same changes as above"] if above[-1:] == [changes] else changes
                 yield f"    {what_changed(said, _value, number)}"
                 above.append(changes)
+
+    def _worse(self, most: int) -> list[str]:
+        lines = _cut(self._slowdowns[:most], len(self._slowdowns))
+        return [click.style("metrics that got worse", "yellow"), *lines] if lines else []
 
     def _remarks(self, detail: _Detail) -> Iterator[str]:
         shown = self._asides[: max(detail.items, 6)]
