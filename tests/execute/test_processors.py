@@ -84,6 +84,28 @@ def test_more_jobs_than_processors_run_at_once():
     assert {job.status for job in run_steps(steps, {"n": range(20)}, jobs=20).jobs} == {"passed"}
 
 
+def test_a_service_without_cpus_leaves_them_all_to_its_clients():
+    meet = "touch {{ n }}.on; until [ -e 1.on -a -e 2.on ]; do sleep 0.05; done"
+    steps = {
+        "server": Step("sleep 60", ready="true", over=[]),
+        "s": Step(meet, over=["n"], needs=["server"], cpus=8, timeout=20),
+    }
+    assert run_steps(steps, {"n": [1, 2]}, jobs=2).ok
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize(("server", "between"), [("", 16), (16, "")])
+def test_a_service_is_not_suspended_for_processors_that_nobody_asked_for(project, jobs, server, between):
+    steps = {
+        "server": Step("echo >> starts; touch up; sleep 60", ready="rm up", cpus=server),
+        "first": Step("true", needs=["server"]),
+        "between": Step("true", needs=["first"], cpus=between),
+        "last": Step("true", needs=["server", "between"]),
+    }
+    assert run_steps(steps, jobs=jobs).ok
+    assert project.read("starts") == "\n"
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [

@@ -95,7 +95,7 @@ class Allocator:
             has_locks = locks == NO_LOCKS or not _clash(
                 locks, [kept_locks, *(held.demand.locks for held in self._held.values())]
             )
-            has_cpus = self._has_cpus(queue, demands, self._held, kept_cpus)
+            has_cpus = self._has_cpus(demands, self._held, kept_cpus)
             placement = self._place(nodes, demands, loads) if has_locks and has_cpus else None
             if placement is not None and any(placement):
                 outside = stack.enter_context(self._other_runs.look()) if outside is None else outside
@@ -111,7 +111,7 @@ class Allocator:
                     self._other_runs.wait_for(wanted)
                 return self._grant(queue, nodes, demands, placement)
             queue.since = self._starts if queue.since is None else queue.since
-            if not self._could_not_start_anyway(queue, nodes, demands, locks, queue.since):
+            if not self._could_not_start_anyway(nodes, demands, locks, queue.since):
                 kept_locks = kept_locks.plus(locks)
                 if has_locks:  # cards that were kept for a job that waits for a lock would only stand idle
                     loads = _keeping(demands, loads, {})
@@ -150,25 +150,23 @@ class Allocator:
         running = {node for node in self._held if node.job.is_service}
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
-    def _has_cpus(
-        self, queue: _Queue, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()
-    ) -> bool:
-        """Jobs without `cpus` never wait for each other, and no job waits for its own services."""
-        if self._capacity.processors is None or not (kept or held.keys() - queue.services):
+    def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
+        """Jobs without `cpus` never wait for each other, nor for services, which would have to be suspended."""
+        if self._capacity.processors is None:
             return True
         everyone = [*demands, *kept, *(holding.demand for holding in held.values())]
+        if not kept and all(node.job.is_service for node in held):
+            everyone = [demand for demand in everyone if demand.has_own_cpus]
         is_within = sum(demand.cpus for demand in everyone) <= self._capacity.processors
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
-    def _could_not_start_anyway(
-        self, queue: _Queue, nodes: list[Node], demands: list[Demand], locks: Locks, since: int
-    ) -> bool:
+    def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
         """Services always count as in the way: they end only once their clients have been let past."""
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (
             self._place(nodes, demands, _loads(earlier.values())) is None
             or _clash(locks, [held.demand.locks for held in earlier.values()])
-            or not self._has_cpus(queue, demands, earlier)
+            or not self._has_cpus(demands, earlier)
         )
 
     def _grant(self, queue: _Queue, nodes: list[Node], demands: list[Demand], placement: Placement) -> list[Node]:
