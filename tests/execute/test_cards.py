@@ -93,6 +93,12 @@ def test_cuda_does_not_count_a_card_that_may_not_be_opened(driver, monkeypatch):
     assert run_steps(steps).pool == ("GPU-2",)
 
 
+def test_without_a_pool_a_jobs_id_is_cudas_number(driver):
+    driver.unopened[0] = pynvml.NVML_ERROR_NO_PERMISSION
+    steps = {"s": Step(MEET.format(2), gpus="0", gpu_memory="1GB", timeout=20)}
+    assert run_steps(steps, {"n": range(2)}, jobs=2).ok
+
+
 def test_a_card_that_is_lost_during_a_run_gets_only_the_jobs_that_cannot_do_without_it(driver):
     steps = {
         "one": Step("test $CUDA_VISIBLE_DEVICES = 1 || { touch lost2; false; }", gpu_count=1),

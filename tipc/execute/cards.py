@@ -12,6 +12,7 @@ class MachineCards:
     def __init__(self, accelerator: Accelerator, card_memory: int | None) -> None:
         self.accelerator, self._card_memory = accelerator, card_memory
         self.notes: list[str] = []  # on the cards that `pool` left out
+        self._has_cuda_numbers = False  # so it is without a pool, where jobs get the ids that they name
         self._why_no_driver = f"tipc cannot ask the driver of {accelerator.name} cards"
 
     @cached_property
@@ -29,7 +30,9 @@ class MachineCards:
     def pool(self, gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
         """The cards to lease, or `None` where jobs get the ids that they name."""
         if gpus is None:
-            return (cards := self._inherited()) and self._working(cards)
+            inherited = self._inherited()
+            self._has_cuda_numbers = inherited is None
+            return inherited and self._working(inherited)
         if isinstance(gpus, str) and gpus in ("all", "free"):
             cards = self._working(self._visible(gpus))
             return cards if gpus == "all" else self._unused(cards)
@@ -40,7 +43,7 @@ class MachineCards:
 
     def require(self, names: Collection[str]) -> None:
         """Without a pool, jobs get the ids that they name, so no card can be left out."""
-        for name in map(self.driver.from_cuda, names) if self.driver else ():
+        for name in names:
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
 
@@ -51,7 +54,9 @@ class MachineCards:
         return not (self.driver and (card := self.find(name)) and self.driver.is_exclusive(card))
 
     def find(self, name: str) -> Card | None:
-        return self.driver.find(name) if self.driver else None
+        if not self.driver:
+            return None
+        return self.driver.find(self.driver.from_cuda(name) if self._has_cuda_numbers else name)
 
     def sizes(self, names: Collection[str]) -> dict[str, int]:
         """Of those whose size is known."""
