@@ -166,6 +166,7 @@ def test_the_option_lets_jobs_share_unless_the_size_of_the_cards_is_unknown(proj
         ("torch.OutOfMemoryError: CUDA out of memory.", 2, "passed"),
         ("$(seq 200000) CUDA out of memory $(seq 200000)", 2, "passed"),
         ("No available memory for the cache blocks", 2, "passed"),
+        ("larger than the maximum number of tokens that can be stored in KV cache", 2, "passed"),
         ("all CUDA-capable devices are busy or unavailable", 2, "passed"),
         ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", 2, "passed"),
         ("ValueError: shapes", 1, "failed"),

@@ -11,11 +11,12 @@ from tipc.execute.executor import Executor
 
 _SECONDS_BETWEEN_SAMPLES = 0.5
 _CHUNK_BYTES, _OVERLAP_BYTES = 1 << 20, 100
-# A crowded card also shows as a library that cannot set itself up. The last line has vLLM's messages.
+# A crowded card also shows as a library that cannot set itself up. The last two lines have vLLM's messages.
 _CROWDED = re.compile(
     rb"out[ _]?of[ _]?(device )?memory|\bOOM\b|Resource_?Exhausted|ALLOC(ATION)?_FAILED|ErrorMemoryAllocation"
     rb"|fail(ed)? to allocate|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|busy or unavailable|Error_?Devices?_?Unavailable"
-    rb"|less than desired GPU memory|Error in memory profiling|memory for the cache blocks|than the available KV cache",
+    rb"|less than desired GPU memory|Error in memory profiling|memory for the cache blocks|than the available KV cache"
+    rb"|can be stored in KV cache",
     re.IGNORECASE,
 )
 
