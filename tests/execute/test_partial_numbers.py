@@ -5,10 +5,10 @@ import pytest
 from tipc import Matrix, Step, run
 
 
-def passes(tmp_path, output):
-    (tmp_path / "out.txt").write_text(output + "\n")
-    step = Step(run=f"cat {tmp_path}/out.txt", metrics={"x": {"label": "x", "max": 5}})
-    return run(Matrix(steps={"s": step}), out=tmp_path / "run").ok
+def passes(project, output):
+    project.write("out.txt", (output + "\n").encode())
+    step = Step(run="cat out.txt", metrics={"x": {"label": "x", "max": 5}})
+    return run(Matrix(steps={"s": step})).ok
 
 
 @pytest.mark.parametrize(
@@ -19,13 +19,13 @@ def passes(tmp_path, output):
         *("2^10", "1.2 x 10^3", "1.2*10**3", "1.#INF", "0.1 NaN", "0.1 (nan)"),
     ],
 )
-def test_a_part_does_not_pass(tmp_path, value):
-    assert not passes(tmp_path, f"x: {value}")
+def test_a_part_does_not_pass(project, value):
+    assert not passes(project, f"x: {value}")
 
 
 @pytest.mark.parametrize(
     "output",
     ["x: tensor([[0.1]], device='cuda:0')", "x: [0.1 ms]", "{'x': '0.1'}", "Namespace(x='ce', max_norm=inf)\nx: 0.2"],
 )
-def test_a_whole_value_passes(tmp_path, output):
-    assert passes(tmp_path, output)
+def test_a_whole_value_passes(project, output):
+    assert passes(project, output)

@@ -20,7 +20,7 @@ def everything_stored(project):
     [
         ("", "$HF_TOKEN", [], {"HF_TOKEN": SECRET}),
         ("", "$REPO", [], {"REPO": f"git+https://{SECRET}@example.invalid/r"}),
-        ("", "${DB:13:12}", [], {"DB": f"mydbase://u:{SECRET}@example.invalid/r"}),
+        ("", "${DB:13:12}", [], {"DB": f"postgres://u:{SECRET}@example.invalid/r"}),
         ("vars.api_key = ''", "{{ api_key }}", ["--set", f"api_key={SECRET}"], {}),
         ("vars.api_key = { env = 'PLAIN' }", "{{ api_key }}", [], {"PLAIN": SECRET}),
         (f"vars.password = {{ by = 'n', 1 = '{SECRET}' }}", "{{ password }}", [], {}),

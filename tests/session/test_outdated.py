@@ -124,7 +124,8 @@ def test_resume_finds_the_run_of_its_own_matrix_and_mode(project):
 
 def test_the_closing_summary_says_what_ran_and_is_that_of_the_report(project):
     project.write("m.toml", 'axes.n = [1, 2]\nsteps.s.run = "test {{ n }} = 1"')
-    assert project.tipc("run", "m.toml", "-q", status=1).stdout == project.tipc("report").stdout
+    *summary, pointer, verdict = project.tipc("run", "m.toml", "-q", status=1).stdout.splitlines()
+    assert [*summary, verdict] == project.tipc(*pointer.partition(": tipc ")[2].split()).stdout.splitlines()
     done = project.tipc("run", "m.toml", "--resume", "--where", "n == 1")
     assert done.stdout.endswith("; 0 ran, 1 reused\n")
     assert "but the run in .tipc/runs/" in done.stderr
