@@ -22,7 +22,11 @@ def shifts_of(values, resolution=1, better="lower"):
         ([*QUIET, 102], None),
         ([*QUIET, 115], 12),
         ([100, 101, 99, 900], 3),
+        ([100, 110, 90, 900], 3),
+        ([0, 0, 0, 5], 3),
+        ([100, 101, 900, 905], 2),
         ([100, 101, 900, 901, 899], 2),
+        ([*[1000] * 30, *[3] * 14, 4], None),
         ([*QUIET, *(value + 30 for value in QUIET * 9)], 12),
         ([*QUIET, 130, 131, 129, 130, 100], None),
         ([*QUIET, 130, 131, 129, 130, 100, 101, 99, 130], 19),
@@ -53,6 +57,11 @@ def test_values_need_not_be_positive(level):
     assert shifts_of([*values, level + 1]) == []
     assert [shift.kind for shift in shifts_of([*values, level + 20])] == ["worse"]
     assert [shift.kind for shift in shifts_of([*values, level - 20], better=None)] == ["moved"]
+
+
+@pytest.mark.parametrize("nights", [1, 2])
+def test_a_collapse_to_one_printed_digit_is_caught(nights):
+    assert [shift.kind for shift in shifts_of([0.9] * 6 + [0.1] * nights, 0.1, "higher")] == ["worse"]
 
 
 def suite(rng, factor, nights=1):
@@ -95,6 +104,12 @@ def test_cells_that_stayed_are_not_blamed_with_those_that_moved():
     series = suite(random.Random(0), lambda m, b, n: 0.7 if (m, b) == ("c", "trt") and n >= 32 else 1)
     conditions = [("backend", ("trt",)), ("batch", ("32", "64", "128")), ("model", ("c",))]
     assert named(series) == [("worse", conditions, 3, 12)]
+
+
+def test_a_regression_that_is_not_mended_hides_no_other():
+    series = suite(random.Random(0), lambda m, *_: 0.7 if m == "b" else 1, nights=4)
+    series[0].values[-1] *= 0.7
+    assert named(series) == [("worse", [], 1, 15), ("worse", [("model", ("b",))], 24, 12)]
 
 
 def test_cells_that_got_better_are_named_too():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import NormalDist, fmean, median, variance
+from statistics import NormalDist, fmean, median, median_low, variance
 from typing import NamedTuple
 
 FEWEST = 3  # earlier values; with fewer, the scatter cannot be told
@@ -33,7 +33,9 @@ class Rise(NamedTuple):
 def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
     """From the steps between neighbouring nights, so that neither a spike nor a change of level widens it."""
     steps = [abs(after - before) for before, after in pairwise(values[-_STEPS - 1 :])]
-    bound = _OUTLIER * max(median(steps), resolution)
+    usual, least = max(median(steps), resolution), max(median_low(steps), resolution)
+    # In a young history, half of the steps may be changes of level, and the median then lies between the two kinds.
+    bound = _OUTLIER * (least if usual > _OUTLIER**2 * least else usual)
     kept = [step for step in steps if step <= bound]
     # Neighbouring steps share a value, so each is worth about two thirds of a degree of freedom.
     return Scatter(fmean([step * step for step in kept]) / 2 + resolution**2 / 12, (2 * len(kept) + 1) / 3)
@@ -96,10 +98,12 @@ def student_limit(chance: float, freedom: float) -> float:
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
     """The same from the scores of earlier nights, since timings have far more high values than a bell curve."""
+    # Those far out are real changes, such as a regression that is not mended yet, and would hide the next one.
+    scores = [score for score in scores if score < _OUTLIER]
     if len(scores) < _FEWEST_FOR_A_TAIL:
         return 0
     *highest, start = sorted(scores, reverse=True)[: max(int(len(scores) * _TAIL), 20) + 1]
-    # An exponential tail is fitted by its median, which real regressions among those nights hardly move.
+    # An exponential tail is fitted by its median.
     return start + (median(highest) - start) * math.log2(len(highest) / len(scores) / chance)
 
 

@@ -27,6 +27,7 @@ from tipc.reports.verdicts.noise import (
 _CHANCE = 0.005  # of a false alarm in one night, once for all cells and once for all groups
 _SMALLEST_GROUP = 4
 _RECENT = 30
+_GROSS_FACTOR, _GROSS_SCORE = 3, 10
 
 
 class Series(NamedTuple):
@@ -107,7 +108,9 @@ def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
     cells = []
     for series in family:
         values = [sign * (math.log(value) if is_positive else value) for value in series.values]
-        resolution = series.resolution / (min(series.values[-2:]) if is_positive else 1)
+        resolution = series.resolution
+        if is_positive:  # One digit down from the earlier level is the larger step, unless it would reach zero.
+            resolution = math.log1p(resolution / (max(median(series.values[:-1]) - resolution, resolution) or 1))
         # The margin keeps a change of exactly one digit from counting, whichever way floats round.
         cells.append(_Cell(series, values, resolution * 1.001 + 1e-12, scatter_of(values[:-1], resolution)))
     for cell, scatter in zip(cells, pooled([cell.scatter for cell in cells]), strict=True):
@@ -159,10 +162,15 @@ def _shifts_in(cells: list[_Cell], groups: dict[Clause, list[_Cell]], limits: _L
 
 def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
     rise = rise_of(cell.values, math.sqrt(cell.scatter.variance), cell.resolution, kind == "worse")
-    chance = limits.cell / tries(len(cell.values))
-    if not rise or rise.score <= max(student_limit(chance, cell.scatter.freedom), limits.tail):
+    if not rise:
         return None
-    return _shift([cell], cell.series.nights, cell.values, rise, kind)
+    limit = student_limit(limits.cell / tries(len(cell.values)), cell.scatter.freedom)
+    values = cell.series.values
+    low, high = sorted((median(values[place] for place in rise.before), values[-1]))
+    # A few nights say so little about the scatter that Student's limit would let any change pass.
+    if min(values) >= 0 and high >= _GROSS_FACTOR * low:
+        limit = min(limit, _GROSS_SCORE)
+    return _shift([cell], cell.series.nights, cell.values, rise, kind) if rise.score > max(limit, limits.tail) else None
 
 
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
@@ -179,7 +187,8 @@ def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float
     own = scatter_of(means[:-1], 0)
     if rise.score * deviation <= student_limit(limits.own_mean, own.freedom) * math.sqrt(own.variance):
         return None
-    return (rise.score, _shift(cells, nights, means, rise, kind)) if _is_shared(cells, nights, rise) else None
+    shift = _shift(cells, nights, means, rise, kind) if _is_shared(cells, nights, rise) else None
+    return (rise.score, shift) if shift else None
 
 
 def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
@@ -206,10 +215,14 @@ def _is_shared(cells: Sequence[_Cell], nights: Sequence[float], rise: Rise) -> b
     return moved >= 0.7 * len(cells) and stayed <= 0.1 * len(cells)
 
 
-def _shift(cells: Sequence[_Cell], nights: Sequence[float], values: Sequence[float], rise: Rise, kind: str) -> Shift:
+def _shift(
+    cells: Sequence[_Cell], nights: Sequence[float], values: Sequence[float], rise: Rise, kind: str
+) -> Shift | None:
     before, start = {nights[place] for place in rise.before}, start_of(values, rise)
     levels = ((cell.series, cell.median_on(before, cell.series.values)) for cell in cells)
     moves = [Move(series, level, series.values[-1]) for series, level in levels if level is not None]
+    if all(abs(now - level) <= series.resolution * 1.001 for series, level, now in moves):
+        return None
     return Shift(kind, None, moves, nights[start - 1], nights[start])
 
 
