@@ -134,6 +134,13 @@ def test_a_topic_branch_gives_neither_commits_nor_an_accepted_level(project, sha
     assert (group["last_good"]["commit"], group["first_bad"]["commit"]) == (good, bad)
 
 
+def test_a_metric_that_vanished_is_a_regression_until_it_is_accepted(project):
+    night(project, 100), project.write("value", "nothing")
+    project.tipc("run", "m.toml"), project.tipc("run", "m.toml")
+    assert "ms 100 -> absent" in project.tipc("compare", status=1).stdout
+    project.tipc("history", "accept"), project.tipc("compare")
+
+
 def test_a_reused_result_hides_no_regression(project):
     for value in (100, 101, 99, 900):
         night(project, value)

@@ -69,7 +69,7 @@ def _add(folders: Sequence[Path]) -> None:
 
 def _accept(folders: Sequence[Path], only: Sequence[str]) -> None:
     run = read_merged(folders, accept_gaps=True)
-    ids = [job.id for job in run.jobs if job.status == "passed" and job.metrics]
+    ids = [job.id for job in run.jobs if job.status == "passed" and (job.metrics or job.better)]
     chosen = {word: matching(word, ids) for word in only or ["*"]}
     for word in (word for word, found in chosen.items() if not found):
         raise TipcError(f"no job of that run passed with a metric{f' and has the id {word!r}' * bool(only)}")

@@ -58,7 +58,9 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
     """With `lasting`, any earlier level counts, so a rise stays one for as long as the last value is still high."""
     count, found = len(values), None
-    ends = {*range(2, min(count, _WINDOW)), *range(count - 1, _WINDOW - 1, -_STRIDE)} if lasting else {count - 1}
+    # The first night is a level by itself only if the second is plainly worse.
+    first = 1 if values[1] - values[0] > _OUTLIER * deviation + resolution else 2
+    ends = {*range(first, min(count, _WINDOW)), *range(count - 1, _WINDOW - 1, -_STRIDE)} if lasting else {count - 1}
     levels = [(range(max(end - _WINDOW, 0), end), median(values[max(end - _WINDOW, 0) : end])) for end in ends]
     for span in _SPANS if lasting else _SPANS[:1]:
         now = median(values[-span:])

@@ -49,7 +49,7 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
     all_series, scales = [], {}
     young: defaultdict[PastRun, list[Change]] = defaultdict(list)  # by the last run within the tolerance
     for job, passes, _ in courses.values():
-        for name in {**(passes[-1].metrics if passes else {}), **job.metrics}:
+        for name in dict.fromkeys([*(passes[-1].metrics if passes else ()), *job.metrics, *job.better]):
             earlier = [each for each in passes if each.metrics.get(name) is not None]
             change = Change("lost", job.id, earlier[-1].metrics[name] if earlier else None, None, name)
             change = change._replace(allowed=job.allow_failure)

@@ -142,7 +142,8 @@ def _pasts(reader: Reader, results: Results, trends: bool, absent: bool) -> Iter
         if number is not None and (past := reader.past(number, RECENT if trends or job.failed else 1, machine)):
             if job.failed:
                 past = past._replace(good_environment=reader.good_environment(number))
-            if job.metrics or past.results[-1].metrics or (absent and past.results[-1].on_other_machine):
+            last = past.results[-1]
+            if job.metrics or last.metrics or (absent and (job.better or last.on_other_machine)):
                 past = reader.with_passes(number, past, machine)
             yield job.id, reader.with_blocked(number, past) if trends or job.status == "blocked" else past
     for job_id, number in numbers.items() if absent else ():
