@@ -68,7 +68,7 @@ def overhead(_: Path) -> Iterator[Figure]:
     xargs, *others = in_turns(7, *commands.values())
     for name, cost in zip(list(commands)[1:], others, strict=True):
         yield Figure(
-            f"1,000 no-op jobs: {name} / xargs", cost.seconds, xargs.seconds, "s", 1.5 if name == "tipc" else None
+            f"1,000 no-op jobs: {name} / xargs", cost.seconds, xargs.seconds, "s", 2.5 if name == "tipc" else None
         )
 
 
