@@ -3,13 +3,14 @@
 import os
 import shutil
 import subprocess
+import sys
 import textwrap
 
 PROGRAMS = ("python", "python3", "torchrun", "docker", "paddle2onnx")
 # It notes how it was called. Calls that hold $TROUBLE fail, and a .py file that exists is run as bash.
 # A `ping` is answered once the server called `last` is up.
 STAND_IN = """#!/bin/bash
-[[ $1 == -c && $2 == *sys.base_prefix* ]] && exit  # tipc asks for the installed packages
+[[ $1 == -c && $2 == *sys.base_prefix* ]] && exec PYTHON -S "$@"  # tipc asks for the installed packages
 (IFS='|'; echo "${PWD##*/}|${0##*/}|$*|${SEED-unset}") >> "$CALLS"
 [[ $TROUBLE && $* == *$TROUBLE* ]] && exit 3
 [[ $* == *serve.py* ]] && : > "$CALLS.$2" && exec sleep 60
@@ -23,7 +24,7 @@ class Bench:
     def __init__(self, project, folder, monkeypatch):
         self.project, self._folder, self._calls = project, folder, folder / "calls"
         for name in PROGRAMS:
-            (folder / name).write_text(STAND_IN)
+            (folder / name).write_text(STAND_IN.replace("PYTHON", sys.executable))
             (folder / name).chmod(0o755)
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
         monkeypatch.setenv("CALLS", str(self._calls))

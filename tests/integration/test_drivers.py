@@ -76,7 +76,7 @@ def test_failures_cards_and_resuming_work_on_recorded_jobs(bench):
     assert "--only test_tipc/configs/net/train_infer_python:train:gpu=0,1" in done.stdout
     results = project.read(f"test_tipc/output/net/{LITE}/results_python.log")
     assert results.count("Run failed with command - net - python -m paddle") == 1
-    project.tipc(*arguments, "--resume")
+    project.tipc(*arguments, "--resume", "--ignore-env", "TROUBLE")
     assert len(bench.calls()) == 2
     assert len(commands(project, CONFIG, LITE, "--where", "gpu == '0'")) == 2
 

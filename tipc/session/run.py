@@ -87,7 +87,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             survey.jobs(), capacity, clients, survey.output_locks, reuse, known_lengths, context.leases
         )
         watch = MemoryWatch(machine, executor) if room.cards else None
-        context.run_mark = keys.files.begin_run()
+        context.run_mark = keys.files.begin_run(options.grace if executor.is_cluster else None)
         with catching_signals() as signals:
             try:
                 Loop(scheduler, context, survey.references, watch, has_always=survey.has_always).run(signals)

@@ -49,12 +49,6 @@ def matrix(models=1, clients=2, server="", client="", then="true"):
     """
 
 
-def take_words(project, name):
-    words = project.read(name).split()
-    (project.root / name).unlink()
-    return words
-
-
 @everywhere
 def test_a_client_reaches_servers_on_both_nodes(project, engine, run):
     project.write(
@@ -75,7 +69,7 @@ def test_a_client_reaches_servers_on_both_nodes(project, engine, run):
     nodes = [project.finished()[name]["node"] for name in ("m:server", "m:other")]
     assert set(nodes) == ({socket.gethostname()} if engine == "local" else engines.NODES)
     assert log_of(project, "m:client").split() == [nodes[0], "wide", nodes[1], "wide"]
-    assert not any(map(is_alive, take_words(project, "starts")))
+    assert not any(map(is_alive, project.new_words("starts")))
 
 
 @on_clusters
@@ -85,11 +79,11 @@ def test_selecting_and_resuming_bring_the_server_along(project, run):
     assert project.statuses("one") == {"m:server:model=1": "passed", "m:client:model=1:n=0": "passed"}
     project.tipc(*run, "--shard", "2/2", "--out", "half")
     assert list(project.statuses("half").values()) == ["passed"] * 3
-    bad = project.write("bad01", "")
+    bad = project.switch("bad01")
     project.tipc(*run, status=1)
-    take_words(project, "ran"), take_words(project, "starts"), bad.unlink()
+    project.new_words("ran"), project.new_words("starts"), bad.rmdir()
     project.tipc(*run, "--resume")
-    assert (take_words(project, "ran"), len(take_words(project, "starts"))) == (["0/1"], 1)
+    assert (project.new_words("ran"), len(project.new_words("starts"))) == (["0/1"], 1)
 
 
 @on_clusters
@@ -100,8 +94,8 @@ def test_resuming_after_kill_9_starts_a_new_server(project, run):
     tipc.send_signal(signal.SIGKILL)
     tipc.wait()
     project.tipc(*run, "--resume")
-    starts = take_words(project, "starts")
-    assert (take_words(project, "ran"), list(map(is_alive, starts))) == (["0/0", "0/1", "0/1"], [False] * 2)
+    starts = project.new_words("starts")
+    assert (project.new_words("ran"), list(map(is_alive, starts))) == (["0/0", "0/1", "0/1"], [False] * 2)
 
 
 @on_clusters

@@ -72,8 +72,11 @@ class Files:
     def script_words(self, job: Job) -> list[str]:
         return self._selection.script_words(job)
 
-    def begin_run(self) -> int | None:
-        """Returns a descriptor that the supervisor of a job touches when that job has ended, in case tipc is killed."""
+    def begin_run(self, remote_grace: float | None) -> int | None:
+        """Returns a descriptor that the supervisor of a job touches when that job has ended, in case tipc is killed.
+
+        No supervisor here sees the jobs of a cluster end, so their run counts as going until `remote_grace` is over.
+        """
         try:
             with locked():
                 if self._index.is_outdated():
@@ -87,7 +90,10 @@ class Files:
         except OSError as error:
             self._problem = f"{home()} cannot be written: {error.strerror}"
             return None
-        self._mark, self._toucher = mark, threading.Thread(target=self._keep_touching, args=[mark], daemon=True)
+        self._mark, self._toucher = (
+            mark,
+            threading.Thread(target=self._keep_touching, args=[mark, remote_grace], daemon=True),
+        )
         self._toucher.start()
         return mark
 
@@ -107,10 +113,14 @@ class Files:
                 self._index.save(span)
             self._mark_path.unlink()
 
-    def _keep_touching(self, mark: int) -> None:
-        while not self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES):
+    def _keep_touching(self, mark: int, remote_grace: float | None) -> None:
+        while not self._has_ended.is_set():
             with suppress(OSError):
                 os.utime(mark)
+                if remote_grace is not None:
+                    end = os.fstat(mark).st_mtime + _SECONDS_BETWEEN_TOUCHES + remote_grace
+                    os.utime(mark, (end, end))
+            self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES)
 
     def _find(self) -> dict[str, str]:
         """Returns the patterns of `inputs` that match nothing, each with a job that has it."""

@@ -131,7 +131,7 @@ class Index:
                     is_shared = True
                     continue
                 self._dead_marks.append(mark)
-                end = os.fstat(file.fileno()).st_mtime_ns
+                end = min(os.fstat(file.fileno()).st_mtime_ns, time.time_ns())  # that of a cluster lies ahead
                 killed.append((int(file.read()), end + bool(end % _SECOND)))
         return killed, is_shared
 
