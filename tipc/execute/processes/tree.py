@@ -115,7 +115,9 @@ def _send(process: Process, number: int) -> bool:
 def end_jobs(tokens: Iterable[str], grace: float) -> int:
     """Of an earlier run. Blocks until they are gone, and returns how many were alive."""
     table = ProcessTable()
-    alive = trees = [tree for token in tokens if (tree := ProcessTree(token, table)).is_alive()]
+    trees = [ProcessTree(token, table) for token in tokens]
+    alive = [tree for tree in trees if tree.is_alive()]
+    found = len(alive)
     deadline = time.monotonic() + grace
     while alive:
         for tree in alive:
@@ -125,4 +127,8 @@ def end_jobs(tokens: Iterable[str], grace: float) -> int:
         time.sleep(0.05)
         table.expire()
         alive = [tree for tree in alive if tree.is_alive()]
-    return len(trees)
+    # A supervisor outlives its job by a moment, in which the killed run still seems to be going.
+    while any(tree.is_alive() or tree.has_supervisor for tree in trees) and time.monotonic() < deadline + 1:
+        time.sleep(0.02)
+        table.expire()
+    return found
