@@ -102,6 +102,14 @@ def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> 
     return digest.hexdigest()[:24]
 
 
+def names_in(folder: str) -> list[str]:
+    """There are none if it cannot be listed."""
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []
+
+
 def _inside(root: str, own: Collection[str]) -> Iterator[str]:
     for folder, folders, files in os.walk(root):
         yield from (os.path.join(folder, name) for name in folders + files)

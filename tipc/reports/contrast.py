@@ -63,6 +63,21 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
     return [replace(blank, conditions=tuple(constant), matching_failures=failed.size, matching_passes=matching)]
 
 
+def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
+    """Sets of two or more of these jobs, each with a clause that none of the others meets. No job is in two."""
+    left = list(moved)
+    for finding in contrast(moved, others):
+        clause = finding.conditions
+        named = [job for job in left if _meets(job, clause)]
+        if len(named) > 1 and (clause or not others.size) and not finding.matching_passes:
+            yield clause, named
+            left = [job for job in left if not _meets(job, clause)]
+
+
+def _meets(job: JobResult, clause: Clause) -> bool:
+    return all(str(job.params.get(axis)) in values for axis, values in clause)
+
+
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:
     """The narrowest condition on each axis that all the failures meet."""
     for axis, values in failed.places.items():

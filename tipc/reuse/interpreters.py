@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from tipc.reuse.packages import UnreadableError, names_in
+from tipc.reuse.packages import UnreadableError
+from tipc.stamps import names_in
 
 is_python = re.compile(r"(?:.*/)?(?:python|pypy)[\d.]*[dmt]?").fullmatch
 _SHEBANG = re.compile(r"#! *(?:\S*/env +(?:-\S+ +)*)?(\S+)")

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from tipc.model.environment import UNREADABLE
 from tipc.model.key import digest
-from tipc.stamps import content_digest
+from tipc.stamps import content_digest, names_in
 
 # It imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
 _PROBE = "import sys; print('\\0'.join(['', 'tipc', sys.version, sys.prefix, sys.base_prefix] + sys.path + ['']))"
@@ -53,13 +53,6 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
         if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
             found.facts.setdefault(_normal(parts[1]), f"{parts[2]}#{digest(parts[3])}")
     return found
-
-
-def names_in(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
 
 
 def sources_digest(folder: str) -> str:

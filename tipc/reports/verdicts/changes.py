@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tipc.model.past import PastRun
 from tipc.model.results import JobResult
-from tipc.reports.contrast import JobIndex, contrast
+from tipc.reports.contrast import JobIndex, named_sets
 from tipc.reports.findings import Clause, Quote
 from tipc.reports.verdicts.news import run_name
 
@@ -145,12 +145,8 @@ def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRu
         families[by_id[move.id].step, move.metric, move.kind][move.id] = move
     for (step, metric, _), left in families.items():
         others = [job for job in judged if job.step == step and metric in job.metrics and job.id not in left]
-        for finding in contrast([by_id[job_id] for job_id in left], JobIndex(others)) if len(left) > 1 else ():
-            clause = finding.conditions
-            jobs = [by_id[job_id] for job_id in left]
-            jobs = [job for job in jobs if all(str(job.params.get(axis)) in values for axis, values in clause)]
-            if len(jobs) > 1 and (clause or not others) and not finding.matching_passes:
-                yield Group(clause, jobs, [left.pop(job.id) for job in jobs], before, now)
+        for clause, jobs in named_sets([by_id[job_id] for job_id in left], JobIndex(others)) if len(left) > 1 else ():
+            yield Group(clause, jobs, [left.pop(job.id) for job in jobs], before, now)
         yield from (Group(None, [by_id[job_id]], [move], before, now) for job_id, move in left.items())
 
 

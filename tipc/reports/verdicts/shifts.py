@@ -9,7 +9,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from tipc.model.results import JobResult
-from tipc.reports.contrast import JobIndex, contrast
+from tipc.reports.contrast import JobIndex, named_sets
 from tipc.reports.findings import AxisValues, Clause
 from tipc.reports.verdicts.noise import (
     FEWEST,
@@ -228,19 +228,13 @@ def _shift(
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
     """Names the cells that moved on one night as failures are named, for what no group of two values covers."""
-    by_night: defaultdict[float, list[Shift]] = defaultdict(list)
+    by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:
-        by_night[shift.first_bad].append(shift)
+        by_night[shift.first_bad][shift.moves[0].series.job.id] = shift
     others = JobIndex(unmoved) if len(lone) > 1 else None
-    for shifts in by_night.values():
-        jobs = [shift.moves[0].series.job for shift in shifts]
-        for finding in contrast(jobs, others) if others and len(shifts) > 1 else ():
-            named = [shift for shift in shifts if _meets(shift.moves[0].series.job, finding.conditions)]
-            if len(named) > 1 and (finding.conditions or not unmoved) and not finding.matching_passes:
-                yield named[0]._replace(conditions=finding.conditions, moves=[shift.moves[0] for shift in named])
-                shifts = [shift for shift in shifts if not _meets(shift.moves[0].series.job, finding.conditions)]
-        yield from shifts
-
-
-def _meets(job: JobResult, clause: Clause) -> bool:
-    return all(str(job.params.get(axis)) in values for axis, values in clause)
+    for left in by_night.values():
+        jobs = [shift.moves[0].series.job for shift in left.values()]
+        for clause, named in named_sets(jobs, others) if others and len(jobs) > 1 else ():
+            shifts = [left.pop(job.id) for job in named]
+            yield shifts[0]._replace(conditions=clause, moves=[shift.moves[0] for shift in shifts])
+        yield from left.values()

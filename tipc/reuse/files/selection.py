@@ -11,6 +11,7 @@ from tipc.model.job import Job
 from tipc.reuse.files.patterns import Pattern
 from tipc.reuse.files.project import Project
 from tipc.reuse.words import words_in, words_of
+from tipc.stamps import names_in
 
 _IN_A_RUN_FOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.dir@").search
 _UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
@@ -30,7 +31,7 @@ class Selection:
         self._inherited = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
         remembered = lru_cache(1024)
         self._listed, self._paths = remembered(self._listed_by), remembered(self._paths_of)
-        self._script, self._names_in = remembered(_script_at), remembered(_names_in)
+        self._script, self._names_in = remembered(_script_at), remembered(lambda folder: set(names_in(folder)))
         self._places = remembered(self._places_on)
         self._latest: tuple[Job | None, _Named] = None, {}  # a job is asked about twice in a row
 
@@ -105,13 +106,6 @@ def _as_glob(word: str) -> str:
         word = _UNKNOWN_PART.sub("*", word)
         word *= bool(_HAS_A_NAME(word))
     return os.path.expanduser(word) if word[:1] == "~" else word
-
-
-def _names_in(folder: str) -> set[str]:
-    try:
-        return set(os.listdir(folder))
-    except (OSError, ValueError):
-        return set()
 
 
 def _script_at(name: str) -> str:
