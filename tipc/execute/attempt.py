@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 from tipc.errors import write_failure
@@ -21,7 +21,7 @@ from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
 from tipc.model.key import Key
 from tipc.model.paths import file_name
-from tipc.model.results import Status
+from tipc.model.results import Stack, Status
 from tipc.model.values import BadValue
 
 
@@ -39,6 +39,7 @@ class Attempt:
         self.started: float | None = None  # seconds since 1970
         self.seconds = 0.0
         self.peak_gpu_memory: int | None = None
+        self.stacks: Sequence[Stack] = ()
         self.earlier: EarlierOutputs | None = None  # once its command is known
         self.is_ready = self.is_cancelled = self.is_timed_out = False
         modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)

@@ -33,6 +33,7 @@ class Options:
     preload: Sequence[str] = ()
     accelerator: str | None = None
     interactive: bool = False
+    update_golden: bool = False
     rerun: str | None = None  # the command line that `--only ID` turns into a rerun of one job
 
     def __post_init__(self) -> None:

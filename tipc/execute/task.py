@@ -363,5 +363,5 @@ class Task:
         result.earlier_attempts = self._failed_attempts
         result.log = attempt.log.relative
         result.tail = attempt.log.tail(*(_SHORT_TAIL if status == "passed" else _LONG_TAIL), self._context.mask)
-        result.started, result.node = self._started, attempt.node
+        result.started, result.node, result.stacks = self._started, attempt.node, attempt.stacks
         return result

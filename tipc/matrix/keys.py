@@ -148,6 +148,9 @@ class Step:
         changes_result=False,
         stage="queue",
     )
+    silence: float | str | Table | None = _key(
+        kinds.SECONDS, "Seconds that the job may go without output before it is ended as hung.", stage="queue"
+    )
     retries: int | str | Table | None = _key(
         kinds.COUNT, "How often to try again after a failure.", changes_result=False, stage="queue"
     )

@@ -42,6 +42,13 @@ class FailedAttempt(NamedTuple):
     tail: str
 
 
+class Stack(NamedTuple):
+    """Where some processes of a job stood when it was ended as hung."""
+
+    processes: Sequence[str]  # a name for each, such as "rank 1"
+    text: str  # their threads and frames, or why those could not be read
+
+
 @dataclass(slots=True, kw_only=True)
 class JobResult:
     """How one job ended. The fields are those of its `finished` line in the journal."""
@@ -84,6 +91,7 @@ class JobResult:
     stored: str = ""  # a digest of the content of the files that `with` names
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
+    stacks: Sequence[Stack] = ()  # after a time-out, with the odd process first
     unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
     key: Key | None = None  # of a job that was started; earlier releases recorded none
     time_limit: float | None = None  # the seconds that each attempt was allowed

@@ -78,6 +78,7 @@ class Rules(NamedTuple):
     lock: str | None = None
     log: str | None = None
     timeout: float | None = None
+    silence: float | None = None
     retries: int = 0
     repeat: int = 1
     metrics: tuple[Metric, ...] = ()

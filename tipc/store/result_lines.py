@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args
 from tipc.model.job import Group, Target
 from tipc.model.key import Key
 from tipc.model.margin import is_margin
-from tipc.model.results import Case, FailedAttempt, JobResult, Status, finite
+from tipc.model.results import Case, FailedAttempt, JobResult, Stack, Status, finite
 from tipc.model.values import TypedFloat, with_params
 
 Record = TypeVar("Record", Case, FailedAttempt, Key)
@@ -34,7 +34,7 @@ decode = json.JSONDecoder(parse_float=TypedFloat, parse_constant=lambda _: None)
 def finished_line(job: JobResult, follows: Sequence[Target] = ()) -> str:
     record = {name: value for name in _FIELDS if (value := getattr(job, name)) or name not in _RARE}
     # The json module would write named tuples as lists.
-    for name in record.keys() & {"tests", "earlier_attempts"}:
+    for name in record.keys() & {"tests", "earlier_attempts", "stacks"}:
         record[name] = [each._asdict() for each in record[name]]
     if job.key:
         record["key"] = job.key._asdict()
@@ -81,6 +81,8 @@ def result_of(record: dict[str, Any]) -> JobResult:
         result.tests = tuple(_entry(Case, each) for each in record["tests"])
     if "earlier_attempts" in record:
         result.earlier_attempts = tuple(_entry(FailedAttempt, each) for each in record["earlier_attempts"])
+    if "stacks" in record:
+        result.stacks = tuple(Stack(tuple(map(str, each["processes"])), str(each["text"])) for each in record["stacks"])
     if result.tolerances and not all(map(is_margin, result.tolerances.values())):
         raise ValueError("a tolerance cannot be read")
     return result

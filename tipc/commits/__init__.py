@@ -1,0 +1,1 @@
+"""Runs jobs at other commits: `tipc ab` and `tipc bisect`."""
