@@ -1,0 +1,60 @@
+"""Sorts the user's checkout into the project's own files and what merely lies there."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tipc import git
+from tipc.errors import TipcError
+
+
+class Checkout:
+    """A name is a path from its top folder."""
+
+    def __init__(self) -> None:
+        self.top = Path(git.top_folder())
+        self.here = Path.cwd().relative_to(self.top)
+        files = self._listed(".", "--recurse-submodules")
+        repositories = [".", *(name for name in _with_folders(files) if os.path.exists(self.top / name / ".git"))]
+        self.tracked = {".", *_with_folders(files)}  # with their folders
+        self.ignored, self.untracked = set[str](), set[str]()  # a folder stands for all that is in it
+        for folder in repositories:
+            self.untracked.update(self._listed(folder, "--others", "--directory"))
+            self.ignored.update(self._listed(folder, "--others", "--directory", "--ignored", "--exclude-standard"))
+        self.environments = {name for name in self.untracked | self.ignored if _is_environment(self.top / name)}
+
+    def name_of(self, path: str | Path) -> str | None:
+        """Of what the path really leads to, if that is in the checkout."""
+        real = Path(os.path.realpath(path))
+        return str(real.relative_to(self.top)) if real.is_relative_to(self.top) else None
+
+    def link_name(self, link: str) -> str:
+        """Takes the value of a `--link`, which may itself be a link to another disk."""
+        if not os.path.exists(link):
+            raise TipcError(f"--link {link}: there is no such file or folder")
+        path = Path(os.path.abspath(link))
+        if not path.is_relative_to(self.top):
+            path = path.parent.resolve() / path.name
+        if not path.is_relative_to(self.top):
+            raise TipcError(f"--link {link}: it is outside the checkout, so name it in the jobs by its full path")
+        name = path.relative_to(self.top)
+        if str(name) in self.tracked or ".git" in name.parts:
+            raise TipcError(f"--link {link}: git tracks it or files in it, so each commit has its own")
+        return str(name)
+
+    def _listed(self, folder: str, *options: str) -> list[str]:
+        names = git.output("-C", str(self.top / folder), "ls-files", "-z", *options).split("\0")[:-1]
+        return [os.path.normpath(os.path.join(folder, name)) for name in names]
+
+
+def _with_folders(names: list[str]) -> Iterator[str]:
+    seen = {""}
+    for name in names:
+        while name not in seen:
+            seen.add(name)
+            yield name
+            name = os.path.dirname(name)
+
+
+def _is_environment(folder: Path) -> bool:
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")

@@ -1,0 +1,118 @@
+"""Where a worktree lies, and how it goes away again, even after a kill."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from tipc import git
+from tipc.errors import TipcError
+
+VARIABLE = "TIPC_WORKTREES"
+_PREFIX, _LOCK = ".tipc-", "worktree.lock"
+
+
+class Place:
+    """A private folder, which is in use for as long as its lock is held, and the tree that belongs to it."""
+
+    def __init__(self, folder: Path, lock: int) -> None:
+        self.folder, self._lock = folder, lock
+        self.name = folder.name.removeprefix(".")
+        self.tree = folder.with_name(f"{self.name}-tree")
+
+    @classmethod
+    def beside(cls, checkout: Path) -> "Place":
+        parents = _parents(checkout)
+        for parent in parents:
+            with suppress(OSError):
+                parent.mkdir(parents=True, exist_ok=True)
+                folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+                # The lock gets its name only once it is held, so that no other run takes this for a leftover.
+                lock, name = tempfile.mkstemp(dir=folder)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                except OSError:
+                    os.close(lock)
+                    remove(folder)
+                    raise
+                os.rename(name, folder / _LOCK)
+                return cls(folder, lock)
+        raise TipcError(f"tipc has nowhere to put a worktree; set {VARIABLE} to a writable folder outside {checkout}")
+
+    def add_start_up_file(self, site: str, line: str) -> None:
+        """Puts a .pth file among a Python's packages. It is noted first, so that it goes when this place does."""
+        file = Path(site, self._start_up_name)
+        if not file.exists():
+            (self.folder / f"site-{os.urandom(8).hex()}").symlink_to(site)
+            file.write_text(line + "\n")
+
+    @property
+    def _start_up_name(self) -> str:
+        return f"zz-{self.name}.pth"  # Python reads them in order, and this must follow those of editable installs
+
+    def empty(self) -> None:
+        """Removes the tree, and the bytecode that Python keeps elsewhere for it."""
+        remove(self.tree)
+        if os.path.isabs(prefix := os.environ.get("PYTHONPYCACHEPREFIX", "")):
+            remove(Path(prefix + str(self.tree)))
+
+    def clear(self) -> None:
+        """The lock goes last, so that a later run finishes what this one could not."""
+        if self._lock < 0:
+            return
+        with suppress(OSError):
+            for site in self.folder.glob("site-*"):
+                (site / self._start_up_name).unlink(missing_ok=True)
+            self.empty()
+            for entry in sorted(self.folder.iterdir(), key=lambda entry: entry.name == _LOCK):
+                remove(entry)
+        os.close(self._lock)
+        self._lock = -1
+        with suppress(OSError):
+            self.folder.rmdir()  # NFS allows that only once the lock is closed
+
+
+def clear_leftovers() -> None:
+    """Removes the worktrees of runs that were killed. One that is in use stays."""
+    for parent in _parents(Path(git.top_folder())):
+        with suppress(OSError):
+            for folder in list(parent.glob(f"{_PREFIX}*")):
+                _clear_if_unused(folder)
+
+
+def _clear_if_unused(folder: Path) -> None:
+    with suppress(OSError):
+        if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
+            with open(folder / _LOCK, "r+b") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                place = Place(folder, os.dup(lock.fileno()))
+            place.clear()
+
+
+def _parents(checkout: Path) -> list[Path]:
+    """Best first. Beside the checkout, a cluster's nodes see the tree, and a path such as `../data` still holds."""
+    if chosen := os.environ.get(VARIABLE):
+        found = [Path(chosen)]
+    else:
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        found = [Path(cache, "tipc", "worktrees"), Path(tempfile.gettempdir())]
+        is_nested = any(os.path.exists(folder / ".git") for folder in checkout.parents)
+        if not is_nested and not os.path.ismount(checkout):
+            found.insert(0, checkout.parent)
+    return [folder for folder in map(Path.resolve, found) if not folder.is_relative_to(checkout)]
+
+
+def remove(path: Path) -> None:
+    """It never follows a link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # a job has left a read-only folder
+        path.chmod(0o700)
+        for entry in path.iterdir():
+            remove(entry)
+        path.rmdir()

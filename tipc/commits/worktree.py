@@ -1,0 +1,111 @@
+"""The temporary worktree in which jobs run at another commit."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+from tipc import git
+from tipc.commits.checkout import Checkout
+from tipc.commits.inside import redirect
+from tipc.commits.place import Place, clear_leftovers
+from tipc.commits.tree import UnusableCommit, write_tree
+from tipc.errors import write_failure
+from tipc.model.job import Job
+
+__all__ = ["UnusableCommit", "Worktree", "clear_leftovers"]
+
+
+class Worktree:
+    def __init__(self, links: Sequence[str]) -> None:
+        """`links` are untracked paths, from the current folder, that every commit must see."""
+        self._checkout = Checkout()
+        self._links = {self._checkout.link_name(link) for link in links}
+        clear_leftovers()
+        self._place = Place.beside(self._checkout.top)
+        self._tree, self._commit = self._place.tree, ""
+        self._hook, self._refusal = self._place.folder / "python/sitecustomize.py", self._place.folder / "refusal"
+        self.scratch = self._place.folder / "scratch"  # for the caller's own files
+        self.scratch.mkdir()
+        self._hook.parent.mkdir()
+
+    def check_out(self, commit: str) -> None:
+        """Writes the tree anew, so that nothing is left of an earlier commit's jobs. Call it outside `entered`."""
+        self._commit, commit = "", git.resolve(commit)
+        try:
+            self._place.empty()
+            write_tree(self._checkout.top, commit, self._tree)
+            if not (self._tree / self._checkout.here).is_dir():
+                raise UnusableCommit(f"the folder {self._checkout.here} does not exist at {commit[:12]}")
+            self._write_hook()
+            self._make_links(commit)
+        except OSError as error:
+            raise write_failure(error.filename or self._tree, error) from None
+        self._commit = commit
+
+    @contextmanager
+    def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
+        """Within it, the current folder and the environment lead into the tree. `jobs` plans what is to run there."""
+        assert self._commit, "no commit is checked out"
+        before = dict(os.environ)
+        try:
+            _set_environment(self._environment())
+            with chdir(self._tree / self._checkout.here):
+                yield
+        finally:
+            _set_environment(before)
+
+    def close(self) -> None:
+        self._commit = ""
+        self._place.clear()
+
+    def _make_links(self, commit: str) -> None:
+        """Virtual environments get one unasked, for commands such as `.venv/bin/python`."""
+        for name in sorted(self._links | self._checkout.environments):
+            link, target = self._tree / name, self._checkout.top / name
+            if link.resolve() == target.resolve():  # it lies in a folder that is linked already
+                continue
+            is_free = not os.path.lexists(link) and link.parent.resolve().is_relative_to(self._tree)
+            if is_free and not any(folder.is_file() for folder in link.parents):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(target)
+            elif name in self._links:
+                raise UnusableCommit(f"--link: {commit[:12]} tracks something in the place of {name}")
+
+    def _write_hook(self) -> None:
+        top = self._checkout.top
+        ignored = {
+            name for name in self._checkout.ignored if (top / name).is_dir() and not (self._tree / name).exists()
+        }
+        shared = {str(top / name) for name in ignored | self._links | self._checkout.environments}
+        arguments = (str(top), str(self._tree), shared, str(self._refusal))
+        self._hook.write_text(f"{Path(redirect.__file__).read_text()}\n\nstart(*{arguments!a})\n")
+
+    def _environment(self) -> dict[str, str]:
+        env = {
+            name: self._moved_in(value) for name, value in os.environ.items() if name not in git.REPOSITORY_VARIABLES
+        }
+        env["PYTHONPATH"] = ":".join(filter(None, [str(self._hook.parent), env.get("PYTHONPATH")]))
+        # Otherwise `uv run` would install the tree into the environment that both sides use.
+        return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
+
+    def _moved_in(self, value: str) -> str:
+        """A value may be a list of paths, or have one among other words."""
+        value = ":".join(self._moved(part) if part.startswith("/") else part for part in value.split(":"))
+        path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""
+        return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1]), value)
+
+    def _moved(self, path: str) -> str:
+        """Untracked data stays where it is."""
+        name = self._checkout.name_of(path)
+        if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):
+            return path
+        is_of_project = name in self._checkout.tracked or (self._tree / name).exists()
+        return str(self._tree / name) + "/" * path.endswith("/") if is_of_project else path
+
+
+def _set_environment(wanted: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in wanted.items() if os.environ.get(name) != value})

@@ -1,0 +1,85 @@
+"""The one way in which tipc calls git."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from tipc.errors import TipcError
+
+# A hook sets these for its own repository, and they would mislead git in any other, such as a submodule.
+REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+class GitError(TipcError):
+    """`status` is git's exit status, or `None` where it gave none."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def output(*words: str, env: Mapping[str, str] | None = None, seconds: float | None = None) -> str:
+    """What git prints in the current folder, with its last newline. `env` adds to the environment."""
+    import subprocess
+
+    inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+    try:
+        done = subprocess.run(
+            # Without its optional locks, a question writes nothing, and so cannot get in the way of the user's git.
+            ["git", "--no-optional-locks", *words],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env={**inherited, "LC_ALL": "C", **(env or {})},
+            timeout=seconds,
+        )
+    except OSError as error:
+        raise GitError(f"git cannot be started: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git did not answer within {seconds} s") from None
+    # Git only warns of a folder that it cannot read, and then lists too few files.
+    if done.returncode or b"could not open directory" in done.stderr:
+        raise GitError("git says: " + os.fsdecode(done.stderr).partition("\n")[0], done.returncode)
+    return os.fsdecode(done.stdout)
+
+
+def answer(*words: str, seconds: float | None = None) -> str:
+    """Without its last newline, and empty if git fails."""
+    with suppress(GitError):
+        return output(*words, seconds=seconds).removesuffix("\n")
+    return ""
+
+
+def top_folder() -> str:
+    """Of the checkout that the current folder is part of."""
+    try:
+        return output("rev-parse", "--show-toplevel").removesuffix("\n")
+    except GitError as error:
+        if "not a git repository" in str(error):
+            raise TipcError(f"{os.getcwd()} is not in a git repository, so it has no other commits") from None
+        raise
+
+
+def is_shallow() -> bool:
+    return answer("rev-parse", "--is-shallow-repository") == "true"
+
+
+def resolve(ref: str) -> str:
+    """The full hash of a commit."""
+    if commit := _commit(ref):
+        return commit
+    top_folder()
+    for remote in answer("remote").splitlines():
+        if _commit(f"{remote}/{ref}"):
+            raise TipcError(f"git knows no commit {ref!r}; did you mean {f'{remote}/{ref}'!r}?")
+    if is_shallow():
+        raise TipcError(
+            f"this clone is shallow, and has no commit {ref!r}; fetch it, or run `git fetch --unshallow` "
+            "(`fetch-depth: 0` in GitHub Actions)"
+        )
+    raise TipcError(f"git knows no commit {ref!r}; check its spelling, or fetch it first")
+
+
+def _commit(ref: str) -> str:
+    # It takes two steps, since a ref such as `:/some words` would take a suffix for part of its text.
+    found = answer("rev-parse", "--verify", "--end-of-options", ref)
+    return answer("rev-parse", "--verify", found + "^{commit}") if found.isalnum() else ""
