@@ -73,10 +73,10 @@ def resolve(ref: str) -> str:
             raise TipcError(f"git knows no commit {ref!r}; did you mean {f'{remote}/{ref}'!r}?")
     if is_shallow():
         raise TipcError(
-            f"this clone is shallow, and has no commit {ref!r}; fetch it, or run `git fetch --unshallow` "
+            f"git knows no commit {ref!r}, and this clone is shallow; fetch it, or run `git fetch --unshallow` "
             "(`fetch-depth: 0` in GitHub Actions)"
         )
-    raise TipcError(f"git knows no commit {ref!r}; check its spelling, or fetch it first")
+    raise TipcError(f"git knows no commit {ref!r}; fetch it first, or check its spelling")
 
 
 def _commit(ref: str) -> str:

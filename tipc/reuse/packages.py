@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from tipc import git
 from tipc.model.environment import UNREADABLE
 from tipc.model.key import digest
 from tipc.stamps import content_digest, names_in
@@ -82,10 +83,12 @@ def _normal(name: str) -> str:
 
 
 def _is_of_project(folder: str) -> bool:
-    with suppress(OSError):
-        status = subprocess.run(["git", "check-ignore", "-q", folder], input=b"", capture_output=True).returncode
-        if status in (0, 1):  # any other means that it is in no repository with the current folder
-            return status == 1
+    try:
+        git.output("check-ignore", "-q", folder)
+        return False
+    except git.GitError as error:
+        if error.status == 1:  # any other means that it is in no repository with the current folder
+            return True
     return os.path.join(folder, "").startswith(os.path.join(os.getcwd(), ""))
 
 

@@ -4,11 +4,12 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from tipc import git
 from tipc.errors import TipcError
 from tipc.model.job import Job
 from tipc.reuse.files.outlets import outlets
 from tipc.reuse.files.patterns import Pattern
-from tipc.reuse.files.project import Project, Unknowable, git
+from tipc.reuse.files.project import Project, Unknowable
 from tipc.reuse.files.selection import Selection
 
 
@@ -44,17 +45,16 @@ def touched(
 def _changed(project: Project, ref: str) -> set[str]:
     if not project.in_git:
         raise TipcError("--since needs a git repository, and this folder is not part of one")
-    top, is_shallow = git("rev-parse", "--show-toplevel", "--is-shallow-repository").splitlines()
+    top = git.top_folder()
     try:
-        commit = git("rev-parse", "--verify", "--end-of-options", ref + "^{commit}").strip()
-    except Unknowable:
-        raise TipcError(f"--since: git knows no commit {ref!r}; fetch it first") from None
-    try:
-        base = git("merge-base", "HEAD", commit).strip()
-    except Unknowable:
-        advice = "; this clone is shallow, so run `git fetch --unshallow`" * (is_shallow == "true")
-        raise TipcError(f"--since: HEAD and {ref} have no commit in common{advice}") from None
-    said = git("-C", top, "diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=untracked", base, "--")
+        commit = git.resolve(ref)
+    except TipcError as error:
+        raise TipcError(f"--since: {error}") from None
+    if not (base := git.answer("merge-base", "HEAD", commit)):
+        advice = "; this clone is shallow, so run `git fetch --unshallow`" * git.is_shallow()
+        raise TipcError(f"--since: HEAD and {ref} have no commit in common{advice}")
+    options = ("--name-only", "-z", "--no-renames", "--ignore-submodules=untracked")
+    said = git.output("-C", top, "diff", *options, base, "--")
     names = {project.name(os.path.join(top, name)) for name in said.split("\0")[:-1]}
     # A submodule, or a link to a folder, stands for all that is in it.
     inner = [name for folder in filter(os.path.isdir, names) for name in project.files(Pattern(folder, True))]

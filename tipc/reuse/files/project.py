@@ -3,11 +3,11 @@
 import fnmatch
 import os
 import re
-import subprocess
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
+from tipc import git
 from tipc.errors import TipcError
 from tipc.reuse.files.patterns import Pattern, has_wildcard
 from tipc.store.folder import JOURNAL
@@ -126,7 +126,7 @@ class Project:
     def _untracked_in(self, folder: str) -> list[str]:
         """Git names a repository within this one as a whole, so that is asked in its turn."""
         start = os.path.join(folder, "")
-        said = git("-C", folder, "ls-files", "-z", "--others", "--exclude-standard", ":/")
+        said = _listed(folder, "--others", "--exclude-standard")
         names = [start + name for name in said.split("\0")[:-1]]
         for nested in [name[:-1] for name in names if name[-1] == "/"]:
             names += self._tracked_in(nested) + self._untracked_in(nested)
@@ -141,31 +141,22 @@ class Project:
 
 def _staged(folder: str) -> tuple[list[str], list[str]]:
     """All that a repository tracks, and those of its submodules that are checked out."""
-    start, said = os.path.join(folder, ""), "\0" + git("-C", folder, "ls-files", "-z", "--stage", ":/")
+    start, said = os.path.join(folder, ""), "\0" + _listed(folder, "--stage")
     submodules = [start + name for name in re.findall("\x00160000 [^\t]*\t([^\0]*)", said)]
     names = [start + name for name in re.findall("\t([^\0]*)", said)]
     return names, [name for name in submodules if os.path.exists(f"{name}/.git")]
 
 
-def git(*words: str) -> str:
-    # A hook sets these for its own repository, and they would mislead git in a submodule.
-    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
+def _listed(folder: str, *options: str) -> str:
     try:
-        command = ["git", "--no-optional-locks", *words]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env | {"LC_ALL": "C"})
-    except OSError as error:
-        raise Unknowable(f"git cannot be started: {error.strerror}") from None
-    if done.returncode or b"could not open directory" in done.stderr:
-        raise Unknowable("git says: " + os.fsdecode(done.stderr).partition("\n")[0])
-    return os.fsdecode(done.stdout)
+        return git.output("-C", folder, "ls-files", "-z", *options, ":/")
+    except git.GitError as error:
+        raise Unknowable(str(error)) from None
 
 
 def _is_ignored() -> bool:
     """A folder that the repository around it ignores is a project of its own."""
-    try:
-        return bool(git("check-ignore", "."))
-    except Unknowable:
-        return False
+    return bool(git.answer("check-ignore", "."))
 
 
 def _is_journal(path: str) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tipc import git
 from tipc.model.results import Results
 
 if TYPE_CHECKING:
@@ -15,19 +16,8 @@ def unrelated_runs(database: "Connection", run: Results) -> set[int]:
     query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
     if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
         return set()
-    ancestors = set(_git("rev-list", run.commit, "--"))
+    ancestors = set(git.answer("rev-list", run.commit, "--", seconds=_SECONDS).split())
     others = [row for row in others if row[1] not in ancestors]
-    if others and ancestors and _git("rev-parse", "--is-shallow-repository") == ["false"]:
+    if others and ancestors and git.answer("rev-parse", "--is-shallow-repository") == "false":
         return {number for number, _, _ in others}
     return {number for number, _, branch in others if branch and run.branch and branch != run.branch}
-
-
-def _git(*words: str) -> list[str]:
-    """The words that it prints, or none if it fails."""
-    import subprocess
-
-    try:
-        done = subprocess.run(["git", *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return [] if done.returncode else done.stdout.decode().split()
