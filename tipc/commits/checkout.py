@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from tipc import git
@@ -15,13 +17,14 @@ class Checkout:
         self.top = Path(git.top_folder())
         self.here = Path.cwd().relative_to(self.top)
         files = self._listed(".", "--recurse-submodules")
-        repositories = [".", *(name for name in _with_folders(files) if os.path.exists(self.top / name / ".git"))]
         self.tracked = {".", *_with_folders(files)}  # with their folders
+        repositories = [name for name in self.tracked if os.path.exists(self.top / name / ".git")]
         self.ignored, self.untracked = set[str](), set[str]()  # a folder stands for all that is in it
-        for folder in repositories:
+        for folder in {".", *repositories}:
             self.untracked.update(self._listed(folder, "--others", "--directory"))
             self.ignored.update(self._listed(folder, "--others", "--directory", "--ignored", "--exclude-standard"))
-        self.environments = {name for name in self.untracked | self.ignored if _is_environment(self.top / name)}
+        found = (each for name in self.untracked | self.ignored for each in _environments(self.top / name))
+        self.environments = {str(folder.relative_to(self.top)) for folder in found}
 
     def name_of(self, path: str | Path) -> str | None:
         """Of what the path really leads to, if that is in the checkout."""
@@ -56,5 +59,11 @@ def _with_folders(names: list[str]) -> Iterator[str]:
             name = os.path.dirname(name)
 
 
-def _is_environment(folder: Path) -> bool:
-    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+def _environments(folder: Path, depth: int = 2) -> Iterator[Path]:
+    """As deep as `.pixi/envs/default`. It looks at only a few entries, since the folder may be a data set."""
+    if os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta"):
+        yield folder
+    elif depth:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in islice(entries, 30):
+                yield from _environments(Path(entry), depth - 1) if entry.is_dir() else ()

@@ -25,12 +25,12 @@ class UnusableCommit(TipcError):
 
 
 def write_tree(checkout: Path, commit: str, tree: Path) -> None:
+    tree.mkdir(mode=0o700)
     _write(_ask(checkout, "rev-parse", "--absolute-git-dir"), checkout, commit, tree)
 
 
 def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
     """The user's repository does the writing, since it has the filters, the LFS files and a partial clone's remote."""
-    tree.mkdir(mode=0o700, exist_ok=True)
     settings = [word for each in _SETTINGS for word in ("-c", each)]
     source = ["-C", str(tree), f"--git-dir={repository}", f"--work-tree={tree}", *settings]
     if not git.answer(*source, "rev-parse", "--verify", commit + "^{commit}"):

@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from pathlib import Path
+from functools import cache
 
 from tipc import git
 from tipc.commits.checkout import Checkout
-from tipc.commits.inside import redirect
+from tipc.commits.examination import examine
+from tipc.commits.hook import Hook
 from tipc.commits.place import Place, clear_leftovers
 from tipc.commits.tree import UnusableCommit, write_tree
-from tipc.errors import write_failure
+from tipc.errors import TipcError, write_failure
 from tipc.model.job import Job
 
 __all__ = ["UnusableCommit", "Worktree", "clear_leftovers"]
@@ -25,24 +26,26 @@ class Worktree:
         clear_leftovers()
         self._place = Place.beside(self._checkout.top)
         self._tree, self._commit = self._place.tree, ""
-        self._hook, self._refusal = self._place.folder / "python/sitecustomize.py", self._place.folder / "refusal"
+        self._hook = Hook(self._checkout, self._place)
+        self._examined: dict[str, int] | None = None  # when each folder of packages had last changed, as it was read
+        self._moved_in = cache(self._move_in)  # so that what jobs write in the tree does not change the answer
         self.scratch = self._place.folder / "scratch"  # for the caller's own files
         self.scratch.mkdir()
-        self._hook.parent.mkdir()
 
     def check_out(self, commit: str) -> None:
         """Writes the tree anew, so that nothing is left of an earlier commit's jobs. Call it outside `entered`."""
-        self._commit, commit = "", git.resolve(commit)
+        self._commit, self._examined, commit = "", None, git.resolve(commit)
         try:
             self._place.empty()
             write_tree(self._checkout.top, commit, self._tree)
             if not (self._tree / self._checkout.here).is_dir():
                 raise UnusableCommit(f"the folder {self._checkout.here} does not exist at {commit[:12]}")
-            self._write_hook()
+            self._hook.reset(self._links)
             self._make_links(commit)
         except OSError as error:
             raise write_failure(error.filename or self._tree, error) from None
         self._commit = commit
+        self._moved_in.cache_clear()
 
     @contextmanager
     def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
@@ -52,13 +55,21 @@ class Worktree:
         try:
             _set_environment(self._environment())
             with chdir(self._tree / self._checkout.here):
+                self._examine(jobs)
                 yield
+                if reason := self._hook.take_refusal():
+                    raise TipcError(f"a job at {self._commit[:12]} {reason}")
+                self._examine(jobs)  # a job may have installed something
         finally:
             _set_environment(before)
 
     def close(self) -> None:
         self._commit = ""
         self._place.clear()
+
+    def _examine(self, jobs: Callable[[], Iterable[Job]]) -> None:
+        if self._examined is None or self._examined != _changed_at(self._examined):
+            self._examined = _changed_at(examine(jobs(), self._checkout, self._tree, self._hook))
 
     def _make_links(self, commit: str) -> None:
         """Virtual environments get one unasked, for commands such as `.venv/bin/python`."""
@@ -73,24 +84,15 @@ class Worktree:
             elif name in self._links:
                 raise UnusableCommit(f"--link: {commit[:12]} tracks something in the place of {name}")
 
-    def _write_hook(self) -> None:
-        top = self._checkout.top
-        ignored = {
-            name for name in self._checkout.ignored if (top / name).is_dir() and not (self._tree / name).exists()
-        }
-        shared = {str(top / name) for name in ignored | self._links | self._checkout.environments}
-        arguments = (str(top), str(self._tree), shared, str(self._refusal))
-        self._hook.write_text(f"{Path(redirect.__file__).read_text()}\n\nstart(*{arguments!a})\n")
-
     def _environment(self) -> dict[str, str]:
         env = {
             name: self._moved_in(value) for name, value in os.environ.items() if name not in git.REPOSITORY_VARIABLES
         }
-        env["PYTHONPATH"] = ":".join(filter(None, [str(self._hook.parent), env.get("PYTHONPATH")]))
+        env |= self._hook.variables(env.get("PYTHONPATH", ""))
         # Otherwise `uv run` would install the tree into the environment that both sides use.
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
-    def _moved_in(self, value: str) -> str:
+    def _move_in(self, value: str) -> str:
         """A value may be a list of paths, or have one among other words."""
         value = ":".join(self._moved(part) if part.startswith("/") else part for part in value.split(":"))
         path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""
@@ -103,6 +105,10 @@ class Worktree:
             return path
         is_of_project = name in self._checkout.tracked or (self._tree / name).exists()
         return str(self._tree / name) + "/" * path.endswith("/") if is_of_project else path
+
+
+def _changed_at(folders: Iterable[str]) -> dict[str, int]:
+    return {folder: os.stat(folder).st_mtime_ns for folder in folders if os.path.exists(folder)}
 
 
 def _set_environment(wanted: Mapping[str, str]) -> None:

@@ -12,17 +12,25 @@ if TYPE_CHECKING:
     from typing import Any
 
 _external = sys.modules["_frozen_importlib_external"]  # what `importlib.machinery` offers
+_FROM_CHECKOUT = "runs {}, which is the checkout's and not that commit's; name it by a relative path"
+_FROM_A_COPY = (
+    "imports {} from {}, a copy that is the same at every commit; "
+    "install this checkout with `pip install -e .`, or put its sources on PYTHONPATH"
+)
 
 
 class Redirect:
-    def __init__(self, checkout: str, tree: str, shared: "set[str]", refusal: str) -> None:
-        """`shared` are the paths in the checkout that both sides use, and `refusal` is a file that tipc reads."""
-        self._checkout, self._tree, self._shared, self._refusal = checkout, tree, shared, refusal
+    def __init__(self, checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
+        self._checkout, self._tree = checkout, tree
+        self._shared = shared  # the paths in the checkout that both sides use, such as a virtual environment
+        self._installed = installed  # the project's modules of which the environment may have a copy
+        self._refusal = refusal  # the file that tells tipc why a job was ended
         self._real_folders: dict[str, str] = {}
+        self._sought: set[str] = set()
 
     def moved(self, path: str) -> "str | None":
         """Its counterpart in the worktree, if it leads to the project's code in the checkout."""
-        folder, name = os.path.split(os.path.abspath(path))
+        folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
         real = os.path.join(self._real_folders[folder], name)
@@ -38,27 +46,38 @@ class Redirect:
     def path_hook(self, entry: str) -> "Any":
         """Serves an entry of `sys.path` from the worktree. The entry stays, since an install's metadata lies there."""
         moved = self.moved(entry)
-        if moved is None or entry.startswith("__editable__"):  # setuptools' entry for namespaces is no path
+        if moved is None:
             raise ImportError
         if not os.path.isfile(entry):
             return _external.FileFinder(moved, *_external._get_supported_file_loaders())
-        if not entry.endswith((".zip", ".egg", ".whl")):  # Python also asks this of the script that it is to run
-            self._refuse(entry)
+        if not moved.endswith((".zip", ".egg", ".whl")):  # Python also asks this of the script that it is to run
+            self._refuse(_FROM_CHECKOUT.format(entry))
         return __import__("zipimport").zipimporter(moved)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         """Corrects the other finders, of which some have a table of files."""
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is None:
-                continue
-            moved = self.moved(spec.origin) if spec.has_location and spec.origin else None
-            if moved is None:
-                return spec
-            if not os.path.exists(moved):
-                raise ModuleNotFoundError(f"No module named {name!r} at this commit", name=name)
+        spec = self._ask_others(name, path, target)
+        if spec is None or not (spec.has_location and spec.origin):
+            return spec
+        moved = self.moved(spec.origin)
+        if moved and not os.path.exists(moved):
+            raise ModuleNotFoundError(f"No module named {name!r} at this commit", name=name)
+        if moved:
             return _external.spec_from_file_location(name, moved)
-        return None
+        if name in self._installed and not os.path.realpath(spec.origin).startswith(self._tree + "/"):
+            self._refuse(_FROM_A_COPY.format(name, os.path.realpath(spec.origin)))
+        return spec
+
+    def _ask_others(self, name: str, path: "Any", target: "Any") -> "Any":
+        if name in self._sought:  # one of them asks all the others too
+            return None
+        self._sought.add(name)
+        try:
+            later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+            specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+            return next(filter(None, specs), None)
+        finally:
+            self._sought.discard(name)
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
@@ -70,25 +89,25 @@ class Redirect:
         def guarded(loader: "Any", name: str) -> "Any":
             """Catches what goes round the finders, such as a file that is loaded by its path."""
             if self.moved(loader.path):
-                self._refuse(loader.path)
+                self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)
 
         _external.SourceFileLoader.get_code = guarded
 
-    def _refuse(self, path: str) -> None:
+    def _refuse(self, reason: str) -> None:
         """It ends the process, since the job might catch an exception and carry on."""
         try:
-            os.write(2, os.fsencode(f"tipc: this job is at another commit, so it must not run {path}\n"))
             with open(self._refusal, "wb") as file:
-                file.write(os.fsencode(path))
+                file.write(os.fsencode(reason))
+            os.write(2, os.fsencode(f"tipc: this job {reason}\n"))
         finally:
             os._exit(1)
 
 
-def start(checkout: str, tree: str, shared: "set[str]", refusal: str) -> None:
+def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
     """A process may come here twice: through a .pth file, and as `sitecustomize`."""
     if not any(getattr(finder, "_tree", None) == tree for finder in sys.meta_path):
-        Redirect(checkout, tree, shared, refusal).install()
+        Redirect(checkout, tree, shared, installed, refusal).install()
     if __name__ == "sitecustomize":
         _make_way()
 

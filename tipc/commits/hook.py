@@ -1,0 +1,62 @@
+"""Has each Python that a job starts in the worktree run `inside/redirect.py` first."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from tipc.commits.checkout import Checkout
+from tipc.commits.inside import redirect
+from tipc.commits.place import Place
+
+_VARIABLE = "TIPC_WORKTREE"
+
+
+class Hook:
+    """It is a `sitecustomize` on PYTHONPATH. A job may set that anew, so `add_to` gives it a second way in."""
+
+    def __init__(self, checkout: Checkout, place: Place) -> None:
+        self._checkout, self._place = checkout, place
+        self._folder = place.tree / ".git/tipc"  # there it goes with the tree, and no job comes across it
+        self._refusal = self._folder / "refusal"
+        self._installed: set[str] = set()
+
+    def reset(self, links: Collection[str]) -> None:
+        """For a tree that has just been written, and has no links yet."""
+        top, tree = self._checkout.top, self._place.tree
+        ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
+        self._shared = {str(top / name) for name in ignored | self._checkout.environments}
+        self._shared |= {os.path.realpath(top / name) for name in links}
+        self._folder.mkdir()
+        self._installed.clear()
+        self.refuse_copies_of(())
+
+    def refuse_copies_of(self, modules: Collection[str]) -> None:
+        """A job that imports one of these from outside the tree is ended."""
+        self._installed.update(modules)
+        arguments = (str(self._checkout.top), str(self._place.tree), self._shared, self._installed, str(self._refusal))
+        # The text only ever grows, so Python never takes the bytecode of an earlier one for this one's.
+        text = f"{Path(redirect.__file__).read_text()}\n\nstart(*{arguments!a})\n"
+        (self._folder / "sitecustomize.py").write_text(text)
+        self.moved = redirect.Redirect(*arguments).moved
+
+    def variables(self, python_path: str) -> dict[str, str]:
+        entries = python_path.split(":") if python_path else []
+        entries = [(entry.startswith("/") and self.moved(entry)) or entry for entry in entries]
+        return {"PYTHONPATH": ":".join([str(self._folder), *entries]), _VARIABLE: str(self._place.tree)}
+
+    def add_to(self, site: str) -> None:
+        """A .pth file holds even under `python -I`. It does nothing in any process that is not of this worktree."""
+        tree, file = str(self._place.tree), str(self._folder / "sitecustomize.py")
+        # The current folder tells of a child that was started with an empty environment.
+        is_ours = f"os.environ.get({_VARIABLE!a}) == {tree!a} or (os.path.realpath('/proc/self/cwd') + '/')"
+        is_ours += f".startswith({tree + '/'!a})"
+        code = f"sys.modules['_frozen_importlib_external'].SourceFileLoader('tipc', {file!a}).get_code('tipc')"
+        self._place.add_start_up_file(site, f"import os, sys; ({is_ours}) and exec({code}, {{'__name__': 'tipc'}})")
+
+    def take_refusal(self) -> str:
+        """What a job did for which it was ended, if any was."""
+        if not self._refusal.exists():
+            return ""
+        reason = os.fsdecode(self._refusal.read_bytes())
+        self._refusal.unlink()
+        return reason or "runs code that is not that commit's"

@@ -1,0 +1,91 @@
+"""Finds what a Python has installed of the project itself."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from filecmp import cmp
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.utils import canonicalize_name
+
+from tipc.commits.checkout import Checkout
+from tipc.errors import TipcError
+
+_DECLARATIONS = ("pyproject.toml", "setup.cfg", "setup.py")
+_NAME = re.compile(r"""(?m)(?:^|[(,])\s*name\s*=\s*["']?([\w.-]+)""")
+_BUILT = (".so", "_editable_loader.py")  # meson-python's loader builds in the checkout as it imports
+
+
+class Installs:
+    def __init__(self, checkout: Checkout, tree: Path) -> None:
+        self._checkout, self._tree = checkout, tree
+        self._folders = {canonicalize_name(checkout.top.name): "."}  # of the project's packages, by name
+        for name in sorted(checkout.tracked, key=len, reverse=True):
+            if os.path.basename(name) in _DECLARATIONS:
+                with suppress(OSError):
+                    names = _NAME.findall((checkout.top / name).read_text(errors="replace"))
+                    self._folders |= dict.fromkeys(map(canonicalize_name, names), os.path.dirname(name) or ".")
+        stems = (name.removesuffix(".py") for name in checkout.tracked if name.endswith(".py"))
+        paths = [stem.removesuffix("/__init__").split("/") for stem in stems]
+        self._modules = {".".join(parts[start:]) for parts in paths for start in range(len(parts))}
+
+    def modules_in(self, folders: Sequence[str]) -> set[str]:
+        """Those of the project's modules that the packages in these folders offer, as copies or through a link."""
+        found: set[str] = set()
+        for package in distributions(path=list(folders)):
+            if self._is_in_tree(str(package.locate_file(""))):
+                continue
+            name, (source, is_editable) = package.metadata.get("Name", ""), _origin(package)  # type: ignore[attr-defined]
+            if source and self._is_in_tree(source):
+                raise TipcError(
+                    f"a job has installed {name} from the worktree into {package.locate_file('')}, which both sides "
+                    "use; install it again from the checkout, and leave that job out"
+                )
+            folder = self._checkout.name_of(source) if source else None
+            if folder not in self._checkout.tracked:
+                folder = self._folders.get(canonicalize_name(name))
+            if folder is None or self._is_same_on_both_sides(folder):
+                continue
+            files = [line.partition(",")[0] for line in (package.read_text("RECORD") or "").splitlines()]
+            if is_editable and (built := [file for file in files if file.endswith(_BUILT)]):
+                raise TipcError(
+                    f"the editable install of {name} has compiled code ({built[0]}), which would be the same at every "
+                    "commit; let a step build the project into a virtual environment in its {{ job.dir }}"
+                )
+            found.update((package.read_text("top_level.txt") or "").split(), [name.replace("-", "_")])
+            found.update(_modules(files))
+        return found & self._modules
+
+    def copies_in(self, folder: str) -> set[str]:
+        """The project's packages in a folder such as `build/lib`."""
+        return {file.parent.name for file in Path(folder).glob("*/__init__.py")} & self._modules
+
+    def _is_in_tree(self, path: str) -> bool:
+        return Path(path).resolve().is_relative_to(self._tree)
+
+    def _is_same_on_both_sides(self, folder: str) -> bool:
+        """A copy of a library that the project only carries along does no harm until that library changes."""
+        top, names = self._checkout.top, [name for name in self._checkout.tracked if name.startswith(f"{folder}/")]
+        with suppress(OSError):
+            return bool(names) and all(
+                (top / name).is_dir() or cmp(top / name, self._tree / name, shallow=False) for name in names
+            )
+        return False
+
+
+def _origin(package: Distribution) -> tuple[str, bool]:
+    """The folder from which it was installed, and whether it is editable."""
+    with suppress(ValueError, LookupError, TypeError):
+        origin = json.loads(package.read_text("direct_url.json") or "")
+        return unquote(origin["url"].removeprefix("file://")), bool(origin["dir_info"].get("editable"))
+    return "", False
+
+
+def _modules(files: Iterable[str]) -> Iterator[str]:
+    """The outermost ones, which in a namespace package have a dot."""
+    stems = {file.removesuffix(".py").removesuffix("/__init__") for file in files if file.endswith(".py")}
+    return (stem.replace("/", ".") for stem in stems if os.path.dirname(stem) not in stems)
