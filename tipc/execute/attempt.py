@@ -12,6 +12,8 @@ from tipc.errors import write_failure
 from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Launch
+from tipc.execute.hangs.stacks import stacks_of
+from tipc.execute.hangs.variables import stack_variables
 from tipc.execute.logs import Log, mask_own_logs
 from tipc.execute.processes.command import TOKEN_VARIABLE, Command
 from tipc.execute.processors import THREADS_VARIABLE, threads_for
@@ -46,8 +48,11 @@ class Attempt:
         self._preload = tuple(dict.fromkeys(modules))
         self._token = os.urandom(8).hex()[1:]
         self.timeout = context.options.timeout or job.rules.timeout or (DEFAULT_SECONDS if job.is_service else None)
+        self._silence = job.rules.silence
         if job.id == context.interactive:
-            self.timeout = None
+            self.timeout = self._silence = None
+        self._heard = 0.0  # when it began, or last printed something
+        self._seems_silent = self._was_silent = False
         self._began: float | None = None
         self._paused_before = 0.0
         self._host, self._port = "", 0
@@ -73,12 +78,15 @@ class Attempt:
 
     def began(self, report: Began) -> None:
         self._began, self._paused_before = self._context.now(), self._context.paused_seconds
+        self._heard = self._began
         self.started, self.node, self._host = time.time(), report.node, report.host
         if report.cards is not None and not self.is_probe:
             self.cards = report.cards
 
     def output(self, data: bytes) -> None:
         data = self._readiness.take_messages(data) if self._readiness else data
+        if data:
+            self._heard, self._seems_silent = self._context.now(), False
         self.log.write(data)
         if self.job.id == self._context.interactive:
             # Nothing is held back here, or a key that the user types might not show.
@@ -93,8 +101,12 @@ class Attempt:
     def ended(self, report: Ended) -> None:
         self.launch, self.ending = None, report
         size = self.log.size
+        if report.dumps:
+            self.stacks = stacks_of(report.dumps, self._context.mask)
+            blocks = (f"\n{', '.join(stack.processes)}: {stack.text}\n" for stack in self.stacks)
+            self.log.add_note(f"\ntipc: where its Python processes stood\n{''.join(blocks)}")
         self.log.close()
-        if self.log.size > size:  # its last word was held back
+        if self.log.size > size:  # by the stacks, or by a last word that was held back
             self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
         if "job.dir" in self.job.rules.late_names:
             mask_own_logs(self._context.job_folder(self.job.id), self._context.mask)
@@ -108,19 +120,24 @@ class Attempt:
 
     def enforce_timeout(self) -> float:
         """Returns the seconds until it is due."""
-        if (
-            not (self.launch and self._began and self.timeout)
-            or self.is_timed_out
-            or self.is_cancelled
-            or self.is_ready
-        ):
+        if not (self.launch and self._began) or self.is_timed_out or self.is_cancelled or self.is_ready:
             return math.inf
-        if (left := self._began + self.timeout - self._context.now()) <= 0:
-            if not self.is_running():
-                return math.inf
-            self.is_timed_out = True
-            self._context.executor.stop(self.launch)
-        return max(left, 0)
+        now = self._context.now()
+        in_all, of_silence = (
+            self._began + (self.timeout or math.inf) - now,
+            self._heard + (self._silence or math.inf) - now,
+        )
+        if (left := min(in_all, of_silence)) > 0:
+            return left
+        if not self.is_running():
+            return math.inf
+        if in_all > 0 and not self._seems_silent:  # tipc may have been held up, so it looks for output once more
+            self._seems_silent = True
+            return 0
+        self.is_timed_out, self._was_silent = True, in_all > 0
+        self.log.mark_end()
+        self._context.executor.stop_hung(self.launch)
+        return 0
 
     def cancel(self, force: bool) -> None:
         if self.launch:
@@ -141,6 +158,8 @@ class Attempt:
             return "failed", f"`ready` cannot tell it from {self._twin}; use {{{{ job.port }}}}, or give both a `lock`"
         if self._readiness and self._readiness.passes_by_itself and not self.is_cancelled:
             return "failed", "`ready` passed before it had started: an older server answers, or a file is left over"
+        if self._was_silent:
+            return "timeout", f"no output for {self._silence:g} s" + ", before it was ready" * bool(self._readiness)
         if self.is_timed_out and self._readiness:
             said = self._context.mask(self._readiness.last_answer)[:300]
             return "timeout", f"not ready after {self.timeout:g} s" + (f"; `ready` said: {said}" if said else "")
@@ -203,6 +222,9 @@ class Attempt:
         env = {**job.env, TOKEN_VARIABLE: self._token}
         if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
             env[THREADS_VARIABLE] = str(threads)
+        if self.timeout or self._silence:
+            added = stack_variables(text, cwd, env, context.folder if context.executor.is_cluster else None)
+            env, self.log.hides_crash_dumps = env | added, "PYTHONFAULTHANDLER" in added
         if as_planned:
             env[CARDS_VARIABLE] = ""
         elif not context.executor.is_cluster and (self.cards is not None or job.gpus):

@@ -101,6 +101,11 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         submission = self._submissions.get(launch.token)
         return submission is None or submission.has_exited
 
+    def stop_hung(self, launch: Launch) -> None:
+        if submission := self._submissions.get(launch.token):
+            self._ask_for_stacks(submission)
+        self.stop(launch)
+
     def pause(self, paused: bool) -> None:
         for submission in self._running():
             submission.is_paused = False
@@ -123,6 +128,10 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
     @abstractmethod
     def _answer_offer(self, submission: SubmissionT, command: Command | None) -> None:
         """Tell its node what to run, if anything."""
+
+    @abstractmethod
+    def _ask_for_stacks(self, submission: SubmissionT) -> None:
+        """Its node collects them before it heeds the order to stop, which follows."""
 
     @abstractmethod
     def _send_pause(self, submission: SubmissionT, paused: bool) -> None: ...

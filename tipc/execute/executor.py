@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tipc.execute.processes.command import Command, Exit
+from tipc.execute.processes.command import Command, Dump, Exit
 from tipc.model.job import Job
 
 
@@ -52,6 +52,7 @@ class Ended(NamedTuple):
     seconds: float | None = None  # how long the command took, where its node measured that
     peak_memory: int | None = None
     was_warm: bool = False  # it was forked from a process that had done its imports
+    dumps: Sequence[Dump] = ()  # after `stop_hung`
 
 
 class Remark(NamedTuple):
@@ -86,6 +87,10 @@ class Executor(ABC):
     @abstractmethod
     def stop(self, launch: Launch, force: bool = False) -> None:
         """End it, queued or running, with all its descendants: politely first, unless `force`. Does not block."""
+
+    @abstractmethod
+    def stop_hung(self, launch: Launch) -> None:
+        """End one that has begun, politely, after a few seconds at most for its stacks. Does not block."""
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
@@ -127,7 +132,9 @@ def ended(launch: Launch, ending: Exit) -> Ended:
     if ending.code is None:
         return not_started(launch, ending.problem, ending.folder)
     peak = ending.peak_kilobytes and ending.peak_kilobytes * 1024
-    return Ended(launch, ending.code, seconds=ending.seconds, peak_memory=peak)
+    return Ended(
+        launch, ending.code, seconds=ending.seconds, peak_memory=peak, dumps=[Dump(*each) for each in ending.dumps]
+    )
 
 
 def not_started(launch: Launch, reason: str, folder: str | None = None) -> Ended:

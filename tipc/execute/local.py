@@ -55,6 +55,9 @@ class LocalExecutor(Executor):
         else:
             self._children.stop(launch, force)
 
+    def stop_hung(self, launch: Launch) -> None:
+        self._children.stop_hung(launch)
+
     def pause(self, paused: bool) -> None:
         self._children.pause(paused)
 

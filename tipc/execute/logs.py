@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import weakref
 from collections.abc import Callable
@@ -16,6 +17,10 @@ from tipc.text import strip_controls
 
 SHOWN_SUFFIX = ".shown"
 _TAIL_BYTES = 16384
+_CRASH_DUMP = re.compile(
+    rb"Fatal Python error: (?:Aborted|Segmentation fault|Bus error|Illegal instruction|Floating.point exception)\n"
+    rb"(?:(?:|.*\(most recent call first\):|  (?:File |Binary file |<|\.\.\.|Garbage-).*|Extension modules: .*)\n)*"
+)
 
 
 class Log:
@@ -25,7 +30,9 @@ class Log:
         self.size = 0
         self.is_whole = True
         self.is_checked = False  # metrics or `fail_on` will be looked for in it
+        self.hides_crash_dumps = False  # from the tail, where they would pass for the job's own last words
         self._end, self._printed, self._descriptor, self._on_error = b"", 0, -1, on_error
+        self._marked = b"", 0
         self._stream = MaskedStream(mask)
         self._unmasked: BinaryIO | None = None
         for copy in itertools.count(1):  # the logs of earlier attempts stay
@@ -49,6 +56,19 @@ class Log:
         self._end = (self._end + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         self._store(self._stream.feed(data))
 
+    def mark_end(self) -> None:
+        """Notes where the job's output stands, before it is told to stop."""
+        self._marked = self._end, self._printed
+
+    def add_note(self, text: str) -> None:
+        """tipc's own last words, which neither the checks nor the tail see.
+
+        The tail goes back to the mark, since what a launcher says as it stops would push the job's own lines out.
+        """
+        self._store(self._stream.finish())
+        self._end, self._printed = self._marked
+        self._store(Piece(b"", text.encode(errors="replace")))
+
     def close(self) -> None:
         self._store(self._stream.finish())
         if self._descriptor >= 0:
@@ -65,6 +85,7 @@ class Log:
         # Secrets are masked before anything is cut, and a first line that was cut may begin inside one.
         is_all = self._printed == len(self._end)
         end = self._end if is_all else self._end.partition(b"\n")[2] or self._end[_TAIL_BYTES // 2 :]
+        end = _CRASH_DUMP.sub(b"", end) if self.hides_crash_dumps else end
         text = mask(strip_controls(end.decode(errors="replace"))).rstrip()
         shown = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")[-lines:])
         return "\n".join(

@@ -53,6 +53,7 @@ def _job(results: Results, job: JobResult, reference: JobResult | None) -> str:
     record = {name: getattr(job, name) for name in _FIELDS} | {"log": results.log_path(job), "flaky": job.flaky}
     record["reference_metrics"] = reference.metrics if reference else {}
     record["tests"] = [case._asdict() for case in job.tests]
+    record["stacks"] = [stack._asdict() for stack in job.stacks]
     record["earlier_attempts"] = [
         {**each._asdict(), "error": error_in(each.reason, each.tail), "log": str(results.folder / each.log)}
         for each in job.earlier_attempts

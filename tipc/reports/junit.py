@@ -9,6 +9,7 @@ from tipc.model.results import Case, JobResult, Results
 from tipc.reports.final_error import final_error, quoted_line
 from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import ending, outcome, tally, verdict
+from tipc.reports.stacks import full_stacks
 from tipc.reports.verdicts.news import news, what_changed
 from tipc.text import one_line
 
@@ -72,7 +73,7 @@ def _case(
     package = re.sub(r"[./]+", ".", job.source.removesuffix(PurePath(job.source).suffix)).strip(".") or "tipc"
     case = Element("testcase", classname=one_line(f"{package}.{job.step}"), name=one_line(job.id))
     case.attrib |= {"file": one_line(job.source), "time": f"{job.seconds:.3f}"}
-    tail = _end(job.tail, tail_length)
+    tail = "\n\n".join(filter(None, [_end(job.tail, tail_length), full_stacks(job.stacks)[:tail_length]]))
     compared = [f"reference: {job.reference}"] if job.reference else []
     compared += [f"{name}: {beside_reference(job, name, reference)}" for name in job.metrics if reference]
     compared += filter(None, [*job.agreed, changes])

@@ -11,11 +11,13 @@ from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
+from tipc.reports.stacks import full_stacks, stack_lines
 from tipc.reports.verdicts import slowdowns
 from tipc.reports.verdicts.news import sections, what_changed
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
 _FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12
+_STACK_LINES = 150
 _MARKS = {"passed": "✅", "failed": "❌"}
 _THE_REST = "`tipc report --format html` has them all."
 
@@ -83,6 +85,10 @@ def _group(results: Results, group: Group, most: int) -> Iterator[str]:
     findings = "\n".join(f"- {sentence}" for sentence in sentences if sentence)
     output = block(lines) if (lines := group.last_lines(_LINES)) else ""
     yield "\n\n".join(filter(None, [f"### {group.title(code)}", findings, output]))
+    if stacks := group.jobs[0].stacks:
+        yield block(stack_lines(stacks, _LINES))
+        full = block(full_stacks(stacks).split("\n")[:_STACK_LINES])
+        yield f"<details><summary>Stacks</summary>\n\n{full}\n\n</details>"
     lines = []
     for job in group.jobs[:most]:
         lines.append(f"{job.id}: {ending(job)}")

@@ -16,6 +16,7 @@ from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
+from tipc.reports.stacks import stack_lines
 from tipc.reports.verdicts import slowdowns
 from tipc.reports.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.text import one_line
@@ -124,6 +125,8 @@ class _Parts:
             yield f"  {group.consequences()}"
         if (lines := group.last_lines(detail.output)) != [group.error]:  # the title has that
             yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
+        stacks = group.jobs[0].stacks
+        yield from (f"  {one_line(line)}" for line in stack_lines(stacks, _ALL if detail is _FULL else detail.output))
         if detail is _FULL:
             yield from _jobs(self._results, [*group.jobs, *group.followers], _ALL)
             return

@@ -9,11 +9,12 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from tipc.execute.processes.command import Command, Exit
+from tipc.execute.processes.command import Command, Dump, Exit
+from tipc.execute.processes.dumps import collect
 from tipc.execute.processes.spawn import Spawner, Supervisor
 from tipc.execute.processes.table import ProcessTable
 from tipc.execute.processes.tree import ProcessTree
@@ -39,6 +40,8 @@ class _Child(Generic[Key]):
     is_surely_gone: bool = False
     ask_at: float = math.inf
     kill_at: float = math.inf
+    collecting: Generator[None] | None = None  # its stacks, before it is ended
+    dumps: dict[int, Dump] = field(default_factory=dict)
 
 
 class Children(Generic[Key]):
@@ -80,6 +83,12 @@ class Children(Generic[Key]):
         if child := self._children.get(key):
             child.ask_at, child.kill_at = 0, 0 if force else child.kill_at
 
+    def stop_hung(self, key: Key) -> None:
+        """Stop it, once its stacks have been collected. That goes on in steps, so it holds up no other command."""
+        if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
+            child.collecting = self._collect(child, child.tree)
+        self.stop(key)
+
     def pause(self, paused: bool) -> None:
         """Stop the processes of all commands, or let them go on."""
         while any(not (child.tree or child.exit) for child in self._children.values()):
@@ -97,7 +106,7 @@ class Children(Generic[Key]):
     def process_ids(self, key: Key) -> list[int]:
         """Of the command and all that it started. One reading of /proc serves all calls until the next `wait`."""
         child = self._children.get(key)
-        return child.tree.process_ids() if child and child.tree else []
+        return [process.pid for process in child.tree.processes()] if child and child.tree else []
 
     def wake_on(self, descriptor: int) -> None:
         """Have `wait` return true as soon as this can be read."""
@@ -149,7 +158,22 @@ class Children(Generic[Key]):
                 case ["gone", sure]:
                     child.is_gone, child.is_surely_gone = True, sure == "1"
 
+    def _collect(self, child: _Child[Key], tree: ProcessTree) -> Generator[None]:
+        if child.output is not None:
+            self._unwatch(child.output)
+        try:
+            yield from collect(tree, child.output, lambda data: self._on_output(child.key, data), child.dumps)
+        finally:
+            if child.output is not None:
+                self._watch(child.output, child)
+
     def _supervise(self, child: _Child[Key], now: float) -> None:
+        if child.collecting:
+            if now < child.kill_at and next(child.collecting, "done") != "done":
+                return
+            child.collecting.close()
+            child.collecting = None
+            self._table.expire()
         if child.exit:
             # A job can kill its supervisor before that has said a word, and its processes must still be found.
             child.tree = child.tree or (None if child.is_gone else ProcessTree(child.token, self._table))
@@ -172,7 +196,7 @@ class Children(Generic[Key]):
         self._unwatch(child.supervisor.connection.fileno())
         self._spawner.take_back(child.supervisor, child.is_gone)
         del self._children[child.key]
-        self._on_end(child.key, ending)
+        self._on_end(child.key, ending._replace(dumps=list(child.dumps.values())))
 
     def _read(self, child: _Child[Key]) -> bool:
         assert child.output is not None

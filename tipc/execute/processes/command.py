@@ -8,6 +8,7 @@ OFFERED_PORTS = 4  # by a node of a cluster, since one may be promised to a job 
 # Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
 # CUDA numbers the cards by speed unless it is told to follow the bus, as nvidia-smi and the driver's library do.
 DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK")  # the first counts
 _LONGEST_ARGUMENT = 30_000  # characters, of up to four bytes; Linux takes 128 kB
 
 
@@ -23,6 +24,16 @@ class Command(NamedTuple):
     has_mark: bool = False  # the first of `held` is the run's mark, which is touched once the processes are gone
 
 
+class Dump(NamedTuple):
+    """The stacks of one Python process."""
+
+    pid: int
+    parent: int
+    rank: str  # digits, or empty
+    text: str = ""  # as the faulthandler module writes it
+    problem: str = ""  # why there is none, if that is known
+
+
 class Exit(NamedTuple):
     code: int | None  # as bash would give it; `None` where the command could not be started
     seconds: float | None = None  # by the supervisor's clock, which is right even if tipc was held up
@@ -30,6 +41,7 @@ class Exit(NamedTuple):
     problem: str = ""  # why it could not be started
     folder: str | None = None  # where that is the fault of the command's folder
     objection: str = ""  # why a command that had started warm must start again cold
+    dumps: Sequence[Dump] = ()  # if it was stopped as hung
 
 
 def bash_words(text: str) -> list[str]:

@@ -21,7 +21,7 @@ class Process(NamedTuple):
 
 def read_process(pid: int) -> Process | None:
     """`None` unless it is running."""
-    if not (text := _read(f"/proc/{pid}/stat", 1024)):
+    if not (text := read_file(f"/proc/{pid}/stat", 1024)):
         return None
     head, _, rest = text.rpartition(b")")
     fields = rest.split(maxsplit=20)
@@ -58,14 +58,14 @@ class ProcessTable:
         """The job token in its environment."""
         if (known := self._tokens.get(process[:2])) is not None:
             return known
-        environment = _read(f"/proc/{process.pid}/environ", 1 << 22)
+        environment = read_file(f"/proc/{process.pid}/environ", 1 << 22)
         token = (b"\0" + environment).partition(_TOKEN_ENTRY)[2].partition(b"\0")[0].decode(errors="replace")
         if token:  # without one, it may be a job's process that has yet to start its program
             self._tokens[process[:2]] = token
         return token
 
 
-def _read(path: str, most: int) -> bytes:
+def read_file(path: str, most: int) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except (FileNotFoundError, ProcessLookupError, PermissionError):

@@ -28,12 +28,12 @@ class ProcessTree:
             self._search()
             return bool(self._members)
         # The last of them may have left a child since the table was read, so only the next call can say no.
-        self._members = [process for process in self._members if _send(process, 0)]
+        self._members = [process for process in self._members if send(process, 0)]
         return True
 
-    def process_ids(self) -> list[int]:
+    def processes(self) -> list[Process]:
         self._search()
-        return [process.pid for process in self._members]
+        return self._members
 
     def end(self, force: bool) -> None:
         """SIGKILL if `force`, or else one SIGTERM for each process."""
@@ -41,8 +41,8 @@ class ProcessTree:
         for process in _parents_first(self._members):
             if force or process[:2] not in self._asked:
                 self._asked.add(process[:2])
-                _send(process, signal.SIGKILL if force else signal.SIGTERM)
-                _send(process, signal.SIGCONT)  # a stopped process would not see the first
+                send(process, signal.SIGKILL if force else signal.SIGTERM)
+                send(process, signal.SIGCONT)  # a stopped process would not see the first
 
     def signal_all(self, number: int) -> None:
         """Goes on until it finds no new process, since one may start a child just before it is stopped."""
@@ -54,7 +54,7 @@ class ProcessTree:
                 return
             for process in new:
                 reached.add(process[:2])
-                _send(process, number)
+                send(process, number)
 
     def _search(self) -> None:
         known, name = {process[:2] for process in self._members}, process_name(self._token).encode()
@@ -101,7 +101,7 @@ def _may_signal(process: Process) -> bool:
     return True
 
 
-def _send(process: Process, number: int) -> bool:
+def send(process: Process, number: int) -> bool:
     """Returns whether it arrived. An id that has gone to another process gets nothing."""
     if not (now := read_process(process.pid)) or now.born != process.born:
         return False

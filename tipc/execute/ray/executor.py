@@ -233,6 +233,10 @@ class RayExecutor(ClusterExecutor[_Task]):
             submission.worker = worker.submission = None
             self._send(worker, "decline")
 
+    def _ask_for_stacks(self, submission: _Task) -> None:
+        if submission.worker:
+            self._send(submission.worker, "hung")
+
     def _send_pause(self, submission: _Task, paused: bool) -> None:
         if submission.worker:
             self._send(submission.worker, "pause", paused)

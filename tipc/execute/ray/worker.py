@@ -99,6 +99,8 @@ class _Connection:
                 case ["stop", force]:
                     self._was_running_when_stopped |= not self._children.has_exited(token)
                     self._children.stop(token, force)
+                case ["hung"]:
+                    self._children.stop_hung(token)
                 case ["pause", paused]:
                     self._children.pause(paused)
                     if paused:

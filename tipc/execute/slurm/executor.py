@@ -8,14 +8,14 @@ import subprocess
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import IO
 
 from tipc.errors import TipcError, count
 from tipc.execute.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission, needs_text
 from tipc.execute.executor import Ended, Launch, Machine, Output, Remark, not_started
-from tipc.execute.processes.command import OFFERED_PORTS, Command, bash_words, encode
+from tipc.execute.processes.command import OFFERED_PORTS, RANK_VARIABLES, Command, Dump, bash_words, encode
 from tipc.execute.slurm import nodes
 from tipc.execute.slurm.backlog import Backlog
 from tipc.execute.slurm.client import Review, SlurmClient, job_name
@@ -51,6 +51,7 @@ class _Srun(Submission):
     messages: str = ""  # Slurm's own
     outcome: Ended | None = None  # as the node told it, or the reason that tipc withdrew it
     removal: "Future[int] | None" = None
+    dumps: list[Dump] = field(default_factory=list)
 
 
 class SlurmExecutor(ClusterExecutor[_Srun]):
@@ -164,6 +165,12 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 submission.is_paused = True
             case [submission.launch.token, "exited"]:
                 submission.has_exited = True
+            case [submission.launch.token, "process", facts]:
+                pid, parent, rank, problem = facts.split("|")
+                submission.dumps.append(Dump(int(pid), int(parent), rank, problem=problem))
+            case [submission.launch.token, "stack", text] if submission.dumps:
+                last = submission.dumps.pop()
+                submission.dumps.append(last._replace(text=f"{last.text}{text}\n"))
             case [submission.launch.token, "ended", facts]:
                 status, hundredths = map(int, facts.split())
                 submission.outcome = Ended(submission.launch, status, seconds=hundredths / 100)
@@ -177,6 +184,9 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         if command:
             self._stalled_since = math.inf
             self._send(submission, _instructions(command))
+
+    def _ask_for_stacks(self, submission: _Srun) -> None:
+        self._send_order(submission, f"stacks {' '.join(RANK_VARIABLES)}")
 
     def _send_pause(self, submission: _Srun, paused: bool) -> None:
         self._send_order(submission, "pause" if paused else "resume")
@@ -215,7 +225,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             self._review_every = _FIRST_REVIEW_SECONDS
         self._stalled_since = math.inf
         self._backlog.hurry()
-        self._end(report)
+        self._end(report._replace(dumps=submission.dumps))
 
     def _supervise(self, now: float) -> None:
         for submission in list(self._submissions.values()):

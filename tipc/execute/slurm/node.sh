@@ -2,12 +2,13 @@
 # how many ports to offer, and the paths that the node must see.
 #
 # Standard output is the job's. Standard input brings the folder and the command, each ended by NUL, and later the
-# orders `pause`, `resume`, `stop` or `kill`; its end means `stop` too. Standard error takes lines for tipc, each
-# after the token:
+# orders `pause`, `resume`, `stacks NAMES`, `stop` or `kill`; its end means `stop` too. Standard error takes lines for
+# tipc, each after the token:
 #
 #   offer FACTS               what this node has for the job
 #   unstarted REASON|FOLDER   the job's folder cannot be entered; nothing more follows
 #   paused                    the answer to `pause`
+#   process FACTS, stack LINE the answer to `stacks`, whose NAMES are the variables that hold a rank
 #   exited                    the command has ended by itself
 #   ended STATUS TIME         all that it started is gone too; the command took TIME hundredths of a second
 #
@@ -49,6 +50,42 @@ read_order() {
   read -r order
 }
 
+# Asks the members that have run tipc's hook, as processes/dumps.py does, and waits 3 s at most. It aborts none.
+dump_stacks() {
+  local LC_ALL=C pid link text line round name files=() facts=() texts=() before=
+  for pid in "${!members[@]}"; do
+    link=$(find "/proc/$pid/fd" -lname '/memfd:tipc-stacks*' -o -lname '/tmp/tipc-stacks-*')
+    [[ $(<"/proc/$pid/status") =~ SigCgt:.([0-9a-f]) ]] && ((0x${BASH_REMATCH[1]} & 1)) || link= # signal 61
+    [[ $link || $(readlink "/proc/$pid/exe") =~ /python[^/]*$ ]] || continue
+    text=
+    while IFS= read -rd '' line; do text+=" $line "; done <"/proc/$pid/environ"
+    line=
+    for name; do [[ -z $line && $text =~ \ $name=([0-9]{1,9})\  ]] && line=${BASH_REMATCH[1]}; done
+    [[ $(<"/proc/$pid/status") =~ PPid:.([0-9]+) ]] || continue
+    facts[pid]="$pid|${BASH_REMATCH[1]}|$line|"
+    # The file is opened first, since the signal may wake a process that then exits.
+    if [[ $link ]] && exec {line}<"${link##*$'\n'}"; then
+      files[pid]=$line
+    else
+      facts[pid]+="it was started without tipc's PYTHONPATH, and a Slurm node has no other way to get one"
+    fi
+  done
+  kill -61 "${!files[@]}"
+  for ((round = 0; round < 15 && ${#files[@]}; round++)); do
+    read -rt 0.2 <> <(:)
+    for pid in "${!files[@]}"; do
+      IFS= read -rd '' -u "${files[pid]}" text
+      [[ $text ]] && texts[pid]+=$text
+    done
+    [[ ${#texts[@]} == "${#files[@]}" && ${texts[*]} == "$before" ]] && break
+    before=${texts[*]}
+  done
+  for pid in "${!facts[@]}"; do
+    tell "process ${facts[pid]}"
+    while IFS= read -r line; do tell "stack ${line::900}"; done <<<"${texts[pid]-}"
+  done
+}
+
 # Passes on tipc's orders as signals, again and again, since one that comes just before `wait` does not end it.
 # It is an orphan, so that it outlives a SIGKILL to the step where Slurm tracks only descendants, and cleans up.
 watch() {
@@ -59,6 +96,7 @@ watch() {
       0:kill) signal=RTMAX ;;
       0:pause) pause_processes "$tipc_token" "$leader"; tell paused ;;
       0:resume) find_processes "$tipc_token" "$leader" && kill -CONT "${!members[@]}" ;;
+      0:stacks*) find_processes "$tipc_token" "$leader" && dump_stacks ${order#stacks} ;;
       0:stop) [[ $signal == RTMAX ]] || signal=RTMIN ;;
       1:*) [[ $signal == RTMAX ]] || signal=RTMIN; sleep_briefly ;;
     esac

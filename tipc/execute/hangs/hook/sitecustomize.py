@@ -1,0 +1,51 @@
+"""Lets a Python process write its stacks on a signal, and live on. `processes/dumps.py` sends that signal.
+
+A job's Python runs this as it starts, since the folder is on its PYTHONPATH. It may be of any version, and lack tipc.
+"""
+
+import os
+import sys
+
+
+def new_file():  # type: () -> int
+    """It has no name on any disk, and tipc reads it through /proc."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("tipc-stacks")
+    path = "/tmp/tipc-stacks-" + str(int.from_bytes(os.urandom(8), "big"))
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    os.unlink(path)
+    return descriptor
+
+
+def listen():  # type: () -> None
+    import faulthandler
+
+    descriptor = new_file()
+    if descriptor <= 2:  # the number of a stream that the job has closed
+        os.close(descriptor)
+        return
+
+    def part_from_parent():  # type: () -> None
+        try:
+            if "tipc-stacks" in os.readlink("/proc/self/fd/" + str(descriptor)):  # the job may have reused the number
+                own = new_file()
+                os.dup2(own, descriptor, inheritable=False)
+                os.close(own)
+        except OSError:
+            return
+
+    os.register_at_fork(after_in_child=part_from_parent)
+    faulthandler.register(61, descriptor)  # a real-time signal; the handler is in C, and needs no GIL
+
+
+try:  # noqa: SIM105  # importing contextlib would slow every start down
+    listen()
+except Exception:
+    pass  # the job runs all the same, and only its stacks are missing
+
+folder = os.path.dirname(__file__)
+sys.path[:] = [entry for entry in sys.path if entry != folder]
+sys.path_importer_cache.pop(folder, None)
+# The job's own module of this name runs next. If there is none, Python expects the ImportError.
+this = sys.modules.pop("sitecustomize")
+__import__("sitecustomize")

@@ -1,0 +1,56 @@
+"""The variables by which the Python processes of a job can later show their stacks."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+
+_HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
+_WORD = re.compile(r"""[^\s'"`;&|<>()=]+""")
+_LARGEST_SCRIPT = 1 << 18  # bytes; a larger file is data
+
+
+def stack_variables(command: str, cwd: str, env: Mapping[str, str], shared_folder: str | None) -> dict[str, str]:
+    """`shared_folder` is for a cluster, whose nodes may not see tipc's own files."""
+    given = {**os.environ, **env}
+    with suppress(OSError):
+        hook = _copy_of_hook(shared_folder) if shared_folder else _HOOK
+        # A job that reads the variable might act on what tipc adds, and one that sets it would drop that.
+        if os.pathsep not in hook and not _may_use_search_path(command, cwd):
+            return {"PYTHONPATH": os.pathsep.join(filter(None, [hook, given.get("PYTHONPATH")]))}
+    return {} if "PYTHONFAULTHANDLER" in given else {"PYTHONFAULTHANDLER": "1"}
+
+
+def _copy_of_hook(run_folder: str) -> str:
+    if not os.path.exists(copy := os.path.join(run_folder, "jobs", ".hook", "sitecustomize.py")):
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        os.replace(shutil.copyfile(os.path.join(_HOOK, "sitecustomize.py"), f"{copy}.new"), copy)
+    return os.path.dirname(copy)
+
+
+def _may_use_search_path(command: str, cwd: str) -> bool:
+    """Looks at the command, the files that it names, and the shell scripts that those name in turn.
+
+    A shell script that is not to be found, as after a `cd`, may use it too.
+    """
+    texts, seen = [command], set[str]()
+    for text in texts:  # the list grows as this goes
+        if "PYTHONPATH" in text:
+            return True
+        names = {"Makefile" if word == "make" else word for word in _WORD.findall(text)} - seen
+        scripts = {name for name in names if name.endswith((".sh", ".bash"))}
+        if not all(os.path.isfile(os.path.join(cwd, name)) for name in scripts):
+            return True
+        seen |= (followed := names if text is command else scripts)
+        texts += (_text_of(os.path.join(cwd, name)) for name in followed)
+    return False
+
+
+def _text_of(path: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_SCRIPT:
+            with open(path, encoding="latin-1") as file:
+                text = file.read()
+            return "" if "\0" in text else text  # Python's own program has the word too
+    return ""
