@@ -382,12 +382,20 @@ def test_compiled_code_is_refused_unless_it_is_linked(top, run):
 
 @pytest.mark.parametrize(
     ("command", "said"),
-    [("echo .venv/bin/pip install -e .", "both sides use"), ("echo conda run python", "environment that conda starts")],
+    [
+        ("echo .venv/bin/pip install -e .", "both sides use"),
+        ("echo pip install {{ root }}/", "both sides use"),
+        ("echo conda run python", "environment that conda starts"),
+    ],
 )
 def test_an_environment_that_cannot_be_kept_apart_is_refused(command, said, run):
     make_venv()
     with pytest.raises(TipcError, match=said):
         run(command)
+
+
+def test_an_install_into_a_jobs_own_environment_is_allowed(run):
+    assert run("echo {{ job.dir }}/env/bin/pip install .").endswith("install .")
 
 
 def test_an_install_from_the_tree_is_noticed(top, opened):

@@ -23,7 +23,7 @@ from tipc.stamps import names_in
 _STEER_PYTHON = ("PYTHONHOME", "PYTHONUSERBASE", "PYENV_VERSION", "HOME")
 _IS_EXTENSION = re.compile(r".*\.(?:cpython-[^./]*|pypy[^./]*|abi3)\.so").fullmatch
 _INSTALLS_THE_PROJECT = re.compile(
-    r"(?:^|[ /])(?:pip[\d.]* install (?:\S+ )*?\.(?:\[\S*)?|setup\.py (?:\S+ )*?(?:install|develop)"
+    r"(?:^|[ /])(?:pip[\d.]* install (?:\S+ )*?\./?(?:\[\S*)?|setup\.py (?:\S+ )*?(?:install|develop)"
     r"|(?:uv|pdm|poetry) sync|(?:flit|pdm|poetry) install|maturin develop)(?= |$)"
 ).search
 
@@ -80,7 +80,7 @@ class _Examination:
 
     def _refuse_installing(self, job: Job, words: Sequence[str]) -> None:
         """Unless it is into an environment that the jobs make, which is then the worktree's own."""
-        if found := _INSTALLS_THE_PROJECT(" ".join(words)):
+        if found := _INSTALLS_THE_PROJECT(" ".join(words).replace(os.getcwd(), ".")):
             programs = (_path(job, word) for word in words if "/bin/" in word and "$" not in word)
             if not any(Path(program).parent.resolve().is_relative_to(self._tree) for program in programs):
                 raise TipcError(
