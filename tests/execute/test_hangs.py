@@ -13,6 +13,7 @@ from support import run_steps, wait_until
 from tipc import Step
 from tipc.execute.hangs.stacks import stacks_of
 from tipc.execute.processes.command import Dump
+from tipc.reports.analysis import analyse
 from tipc.reports.stacks import stack_lines
 
 WORKER = """
@@ -186,6 +187,12 @@ def test_every_report_has_the_stacks_with_secrets_masked_and_no_check_sees_them(
     log = project.read(f"run/{project.finished()['m:s']['log']}")
     for text in (markdown, ElementTree.fromstring(junit).findtext(".//failure"), stack["text"], log):
         assert '***/worker.py", line 3 in in_barrier' in text and "hunter22" not in text
+
+
+def test_jobs_that_hang_in_different_places_are_different_causes():
+    step = Step("python worker.py", env={"RANK": "{{ rank }}"}, silence=2)
+    groups = analyse(run_steps({"s": step}, {"rank": [0, 1, 2]}, jobs=3)).groups
+    assert [[job.params["rank"] for job in group.jobs] for group in groups] == [[0, 1], [2]]
 
 
 def dump(pid, rank, *files, parent=1):

@@ -14,6 +14,7 @@ from tipc.reports.contrast import JobIndex, contrast
 from tipc.reports.final_error import fails_only_by_tests, final_error, quoted_line, signatures
 from tipc.reports.findings import Finding, Quote
 from tipc.reports.places import Places, blame
+from tipc.reports.stacks import hung_in
 
 _MOST_EXPLAINED = 50  # groups, largest first
 _Test = tuple[str, str]  # its class and its name
@@ -60,7 +61,7 @@ def analyse(results: Results) -> Analysis:
     evidence = _Evidence([job for job in results.jobs if job.status == "passed"])
     groups = [
         Group(final_error(jobs[0]), jobs, evidence.explain(jobs) if rank < _MOST_EXPLAINED else [])
-        for rank, jobs in enumerate(_by_error(failures, list(map(final_error, failures))))
+        for rank, jobs in enumerate(_by_error(failures, [final_error(job) + hung_in(job) for job in failures]))
     ]
     errors = Counter(step for group in groups for step in {job.step for job in group.jobs})
     mixed = [job for job in failures if errors[job.step] > 1]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tipc.errors import count, listing
-from tipc.model.results import Stack
+from tipc.model.results import JobResult, Stack
 
 _FRAME = re.compile(r'  File "(.*)", line (\S+) in (.*)')
 _LIBRARY = re.compile(r"^<frozen |/(site|dist)-packages/|/lib(64)?/python[\d.]+t?/")
@@ -21,6 +21,12 @@ def stack_lines(stacks: Sequence[Stack], most: int) -> list[str]:
     if hidden := sum(len(stack.processes) for stack in stacks[most:]):
         lines.append(f"and {hidden:,} more in {count(len(stacks) - most, 'other place')}; see the log")
     return lines
+
+
+def hung_in(job: JobResult) -> str:
+    """What sets one hang apart from another. A job that ran out of time may only be slow, and then stands anywhere."""
+    is_hung = job.stacks and job.reason.startswith("no output")
+    return f" {_place(job.stacks[0]).partition(' (')[0]}" if is_hung else ""
 
 
 def _place(stack: Stack) -> str:
