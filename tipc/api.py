@@ -115,6 +115,7 @@ def run(
     shard: tuple[int, int] | None = None,
     pairwise: bool = False,
     since: str | None = None,
+    update_golden: bool = False,
 ) -> Results:
     """Run the jobs as `tipc run` does, but print nothing. A failed job is a result; bad input raises `TipcError`.
 
@@ -155,6 +156,7 @@ def run(
         accelerator=accelerator,
         gpu_memory=gpu_memory,
         card_memory=card_memory,
+        update_golden=update_golden,
     )
     outcome = run_suite(suite, options, choose_folder(suite, options))
     if outcome.history_problem:

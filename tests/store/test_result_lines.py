@@ -8,7 +8,7 @@ from journals import AWKWARD, job
 
 from tipc.model.job import Group
 from tipc.model.key import Key
-from tipc.model.results import Case, FailedAttempt, JobResult
+from tipc.model.results import Case, FailedAttempt, JobResult, Stack
 from tipc.model.values import TypedFloat
 from tipc.store.journal_reader import entry_of
 from tipc.store.result_lines import decode, finished_line
@@ -36,8 +36,10 @@ FULL = JobResult(
     resolutions={"ms": 0.01},
     units={"ms": "ms"},
     samples={"loss": [1.0, None]},
+    curves={AWKWARD: 60},
     tests=(Case(AWKWARD, "suite", "failed", 0.5, "message", "details"),),
     earlier_attempts=(FailedAttempt(AWKWARD, None, "logs/a.log", "tail"),),
+    stacks=(Stack(("rank 0", AWKWARD), AWKWARD),),
 )
 
 
@@ -49,7 +51,9 @@ def test_a_line_holds_every_field():
     for item in fields(FULL):
         default = item.default if item.default_factory is MISSING else item.default_factory()
         assert getattr(FULL, item.name) != default, f"give {item.name} a value above"
-    nested = {name: [each._asdict() for each in getattr(FULL, name)] for name in ("tests", "earlier_attempts")}
+    nested = {
+        name: [each._asdict() for each in getattr(FULL, name)] for name in ("tests", "earlier_attempts", "stacks")
+    }
     expected = asdict(FULL) | nested | {"event": "finished", "flaky": True, "follows": FOLLOWS}
     expected["key"] = FULL.key._asdict()
     line = finished_line(FULL, FOLLOWS)

@@ -53,6 +53,7 @@ from tipc.store.journal_reader import read_results
     help="How long a job has to end before it is killed.",
 )
 @click.option("--junit", metavar="FILE", type=OptionPath(dir_okay=False), help="Also write a JUnit report.")
+@click.option("--update-golden", is_flag=True, help="Write the `golden` and `with` files of jobs that otherwise pass.")
 @click.option("--interactive", is_flag=True, help="Give the one selected job the terminal, for a debugger.")
 @click.option("--dry-run", is_flag=True, help="The same as `tipc plan`.")
 @format_option

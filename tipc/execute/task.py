@@ -5,13 +5,13 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tipc.execute.attempt import Attempt
 from tipc.execute.checks.evidence import Evidence, Verdict
 from tipc.execute.checks.files import Abandoned
-from tipc.execute.checks.verdict import examine, over_repeats, tests_problem
+from tipc.execute.checks.verdict import examine, over_repeats, tests_problem, with_stored_values
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended
 from tipc.execute.gpu_memory import says_card_was_crowded
@@ -19,6 +19,7 @@ from tipc.execute.logs import keep_copies
 from tipc.execute.references import Reference, reference_of
 from tipc.model.events import JobRetrying, JobStarted
 from tipc.model.job import Job
+from tipc.model.paths import updated_files
 from tipc.model.results import FailedAttempt, JobResult, Status, differing_values
 
 if TYPE_CHECKING:
@@ -44,12 +45,6 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
         reason=reason,
         reference=reference_of(job),
     )
-
-
-def _with_read_metrics(job: Job, verdict: Verdict) -> Job:
-    """Without the metrics that have no value to compare, which its own checks have already said."""
-    names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
-    return replace(job, rules=job.rules._replace(metrics=tuple(m for m in job.rules.metrics if m.name in names)))
 
 
 class Task:
@@ -80,6 +75,7 @@ class Task:
         self._warm_failure = ""  # once there is one, the job starts cold
         self._unknown_error = ""  # the first, in any attempt, that the `error` of `allow_failure` does not match
         self._known_failure = ""  # of its own checks, while it waits for its reference
+        self._to_update = updated_files(job.rules) if context.options.update_golden else []
         self._key = context.keys.key(job)
         context.record_environment(self._key)
         # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
@@ -130,9 +126,6 @@ class Task:
 
     def compare(self, reference: Reference | None) -> None:
         """`None` stands for a reference that will never have a result."""
-        from tipc.execute.checks.against import compare_metrics
-        from tipc.execute.checks.agree.reference import Side, compare_files
-
         awaited, self.awaited = self.awaited, None
         job, verdict = self.attempt.job, self._verdict
         if self._known_failure and not (reference and reference.result.status == "passed"):
@@ -146,16 +139,12 @@ class Task:
             self._finish("failed", reason).lacks_reference = True
         else:
             verdict.problems = []  # any so far are in `_known_failure`
-            compare_metrics(_with_read_metrics(job, verdict) if self._known_failure else job, verdict, reference)
-            if not job.rules.compared:
+            if job.rules.compared or verdict.curves:
+                work = self._context.in_background(lambda: self._hold_to(reference), "comparisons")
+                self._waiting = work, lambda _: self._compared()
+            else:
+                self._hold_to(reference)
                 self._compared()
-                return
-            evidence, other = self._evidence(), reference.job
-            name, folder = differing_values(other.params, job.params), self._context.job_folder(other.id)
-            ours = Side("it", job.rules, evidence.folder, len(self._repeats), verdict.compared)
-            theirs = Side(name, other.rules, folder, other.rules.repeat, reference.result.compared)
-            work = self._context.in_background(lambda: compare_files(ours, theirs, evidence, verdict), "comparisons")
-            self._waiting = work, lambda _: self._compared()
 
     def run_alone(self, cards: tuple[str, ...] | None) -> None:
         reason, self.needs_card_alone, self._cards = self.needs_card_alone, "", cards
@@ -214,14 +203,22 @@ class Task:
     def _examined(self, status: Status, reason: str, found: Verdict) -> None:
         rules = self.attempt.job.rules
         self._repeats.append(found)
-        failed_tests = tests_problem(found)
-        is_sound = status == "passed" and not (found.problems or failed_tests or found.is_partial)
+        is_sound = status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
         if is_sound and len(self._repeats) < rules.repeat:
             if self._stopped_at == math.inf:
                 self._start(is_probe=False)
                 return
             status, reason = "cancelled", "the run was stopped"
-        verdict = self._verdict = over_repeats(rules, self._repeats) if rules.has_checks else found
+        if self.attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
+            facts = self._evidence(), self._repeats, is_sound and status == "passed", self.attempt.log.path
+            self._in_background(lambda: with_stored_values(*facts), partial(self._judged, status, reason, is_sound))
+        else:
+            self._judged(status, reason, is_sound, over_repeats(rules, self._repeats) if rules.has_checks else found)
+
+    def _judged(self, status: Status, reason: str, is_sound: bool, verdict: Verdict) -> None:
+        """`verdict` is on the whole attempt, and `is_sound` says that its last repeat had no fault of its own."""
+        rules, failed_tests = self.attempt.job.rules, tests_problem(verdict)
+        self._verdict = verdict
         if status == "passed" and verdict.is_partial:
             status, reason = "cancelled", "the run was stopped before its output had been checked"
         elif status == "passed" and (verdict.problems or failed_tests):
@@ -285,6 +282,8 @@ class Task:
                 self._finish("failed", problem)
             elif (status == "passed" or self._known_failure) and (reference := reference_of(self.job)):
                 self.awaited = reference
+            elif status == "passed":
+                self._pass()
             else:
                 self._finish(status, reason)
 
@@ -294,6 +293,50 @@ class Task:
         else:
             copied(None)
 
+    def _hold_to(self, reference: Reference) -> None:
+        from tipc.execute.checks.against import Expected, compare_metrics, with_values
+        from tipc.execute.checks.agree.reference import Side, compare_files
+        from tipc.execute.checks.curves import keep_curves
+
+        job, verdict, context = self.attempt.job, self._verdict, self._context
+        other, result = reference
+        name = differing_values(other.params, job.params)
+        metrics = with_values(job.rules.metrics, verdict) if self._known_failure else job.rules.metrics
+        expected = Expected.of(name, result, os.path.join(context.folder, result.log or ""))
+        try:
+            compare_metrics(metrics, verdict, expected, self._checkpoint)
+        except Abandoned:
+            verdict.is_partial = True
+            return
+        if verdict.problems:  # they now have a point to mark
+            keep_curves(verdict, self.attempt.log.path)
+        if job.rules.compared:
+            evidence = self._evidence()
+            ours = Side("it", job.rules, evidence.folder, len(self._repeats), verdict.compared)
+            theirs = Side(name, other.rules, context.job_folder(other.id), other.rules.repeat, result.compared)
+            compare_files(ours, theirs, evidence, verdict)
+
+    def _pass(self) -> None:
+        """Nothing is left that could fail it, so only now may its results become the stored ones."""
+        if not self._to_update:
+            self._finish("passed", "")
+            return
+        from tipc.execute.checks.golden import update_stored
+
+        evidence, verdict = self._evidence(), self._verdict
+
+        def updated(_: None) -> None:
+            if verdict.is_partial:
+                self._finish("cancelled", "the run was stopped before its stored files had been written")
+            elif verdict.problems:
+                self._note_problems(verdict.problems)
+                self._finish("failed", "; ".join(verdict.problems))
+            else:
+                self._context.remark(f"wrote {', '.join(self._to_update)}")
+                self._finish("passed", "")
+
+        self._in_background(lambda: update_stored(evidence, verdict), updated)
+
     def _compared(self) -> None:
         verdict = self._verdict
         self._note_problems(verdict.problems)
@@ -301,7 +344,7 @@ class Task:
         if verdict.is_partial:
             self._finish("cancelled", "the run was stopped before its files had been compared")
         elif not reason:
-            self._finish("passed", "")
+            self._pass()
         elif self.has_retries_left:
             self._try_again(reason)
         else:
@@ -327,6 +370,7 @@ class Task:
             context.own_paths,
             context.mask,
             self._checkpoint,
+            self._to_update,
         )
 
     def _checkpoint(self) -> None:

@@ -35,7 +35,9 @@ def _metric(name: str, keys: Table) -> Metric:
     for key in (*_SOURCES, "key"):
         if key in keys and not (keys[key] or "").strip():
             raise BadValue(f"`{key}` is empty")
-    return Metric(name, **keys)
+    if (metric := Metric(name, **keys)).is_curve and not metric.is_bounded:
+        raise BadValue("nothing checks this curve; give it `within` and a reference or `golden`, or `min` or `max`")
+    return metric
 
 
 def _agreement(keys: Table) -> Agreement:
@@ -51,11 +53,11 @@ METRIC = Record(
     {
         "label": Key(kinds.TEXT, "The word in the output after which, past a = or :, the number stands."),
         "pattern": Key(Patterns(shapes.TEXT, groups=1), "A regular expression whose first group is the number."),
-        "file": Key(kinds.PATH, "A JSON or JSON Lines file that the job writes, or a glob."),
-        "key": Key(kinds.TEXT, "Where the number is in `file`, as in eval.top1."),
+        "file": Key(kinds.PATH, "A JSON, JSON Lines or CSV file that the job writes, or a glob."),
+        "key": Key(kinds.TEXT, "Where the number is in `file`, as in eval.top1, or its column."),
         "take": Key(
-            Kind({**shapes.TEXT, "enum": ["last", "first", "min", "max", "mean", "median"]}),
-            "What to make of several values. Default: last.",
+            Kind({**shapes.TEXT, "enum": ["last", "first", "min", "max", "mean", "median", "curve"]}),
+            "What to make of several values; curve checks them all. Default: last.",
         ),
         "skip": Key(kinds.COUNT, "How many values to leave out at the start."),
         "unit": Key(kinds.UNIT, "The unit of the bounds, as in ms or MB. Printed values are converted to it."),
@@ -65,7 +67,7 @@ METRIC = Record(
             Kind({**shapes.TEXT, "enum": ["higher", "lower"]}),
             "The good direction, where a single bound does not show it.",
         ),
-        "within": Key(kinds.MARGIN, 'How far it may be from the reference\'s value, as in 0.01 or "1%".'),
+        "within": Key(kinds.MARGIN, 'How far it may be from the reference\'s or golden value, as in 0.01 or "1%".'),
         "min_ratio": Key(kinds.AMOUNT, "The least that this value over the reference's may be."),
         "max_ratio": Key(kinds.AMOUNT, "The most that this value over the reference's may be."),
         "tolerance": Key(kinds.MARGIN, "How far it may move between runs, for `tipc compare`.", changes_result=False),
@@ -175,6 +177,9 @@ class Step:
     creates: str | Sequence[str] | Table | None = _key(kinds.PATHS, "Files or folders that the job must write.")
     agree: Sequence[Table] | Table | None = _key(
         Records(_AGREEMENT, _agreement), "Files that must match the reference's, or stored ones."
+    )
+    golden: str | Table | None = _key(
+        kinds.PATH, "A JSON file of stored metrics to compare with, which --update-golden writes.", stage="queue"
     )
     junit: str | Sequence[str] | Table | None = _key(
         kinds.PATHS, "JUnit files that the job writes. A failed test in them fails the job."

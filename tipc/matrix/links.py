@@ -49,8 +49,8 @@ def service_problems(spec: MatrixSpec) -> Problems:
 def _wants_reference(step: Mapping[str, Any]) -> Problems:
     advice = 'give the step a reference, as in against = { precision = "fp32" }'
     for name, keys in step.get("metrics", {}).items():
-        for key in keys.keys() & RELATIVE_KEYS:
-            yield BadValue(f"there is nothing to compare with; {advice}", ("metrics", name, key))
+        for key in keys.keys() & RELATIVE_KEYS if "golden" not in step else ():
+            yield BadValue(f"there is nothing to compare with; {advice}, or a `golden` file", ("metrics", name, key))
     for index, entry in enumerate(several(step.get("agree", []))):
         if "with" not in entry:
             yield BadValue(f"there is nothing to compare with; name a file in `with`, or {advice}", ("agree", index))

@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable
 
 from tipc.model.job import Allocation, Job, NeededJob
+from tipc.model.rules import Rules
 
+_PLACEHOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.\w+@").search
 _UNSAFE = re.compile(r"[^\w=,.+-]+", re.ASCII)
 
 
@@ -26,6 +28,11 @@ def in_folders(job: Job, folder_of: Callable[[str], str]) -> Job:
     """The job with the real paths of its own folder and of those that it needs, and all else as planned."""
     needs = {step: NeededJob(folder_of(job_id), "", 0) for step, job_id in job.named_needs.items()}
     return job.allocated(Allocation(folder=folder_of(job.id), needs=needs))
+
+
+def updated_files(rules: Rules) -> list[str]:
+    """Those that --update-golden writes, of a job as planned. One that depends on the run is compared as usual."""
+    return [path for path in rules.stored if not _PLACEHOLDER(path)]
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:

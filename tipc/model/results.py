@@ -88,7 +88,8 @@ class JobResult:
     lacks_reference: bool = False  # it failed only because that job did not pass
     agreed: Sequence[str] = ()  # for each file that agrees, how closely
     compared: str = ""  # a digest of its files that a variant is compared with, as it left them
-    stored: str = ""  # a digest of the content of the files that `with` names
+    stored: str = ""  # a digest of the content of the files that `with` and `golden` name
+    curves: Mapping[str, int] = field(default_factory=dict)  # how many points each has; they lie beside the log
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
     stacks: Sequence[Stack] = ()  # after a time-out, with the odd process first

@@ -39,8 +39,15 @@ class Metric(NamedTuple):
         return any(getattr(self, key) is not None for key in RELATIVE_KEYS)
 
     @property
+    def is_curve(self) -> bool:
+        return self.take == "curve"
+
+    @property
     def is_bounded(self) -> bool:
         return self.min is not None or self.max is not None or self.is_relative
+
+    def without_ratios(self) -> "Metric":
+        return self._replace(min_ratio=None, max_ratio=None)
 
 
 class Agreement(NamedTuple):
@@ -87,6 +94,8 @@ class Rules(NamedTuple):
     creates: tuple[str, ...] = ()
     junit: tuple[str, ...] = ()
     agree: tuple[Agreement, ...] = ()
+    golden: str | None = None
+    has_against: bool = False  # its step has; the job itself may be the reference
     skip_if: str | None = None
     show: str | None = None
     allow_failure: bool = False
@@ -112,5 +121,11 @@ class Rules(NamedTuple):
 
     @property
     def stored(self) -> list[str]:
-        """The files that `with` names."""
-        return [entry.stored for entry in self.agree if entry.stored is not None]
+        """The files that `with` and `golden` name."""
+        return [path for path in (*(entry.stored for entry in self.agree), self.golden) if path]
+
+    @property
+    def golden_metrics(self) -> list[Metric]:
+        """As they are held to `golden`. With `against`, a ratio such as a speed-up is meant for the reference."""
+        metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
+        return [metric for metric in metrics if metric.is_relative]

@@ -17,7 +17,7 @@ from tipc.model.job import CARDS_VARIABLE, Allocation, Edge, EdgeKind, GpuReques
 from tipc.model.rules import FileRules, Rules
 from tipc.model.values import BadValue, KeyPath, Scalar, TypedInt
 from tipc.plan.namespace import Namespace
-from tipc.plan.references import as_reference
+from tipc.plan.references import as_reference, check_golden
 from tipc.plan.visible_cards import check_command, check_variable, is_cards_variable, mentions_cards
 
 _AS_PLANNED = Allocation()
@@ -104,7 +104,9 @@ class JobBuilder:
             if isinstance(allowance := self._step.get("allow_failure"), dict) and rules["allow_failure"]:
                 rules |= {"expects_failure": "when" in allowance, "allowed_error": allowance.get("error")}
             interpreter = as_text(scope["python"]) if self._starts_python else None
-            self._rules = Rules(self._file, self._late_names, interpreter, **rules)
+            self._rules = Rules(self._file, self._late_names, interpreter, has_against="against" in self._step, **rules)
+            if "golden" in rules:
+                check_golden(self._rules, self._name)
         return Job(
             id=job_id,
             source=self._source,

@@ -1,23 +1,25 @@
-"""What changes for a job that has a reference, and for one that is its own."""
+"""What changes for a job that has a reference or a golden file, and for one that is its own reference."""
 
 import os
 from typing import Any
 
 from tipc.model.job import Job
 from tipc.model.paths import real_outputs
-from tipc.model.rules import RELATIVE_KEYS
+from tipc.model.rules import RELATIVE_KEYS, Rules
 from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
     """The step for a job that is compared with no other, so that a `by` table of tolerances needs no entry for it.
 
-    Its metrics keep their keys, since they say that its variants need the value.
+    Its metrics keep their keys, since they say that its variants need the value. With `golden`, it uses
+    `within` itself.
     """
     changed = dict(step)
-    if "metrics" in step:
+    if "metrics" in step and "against" in step:
+        unused = set(RELATIVE_KEYS) - ({"within"} if "golden" in step else set())
         changed["metrics"] = {
-            name: keys | dict.fromkeys(keys.keys() & RELATIVE_KEYS, 1) for name, keys in step["metrics"].items()
+            name: keys | dict.fromkeys(keys.keys() & unused, 1) for name, keys in step["metrics"].items()
         }
     if "agree" in step:
         entries = step["agree"] if isinstance(step["agree"], list) else [step["agree"]]
@@ -35,3 +37,15 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
         advice = "put the axes in the path, or use {{ job.dir }}"
         name = real_outputs(job)[min(shared)]
         raise BadValue(f"{job.id} and its reference {reference.id} both write {name}; {advice}", path)
+
+
+def check_golden(rules: Rules, step: str) -> None:
+    """For a job whose step has the key, which a `by` table may still leave empty."""
+    path = ("steps", step, "golden")
+    if not rules.golden:
+        if not rules.has_against and any(metric.is_relative for metric in rules.metrics):
+            raise BadValue("this is empty, so the metrics have nothing to be compared with", path)
+    elif not rules.golden_metrics:
+        raise BadValue('no metric is held to this file; give one a margin, as in within = "1%"', path)
+    elif os.path.realpath(rules.golden) in map(os.path.realpath, rules.outputs):
+        raise BadValue(f"the job writes {rules.golden} itself; `golden` names a stored file", path)

@@ -19,7 +19,7 @@ _STYLES = ("page", "grid", "charts", "panel")
 # They become one module, in this order.
 _SCRIPTS = (
     *("dom", "text", "report", "address", "search", "filters", "overview", "grid", "jobs", "variants", "tests"),
-    *("charts", "plot", "timeline", "history", "trends", "panel", "tip", "keyboard", "main"),
+    *("charts", "plot", "timeline", "history", "trends", "curves", "panel", "tip", "keyboard", "main"),
 )
 
 

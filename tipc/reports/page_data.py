@@ -13,6 +13,7 @@ from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
+from tipc.reports.page_curves import PageCurves
 from tipc.reports.timeline import lanes
 from tipc.reports.verdicts.changes import Change
 from tipc.reports.verdicts.news import news, what_changed
@@ -29,7 +30,7 @@ def page_data(results: Results) -> dict[str, object]:
     test_names = dict.fromkeys((case.classname, case.name) for job in results.jobs for case in job.tests)
     test_places = {name: place for place, name in enumerate(test_names)}
     notes = [text for text, _ in asides(results)]
-    found = news(results)
+    found, curves = news(results), PageCurves(results)
     # Many failures have the same changes, so these too are stored once.
     changes = {each: place for place, each in enumerate(dict.fromkeys(each.changes for each in found.values()))}
     return {
@@ -46,6 +47,7 @@ def page_data(results: Results) -> dict[str, object]:
             _identity(job, several_files) | _details(results, job, test_places) | _links(results, job, places)
             for job in results.jobs
         ],
+        "curves": [(place, curves.of(job)) for place, job in enumerate(results.jobs) if job.curves],
         "lanes": lanes(results.jobs, results.pool),
     }
 
@@ -104,6 +106,7 @@ def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, s
         "cardMemory": job.peak_gpu_memory,
         "warnings": list(map(one_line, job.warnings)),
         "agreed": list(map(one_line, job.agreed)),
+        "stacks": [(one_line(listing(each.processes, 16)), each.text) for each in job.stacks],
         "samples": [(one_line(name), values) for name, values in job.samples.items()],
         "tests": [
             (test_places[case.classname, case.name], case.status, case.seconds)

@@ -7,6 +7,7 @@ from tipc.matrix.keys import METRIC, STEP
 from tipc.model.environment import Tables
 from tipc.model.job import Job
 from tipc.model.key import Difference, Key, digest
+from tipc.model.paths import updated_files
 from tipc.model.results import JobResult
 from tipc.model.rules import Metric, Rules
 from tipc.reuse.environment import Environments
@@ -58,6 +59,10 @@ class Keys:
         if result.attempts > 1 + (job.rules.retries if options.retries is None else options.retries):
             return Difference("it took more attempts than it now has")
         return None
+
+    def pending_update(self, job: Job) -> Difference | None:
+        is_pending = self._options.update_golden and updated_files(job.rules)
+        return Difference("--update-golden writes its stored files") if is_pending else None
 
     def _job_digest(self, job: Job) -> str:
         rules = job.rules

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from tipc.model.curves import read_curves
 from tipc.model.environment import Facts
 from tipc.model.job import EdgeKind, Group, Job
 from tipc.model.key import Difference
@@ -54,7 +55,8 @@ class Inspector:
             entry = self._records.entries.get(job.id)
             if entry and entry.result.status == "passed":
                 difference = (
-                    self.difference(job, entry)
+                    self._keys.pending_update(job)
+                    or self.difference(job, entry)
                     or self._keys.stricter_limit(job, entry.result)
                     or self._lost_output(job, entry.result, job.id in references, job.id in needed_folders)
                 )
@@ -86,6 +88,8 @@ class Inspector:
             files = compared_files(rules, self._job_folder(job.id), rules.repeat)
             if result.compared != digest_of(map(stamp, files)):
                 return Difference("the files that its variants are compared with are not as it left them")
+            if result.curves and not read_curves(os.path.join(self._folder, result.log or "")):
+                return Difference("the curves that its variants are compared with are gone")
         if shares_folder and "job.dir" in rules.late_names and not os.path.isdir(self._job_folder(job.id)):
             return Difference("other jobs use its folder, which is gone")
         return None

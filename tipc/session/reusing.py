@@ -9,6 +9,7 @@ from tipc.execute.options import Options
 from tipc.model.job import EdgeKind, Job
 from tipc.model.results import Scope
 from tipc.model.reuse import Reuse
+from tipc.plan.golden import check_update
 from tipc.plan.suite import Suite
 from tipc.reuse.decided import Decided
 from tipc.reuse.keys import Keys
@@ -33,6 +34,8 @@ class Earlier(NamedTuple):
 
 def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, journal: Journal | None) -> Earlier:
     """`journal` is that of the folder, if the run is a resumed one."""
+    if options.update_golden:
+        check_update(suite)
     if journal:
         return _resumed(suite, options, survey, folder, journal)
     keys, scope = Keys(survey.jobs, options, survey.own_paths), fresh_scope(suite, survey.planned)

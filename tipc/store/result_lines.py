@@ -24,6 +24,7 @@ _TYPES: dict[str, Collection[type]] = {
     **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "created"), (str,)),
     **dict.fromkeys(("log", "node", "rerun", "blocked_by", "reference", "reused_from"), (str, NoneType)),
     **dict.fromkeys(("params", "metrics", "better", "tolerances", "units", "resolutions", "samples", "key"), (dict,)),
+    "curves": (dict,),
     **dict.fromkeys(("exit_code", "peak_memory", "peak_gpu_memory", "started", "time_limit"), (*_NUMBER, NoneType)),
     **dict.fromkeys(("attempts", "position"), (int,)),
     "seconds": _NUMBER,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tipc.execute.checks import nfs
+from tipc.execute.checks.files import is_csv
 from tipc.execute.checks.writes import Writes
 from tipc.model.rules import Rules
 from tipc.stamps import stamp, stamps_before
@@ -43,12 +44,12 @@ class EarlierOutputs:
         root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())
         found = glob.glob(str(Path(pattern).relative_to(root)), root_dir=root, recursive=True)
         paths = [str(root / name) for name in sorted(found)]
-        return [path for path in paths if os.path.isfile(path) and not self._is_own(path)]
+        return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
-    def _is_own(self, path: str) -> bool:
-        """A glob must not find tipc's journal or logs."""
-        real = Path(os.path.abspath(path))
-        return any(str(each) in self._own_paths for each in (real, *real.parents))
+    def _is_own(self, path: str, root: Path) -> bool:
+        """A glob must not find tipc's journal or logs. It may start inside `.tipc`, since `job.dir` lies there."""
+        real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
+        return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
     def has_new_records(self, path: str) -> bool:
         """Of a metric file. A change of its times, its mode or its owner does not count."""
@@ -74,7 +75,10 @@ class EarlierOutputs:
         with suppress(OSError):
             if size and os.path.isfile(path) and os.path.getsize(path) > size and _digest(path, size) == digest:
                 with open(path, "rb") as file:
-                    file.seek(size)
+                    file.seek(size - 1)
+                    ends_a_line = file.read(1) in b"\r\n"
+                    if is_csv(path):
+                        return size if ends_a_line or file.read(1) in b"\r\n" else 0
                     return size if file.read(_SAMPLE).lstrip()[:1] in (b"{", b"[", b"") else 0
         return 0
 

@@ -1,15 +1,18 @@
 """What the checks look at, and what they find."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.checks.files import Checkpoint, Unusable
 from tipc.execute.checks.series import MetricValue
+from tipc.model.curves import Curve
 from tipc.model.results import Case, JobResult, finite
 from tipc.model.rules import Rules
+
+UPDATE_ADVICE = "run with --update-golden to write it"
 
 
 class Evidence(NamedTuple):
@@ -22,6 +25,11 @@ class Evidence(NamedTuple):
     own_paths: Collection[str]  # those that tipc writes itself
     mask: Callable[[str], str]
     checkpoint: Checkpoint
+    to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
+
+    def candidate(self, stored: str) -> str:
+        """Where the job's file waits to become this stored one. Another job may overwrite the original meanwhile."""
+        return f"{self.folder}.golden/{self.to_update.index(stored)}"
 
     def name(self, path: str) -> str:
         """What messages call one of its files."""
@@ -54,6 +62,7 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
     readings: dict[str, MetricValue] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)  # the reading of each is its last point
     is_partial: bool = False  # the run was stopped before all had been checked
     tests: list[Case] = field(default_factory=list)
     agreed: list[str] = field(default_factory=list)
@@ -67,5 +76,6 @@ class Verdict:
         known = {name: each.resolution for name, each in self.readings.items() if finite(each.resolution)}
         result.resolutions = {name: float(f"{resolution:.6g}") for name, resolution in known.items()}
         result.samples = {name: list(map(finite, values)) for name, values in self.samples.items()}
+        result.curves = {name: len(curve.repeats[-1]) for name, curve in self.curves.items()}
         result.warnings, result.tests, result.agreed = self.warnings, self.tests, self.agreed
         result.created, result.compared, result.stored = self.created, self.compared, self.stored

@@ -18,6 +18,10 @@ class Unusable(Exception):
     """The message names a file, and says why it cannot be judged."""
 
 
+def is_csv(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv"))
+
+
 @contextmanager
 def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator[BinaryIO]:
     """`name` is what messages call it."""

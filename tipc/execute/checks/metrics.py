@@ -4,12 +4,15 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
+from tipc.execute.checks.csv_files import rows
+from tipc.execute.checks.curves import judge_points, point_name
 from tipc.execute.checks.evidence import Evidence, Verdict
-from tipc.execute.checks.files import Unusable
+from tipc.execute.checks.files import Unusable, is_csv
 from tipc.execute.checks.json_files import documents, values_at
 from tipc.execute.checks.numbers import PatternTooSlow
 from tipc.execute.checks.output import log_pieces, printed_value, read_output
-from tipc.execute.checks.series import MetricValue, Series, Unreadable, measured, median_of, unit_text
+from tipc.execute.checks.series import MetricValue, Series, Unreadable, broken_bound, measured, median_of, unit_text
+from tipc.model.curves import Curve
 from tipc.model.rules import Metric
 
 
@@ -50,18 +53,19 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
         value, text, *_ = verdict.readings[metric.name] = median_of(readings)
         if len(repeats) > 1:
             verdict.samples[metric.name] = [reading.value for reading in readings]
+        if metric.is_curve:  # a median would hide a spike, so every repeat is kept
+            own = [each.curves[metric.name] for each in repeats if metric.name in each.curves]
+            unit = own[0].unit
+            alike = [curve.repeats[0] for each in own if (curve := each.in_unit(unit))]
+            curve = verdict.curves[metric.name] = Curve(unit, alike, own[-1].first_bad)
+            if curve.first_bad or judge_points(metric, curve, verdict):
+                continue
         is_median = len(readings) > 1 and math.isfinite(value)
         claim = f"{metric.name} is {text}" + (f" (the median of {len(readings)})" if is_median else "")
         if broken := broken_bound(metric, value):
             verdict.problems.append(f"{claim}, {broken}")
         elif not math.isfinite(value) and text and not odd:
             _doubt(metric, f"{metric.name} is {text!r}, which is not a number", verdict)
-
-
-def broken_bound(metric: Metric, value: float) -> str | None:
-    if metric.min is not None and value < metric.min:
-        return f"below the minimum {metric.min}"
-    return f"above the maximum {metric.max}" if metric.max is not None and value > metric.max else None
 
 
 def _doubt(metric: Metric, message: str, verdict: Verdict) -> None:
@@ -73,6 +77,9 @@ def _read_files(
     pattern: str, metrics: list[Metric], series: dict[str, Series], evidence: Evidence, verdict: Verdict
 ) -> None:
     paths = evidence.written_matches(pattern)
+    if paths[1:] and any(metric.is_curve for metric in metrics):
+        names_found = " and ".join(map(evidence.name, paths[:2]))
+        raise Unusable(f"a curve comes from one file, but the job wrote {names_found}; narrow the glob")
     # Files have no order, so each must give the same first or last value.
     ends: dict[str, dict[object, str]] = {metric.name: {} for metric in metrics}
     for path in paths:
@@ -97,19 +104,23 @@ def _read_files(
 def _file_values(
     path: str, start: int, metrics: list[Metric], evidence: Evidence
 ) -> Iterator[tuple[Metric, MetricValue]]:
-    name = evidence.name(path)
-    for document in documents(path, name, evidence.checkpoint, start):
-        for metric in metrics:
-            for value in values_at(document, metric.key or ""):
+    name, keys = evidence.name(path), [metric.key or "" for metric in metrics]
+    if is_csv(path):
+        records = rows(path, name, keys, evidence, start)
+    else:
+        records = documents(path, name, evidence.checkpoint, start)
+    for record in records:
+        for metric, key in zip(metrics, keys, strict=True):
+            for value in values_at(record, key):
                 evidence.checkpoint()
-                if (number := _as_value(value, metric.unit or "")) is None:
+                if (number := as_value(value, metric.unit or "")) is None:
                     what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
                     wanted = f"a number in {metric.unit}" if metric.unit else "a number"
                     raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
                 yield metric, number
 
 
-def _as_value(value: object, unit: str) -> MetricValue | None:
+def as_value(value: object, unit: str) -> MetricValue | None:
     if isinstance(value, str):
         return printed_value(value, unit)
     return measured(float(value), unit) if isinstance(value, int | float) and not isinstance(value, bool) else None
@@ -123,6 +134,8 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
     if (reading := values.reading()) is None:
         if values.seen:
             cause = f"`skip` leaves out {metric.skip}, and there were only {values.seen}"
+        elif metric.file and is_csv(metric.file):
+            cause = f"the column {metric.key!r} of {evidence.name(metric.file)} is empty"
         elif metric.file:
             cause = f"{evidence.name(metric.file)} has no key {metric.key!r}"
         elif metric.label:
@@ -132,10 +145,16 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
         fails = metric.is_bounded or metric.file
         (verdict.problems if fails else verdict.warnings).append(f"{metric.name} was not found: {cause}")
         return
+    if metric.is_curve:
+        verdict.curves[metric.name] = values.curve()
     if isinstance(reading, Unreadable):
+        name = metric.name
+        if curve := verdict.curves.get(name):
+            curve.mark(len(curve.repeats[0]))
+            name = point_name(metric, curve.first_bad)
         start = len(evidence.mask(reading.line[: reading.place]))
         excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
-        _doubt(metric, f"{metric.name} cannot be read from {excerpt!r}: {reading.why}", verdict)
+        _doubt(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
         verdict.readings[metric.name] = MetricValue(math.nan, "")  # without text, as all has been said
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])

@@ -42,7 +42,7 @@ class _Reader:
         around = outline(metric.pattern or "")
         self._unit, self._named_unit = metric.unit or "", around.unit
         # A pattern may be meant to gather all the numbers of a line, for a statistic.
-        self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last"))
+        self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
         self._watched_lines = 0.0  # in how many more a NaN without a label may be this metric's
 
     def read(self, line: str, own_start: int, own_end: float) -> None:

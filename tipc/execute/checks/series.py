@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tipc.model.curves import Curve
 from tipc.model.rules import Metric
 from tipc.model.units import convert
 
@@ -47,7 +48,7 @@ class Series:
         self._metric = metric
         self._unit: str | None = None
         self._chosen: MetricValue | Unreadable | None = None
-        self._values = array("d")  # only for a mean or a median
+        self._values = array("d")  # only for a mean, a median or a curve
         self._to_skip = metric.skip
         self.seen = 0
         self.not_finite: MetricValue | None = None  # the first such value after `skip`
@@ -77,7 +78,13 @@ class Series:
         if self._to_skip < 0:
             self.not_finite = self.not_finite or value
 
+    def curve(self) -> Curve:
+        """It ends at the first point that is no number, since it has failed there."""
+        return Curve(self._unit or "", [self._values.tolist()])
+
     def reading(self) -> MetricValue | Unreadable | None:
+        if self._metric.is_curve and self._values and not math.isfinite(self._values[-1]):
+            return self._chosen
         if self.not_finite and self._metric.is_bounded:
             return self.not_finite
         if self._chosen or not (values := self._values):
@@ -89,7 +96,11 @@ class Series:
 
     def _choose(self, new: MetricValue | Unreadable) -> None:
         chosen, take = self._chosen, self._metric.take
-        if take == "last" or (take == "first" and chosen is None):
+        if take == "curve":
+            if not self._values or math.isfinite(self._values[-1]):
+                self._values.append(math.nan if isinstance(new, Unreadable) else new.value)
+                self._chosen = new
+        elif take == "last" or (take == "first" and chosen is None):
             self._chosen = new
         elif take == "first" or isinstance(chosen, Unreadable) or (chosen and math.isnan(chosen.value)):
             return
@@ -99,6 +110,12 @@ class Series:
             self._values.append(new.value)
         elif chosen is None or (new.value < chosen.value if take == "min" else new.value > chosen.value):
             self._chosen = new
+
+
+def broken_bound(metric: Metric, value: float) -> str | None:
+    if metric.min is not None and value < metric.min:
+        return f"below the minimum {metric.min}"
+    return f"above the maximum {metric.max}" if metric.max is not None and value > metric.max else None
 
 
 def median_of(readings: Sequence[MetricValue]) -> MetricValue:

@@ -41,6 +41,13 @@ const uprightRules = (marks, share, text) =>
     return [shape("line", { x1: x, x2: x, y1: 0, y2: "100%" }), label(x, "100%", "middle", text(mark), { dy: 14 })];
   });
 
+/** Level rules, with a caption at the left of each. */
+const levelRules = (marks, y, text) =>
+  marks.map((mark) => [
+    shape("line", { x1: 0, x2: "100%", y1: at(y(mark)), y2: at(y(mark)) }),
+    label(-6, at(y(mark)), "end", text(mark), { dy: 4 }),
+  ]);
+
 const waiting = new Map(); // charts that are yet to be drawn, with what draws each
 const watcher = new IntersectionObserver(
   (entries) => entries.forEach(({ target, isIntersecting }) => isIntersecting && drawWaiting(target)),

@@ -32,10 +32,7 @@ function runChart(points, past, text, enclosed = []) {
   const x = (place) => (place + 0.5) / points.length;
   const y = (value) => 1 - share(value);
   const edge = (side) => points.map((point, place) => [x(place), y(point[side] ?? point.value)]);
-  const rules = marks.map((mark) => [
-    shape("line", { x1: 0, x2: "100%", y1: at(y(mark)), y2: at(y(mark)) }),
-    label(-6, at(y(mark)), "end", text(mark), { dy: 4 }),
-  ]);
+  const rules = levelRules(marks, y, text);
   const dots = points.map(({ run, value, outcome = "", tip = text(value) }, place) => {
     const column = { x: at(place / points.length), width: at(1 / points.length), height: "100%" };
     return [

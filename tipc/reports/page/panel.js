@@ -38,6 +38,10 @@ function output(tail, attributes = {}) {
   return tail && element("pre", { class: "output", tabindex: 0, "aria-label": "Output", ...attributes }, tail);
 }
 
+function stackBox([processes, text]) {
+  return [element("h3", {}, processes), element("pre", { class: "stack", tabindex: 0, "aria-label": processes }, text)];
+}
+
 function attemptsOf(job) {
   const failed = ({ error, log, tail }, place) =>
     element(
@@ -98,6 +102,8 @@ function fillPanel(job) {
     jobSummary(job),
     commandBox("Run it again", job.rerun),
     part("Tests", job.tests && testsOfJob(job)),
+    part("Curves", job.curves?.map(curveChart)),
+    part("Where it stood", job.stacks?.map(stackBox)),
     attemptsOf(job),
     part("Metrics", metricsOf(job)),
     part("Reference", job.reference && outcomeLink(job.reference)),

@@ -30,6 +30,7 @@ for (const [place, kind, text, changes] of report.news) {
   jobAt(place).news = { kind, text, changes: report.changes[changes] };
 }
 report.moves.forEach(([place, name, kind, text], rank) => (jobAt(place).moves ??= []).push({ name, kind, text, rank }));
+for (const [place, curves] of report.curves) jobAt(place).curves = curves;
 for (const group of report.groups) group.jobs = group.jobs.map(jobAt);
 
 const ranks = axesOf(report.jobs);

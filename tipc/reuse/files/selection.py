@@ -1,4 +1,4 @@
-"""Which files are a job's: its `inputs` or else the project, and all that its words name."""
+"""Which files are a job's: its `inputs` or else the project, all that its words name, and its stored files."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tipc.model.job import Job
+from tipc.model.paths import updated_files
 from tipc.reuse.files.patterns import Pattern
 from tipc.reuse.files.project import Project
 from tipc.reuse.words import words_in, words_of
@@ -36,7 +37,8 @@ class Selection:
         self._latest: tuple[Job | None, _Named] = None, {}  # a job is asked about twice in a row
 
     def patterns(self, job: Job) -> list[Pattern]:
-        return [*self._listed(job.rules.inputs), *self._named_by(job)]
+        stored = [Pattern(self._project.name(path)) for path in updated_files(job.rules)]
+        return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
         """Those of the project's shell scripts that it names. `$ROOT/` is taken for the job's folder."""
