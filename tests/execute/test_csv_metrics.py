@@ -70,3 +70,10 @@ def test_a_glob_finds_lightnings_file_in_the_jobs_folder(project):
     folder = "{{ job.dir }}/lightning_logs/version_"
     job = read(project, SPARSE, run=f"mkdir -p {folder}0; cp in {folder}0/metrics.csv", file=f"{folder}*/metrics.csv")
     assert job.metrics == {"x": 1}
+
+
+def test_a_curve_that_has_grown_since_the_last_run_does_not_lose_its_start(project):
+    project.write("metrics.csv", "train.loss\n9\n")
+    job = read(project, "train.loss\n9\n1\n", take="curve", max=5)
+    assert job.status == "failed"
+    assert "the curve's start is not known" in job.reason

@@ -77,13 +77,17 @@ def _read_files(
     pattern: str, metrics: list[Metric], series: dict[str, Series], evidence: Evidence, verdict: Verdict
 ) -> None:
     paths = evidence.written_matches(pattern)
-    if paths[1:] and any(metric.is_curve for metric in metrics):
+    has_curve = any(metric.is_curve for metric in metrics)
+    if paths[1:] and has_curve:
         names_found = " and ".join(map(evidence.name, paths[:2]))
         raise Unusable(f"a curve comes from one file, but the job wrote {names_found}; narrow the glob")
     # Files have no order, so each must give the same first or last value.
     ends: dict[str, dict[object, str]] = {metric.name: {} for metric in metrics}
     for path in paths:
         name, start = evidence.name(path), evidence.earlier.appended_at(path)
+        if start and has_curve:  # a seeded training that now runs for longer looks just like one that appends
+            advice = "remove it before the job starts, or write it in {{ job.dir }}"
+            raise Unusable(f"{name} begins with what it held before, so the curve's start is not known; {advice}")
         if start and any(metric.take != "last" or metric.skip for metric in metrics):
             verdict.warnings.append(f"{name} begins with what it held before, so only the later records were read")
         own = {metric.name: Series(metric) for metric in metrics if paths[1:] and metric.take in ("first", "last")}
