@@ -16,6 +16,7 @@ from tipc.errors import RunError, TipcError, suggest
 COMMANDS = (
     *("run", "plan", "check", "convert", "import"),
     *("log", "report", "compare", "history", "clean"),
+    *("ab", "bisect"),
     *("schema", "completion"),
 )
 

@@ -1,6 +1,7 @@
 """`tipc compare`."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,16 +21,21 @@ from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.store.folder import latest_folder
 
 
+def comparison_options(function: Callable[..., None]) -> Callable[..., None]:
+    tolerance = click.option(
+        "--tolerance",
+        "limits",
+        multiple=True,
+        metavar="[METRIC=]AMOUNT[%]",
+        help="How far every metric, or one, may move. Repeat it for several.",
+    )
+    style = click.option("--format", "style", type=click.Choice(["table", "markdown", "json"]), default="table")
+    return tolerance(style(function))
+
+
 @click.command("compare")
 @click.argument("folders", nargs=-1, metavar="[[BASE_DIR] RUN_DIR]", type=click.Path(path_type=Path))
-@click.option(
-    "--tolerance",
-    "limits",
-    multiple=True,
-    metavar="[METRIC=]AMOUNT[%]",
-    help="How far every metric, or one, may move. Repeat it for several.",
-)
-@click.option("--format", "style", type=click.Choice(["table", "markdown", "json"]), default="table")
+@comparison_options
 @partial_option
 def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, partial: bool) -> None:
     """Say what newly fails and which metrics moved. Exit 1 on a regression.

@@ -61,10 +61,10 @@ edit_option = click.option(
 append_option = click.option(
     "--append", "appends", multiple=True, metavar="STEP=WORDS", help="Add words to this step's commands."
 )
+_PATHS = click.argument(
+    "arguments", nargs=-1, required=True, metavar="PATH... [MODE [GPU_ID]]", shell_complete=_complete_argument
+)
 _OPTIONS = (
-    click.argument(
-        "arguments", nargs=-1, required=True, metavar="PATH... [MODE [GPU_ID]]", shell_complete=_complete_argument
-    ),
     click.option(
         "--set",
         "assignments",
@@ -97,6 +97,10 @@ _OPTIONS = (
 
 
 def input_options(function: Function) -> Function:
+    return _PATHS(matrix_options(function))
+
+
+def matrix_options(function: Function) -> Function:
     for option in reversed(_OPTIONS):
         function = option(function)
     return function

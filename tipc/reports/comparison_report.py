@@ -11,7 +11,7 @@ from tipc.model.results import JobResult, Results
 from tipc.reports.analysis import analyse
 from tipc.reports.course import run_record
 from tipc.reports.findings import Quote
-from tipc.reports.markup import code, document
+from tipc.reports.markup import cell, code, document
 from tipc.reports.verdicts.changes import KINDS, Change, Comparison
 from tipc.reports.verdicts.noise import FEWEST
 from tipc.text import one_line
@@ -29,10 +29,11 @@ def as_text(found: Comparison, run: Results, gaps: Sequence[str], colour: bool) 
     return text if colour else click.unstyle(text)
 
 
-def as_markdown(found: Comparison, run: Results, gaps: Sequence[str]) -> str:
-    blocks = [f"## tipc: {_verdict(found, gaps, code)}"]
+def as_markdown(found: Comparison, run: Results, gaps: Sequence[str], introduction: str = "") -> str:
+    blocks = [f"## tipc: {_verdict(found, gaps, code)}", introduction]
     for heading, _, lines in _sections(found, run, code, _MOST_IN_MARKDOWN):
         blocks.append("\n- ".join([f"### {heading}\n", *lines]))
+    blocks.append(_table_of_rounds(found))
     return document(blocks, f"Some parts were left out to fit GitHub's size limit; {_THE_REST}.")
 
 
@@ -45,7 +46,7 @@ def as_json(found: Comparison, gaps: Sequence[str]) -> str:
             | {"last_good": run_record(group.last_good), "first_bad": run_record(group.first_bad)}
         )
     for change in found.changes:
-        names = ("id", "metric", "base", "new", "error", "regression", "note", "tests")
+        names = ("id", "metric", "base", "new", "error", "regression", "note", "tests", "rounds", "interval")
         records[change.kind].append({name: getattr(change, name) for name in names})
     records["too_little_history"] = [{"id": job_id, "metric": metric} for job_id, metric in found.unjudged]
     head = {"format": 1, "regressions": sum(change.regression for change in found.changes), "gaps": gaps}
@@ -56,8 +57,21 @@ def describe(change: Change, quote: Quote) -> str:
     """As in `accuracy 0.91 -> 0.88 (-3.3%)`."""
     line = f"{quote(change.metric) + ' ' if change.metric else ''}{change.figures()}"
     line += f", {change.note}" if change.note else ""
+    line += ", which counts as a regression" if change.looks_worse and change.regression else ""
     line += " (failure is allowed)" if change.allowed else ""
     return line + (f": {quote(change.error)}" if change.error else "")
+
+
+def _table_of_rounds(found: Comparison) -> str:
+    """Lists every metric of an A/B comparison, folded away so that a pull request's comment stays short."""
+    rows = [
+        f"| {cell(each.id)} | {cell(each.metric or '')} | {each.figures()} | {each.rounds} | {each.kind} |"
+        for each in sorted(found.changes, key=lambda each: list(KINDS).index(each.kind))
+        if each.rounds
+    ]
+    heading = ["| job | metric | change | rounds | verdict |", "| --- | --- | --- | --: | --- |"]
+    table = "\n".join([*heading, *rows])
+    return f"<details><summary>All {count(len(rows), 'metric')}</summary>\n\n{table}\n\n</details>" if rows else ""
 
 
 def _verdict(found: Comparison, gaps: Sequence[str], quote: Quote) -> str:
@@ -65,6 +79,8 @@ def _verdict(found: Comparison, gaps: Sequence[str], quote: Quote) -> str:
     text = count(regressions, "regression") if regressions else "no regressions"
     if gaps:
         text = f"unfinished ({'; '.join(map(quote, gaps))}), with {count(regressions, 'regression')} so far"
+    if undecided := sum(change.kind == "undecided" for change in found.changes):
+        text += f"; {count(undecided, 'metric')} undecided, which more --rounds may settle"
     if unjudged := found.unjudged:
         names, jobs = dict.fromkeys(metric for _, metric in unjudged), count(len(dict(unjudged)), "job")
         text += f"; too little history to judge {quote(listing(names))} in {jobs} (it takes {FEWEST} earlier passes)"

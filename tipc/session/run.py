@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tipc.errors import RunError, TipcError, count
-from tipc.execute.accelerators import Accelerator
-from tipc.execute.cards import MachineCards
 from tipc.execute.context import Context
 from tipc.execute.executor import Executor
 from tipc.execute.executors import make_executor
-from tipc.execute.gpu_memory import MemoryWatch
-from tipc.execute.loop import Loop
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
@@ -24,13 +20,12 @@ from tipc.plan.left_out import left_out_of
 from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.schedule.demand import Capacity
-from tipc.schedule.scheduler import Scheduler
-from tipc.session.capacity import Room
 from tipc.session.git import branch_here, commit_here
 from tipc.session.preflight import Survey
 from tipc.session.recording import Recording
 from tipc.session.resuming import earlier_runs, reclaim
 from tipc.session.reusing import look_back
+from tipc.session.runner import Runner
 from tipc.store.folder import JOURNAL, kept_from_cleaning, remember_as_latest
 from tipc.store.history.latest import lengths
 from tipc.store.journal_reader import Journal
@@ -48,9 +43,8 @@ class Outcome(NamedTuple):
 def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener] = ()) -> Outcome:
     with ExitStack() as stack:
         interactive = _interactive_job(suite, options)
-        executor = stack.enter_context(closing(_executor(options, interactive)))
-        machine = stack.enter_context(closing(MachineCards(Accelerator(options.accelerator), options.card_bytes)))
-        room = Room(options, executor, machine)
+        runner = Runner(_executor(options, interactive), options, stack)
+        executor, room = runner.executor, runner.room
         # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
         writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
         earlier = earlier_runs(writer, folder, suite, options)
@@ -69,28 +63,19 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
                 raise TipcError(f"another tipc has just run in {folder}; choose another --out")
         everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
         context = Context(executor, options, str(folder), everyone, reuse, own_paths, keys, masker_for(suite.planners))
-        stack.enter_context(closing(context))
+        runner.equip(context, capacity)
         for text in notes + more_notes:
             context.emit(Notice(text))
-        context.interactive, context.equal_part = interactive, capacity.equal_part
-        if room.cards:
-            from tipc.execute.leases.turns import Leases
-
-            context.leases = stack.enter_context(closing(Leases(machine, room.cards, context.remark)))
+        context.interactive = interactive
         context.emit(_start_of(suite, survey.total, scope, capacity, context))
         if context.error:
             raise TipcError(str(context.error))  # nothing has run
         remember_as_latest(folder)
         recording = Recording(suite, folder)
-        clients, known_lengths = survey.services.clients, partial(lengths, suite.mode)
-        scheduler = Scheduler(
-            survey.jobs(), capacity, clients, survey.output_locks, reuse, known_lengths, context.leases
-        )
-        watch = MemoryWatch(machine, executor) if room.cards else None
         context.run_mark = keys.files.begin_run(options.grace if executor.is_cluster else None)
         with catching_signals() as signals:
             try:
-                Loop(scheduler, context, survey.references, watch, has_always=survey.has_always).run(signals)
+                runner.run(survey, capacity, context, signals, partial(lengths, suite.mode))
             finally:
                 keys.files.end_run()
         context.emit(RunFinished(interrupted=bool(signals.stops)))

@@ -20,11 +20,13 @@ KINDS = {
     "lost": "metrics that vanished or are no longer a number",
     "incomparable": "metrics whose units cannot be compared",
     "unfinished": "passed before, and did not finish now",
+    "undecided": "metrics that are undecided after the last round",
     "not_run": "passed before, and blocked or skipped now",
     "still_failing": "still failing",
     "fixed": "fixed",
     "better": "metrics that got better",
     "moved": "metrics that moved, with no known good direction",
+    "unchanged": "metrics that are unchanged",
     "added": "added",
     "removed": "removed",
     "not_selected": "not selected now",
@@ -43,10 +45,13 @@ class Change(NamedTuple):
     note: str | None = None  # what a metric was held to, or since when a job fails
     resolution: float = 0  # one unit of the metric's last printed digit
     tests: tuple[str, ...] = ()  # those that broke inside a job that was failing already
+    rounds: int = 0  # in how many both sides of an A/B comparison gave a value
+    interval: tuple[float, float] | None = None  # the shares between which `relative` truly lies, with 95% confidence
+    looks_worse: bool = False  # it is undecided, but the best estimate is past the tolerance
 
     @property
     def regression(self) -> bool:
-        return self.kind in _REGRESSIONS and not self.allowed
+        return (self.kind in _REGRESSIONS or self.looks_worse) and not self.allowed
 
     @property
     def relative(self) -> float | None:
@@ -58,7 +63,8 @@ class Change(NamedTuple):
 
     def figures(self) -> str:
         """As in `0.910 -> 0.880 (-3.3%)`."""
-        share = "" if self.relative is None else f" ({_percent(self.relative)})"
+        interval = f", between {_between(self.interval)}" if self.interval else ""
+        share = "" if self.relative is None else f" ({_percent(self.relative)}{interval})"
         return f"{self._figure(self.base)} -> {self._figure(self.new)}{share}"
 
     def _figure(self, value: str | float | None) -> str:
@@ -108,9 +114,12 @@ class Group(NamedTuple):
             size = figures.pop() if len(figures := {each.figures() for each in self.changes}) == 1 else size
             text = f"{quote(self.metric)} {size} in {len(self.jobs):,} jobs of {quote(self.step)}"
             text += f" with {clause}" if clause else ""
+            ends = [end for each in self.changes for end in each.interval or ()]
+            text += f", each between {_between(ends)}" if ends and "between" not in size else ""
         text += " (failure is allowed)" * all(each.allowed for each in self.changes)
-        is_worse = self.changes[0].kind == "worse"
-        return f"{text}; {span(self.last_good, self.first_bad)}" if is_worse else text
+        # The two sides of an A/B comparison are the user's own choice, and need no mention.
+        has_span = self.changes[0].kind == "worse" and not self.changes[0].rounds
+        return f"{text}; {span(self.last_good, self.first_bad)}" if has_span else text
 
 
 @dataclass
@@ -148,6 +157,10 @@ def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRu
         for clause, jobs in named_sets([by_id[job_id] for job_id in left], JobIndex(others)) if len(left) > 1 else ():
             yield Group(clause, jobs, [left.pop(job.id) for job in jobs], before, now)
         yield from (Group(None, [by_id[job_id]], [move], before, now) for job_id, move in left.items())
+
+
+def _between(shares: Sequence[float]) -> str:
+    return f"{_percent(min(shares))} and {_percent(max(shares))}"
 
 
 def _percent(share: float) -> str:

@@ -6,7 +6,7 @@ from statistics import fmean, variance
 
 from tipc.model.results import JobResult, Results
 from tipc.model.units import convert
-from tipc.reports.final_error import final_error
+from tipc.reports.final_error import final_error, signatures
 from tipc.reports.verdicts.changes import Change, Comparison, grouped, kind_of_move
 from tipc.reports.verdicts.noise import student_limit
 from tipc.reports.verdicts.one_unit import aligned
@@ -45,6 +45,11 @@ def status_changes(before: str | None, new: JobResult, broken_tests: Iterable[st
         yield change._replace(kind="fixed")
     elif before == "passed" and new.status != "passed" and not new.failed:
         yield change._replace(kind="unfinished" if new.status == "cancelled" else "not_run")
+
+
+def fail_alike(one: JobResult, other: JobResult) -> bool:
+    """Whether two failures of a job end in the same error, but for its numbers, paths and addresses."""
+    return signatures(final_error(one), ())[0] == signatures(final_error(other), ())[0]
 
 
 def missing_jobs(earlier: Iterable[tuple[str, str, bool]], new: Results) -> Iterator[Change]:

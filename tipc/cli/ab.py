@@ -1,0 +1,53 @@
+"""`tipc ab`."""
+
+import sys
+from typing import Any
+
+import click
+
+from tipc.cli.compare import comparison_options
+from tipc.cli.destination import write_report
+from tipc.cli.exits import Exit, exiting_as
+from tipc.cli.inputs import Inputs, input_options
+from tipc.cli.messages import note
+from tipc.cli.other_commits import commit_options, progress
+from tipc.commits.ab import compare_with
+from tipc.execute.options import Options
+from tipc.reports.comparison_report import as_json, as_text
+from tipc.reports.summary import wants_colour
+from tipc.reports.verdicts.tolerance import Tolerances
+from tipc.session.settings import refuse_masked
+from tipc.session.since import select_since
+
+
+@click.command("ab")
+@click.argument("ref")
+@input_options
+@click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, so that none disturbs another.")
+@commit_options
+@comparison_options
+def command(
+    ref: str, rounds: int, links: tuple[str, ...], quiet: bool, limits: tuple[str, ...], style: str, **given: Any
+) -> None:
+    """Say what fails or got worse in the working tree, against the commit REF. Exit 1 on a regression.
+
+    The two sides take turns on the same cards until each metric is decided. No history is needed.
+
+    \b
+    Examples:
+      tipc ab main suite.toml --gpus 0 --link data
+      tipc ab origin/main suite.toml --since origin/main --format markdown
+    """
+    inputs = Inputs.take_from(given)
+    refuse_masked(inputs.settings)
+    if (suite := select_since(inputs.suite(quiet), inputs.inputs)) is None:
+        note(f"no job is touched since {inputs.since}, so none ran")
+    found = compare_with(
+        ref, suite, Options(**given), tolerances=Tolerances(limits), rounds=rounds, links=links, notify=progress(quiet)
+    )
+    if style == "table":
+        text = as_text(found.comparison, found.as_run, found.gaps, wants_colour(sys.stdout))
+    else:
+        text = as_json(found.comparison, found.gaps) if style == "json" else found.markdown()
+    with exiting_as(Exit.OK if found.ok else Exit.FAILED):
+        write_report(text, "-")

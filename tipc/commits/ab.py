@@ -1,0 +1,136 @@
+"""`tipc ab`: holds the working tree against a commit."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tipc import git
+from tipc.commits.rounds import Rounds
+from tipc.commits.side import Notify, Side
+from tipc.commits.worktree import Worktree
+from tipc.errors import TipcError, listing
+from tipc.execute.options import Options
+from tipc.model.past import PastRun
+from tipc.model.results import JobResult, Results
+from tipc.plan.suite import Suite
+from tipc.reports.comparison_report import as_markdown
+from tipc.reports.final_error import final_error
+from tipc.reports.markup import code
+from tipc.reports.verdicts.changes import Change, Comparison, grouped
+from tipc.reports.verdicts.comparison import fail_alike, status_changes
+from tipc.reports.verdicts.tolerance import Tolerances
+from tipc.session.git import commit_here
+from tipc.session.preflight import Survey
+
+
+@dataclass(frozen=True)
+class AbResults:
+    ref: str
+    commit: str  # the full hash of `ref`
+    comparison: Comparison = field(default_factory=Comparison, repr=False)
+    jobs: Sequence[JobResult] = field(default=(), repr=False)  # as they ended in the working tree
+    gaps: Sequence[str] = ()  # why some jobs could not be compared
+
+    @property
+    def changes(self) -> list[Change]:
+        return self.comparison.changes
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.regression]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.regressions or self.gaps)
+
+    @property
+    def as_run(self) -> Results:
+        return Results(folder=Path(), jobs=self.jobs, total=len(self.jobs))
+
+    def markdown(self) -> str:
+        """Gives the text of a pull request's comment."""
+        sides = f"The jobs took turns at {code(self.ref)} ({self.commit[:10]}) and with this change."
+        return as_markdown(self.comparison, self.as_run, self.gaps, sides if self.jobs else "No job is touched.")
+
+
+def compare_with(
+    ref: str,
+    suite: Suite | None,
+    options: Options,
+    *,
+    tolerances: Tolerances,
+    rounds: int,
+    links: Sequence[str],
+    notify: Notify,
+) -> AbResults:
+    """`suite` is `None` where `--since` has left no job."""
+    if rounds < 1:
+        raise TipcError("--rounds must be 1 or more")
+    commit = git.resolve(ref)
+    if suite is None:
+        return AbResults(ref, commit)
+    jobs = list(Survey(suite, None, keeps_all=True).jobs())
+    tolerances.check_names({metric.name for job in jobs for metric in job.rules.metrics})
+    found = Rounds(jobs, tolerances, rounds, notify)
+    with closing(Worktree(links)) as worktree:
+        worktree.check_out(commit)
+        found.run(Side(suite, worktree.scratch, notify, worktree), Side(suite, worktree.scratch, notify), options)
+        gaps = list(_uncompared(found, ref))
+        if fixed := [job_id for job_id, job in found.base.items() if job.failed and not found.new[job_id].failed]:
+            notify(f"checking that your files alone mend what fails at {ref}")
+            gaps += _not_mended(fixed, _copy_of_working_tree(suite, worktree, notify), options)
+    ended = [found.new[job.id] for job in jobs if job.id in found.new]
+    changes = [change for job in ended for change in _changes_of(job, found)]
+    moves = [change for change in changes if change.kind in ("worse", "better", "moved")]
+    judged = [job for job in ended if job.status == "passed" and found.changes[job.id]]
+    groups = grouped(moves, judged, PastRun(time.time(), commit), PastRun(time.time(), *commit_here()))
+    return AbResults(ref, commit, Comparison(changes, list(groups)), ended, gaps)
+
+
+def _changes_of(job: JobResult, found: Rounds) -> Iterator[Change]:
+    before = found.base[job.id]
+    change = Change("", job.id, before.status, job.status, allowed=job.allow_failure)
+    if before.failed and job.failed and not job.failed_tests and not fail_alike(before, job):
+        # The first error may only be for want of a file that is not in git, and must not excuse the second.
+        yield change._replace(kind="newly_failing", error=final_error(job), note="with another error")
+    elif before.status == "blocked" and job.status == "passed":
+        yield change._replace(kind="fixed")
+    else:
+        yield from status_changes(before.status, job, job.failed_test_names - before.failed_test_names)
+    if job.status == "passed":
+        yield from filter(None, found.changes[job.id].values())
+
+
+def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
+    statuses = {job_id: {found.base[job_id].status, job.status} for job_id, job in found.new.items()}
+    if not any("passed" in both for both in statuses.values()):
+        yield f"no job passed, at {ref} or now"
+    measured = [job_id for job_id in statuses if found.base[job_id].metrics or found.new[job_id].metrics]
+    if skipped := [job_id for job_id in measured if statuses[job_id] == {"passed", "skipped"}]:
+        yield f"skip_if let {listing(skipped, 3)} run on one side only"
+    if apart := [job_id for job_id in measured if statuses[job_id] == {"passed"} and not found.changes[job_id]]:
+        yield f"{listing(apart, 3)} never had the same cards on both sides, so name some with --gpus"
+
+
+def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> Side:
+    """It has the tracked files as they are now, and like any other commit, lacks the untracked ones."""
+    patch = worktree.scratch / "edits.patch"
+    patch.write_bytes(os.fsencode(git.output("diff-index", "--patch", "--binary", "--ignore-submodules", "HEAD")))
+    worktree.check_out("HEAD")
+    side = Side(suite, worktree.scratch, notify, worktree)
+    if patch.stat().st_size:
+        with side.entered():
+            git.output("-C", git.top_folder(), "apply", "--whitespace=nowarn", str(patch))
+    return side
+
+
+def _not_mended(ids: Sequence[str], side: Side, options: Options) -> Iterator[str]:
+    """A job that fails in any worktree has not been mended, but was never compared."""
+    if failed := [job for job in side.run(ids, options).values() if job.failed and job.id in ids]:
+        yield (
+            f"{listing([job.id for job in failed], 3)} cannot run outside your checkout: {final_error(failed[0])}; "
+            "name untracked data with --link, and `git add` new files"
+        )

@@ -1,0 +1,90 @@
+"""Runs a plan on two sides in turns, and repeats each job until its metrics are decided."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from tipc.commits.side import Notify, Side, on_first_cards, pool_of, take_turns
+from tipc.execute.options import Options
+from tipc.model.job import Job
+from tipc.model.results import JobResult
+from tipc.reports.verdicts.changes import Change
+from tipc.reports.verdicts.paired import FALSE_ALARMS, Pair, judge
+from tipc.reports.verdicts.tolerance import Tolerances
+
+
+class Rounds:
+    """It walks the plan once, in order, so that each job finds the files that it would find in a run."""
+
+    def __init__(self, jobs: Sequence[Job], tolerances: Tolerances, most: int, progress: Notify) -> None:
+        self._jobs, self._tolerances, self._most, self._progress = jobs, tolerances, most, progress
+        self._names = {job.id: [metric.name for metric in job.rules.metrics] for job in jobs}
+        # Each look at each metric is one more chance of a false alarm.
+        self._chance = FALSE_ALARMS / max(sum(map(len, self._names.values())), 1) / most
+        self._pairs: defaultdict[str, list[Pair]] = defaultdict(list)
+        self.base: dict[str, JobResult] = {}  # a pass, if there was any
+        self.new: dict[str, JobResult] = {}  # a failure, if there was any
+        self.changes: defaultdict[str, dict[str, Change | None]] = defaultdict(dict)  # by job and metric
+
+    def run(self, base: Side, new: Side, options: Options) -> None:
+        pool, done = pool_of(options), 0
+        # Services and clean-ups come along with the jobs that they serve.
+        own = [job for job in self._jobs if not (job.is_service or job.rules.always)] or self._jobs
+        for batch in _batches(own, options.jobs or 1, len(pool) if pool else None):
+            pinned = on_first_cards(options, pool, batch, self._jobs)
+            ids, done = [job.id for job in batch], done + len(batch)
+            for number in range(1, self._most + 1):
+                before, after = take_turns(base, new, ids, pinned, number)
+                for job_id, result in after.items():
+                    self._add(before[job_id], result)
+                for job_id in ids:
+                    self._progress(f"[{done}/{len(own)}] {job_id}, round {number}: {self._state(job_id)}")
+                if not (ids := list(filter(self.is_open, ids))):
+                    break
+
+    def is_open(self, job_id: str) -> bool:
+        """Whether another round could tell more."""
+        if self.base[job_id].status != "passed" or self.new[job_id].status != "passed":
+            return False
+        known = self.changes[job_id]
+        return any(name not in known or _is_undecided(known[name]) for name in self._names[job_id])
+
+    def _add(self, before: JobResult, after: JobResult) -> None:
+        job_id = after.id
+        if job_id not in self.base or self.base[job_id].status != "passed":
+            self.base[job_id] = before
+        if job_id not in self.new or not self.new[job_id].failed:
+            self.new[job_id] = after
+        if before.reused or after.reused or before.status != "passed" or after.status != "passed":
+            return
+        if before.gpus != after.gpus:  # another run had one of the cards
+            return
+        self._pairs[job_id].append((before, after))
+        known = self.changes[job_id]
+        for name in self._names.get(job_id, ()):
+            if name not in known or _is_undecided(known[name]):
+                known[name] = judge(self._pairs[job_id], name, self._tolerances, self._chance)
+
+    def _state(self, job_id: str) -> str:
+        before, after = self.base[job_id].status, self.new[job_id].status
+        changes = [each for each in self.changes[job_id].values() if each]
+        if changes and before == after == "passed":
+            return "; ".join(f"{each.metric} {each.figures()}, {each.kind}" for each in changes)
+        return f"{before} -> {after}"
+
+
+def _is_undecided(change: Change | None) -> bool:
+    return change is not None and change.kind == "undecided"
+
+
+def _batches(jobs: Sequence[Job], most: int, cards: int | None) -> Iterator[list[Job]]:
+    """Neighbours of one step that can all start at once. One that had to queue might get another card each time."""
+    for _, of_step in groupby(jobs, key=lambda job: job.key.groups):
+        batch: list[Job] = []
+        for job in of_step:
+            is_too_wide = cards is not None and sum(each.width for each in (*batch, job)) > cards
+            if batch and (len(batch) == most or is_too_wide):
+                yield batch
+                batch = []
+            batch.append(job)
+        yield batch

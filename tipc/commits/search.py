@@ -1,0 +1,56 @@
+"""Halves the commits between a good and a bad one, and steps over those that cannot be judged."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from tipc import git
+from tipc.errors import TipcError, count
+
+
+class Finding(NamedTuple):
+    verdict: Literal["good", "bad", "skipped"]
+    why: str
+
+
+class Narrowed(NamedTuple):
+    candidates: Sequence[str]  # oldest first; one of them is the first bad commit
+    last_good: str  # a commit that was tested, and if possible a parent of the first candidate
+    skipped: dict[str, str]  # why, by commit
+
+
+def check_ends(good: str, bad: str) -> None:
+    if good == bad:
+        raise TipcError(f"the good and the bad end are one commit, {good[:10]}, so no commit is to blame")
+    if (fork := git.answer("merge-base", good, bad)) == good:
+        return
+    advice = f"they part at {fork[:10]}, so try that as --good" if fork else "they have no commit in common"
+    if fork == bad:
+        advice = "it comes after it, so the two may be swapped"
+    elif git.is_shallow():
+        advice = "this clone is shallow, so run `git fetch --unshallow`"
+    raise TipcError(f"the good commit {good[:10]} is no ancestor of the bad one, {bad[:10]}; {advice}")
+
+
+def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable[[str], None]) -> Narrowed:
+    goods, skipped, skips_in_a_row = [good], dict[str, str](), 0
+    while untested := [each for each in _best_first(bad, goods) if each != bad and each not in skipped]:
+        # A breakage often lasts for many commits, so each further skip moves twice as far from the middle.
+        commit = untested[min(2**skips_in_a_row - 1, len(untested) - 1)]
+        verdict, why = test(commit)
+        notify(f"{commit[:10]} is {verdict}, out of {count(len(untested), 'untested commit')}: {why}")
+        skips_in_a_row = skips_in_a_row + 1 if verdict == "skipped" else 0
+        if verdict == "good":
+            goods.append(commit)
+        elif verdict == "bad":
+            bad = commit
+        else:
+            skipped[commit] = why
+    candidates = git.output("rev-list", "--topo-order", "--reverse", bad, "--not", *goods, "--").split()
+    parents = git.output("rev-parse", f"{candidates[0]}^@").split()
+    return Narrowed(candidates, next((each for each in parents if each in goods), goods[-1]), skipped)
+
+
+def _best_first(bad: str, goods: Sequence[str]) -> list[str]:
+    """Git knows which commit splits the rest most evenly, whatever merges there are."""
+    lines = git.output("rev-list", "--bisect-all", bad, "--not", *goods, "--").splitlines()
+    return [line.split()[0] for line in lines]

@@ -1,0 +1,66 @@
+"""Keeps the results of the jobs that others need, so that a build or a training is not repeated in every round."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from tipc.model.job import EdgeKind, Job
+from tipc.model.paths import in_folders, job_folder
+from tipc.model.results import JobResult
+from tipc.model.reuse import Reuse
+from tipc.stamps import is_intact
+from tipc.store.last_runs import LastRuns
+
+
+class _Kept(NamedTuple):
+    result: JobResult
+    creates: tuple[str, ...]
+    moment: int
+
+
+class SetUp(Reuse):
+    """A failure is kept too, or a broken build would be tried again for each job that needs it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kept: dict[str, _Kept] = {}
+        self._passed: set[str] = set()
+        self._last_runs, self._clock = LastRuns(), count(1)
+        self.begin((), Path())
+
+    def begin(self, wanted: Collection[str], folder: Path) -> None:
+        """The `wanted` jobs of the next trial run whatever is known of them."""
+        self._wanted, self._folder = wanted, str(folder)
+
+    def earlier_pass(self, job: Job) -> JobResult | None:
+        kept = self._kept.get(job.id)
+        if kept is None or job.id in self._wanted or self._last_runs.latest(job.follows) > kept.moment:
+            return None
+        if kept.creates and not is_intact(kept.creates, kept.result.created, ()):
+            return None
+        return replace(kept.result)
+
+    def may_skip(self, job: Job) -> bool:
+        """What the last round left behind is no reason to skip this one."""
+        return not (job.id in self._wanted and job.id in self._passed)
+
+    def note(self, job: Job, result: JobResult) -> None:
+        if not result.attempts or job.is_service:
+            return
+        self._last_runs.note_run(job.key, moment := next(self._clock))
+        self._kept.pop(job.id, None)
+        # As in a resumed run, a step that comes `after` others may have undone any work that `creates` does not name.
+        if job.rules.always or any(edge.kind is EdgeKind.ENDED and not edge.order_only for edge in job.edges):
+            self._kept = {job_id: kept for job_id, kept in self._kept.items() if kept.creates}
+        if result.status == "passed":
+            self._passed.add(job.id)
+        # A job that has failed only now and then gets another try.
+        if not job.rules.always and (result.status == "passed" or job.id not in self._passed):
+            creates = in_folders(job, self._job_folder).rules.creates
+            self._kept[job.id] = _Kept(replace(result, reused_from=self._folder), creates, moment)
+
+    def _job_folder(self, job_id: str) -> str:
+        kept = self._kept.get(job_id)
+        return job_folder((kept and kept.result.reused_from) or self._folder, job_id)

@@ -1,0 +1,84 @@
+"""One version of the project, on which jobs can be run again and again."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from tipc.commits.set_up import SetUp
+from tipc.commits.worktree import Worktree
+from tipc.execute.accelerators import Accelerator
+from tipc.execute.cards import MachineCards
+from tipc.execute.options import Options
+from tipc.matrix.spec import MatrixSpec
+from tipc.model.job import Job
+from tipc.model.results import JobResult
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
+from tipc.session.trial import run_trial
+
+Notify = Callable[[str], None]
+DEFAULT_ROUNDS = 20
+
+
+class Side:
+    """The user's own working tree, or with `worktree`, the commit that is checked out there."""
+
+    def __init__(self, suite: Suite, scratch: Path, notify: Notify, worktree: Worktree | None = None) -> None:
+        self._specs = [_from_here(planner.spec) for planner in suite.planners]
+        self._mode, self._selection = suite.mode, suite.selection
+        self._scratch, self._notify, self._worktree = scratch, notify, worktree
+        self._set_up = SetUp()
+
+    def run(self, ids: Sequence[str], options: Options) -> dict[str, JobResult]:
+        """Runs these jobs with what they need, and returns all the results by id."""
+        folder = self._scratch / os.urandom(6).hex()
+        self._set_up.begin(ids, folder)
+        with self.entered():
+            # The plan is made anew, since templates can name the current folder and the environment.
+            suite = Suite(self._specs, self._mode, Selection(only=tuple(ids)))
+            return run_trial(suite, options, folder, self._set_up, self._notify)
+
+    def entered(self) -> AbstractContextManager[None]:
+        return self._worktree.entered(self._all_jobs) if self._worktree else nullcontext()
+
+    def _all_jobs(self) -> Iterator[Job]:
+        return Suite(self._specs, self._mode, self._selection).jobs()
+
+
+def take_turns(
+    base: Side, new: Side, ids: Sequence[str], options: Options, round_number: int
+) -> tuple[dict[str, JobResult], dict[str, JobResult]]:
+    """Each side goes first in every other round, so that a steady drift favours neither."""
+    results = {side: side.run(ids, options) for side in ((base, new) if round_number % 2 else (new, base))}
+    return results[base], results[new]
+
+
+def pool_of(options: Options) -> tuple[str, ...] | None:
+    """The cards that `--gpus` names. It is asked once, since `free` could name others in each round."""
+    if options.gpus is None:
+        return None
+    machine = MachineCards(Accelerator(options.accelerator), options.card_bytes)
+    try:
+        return machine.pool(options.gpus)
+    finally:
+        machine.close()
+
+
+def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
+    """With no card to spare, the `batch` gets the same ones on both sides."""
+    others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
+    services = sum(job.width for job in others if job.is_service)  # these keep their cards while their clients run
+    cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services
+    return replace(options, gpus=pool[:cards]) if pool else options
+
+
+def _from_here(spec: MatrixSpec) -> MatrixSpec:
+    """An id begins with the matrix's path from the current folder, and must be the same in a worktree."""
+    if not os.path.isabs(spec.origin.file):
+        return spec
+    spec = copy.copy(spec)
+    spec.origin = replace(spec.origin, file=os.path.relpath(spec.origin.file))
+    return spec

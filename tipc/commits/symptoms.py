@@ -1,0 +1,154 @@
+"""What makes a commit good or bad in a bisection: a job's failure, or a shift in one of its metrics."""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Protocol
+
+from tipc.commits.search import Finding
+from tipc.errors import TipcError, count
+from tipc.model.results import JobResult
+from tipc.reports.final_error import final_error
+from tipc.reports.verdicts.changes import Change
+from tipc.reports.verdicts.comparison import fail_alike
+from tipc.reports.verdicts.one_unit import aligned
+from tipc.reports.verdicts.paired import FALSE_ALARMS, Estimate, as_change, estimate, shift_between
+
+Run = Callable[[str], JobResult]  # runs the job at this commit
+
+LINK_ADVICE = "if it needs files that are not in git, name them with --link"
+_CONFIRMATIONS = 2
+_MISTAKES = 0.002  # the chance of taking one commit for the wrong kind
+
+
+class Symptom(Protocol):
+    def test(self, commit: str) -> Finding: ...
+
+    def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
+        """Runs both again. Returns whether the answer holds, and what was seen."""
+
+
+def _ending(job: JobResult) -> str:
+    if job.failed:
+        return final_error(job)
+    return "it passed" if job.status == "passed" else f"it was {job.status} ({job.reason})"
+
+
+class Failure:
+    def __init__(self, run: Run, good: str, bad: str) -> None:
+        """Checks both ends. The good one may fail too, as long as another of the job's tests has broken since."""
+        self._run, self._failure = run, run(bad)
+        if not self._failure.failed:
+            advice = "for a slowdown, add --metric; else the cause may lie in the environment or an uncommitted edit"
+            how = _ending(self._failure)
+            advice = advice if self._failure.status == "passed" else LINK_ADVICE
+            raise TipcError(f"the job does not fail at the bad commit, {bad[:10]}: {how}; {advice}")
+        before = run(good)
+        self._tests = self._failure.failed_test_names - before.failed_test_names
+        if self._judge(before).verdict != "good":
+            raise TipcError(
+                f"the job does not pass at the good commit, {good[:10]}: {_ending(before)}; "
+                f"{LINK_ADVICE}, or else the cause may lie in the environment"
+            )
+
+    def test(self, commit: str) -> Finding:
+        return self._judge(self._run(commit))
+
+    def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
+        """A job that fails only now and then would have led the search astray."""
+        for commit, expected in [(last_good, "good"), (first_bad, "bad")] * _CONFIRMATIONS:
+            if (found := self.test(commit)).verdict != expected:
+                advice = "the job is flaky, so give its step a `repeat` that makes it fail every time"
+                return False, f"{commit[:10]} was {expected} at first, but later {found.why}; {advice}"
+        return True, found.why
+
+    def _judge(self, job: JobResult) -> Finding:
+        passed_tests = {case.full_name for case in job.tests if case.status == "passed"}
+        if job.status == "passed":
+            return Finding("good", _ending(job))
+        if self._tests & job.failed_test_names or (not self._tests and job.failed and fail_alike(job, self._failure)):
+            return Finding("bad", _ending(job))
+        if self._tests and self._tests <= passed_tests:
+            return Finding("good", "only other tests fail")
+        return Finding("skipped", _ending(job))
+
+
+class _Unmeasured(TipcError):
+    """A run gave no value of the metric."""
+
+
+class Shift:
+    """Each commit takes turns with the good end, so that a machine that drifts does not mislead the search."""
+
+    def __init__(self, run: Run, good: str, bad: str, metric: str, rounds: int) -> None:
+        self._run, self._good, self._metric, self._rounds = run, good, metric, rounds
+        try:
+            self._whole, self._change = self._compare(good, bad)
+        except _Unmeasured as error:
+            raise TipcError(f"{error}; {LINK_ADVICE}") from None
+        if self._change.kind != "moved":
+            raise TipcError(
+                f"the two ends do not differ after {count(self._change.rounds, 'round')}: {self._told(self._change)}; "
+                "give more --rounds, or else the cause may lie in the machine or the environment"
+            )
+        # A round votes for the nearer end. The noisier the metric, the greater the lead that one side needs.
+        wrong = NormalDist().cdf(-abs(self._whole.shift) / 2 / self._whole.deviation)
+        self._lead = max(math.ceil(math.log(_MISTAKES) / math.log(wrong / (1 - wrong))), 2) if wrong else 2
+
+    def test(self, commit: str) -> Finding:
+        results, lead, whole = list[JobResult](), 0, self._whole
+        try:
+            while abs(lead) < self._lead and len(results) < 2 * self._rounds:
+                *_, base, new = self._add_round(results, self._good, commit)[0]
+                if whole.is_relative and min(base, new) <= 0:
+                    return Finding("skipped", f"{self._metric} is {new:g}, unlike at either end")
+                shift = shift_between(base, new, whole.is_relative)
+                lead += 1 if shift / whole.shift > 0.5 else -1
+        except _Unmeasured as error:
+            return Finding("skipped", str(error).partition(": ")[2])
+        if abs(lead) < self._lead:
+            return Finding("skipped", f"{self._metric} lies about halfway between the two ends")
+        votes = f"{(len(results) // 2 + abs(lead)) // 2} of {count(len(results) // 2, 'round')}"
+        return Finding("bad" if lead > 0 else "good", f"{self._metric} was nearer to that end in {votes}")
+
+    def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
+        """A metric may have moved a little in each of several commits, so this one's own part is measured."""
+        try:
+            found, change = self._compare(last_good, first_bad)
+        except _Unmeasured as error:
+            return False, str(error)
+        text = f"{self._told(change)} at {first_bad[:10]}, out of {self._change.figures()} between the two ends"
+        if change.kind == "moved" and found.shift * self._whole.shift > 0:
+            return True, text
+        return False, f"no single commit stands out from the noise: {text}"
+
+    def _compare(self, base: str, new: str) -> tuple[Estimate, Change]:
+        results: list[JobResult] = []
+        for number in range(1, self._rounds + 1):
+            values, resolution = self._add_round(results, base, new)
+            found = estimate(values, resolution)
+            # Fewer rounds would tell too little of the noise, by which the search goes.
+            if number >= 3 and (found.differs(FALSE_ALARMS / self._rounds) or len(set(values)) == 1):
+                break
+        kind = "moved" if found.differs(FALSE_ALARMS / self._rounds) else "undecided"
+        return found, as_change(found, kind, results[-1], self._metric, number)
+
+    def _add_round(self, results: list[JobResult], base: str, new: str) -> tuple[list[float], float]:
+        """Returns all the values so far, in one unit, and how finely they were printed."""
+        order = (new, base) if len(results) % 4 == 0 else (base, new)
+        pair = {commit: self._measure(commit) for commit in order}
+        results += [pair[base], pair[new]]
+        scale = aligned(results, self._metric)
+        if scale.doubt:
+            raise _Unmeasured(f"{self._metric} has another unit at {new[:10]}: {scale.doubt}")
+        return scale.values, scale.resolution
+
+    def _measure(self, commit: str) -> JobResult:
+        job = self._run(commit)
+        # A job that fails only by a check, such as this metric's own bound, has still measured it.
+        if job.exit_code != 0 or job.status == "timeout" or job.metrics.get(self._metric) is None:
+            raise _Unmeasured(f"the job gives no {self._metric} at {commit[:10]}: {_ending(job)}")
+        return job
+
+    def _told(self, change: Change) -> str:
+        return f"{self._metric} {change.figures()}"

@@ -1,0 +1,66 @@
+"""Runs a few jobs and hands back their results, with no journal and no history. `ab` and `bisect` are made of these."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from tipc.execute.context import Context
+from tipc.execute.executors import make_executor
+from tipc.execute.options import Options
+from tipc.execute.signals import catching_signals
+from tipc.model.environment import Tables
+from tipc.model.events import Event, JobFinished, Notice
+from tipc.model.job import Job
+from tipc.model.key import Key
+from tipc.model.results import JobResult
+from tipc.model.reuse import Reuse
+from tipc.plan.secrets import masker_for
+from tipc.plan.suite import Suite
+from tipc.session.preflight import Survey
+from tipc.session.runner import Runner
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal has ended the jobs."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
+class _NoKeys:
+    """No later run reuses a trial's results, so the project's files need not be read."""
+
+    def key(self, job: Job) -> Key:
+        return Key("", "", "")
+
+    def tables(self, key: Key) -> Tables:
+        return {}
+
+
+def run_trial(
+    suite: Suite, options: Options, folder: Path, reuse: Reuse, notify: Callable[[str], None]
+) -> dict[str, JobResult]:
+    """Returns the results by id. The logs go into `folder`, and `notify` gets what the user should know."""
+    results: dict[str, JobResult] = {}
+
+    def listen(event: Event) -> None:
+        if isinstance(event, JobFinished):
+            results[event.result.id] = event.result
+        elif isinstance(event, Notice):
+            notify(event.text)
+
+    (folder / "logs").mkdir(parents=True)
+    with ExitStack() as stack:
+        runner = Runner(make_executor("local", options.grace, ()), options, stack)
+        survey = Survey(suite, runner.executor)
+        capacity = runner.room.fit(survey, folder)
+        mask = masker_for(suite.planners)
+        context = Context(runner.executor, options, str(folder), [listen], reuse, survey.own_paths, _NoKeys(), mask)
+        runner.equip(context, capacity)
+        for text in runner.room.notes:
+            context.remark(text)
+        with catching_signals() as signals:
+            runner.run(survey, capacity, context, signals)
+    if signals.stops:
+        raise Interrupted(signals.stops[0])
+    return results
