@@ -21,10 +21,11 @@ def actionlint(workflow):
     return subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
 
 
-def test_actionlint_accepts_the_github_recipe():
-    workflow = re.search(r"```yaml\n(.*?)```", PAGES["ci.md"].read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize(("page", "key"), [("ci.md", "merge-multiple"), ("how-to.md", "fetch-depth")])
+def test_actionlint_accepts_the_github_recipe(page, key):
+    workflow = re.search(r"```yaml\n(.*?)```", PAGES[page].read_text(), re.DOTALL)[1]
     assert (done := actionlint(workflow)).returncode == 0, done.stdout
-    assert "merge-multiples" in actionlint(workflow.replace("merge-multiple:", "merge-multiples:")).stdout
+    assert f"{key}s" in actionlint(workflow.replace(f"{key}:", f"{key}s:")).stdout
 
 
 def test_importing_the_tutorials_script_gives_the_matrix_that_it_shows(project):

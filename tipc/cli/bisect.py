@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tipc import git
 from tipc.cli.destination import write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, matrix_options
@@ -49,6 +50,7 @@ def command(
       tipc bisect nightly:train:model=vit --link data
       tipc bisect nightly:infer:batch=8 nightly.toml --metric ips --good v1.2
     """
+    git.top_folder()  # outside git, that is the error to tell
     suite = _as_last_run(job_id, Inputs.take_from(given)).suite(quiet)
     good, bad = choose_ends(job_id, suite.mode, metric, good, bad)
     options, notify = Options(**given), progress(quiet)

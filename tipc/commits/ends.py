@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from tipc import git
 from tipc.errors import TipcError, listing
 from tipc.model.past import PastRun
 from tipc.model.results import Results
@@ -23,7 +22,6 @@ def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
 
 def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, bad: str | None) -> tuple[str, str]:
     """The history gives what the user does not. With `good` alone, the bad end is the commit that is checked out."""
-    git.top_folder()
     if good is not None:
         return good, "HEAD" if bad is None else bad
     if not (run := recalled_run(job_id, mode)):

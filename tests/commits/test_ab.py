@@ -1,0 +1,218 @@
+import json
+import signal
+
+import pytest
+from repositories import commit, git
+from support import wait_until
+
+import tipc
+
+# Each call is 1% slower than the one before, whichever side makes it.
+BENCH = """
+. ./speeds.sh
+echo "$side $1 $CUDA_VISIBLE_DEVICES" >> "$CALLS"
+echo "ms: $(( $1 * (100 + $(wc -l < "$CALLS")) )).0"
+"""
+MATRIX = """
+[axes]
+m = ["a", "b"]
+[steps.s]
+run = "bash bench.sh {{ m }}"
+metrics.ms = { label = "ms", better = "lower" }
+"""
+
+
+@pytest.fixture
+def main(project):
+    return commit(project, {"m.toml": MATRIX, "bench.sh": BENCH, "speeds.sh": "side=old a=100 b=100"})
+
+
+def ab(project, *words, status=0):
+    return json.loads(project.tipc("ab", "main", "m.toml", *words, "--format", "json", status=status).stdout)
+
+
+def ids(rows):
+    return [row["id"] for row in rows]
+
+
+def test_a_slowdown_is_found_with_its_interval_despite_the_drift(project, main):
+    project.write("speeds.sh", "side=new a=100 b=130")
+    found = ab(project, status=1)
+    [worse], [group] = found["worse"], found["groups"]
+    assert (worse["id"], ids(found["unchanged"])) == ("m:s:m=b", ["m:s:m=a"])
+    assert 0.2 < worse["interval"][0] < 0.3 < worse["interval"][1] < 0.4
+    assert worse["rounds"] < 10
+    assert (group["values"], group["last_good"]["commit"], group["first_bad"]["dirty"]) == ({"m": ["b"]}, main, True)
+
+
+def test_the_sides_take_turns_on_the_same_card(project, main, calls):
+    project.write("m.toml", MATRIX + "gpu_count = 1\n")
+    project.write("speeds.sh", "side=new a=100 b=100")
+    ab(project, "--gpus", "2,3", "--where", "m == 'a'")
+    assert calls()[:4] == ["old a 2", "new a 2", "new a 2", "old a 2"]
+    ab(project, "--gpus", "2,3", "-j", "2")
+    assert set(calls()[:8]) == {"old a 2", "new a 2", "old b 3", "new b 3"}
+
+
+def test_the_checkout_and_the_history_are_left_alone(project, main, outside):
+    project.write("speeds.sh", "side=new a=70 b=100")
+    assert ids(ab(project)["better"]) == ["m:s:m=a"]
+    assert git(project, "status", "--short", "--ignored") == "M speeds.sh"
+    assert not list((outside / "worktrees").iterdir())
+
+
+def test_a_change_within_the_tolerance_passes(project, main):
+    project.write("speeds.sh", "side=new a=100 b=110")
+    assert ids(ab(project, status=1)["worse"]) == ["m:s:m=b"]
+    assert ids(ab(project, "--tolerance", "ms=20%")["unchanged"]) == ["m:s:m=a", "m:s:m=b"]
+
+
+def test_an_undecided_metric_fails_only_if_it_looks_worse(project, main):
+    assert ids(ab(project, "--rounds", "1")["undecided"]) == ["m:s:m=a", "m:s:m=b"]
+    project.write("speeds.sh", "side=new a=100 b=130")
+    said = project.tipc("ab", "main", "m.toml", "--rounds", "1", status=1).stdout
+    assert "1 regression; 2 metrics undecided" in said
+
+
+def test_progress_and_a_comment_for_a_pull_request(project, main):
+    project.write("speeds.sh", "side=new a=100 b=130")
+    done = project.tipc("ab", "main", "m.toml", "--format", "markdown", status=1)
+    assert "[2/2] m:s:m=b, round 2: ms" in done.stderr
+    assert done.stdout.startswith(f"## tipc: 1 regression\n\nThe jobs took turns at `main` ({main[:10]})")
+    assert "| `m:s:m=a` | `ms` |" in done.stdout
+    assert project.tipc("ab", "main", "m.toml", "-q", status=1).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind", "status"),
+    [
+        ("echo ms: 5", "false", "newly_failing", 1),
+        ("false", "echo ms: 5", "fixed", 0),
+        ("echo 'OSError: 1'; false", "echo 'OSError: 2'; false", "still_failing", 0),
+        ("echo 'OSError: 1'; false", "echo 'KeyError: 1'; false", "newly_failing", 1),
+        ("echo ms: 5", "true", "lost", 1),
+        ("echo ms: 5", "echo ms: nan", "lost", 1),
+        ("echo ms: 5 s", "echo ms: 5 MB", "incomparable", 1),
+        ("echo ms: 900.0 ms", "echo ms: 1.200 s", "worse", 1),
+        ("echo ms: 0", "echo ms: 1", "worse", 1),
+        ("echo ms: 0", "echo ms: 0", "unchanged", 0),
+        ("echo ms: -5.00", "echo ms: -4.00", "worse", 1),
+    ],
+)
+def test_what_each_pair_of_endings_means(project, before, after, kind, status):
+    matrix = '[steps.ok]\nrun = "true"\n[steps.s]\nrun = "sh t.sh"\nmetrics.ms = { label = "ms", better = "lower" }\n'
+    commit(project, {"m.toml": matrix, "t.sh": before})
+    project.write("t.sh", after)
+    assert ids(ab(project, status=status)[kind]) == ["m:s"]
+
+
+def test_a_job_that_lacks_its_data_at_the_commit_is_not_called_fixed(project, main):
+    project.write("data/set", "")
+    project.write("m.toml", MATRIX.replace("bash bench", "cat data/set && bash bench"))
+    [gap] = ab(project, status=1)["gaps"]
+    assert "No such file" in gap
+    assert "--link" in gap
+    assert len(ab(project, "--link", "data")["unchanged"]) == 2
+
+
+def test_it_fails_if_nothing_was_compared(project):
+    commit(project, {"m.toml": '[steps.s]\nrun = "false"\n'})
+    assert ab(project, status=1)["gaps"] == ["no job passed, at main or now"]
+
+
+def test_a_job_that_only_one_side_skips_is_a_gap(project, main):
+    project.write("out", "")
+    project.write("m.toml", MATRIX + 'skip_if = "test -e out"\n')
+    assert "one side only" in ab(project, status=1)["gaps"][0]
+
+
+BUILD = """
+[axes]
+m = ["a", "b"]
+[steps.build]
+over = []
+run = 'echo build >> "$CALLS"; echo made > {{ job.dir }}/model'
+[steps.s]
+needs = ["build"]
+over = ["m"]
+run = "cat {{ needs.build.dir }}/model && bash bench.sh {{ m }}"
+metrics.ms = { label = "ms", better = "lower" }
+"""
+
+
+def test_what_a_job_needs_runs_once_on_each_side(project, main, calls):
+    project.write("m.toml", BUILD)
+    assert len(ab(project)["unchanged"]) == 2
+    assert calls().count("build") == 2
+
+
+def test_a_set_up_runs_again_after_a_clean_up(project, main):
+    matrix = BUILD.replace("{{ job.dir }}/model", "out").replace("{{ needs.build.dir }}/model", "out")
+    project.write("m.toml", matrix + '[steps.clean]\nafter = ["s"]\nalways = true\nrun = "rm -f out"\n')
+    assert len(ab(project, "--tolerance", "10%")["unchanged"]) == 2
+    assert not (project.root / "out").exists()
+
+
+def test_jobs_that_share_a_file_each_find_their_own(project, main):
+    matrix = """
+    serial = true
+    [axes]
+    m = [1, 2]
+    [steps.train]
+    run = "echo {{ m }} > out"
+    [steps.s]
+    needs = ["train"]
+    run = "test $(cat out) = {{ m }} && echo ms: 5.00"
+    metrics.ms = { label = "ms" }
+    """
+    project.write("m.toml", matrix)
+    assert len(ab(project)["unchanged"]) == 2
+
+
+def test_since_selects_the_jobs(project, main, calls):
+    said = project.tipc("ab", "main", "m.toml", "--since", "main", "--format", "markdown").stdout
+    assert "No job is touched" in said
+    assert calls() == []
+
+
+def test_a_matrix_may_be_named_by_its_whole_path(project, main):
+    done = project.tipc("ab", "main", project.root / "m.toml", "--format", "json")
+    assert ids(json.loads(done.stdout)["unchanged"]) == ["m:s:m=a", "m:s:m=b"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["mian", "m.toml"], "no commit 'mian'"),
+        (["main", "m.toml", "--rounds", "0"], "--rounds must be"),
+        (["main", "m.toml", "--tolerance", "mx=1"], "a metric 'mx'"),
+        (["main", "m.toml", "--where", "m == 'a' and m == 'b'"], "no job matches"),
+        (["main", "m.toml", "--link", "absent"], "no such file"),
+    ],
+)
+def test_bad_input_is_refused(project, main, calls, words, message):
+    said = project.tipc("ab", *words, status=2).stderr
+    assert message in said
+    assert calls() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_nothing_that_the_next_run_does_not_clear(project, main, outside, number):
+    project.write("hang.toml", """[steps.s]\nrun = 'echo begun >> "$CALLS"; sleep 100'\n""")
+    process = project.start("ab", "main", "hang.toml")
+    wait_until((outside / "calls").read_text)
+    process.send_signal(number)
+    process.communicate(timeout=60)
+    assert process.returncode == (-number if number == signal.SIGKILL else 130)
+    assert bool(list((outside / "worktrees").iterdir())) == (number == signal.SIGKILL)
+    ab(project)
+    assert not list((outside / "worktrees").iterdir())
+    assert git(project, "status", "--short") == "?? hang.toml"
+
+
+def test_the_library(project, main):
+    project.write("speeds.sh", "side=new a=100 b=130")
+    found = tipc.ab("main", tipc.load("m.toml"))
+    assert (found.ok, found.commit, [change.id for change in found.regressions]) == (False, main, ["m:s:m=b"])
+    assert "1 regression" in found.markdown()
+    assert tipc.ab("main", tipc.load("m.toml"), where="m == 'a'").ok
