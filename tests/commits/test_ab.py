@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+import subprocess
 
 import pytest
 from repositories import commit, git
@@ -167,6 +169,18 @@ def test_jobs_that_share_a_file_each_find_their_own(project, main):
     """
     project.write("m.toml", matrix)
     assert len(ab(project)["unchanged"]) == 2
+
+
+def test_a_program_that_was_built_in_the_checkout_is_not_run_on_both_sides(project, main):
+    build = """mkdir -p out; (echo '#!/bin/sh'; . ./speeds.sh; echo echo ms: $b.0) > out/bench; chmod +x out/bench"""
+    matrix = '[steps.s]\nrun = "bench"\nmetrics.ms = { label = "ms", better = "lower" }\n'
+    commit(project, {"build.sh": build, "m.toml": matrix})
+    project.write("speeds.sh", "b=130")
+    subprocess.run(["sh", "build.sh"], check=True)
+    env = {"PATH": f"{project.root}/out:{os.environ['PATH']}"}
+    assert "cannot run outside your checkout" in project.tipc("ab", "main", "m.toml", env=env, status=1).stdout
+    project.write("m.toml", matrix + 'needs = ["build"]\n[steps.build]\nrun = "sh build.sh"\n')
+    assert "100.0 -> 130.0" in project.tipc("ab", "main", "m.toml", env=env, status=1).stdout
 
 
 def test_since_selects_the_jobs(project, main, calls):

@@ -17,6 +17,8 @@ from tipc.model.job import Job
 
 __all__ = ["UnusableCommit", "Worktree", "clear_leftovers"]
 
+_LEAD_TO_CODE = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
+
 
 class Worktree:
     def __init__(self, links: Sequence[str]) -> None:
@@ -86,24 +88,26 @@ class Worktree:
 
     def _environment(self) -> dict[str, str]:
         env = {
-            name: self._moved_in(value) for name, value in os.environ.items() if name not in git.REPOSITORY_VARIABLES
+            name: self._moved_in(value, name in _LEAD_TO_CODE)
+            for name, value in os.environ.items()
+            if name not in git.REPOSITORY_VARIABLES
         }
         env |= self._hook.variables(env.get("PYTHONPATH", ""))
         # Otherwise `uv run` would install the tree into the environment that both sides use.
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
-    def _move_in(self, value: str) -> str:
+    def _move_in(self, value: str, is_code: bool) -> str:
         """A value may be a list of paths, or have one among other words."""
-        value = ":".join(self._moved(part) if part.startswith("/") else part for part in value.split(":"))
+        value = ":".join(self._moved(part, is_code) if part.startswith("/") else part for part in value.split(":"))
         path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""
-        return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1]), value)
+        return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
-    def _moved(self, path: str) -> str:
-        """Untracked data stays where it is."""
+    def _moved(self, path: str, is_code: bool) -> str:
+        """Untracked data stays where it is. An untracked program was built from the checkout, so it does not."""
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):
             return path
-        is_of_project = name in self._checkout.tracked or (self._tree / name).exists()
+        is_of_project = is_code or name in self._checkout.tracked or (self._tree / name).exists()
         return str(self._tree / name) + "/" * path.endswith("/") if is_of_project else path
 
 
