@@ -6,6 +6,7 @@ from tabulate import tabulate
 
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
+from tipc.reports import bisect_commands
 from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
@@ -13,7 +14,7 @@ from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 from tipc.reports.stacks import full_stacks, stack_lines
 from tipc.reports.verdicts import slowdowns
-from tipc.reports.verdicts.news import sections, what_changed
+from tipc.reports.verdicts.news import news, sections, what_changed
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
 _FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12
@@ -41,14 +42,18 @@ def _blocks(results: Results) -> Iterator[str]:
     if results.left_out:
         yield "\n".join([f"**{left_out_count(results)}**\n", *(f"- {line}" for line in left_out_lines(results, code))])
     if worse := slowdowns(results):
-        lines = [f"- {group.sentence(code)}" for group in worse[:_MOST_ASIDES]]
+        commands = ((group, bisect_commands.for_slowdown(results, group)) for group in worse[:_MOST_ASIDES])
+        lines = [f"- {group.sentence(code)}" + (text and f"\n  - {code(text)}") for group, text in commands]
         lines += [f"- and {len(worse) - len(lines):,} more"] * (len(worse) > len(lines))
         yield "\n".join(["**metrics that got worse**\n", *lines])
     yield from _news(results)
     yield from (f"Whatever the error, {finding.sentence(code)}." for finding in overall)
     shown, each, hidden = abridged(groups, _ALL_UP_TO, _MOST_GROUPS, _FEW)
+    stories = news(results)
     for group in shown:
         yield from _group(results, group, each)
+        if command := bisect_commands.for_failures(results, group.jobs, stories):
+            yield f"To find the commit: {code(command)}"
     if hidden:
         yield f"Not shown: {hidden}. {_THE_REST}"
     yield from _metrics(results)

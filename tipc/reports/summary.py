@@ -12,6 +12,7 @@ import click
 
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
+from tipc.reports import bisect_commands
 from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
@@ -89,7 +90,10 @@ class _Parts:
         self._asides = asides(results, folded=told)
         untold = self._news.keys() - told
         self._other_news = replace(results, jobs=[job for job in results.jobs if job.id in untold])
-        self._slowdowns = [f"  {group.sentence(_value)}" for group in slowdowns(results)]
+        self._slowdowns = [
+            "\n".join([f"  {group.sentence(_value)}", *_bisect(bisect_commands.for_slowdown(results, group))])
+            for group in slowdowns(results)
+        ]
         self._metrics, self._steps = _metrics(results, most_metric_rows), _steps(results)
         word = verdict(results)
         shown = click.style(word.upper(), _VERDICT_COLOURS.get(word, "yellow"), bold=True)
@@ -127,12 +131,13 @@ class _Parts:
             yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
         stacks = group.jobs[0].stacks
         yield from (f"  {one_line(line)}" for line in stack_lines(stacks, _ALL if detail is _FULL else detail.output))
+        bisect = _bisect(bisect_commands.for_failures(self._results, group.jobs, self._news))
         if detail is _FULL:
-            yield from _jobs(self._results, [*group.jobs, *group.followers], _ALL)
+            yield from _jobs(self._results, [*group.jobs, *group.followers], _ALL) + bisect
             return
         first = group.jobs[0]
         yield from [_job(first)] * bool(detail.items)
-        yield from _log_and_rerun(self._results, first)
+        yield from (*_log_and_rerun(self._results, first), *bisect)
         if detail.items > 1:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
@@ -219,6 +224,10 @@ def _log_and_rerun(results: Results, job: JobResult) -> Iterator[str]:
     for label, text in (("log:  ", results.log_path(job)), ("rerun:", job.rerun)):
         if text:
             yield f"    {click.style(label, dim=True)} {one_line(text)}"
+
+
+def _bisect(command: str) -> list[str]:
+    return [f"    {click.style('bisect:', dim=True)} {one_line(command)}"] if command else []
 
 
 def _cut(lines: list[str], total: int) -> list[str]:
