@@ -28,7 +28,7 @@ NOISE, SLOWER, CELLS, COMMITS = 0.03, 1.15, 20, 64
 
 
 class Machine:
-    """Its speed wanders by 1% from run to run, on top of a steady trend. Some of its runs may take half as long again."""
+    """Its speed wanders by 1% from run to run, on top of a steady trend. A spike adds half to one run."""
 
     def __init__(self, rng: random.Random, spikes: float) -> None:
         self._rng, self._spikes, self._level, self._trend = rng, spikes, 0.0, rng.uniform(-0.003, 0.003)
@@ -95,7 +95,9 @@ def figures(trials: int) -> Iterator[Figure]:
     for spikes in (0, 0.03):
         yield share("ab against itself, red", lambda machine: bool(ab(machine, "", ())), spikes, 0.05)
         yield share("the same with a tolerance of 5%", lambda machine: bool(ab(machine, "", ["5%"])), spikes, 0.05)
-        yield share("a cell 15% slower, called worse", lambda each: ab(each, slow, ()).get(slow) == "worse", spikes, 0.9)
+        yield share(
+            "a cell 15% slower, called worse", lambda each: ab(each, slow, ()).get(slow) == "worse", spikes, 0.9
+        )
         yield share("bisect, right", lambda each: is_bisected(each, commits, rng.randint(1, COMMITS)), spikes, 0.9)
 
 

@@ -1,18 +1,18 @@
 """A test-matrix runner for machine-learning repositories. These names are the whole public API."""
 
-__all__ = ["Job", "JobResult", "Matrix", "MatrixError", "Results", "Step", "TipcError", "load", "run"]
+__all__ = ["Job", "JobResult", "Matrix", "MatrixError", "Results", "Step", "TipcError", "ab", "bisect", "load", "run"]
 
 # Nothing loads until it is used, not even `typing`: the command line cannot catch Ctrl-C before this file has run.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tipc.api import Matrix, load, run
+    from tipc.api import Matrix, ab, bisect, load, run
     from tipc.errors import MatrixError, TipcError
     from tipc.matrix.keys import Step
     from tipc.model.job import Job
     from tipc.model.results import JobResult, Results
 else:
     _MODULES = {
-        **dict.fromkeys(("Matrix", "load", "run"), "api"),
+        **dict.fromkeys(("Matrix", "ab", "bisect", "load", "run"), "api"),
         **dict.fromkeys(("MatrixError", "TipcError"), "errors"),
         **dict.fromkeys(("JobResult", "Results"), "model.results"),
         "Step": "matrix.keys",

@@ -1,13 +1,14 @@
-"""The library: `Matrix`, `load` and `run`."""
+"""The library: `Matrix`, `load`, `run`, `ab` and `bisect`."""
 
 import os
 import signal
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tipc.matrix.keys import MATRIX, MatrixKeys, Step
 from tipc.matrix.mistakes.search import checked
@@ -19,6 +20,10 @@ from tipc.model.results import Results
 from tipc.model.values import Scalar
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
+
+if TYPE_CHECKING:
+    from tipc.commits.ab import AbResults
+    from tipc.model.bisection import Bisection
 
 
 @dataclass(frozen=True)
@@ -129,10 +134,8 @@ def run(
     from tipc.store.settings import settings_in
 
     matrices = [matrix] if isinstance(matrix, Matrix) else matrix
-    inputs, ignore_env = ([each] if isinstance(each, str) else each for each in (inputs, ignore_env))
-    whole = Suite(
-        [each._spec for each in matrices], mode, Selection.of(where, steps, only, shard, pairwise, since=since)
-    )
+    inputs, ignore_env = _several(inputs), _several(ignore_env)
+    whole = Suite(_specs(matrices), mode, Selection.of(where, steps, only, shard, pairwise, since=since))
     if (suite := select_since(whole, inputs)) is None:
         return Results(folder=Path(), jobs=[], total=0, mode=whole.mode, partial=True)
     words = [word for each in matrices for word in each._setting_words]
@@ -152,7 +155,7 @@ def run(
         grace=DEFAULT_GRACE if grace is None else grace,
         executor=executor,
         executor_options=executor_options,
-        preload=[preload] if isinstance(preload, str) else preload,
+        preload=_several(preload),
         accelerator=accelerator,
         gpu_memory=gpu_memory,
         card_memory=card_memory,
@@ -166,10 +169,108 @@ def run(
     return outcome.results
 
 
+def ab(
+    ref: str,
+    matrix: Matrix | Sequence[Matrix],
+    mode: str | None = None,
+    *,
+    rounds: int | None = None,
+    tolerance: str | Sequence[str] = (),
+    link: str | Sequence[str] = (),
+    jobs: int | None = None,
+    gpus: str | Sequence[int | str] | None = None,
+    gpu_memory: str | None = None,
+    card_memory: str | None = None,
+    accelerator: str | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    preload: str | Sequence[str] = (),
+    where: str | Sequence[str] = (),
+    steps: str | Sequence[str] = (),
+    only: str | Sequence[str] = (),
+    shard: tuple[int, int] | None = None,
+    pairwise: bool = False,
+    since: str | None = None,
+) -> "AbResults":
+    """Hold the working tree against a commit as `tipc ab` does, but print nothing. Bad input raises `TipcError`."""
+    from tipc.commits.ab import compare_with
+    from tipc.commits.side import DEFAULT_ROUNDS
+    from tipc.execute.options import Options
+    from tipc.reports.verdicts.tolerance import Tolerances
+    from tipc.session.since import select_since
+
+    selection = Selection.of(where, steps, only, shard, pairwise, since=since)
+    suite = select_since(Suite(_specs(matrix), mode, selection), ())
+    cards: dict[str, Any] = {"gpu_memory": gpu_memory, "card_memory": card_memory, "accelerator": accelerator}
+    options = Options(jobs=jobs, gpus=gpus, timeout=timeout, retries=retries, preload=_several(preload), **cards)
+    most, tolerances = DEFAULT_ROUNDS if rounds is None else rounds, Tolerances(_several(tolerance))
+    with _passing_signals_on():
+        return compare_with(ref, suite, options, tolerances=tolerances, rounds=most, links=_several(link), notify=_drop)
+
+
+def bisect(
+    job_id: str,
+    matrix: Matrix | Sequence[Matrix],
+    mode: str | None = None,
+    *,
+    metric: str | None = None,
+    good: str | None = None,
+    bad: str | None = None,
+    rounds: int | None = None,
+    link: str | Sequence[str] = (),
+    gpus: str | Sequence[int | str] | None = None,
+    gpu_memory: str | None = None,
+    card_memory: str | None = None,
+    accelerator: str | None = None,
+    timeout: float | None = None,
+    retries: int | None = None,
+    preload: str | Sequence[str] = (),
+) -> "Bisection":
+    """Find the first bad commit as `tipc bisect` does, but print nothing. Bad input raises `TipcError`."""
+    from tipc.commits import bisection
+    from tipc.commits.ends import choose_ends
+    from tipc.commits.side import DEFAULT_ROUNDS
+    from tipc.execute.options import Options
+
+    suite = Suite(_specs(matrix), mode, Selection())
+    good, bad = choose_ends(job_id, suite.mode, metric, good, bad)
+    cards: dict[str, Any] = {"gpu_memory": gpu_memory, "card_memory": card_memory, "accelerator": accelerator}
+    options = Options(gpus=gpus, timeout=timeout, retries=retries, preload=_several(preload), **cards)
+    most, links = DEFAULT_ROUNDS if rounds is None else rounds, _several(link)
+    with _passing_signals_on():
+        return bisection.bisect(
+            job_id, suite, options, good=good, bad=bad, metric=metric, rounds=most, links=links, notify=_drop
+        )
+
+
+@contextmanager
+def _passing_signals_on() -> Iterator[None]:
+    """Once the jobs have ended and the worktree is gone, a signal takes its usual course."""
+    from tipc.session.trial import Interrupted
+
+    try:
+        yield
+    except Interrupted as interruption:
+        signal.raise_signal(interruption.signal)
+        raise
+
+
+def _drop(progress: str) -> None:
+    """The library prints nothing."""
+
+
+def _specs(matrix: Matrix | Sequence[Matrix]) -> list[MatrixSpec]:
+    return [each._spec for each in ([matrix] if isinstance(matrix, Matrix) else matrix)]
+
+
+def _several(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
 def _pairs(given: str | Sequence[str] | Mapping[Any, Any], separator: str) -> list[str]:
     if isinstance(given, Mapping):
         return [f"{key}{separator}{value}" for key, value in given.items()]
-    return [given] if isinstance(given, str) else list(given)
+    return list(_several(given))
 
 
 def _is_set(value: object) -> bool:

@@ -183,6 +183,22 @@ def test_a_program_that_was_built_in_the_checkout_is_not_run_on_both_sides(proje
     assert "100.0 -> 130.0" in project.tipc("ab", "main", "m.toml", env=env, status=1).stdout
 
 
+def test_a_variant_is_held_to_the_curve_of_its_reference_on_each_side(project):
+    matrix = """
+    [axes]
+    p = ["fp32", "bf16"]
+    [steps.s]
+    run = "cat {{ p }}.log"
+    against = { p = "fp32" }
+    metrics.loss = { label = "loss", take = "curve", within = "2%" }
+    """
+    curve = "loss: 3.000\nloss: 2.000\nloss: 1.000\n"
+    commit(project, {"m.toml": matrix, "fp32.log": curve, "bf16.log": curve})
+    assert len(ab(project)["unchanged"]) == 2
+    project.write("bf16.log", curve.replace("2.", "9."))
+    assert ids(ab(project, status=1)["newly_failing"]) == ["m:s:p=bf16"]
+
+
 def test_since_selects_the_jobs(project, main, calls):
     said = project.tipc("ab", "main", "m.toml", "--since", "main", "--format", "markdown").stdout
     assert "No job is touched" in said

@@ -59,7 +59,8 @@ class SetUp(Reuse):
         # A job that has failed only now and then gets another try.
         if not job.rules.always and (result.status == "passed" or job.id not in self._passed):
             creates = in_folders(job, self._job_folder).rules.creates
-            self._kept[job.id] = _Kept(replace(result, reused_from=self._folder), creates, moment)
+            earlier = replace(result, reused_from=self._folder, log=f"{self._folder}/{result.log}")
+            self._kept[job.id] = _Kept(earlier, creates, moment)
 
     def _job_folder(self, job_id: str) -> str:
         kept = self._kept.get(job_id)
