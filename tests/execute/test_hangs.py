@@ -84,6 +84,14 @@ def test_a_handler_still_saves_its_checkpoint_and_its_exit_status_is_no_pass(pro
     assert said in job.stacks[0].text and job.exit_code == 0 and (project.root / "checkpoint").exists()
 
 
+@pytest.mark.parametrize("redirection", ["", " 2>&1 | cat"])
+def test_a_process_whose_handler_only_sets_a_flag_gives_its_stack_after_the_grace(project, redirection):
+    project.write("flag.py", SAVER.replace("sys.exit(0)", "pass"))
+    step = Step(f"export PYTHONPATH=$PWD:$PYTHONPATH; python flag.py{redirection}", silence=2)
+    job = run_steps({"s": step}, grace=2).jobs[0]
+    assert "in train" in job.stacks[0].text and job.tail == "training" and (project.root / "checkpoint").exists()
+
+
 @both_ways
 def test_a_warm_job_and_its_fork_each_have_their_own_stack(project, prefix):
     project.write("heavy.py", "import os\nloaded_in = os.getpid()")
@@ -203,6 +211,15 @@ def dump(pid, rank, *files, parent=1):
 def test_of_two_ranks_the_one_that_is_not_waiting_comes_first_and_helpers_last():
     dumps = [dump(2, "0", "/torch/distributed/c10d.py"), dump(3, "1", "t.py"), dump(4, "0", "q.py", parent=2)]
     assert [each.processes for each in stacks_of(dumps, str)] == [("rank 1",), ("rank 0",), ("pid 4 of rank 0",)]
+
+
+def test_a_script_that_starts_itself_for_the_other_ranks_is_rank_0():
+    others = [dump(3, "1", "/b/t.py", parent=2), dump(4, "2", "/b/t.py", parent=2)]
+    assert [each.processes for each in stacks_of([dump(2, "", "t.py"), *others], str)] == [
+        ("rank 0",),
+        ("rank 1", "rank 2"),
+    ]
+    assert stacks_of([dump(2, "", "launch.py"), *others], str)[-1].processes == ("launch.py (pid 2)",)
 
 
 def test_a_thread_more_does_not_make_a_rank_odd():

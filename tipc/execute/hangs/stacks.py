@@ -39,16 +39,24 @@ def stacks_of(dumps: Sequence[Dump], mask: Callable[[str], str]) -> list[Stack]:
 
 def _process(dump: Dump, by_id: Mapping[int, Dump]) -> _Process:
     threads, parent = _threads(dump.text), by_id.get(dump.parent)
-    script = os.path.basename(_FRAME.findall(threads[0])[-1]) if threads else "python"
+    script, children = _script(dump), [each for each in by_id.values() if each.parent == dump.pid]
+    # Under Lightning, rank 0 has no variable that says so, and starts its own script again for the other ranks.
+    started = {each.rank for each in children if each.rank and threads and _script(each) == script}
+    if is_first_rank := bool(not dump.rank and "1" in started and "0" not in started):
+        dump = dump._replace(rank="0")
     name = f"rank {dump.rank}" if dump.rank else f"{script} (pid {dump.pid})"
     if parent and _is_helper(dump, parent):
         role, name = _HELPER, f"pid {dump.pid} of {f'rank {dump.rank}' if dump.rank else script}"
-    elif any(each.parent == dump.pid and not _is_helper(each, dump) for each in by_id.values()):
+    elif not is_first_rank and any(not _is_helper(each, dump) for each in children):
         role = _LAUNCHER
     else:
         role = _RANK if dump.rank else _OTHER
     order = int(dump.rank or 0), dump.pid
     return _Process(role, order, name, threads, f"no stack: {dump.problem or 'it did not answer'}")
+
+
+def _script(dump: Dump) -> str:
+    return os.path.basename(_FRAME.findall(threads[0])[-1]) if (threads := _threads(dump.text)) else "python"
 
 
 def _is_helper(dump: Dump, parent: Dump) -> bool:

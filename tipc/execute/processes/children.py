@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from tipc.execute.processes.command import Command, Dump, Exit
-from tipc.execute.processes.dumps import collect
+from tipc.execute.processes.dumps import collect, collect_from_survivors
 from tipc.execute.processes.spawn import Spawner, Supervisor
 from tipc.execute.processes.table import ProcessTable
 from tipc.execute.processes.tree import ProcessTree
@@ -41,6 +41,7 @@ class _Child(Generic[Key]):
     ask_at: float = math.inf
     kill_at: float = math.inf
     collecting: Generator[None] | None = None  # its stacks, before it is ended
+    is_hung: bool = False  # and those that outlive its grace have yet to give their stacks
     dumps: dict[int, Dump] = field(default_factory=dict)
 
 
@@ -86,7 +87,7 @@ class Children(Generic[Key]):
     def stop_hung(self, key: Key) -> None:
         """Stop it, once its stacks have been collected. That goes on in steps, so it holds up no other command."""
         if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
-            child.collecting = self._collect(child, child.tree)
+            child.collecting, child.is_hung = self._collect(child, child.tree, is_last=False), True
         self.stop(key)
 
     def pause(self, paused: bool) -> None:
@@ -158,11 +159,14 @@ class Children(Generic[Key]):
                 case ["gone", sure]:
                     child.is_gone, child.is_surely_gone = True, sure == "1"
 
-    def _collect(self, child: _Child[Key], tree: ProcessTree) -> Generator[None]:
+    def _collect(self, child: _Child[Key], tree: ProcessTree, is_last: bool) -> Generator[None]:
         if child.output is not None:
             self._unwatch(child.output)
         try:
-            yield from collect(tree, child.output, lambda data: self._on_output(child.key, data), child.dumps)
+            way = collect_from_survivors if is_last else collect
+            yield from way(tree, child.output, lambda data: self._on_output(child.key, data), child.dumps)
+            if is_last:
+                child.kill_at = 0
         finally:
             if child.output is not None:
                 self._watch(child.output, child)
@@ -182,7 +186,10 @@ class Children(Generic[Key]):
                 return
             if child.kill_at == math.inf:
                 child.ask_at = min(child.ask_at, now + _LINGER_SECONDS)
-        if child.tree and now >= child.kill_at:
+        if child.tree and child.is_hung and now >= child.kill_at > 0:  # 0 is an order to kill at once
+            child.collecting, child.is_hung = self._collect(child, child.tree, is_last=True), False
+            child.ask_at, child.kill_at = 0, math.inf
+        elif child.tree and now >= child.kill_at:
             child.tree.end(force=True)
         elif child.tree and now >= child.ask_at:
             child.ask_at, child.kill_at = math.inf, min(child.kill_at, now + self._grace)

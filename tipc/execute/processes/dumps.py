@@ -1,7 +1,7 @@
 """Gets the stacks of a job's Python processes, with no right to trace them.
 
 A process that has run `hangs/hook/sitecustomize.py` writes them to a file of its own, and lives on. One that has only
-Python's fault handler must be aborted for it. That is done only where SIGTERM would end it just as abruptly.
+Python's fault handler must be aborted for it. That is done only where a signal would end it just as abruptly.
 `dump_stacks` in `slurm/node.sh` repeats the first way, and the two must change together.
 """
 
@@ -19,38 +19,57 @@ from tipc.execute.processes.table import Process, read_file
 from tipc.execute.processes.tree import ProcessTree, send
 
 _SIGNAL = 61  # as in the hook
-_SECONDS = 3  # for each of the two ways, whatever the number of processes
+_SECONDS = 3  # for each round of asking or aborting, whatever the number of processes
 _QUIET_SECONDS = 0.2  # nothing marks the end of a dump
 _MOST_BYTES = 1 << 20
 _ABORTED = b"Fatal Python error: Aborted"
+_SPARED = "it handles SIGTERM, so it was not aborted for one; set PYTHONPATH only in `env` to get it"
 
 
 def collect(
     tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
 ) -> Generator[None]:
     """Fills in `dumps`, and yields wherever it has to wait. Nobody else may read the job's `output` meanwhile."""
-    files, others = {}, []
+    files, doomed = {}, []
     for process in tree.processes():
         if (file := _hooks_file(process)) and _catches(process, _SIGNAL):
-            files[process] = file
+            files[process], problem = file, ""
         elif os.path.basename(_target(f"/proc/{process.pid}/exe")).startswith("python"):
-            others.append(process)
+            if not (problem := _why_not_abort(process)):
+                doomed.append(process)
         else:
             continue
-        dumps[process.pid] = Dump(process.pid, process.parent, _rank(process))
+        dumps[process.pid] = Dump(process.pid, process.parent, _rank(process), problem=problem)
     yield from _ask(files, dumps)
-    deadline, is_frozen = time.monotonic() + _SECONDS, False
-    for process in others:
-        text, problem = "", _why_not_abort(process)
-        if not problem and time.monotonic() < deadline:
-            if not is_frozen:  # or a launcher, and the other ranks, would notice the first death
-                tree.signal_all(signal.SIGSTOP)
-                is_frozen = True
+    yield from _abort_each(doomed, tree, output, on_output, dumps)
+
+
+def collect_from_survivors(
+    tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
+) -> Generator[None]:
+    """Just before SIGKILL, for those that `collect` spared. A hung process often never acts on SIGTERM."""
+    spared = {dump.pid for dump in dumps.values() if dump.problem == _SPARED}
+    yield from _abort_each([each for each in tree.processes() if each.pid in spared], tree, output, on_output, dumps)
+
+
+def _abort_each(
+    processes: list[Process],
+    tree: ProcessTree,
+    output: int | None,
+    on_output: Callable[[bytes], None],
+    dumps: dict[int, Dump],
+) -> Generator[None]:
+    deadline = time.monotonic() + _SECONDS
+    if processes:  # or a launcher, and the other ranks, would notice the first death
+        tree.signal_all(signal.SIGSTOP)
+    for process in processes:
+        if time.monotonic() < deadline:
             with suppress(OSError):
                 printed, mark, dump = (yield from _abort(process, output, deadline)).partition(_ABORTED)
                 on_output(printed)
-                text = (mark + dump).decode(errors="replace")
-        dumps[process.pid] = dumps[process.pid]._replace(text=text, problem=problem)
+                dumps[process.pid] = dumps[process.pid]._replace(
+                    text=(mark + dump).decode(errors="replace"), problem=""
+                )
 
 
 def _ask(files: dict[Process, str], dumps: dict[int, Dump]) -> Generator[None]:
@@ -78,7 +97,7 @@ def _why_not_abort(process: Process) -> str:
     if not _catches(process, signal.SIGABRT):
         return "it was started without tipc's PYTHONPATH, or with -E, -I or -S"
     if _catches(process, signal.SIGTERM) and process.name != b"pt_data_worker":  # whose handler only exits
-        return "it handles SIGTERM, so it was not aborted for one; set PYTHONPATH only in `env` to get it"
+        return _SPARED
     return ""
 
 
