@@ -29,7 +29,7 @@ def test_empty_cells_are_passed_over(project, key, take, value):
         SPARSE.replace(",", ";"),
         SPARSE.replace(",", "\t"),
         SPARSE.replace(",", " , "),
-        "\n" + SPARSE.replace("\n", "\n\n") + ",,,\n",
+        "\n" + SPARSE.replace("\n", "\n\n"),
         SPARSE.replace("train.loss", '"train.loss"').replace("3.0", '"3.0"').rstrip(),
     ],
 )
@@ -77,3 +77,32 @@ def test_a_curve_that_has_grown_since_the_last_run_does_not_lose_its_start(proje
     job = read(project, "train.loss\n9\n1\n", take="curve", max=5)
     assert job.status == "failed"
     assert "the curve's start is not known" in job.reason
+
+
+def table(values):
+    """A row for each step, in which `_` stands for an empty cell."""
+    return "step,train.loss\n" + "".join(f"{step},{value.strip('_')}\n" for step, value in enumerate(values))
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (table("321_"), 5),
+        (table("3___"), 3),
+        (table("43_21"), 4),
+        (table("__3__2___"), 10),
+        (table("4_3___2_1"), 6),
+        ('train.loss\n1\n""\n', 3),
+        ("train.loss,acc\n1,1\n,\n", 3),
+        (SPARSE + "2,3,,\n", 7),
+    ],
+)
+def test_an_empty_cell_fails_where_a_value_is_due(project, content, line):
+    job = read(project, content, max=5)
+    assert job.status == "failed"
+    assert f"train.loss is empty in line {line} of metrics.csv" in job.reason
+
+
+@pytest.mark.parametrize("values", ["__3__2__1__", "3__2__21", "3_2__1", "___321", "___1"])
+def test_a_column_may_be_filled_in_every_nth_row(project, values):
+    assert read(project, table(values), max=5).metrics == {"x": 1}

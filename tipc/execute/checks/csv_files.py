@@ -2,7 +2,9 @@
 
 import csv
 import io
+import statistics
 from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
 
 from tipc.errors import count, listing
 from tipc.execute.checks.evidence import Evidence
@@ -25,11 +27,14 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
     delimiter, old_lines = max(",;\t", key=first.count), len(data[:start].splitlines())
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
+    filled: dict[int, frozenset[str]] = {}  # the columns that have a value, for each line
+    kinds: dict[frozenset[str], frozenset[str]] = {}  # equal sets share their memory
     try:
         for row in reader:
             evidence.checkpoint()
             # A job that appends may write the header again.
-            if not any(cells := [cell.strip() for cell in row]) or cells == header:
+            cells = [cell.strip() for cell in row]
+            if not lines[reader.line_num - 1].strip(" \r\n") or cells == header or not (header or any(cells)):
                 continue
             if not header:
                 header = cells
@@ -41,9 +46,29 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
                 found = {column: cell for column, cell in zip(header, cells, strict=True) if cell and column in columns}
                 if delimiter != "," and (column := next((each for each in found if "," in found[each]), None)):
                     raise Unusable(f"{column} in {line} has a comma, which may be a decimal one; write a point")
+                kind = frozenset(column for column, cell in zip(header, cells, strict=True) if cell)
+                filled[reader.line_num] = kinds.setdefault(kind, kind)
                 yield found
     except csv.Error as error:
         raise Unusable(f"{name} is not valid CSV: {error} at line {reader.line_num}") from None
+    for column in columns:
+        if gap := _missing_line(column, filled):
+            raise Unusable(f"{column} is empty in line {gap} of {name}, where a value is due; it may stand for a NaN")
+
+
+def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:
+    """The first line that breaks the column's rhythm, so that no earlier value stands in for a NaN.
+
+    A row is of another kind, and does not count, if it fills a column that is never filled beside this one.
+    """
+    beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
+    lines = [line for line, kind in filled.items() if kind <= beside]
+    if not (places := [place for place, line in enumerate(lines) if column in filled[line]]):
+        return None
+    period = statistics.median_high([after - before for before, after in pairwise(places)] or [places[0] + 1])
+    due = [before + period for before, after in pairwise(places) if after - before >= 2 * period]
+    first = min([*due, places[-1] + period])
+    return lines[first] if first < len(lines) else None
 
 
 def _check_header(header: list[str], columns: Collection[str], name: str, mask: Callable[[str], str]) -> None:
