@@ -124,3 +124,11 @@ def test_several_files_make_no_curve(project):
     run = "cp in {{ job.dir }}/a.json; cp in {{ job.dir }}/b.json"
     job = judged(project, "", source='file = "{{ job.dir }}/*.json", key = "loss"', run=run)
     assert "a curve comes from one file, but the job wrote a.json and b.json" in job["reason"]
+
+
+@pytest.mark.parametrize("end", ["nan", "inf", "None", "99"])
+def test_a_drift_is_named_although_a_later_point_fails_by_itself(project, end):
+    job = judged(project, f"4 3.3 {end} 1", keys='within = "2%", max = 50')
+    assert job["status"] == "failed"
+    own, drift = job["reason"].split("; ")
+    assert own.startswith("loss at point 3") and drift.startswith("loss at point 2 is 3.3, 10% above")

@@ -178,3 +178,16 @@ def test_since_selects_a_job_whose_file_has_changed(one):
     assert one.plan("m.toml", "--since", "HEAD") == []
     one.write("golden/s.json", "{}")
     assert [job["id"] for job in one.plan("m.toml", "--since", "HEAD")] == ["m:s"]
+
+
+def test_a_drift_from_the_golden_curve_is_named_although_it_ends_in_nan(one):
+    one.write("golden/s.json", GOLDEN)
+    one.write("out", OUTPUT.replace("0.30000", "0.6").replace("1e-05", "nan"))
+    assert "loss at point 2 is 0.6" in run(one, status=1)[0]["reason"]
+
+
+def test_steps_that_share_a_file_keep_each_others_metrics(project):
+    step = 'steps.X = { run = "echo X: 1", golden = "g.json", metrics.X = { label = "X", within = 0 } }\n'
+    project.write("m.toml", step.replace("X", "loss") + step.replace("X", "acc"))
+    run(project, "--update-golden", "--only", "m:loss"), run(project, "--update-golden", "--only", "m:acc")
+    assert json.loads(project.read("g.json")) == {"acc": 1, "loss": 1}

@@ -258,8 +258,10 @@ class Task:
             elif self.has_retries_left:
                 self._try_again(reason)
             else:
-                if pattern and not self._unknown_error and attempt.outcome()[0] == "passed":
-                    self._known_failure = reason  # it must not hide a failed comparison
+                # An allowed error must not hide a failed comparison, nor a bad point an earlier drift.
+                has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())
+                if (has_bad_point or (pattern and not self._unknown_error)) and attempt.outcome()[0] == "passed":
+                    self._known_failure = reason
                 self._conclude(status, reason)
 
         if not pattern:

@@ -34,6 +34,7 @@ class Expected(NamedTuple):
 def with_values(metrics: Iterable[Metric], verdict: Verdict) -> list[Metric]:
     """Without those that have no value to compare, which the job's own checks have already said."""
     names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
+    names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}  # it may have drifted before
     return [metric for metric in metrics if metric.name in names]
 
 
@@ -46,7 +47,7 @@ def compare_metrics(metrics: Iterable[Metric], verdict: Verdict, expected: Expec
                 verdict.problems.append(f"{name} cannot be compared, as {other} has no value for it")
             continue
         converted = reading.in_unit(theirs.unit)
-        if converted is None or math.isinf(converted.value):
+        if converted is None or (math.isinf(converted.value) and math.isfinite(reading.value)):
             if metric.is_bounded:
                 problem = f"{name} is {reading.text}, which cannot be compared with the {theirs.text} of {other}"
                 verdict.problems.append(problem)
@@ -81,7 +82,7 @@ def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: 
         differing = []
         for point, (value, base) in enumerate(zip(values, bases, strict=False), 1):
             checkpoint()
-            if any(_problems(metric, value, base, other)):
+            if math.isfinite(value) and math.isfinite(base) and any(_problems(metric, value, base, other)):
                 differing.append(point)
         if differing:
             own.mark(point := differing[0])
@@ -89,6 +90,8 @@ def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: 
             problem = next(_problems(metric, value, base, f"the {measured(base, unit).text} of {other}"))
             claim = f"{point_name(metric, point, repeat)} is {measured(value, unit).text}"
             verdict.problems.append(f"{claim}, {problem} (at {len(differing):,} of {count(len(values), 'point')})")
+        if not (math.isfinite(values[-1]) and math.isfinite(bases[-1])):  # it has failed there, and was cut short
+            return
         if len(values) != len(bases):  # the further points of a longer one would go unchecked
             own.mark(point := min(len(values), len(bases)) + 1)
             claim = f"{point_name(metric, point, repeat)} {'is missing' if point > len(values) else 'has no match'}"

@@ -43,7 +43,7 @@ def update_stored(evidence: Evidence, verdict: Verdict) -> None:
             if path == evidence.rules.golden:
                 os.makedirs(os.path.dirname(real), exist_ok=True)
                 with open(draft, "w", encoding="utf-8") as file:
-                    file.write(_text(evidence.rules.golden_metrics, verdict))
+                    file.write(_text(evidence.rules.golden_metrics, verdict, _entries_so_far(path)))
             else:
                 keep_copy(evidence.candidate(path), f"the new {path}", draft, evidence.checkpoint)
             os.replace(draft, real)
@@ -60,8 +60,15 @@ def update_stored(evidence: Evidence, verdict: Verdict) -> None:
                 os.remove(draft)
 
 
-def _text(metrics: Sequence[Metric], verdict: Verdict) -> str:
-    stored: dict[str, object] = {}
+def _entries_so_far(path: str) -> dict[str, object]:
+    """A job that shares the file may have other metrics in it."""
+    with suppress(OSError, ValueError, RecursionError), open(path, encoding="utf-8-sig") as file:
+        if isinstance(stored := json.load(file), dict):
+            return stored
+    return {}
+
+
+def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]) -> str:
     for metric in metrics:
         if curve := verdict.curves.get(metric.name):
             stored[metric.name] = [_entry(value, curve.unit) for value in curve.repeats[-1]]
