@@ -104,6 +104,26 @@ def test_it_follows_a_merged_branch(project):
     assert bisect(project, "m.toml", "--good", good)["first_bad"] == culprit
 
 
+@pytest.mark.parametrize(("script", "words"), [(BAD, []), ("echo ms: 50", ["--metric", "ms"])])
+def test_an_old_branch_is_not_blamed_for_lacking_a_fix(project, script, words):
+    history(project, script)
+    git(project, "switch", "--create", "topic")
+    for _ in range(4):
+        commit(project)
+    git(project, "switch", "main")
+    good = commit(project, {"t.sh": GOOD})
+    git(project, "merge", "--no-edit", "topic")
+    culprit = commit(project, {"t.sh": script})
+    assert bisect(project, "m.toml", "--good", good, *words)["first_bad"] == culprit
+
+
+def test_a_small_step_between_two_large_ones_is_not_blamed(project):
+    commits = history(project, *(f"echo ms: {value}.00" for value in (100, 114, 116, 130)))
+    found = bisect(project, "m.toml", "--good", commits[0], "--metric", "ms", status=1)
+    assert found["first_bad"] is None
+    assert "several steps" in found["evidence"]
+
+
 def test_a_test_that_broke_inside_a_failing_job(project):
     def report(*failed):
         cases = "".join(f'<testcase name="{name}">{"<failure/>" * (name in failed)}</testcase>' for name in "abc")

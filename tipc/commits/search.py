@@ -1,6 +1,7 @@
 """Halves the commits between a good and a bad one, and steps over those that cannot be judged."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from tipc import git
@@ -32,11 +33,13 @@ def check_ends(good: str, bad: str) -> None:
 
 
 def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable[[str], None]) -> Narrowed:
-    goods, skipped, skips_in_a_row = [good], dict[str, str](), 0
+    goods, skipped, skips_in_a_row, test = [good], dict[str, str](), 0, cache(test)
     while untested := [each for each in _best_first(bad, goods) if each != bad and each not in skipped]:
         # A breakage often lasts for many commits, so each further skip moves twice as far from the middle.
         commit = untested[min(2**skips_in_a_row - 1, len(untested) - 1)]
         verdict, why = test(commit)
+        if verdict == "bad" and (doubt := _inherited(commit, goods, test)):
+            verdict, why = "skipped", doubt
         notify(f"{commit[:10]} is {verdict}, out of {count(len(untested), 'untested commit')}: {why}")
         skips_in_a_row = skips_in_a_row + 1 if verdict == "skipped" else 0
         if verdict == "good":
@@ -48,6 +51,16 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
     candidates = git.output("rev-list", "--topo-order", "--reverse", bad, "--not", *goods, "--").split()
     parents = git.output("rev-parse", f"{candidates[0]}^@").split()
     return Narrowed(candidates, next((each for each in parents if each in goods), goods[-1]), skipped)
+
+
+def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
+    """An old branch may be bad only because it lacks a fix that the good end has. Returns why, if that may be so."""
+    if not (forks := git.answer("merge-base", "--all", commit, *goods).split()):
+        return "it has no history in common with the good end"
+    for fork in forks:
+        if fork not in goods and (found := test(fork)).verdict != "good":
+            return f"its branch began at {fork[:10]}, which is not good either: {found.why}"
+    return ""
 
 
 def _best_first(bad: str, goods: Sequence[str]) -> list[str]:

@@ -18,6 +18,7 @@ Run = Callable[[str], JobResult]  # runs the job at this commit
 
 LINK_ADVICE = "if it needs files that are not in git, name them with --link"
 _CONFIRMATIONS = 2
+_LEAST_SHARE = 1 / 3  # of the whole move, for which a commit is blamed
 _MISTAKES = 0.002  # the chance of taking one commit for the wrong kind
 
 
@@ -118,9 +119,11 @@ class Shift:
         except _Unmeasured as error:
             return False, str(error)
         text = f"{self._told(change)} at {first_bad[:10]}, out of {self._change.figures()} between the two ends"
-        if change.kind == "moved" and found.shift * self._whole.shift > 0:
-            return True, text
-        return False, f"no single commit stands out from the noise: {text}"
+        if change.kind != "moved":
+            return False, f"no single commit stands out from the noise: {text}"
+        if found.difference / self._whole.difference < _LEAST_SHARE:
+            return False, f"it moved in several steps, so bisect before and after this one: {text}"
+        return True, text
 
     def _compare(self, base: str, new: str) -> tuple[Estimate, Change]:
         results: list[JobResult] = []

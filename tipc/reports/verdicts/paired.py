@@ -31,6 +31,10 @@ class Estimate(NamedTuple):
     is_relative: bool
     resolution: float
 
+    @property
+    def difference(self) -> float:
+        return self.value(self.shift) - self.base
+
     def value(self, shift: float) -> float:
         return self.base * math.exp(min(shift, _LARGEST_LOG)) if self.is_relative else self.base + shift
 
