@@ -148,6 +148,24 @@ def test_what_a_job_needs_runs_once_on_each_side(project, main, calls):
     assert calls().count("build") == 2
 
 
+@pytest.mark.parametrize("build", ["cp model {}/model", "cat model > {}/model", "cp model {}"])
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_build_in_a_place_that_both_sides_use_is_not_measured_on_both(project, outside, build, is_linked):
+    folder = "out" if is_linked else outside / "builds"
+    (project.root / folder).mkdir()
+    matrix = f"""
+    [steps.build]
+    run = "{build.format(folder)}"
+    [steps.s]
+    needs = ["build"]
+    run = "cat {folder}/model"
+    metrics.ms = {{ label = "ms", better = "lower" }}
+    """
+    commit(project, {"m.toml": matrix, "model": "ms: 10.00"})
+    project.write("model", "ms: 13.00")
+    assert ids(ab(project, *["--link", "out"] * is_linked, status=1)["worse"]) == ["m:s"]
+
+
 def test_a_set_up_runs_again_after_a_clean_up(project, main):
     matrix = BUILD.replace("{{ job.dir }}/model", "out").replace("{{ needs.build.dir }}/model", "out")
     project.write("m.toml", matrix + '[steps.clean]\nafter = ["s"]\nalways = true\nrun = "rm -f out"\n')

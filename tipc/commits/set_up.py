@@ -1,8 +1,11 @@
 """Keeps the results of the jobs that others need, so that a build or a training is not repeated in every round."""
 
-from collections.abc import Collection
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +13,17 @@ from tipc.model.job import EdgeKind, Job
 from tipc.model.paths import in_folders, job_folder
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
+from tipc.reuse.words import words_in
 from tipc.stamps import is_intact
 from tipc.store.last_runs import LastRuns
+
+_MOST_FILES = 1000  # that are looked at in a folder, since it may be a data set
 
 
 class _Kept(NamedTuple):
     result: JobResult
     creates: tuple[str, ...]
+    named: frozenset[str]  # what it may have written, if it has no `creates`
     moment: int
 
 
@@ -27,12 +34,19 @@ class SetUp(Reuse):
         super().__init__()
         self._kept: dict[str, _Kept] = {}
         self._passed: set[str] = set()
+        self._left: dict[str, int] = {}  # the state of each named path when this side last ran
         self._last_runs, self._clock = LastRuns(), count(1)
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
         """The `wanted` jobs of the next trial run whatever is known of them."""
         self._wanted, self._folder = wanted, str(folder)
+        # The other side may have put its own build or model in a place that both use.
+        changed = {path for path, state in self._left.items() if _state_of(path) != state}
+        self._kept = {job_id: kept for job_id, kept in self._kept.items() if not kept.named & changed}
+
+    def end(self) -> None:
+        self._left = {path: _state_of(path) for path in {path for kept in self._kept.values() for path in kept.named}}
 
     def earlier_pass(self, job: Job) -> JobResult | None:
         kept = self._kept.get(job.id)
@@ -60,8 +74,28 @@ class SetUp(Reuse):
         if not job.rules.always and (result.status == "passed" or job.id not in self._passed):
             creates = in_folders(job, self._job_folder).rules.creates
             earlier = replace(result, reused_from=self._folder, log=f"{self._folder}/{result.log}")
-            self._kept[job.id] = _Kept(earlier, creates, moment)
+            self._kept[job.id] = _Kept(earlier, creates, frozenset(() if creates else _named_paths(job)), moment)
 
     def _job_folder(self, job_id: str) -> str:
         kept = self._kept.get(job_id)
         return job_folder((kept and kept.result.reused_from) or self._folder, job_id)
+
+
+def _named_paths(job: Job) -> Iterator[str]:
+    """With the target of a `>`, and without the folders that hold the whole project."""
+    texts = (re.sub(r"(?<!>)>(?![>&])", " ", text) for text in job.texts if text)
+    for word in chain(job.env.values(), *(words_in(text, job.env) for text in texts)):
+        path = os.path.abspath(os.path.join(job.cwd, os.path.expanduser(word)))
+        if (os.path.isfile(path) or os.path.isdir(path)) and not Path.cwd().is_relative_to(path):
+            yield path
+
+
+def _state_of(path: str) -> int:
+    inside = (os.path.join(folder, name) for folder, folders, files in os.walk(path) for name in files + folders)
+    return hash(tuple(_times([path, *islice(inside, _MOST_FILES)])))
+
+
+def _times(paths: Iterable[str]) -> Iterator[int]:
+    for path in paths:
+        with suppress(OSError):
+            yield os.stat(path).st_ctime_ns

@@ -39,7 +39,9 @@ class Side:
         with self.entered():
             # The plan is made anew, since templates can name the current folder and the environment.
             suite = Suite(self._specs, self._mode, Selection(only=tuple(ids)))
-            return run_trial(suite, options, folder, self._set_up, self._notify)
+            results = run_trial(suite, options, folder, self._set_up, self._notify)
+        self._set_up.end()
+        return results
 
     def entered(self) -> AbstractContextManager[None]:
         return self._worktree.entered(self._all_jobs) if self._worktree else nullcontext()
