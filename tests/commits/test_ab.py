@@ -117,6 +117,61 @@ def test_a_job_that_lacks_its_data_at_the_commit_is_not_called_fixed(project, ma
     assert len(ab(project, "--link", "data")["unchanged"]) == 2
 
 
+def test_a_job_that_measures_nothing_without_its_data_is_a_gap(project, main):
+    project.write("data/set", "")
+    project.write("m.toml", MATRIX.replace("bash bench", "test ! -e data/set || bash bench"))
+    [gap] = ab(project, status=1)["gaps"]
+    assert "it gives no ms" in gap
+
+
+def test_a_metric_that_the_change_adds_is_no_gap(project):
+    commit(project, {"m.toml": MATRIX, "bench.sh": "true"})
+    project.write("bench.sh", "echo ms: 5")
+    assert ab(project)["gaps"] == []
+
+
+def test_a_chance_failure_at_the_commit_does_not_hide_a_slowdown(project):
+    flaky = 'test -s "$CALLS" || { echo failed >> "$CALLS"; exit 1; }; echo ms: '
+    commit(project, {"m.toml": MATRIX, "bench.sh": flaky + "10.00"})
+    project.write("bench.sh", flaky + "13.00")
+    assert ids(ab(project, "--where", "m == 'a'", status=1)["worse"]) == ["m:s:m=a"]
+
+
+@pytest.mark.parametrize(("error", "kind"), [("OSError: 2", "still_failing"), ("KeyError: 1", "newly_failing")])
+def test_a_test_that_fails_with_another_error_is_newly_failing(project, error, kind):
+    script = """echo '<testsuite><testcase name="a"><failure message="{}"/></testcase></testsuite>' > out; false"""
+    matrix = '[steps.ok]\nrun = "true"\n[steps.s]\nrun = "sh t.sh"\njunit = "out"\n'
+    commit(project, {"m.toml": matrix, "t.sh": script.format("OSError: 1")})
+    project.write("t.sh", script.format(error))
+    assert ids(ab(project, status=int(kind == "newly_failing"))[kind]) == ["m:s"]
+
+
+def test_a_job_that_cannot_run_twice_is_not_blamed_on_the_change(project):
+    commit(project, {"m.toml": MATRIX, "bench.sh": "mkdir out && echo ms: 5.00"})
+    found = ab(project, "--where", "m == 'a'", status=1)
+    assert found["newly_failing"] == []
+    assert "on both sides when run again" in found["gaps"][0]
+
+
+def test_a_service_that_fails_at_the_commit_gets_a_second_try(project):
+    matrix = """
+    [steps.serve]
+    run = "sh serve.sh"
+    ready = "rm up"
+    [steps.s]
+    needs = ["serve"]
+    run = "cat speed"
+    metrics.ms = { label = "ms", better = "lower" }
+    """
+    serve = 'test -s "$CALLS" || { echo failed >> "$CALLS"; exit 1; }; touch up; exec sleep 100'
+    commit(project, {"m.toml": matrix, "serve.sh": serve, "speed": "ms: 10.00"})
+    project.write("speed", "ms: 13.00")
+    assert ids(ab(project, status=1)["worse"]) == ["m:s"]
+    commit(project, {"serve.sh": "false"})
+    project.write("serve.sh", serve)
+    assert set(ids(ab(project)["fixed"])) == {"m:serve", "m:s"}
+
+
 def test_it_fails_if_nothing_was_compared(project):
     commit(project, {"m.toml": '[steps.s]\nrun = "false"\n'})
     assert ab(project, status=1)["gaps"] == ["no job passed, at main or now"]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from tipc.model.past import PastRun
 from tipc.model.results import JobResult, Results
 from tipc.plan.suite import Suite
 from tipc.reports.comparison_report import as_markdown
-from tipc.reports.final_error import final_error
+from tipc.reports.final_error import final_error, signatures
 from tipc.reports.markup import code
 from tipc.reports.verdicts.changes import Change, Comparison, grouped
 from tipc.reports.verdicts.comparison import fail_alike, status_changes
@@ -79,9 +79,9 @@ def compare_with(
         worktree.check_out(commit)
         found.run(Side(suite, worktree.scratch, notify, worktree), Side(suite, worktree.scratch, notify), options)
         gaps = list(_uncompared(found, ref))
-        if fixed := [job_id for job_id, job in found.base.items() if job.failed and not found.new[job_id].failed]:
-            notify(f"checking that your files alone mend what fails at {ref}")
-            gaps += _not_mended(fixed, _copy_of_working_tree(suite, worktree, notify), options)
+        if gained := {job_id: job for job_id, job in found.new.items() if _falls_short(found.base[job_id], job)}:
+            notify(f"checking that your files alone mend what fails or is missing at {ref}")
+            gaps += _not_mended(gained, _copy_of_working_tree(suite, worktree, notify), options)
     ended = [found.new[job.id] for job in jobs if job.id in found.new]
     changes = [change for job in ended for change in _changes_of(job, found)]
     moves = [change for change in changes if change.kind in ("worse", "better", "moved")]
@@ -99,14 +99,22 @@ def _changes_of(job: JobResult, found: Rounds) -> Iterator[Change]:
     elif before.status == "blocked" and job.status == "passed":
         yield change._replace(kind="fixed")
     else:
-        yield from status_changes(before.status, job, job.failed_test_names - before.failed_test_names)
+        yield from status_changes(before.status, job, _broken_tests(before, job))
     if job.status == "passed":
         yield from filter(None, found.changes[job.id].values())
 
 
+def _broken_tests(before: JobResult, job: JobResult) -> set[str]:
+    """As for a whole job, a test's old error does not excuse another one."""
+    known = {(case.full_name, signatures(case.message, ())) for case in before.failed_tests}
+    return {case.full_name for case in job.failed_tests if (case.full_name, signatures(case.message, ())) not in known}
+
+
 def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
     statuses = {job_id: {found.base[job_id].status, job.status} for job_id, job in found.new.items()}
-    if not any("passed" in both for both in statuses.values()):
+    if again := sorted(found.unrepeatable):
+        yield f"{listing(again, 3)} failed on both sides when run again; write output to {{{{ job.dir }}}}"
+    elif not any("passed" in both for both in statuses.values()):
         yield f"no job passed, at {ref} or now"
     measured = [job_id for job_id in statuses if found.base[job_id].metrics or found.new[job_id].metrics]
     if skipped := [job_id for job_id in measured if statuses[job_id] == {"passed", "skipped"}]:
@@ -127,10 +135,19 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
     return side
 
 
-def _not_mended(ids: Sequence[str], side: Side, options: Options) -> Iterator[str]:
-    """A job that fails in any worktree has not been mended, but was never compared."""
-    if failed := [job for job in side.run(ids, options).values() if job.failed and job.id in ids]:
+def _falls_short(job: JobResult, new: JobResult) -> str:
+    """How a job in a worktree did less than in the checkout, if it did."""
+    if job.failed and not new.failed:
+        return final_error(job)
+    missing = [name for name, value in new.metrics.items() if value is not None and job.metrics.get(name) is None]
+    return f"it gives no {listing(missing, 3)}" if missing and job.status == new.status == "passed" else ""
+
+
+def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
+    """A job that falls short in any worktree has not been mended, but was never compared."""
+    copies = side.run(list(gained), options)
+    if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:
         yield (
-            f"{listing([job.id for job in failed], 3)} cannot run outside your checkout: {final_error(failed[0])}; "
+            f"{listing(list(short), 3)} cannot run outside your checkout: {next(iter(short.values()))}; "
             "name untracked data with --link, and `git add` new files"
         )

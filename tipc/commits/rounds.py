@@ -9,6 +9,7 @@ from tipc.execute.options import Options
 from tipc.model.job import Job
 from tipc.model.results import JobResult
 from tipc.reports.verdicts.changes import Change
+from tipc.reports.verdicts.comparison import fail_alike
 from tipc.reports.verdicts.paired import FALSE_ALARMS, Pair, judge
 from tipc.reports.verdicts.tolerance import Tolerances
 
@@ -25,6 +26,7 @@ class Rounds:
         self.base: dict[str, JobResult] = {}  # a pass, if there was any
         self.new: dict[str, JobResult] = {}  # a failure, if there was any
         self.changes: defaultdict[str, dict[str, Change | None]] = defaultdict(dict)  # by job and metric
+        self.unrepeatable: set[str] = set()  # they passed at first, and then failed alike on both sides
 
     def run(self, base: Side, new: Side, options: Options) -> None:
         pool, done = pool_of(options), 0
@@ -39,19 +41,25 @@ class Rounds:
                     self._add(before[job_id], result)
                 for job_id in ids:
                     self._progress(f"[{done}/{len(own)}] {job_id}, round {number}: {self._state(job_id)}")
-                if not (ids := list(filter(self.is_open, ids))):
+                if not (ids := [job_id for job_id in ids if self._is_open(job_id, number)]):
                     break
 
-    def is_open(self, job_id: str) -> bool:
+    def _is_open(self, job_id: str, rounds: int) -> bool:
         """Whether another round could tell more."""
-        if self.base[job_id].status != "passed" or self.new[job_id].status != "passed":
+        base = self.base[job_id]
+        if (base.failed or base.status == "blocked") and self.new[job_id].status == "passed":
+            return rounds == 1  # one chance failure of the base must not hide a slowdown
+        if base.status != "passed" or self.new[job_id].status != "passed":
             return False
         known = self.changes[job_id]
         return any(name not in known or _is_undecided(known[name]) for name in self._names[job_id])
 
     def _add(self, before: JobResult, after: JobResult) -> None:
         job_id = after.id
-        if job_id not in self.base or self.base[job_id].status != "passed":
+        if job_id in self._pairs and before.failed and after.failed and fail_alike(before, after):
+            self.unrepeatable.add(job_id)
+            self.base[job_id] = before
+        if job_id not in self.base or (self.base[job_id].status != "passed" and job_id not in self.unrepeatable):
             self.base[job_id] = before
         if job_id not in self.new or not self.new[job_id].failed:
             self.new[job_id] = after
