@@ -16,20 +16,23 @@ def build():
     torch.manual_seed(0)
     return torch.nn.Sequential(torch.nn.Linear(8, {width}), torch.nn.Tanh(), torch.nn.Linear({inner}, 1))
 
-def optimizer(net):
-    return torch.optim.SGD(net.parameters(), lr={rate})
+@torch.no_grad()
+def step(net):
+    # By hand, since torch.optim takes seconds to load its compiler.
+    for weights in net.parameters():
+        weights -= {rate} * weights.grad
 """
 TRAIN = """
 import torch
 from tiny import net
 
 model = net.build()
-optimizer, inputs = net.optimizer(model), torch.randn(64, 8)
+inputs = torch.randn(64, 8)
 for _ in range(50):
-    optimizer.zero_grad()
+    model.zero_grad()
     loss = (model(inputs) - inputs[:, :1]).square().mean()
     loss.backward()
-    optimizer.step()
+    net.step(model)
 print(f"loss: {loss.item():.7f}")
 """
 MATRIX = """
@@ -67,9 +70,8 @@ def test_ab_runs_each_side_with_its_own_package(project, first):
 
 
 def test_bisect_finds_a_wrong_shape_past_a_syntax_error(project, first):
-    project.tipc("run", "m.toml")
-    commits = [commit(project, files) for files in ({"tiny/net.py": "def ("}, net(), net(inner=17), {})]
-    project.tipc("run", "m.toml", status=1)
-    found = json.loads(project.tipc("bisect", "m:train", "--format", "json", timeout=300).stdout)
+    commits = [commit(project, files) for files in ({"tiny/net.py": "def ("}, net(), net(inner=17))]
+    words = "bisect", "m:train", "m.toml", "--good", first, "--format", "json"
+    found = json.loads(project.tipc(*words, timeout=300).stdout)
     assert found["first_bad"] == commits[2]
     assert "shapes cannot be multiplied" in found["evidence"]
