@@ -183,6 +183,42 @@ def test_a_job_that_only_one_side_skips_is_a_gap(project, main):
     assert "one side only" in ab(project, status=1)["gaps"][0]
 
 
+def test_an_old_build_that_only_the_working_tree_skips_is_a_gap(project):
+    matrix = """
+[steps.build]
+run = "cp source out"
+skip_if = "test -e out"
+[steps.s]
+needs = ["build"]
+run = "cat out"
+metrics.ms = { label = "ms", better = "lower" }
+"""
+    commit(project, {"m.toml": matrix, "source": "ms: 10.00"})
+    project.write("out", "ms: 10.00")
+    project.write("source", "ms: 90.00")
+    assert "m:build run on one side only" in ab(project, status=1)["gaps"][0]
+
+
+@pytest.mark.parametrize(
+    ("now", "worse"),
+    [("acc=0.890, ms=10.00", []), ("acc=0.100, ms=10.00", ["acc"]), ("acc=0.890, ms=90.00", ["ms"])],
+)
+def test_a_bound_that_both_sides_miss_hides_nothing(project, now, worse):
+    matrix = """
+[steps.other]
+run = "true"
+[steps.s]
+run = "cat scores"
+metrics.acc = { label = "acc", min = 0.9 }
+metrics.ms = { label = "ms", better = "lower" }
+"""
+    commit(project, {"m.toml": matrix, "scores": "acc=0.890, ms=10.00"})
+    project.write("scores", now)
+    found = ab(project, status=1 if worse else 0)
+    assert ([row["metric"] for row in found["worse"]], found["gaps"]) == (worse, [])
+    assert ids(found["still_failing"]) == ["m:s"]
+
+
 BUILD = """
 [axes]
 m = ["a", "b"]

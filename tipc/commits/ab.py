@@ -85,7 +85,7 @@ def compare_with(
     ended = [found.new[job.id] for job in jobs if job.id in found.new]
     changes = [change for job in ended for change in _changes_of(job, found)]
     moves = [change for change in changes if change.kind in ("worse", "better", "moved")]
-    judged = [job for job in ended if job.status == "passed" and found.changes[job.id]]
+    judged = [job for job in ended if found.is_judged(job.id) and found.changes[job.id]]
     groups = grouped(moves, judged, PastRun(time.time(), commit), PastRun(time.time(), *commit_here()))
     return AbResults(ref, commit, Comparison(changes, list(groups)), ended, gaps)
 
@@ -100,7 +100,7 @@ def _changes_of(job: JobResult, found: Rounds) -> Iterator[Change]:
         yield change._replace(kind="fixed")
     else:
         yield from status_changes(before.status, job, _broken_tests(before, job))
-    if job.status == "passed":
+    if found.is_judged(job.id):
         yield from filter(None, found.changes[job.id].values())
 
 
@@ -117,8 +117,10 @@ def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
     elif not any("passed" in both for both in statuses.values()):
         yield f"no job passed, at {ref} or now"
     measured = [job_id for job_id in statuses if found.base[job_id].metrics or found.new[job_id].metrics]
-    if skipped := [job_id for job_id in measured if statuses[job_id] == {"passed", "skipped"}]:
-        yield f"skip_if let {listing(skipped, 3)} run on one side only"
+    one_sided = [job_id for job_id in statuses if statuses[job_id] == {"passed", "skipped"}]
+    # What lets the working tree skip a job may be an old build, which its other jobs have then measured.
+    if skipped := [job_id for job_id in one_sided if job_id in measured or found.new[job_id].status == "skipped"]:
+        yield f"skip_if let {listing(skipped, 3)} run on one side only; remove old output, or share data with --link"
     if apart := [job_id for job_id in measured if statuses[job_id] == {"passed"} and not found.changes[job_id]]:
         yield f"{listing(apart, 3)} never had the same cards on both sides, so name some with --gpus"
 

@@ -44,26 +44,31 @@ class Rounds:
                 if not (ids := [job_id for job_id in ids if self._is_open(job_id, number)]):
                     break
 
+    def is_judged(self, job_id: str) -> bool:
+        """Whether the job's metrics count. Where its status has changed, that is the verdict."""
+        return self.new[job_id].status == "passed" or _measure_alike(self.base[job_id], self.new[job_id])
+
     def _is_open(self, job_id: str, rounds: int) -> bool:
         """Whether another round could tell more."""
         base = self.base[job_id]
         if (base.failed or base.status == "blocked") and self.new[job_id].status == "passed":
             return rounds == 1  # one chance failure of the base must not hide a slowdown
-        if base.status != "passed" or self.new[job_id].status != "passed":
+        if not _measure_alike(base, self.new[job_id]):
             return False
         known = self.changes[job_id]
         return any(name not in known or _is_undecided(known[name]) for name in self._names[job_id])
 
     def _add(self, before: JobResult, after: JobResult) -> None:
         job_id = after.id
-        if job_id in self._pairs and before.failed and after.failed and fail_alike(before, after):
+        has_passed = any(new.status == "passed" for _, new in self._pairs[job_id])
+        if has_passed and before.failed and after.failed and fail_alike(before, after):
             self.unrepeatable.add(job_id)
             self.base[job_id] = before
         if job_id not in self.base or (self.base[job_id].status != "passed" and job_id not in self.unrepeatable):
             self.base[job_id] = before
         if job_id not in self.new or not self.new[job_id].failed:
             self.new[job_id] = after
-        if before.reused or after.reused or before.status != "passed" or after.status != "passed":
+        if before.reused or after.reused or job_id in self.unrepeatable or not _measure_alike(before, after):
             return
         if before.gpus != after.gpus:  # another run had one of the cards
             return
@@ -76,9 +81,15 @@ class Rounds:
     def _state(self, job_id: str) -> str:
         before, after = self.base[job_id].status, self.new[job_id].status
         changes = [each for each in self.changes[job_id].values() if each]
-        if changes and before == after == "passed":
+        if changes and _measure_alike(self.base[job_id], self.new[job_id]):
             return "; ".join(f"{each.metric} {each.figures()}, {each.kind}" for each in changes)
         return f"{before} -> {after}"
+
+
+def _measure_alike(before: JobResult, after: JobResult) -> bool:
+    """A job that fails on both sides only by a check, such as a bound, can still get worse."""
+    fail_a_check = all(job.status == "failed" and job.exit_code == 0 and job.metrics for job in (before, after))
+    return fail_a_check or before.status == after.status == "passed"
 
 
 def _is_undecided(change: Change | None) -> bool:
