@@ -33,8 +33,9 @@ class Action:
     env: dict[str, str] = field(default_factory=dict)  # what the script has set
     unset: list[str] = field(default_factory=list)
     cards: str | None = None
+    gpu_count: int | None = None  # the cards that it asks a scheduler for
     timeout: float | None = None
-    pid: str | None = None  # where it runs in the background
+    pid: str | None = None  # of the background process that it runs in, beside those that have another
     name: str | None = None  # for its step
     metrics: dict[str, Any] = field(default_factory=dict)
 

@@ -26,7 +26,7 @@ UNKNOWN = "7070707"  # stands for what a program would print; digits, so that ar
 STARTED = "tipc: a program has started"
 # Files of 100 MB and processes of 2 GB at most. `cat` waits for all that the script has left running.
 _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/replace.bash; exec 199>&1
-{ BASH_ENV=/.tipc/recorder.bash "$BASH" "$@" 198>&1 >&199; echo $? >/.tipc/events/status; } | cat"""
+{ BASH_ENV=/.tipc/recorder/main.bash "$BASH" "$@" 198>&1 >&199; echo $? >/.tipc/events/status; } | cat"""
 _DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?:[^"\\]|\\.)*+"|\$'(?:[^'\\]|\\.)*+')$""", re.M | re.S)
 _SHELL_VARIABLE = re.compile(r"__tipc_.*|_|BASH_ENV|BASHOPTS|EXECIGNORE|IFS|OLDPWD|PWD|SHELLOPTS|SHLVL")
 
@@ -158,7 +158,7 @@ def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple
 
 def _prepare(shared: Path, invocation: Invocation, answers: Mapping[tuple[Place, str], Answer]) -> Path:
     (shared / "events").mkdir(parents=True)
-    shutil.copyfile(Path(__file__).with_name("recorder.bash"), shared / "recorder.bash")
+    shutil.copytree(Path(__file__).with_name("recorder"), shared / "recorder")
     kinds = dict.fromkeys(programs.TOOLS, "tool") | dict.fromkeys(programs.IDLE, "idle")
     tables: dict[str, Mapping[str, str]] = {
         "kinds": kinds,

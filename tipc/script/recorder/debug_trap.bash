@@ -1,0 +1,214 @@
+# Looks at each command before bash runs it.
+
+# Moves the first word of __tipc_rest, as it is written, to __tipc_word.
+__tipc_next_word() {
+    local open= plain char
+    __tipc_word=
+    while [[ $__tipc_rest ]]; do
+        plain=${__tipc_rest%%[\ \"\'\\\`\(\)\{\}$'\n']*}
+        char=${__tipc_rest:${#plain}:1} __tipc_word+=$plain __tipc_rest=${__tipc_rest:${#plain}+1}
+        case ${open: -1}:$char in
+        :[\ $'\n']) [[ $__tipc_word ]] && return || continue ;;
+        "':'" | '":"' | '`:`' | '(:)' | '{:}') open=${open%?} ;;
+        \':* | \":\') ;;
+        *:\\) char+=${__tipc_rest::1} __tipc_rest=${__tipc_rest:1} ;;
+        \":[\(\{]) [[ $__tipc_word == *\$ ]] && open+=$char ;;
+        *:[\"\'\`\(\{]) open+=$char ;;
+        esac
+        __tipc_word+=$char
+    done
+    [[ $__tipc_word ]]
+}
+
+# Gives __tipc_fields what bash will make of __tipc_word, but for globs. Its arguments are the script's own.
+__tipc_expand() {
+    case $__tipc_word in
+    *[\<\>]\(*) __tipc_fields=() ;;
+    *[\$\`\"\'\\~\{]*) local __tipc_muted=1; builtin eval "__tipc_fields=($__tipc_word)" 2>/dev/null ;;
+    *) __tipc_fields=("$__tipc_word") ;;
+    esac
+}
+
+# Expanding these twice would do something twice, or end the shell before its time.
+__tipc_has_effects() {
+    [[ $__tipc_word == *@(\$\(|\`|\$\[|\$\{*[?=]*\})* ]]
+}
+
+__tipc_note_globs() {
+    local __tipc_field __tipc_kept __tipc_matches
+    for __tipc_field in "${__tipc_fields[@]}"; do
+        [[ $__tipc_field == *[*?]* ]] || continue
+        # Quoted patterns are the ones that are left when those without a match are dropped.
+        __tipc_kept=$(builtin set +f; builtin shopt -s nullglob; builtin eval "builtin printf '\37%s\37' $__tipc_word")
+        [[ $__tipc_kept == *$'\37'"$__tipc_field"$'\37'* ]] && continue
+        __tipc_matches=$(IFS=; builtin set +f; builtin printf '\37%s' $__tipc_field)
+        __tipc_add "glob=$__tipc_field$__tipc_matches"
+    done
+}
+
+__tipc_scan_arguments() {
+    local __tipc_operator
+    while __tipc_next_word; do
+        case $__tipc_word in
+        '<<'*) return ;;
+        \> | \>[\>\|] | [0-9\&]\> | [0-9\&]\>\> | \<)
+            __tipc_operator=$__tipc_word
+            __tipc_next_word && ! __tipc_has_effects && __tipc_expand "$@" && ((${#__tipc_fields[@]} == 1)) || continue
+            __tipc_clear_way "$__tipc_operator" "$__tipc_fields"
+            [[ $__tipc_name == ?(:|true) && $__tipc_operator != '<' ]] &&
+                __tipc_builtin empty : "$__tipc_operator" "$__tipc_fields"
+            ;;
+        *[*?\$]*)
+            [[ $__tipc_announced && $__tipc_options != *f* ]] && ! __tipc_has_effects && __tipc_expand "$@" &&
+                [[ ${__tipc_fields[*]} == *[*?]* ]] && __tipc_event=$__tipc_announced __tipc_note_globs "$@"
+            ;;
+        esac
+    done
+}
+
+__tipc_scan_test() {
+    local __tipc_operator
+    while __tipc_next_word; do
+        [[ $__tipc_word == -[defrsx] ]] && __tipc_operator=$__tipc_word && __tipc_next_word || continue
+        __tipc_expand "$@"
+        builtin test "$__tipc_operator" "$__tipc_fields"
+        __tipc_note test "status=$?" "word=$__tipc_operator" "word=$__tipc_fields"
+    done
+}
+
+__tipc_note_decision() {
+    local __tipc_name
+    for __tipc_name in "${!__tipc_assigned[@]}"; do
+        if [[ ${!__tipc_name} == *"$__tipc_unknown"* && "$BASH_COMMAND " == *[!A-Za-z0-9_]$__tipc_name[!A-Za-z0-9_]* ]]; then
+            __tipc_note decision "word=$__tipc_name" "text=$BASH_COMMAND"
+            return
+        fi
+    done
+}
+
+# Bash copies a function at each call, so this one is small, and settles the most common commands itself.
+__tipc_before() { # the script's own arguments, and then its $_
+    local - __tipc_options=$-
+    builtin set +eux
+    [[ $__tipc_pid == "$BASHPID" ]] || __tipc_pid=$BASHPID __tipc_pids+=" $BASHPID"
+    [[ $! == "$__tipc_background" ]] || __tipc_see_background
+    [[ $__tipc_trapped ]] && return
+    [[ $__tipc_pending ]] && __tipc_follow_loop
+    __tipc_announced= __tipc_text=$BASH_COMMAND
+    [[ $BASH_COMMAND == *SECONDS* ]] && __tipc_read_clock && SECONDS=$__tipc_elapsed
+    case $BASH_COMMAND in
+    *\ -[defrsx]\ *) ;;
+    __tipc_* | : | echo\ *) [[ $BASH_COMMAND == *\>* ]] || return ;;
+    \[*) ((${#__tipc_marks[@]})) || return ;;
+    *=*) __tipc_is_assignment && return ;;
+    esac
+    __tipc_see "${@:1:$#-1}"
+}
+
+__tipc_is_assignment() { # and plainly no more than that
+    local name=${BASH_COMMAND%%=*} value=${BASH_COMMAND#*=}
+    [[ $name && $name != *[!A-Za-z0-9_]* ]] || return
+    case $value in
+    \(*\**) return 1 ;;
+    \$\(*\)) [[ $value == *\)?* ]] && return 1 ;;
+    \"*\") [[ $value == \"*\"?* ]] && return 1 ;;
+    *\ *) return 1 ;;
+    esac
+    __tipc_assigned[$name]=
+}
+
+__tipc_see_background() {
+    __tipc_background=$!
+    # Waiting keeps the events in order. A process substitution sets $! too, but is no job.
+    builtin wait %+ 2>/dev/null
+    (($? == 127)) || __tipc_note background "pid=$!"
+}
+
+__tipc_see() {
+    local __tipc_rest=$BASH_COMMAND __tipc_word __tipc_fields __tipc_name=
+    builtin set -f +o noclobber
+    ((${#FUNCNAME[@]} < 100)) || { __tipc_note unsupported "text=functions that call each other 100 deep"; exit 1; }
+    case $BASH_COMMAND in
+    for\ *) __tipc_see_for ;;
+    \(\(* | \[\ * | \[\[\ * | test\ * | case\ *) __tipc_see_test "$@" ;;
+    break\ [2-9] | continue\ [2-9]) __tipc_drop $((${BASH_COMMAND#* } - 1)) ;;
+    return | return\ *) while ((${#__tipc_loops[@]} && __tipc_depths[-1] >= ${#FUNCNAME[@]} - 1)); do __tipc_drop 1; done ;;
+    exit | exit\ *) __tipc_note exit ;;
+    ulimit\ *\ * | umask\ [0-9ugoa]*) __tipc_note limit "word=${BASH_COMMAND%% *}" ;;
+    shopt\ -s*expand_aliases*) __tipc_aliases=1 ;;
+    *) __tipc_see_command "$@" ;;
+    esac
+}
+
+__tipc_see_for() {
+    ((${#__tipc_loops[@]})) || return
+    __tipc_name=${BASH_COMMAND#for }
+    __tipc_pending=${__tipc_name%% *}
+    ((__tipc_turns[-1]++)) || [[ ${BASH_COMMAND//[\[\$]\*} != *\** ]] || __tipc_note listing
+}
+
+__tipc_see_test() {
+    ((${#__tipc_marks[@]})) && __tipc_note_decision
+    if [[ $BASH_COMMAND != \(\(* ]]; then
+        [[ $BASH_COMMAND == *\ -[defrsx]\ * ]] && __tipc_scan_test "$@"
+        return
+    fi
+    # The parts of a loop's head like ((i = 0; i < 3; i++)) come as commands, on the loop's own line.
+    [[ ${#__tipc_loops[@]} != 0 && ${__tipc_loops[-1]#*$'\37'}, == "${BASH_LINENO[2]}",* ]] || return
+    [[ $BASH_COMMAND == *"${__tipc_values[-1]%%=*}"* ]] || return
+    [[ ${__tipc_values[-1]} ]] || { __tipc_pending=? && __tipc_follow_loop; }
+    __tipc_pending=${__tipc_values[-1]%%=*}
+    ((++__tipc_turns[-1] % 200)) || __tipc_note loop "turns=$((__tipc_turns[-1] / 2))"
+}
+
+__tipc_see_command() {
+    local __tipc_prefix=
+    while __tipc_next_word; do
+        __tipc_name=${__tipc_word%%[\[+=]*}
+        if [[ $__tipc_word == *=* && $__tipc_name == [A-Za-z_]* && $__tipc_name != *[!A-Za-z0-9_]* ]]; then
+            __tipc_assigned[$__tipc_name]= __tipc_name=
+            [[ $__tipc_word == *=\(* && ${__tipc_word//[\[\$]\*} == *\** ]] && __tipc_note listing
+            continue
+        fi
+        case $__tipc_word in [\<\>]* | [0-9\&][\<\>]* | \{*\}[\<\>]*)
+            __tipc_rest="$__tipc_word $__tipc_rest" __tipc_name=
+            break
+        esac
+        __tipc_expand "$@"
+        __tipc_name=${__tipc_fields[0]}
+        [[ $__tipc_name == exec ]] && __tipc_prefix=exec __tipc_name=${__tipc_fields[1]}
+        [[ $__tipc_name ]] && break
+    done
+    if [[ $__tipc_prefix && $__tipc_name ]]; then
+        exec() { (__tipc_run "$@"); exit; }
+    elif [[ $__tipc_prefix ]]; then
+        builtin unset -f exec
+        __tipc_name=exec
+    fi
+    case $__tipc_name in
+    '') ;;
+    local | export | declare | readonly)
+        while __tipc_next_word; do [[ $__tipc_word == [A-Za-z_]*([A-Za-z0-9_])=* ]] && __tipc_assigned[${__tipc_word%%=*}]=; done
+        ;;
+    source | .) __tipc_next_word && __tipc_expand "$@" && __tipc_note source "word=$__tipc_fields" ;;
+    *)
+        if [[ $__tipc_name == */* ]] || { [[ ! ${__tipc_builtins[$__tipc_name]} ]] && ! builtin declare -F -- "$__tipc_name" >/dev/null; }; then
+            __tipc_announce
+        fi
+        ;;
+    esac
+    if [[ ! -c /dev/stdin && $__tipc_announced ]]; then __tipc_stdin=$(__tipc_real readlink /proc/self/fd/0); else __tipc_stdin=; fi
+    [[ $__tipc_announced || $__tipc_rest == *\>* ]] && __tipc_scan_arguments "$@"
+}
+
+__tipc_announce() {
+    __tipc_note announce "word=$__tipc_name" "text=$BASH_COMMAND"
+    __tipc_announced=$__tipc_event
+    # Bash looks for no handler where a name has a slash, but a function may have that name.
+    [[ $__tipc_name == */* ]] || return
+    if [[ $__tipc_name == *[!A-Za-z0-9_./+,@%:-]* ]]; then
+        __tipc_note unsupported "text=a program with the path '$__tipc_name'"
+        exit 1
+    fi
+    builtin eval "function $__tipc_name { (__tipc_run $__tipc_name \"\$@\"); }"
+}

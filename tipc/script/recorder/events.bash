@@ -1,0 +1,55 @@
+# Writes one file for each event.
+
+__tipc_note() { # KIND FIELD=VALUE...
+    [[ $__tipc_muted ]] && return
+    local IFS=$'\37'
+    __tipc_event=$BASHPID.$((++__tipc_count))
+    builtin printf '%s\0' "kind=$1" "cwd=$PWD" "options=${__tipc_options-}" "${@:2}" \
+        "stack=${BASH_SOURCE[*]}"$'\36'"${BASH_LINENO[*]}"$'\35'"$__tipc_outer_stack" >>"$__tipc_home/events/$__tipc_event"
+    builtin echo "$__tipc_event" >>"$__tipc_home/events/order"
+}
+
+__tipc_add() {
+    [[ $__tipc_muted ]] || builtin printf '%s\0' "$@" >>"$__tipc_home/events/$__tipc_event"
+}
+
+__tipc_list_loops() {
+    local index
+    __tipc_listed=$__tipc_outer_loops
+    for index in "${!__tipc_loops[@]}"; do
+        __tipc_listed+=${__tipc_loops[index]}$'\37'${__tipc_turns[index]}$'\37'${__tipc_values[index]}$'\36'
+    done
+}
+
+__tipc_note_command() { # KIND WORD...
+    [[ $__tipc_muted ]] && return
+    # This comes before any local variable, which could hide one of the script's.
+    { builtin declare -p -- "${!__tipc_assigned[@]}" __tipc_pid; builtin declare -px; } \
+        >"$__tipc_home/events/$BASHPID.$((__tipc_count + 1)).variables" 2>/dev/null
+    local pid=$BASHPID position flags word existing=
+    __tipc_list_loops
+    { builtin read -r _ position && builtin read -r _ flags; } <"/proc/$pid/fdinfo/1"
+    for word in "${@:2}"; do [[ -e $word ]] && existing+=y || existing+=n; done
+    __tipc_note "$1" "announced=$__tipc_announced" "loops=$__tipc_listed" "pids=$__tipc_pids $pid" "cds=$__tipc_cds" \
+        "position=$position" "flags=$flags" "existing=$existing" "inherited=$__tipc_stdin" "errexit=$__tipc_errexit" \
+        "timeout=$__tipc_timeout" "trapped=$__tipc_trapped" "text=$__tipc_text" \
+        "streams=$(__tipc_real readlink "/proc/$pid/fd/"{0,1,2})"
+    for word in "${@:2}"; do __tipc_add "word=$word"; done
+}
+
+# The sandbox's caller can ask for a command at one place to give another answer.
+__tipc_find_mark() {
+    local index=0
+    while [[ ${BASH_SOURCE[index]} == "$__tipc_home"/* ]]; do ((++index)); done
+    __tipc_mark=${__tipc_marks[${BASH_SOURCE[index]}:${BASH_LINENO[index - 1]}:$1]}
+}
+
+# One number, or a table in which any line and field that the script may pick holds that number.
+__tipc_print() {
+    local row=$__tipc_unknown:$__tipc_unknown=$__tipc_unknown,$__tipc_unknown
+    case $__tipc_mark in
+    print) builtin echo "$__tipc_unknown" ;;
+    table) builtin printf "%.0s$row $row $row $row\n" 1 2 3 4 5 ;;
+    *) return 1 ;;
+    esac
+}

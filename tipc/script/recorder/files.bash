@@ -1,0 +1,51 @@
+# Runs the real tools, and makes way for the script where a program would have made a file or a folder.
+
+__tipc_real() {
+    local PATH=$__tipc_path EXECIGNORE= BASH_ENV=
+    builtin command -- "$@"
+}
+
+__tipc_mktemp() {
+    local path number=1
+    path=$(__tipc_real mktemp -u "$@") || return
+    local suffix=${path##*/}
+    [[ $* == *X.* || $* == *--suffix* ]] && suffix=.${suffix##*.} || suffix=
+    [[ $path == */* ]] && path=${path%/*} || path=.
+    while [[ -e "$__tipc_home/events/temporary$number" ]]; do ((++number)); done
+    : >"$__tipc_home/events/temporary$number"
+    path+=/tmp.$__tipc_nonce$number$suffix
+    if [[ " $*" == *\ -d* || " $*" == *\ --directory* ]]; then __tipc_real mkdir "$path"; else : >"$path"; fi || return
+    __tipc_add "printed=$path"
+    builtin echo "$path"
+}
+
+# A folder that is missing may be one that a program would have made. From there on, only the real run can tell where
+# the script is, so __tipc_cds keeps the last folder that is certain, and each step since.
+__tipc_move() {
+    local from=$PWD target=${*: -1} unsure=$__tipc_cds
+    if [[ $# -gt 1 && $target != [-+]* && ! -d $target && -e "$__tipc_home/events/started" ]]; then
+        __tipc_real mkdir -p -- "$target" || :
+        unsure=${unsure:-$from}
+    elif [[ $# == 1 || $target == [-+/]* ]]; then
+        unsure=
+    fi
+    [[ $unsure ]] || __tipc_note folder "word=$target"
+    builtin "$@" || return
+    __tipc_cds=${unsure:+$unsure$'\37'$target}
+}
+
+# A redirection that fails would keep its command from being noted.
+__tipc_clear_way() { # OPERATOR PATH
+    local folder=.
+    [[ $2 == /dev/* ]] && return
+    [[ $2 == ?*/* ]] && folder=${2%/*}
+    if [[ -e "$__tipc_home/events/started" && ! -e $2 ]]; then
+        [[ -d $folder ]] || __tipc_real mkdir -p -- "$folder" 2>/dev/null
+        [[ $1 == '<' && $__tipc_announced ]] && { : >"$2"; } 2>/dev/null && __tipc_note placeholder "word=$2"
+    fi
+    [[ $1 == '<' || -w $2 || (! -e $2 && -w $folder) ]] || __tipc_note unwritable "word=$2"
+}
+
+cd() { __tipc_move cd "$@"; }
+pushd() { __tipc_move pushd "$@"; }
+popd() { __tipc_move popd "$@"; }
