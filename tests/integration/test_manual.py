@@ -21,7 +21,7 @@ def actionlint(workflow):
     return subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("page", "key"), [("ci.md", "merge-multiple"), ("how-to.md", "fetch-depth")])
+@pytest.mark.parametrize(("page", "key"), [("ci.md", "merge-multiple"), ("how-to.md", "runs-on")])
 def test_actionlint_accepts_the_github_recipe(page, key):
     workflow = re.search(r"```yaml\n(.*?)```", PAGES[page].read_text(), re.DOTALL)[1]
     assert (done := actionlint(workflow)).returncode == 0, done.stdout
