@@ -10,8 +10,21 @@ from pathlib import Path
 
 import psutil
 import pytest
+from integration.sandbox_support import path_without_bubblewrap
 from integration.script_support import Bench
-from support import is_alive, wait_until
+from support import TIPC, is_alive, wait_until
+
+PTRACE = 101 if os.uname().machine == "x86_64" else 117
+# Starts a command for which one system call fails, as a container's own seccomp filter would have it.
+WITHOUT_CALL = """
+import os, struct, sys
+from tipc.script.sandbox import kernel
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, int(sys.argv[1])), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
+kernel.seccomp_filter = lambda: b"".join(struct.pack("HBBI", *step) for step in steps)
+kernel.prctl(38, 1)
+kernel.restrict_calls()
+os.execv(sys.argv[2], sys.argv[2:])
+"""
 
 
 @pytest.fixture
@@ -19,9 +32,11 @@ def bench(project, tmp_path_factory, monkeypatch):
     return Bench(project, tmp_path_factory.mktemp("programs"), monkeypatch)
 
 
-@pytest.fixture(params=["overlay", "copy"])
+@pytest.fixture(params=["overlay", "copy", "landlock"])
 def sandbox(request, tmp_path_factory, monkeypatch):
-    """bubblewrap as it is, and as it was before 0.11, when it had no overlays."""
+    """bubblewrap as it is, as it was before 0.11, when it had no overlays, and a machine without it."""
+    if request.param == "landlock":
+        monkeypatch.setenv("PATH", path_without_bubblewrap(tmp_path_factory.mktemp("bin")))
     if request.param == "copy":
         old = tmp_path_factory.mktemp("old") / "bwrap"
         old.write_text(
@@ -60,10 +75,41 @@ def test_a_log_may_lie_anywhere(bench, sandbox):
     assert not folder.exists()
 
 
-def test_an_interrupted_recording_leaves_nothing_running(bench):
+def test_an_interrupted_recording_leaves_nothing_running(bench, sandbox):
     bench.project.write("s.sh", "while read -r line; do :; done < <(yes)")
     process = bench.project.start("import", "--", "s.sh")
     wait_until(lambda: len(psutil.Process(process.pid).children(True)) > 5)
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     wait_until(lambda: not any(is_alive(child.pid) for child in children))
+
+
+def test_a_matrix_has_the_real_paths(bench, sandbox, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    bench.project.write("jobs/one.sh", '#!/bin/bash\npython t.py "$1" "${PWD##*/}"')
+    made = bench.same(f"""
+        set -e
+        cd {bench.project.root}/jobs; chmod +x one.sh
+        echo 5 > {outside}/n; sed -i s/5/6/ {outside}/n
+        [ "$(pwd -P)" = {bench.project.root}/jobs ] && ./one.sh $(cat {outside}/n) > {outside}/t.log 2>&1""")
+    assert "t.py 6 jobs" in made and f"{outside}/t.log" in made
+
+
+def test_landlock_takes_over_where_bubblewrap_may_not_work(bench, tmp_path_factory, monkeypatch):
+    broken = tmp_path_factory.mktemp("broken") / "bwrap"
+    broken.write_text("#!/bin/sh\necho No permissions to create new namespace >&2; exit 1")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{broken.parent}:{os.environ['PATH']}")
+    bench.same("python t.py")
+    bench.project.write("a/x", "")
+    assert "s.sh:2: the script moves a folder" in bench.imported("cd a\nmv ../a ../b\npython t.py", status=2)
+
+
+@pytest.mark.parametrize(("call", "reason"), [(444, "Landlock, which came with"), (PTRACE, "ptrace is not allowed")])
+def test_with_neither_sandbox_nothing_runs(project, tmp_path_factory, call, reason):
+    project.write("s.sh", "echo ran > ran; python t.py")
+    env = {**os.environ, "PATH": path_without_bubblewrap(tmp_path_factory.mktemp("bin"))}
+    words = [sys.executable, "-c", WITHOUT_CALL, str(call), *TIPC, "import", "--", "s.sh"]
+    done = subprocess.run(words, env=env, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2 and "bubblewrap is not installed, and" in done.stderr and reason in done.stderr
+    assert os.listdir() == ["s.sh"]

@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 
 from tipc.errors import TipcError
 from tipc.script import programs
-from tipc.script.sandbox import run_sandboxed
+from tipc.script.sandbox.choice import run_sandboxed
 
 MAX_EVENTS = 20_000  # a command gives two
 MAX_TURNS = 1_000  # of one `while` loop

@@ -1,0 +1,38 @@
+"""Runs a command in the best sandbox that this machine allows."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tipc.script.sandbox import NoSandbox, bubblewrap
+from tipc.script.sandbox.limits import Ending
+
+
+def run_sandboxed(
+    command: Sequence[str],
+    *,
+    folders: Sequence[str],
+    env: Mapping[str, str],
+    scratch: Path,
+    excess: Callable[[], str | None],
+) -> Ending:
+    """Starts in the first of `folders`. `scratch`/shared is /.tipc, of which only `events` can be written."""
+    run = bubblewrap.run
+    if bubblewrap.problem():
+        from tipc.script.sandbox import landlock
+
+        if landlock.problem():
+            raise NoSandbox(f"{bubblewrap.problem()}, and {landlock.problem()}")
+        run = landlock.run
+    try:
+        return run(command, folders=folders, env=env, scratch=scratch, excess=excess)
+    finally:
+        _unlock(scratch)
+
+
+def _unlock(scratch: Path) -> None:
+    """To empty a locked folder, Python before 3.11.8 changes the modes of what the links in it point to."""
+    for folder, names, _ in os.walk(scratch):
+        for path in (os.path.join(folder, name) for name in names):
+            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(path, 0o700)

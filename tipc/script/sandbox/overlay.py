@@ -1,0 +1,182 @@
+"""The files as a script sees them under Landlock: the real ones, until it changes one, and from then on a copy.
+
+The copy of /a/b is `root`/a/b. Paths are those that the script sees, unless they are called a location.
+"""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom"))
+HIDDEN = ("/dev", "/run")  # they hold the terminals, sockets and pipes of others
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+class Overlay:
+    def __init__(self, root: str, folders: Sequence[str]) -> None:
+        """`root` lies in a scratch folder, and has .tipc. In `folders`, the script may write where the user may not."""
+        self._root, self._folders = root, folders
+        self._copied = {"/", "/.tipc", *HIDDEN}  # what is missing from `root` among these has been deleted
+        self._merged = {"/"}  # copied folders whose other entries are still the real ones
+        self._shown = {*DEVICES, *(folder for folder in folders if folder.startswith(("/dev/", "/run/")))}
+        for folder in ("/dev/shm", "/run", *self._shown.difference(DEVICES)):
+            os.makedirs(root + folder, exist_ok=True)
+        for name, target in {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}.items():
+            os.symlink(f"/proc/self/fd{target}", f"{root}/dev/{name}")
+        # A script that clears /tmp must not meet the copies themselves.
+        self._copy(_parent(scratch := _parent(root)))
+        self._copied.add(scratch)
+
+    def locate(self, path: str) -> str:
+        """Where a resolved path really is."""
+        above = path
+        while above not in self._copied:
+            if above in self._shown:
+                return path
+            above = _parent(above)
+        return path if above != path and above in self._merged else self._root + path
+
+    def as_seen(self, location: str) -> str:
+        return location.removeprefix(self._root) or "/" if is_within(location, self._root) else location
+
+    def resolve(self, start: str, path: str, *, follows: bool) -> str:
+        """Follows links as the script sees them. Those in /proc mean more than their text, so the kernel gets them."""
+        waiting, links = path.split("/")[::-1], 0
+        reached = "/" if path.startswith("/") else start
+        while waiting:
+            name = waiting.pop()
+            if name in (".", ".."):
+                if not stat.S_ISDIR(os.stat(self.locate(reached)).st_mode):
+                    raise failure(errno.ENOTDIR)
+                reached = _parent(reached) if name == ".." else reached
+            elif name:
+                folder, reached = reached, f"{reached.rstrip('/')}/{name}"
+                if reached.startswith("/proc/"):
+                    return "/".join([reached, *waiting[::-1]])
+                if (waiting or follows) and (target := self._link_target(reached)):
+                    if (links := links + 1) > 40:
+                        raise failure(errno.ELOOP)
+                    waiting += target.split("/")[::-1]
+                    reached = "/" if target.startswith("/") else folder
+        return reached
+
+    def _link_target(self, path: str) -> str | None:
+        if path in self._merged:
+            return None
+        try:
+            return os.readlink(self.locate(path))
+        except OSError:
+            return None
+
+    def for_listing(self, path: str) -> str:
+        """A merged folder gets an empty entry of the right kind for each real one."""
+        if path in self._merged:
+            with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
+                for entry in entries:
+                    if entry.path not in self._copied and not os.path.lexists(location := self._root + entry.path):
+                        if entry.is_symlink():
+                            os.symlink("unused", location)
+                        elif entry.is_dir():
+                            os.mkdir(location)
+                        else:
+                            os.mknod(location)
+        return self.locate(path)
+
+    def for_writing(self, path: str, *, keeps_content: bool = True) -> str:
+        """Copies it, with the folders above it, so that the script can change or make it."""
+        if is_within(path, "/.tipc") and not path.startswith("/.tipc/events/"):
+            raise failure(errno.EROFS)
+        if (location := self.locate(path)) != path or path in DEVICES or path.startswith("/proc/"):
+            return location
+        if not os.path.isdir(self.locate(folder := _parent(path))):
+            return location  # the kernel will say what is wrong with it
+        is_given = folder in ("/", *self._folders) or path in self._folders or is_within(path, self._folders[0])
+        if is_within(path, "/sys") or not (is_given or os.access(folder, os.W_OK)):
+            raise failure(errno.EROFS)
+        self._copy(path, keeps_content)
+        return self._root + path
+
+    def for_emptying(self, path: str) -> str:
+        return self.for_writing(path, keeps_content=not os.access(self.locate(path), os.W_OK))
+
+    def for_removing(self, path: str, *, is_folder: bool) -> str:
+        if not os.path.lexists(location := self.locate(path)):
+            return location
+        location = self.for_writing(path, keeps_content=is_folder)
+        if is_folder and path in self._merged and not os.listdir(self.for_listing(path)):
+            self._merged.remove(path)
+        return location
+
+    def for_moving(self, path: str) -> str:
+        """Copies all that is beneath it, since a real file can be found only under its own name."""
+        location = self.for_writing(path)
+        if path in self._merged:
+            for name in os.listdir(self.for_listing(path)):
+                self.for_moving(f"{path}/{name}")
+            self._merged.remove(path)
+        return location
+
+    def _copy(self, path: str, keeps_content: bool = True) -> None:
+        if self.locate(path) != path:
+            return
+        self._copy(_parent(path))
+        if os.path.lexists(path):
+            status, location = os.lstat(path), self._root + path
+            with self._same_times(_parent(path)):
+                if stat.S_ISDIR(status.st_mode):
+                    os.makedirs(location, exist_ok=True)
+                    self._merged.add(path)
+                else:
+                    self._copy_file(path, status.st_mode, keeps_content)
+            with self.pinned(location) as copy:
+                if not stat.S_ISLNK(status.st_mode):
+                    os.chmod(copy, stat.S_IMODE(status.st_mode) & 0o1777 | (0o700 if path in self._merged else 0))
+                os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        self._copied.add(path)
+
+    def _copy_file(self, path: str, mode: int, keeps_content: bool) -> None:
+        location = self._root + path
+        with suppress(FileNotFoundError):
+            os.unlink(location)  # the empty entry of a listing
+        if stat.S_ISLNK(mode):
+            os.symlink(os.readlink(path), location)
+        elif stat.S_ISREG(mode) and keeps_content:
+            with open(path, "rb") as source, open(location, "xb") as target:
+                shutil.copyfileobj(source, target)
+        else:
+            os.mknod(location)
+
+    @contextmanager
+    def _same_times(self, folder: str) -> Iterator[None]:
+        with self.pinned(self._root + folder) as copy:
+            status = os.stat(copy)
+            yield
+            os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    @contextmanager
+    def pinned(self, location: str) -> Iterator[str]:
+        """A name that is sure to stay that of a copy, whatever links the script makes meanwhile.
+
+        Landlock does not guard modes and times, so they are changed only through this.
+        """
+        descriptor = os.open(location, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            if not is_within(os.readlink(name := f"/proc/self/fd/{descriptor}"), self._root):
+                raise failure(errno.EROFS)
+            yield name
+        finally:
+            os.close(descriptor)
