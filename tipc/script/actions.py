@@ -16,7 +16,6 @@ from tipc.script.trace import Event, Trace, Turn
 from tipc.script.words import Word, Words, plain, spelt, syntax, words_of
 
 Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a look changes nothing, and is not replayed
-_CHECKS = ("grep", "egrep", "fgrep", "diff", "cmp")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -49,6 +48,9 @@ class Translator:
         self._trace, self._sources, self._root = trace, sources, root
         self.events = in_order(trace)
         self.warnings: list[Fault] = []
+        for event in self.events:
+            if event.kind == "activation":
+                self._leave_out(event)
         self._pipelines = find_pipelines(self.events, trace.screen)
         self._background = {event.fields["pid"] for event in self.events if event.kind == "background"}
         self._may_be_unset = set(re.findall(r"\w+", " ".join(re.findall(r"\bunset\b(.*)", sources.text))))
@@ -64,6 +66,10 @@ class Translator:
             if action.kind in ("program", "files"):
                 yield from self._emptying(pipeline)
             yield action
+
+    def branch(self, *events: Event) -> str | None:
+        """The outermost background process around these."""
+        return next((pid for each in events for pid in each.fields["pids"].split() if pid in self._background), None)
 
     def _drop_chatter(self) -> None:
         """What the script itself says into a log of the whole script or function is no file that it makes."""
@@ -85,22 +91,24 @@ class Translator:
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
                 turns = tuple(longest_common_prefix(each.main.turns for each in sharers))
                 words = [*syntax(": >"), self._path(sink.path, pipeline.main)]
-                yield Action("files", pipeline.main, Pipeline([pipeline.main], False, False), turns, words)
+                pids = {self.branch(each.main) for each in sharers}
+                alone, pid = Pipeline([pipeline.main], False, False), pids.pop() if len(pids) == 1 else None
+                yield Action("files", pipeline.main, alone, turns, words, pid=pid)
 
     def _appends(self, sink: Sink) -> bool:
         return sink.appends or len(self._sharers[sink.opening, sink.path]) > 1
 
     def _action(self, pipeline: Pipeline) -> Action:
         main, commands = pipeline.main, pipeline.commands
-        action = Action("look", main, pipeline, main.turns, words_of(main))
+        action = Action("look", main, pipeline, main.turns, words_of(main), pid=self.branch(*commands))
         if any((programs.handed_on(each.words) or each.words[0]) in programs.KILLERS for each in commands):
             action.kind, action.words = "kill", [word for each in commands for word in plain(*each.words)]
         elif main.kind == "idle":
             action.kind = "sleep" if main.words[0] == "sleep" else "wait" if main.words[0] == "wait" else "look"
         elif pipeline.programs:
             if programs.is_activation(main.words):
-                self._warn(main, f"`{' '.join(main.words[:2])}` is left out; do that before you start tipc")
-            elif not (pipeline.is_captured and programs.is_question(main.words)):
+                self._leave_out(main)
+            elif not self._only_asks(pipeline):
                 self._fill_program(action)
         elif pipeline.sinks or main.kind == "empty" or any(programs.changes_files(each.words) for each in commands):
             self._fill_files(action)
@@ -112,21 +120,49 @@ class Translator:
             raise self._sources.error(main.place, "tipc cannot see what awk starts here; call it from bash")
         return action
 
+    def _only_asks(self, pipeline: Pipeline) -> bool:
+        main = pipeline.main
+        if pipeline.is_captured and programs.is_question(main.words):
+            return True
+        if not all(programs.is_report(each.words) for each in pipeline.programs):
+            return False
+        is_judged = self._sources.guard(main).stops or self._is_check(pipeline.commands[-1])
+        return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
+
     def as_check(self, action: Action) -> bool:
         """Makes a look whose failure ends the script, such as `grep -q PASS log || exit 1`, part of the real run."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
-        self._fill_files(action)
+        self.keep_check(action, passes=True)
         return True
 
+    def keep_check(self, action: Action, *, passes: bool) -> None:
+        """Has the real run fail unless this look passes, or unless it fails."""
+        self._fill_files(action)
+        action.must_pass = True
+        if not passes:
+            # With `pipefail`, a `grep -q` that finds what it must not could still fail, by closing its pipe.
+            start = "( set +o pipefail ; !" if action.pipeline.commands[1:] else "( !"
+            action.words = [*syntax(start), *action.words, *syntax(")")]
+
     def _is_check(self, event: Event) -> bool:
+        if event.words[0] not in programs.CHECKS or event.place != event.stack[0]:
+            return False
         guard = self._sources.guard(event)
-        return event.words[0] in _CHECKS and (guard.stops or (bool(event.fields["errexit"]) and not guard.is_tested))
+        if guard.is_negated:
+            return False
+        # The status of a script's last command is that of the script.
+        is_last = self._sources.is_last(event.place) and not guard.condition and "||" not in guard.then
+        if is_last and (event.words[0] in ("diff", "cmp") or (is_quiet(event) and not guard.then)):
+            return True
+        return guard.stops or (bool(event.fields["errexit"]) and not guard.is_tested)
 
     def _must_pass(self, event: Event) -> bool:
         guard = self._sources.guard(event)
-        if guard.stops or (re.match(r"&&\s*(?!echo\b|\s)", guard.then) and "||" not in guard.then):
+        if guard.stops or re.match(r"\|\|\s*(\{.*)?(\b\w+\+?=|\(\()", guard.then):  # as in `|| failed=1`
+            return True
+        if re.match(r"&&\s*(?!echo\b|\s)", guard.then) and "||" not in guard.then:
             return True
         is_first_time_only = event.words[0] in ("mkdir", "ln") and not re.search(r" -\w*[pf]", " ".join(event.words))
         return bool(event.fields["errexit"]) and not guard.is_tested and not is_first_time_only
@@ -181,8 +217,7 @@ class Translator:
             self._add_sinks(action, is_merged)
         limits = [seconds(text) for text in main.fields["timeout"].split()]
         action.timeout = min(filter(None, limits), default=None)
-        pids = [pid for each in commands for pid in each.fields["pids"].split()]
-        action.pid = next((pid for pid in pids if pid in self._background), None)
+        action.gpu_count = int(main.fields["gpus"] or 0) or None
 
     def _add_sinks(self, action: Action, is_merged: bool) -> None:
         """The last file that is a log becomes the job's `log`. The others stay in the command."""
@@ -233,8 +268,15 @@ class Translator:
     def _from_root(self, path: str) -> str:
         return path.removeprefix(self._root).lower()
 
-    def _warn(self, event: Event, message: str) -> None:
+    def _leave_out(self, event: Event) -> None:
+        message = f"`{' '.join(event.words[:2])}` is left out; do that before you start tipc"
         self.warnings.append(self._sources.fault(event.place, message, warning=True))
+
+
+def is_quiet(event: Event) -> bool:
+    """Whether this check is there only for its status."""
+    has_option = any(re.fullmatch(r"-[a-zA-Z]*q[a-zA-Z]*|--quiet|--silent", word) for word in event.words)
+    return event.words[0] in ("diff", "cmp") or has_option or event.streams[1] == "/dev/null"
 
 
 def seconds(text: str) -> float | None:

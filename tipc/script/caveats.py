@@ -51,12 +51,13 @@ def _left_out(first: Trace, sources: Sources) -> Iterator[Fault]:
 def _empty_variables(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
     """Those that a command takes from the environment, which did not have them."""
     known = {*first.env, *re.findall(r"(?<![\w${])[A-Z]\w*", sources.text), *_SET_BY_BASH}
+    is_job = "#SBATCH" in sources.text or any(event.kind == "submitted" for event in first.events)
     texts = {action.event.place: action.event.fields["text"] for action in actions}
     return [
         sources.fault(place, f"${name} is not set, so the matrix has nothing in its place", warning=True)
         for place, text in texts.items()
         for name in re.findall(r"\$\{?([A-Z]\w*+)(?![:=+-])", re.sub(r"'[^']*'|\\.", "", text))
-        if name not in known and not name.startswith("BASH")
+        if name not in known and not name.startswith("BASH") and not (is_job and name.startswith("SLURM"))
     ]
 
 

@@ -3,22 +3,18 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import NamedTuple
 
 from tipc.errors import Fault
 from tipc.script import programs
-from tipc.script.actions import Action, Translator
+from tipc.script.actions import Action, Translator, is_quiet
 from tipc.script.sources import Sources
-from tipc.script.trace import Answer, Event, Place
+from tipc.script.trace import Answer, Event, Place, Turn
 
 _MISSING = r"([^\s'`\"\u2018\u2019]+)['\"\u2019]?(?: for reading)?(?:: | \()No such file"
-
-
-class Outcome(NamedTuple):
-    actions: list[Action]
-    events: list[Event]
-    output: str = ""
+_OUTPUT_OPTION = re.compile(r"-o|--?(\w+[_-])?(out|output|save|results?|metrics|report)([_-]?(file|path|json|csv|to))?")
 
 
 class Doubt(NamedTuple):
@@ -26,12 +22,13 @@ class Doubt(NamedTuple):
     what: str  # for messages
     command: str | None = None  # the one whose answer is in doubt; `None` for a test of a file
     answer: Answer = "print"
+    is_slight: bool = False  # the file counts as it is now, unless the script's verdict hangs on it
 
 
 class Doubts:
     """Goes through a recording in order, and keeps track of the paths that programs may have written."""
 
-    def __init__(self, first: Outcome, translator: Translator, sources: Sources, root: str) -> None:
+    def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
         self.found: dict[tuple[Place, str | None], Doubt] = {}
         self.settled: dict[tuple[Place, str], Answer] = {}  # answers that every recording is to get
         self.read: set[str] = set()  # the paths whose content counted
@@ -39,36 +36,79 @@ class Doubts:
         self.warnings: list[Fault] = []
         self._translator, self._sources, self._root = translator, sources, root
         # The recorder puts an empty file in the place of an input that a program would have written.
-        self._written = {event.path(event.words[0]) for event in first.events if event.kind == "placeholder"}
+        self._written = {event.path(event.words[0]) for event in translator.events if event.kind == "placeholder"}
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
-        self._has_started = False
-        self._listings: dict[int, Place] = {}  # the loops over a glob that began after a program, by their lines
-        self._runs: set[str] = set()
+        self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
+        self._missing_folder: Event | None = None  # the latest test that found none
         actions: dict[Event, list[Action]] = {}
-        for action in first.actions:
+        for action in recorded:
             actions.setdefault(action.event, []).append(action)
-        for event in first.events:
+        for event in translator.events:
             if event.kind == "test":
                 self._see_test(event)
-            elif event.kind == "listing" and self._has_started:
-                self._listings[event.place.line] = event.place
-                message = "the matrix holds the files that match here now, though a program may make others"
-                self.warnings.append(sources.fault(event.place, message, warning=True))
+            elif event.kind == "listing":
+                self._see_listing(event)
             elif event.kind == "reading" and self._is_unknown(event.streams[0]):
                 raise sources.error(event.place, cannot_know(f"what is in {self._shown(event.streams[0])}"))
             elif event.kind == "reading":
                 self.read.add(event.streams[0])
             for action in actions.get(event, ()):
                 self._see(action)
+                if action.event.words[0] == "mkdir" and action.kind == "files":
+                    self._see_mkdir(action.event)
 
     def _see_test(self, event: Event) -> None:
-        path = event.path(event.words[1])
-        if self._has_started and event.words[1] and (event.status or self._is_unknown(path)) and path not in self._own:
-            what = f"whether a program will have written {event.words[1]}"
-            self.found.setdefault((event.place, None), Doubt(event.place, what))
-        else:
-            self.tested.add(path)
+        word, key = event.words[1], (event.place, None)
+        path, what = event.path(word), f"whether a program will have written {word}"
+        is_open = bool(word) and self._may_be_written(event, word)
+        if word and path not in self._own and (self._is_unknown(path) or (is_open and event.status)):
+            if key not in self.found and event.words[0] in ("-d", "-e") and not self._is_unknown(path):
+                self._missing_folder = event
+            if key not in self.found or self.found[key].is_slight:
+                self.found[key] = Doubt(event.place, what)
+            return
+        self.tested.add(path)
+        if is_open and self._sources.may_judge(event.place):
+            self.found.setdefault(key, Doubt(event.place, what, is_slight=True))
+
+    def _see_mkdir(self, event: Event) -> None:
+        """A test that only spares the script a `mkdir` needs no trial."""
+        test, self._missing_folder = self._missing_folder, None
+        if test and test.words[1] in event.words and 0 <= event.place.line - test.place.line <= 2:
+            self.found.pop((test.place, None), None)
+
+    def _may_be_written(self, event: Event, word: str) -> bool:
+        """Any earlier program may write anywhere, but hardly to a path that is named after a later turn of its loop."""
+        own = {turn.run: turn.number for turn in event.turns if _is_named_after(word, turn.value)}
+        return any(
+            all(own.get(turn.run, turn.number) == turn.number for turn in turns) for turns in reversed(self._started)
+        )
+
+    def _see_listing(self, event: Event) -> None:
+        """Refuses a loop over files that a program may be meant to make."""
+        place, pattern = event.place, "".join(event.words)
+        if not pattern:  # a loop with no turn, under `nullglob`
+            place = Place(place.file, int(event.fields["line"].partition(",")[0]))
+            if not re.search(r"\bfor \w+ in ([^;]*[*?](?!\])|\$\w)", self._sources.line(place)):
+                return
+        is_open = self._may_be_written(event, pattern)
+        if (is_open and event.status) or (pattern and self._may_gain_files(event.path(pattern))):
+            if not self._sources.only_prints(place):
+                raise self._sources.error(place, cannot_know("which files will match here"))
+        elif is_open:
+            message = "the matrix holds the files that match here now, though a program may make others"
+            self.warnings.append(self._sources.fault(place, message, warning=True))
+
+    def _may_gain_files(self, pattern: str) -> bool:
+        """Whether a program was given a folder on the way to this glob's matches, or a new path that fits it."""
+        parts = pattern.split("/")
+        for path in self._named:
+            start = "/".join(parts[: path.count("/") + 1])
+            is_telling = self._shown(start).strip("*/") and path.count("/") < len(parts)
+            if is_telling and fnmatchcase(path, start) and not os.path.isfile(path):
+                return True
+        return False
 
     def _is_unknown(self, path: str) -> bool:
         if path in self._written:
@@ -81,48 +121,90 @@ class Doubts:
     def _see(self, action: Action) -> None:
         pipeline, last = action.pipeline, action.pipeline.commands[-1]
         what = self._unknown_source(action)
-        for turn in action.turns if action.kind in ("program", "files") else ():
-            place = turn.run not in self._runs and self._listings.get(int(turn.loop.partition(",")[0]))
-            if place and ("*" in turn.value or self._is_unknown(action.event.path(turn.value))):
-                raise self._sources.error(place, cannot_know("which files will match here"))
-            self._runs.add(turn.run)
         if action.kind == "program":
-            self._has_started = True
-            self._named.update(self._paths_named(action.event))
+            if action.turns not in self._started[-1:]:
+                self._started.append(action.turns)
+            self._note_paths(action.event)
         targets = {sink.path for sink in pipeline.sinks}
         if action.kind == "files" and programs.changes_files(action.event.words) and not targets:
             targets = {action.event.path(action.event.words[-1])}
         (self._written if what else self._own).update(targets)
-        if what is None:
-            if pipeline.is_captured or action.kind == "files" or self._sources.guard(last).is_tested:
-                self._note_reads(action)
-            return
         key, guard = (last.place, last.words[0]), self._sources.guard(last)
-        if (last.status and not guard.condition and (action.kind != "look" or self._translator.as_check(action))) or (
-            last.status and last.fields["errexit"] and not guard.is_tested
-        ):
+        if what is None:
+            if pipeline.is_captured or action.kind == "files" or guard.is_tested:
+                self._note_reads(action)
+            elif last.words[0] == "which" and last.status and last.fields["errexit"]:
+                self.settled[key] = "forgive"  # it may be in an environment that is left out
+            if action.kind == "look" and not pipeline.is_captured and last.words[0] in programs.CHECKS:
+                self._see_old_check(action)
+            return
+        is_check = self._translator.as_check(action)
+        is_asked = last.kind == "tool" and not is_check and self._is_asked(action)
+        if last.status and not is_asked and (action.kind != "look" or (last.fields["errexit"] and not guard.is_tested)):
             self.settled[key] = "forgive"
         if last.fields["errexit"]:  # with `pipefail`, any part can end the script
             self.settled |= {(each.place, each.words[0]): "forgive" for each in pipeline.commands[:-1] if each.status}
         if pipeline.is_captured and pipeline.commands[0].kind == "idle":
-            self.settled[key] = "print"  # the ids of processes, which a `kill` then gets
+            if pipeline.commands[0].words[0] != "squeue":  # an empty queue ends a loop that waits for room
+                self.settled[key] = "print"  # the ids of processes, which a `kill` then gets
         elif pipeline.is_captured:
-            self.found.setdefault(key, Doubt(last.place, what, last.words[0]))
-        elif (
-            guard.is_tested and last.kind == "tool" and action.kind == "look" and not self._translator.as_check(action)
-        ) or (action.kind == "files" and guard.condition and last.kind == "tool"):
-            self.found.setdefault(key, Doubt(last.place, what, last.words[0], "invert"))
+            if not (programs.is_activation(action.event.words) or self._is_only_shown(action)):
+                self.found.setdefault(key, Doubt(last.place, what, last.words[0]))
+        elif is_asked:
+            self.found[key] = Doubt(last.place, what, last.words[0], "invert")
         elif action.kind in ("program", "files") and (guard.condition in ("if", "elif") or _has_fallback(guard.then)):
             message = f"the matrix holds only what the script does when `{action.event.words[0]}` succeeds here"
             self.warnings.append(self._sources.fault(last.place, message, warning=True))
+
+    def _is_asked(self, action: Action) -> bool:
+        """Whether the script may go by the status of the tool at the end of this pipeline."""
+        last = action.pipeline.commands[-1]
+        guard, is_check = self._sources.guard(last), last.words[0] in programs.CHECKS
+        if action.pipeline.is_captured:
+            return False
+        if action.kind == "program":
+            return is_check and not guard.stops and (guard.is_tested or self._is_status_read(last))
+        if action.kind == "files":
+            return bool(guard.condition) or (is_check and self._is_status_read(last))
+        if guard.is_tested or self._is_status_read(last):
+            return True
+        is_hidden = last.place != last.stack[0]  # in an exported function, whose text tipc does not have
+        return is_check and (is_hidden or (is_quiet(last) and not last.fields["errexit"]) or guard.is_negated)
+
+    def _is_status_read(self, event: Event) -> bool:
+        span = self._sources.span(event.place)
+        lines = self._sources.lines(event.place.file)[span.start : span.stop + 1]
+        return event.words[0] in programs.CHECKS | {"awk", "jq"} and "$?" in "".join(lines)
+
+    def _is_only_shown(self, action: Action) -> bool:
+        line = self._sources.line(action.event.place)
+        is_plain = re.fullmatch(r'echo "[^"]*"|(source|\.) \S*\$\(conda info --base\)\S*', line)
+        return bool(is_plain) and action.kind == "look" and not action.event.stack[1:]
+
+    def _see_old_check(self, action: Action) -> None:
+        """The file may be left from an earlier run, and then the real run has to check the new one."""
+        last, paths = action.pipeline.commands[-1], action.pipeline.commands[0].paths
+        if not paths or not self._may_be_written(last, self._shown(paths[-1])):
+            return
+        key = last.place, last.words[0]
+        if self._translator.as_check(action):
+            self.settled[key] = "forgive"
+        elif self._is_asked(action) and self._sources.may_judge(last.place):
+            what = f"what a program will have written to {self._shown(paths[-1])}"
+            self.found.setdefault(key, Doubt(last.place, what, last.words[0], "invert", is_slight=True))
 
     def _unknown_source(self, action: Action) -> str | None:
         for event in action.pipeline.commands:
             if event.kind in ("program", "idle"):
                 return f"what `{shlex.join(event.words[:2])[:50]}` prints"
             missing = re.search(_MISSING, event.errors)
-            if self._has_started and missing:
+            if self._started and missing:
                 return f"what a program will have written to {missing[1]}"
+            if event.words[0] in ("ls", "find") and action.pipeline.is_captured:
+                is_open = "silent" in event.fields and self._may_be_written(event, " ".join(event.words))
+                patterns = [f"{path}/*" for path in event.paths] + [event.path(glob[0]) for glob in event.globs]
+                if is_open or any(map(self._may_gain_files, patterns)):
+                    return f"which files `{event.words[0]}` will find"
             if event.words[0] in (*programs.READERS, "cp", "mv"):
                 sources = [*(event.paths[:-1] if event.words[0] in ("cp", "mv") else event.paths), event.streams[0]]
                 if unknown := next(filter(self._is_unknown, sources), None):
@@ -142,11 +224,13 @@ class Doubts:
                 self.read.update(paths, [event.streams[0]] if event.streams[0].startswith(self._root) else [])
                 self.tested.update(map(event.path, event.words[1:]) if event.status else ())
 
-    def _paths_named(self, event: Event) -> Iterator[str]:
-        for word in event.words[1:]:
-            value = word.rpartition("=")[2]
+    def _note_paths(self, event: Event) -> None:
+        for before, word in pairwise(event.words):
+            option, _, value = word.rpartition("=")
             if value and not value.startswith("-") and not f"{self._root}/".startswith(f"{event.path(value)}/"):
-                yield event.path(value)
+                self._named.add(event.path(value))
+                if _OUTPUT_OPTION.fullmatch(option or before):
+                    self._written.add(event.path(value))
 
     def _shown(self, path: str) -> str:
         return path.removeprefix(f"{self._root}/")
@@ -154,6 +238,11 @@ class Doubts:
 
 def cannot_know(what: str) -> str:
     return f"a recording cannot know {what}, and the jobs depend on it; move this into a program of its own"
+
+
+def _is_named_after(path: str, value: str) -> bool:
+    stem = os.path.splitext(os.path.basename(value.rstrip("/")))[0] if "/" in value else value
+    return bool(stem) and re.search(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", path) is not None
 
 
 def _has_fallback(then: str) -> bool:

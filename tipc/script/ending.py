@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 
 from tipc.errors import Fault
 from tipc.script import programs
@@ -16,14 +17,18 @@ _MESSAGE = re.compile(
 )
 
 
+def refuse_unsupported(first: Trace, sources: Sources) -> None:
+    for event in first.events:
+        if event.kind == "unsupported":
+            place = event.place if event.place.line else Place("", int(event.fields.get("line") or 0))
+            raise sources.error(place, f"tipc cannot record {event.fields['text']}")
+        if event.status == 153:
+            raise sources.error(event.place, "the script writes a file of over 100 MB, so its recording was stopped")
+
+
 def check_ending(first: Trace, sources: Sources) -> list[Fault]:
     """Refuses a script that stopped early or lost a command. Returns warnings about the rest of bash's messages."""
     events = in_order(first)
-    for event in events:
-        if event.kind == "unsupported":
-            raise sources.error(event.place, f"tipc cannot record {event.fields['text']}")
-        if event.status == 153:
-            raise sources.error(event.place, "the script writes a file of over 100 MB, so its recording was stopped")
     messages = [match for match in _MESSAGE.finditer(first.output) if not match["file"].startswith("/.tipc/")]
     places = {event.place for event in events if event.kind == "announce"}
     warnings = []
@@ -48,12 +53,25 @@ def check_ending(first: Trace, sources: Sources) -> list[Fault]:
                 raise sources.error(place, f"bash gives up a command here: {text}")
             warnings.append(sources.fault(place, f"bash gives up a command here: {text}", warning=True))
     _refuse_lost_programs(events, sources, {Place(each["file"], int(each["line"])): each["text"] for each in messages})
-    last = next((event for event in reversed(events) if event.kind != "trap" and not event.fields.get("trapped")), None)
-    if first.status != 0 and (first.status is None or last is None or _ends_script(last, first.status)):
+    if stop := early_stop(first):
+        last, status = stop
         place = Place(messages[-1]["file"], int(messages[-1]["line"])) if messages and not last else Place("", 0)
-        message = f"the script stops with status {first.status}{last_words(first)}"
-        raise sources.error(last.place if last else place, message)
+        raise sources.error(last.place if last else place, f"the script stops with status {status}{last_words(first)}")
     return warnings
+
+
+def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
+    """The last event and the status, if the script or one of its jobs has given up."""
+    last = None
+    for event in in_order(first):
+        if event.kind == "ended":
+            if "job" in event.fields and event.status and last and _ends_script(last, event.status):
+                return last, event.status
+        elif event.kind != "trap" and not event.fields.get("trapped"):
+            last = event
+    if first.status != 0 and (first.status is None or last is None or _ends_script(last, first.status)):
+        return last, first.status
+    return None
 
 
 def _ends_script(last: Event, status: int) -> bool:
@@ -63,7 +81,7 @@ def _ends_script(last: Event, status: int) -> bool:
 
 def _refuse_lost_programs(events: list[Event], sources: Sources, said: Mapping[Place, str]) -> None:
     seen = {event.fields.get("announced") for event in events}
-    for event, following in zip(events, [*events[1:], None], strict=True):
+    for event, following in zip_longest(events, events[1:]):
         is_lost = event.kind == "announce" and event.fields["id"] not in seen
         is_repeat = following is not None and following.kind == "trap"  # bash names the last command again there
         if is_lost and not is_repeat and os.path.basename(event.words[0]) not in programs.TOOLS | programs.IDLE:

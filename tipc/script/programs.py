@@ -23,15 +23,16 @@ TOOLS = (
         "printf pwd readlink realpath seq tee test tr true uname which whoami xargs yes"
     )
 )
-KILLERS = _names("fuser ipcrm kill killall pkill")
+KILLERS = _names("fuser ipcrm kill killall pkill scancel")
 # These are neither run nor replayed.
-IDLE = KILLERS | _names("clear ipcs lsof netstat pgrep pidof ps sleep ss sync tput")
+IDLE = KILLERS | _names("clear ipcs lsof netstat pgrep pidof ps sacct sinfo sleep squeue ss sync tput")
 BUILTINS = _names(
     ". : [ alias bg bind break builtin caller cd command compgen complete compopt continue declare dirs disown echo "
     "enable eval exec exit export false fc fg getopts hash help history jobs kill let local logout mapfile popd printf "
     "pushd pwd read readarray readonly return set shift shopt source suspend test times trap true type typeset ulimit "
     "umask unalias unset wait"
 )
+CHECKS = _names("cmp diff egrep fgrep grep")
 
 is_python = re.compile(r"(.*/)?python[0-9.]*").fullmatch
 _QUESTION = re.compile(
@@ -40,12 +41,36 @@ _QUESTION = re.compile(
     r"|lscpu|free( .*)?",
     re.DOTALL,
 )
-_ACTIVATION = re.compile(r"(conda|mamba|micromamba) (de)?activate\b.*|module (load|unload|purge|add)\b.*|deactivate")
+_REPORT = re.compile(
+    r"\S+ (--version|-V)|(python[0-9.]* -m )?pip[0-9.]* (list|freeze)|conda (info|list|env list)\b.*|scontrol show .*"
+    r"|nvidia-smi( -L| -q| --(list|query|format)\S+| topo -m| -i \S+)*|git (branch|status|(log|rev-parse) .*)"
+    r"|(lscpu|free|df|uptime|lsb_release|gpustat|rocm-smi)( -\w+)*"
+)
+_ACTIVATION = re.compile(
+    r"(conda|mamba|micromamba|pyenv|spack) ((de)?activate|shell|init|load)\b.*|(module|ml|workon|deactivate)( .*)?"
+)
+_SUBMITTERS = _names("bsub condor_submit env_parallel jbsub llsubmit oarsub pjsub qsub salloc sbatch sem tsp")
+_WRAPPERS = _names("env find ionice nice numactl parallel setsid ssh stdbuf sudo taskset time xargs")
+_DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|screen (.* )?-\w*[dX].*|setsid -f.*", re.S)
 
 
 def is_question(words: Sequence[str]) -> bool:
     """Whether it only reports on the machine, so that it is no job where the script just keeps the answer."""
     return _QUESTION.fullmatch(_text(words)) is not None
+
+
+def is_report(words: Sequence[str]) -> bool:
+    """Whether it only shows facts about the machine, so that it is no job where the script just prints them."""
+    return _REPORT.fullmatch(_text(words)) is not None
+
+
+def submitter(words: Sequence[str]) -> str | None:
+    """The program in this command that hands work on, to a scheduler or a terminal, and does not wait for it."""
+    name = os.path.basename(words[0])
+    if name in _SUBMITTERS or _DETACHING.fullmatch(_text(words)):
+        return name
+    inner = " ".join(words[1:]).split() if name in _WRAPPERS else []
+    return next((word for word in inner if word in _SUBMITTERS), None)
 
 
 def is_activation(words: Sequence[str]) -> bool:

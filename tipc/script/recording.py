@@ -10,11 +10,12 @@ from tipc.errors import Fault, NoJobs
 from tipc.script.actions import Action, Translator
 from tipc.script.caveats import caveats
 from tipc.script.copies import HOST_VIEW
-from tipc.script.doubts import Doubts, Outcome, cannot_know
-from tipc.script.ending import check_ending, last_words
-from tipc.script.sources import Sources
+from tipc.script.doubts import Doubt, Doubts, cannot_know
+from tipc.script.ending import check_ending, early_stop, last_words, refuse_unsupported
+from tipc.script.slurm import refuse_unseen_jobs, without_submissions
+from tipc.script.sources import FILE_TEST, Sources
 from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
-from tipc.script.trials import Trials
+from tipc.script.trials import Answers, Outcome, Trials
 
 _MOST_PASSES = 12
 _SLOW_PACE = 90_061  # a day, an hour, a minute and a second
@@ -42,7 +43,26 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
+    turned: list[Doubt] = []  # the checks that the script passes only with what a program would have written
     may_guess = True  # a right guess saves the second pass, which most drivers would need
+
+    def outcome_of(found: Trace, used: Invocation, answers: Answers) -> Outcome:
+        def rerun(more: Answers, texts: Mapping[str, str]) -> Outcome:
+            changed = replace(used, replaced={**used.replaced, **texts})
+            # An answer that is inverted twice is the tool's own.
+            both = {**answers, **more}
+            both = {key: each for key, each in both.items() if not answers.get(key) == more.get(key) == "invert"}
+            other = outcome_of(trace(changed, folders, both), changed, both)
+            # A tool that misses a program's file on this way is no verdict either.
+            new = {key: each for key, each in other.doubts.settled.items() if key not in both}
+            return other.rerun(new, {}) if new and other.failures else other
+
+        sources = Sources(used, found.events)
+        refuse_unsupported(found, sources)
+        translator = Translator(found, sources, used.folder)
+        actions = tidy(without_submissions(list(translator.actions()), sources), sources, translator.warnings)
+        return Outcome(actions, found, sources, translator, Doubts(actions, translator, sources, used.folder), rerun)
+
     for _ in range(_MOST_PASSES):
         first = trace(replace(invocation, may_guess=may_guess), folders, settled)
         sources = Sources(invocation, first.events)
@@ -54,10 +74,8 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
         if wanted := [folder for folder in _unwritable_folders(first) if folder not in folders]:
             folders += wanted
             continue
-        translator = Translator(first, sources, invocation.folder)
-        warnings = translator.warnings
-        outcome = Outcome(tidy(list(translator.actions()), sources, warnings), translator.events)
-        doubts = Doubts(outcome, translator, sources, invocation.folder)
+        outcome = outcome_of(first, invocation, settled)
+        doubts = outcome.doubts
         guessed = {_key(event) for event in first.events if "forgiven" in event.fields}
         failed = {_key(event) for event in first.events if event.status and "forgiven" not in event.fields}
         if any(doubts.settled.get(key) != "forgive" for key in guessed):
@@ -65,27 +83,29 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
             continue
         is_done = doubts.settled.keys() <= settled.keys() | (guessed - failed)
         settled |= doubts.settled
-        if is_done:
+        if not is_done:
+            continue
+        has_failed = early_stop(first) or (first.status and sources.ends_with_test())
+        if not (has_failed and (check := _failed_check(outcome, turned))):
             break
+        turned.append(check)
+        if check.command:
+            settled[check.place, check.command] = "invert"
+        else:
+            invocation = replace(invocation, replaced={**invocation.replaced, **sources.turned(check.place, FILE_TEST)})
     else:
         raise sources.error(Place("", 0), f"the script still takes new ways after {_MOST_PASSES} recordings")
 
-    def rerun(answers: Mapping[tuple[Place, str], Answer], texts: Mapping[str, str], pace: int = 1) -> Outcome:
-        changed = replace(invocation, replaced={**invocation.replaced, **texts}, pace=pace)
-        other = trace(changed, folders, {**settled, **answers})
-        other_sources = Sources(invocation, other.events)
-        other_translator = Translator(other, other_sources, invocation.folder)
-        actions = tidy(list(other_translator.actions()), other_sources, [])
-        found = Outcome(actions, other_translator.events, other.output)
-        Doubts(found, other_translator, other_sources, invocation.folder)  # it turns checks into actions
-        return found
-
+    refuse_unseen_jobs(outcome.actions, first, sources)
     _refuse_process_ids(outcome, sources)
-    trials = Trials(outcome, sources, rerun)
-    warnings += doubts.warnings + [trials.run(doubt) for doubt in doubts.found.values()]
+    trials = Trials(outcome, turned)
+    warnings = outcome.translator.warnings + doubts.warnings
+    for doubt in ({(each.place, each.command): each for each in turned} | doubts.found).values():
+        warnings += trials.run(doubt)
     warnings += check_ending(first, sources)
     if place := _stopwatch(first, sources):
-        warnings += trials.with_slower_programs(place, rerun({}, {}, _SLOW_PACE))
+        slow = replace(invocation, pace=_SLOW_PACE)
+        warnings += trials.with_slower_programs(place, outcome_of(trace(slow, folders, settled), slow, settled))
     if tries_failures and sources.search(r"\$\{?(\?|PIPESTATUS)"):
         warnings += trials.with_failing_programs()
     actions = [action for action in trials.actions() if action.kind != "look"]
@@ -98,10 +118,22 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
         sources,
         list(dict.fromkeys(warnings)),
         first.env,
-        doubts.read | set(sources.paths.values()),
+        doubts.read | {path for file, path in sources.paths.items() if file not in sources.generated},
         doubts.tested | {event.path(event.words[0]) for event in first.events if _names_a_path(event)},
         any(event.kind == "listing" for event in first.events) or any(map(_lists_files, outcome.actions)),
     )
+
+
+def _failed_check(outcome: Outcome, turned: list[Doubt]) -> Doubt | None:
+    """The last test that looks like a verdict, and that came out false for want of a program's output."""
+    for event in reversed(outcome.events):
+        if event.status and event.kind in ("test", "tool"):
+            key = event.place, event.words[0] if event.kind == "tool" else None
+            doubt = outcome.doubts.found.get(key)
+            is_new = key not in [(each.place, each.command) for each in turned]
+            if doubt and is_new and (doubt.answer == "invert" or not key[1]) and outcome.sources.may_judge(doubt.place):
+                return doubt
+    return None
 
 
 def _key(event: Event) -> tuple[Place, str]:

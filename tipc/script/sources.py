@@ -7,10 +7,29 @@ from typing import NamedTuple
 
 from tipc.errors import Fault, MatrixError
 from tipc.matrix.files import MAX_FILE_BYTES
+from tipc.script import programs
 from tipc.script.trace import Event, Invocation, Place
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\s#.*""")
-
+FILE_TEST = r"(?<!\S)-[defrsx] "
+_JUDGING = re.compile(r"\b(exit|return|die|false|\w*(fail|err|abort|fatal)\w*)\b|\w=[01]\b|\+\+|\+=|\+ ?1", re.I)
+_COMMAND = re.compile(
+    r"(?:^|[;|&(`]|\b(?:do|then|else|if|elif)\b)[ \t!]*+(?!(?:do|then|else|if|elif)\b)([^\s;|&()`]+)", re.M
+)
+_PRINTING = {
+    *programs.READERS,
+    "[",
+    "[[",
+    "basename",
+    "continue",
+    "dirname",
+    "done",
+    "echo",
+    "fi",
+    "for",
+    "printf",
+    "tr",
+}
 _BRACED_LOOP = re.compile(r"\bfor(?:\s*\(\(.*?\)\)[\s;]*|\s+\w+ in [^;\n]*[;\n]\s*)\{(?=\s)")
 _BRACE = re.compile(r"(?<![^\s;)])[{}](?![^\s;)&|<>])")
 
@@ -20,6 +39,7 @@ class Guard(NamedTuple):
 
     condition: str  # the `if`, `elif`, `while` or `until` that tests it
     then: str  # the `&&` or `||` after it, and what follows
+    is_negated: bool
 
     @property
     def is_tested(self) -> bool:
@@ -38,6 +58,12 @@ class Sources:
             if event.kind in ("source", "shell") and event.words:
                 self.paths.setdefault(event.words[0], event.path(event.words[0]))
         self._lines: dict[str, list[str]] = {}
+        self.generated: dict[str, Place] = {}  # the job scripts that the script wrote, and where it submits each
+        for event in events:
+            if event.kind == "submitted" and (file := event.words[0]) not in self.generated:
+                self.paths.setdefault(file, event.path(file))
+                if "\n".join(self.lines(file)).rstrip("\n") != event.fields["source"]:
+                    self._lines[file], self.generated[file] = event.fields["source"].split("\n"), event.place
 
     def lines(self, file: str) -> list[str]:
         if file not in self._lines:
@@ -75,7 +101,7 @@ class Sources:
                     if not (depth := depth + (1 if brace[0] == "{" else -1)):
                         words |= {head.end() - 1: "do", brace.start(): "done"}
                         break
-            if words:
+            if words and file not in self.generated:
                 changed[path] = "".join(words.get(place, char) for place, char in enumerate(text))
         return changed
 
@@ -99,9 +125,57 @@ class Sources:
         before, after = line[:start].rpartition(";")[2], line[start:]
         condition = re.search(r"\b(if|elif|while|until)\b", before)
         then = re.match(r"[^;]*?((&&|\|\|).*)", after)
-        return Guard(condition[1] if condition else "", then[1] if then else "")
+        return Guard(condition[1] if condition else "", then[1] if then else "", before.rstrip().endswith("!"))
+
+    def is_last(self, place: Place) -> bool:
+        """Whether the status of this line is that of its script."""
+        rest = self.lines(place.file)[self.span(place).stop :]
+        return bool(self.lines(place.file)) and all(re.fullmatch(r"\s*(done|fi)?\s*(#.*)?", line) for line in rest)
+
+    def is_bare_test(self, place: Place) -> bool:
+        return re.fullmatch(r"(! )*(\[\[? .* \]\]?|test [^;&|]*|\(\(.*\)\))\s*(#.*)?", self.line(place)) is not None
+
+    def ends_with_test(self) -> bool:
+        places = (Place(self.script, number + 1) for number in range(len(self.lines(self.script))))
+        return any(self.is_bare_test(place) and self.is_last(place) for place in places)
+
+    def may_judge(self, place: Place) -> bool:
+        """Whether the test of this line looks as if it could fail the script. Only a trial can tell."""
+        span = self.span(place)
+        text = "\n".join(self.lines(place.file)[span.start : span.stop + 12])
+        block = re.match(r"\s*(el)?if\b.*?(\bfi\b|\Z)|[^\n]*\{\s*\n.*?(\n\s*\}|\Z)|[^\n]*\n[^\n]*\$\?.*", text, re.S)
+        return self.is_bare_test(place) or _JUDGING.search(block[0] if block else self.line(place)) is not None
+
+    def only_prints(self, loop: Place) -> bool:
+        """Whether it is plain that the `for` loop of this line starts nothing, writes nothing and decides nothing."""
+        text = "\n".join(self.lines(loop.file)[loop.line - 1 :])
+        text = _QUOTED.sub(lambda match: match[0] if re.match(r'".*[$`]', match[0]) else '""', text)
+        depth = 0
+        for keyword in re.finditer(r"\b(do|done)\b", text) if re.match(r"\s*for ", text) else ():
+            if not (depth := depth + (1 if keyword[0] == "do" else -1)):
+                end = keyword.end() + len(text[keyword.end() :].partition("\n")[0])
+                body, rest = re.sub(r'\)[^\n"]*"', ")", text[:end]), text[end:]
+                names = re.findall(r"\b(\w+)\+?=", body)
+                return (
+                    all(word in _PRINTING or re.match(r"\w+\+?=", word) for word in _COMMAND.findall(body))
+                    and not re.search(r">(?! ?/dev/null|&)| -i\b|\w=\S* +[a-z./]\S* ", re.sub(r"\$\(.*\)", "", body))
+                    and not any(re.search(rf"\b{name}\b", rest) for name in names)
+                )
+        return False
+
+    def turned(self, place: Place, holding: str) -> dict[str, str]:
+        """The script in which the tests of this line that hold some text give the opposite, if it has any."""
+        lines, span = list(self.lines(place.file)), self.span(place)
+        test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"
+        changed = [re.sub(test, r"! \1", line) for line in lines[span]]
+        if changed == lines[span] or place.file in self.generated:
+            return {}
+        lines[span] = changed
+        return {self.paths[place.file]: "\n".join(lines)}
 
     def fault(self, place: Place, message: str, *, warning: bool = False) -> Fault:
+        if place.file in self.generated and self.generated[place.file].file not in self.generated:
+            place, message = self.generated[place.file], f"in line {place.line} of this job: {message}"
         file = place.file or self.script
         if not os.path.isabs(file) and file in self.paths:
             file = os.path.relpath(self.paths[file])

@@ -2,52 +2,160 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import SequenceMatcher
+from functools import cached_property
+from typing import NamedTuple
 
-from tipc.errors import Fault
-from tipc.script.actions import Action
-from tipc.script.doubts import Doubt, Outcome, cannot_know
-from tipc.script.sources import Sources
-from tipc.script.trace import Answer, Event, Place, Turn
+from tipc.errors import Fault, MatrixError
+from tipc.script import programs
+from tipc.script.actions import Action, Translator, is_quiet
+from tipc.script.doubts import Doubt, Doubts, cannot_know
+from tipc.script.pipelines import Pipeline
+from tipc.script.sources import FILE_TEST, Sources
+from tipc.script.trace import Answer, Event, Place, Trace, Turn
 from tipc.script.words import Word, plain, syntax
 
-# Records again, with these answers from commands and these texts for scripts.
-Rerun = Callable[[Mapping[tuple[Place, str], Answer], Mapping[str, str]], Outcome]
+Answers = Mapping[tuple[Place, str], Answer]
+# With this, a tool that is given a made-up answer gives one too.
+_FOLLOW = Place("", 0), "follow"
+_DEEPEST = 3  # doubts within doubts
+
+
+class Outcome(NamedTuple):
+    """One recording."""
+
+    actions: list[Action]
+    trace: Trace
+    sources: Sources
+    translator: Translator
+    doubts: Doubts
+    # Records again, with these further answers from commands and these texts for scripts.
+    rerun: Callable[[Answers, Mapping[str, str]], "Outcome"]
+
+    @property
+    def events(self) -> list[Event]:
+        return self.translator.events
+
+    @property
+    def failures(self) -> int:
+        """Of the script, and of the scripts and jobs that it starts."""
+        return bool(self.trace.status) + sum(event.kind == "ended" and event.status != 0 for event in self.events)
 
 
 class Trials:
-    def __init__(self, first: Outcome, sources: Sources, rerun: Rerun) -> None:
-        self._first, self._sources, self._rerun = first, sources, rerun
+    def __init__(self, first: Outcome, turned: Collection[Doubt] = (), depth: int = 0) -> None:
+        """`turned` are the doubts that got the opposite of their answer in `first`, so that the script would go on."""
+        self._first, self._sources, self._rerun = first, first.sources, first.rerun
+        self._turned, self._depth = {(doubt.place, doubt.command) for doubt in turned}, depth
         self._facts = {action: _facts(action) for action in first.actions}  # as they were before any was mended
         self._dropped: set[Action] = set()
         self._added: dict[Action | None, list[Action]] = {}  # by the action that they come before
+        self._checks: dict[Action, bool] = {}  # the looks that the real run is to make, and whether each must pass
 
     def actions(self) -> list[Action]:
         """The first recording's, with what the trials have changed."""
+        while self._checks:
+            action, passes = self._checks.popitem()
+            self._first.translator.keep_check(action, passes=passes)
         places = [*self._first.actions, None]
         return [each for at in places for each in (*self._added.get(at, ()), at) if each and each not in self._dropped]
 
-    def run(self, doubt: Doubt) -> Fault:
-        """Returns a warning, or raises an error."""
-        if doubt.command is None:
-            effect = self._try_file_test(doubt)
+    def run(self, doubt: Doubt) -> list[Fault]:
+        """Returns warnings, or raises an error."""
+        if doubt.answer == "print" and doubt.command:
+            effect = self._try_value(doubt, doubt.command)
         else:
-            other = self._rerun({(doubt.place, doubt.command): doubt.answer}, {})
-            effect = self._compare(doubt, other)
-            if doubt.answer == "print":
-                table = self._rerun({(doubt.place, doubt.command): "table"}, {})
-                if "syntax error" not in table.output:  # as it is where the script counts with the answer
-                    effect = self._compare(doubt, table) or effect
-            # One other answer need not take the script the other way, so each test of it is turned round too.
-            tests = {(each.place, each.words[0]) for each in other.events if each.kind == "decision"}
-            for place, name in sorted({*tests, (doubt.place, "")}):
-                if re.search(rf"\bcase\b[^;]*{name or '[(`]'}.*\bin\b", self._sources.line(place)):
-                    raise self._sources.error(doubt.place, cannot_know(doubt.what))
-                if turned := self._turned(place, rf"\b{name}\b" if name else r"\$\(|`"):
-                    effect = self._compare(doubt, turned) or effect
+            other = self._opposite(doubt)
+            if other is None or self._is_verdict(doubt, other):
+                self._keep_verdict(doubt)
+                return []
+            if (doubt.place, doubt.command) in self._turned:
+                raise self._refusal(doubt)
+            if doubt.is_slight:
+                return []
+            other = self._without_doubts(doubt, other)
+            effect = self._compare(doubt, other) if doubt.command else self._try_file_test(doubt, other)
         message = f"a recording cannot know {doubt.what}; {effect or 'no job depends on it'}"
-        return self._sources.fault(doubt.place, message, warning=True)
+        return [self._sources.fault(doubt.place, message, warning=True)]
+
+    def _refusal(self, doubt: Doubt) -> MatrixError:
+        return self._sources.error(doubt.place, cannot_know(doubt.what))
+
+    def _opposite(self, doubt: Doubt) -> Outcome | None:
+        """`None` for a test that ends the script by itself, under `set -e`."""
+        if doubt.command:
+            return self._rerun({(doubt.place, doubt.command): "invert"}, {})
+        tests = self._tests(doubt)
+        if "e" in tests[0].fields["options"] and self._sources.is_bare_test(doubt.place):
+            return None
+        if not (texts := self._sources.turned(doubt.place, FILE_TEST)):
+            if doubt.is_slight and tests[0].place != tests[0].stack[0]:
+                return self._first  # the line that looked like a verdict is another one
+            raise self._refusal(doubt)
+        return self._rerun({}, texts)
+
+    def _tests(self, doubt: Doubt) -> list[Event]:
+        return [event for event in self._first.events if event.kind == "test" and event.place == doubt.place]
+
+    def _is_verdict(self, doubt: Doubt, other: Outcome) -> bool:
+        # A script that ends with `[ ! -f done ] && train` does not mean its status.
+        is_skip = not doubt.command and "&&" in self._sources.line(doubt.place)
+        return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(doubt.place))
+
+    def _keep_verdict(self, doubt: Doubt) -> None:
+        """Has the real run fail unless it gets the answer with which the script has passed."""
+        looks = {
+            last: action
+            for action in self._first.actions
+            if ((last := action.pipeline.commands[-1]).place, last.words[0]) == (doubt.place, doubt.command)
+        }
+        events = list(looks) if doubt.command else self._tests(doubt)
+        answers = {(event.status == 0) != ((doubt.place, doubt.command) in self._turned) for event in events}
+        is_compound = not doubt.command and re.search(r" -[ao] |&&|\|\|", events[0].fields["text"])
+        is_work = any(each.kind != "look" or each.pipeline.programs for each in looks.values())
+        if len(answers) != 1 or is_compound or is_work:
+            raise self._refusal(doubt)
+        passes = answers.pop()
+        self._checks |= dict.fromkeys(looks.values(), passes)
+        order = {event: index for index, event in enumerate(self._first.events)}
+        for test in () if doubt.command else events:
+            words = [*syntax("[" if passes else "[ !"), *plain(*test.words), *syntax("]")]
+            pid = self._first.translator.branch(test)
+            check = Action("files", test, Pipeline([test], False, False), test.turns, words, pid=pid)
+            following = next((each for each in self._first.actions if order[each.event] > order[test]), None)
+            self._added.setdefault(following, []).append(check)
+
+    def _without_doubts(self, doubt: Doubt, other: Outcome) -> Outcome:
+        """The other way through the script may have doubts of its own."""
+        new = [each for key, each in other.doubts.found.items() if key not in self._first.doubts.found]
+        if new and self._depth >= _DEEPEST:
+            raise self._refusal(doubt)
+        inner = Trials(other, depth=self._depth + 1)
+        for each in new:
+            inner.run(each)
+        return other._replace(actions=inner.actions())
+
+    def _try_value(self, doubt: Doubt, command: str) -> str | None:
+        other = self._rerun({(doubt.place, command): "print", _FOLLOW: "print"}, {})
+        effect = self._compare(doubt, other)
+        table = self._rerun({(doubt.place, command): "table", _FOLLOW: "table"}, {})
+        if "syntax error" not in table.trace.output:  # as it is where the script counts with the answer
+            effect = self._compare(doubt, table) or effect
+        # One other answer need not take the script the other way, so each test of it is turned round too.
+        tests = {(each.place, each.words[0]): each for each in other.events if each.kind == "decision"}
+        for place, name in sorted({*tests, (doubt.place, "")}):
+            line, test = self._sources.line(place), tests.get((place, name))
+            texts = self._sources.turned(place, rf"\b{name}\b" if name else r"\$\(|`")
+            is_case = re.search(rf"\bcase\b[^;]*{name or '[(`]'}.*\bin\b", line)
+            is_parsed = "=~" in line and self._sources.search(r"^(?!.*\b(echo|printf) ).*BASH_REMATCH")
+            is_fatal = test and "e" in test.fields["options"] and re.match(r"\[|test ", line)
+            if is_case or is_parsed or (test and not texts) or (is_fatal and self._sources.is_bare_test(place)):
+                raise self._refusal(doubt)
+            if texts:
+                turned = other.rerun({}, texts) if test else self._rerun({}, texts)
+                effect = self._compare(doubt, self._without_doubts(doubt, turned)) or effect
+        return effect
 
     def with_slower_programs(self, place: Place, other: Outcome) -> list[Fault]:
         """A made-up duration must reach no file and no program. A time of day may, and has a warning of its own."""
@@ -80,16 +188,6 @@ class Trials:
             if (event.place, *event.words[:2]) not in known
         ]
 
-    def _turned(self, place: Place, holding: str) -> Outcome | None:
-        """The recording in which the tests of this line that hold some text give the opposite."""
-        lines, span = list(self._sources.lines(place.file)), self._sources.span(place)
-        test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"
-        changed = [re.sub(test, r"! \1", line) for line in lines[span]]
-        if changed == lines[span]:
-            return None
-        lines[span] = changed
-        return self._rerun({}, {self._sources.paths[place.file]: "\n".join(lines)})
-
     def _differences(self, other: Outcome) -> list[tuple[list[Action], list[Action], Action | None]]:
         """Each stretch that differs: ours, theirs, and our action that follows."""
         ours, theirs = (
@@ -107,17 +205,34 @@ class Trials:
         ]
 
     def _compare(self, doubt: Doubt, other: Outcome) -> str | None:
+        if other.failures > self._first.failures:
+            message = f"a recording cannot know {doubt.what}, and the script's verdict depends on it"
+            raise self._sources.error(doubt.place, f"{message}; move this check into a program of its own")
         effect = None
         for ours, theirs, _ in self._differences(other):
-            if not all(_is_remark(action) for action in (*ours, *theirs)):
-                raise self._sources.error(doubt.place, cannot_know(doubt.what))
+            if not all(_is_remark(action) and not self._is_used(action) for action in (*ours, *theirs)):
+                raise self._refusal(doubt)
             self._dropped.update(ours)
             effect = f"the matrix leaves out what line {(ours or theirs)[0].event.place.line} writes of it"
         return effect
 
-    def _try_file_test(self, doubt: Doubt) -> str | None:
-        if (other := self._turned(doubt.place, r"(?<!\S)-[defrsx] ")) is None:
-            raise self._sources.error(doubt.place, cannot_know(doubt.what))
+    def _is_used(self, remark: Action) -> bool:
+        """Whether a program or a check would miss this line."""
+        return any(sink.path in self._inputs for sink in remark.pipeline.sinks)
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return {
+            event.path(word.rpartition("=")[2])
+            for action in self._first.actions
+            if action.kind == "program" or action.pipeline.commands[-1].words[0] in programs.CHECKS
+            if action.kind == "program" or is_quiet(action.pipeline.commands[-1])
+            for event in action.pipeline.commands
+            if event.words[0] != "tee"
+            for word in (*event.words[1:], event.streams[0])
+        }
+
+    def _try_file_test(self, doubt: Doubt, other: Outcome) -> str | None:
         effect = None
         for ours, theirs, following in self._differences(other):
             if len(ours) == len(theirs) == 1 and self._choose_at_run_time(doubt, ours[0], theirs[0], other):
@@ -133,7 +248,7 @@ class Trials:
             elif not any(action.kind == "program" for action in theirs):
                 effect = "the matrix runs the jobs that the script would then leave out (see `skip_if`)"
             else:
-                raise self._sources.error(doubt.place, cannot_know(doubt.what))
+                raise self._refusal(doubt)
         return effect
 
     def _as_our_turns(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:

@@ -22,7 +22,7 @@ __tipc_note_reading() {
     local __tipc_position
     [[ -f /dev/stdin ]] || return 0
     IFS=$' \t' builtin read -r _ __tipc_position <"/proc/$BASHPID/fdinfo/0"
-    ((position)) || __tipc_builtin reading read
+    ((__tipc_position)) || __tipc_builtin reading read
 }
 
 read() {

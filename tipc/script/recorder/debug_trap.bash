@@ -72,7 +72,7 @@ __tipc_scan_test() {
         [[ $__tipc_word == -[defrsx] ]] && __tipc_operator=$__tipc_word && __tipc_next_word || continue
         __tipc_expand "$@"
         builtin test "$__tipc_operator" "$__tipc_fields"
-        __tipc_note test "status=$?" "word=$__tipc_operator" "word=$__tipc_fields"
+        __tipc_note_in_place test "status=$?" "word=$__tipc_operator" "word=$__tipc_fields"
     done
 }
 
@@ -129,7 +129,7 @@ __tipc_see() {
     builtin set -f +o noclobber
     ((${#FUNCNAME[@]} < 100)) || { __tipc_note unsupported "text=functions that call each other 100 deep"; exit 1; }
     case $BASH_COMMAND in
-    for\ *) __tipc_see_for ;;
+    for\ *) __tipc_see_for "$@" ;;
     \(\(* | \[\ * | \[\[\ * | test\ * | case\ *) __tipc_see_test "$@" ;;
     break\ [2-9] | continue\ [2-9]) __tipc_drop $((${BASH_COMMAND#* } - 1)) ;;
     return | return\ *) while ((${#__tipc_loops[@]} && __tipc_depths[-1] >= ${#FUNCNAME[@]} - 1)); do __tipc_drop 1; done ;;
@@ -144,7 +144,23 @@ __tipc_see_for() {
     ((${#__tipc_loops[@]})) || return
     __tipc_name=${BASH_COMMAND#for }
     __tipc_pending=${__tipc_name%% *}
-    ((__tipc_turns[-1]++)) || [[ ${BASH_COMMAND//[\[\$]\*} != *\** ]] || __tipc_note listing
+    ((__tipc_turns[-1]++)) || [[ ${BASH_COMMAND//[\[\$]\*} != *[*?]* ]] ||
+        __tipc_note_listing "${BASH_COMMAND#* in }" "$@"
+}
+
+__tipc_note_listing() { # WORDS, and then the script's own arguments
+    local __tipc_rest=$1 __tipc_word __tipc_fields __tipc_field
+    shift
+    while __tipc_next_word; do
+        [[ $__tipc_word == *[*?]* && $__tipc_word != @(\"*([!\"])\"|\'*\') ]] || continue
+        [[ $__tipc_word == @(\$\(*\)|\`*\`) ]] && continue # what a command lists is noted with that command
+        __tipc_expand "$@"
+        for __tipc_field in "${__tipc_fields[@]}"; do
+            [[ $__tipc_field == *[*?]* ]] || continue
+            builtin compgen -G "$__tipc_field" >/dev/null
+            __tipc_note_in_place listing "status=$?" "word=$__tipc_field"
+        done
+    done
 }
 
 __tipc_see_test() {
@@ -167,7 +183,8 @@ __tipc_see_command() {
         __tipc_name=${__tipc_word%%[\[+=]*}
         if [[ $__tipc_word == *=* && $__tipc_name == [A-Za-z_]* && $__tipc_name != *[!A-Za-z0-9_]* ]]; then
             __tipc_assigned[$__tipc_name]= __tipc_name=
-            [[ $__tipc_word == *=\(* && ${__tipc_word//[\[\$]\*} == *\** ]] && __tipc_note listing
+            [[ $__tipc_word == *=\(* && ${__tipc_word//[\[\$]\*} == *\** ]] && __tipc_word=${__tipc_word#*\(} &&
+                __tipc_note_listing "${__tipc_word%\)}" "$@"
             continue
         fi
         case $__tipc_word in [\<\>]* | [0-9\&][\<\>]* | \{*\}[\<\>]*)
@@ -190,7 +207,7 @@ __tipc_see_command() {
     local | export | declare | readonly)
         while __tipc_next_word; do [[ $__tipc_word == [A-Za-z_]*([A-Za-z0-9_])=* ]] && __tipc_assigned[${__tipc_word%%=*}]=; done
         ;;
-    source | .) __tipc_next_word && __tipc_expand "$@" && __tipc_note source "word=$__tipc_fields" ;;
+    source | .) __tipc_next_word && __tipc_expand "$@" && __tipc_see_source "$__tipc_fields" ;;
     *)
         if [[ $__tipc_name == */* ]] || { [[ ! ${__tipc_builtins[$__tipc_name]} ]] && ! builtin declare -F -- "$__tipc_name" >/dev/null; }; then
             __tipc_announce
@@ -199,6 +216,18 @@ __tipc_see_command() {
     esac
     if [[ ! -c /dev/stdin && $__tipc_announced ]]; then __tipc_stdin=$(__tipc_real readlink /proc/self/fd/0); else __tipc_stdin=; fi
     [[ $__tipc_announced || $__tipc_rest == *\>* ]] && __tipc_scan_arguments "$@"
+}
+
+# The files that set up the user's shell are passed over, as is a virtual environment that is not there.
+__tipc_see_source() {
+    case /$1 in
+    */conda.sh | */mamba.sh | */.bashrc | */.bash_profile | */.profile | */etc/profile | */etc/profile.d/* | */etc/bashrc | */init/bash) ;;
+    /activate | /deactivate | *conda*/bin/activate | *forge*/bin/activate) ;;
+    */activate) [[ -f $1 ]] && __tipc_note source "word=$1" && return ;;
+    *) __tipc_note source "word=$1"; return ;;
+    esac
+    __tipc_note activation "word=source $1"
+    if [[ $__tipc_name == . ]]; then .() { builtin unset -f .; }; else source() { builtin unset -f source; }; fi
 }
 
 __tipc_announce() {

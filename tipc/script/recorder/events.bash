@@ -32,16 +32,33 @@ __tipc_note_command() { # KIND WORD...
     for word in "${@:2}"; do [[ -e $word ]] && existing+=y || existing+=n; done
     __tipc_note "$1" "announced=$__tipc_announced" "loops=$__tipc_listed" "pids=$__tipc_pids $pid" "cds=$__tipc_cds" \
         "position=$position" "flags=$flags" "existing=$existing" "inherited=$__tipc_stdin" "errexit=$__tipc_errexit" \
-        "timeout=$__tipc_timeout" "trapped=$__tipc_trapped" "text=$__tipc_text" \
+        "timeout=$__tipc_timeout" "gpus=$__tipc_gpus" "trapped=$__tipc_trapped" "text=$__tipc_text" \
         "streams=$(__tipc_real readlink "/proc/$pid/fd/"{0,1,2})"
     for word in "${@:2}"; do __tipc_add "word=$word"; done
 }
 
 # The sandbox's caller can ask for a command at one place to give another answer.
 __tipc_find_mark() {
-    local index=0
-    while [[ ${BASH_SOURCE[index]} == "$__tipc_home"/* ]]; do ((++index)); done
-    __tipc_mark=${__tipc_marks[${BASH_SOURCE[index]}:${BASH_LINENO[index - 1]}:$1]}
+    __tipc_find_place
+    __tipc_mark=${__tipc_marks[$__tipc_place:$1]}
+}
+
+# Commands in `bash -c` or an exported function have no file of their own.
+__tipc_find_place() {
+    local index
+    __tipc_place=$__tipc_outer_place
+    for index in "${!BASH_SOURCE[@]}"; do
+        case ${BASH_SOURCE[index]} in "$__tipc_home"/* | '' | main | environment) continue ;; esac
+        __tipc_place=${BASH_SOURCE[index]}:${BASH_LINENO[index - 1]}
+        return
+    done
+}
+
+# For an event that is no command, but stands among them.
+__tipc_note_in_place() { # KIND FIELD=VALUE...
+    __tipc_list_loops
+    __tipc_note "$@" "loops=$__tipc_listed" "pids=$__tipc_pids" "cds=$__tipc_cds" "trapped=$__tipc_trapped" \
+        "text=$__tipc_text" errexit= timeout=
 }
 
 # One number, or a table in which any line and field that the script may pick holds that number.

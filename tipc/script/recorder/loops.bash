@@ -10,6 +10,10 @@ __tipc_enter() {
 
 __tipc_leave() {
     local status=$?
+    # With nullglob, bash says nothing of a loop whose glob has no match.
+    if [[ ${__tipc_turns[*]: -1} == 0 ]] && builtin shopt -q nullglob; then
+        __tipc_note_in_place listing status=1 "line=${__tipc_loops[-1]#*$'\37'}"
+    fi
     __tipc_drop 1
     return "$status"
 }

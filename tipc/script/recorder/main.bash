@@ -7,9 +7,12 @@ declare -A __tipc_kinds __tipc_builtins __tipc_marks __tipc_assigned __tipc_aske
 source "$__tipc_home/settings.bash"
 declare -a __tipc_loops=() __tipc_turns=() __tipc_values=() __tipc_depths=()
 __tipc_count=0 __tipc_background= __tipc_pending= __tipc_announced= __tipc_stdin= __tipc_muted= __tipc_trapped=
-__tipc_pid=$BASHPID __tipc_aliases=
+__tipc_pid=$BASHPID __tipc_aliases= __tipc_text=
 : "${__tipc_pids=} ${__tipc_outer_stack=} ${__tipc_outer_loops=} ${__tipc_cds=} ${__tipc_timeout=}"
+: "${__tipc_outer_place=} ${__tipc_gpus=} ${__tipc_tasks=}"
+__tipc_job_prefix=808080 # of the ids that sbatch gives, as slurm.py knows them
 __tipc_pids+=" $BASHPID"
+__tipc_follows=${__tipc_marks[:0:follow]-}
 RANDOM=$__tipc_now
 
 # With this, bash finds nothing on PATH, however the script changes it, and calls command_not_found_handle.
@@ -21,6 +24,21 @@ source "$__tipc_home/recorder/programs.bash"
 source "$__tipc_home/recorder/builtins.bash"
 source "$__tipc_home/recorder/loops.bash"
 source "$__tipc_home/recorder/debug_trap.bash"
+
+# Few scripts need these files. Their patterns need extglob, which the script must not find set.
+__tipc_with_launchers() {
+    local __tipc_state
+    builtin shopt -q extglob && __tipc_state=-s || __tipc_state=-u
+    builtin shopt -u expand_aliases
+    builtin shopt -s extglob
+    builtin source "$__tipc_home/recorder/branches.bash"
+    builtin source "$__tipc_home/recorder/slurm.bash"
+    "$@"
+    builtin set -- $?
+    builtin shopt "$__tipc_state" extglob
+    return "$1"
+}
+[[ $__tipc_outer_stack || ! -f $0 ]] || __tipc_with_launchers __tipc_see_own_directives "$0" "$@"
 
 # Bash says nothing when a loop ends, so its keywords do. `&& :` hands $? on without tripping `set -e`.
 builtin shopt -s expand_aliases

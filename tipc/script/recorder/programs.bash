@@ -18,6 +18,9 @@ __tipc_dispatch() {
     *:nohup) __tipc_dispatch "${@:2}" ;;
     *:env) __tipc_env "$@" ;;
     *:timeout) __tipc_limited "$@" ;;
+    *:sbatch | *:srun | *:parallel) __tipc_with_launchers "__tipc_$__tipc_name" "${@:2}" ;;
+    *:xargs) if [[ ${2:-echo} == echo ]]; then __tipc_tool xargs "${@:2}"; else __tipc_with_launchers __tipc_xargs "${@:2}"; fi ;;
+    *:scontrol) if [[ $2\ $3 == show\ hostname* ]]; then __tipc_tool echo localhost; else __tipc_program "$@"; fi ;;
     *:bash | *:sh)
         for __tipc_first in "${@:2}"; do [[ $__tipc_first == [-+]* || $__tipc_first == pipefail ]] || break; done
         if [[ -f $__tipc_first || " ${*:2:2}" == *\ -c\ * || $2 == -?c ]]; then __tipc_shell "${@:2}"; else __tipc_program "$@"; fi
@@ -63,11 +66,16 @@ __tipc_shell() {
     __tipc_note shell "announced=$__tipc_announced"
     for __tipc_word; do [[ -f $__tipc_word ]] && __tipc_add "word=$__tipc_word" && break; done
     __tipc_list_loops
+    __tipc_find_place
+    builtin export __tipc_outer_place=$__tipc_place
     local IFS=$'\37'
     __tipc_outer_stack=${BASH_SOURCE[*]}$'\36'${BASH_LINENO[*]}$'\35'$__tipc_outer_stack
     __tipc_outer_loops=$__tipc_listed __tipc_pids+=" $BASHPID"
     builtin export __tipc_outer_stack __tipc_outer_loops __tipc_pids __tipc_cds __tipc_timeout BASH_ENV=$__tipc_home/recorder/main.bash
     "$BASH" "$@"
+    builtin set -- $?
+    __tipc_note ended "status=$1"
+    return "$1"
 }
 
 __tipc_idle() {
@@ -98,8 +106,7 @@ __tipc_program() {
 __tipc_tool() {
     local __tipc_status __tipc_errors=/dev/null __tipc_input=
     case "$1 ${*:2} " in
-    'xargs  ' | 'xargs echo '*) ;;
-    xargs\ * | find\ *\ -exec* | find\ *\ -ok*) __tipc_program "$@"; return ;;
+    find\ *\ -exec* | find\ *\ -ok*) __tipc_program "$@"; return ;;
     tail\ -[fF]\ * | tail\ *\ -[fF]\ *) __tipc_note_command idle "$@"; return ;;
     esac
     __tipc_note_command tool "$@"
@@ -109,7 +116,24 @@ __tipc_tool() {
     fi
     __tipc_find_mark "$1"
     __tipc_print && return
+    if [[ $__tipc_follows && ! $__tipc_muted && $1 != @(tee|rm|mkdir|cp|mv|touch|ln|chmod) ]]; then
+        if [[ ! $__tipc_input ]] && __tipc_has_own_input && [[ -p /dev/stdin && $1 != head ]]; then
+            __tipc_input=$__tipc_home/events/$__tipc_event.piped
+            __tipc_real head -c 10000000 >"$__tipc_input"
+        fi
+        if [[ $* == *$__tipc_unknown* ]] || { [[ $__tipc_input ]] && __tipc_real grep -q "$__tipc_unknown" "$__tipc_input"; }; then
+            __tipc_pass_on "$@"
+            return
+        fi
+    fi
     case $1 in
+    ls | find)
+        __tipc_input=$__tipc_home/events/listed$BASHPID
+        __tipc_real "$@" >"$__tipc_input"
+        __tipc_status=$?
+        if [[ -s $__tipc_input ]]; then __tipc_real cat "$__tipc_input"; else __tipc_add silent=1; fi
+        (exit "$__tipc_status")
+        ;;
     date) __tipc_date "${@:2}" ;;
     mktemp) __tipc_mktemp "${@:2}" ;;
     *) if [[ $__tipc_input ]]; then __tipc_real "$@" <"$__tipc_input"; else __tipc_real "$@"; fi ;;
@@ -123,6 +147,15 @@ __tipc_tool() {
         [[ $1 == cp || ($1 == cat && -f /dev/stdout) ]] && __tipc_add forgiven=1 && return 0
     fi
     return "$__tipc_status"
+}
+
+# A filter would drop a made-up answer, and hide where it goes. So what it gives is made up too, and a check of the
+# answer passes in one recording and fails in the other.
+__tipc_pass_on() {
+    [[ -f /dev/stdout ]] || builtin echo "$__tipc_unknown"
+    [[ $__tipc_follows == table && (" $*" == \ ?(e|f)grep*\ -*([a-zA-Z])q* || $* == @(?(g|m)awk*exit*|jq*\ -e*|diff*|cmp*)) ]] && return 1
+    [[ $__tipc_follows == table && $1 == ?(e|f)grep && /dev/stdout -ef /dev/null ]] && return 1
+    return 0
 }
 
 # The script may be recorded more than once, and these must give the same answers each time.

@@ -1,0 +1,62 @@
+"""What is left to do about jobs, once the recorder has followed `sbatch` and `srun` into them."""
+
+import re
+
+from tipc.script import programs
+from tipc.script.actions import Action
+from tipc.script.sources import Sources
+from tipc.script.trace import Trace
+
+_JOB_ID = re.compile(r"808080[0-9]{4}")  # as the recorder makes them up
+# Programs read these to find their share of the work. The others would make them look for a cluster.
+_KEPT = ("SLURM_ARRAY_TASK_ID", "SLURM_ARRAY_TASK_COUNT")
+_TASK_ID = r"\$\{?(SLURM_ARRAY_TASK_ID|SGE_TASK_ID|PBS_ARRAY_?I(?:D|NDEX)|LSB_JOBINDEX)\b"
+
+
+def without_submissions(actions: list[Action], sources: Sources) -> list[Action]:
+    """Leaves out what only serves Slurm: its variables, notes of its ids, and the job scripts written for it."""
+    given = {each.event.path(word) for each in actions if each.kind == "program" for word in each.texts}
+    scripts = {sources.paths[file] for file in sources.generated} - given
+    kept = []
+    for action in actions:
+        action.env = {name: text for name, text in action.env.items() if name in _KEPT or not name.startswith("SLURM")}
+        if action.kind == "files" and (targets := _targets(action)) and targets <= scripts:
+            continue
+        texts = [*action.texts, *(word.text for word in action.tail), *action.env.values(), action.log or ""]
+        if action.kind in ("program", "files") and _JOB_ID.search(" ".join([*texts, action.event.cwd])):
+            if action.event.kind == "text" and not given & _targets(action):
+                continue
+            message = "this uses the id that Slurm would give the job, which a matrix does not have; use a name instead"
+            raise sources.error(action.event.place, message)
+        kept.append(action)
+    return kept
+
+
+def _targets(action: Action) -> set[str]:
+    event = action.event
+    if action.pipeline.sinks:
+        return {sink.path for sink in action.pipeline.sinks}
+    words = [word for word in event.words[1:] if not word.startswith("-")]
+    if event.words[0] != "rm":
+        words = [event.fields["printed"]] if "printed" in event.fields else words[-1:]
+    return set(map(event.path, words))
+
+
+def refuse_unseen_jobs(actions: list[Action], first: Trace, sources: Sources) -> None:
+    """Those that the recorder has not followed, and that would pass at once or be missing."""
+    for action in actions:
+        for event in action.pipeline.programs if action.kind == "program" else ():
+            if name := programs.submitter(event.words):
+                message = f"tipc cannot follow `{name}` here, which ends before its work does; start the work itself"
+                raise sources.error(event.place, message)
+            is_mpi = event.words[0] in ("mpirun", "mpiexec") and {"-n", "-np", "--np"}.isdisjoint(event.words)
+            if is_mpi and event.variables(exported=True).get("SLURM_NTASKS", "1") != "1":
+                raise sources.error(event.place, f"`{event.words[0]}` asks Slurm for its tasks here; give it -np")
+    if any("SLURM_ARRAY_TASK_ID" in action.env for action in actions):
+        return
+    has_other_array = re.search(r"^#(\$|PBS) +-[tJ] |^#BSUB +-J.*\[", sources.text, re.MULTILINE)
+    for place, match in sources.search(_TASK_ID):
+        is_optional = re.search(rf"\{{{match[1]}:?[-=+]|-[zn] \"?\$\{{?{match[1]}|\b{match[1]}=", sources.text)
+        if match[1] not in first.env and (has_other_array or not (is_optional or re.match(r"\s*echo ", match.string))):
+            advice = "give the range in `#SBATCH --array`, or in SBATCH_ARRAY_INX, and read $SLURM_ARRAY_TASK_ID"
+            raise sources.error(place, f"no array that tipc knows sets ${match[1]}; {advice}")
