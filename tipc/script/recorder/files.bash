@@ -2,6 +2,8 @@
 
 __tipc_real() {
     local PATH=$__tipc_path EXECIGNORE= BASH_ENV=
+    # This one runs for every command, and loading a locale would be most of its work.
+    if [[ $1 == readlink ]]; then local -x LC_ALL=C; fi
     builtin command -- "$@"
 }
 
