@@ -3,7 +3,11 @@
 import os
 import shlex
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Event, Thread
 
 import click
 from more_itertools import ilen
@@ -16,7 +20,10 @@ from tipc.masking import Masker
 from tipc.matrix.toml_writer import to_toml
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
+from tipc.script.recording import Recordings
 from tipc.text import one_line
+
+_QUIET_SECONDS = 4
 
 
 @click.command("import", context_settings={"allow_interspersed_args": False})
@@ -36,7 +43,8 @@ def command(words: tuple[str, ...], output: str | None, force: bool) -> None:
             raise TipcError(f"{output} is the script itself; choose another -o")
         if not force:
             raise TipcError(f"{output} exists; add --force to replace it")
-    matrix = import_script(script, arguments)
+    with _progress(script):
+        matrix = import_script(script, arguments)
     warnings = [str(fault) for fault in matrix.origin.warnings]
     for warning in warnings:
         say(warning)
@@ -56,3 +64,20 @@ def command(words: tuple[str, ...], output: str | None, force: bool) -> None:
     except OSError as error:
         raise TipcError(f"cannot write {output}: {error.strerror}") from None
     say(f"wrote {output}: {count(ilen(Suite([matrix], None, Selection()).jobs()), 'job')}")
+
+
+@contextmanager
+def _progress(script: str) -> Iterator[None]:
+    has_ended, began, before = Event(), time.monotonic(), Recordings.begun
+
+    def tell() -> None:
+        while not has_ended.wait(_QUIET_SECONDS):
+            say(f"recording {script}: pass {Recordings.begun - before}, {time.monotonic() - began:.0f} s so far")
+
+    thread = Thread(target=tell)
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()

@@ -10,6 +10,7 @@ from more_itertools import intersperse, longest_common_prefix
 from tipc.errors import Fault
 from tipc.model.job import CARDS_VARIABLE
 from tipc.script import programs
+from tipc.script.branches import Branches
 from tipc.script.pipelines import Pipeline, Sink, find_pipelines, has_own_input, in_order, is_file
 from tipc.script.sources import Sources
 from tipc.script.trace import Event, Trace, Turn
@@ -52,9 +53,9 @@ class Translator:
             if event.kind == "activation":
                 self._leave_out(event)
         self._pipelines = find_pipelines(self.events, trace.screen)
-        self._background = {event.fields["pid"] for event in self.events if event.kind == "background"}
         self._may_be_unset = set(re.findall(r"\w+", " ".join(re.findall(r"\bunset\b(.*)", sources.text))))
         self._drop_chatter()
+        self.branches = Branches(self.events, self._pipelines)
         self._sharers: dict[tuple[Event, str], list[Pipeline]] = {}
         for pipeline in self._pipelines:
             for sink in pipeline.sinks:
@@ -63,13 +64,22 @@ class Translator:
     def actions(self) -> Iterator[Action]:
         for pipeline in self._pipelines:
             action = self._action(pipeline)
+            self._follow_branches(action)
             if action.kind in ("program", "files"):
                 yield from self._emptying(pipeline)
             yield action
 
-    def branch(self, *events: Event) -> str | None:
-        """The outermost background process around these."""
-        return next((pid for each in events for pid in each.fields["pids"].split() if pid in self._background), None)
+    def _follow_branches(self, action: Action) -> None:
+        """What runs in one branch runs in order, so only the script's own `wait` and `kill` are left."""
+        if action.kind == "wait" and self.branches.around(action.event):
+            action.kind = "look"
+        elif action.kind == "wait":
+            action.words = action.words + plain(*self.branches.within(action.texts[1:]))
+        elif action.kind == "kill" and "-0" not in action.texts and action.pid in self.branches.with_programs:
+            if action.pid in self.branches.with_others:
+                message = "tipc cannot keep a server that is itself started in the background, or by a submitted job"
+                raise self._sources.error(action.event.place, f"{message}; import the script that starts it")
+            action.kind = "look"
 
     def _drop_chatter(self) -> None:
         """What the script itself says into a log of the whole script or function is no file that it makes."""
@@ -91,7 +101,7 @@ class Translator:
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
                 turns = tuple(longest_common_prefix(each.main.turns for each in sharers))
                 words = [*syntax(": >"), self._path(sink.path, pipeline.main)]
-                pids = {self.branch(each.main) for each in sharers}
+                pids = {self.branches.of(each.main) for each in sharers}
                 alone, pid = Pipeline([pipeline.main], False, False), pids.pop() if len(pids) == 1 else None
                 yield Action("files", pipeline.main, alone, turns, words, pid=pid)
 
@@ -100,7 +110,7 @@ class Translator:
 
     def _action(self, pipeline: Pipeline) -> Action:
         main, commands = pipeline.main, pipeline.commands
-        action = Action("look", main, pipeline, main.turns, words_of(main), pid=self.branch(*commands))
+        action = Action("look", main, pipeline, main.turns, words_of(main), pid=self.branches.of(*commands))
         if any((programs.handed_on(each.words) or each.words[0]) in programs.KILLERS for each in commands):
             action.kind, action.words = "kill", [word for each in commands for word in plain(*each.words)]
         elif main.kind == "idle":

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from tipc.errors import Fault
@@ -40,6 +40,7 @@ class Doubts:
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
         self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
+        self._queued: dict[str | None, list[tuple[Turn, ...]]] = {}  # and those of Slurm jobs that nothing has awaited
         self._missing_folder: Event | None = None  # the latest test that found none
         actions: dict[Event, list[Action]] = {}
         for action in recorded:
@@ -81,9 +82,8 @@ class Doubts:
     def _may_be_written(self, event: Event, word: str) -> bool:
         """Any earlier program may write anywhere, but hardly to a path that is named after a later turn of its loop."""
         own = {turn.run: turn.number for turn in event.turns if _is_named_after(word, turn.value)}
-        return any(
-            all(own.get(turn.run, turn.number) == turn.number for turn in turns) for turns in reversed(self._started)
-        )
+        earlier = chain(self._queued.get(self._translator.branches.of(event), ()), reversed(self._started))
+        return any(all(own.get(turn.run, turn.number) == turn.number for turn in turns) for turns in earlier)
 
     def _see_listing(self, event: Event) -> None:
         """Refuses a loop over files that a program may be meant to make."""
@@ -122,9 +122,12 @@ class Doubts:
         pipeline, last = action.pipeline, action.pipeline.commands[-1]
         what = self._unknown_source(action)
         if action.kind == "program":
-            if action.turns not in self._started[-1:]:
-                self._started.append(action.turns)
+            is_queued = action.pid and "SLURM_JOB_ID" in action.event.declarations
+            (self._queued.setdefault(action.pid, []) if is_queued else self._started).append(action.turns)
             self._note_paths(action.event)
+        elif not action.pid and action.event.words[0] in ("wait", "squeue", "sacct"):
+            self._started += chain.from_iterable(self._queued.values())
+            self._queued.clear()
         targets = {sink.path for sink in pipeline.sinks}
         if action.kind == "files" and programs.changes_files(action.event.words) and not targets:
             targets = {action.event.path(action.event.words[-1])}
@@ -198,7 +201,7 @@ class Doubts:
             if event.kind in ("program", "idle"):
                 return f"what `{shlex.join(event.words[:2])[:50]}` prints"
             missing = re.search(_MISSING, event.errors)
-            if self._started and missing:
+            if (self._started or self._queued) and missing:
                 return f"what a program will have written to {missing[1]}"
             if event.words[0] in ("ls", "find") and action.pipeline.is_captured:
                 is_open = "silent" in event.fields and self._may_be_written(event, " ".join(event.words))

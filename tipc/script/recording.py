@@ -25,6 +25,10 @@ _READ_ONLY = re.compile(r"['\u2018]?([^\s'\u2018\u2019]+?)['\u2019]?: Read-only 
 Tidy = Callable[[list[Action], Sources, list[Fault]], list[Action]]
 
 
+class Recordings:
+    begun = 0  # for whoever shows progress
+
+
 @dataclass
 class Recording:
     actions: list[Action]
@@ -52,7 +56,7 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
             # An answer that is inverted twice is the tool's own.
             both = {**answers, **more}
             both = {key: each for key, each in both.items() if not answers.get(key) == more.get(key) == "invert"}
-            other = outcome_of(trace(changed, folders, both), changed, both)
+            other = outcome_of(_trace(changed, folders, both), changed, both)
             # A tool that misses a program's file on this way is no verdict either.
             new = {key: each for key, each in other.doubts.settled.items() if key not in both}
             return other.rerun(new, {}) if new and other.failures else other
@@ -64,7 +68,7 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
         return Outcome(actions, found, sources, translator, Doubts(actions, translator, sources, used.folder), rerun)
 
     for _ in range(_MOST_PASSES):
-        first = trace(replace(invocation, may_guess=may_guess), folders, settled)
+        first = _trace(replace(invocation, may_guess=may_guess), folders, settled)
         sources = Sources(invocation, first.events)
         if rewritten := sources.with_do_and_done():
             invocation = replace(invocation, replaced={**invocation.replaced, **rewritten})
@@ -105,7 +109,8 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     warnings += check_ending(first, sources)
     if place := _stopwatch(first, sources):
         slow = replace(invocation, pace=_SLOW_PACE)
-        warnings += trials.with_slower_programs(place, outcome_of(trace(slow, folders, settled), slow, settled))
+        warnings += trials.with_slower_programs(place, outcome_of(_trace(slow, folders, settled), slow, settled))
+    warnings += trials.drop_time_stamps()
     if tries_failures and sources.search(r"\$\{?(\?|PIPESTATUS)"):
         warnings += trials.with_failing_programs()
     actions = [action for action in trials.actions() if action.kind != "look"]
@@ -124,6 +129,11 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     )
 
 
+def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trace:
+    Recordings.begun += 1
+    return trace(invocation, folders, answers)
+
+
 def _failed_check(outcome: Outcome, turned: list[Doubt]) -> Doubt | None:
     """The last test that looks like a verdict, and that came out false for want of a program's output."""
     for event in reversed(outcome.events):
@@ -137,7 +147,7 @@ def _failed_check(outcome: Outcome, turned: list[Doubt]) -> Doubt | None:
 
 
 def _key(event: Event) -> tuple[Place, str]:
-    return event.place, event.words[0]
+    return event.place, "".join(event.words[:1])
 
 
 def _stopwatch(first: Trace, sources: Sources) -> Place | None:

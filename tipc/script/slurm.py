@@ -6,6 +6,7 @@ from tipc.script import programs
 from tipc.script.actions import Action
 from tipc.script.sources import Sources
 from tipc.script.trace import Trace
+from tipc.script.words import syntax
 
 _JOB_ID = re.compile(r"808080[0-9]{4}")  # as the recorder makes them up
 # Programs read these to find their share of the work. The others would make them look for a cluster.
@@ -24,10 +25,12 @@ def without_submissions(actions: list[Action], sources: Sources) -> list[Action]
             continue
         texts = [*action.texts, *(word.text for word in action.tail), *action.env.values(), action.log or ""]
         if action.kind in ("program", "files") and _JOB_ID.search(" ".join([*texts, action.event.cwd])):
-            if action.event.kind == "text" and not given & _targets(action):
+            if action.event.kind != "text" or given & _targets(action):
+                message = "this uses the id that Slurm would give the job, which a matrix lacks; use a name instead"
+                raise sources.error(action.event.place, message)
+            if action.texts[-2:-1] != [">"] or _JOB_ID.search(action.texts[-1]):
                 continue
-            message = "this uses the id that Slurm would give the job, which a matrix does not have; use a name instead"
-            raise sources.error(action.event.place, message)
+            action.words = [*syntax(":"), *action.words[-2:]]  # it still empties its file
         kept.append(action)
     return kept
 

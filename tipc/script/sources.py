@@ -144,7 +144,9 @@ class Sources:
         span = self.span(place)
         text = "\n".join(self.lines(place.file)[span.start : span.stop + 12])
         block = re.match(r"\s*(el)?if\b.*?(\bfi\b|\Z)|[^\n]*\{\s*\n.*?(\n\s*\}|\Z)|[^\n]*\n[^\n]*\$\?.*", text, re.S)
-        return self.is_bare_test(place) or _JUDGING.search(block[0] if block else self.line(place)) is not None
+        # Further down, what follows `||` is about another command.
+        text = re.sub(r"(\n.*)\|\|.*", r"\1", block[0]) if block else self.line(place)
+        return self.is_bare_test(place) or _JUDGING.search(text) is not None
 
     def only_prints(self, loop: Place) -> bool:
         """Whether it is plain that the `for` loop of this line starts nothing, writes nothing and decides nothing."""

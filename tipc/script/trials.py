@@ -121,7 +121,7 @@ class Trials:
         order = {event: index for index, event in enumerate(self._first.events)}
         for test in () if doubt.command else events:
             words = [*syntax("[" if passes else "[ !"), *plain(*test.words), *syntax("]")]
-            pid = self._first.translator.branch(test)
+            pid = self._first.translator.branches.of(test)
             check = Action("files", test, Pipeline([test], False, False), test.turns, words, pid=pid)
             following = next((each for each in self._first.actions if order[each.event] > order[test]), None)
             self._added.setdefault(following, []).append(check)
@@ -170,6 +170,20 @@ class Trials:
                 any(time in repr(self._facts[each]) for time in times) for each in ours
             ):
                 raise self._sources.error(place, cannot_know(what))
+        return warnings
+
+    def drop_time_stamps(self) -> list[Fault]:
+        """A line that a script adds to its log must not bear the time of the recording."""
+        warnings, stamp = [], None
+        for action in self._first.actions:
+            if action.event.words[0] == "date":
+                stamp = action.event
+            elif stamp and stamp.place == action.event.place and _is_remark(action) and not self._is_used(action):
+                if "date" not in action.event.fields["text"]:
+                    continue
+                self._dropped.add(action)
+                message = "the matrix leaves out this line, which would write the time of the recording"
+                warnings.append(self._sources.fault(stamp.place, message, warning=True))
         return warnings
 
     def with_failing_programs(self) -> list[Fault]:

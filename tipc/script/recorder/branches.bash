@@ -28,7 +28,7 @@ __tipc_end_job() {
 }
 
 __tipc_join() { # PID...
-    (($# == 0)) || __tipc_note_command idle wait "$@"
+    (($# == 0)) || __tipc_note_command idle wait "$@" </dev/null
 }
 
 # The real xargs splits the input, and prints the commands that it would have started.
@@ -174,9 +174,10 @@ __tipc_fill_in() {
             [[ $__tipc_width == [1-9]*([0-9]) ]] || __tipc_refuse "{%} without a number of jobs"
             text+=$(((number - 1) % __tipc_width + 1))
             ;;
-        ?(?(-)[1-9]*([0-9]))?(.|/|//|/.))
+        ?(?(-)+([0-9]))?(.|/|//|/.))
             value=${token%%[./]*} chosen=("${values[@]}") is_used=1
-            [[ $value ]] && chosen=("${values[value > 0 ? value - 1 : value]}")
+            [[ ${value#0} ]] && chosen=("${values[@]:value > 0 ? value - 1 : value:1}")
+            ((${#chosen[@]})) || text+=' '
             for value in "${chosen[@]}"; do
                 case $token in
                 *//) [[ $value == */* ]] && value=${value%/*} || value=. ;;

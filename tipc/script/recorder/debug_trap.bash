@@ -214,7 +214,7 @@ __tipc_see_command() {
         fi
         ;;
     esac
-    if [[ ! -c /dev/stdin && $__tipc_announced ]]; then __tipc_stdin=$(__tipc_real readlink /proc/self/fd/0); else __tipc_stdin=; fi
+    if [[ ! -c /dev/stdin && $__tipc_announced ]]; then __tipc_stdin=$(builtin exec "$__tipc_readlink" /proc/self/fd/0); else __tipc_stdin=; fi
     [[ $__tipc_announced || $__tipc_rest == *\>* ]] && __tipc_scan_arguments "$@"
 }
 

@@ -26,15 +26,20 @@ __tipc_note_command() { # KIND WORD...
     # This comes before any local variable, which could hide one of the script's.
     { builtin declare -p -- "${!__tipc_assigned[@]}" __tipc_pid; builtin declare -px; } \
         >"$__tipc_home/events/$BASHPID.$((__tipc_count + 1)).variables" 2>/dev/null
-    local pid=$BASHPID position flags word existing=
+    local pid=$BASHPID position flags word existing= streams words=("${@:2}")
     __tipc_list_loops
     { builtin read -r _ position && builtin read -r _ flags; } <"/proc/$pid/fdinfo/1"
-    for word in "${@:2}"; do [[ -e $word ]] && existing+=y || existing+=n; done
+    for word in "${words[@]}"; do [[ -e $word ]] && existing+=y || existing+=n; done
+    # Most commands have no redirection, and to ask for the names takes as long as all the rest.
+    if [[ /dev/stdin -ef /dev/null && /dev/stdout -ef /dev/fd/199 && /dev/stderr -ef /dev/fd/199 ]]; then
+        streams=/dev/null$'\n'$__tipc_screen$'\n'$__tipc_screen
+    else
+        streams=$(builtin exec "$__tipc_readlink" "/proc/$pid/fd/"{0,1,2})
+    fi
     __tipc_note "$1" "announced=$__tipc_announced" "loops=$__tipc_listed" "pids=$__tipc_pids $pid" "cds=$__tipc_cds" \
         "position=$position" "flags=$flags" "existing=$existing" "inherited=$__tipc_stdin" "errexit=$__tipc_errexit" \
         "timeout=$__tipc_timeout" "gpus=$__tipc_gpus" "trapped=$__tipc_trapped" "text=$__tipc_text" \
-        "streams=$(__tipc_real readlink "/proc/$pid/fd/"{0,1,2})"
-    for word in "${@:2}"; do __tipc_add "word=$word"; done
+        "streams=$streams" "${words[@]/#/word=}"
 }
 
 # The sandbox's caller can ask for a command at one place to give another answer.

@@ -15,6 +15,11 @@ __tipc_pids+=" $BASHPID"
 __tipc_follows=${__tipc_marks[:0:follow]-}
 RANDOM=$__tipc_now
 
+if [[ ! ${__tipc_screen-} ]]; then
+    __tipc_readlink=$(PATH=$__tipc_path && type -P readlink)
+    export __tipc_readlink __tipc_screen=$("$__tipc_readlink" /proc/self/fd/199)
+fi
+
 # With this, bash finds nothing on PATH, however the script changes it, and calls command_not_found_handle.
 EXECIGNORE='*'
 

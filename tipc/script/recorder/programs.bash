@@ -86,7 +86,7 @@ __tipc_idle() {
 }
 
 __tipc_has_own_input() {
-    [[ ! -c /dev/stdin && $(__tipc_real readlink /proc/self/fd/0) != "$__tipc_stdin" ]]
+    [[ ! -c /dev/stdin && $(builtin exec "$__tipc_readlink" /proc/self/fd/0) != "$__tipc_stdin" ]]
 }
 
 __tipc_program() {
