@@ -168,6 +168,8 @@ srun python t.py "$@" $X
         ("sbatch job.sh 1; [ -f other.yml ] && sbatch job.sh 2; sbatch job.sh 3", ["1", "3"], "ab", 2),
         ("seq 2 | xargs -P2 -I{} python t.py x{}; python t.py", ["x1", "x2", ""], "ab|.", None),
         ("""echo 1 2 "'3 4'" | xargs -n2 bash -c 'python t.py "$@"' _""", ["1 2", "'3 4'"], "..", None),
+        ("printf '1\\0s\\0' | xargs -0rI% sh -c 'python t.py %'", ["1", "s"], "..", None),
+        ("#SBATCH -G2\nset -u\npython t.py $CUDA_VISIBLE_DEVICES", ["0,1"], ".", 2),
         ("seq 2 | xargs -n1 -P0 python t.py & wait; python t.py", ["1", "2", ""], "ab|.", None),
         ("f() { python t.py $1; python t.py; }; export -f f; parallel f ::: 1 2", ["1", "", "2", ""], "aabb|", None),
         ("parallel -j2 python t.py {2/.} {1} {%} ::: a 'b c' ::: x/y.z", ["y a 1", "y 'b c' 2"], "ab|", None),
@@ -246,6 +248,9 @@ def test_work_or_a_verdict_that_would_be_lost_is_refused(bench, script, message)
         "grep PASS out\nif [ $? != 0 ]; then exit 1; fi",
         "if [ -f out ] && grep -q nan out; then exit 1; fi",
         "diff out expected",
+        "set -e\nawk '/nan/ {exit 1}' out\npython b.py",
+        "bad() { grep nan out; }\nif bad; then exit 1; fi",
+        "good() {\n  grep -q PASS out\n}\ngood || exit 1",
         "[ -f good ] || exit 1\npython b.py",
         "set -e\n[ -f good ]\npython b.py",
         "f() { grep -q nan out && exit 1; true; }; export -f f\nbash -c f || exit",
@@ -277,3 +282,16 @@ def test_what_only_sets_up_the_shell_or_prints_is_neither_a_job_nor_refused(benc
         for f in logs/*.log; do name=$(basename $f); echo "$name: $(tail -n1 $f)"; done"""
     wanted = ["python t.py a", "python own.py b", "python t.py c", "mkdir logs", "python last.py"]
     assert commands(recorded(bench, script)) == wanted
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "python t.py $m > $m.log\nacc=$(grep acc $m.log | tail -n1)\necho $acc",
+        "python t.py $m > $m.log\nacc=$(cat $m.json)",
+        "grep -q finished $m.log && continue\npython t.py $m > $m.log",
+    ],
+)
+def test_a_tool_that_misses_a_program_s_output_ends_no_loop(bench, body):
+    actions = recorded(bench, f"set -euo pipefail\nfor m in a b; do\n{body}\ndone")
+    assert commands(actions) == ["python t.py a", "python t.py b"]

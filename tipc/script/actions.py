@@ -157,7 +157,7 @@ class Translator:
             action.words = [*syntax(start), *action.words, *syntax(")")]
 
     def _is_check(self, event: Event) -> bool:
-        if event.words[0] not in programs.CHECKS or event.place != event.stack[0]:
+        if not programs.is_check(event.words) or event.place != event.stack[0]:
             return False
         guard = self._sources.guard(event)
         if guard.is_negated:
@@ -286,7 +286,7 @@ class Translator:
 def is_quiet(event: Event) -> bool:
     """Whether this check is there only for its status."""
     has_option = any(re.fullmatch(r"-[a-zA-Z]*q[a-zA-Z]*|--quiet|--silent", word) for word in event.words)
-    return event.words[0] in ("diff", "cmp") or has_option or event.streams[1] == "/dev/null"
+    return not event.words[0].endswith("grep") or has_option or event.streams[1] == "/dev/null"
 
 
 def seconds(text: str) -> float | None:

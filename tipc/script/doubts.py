@@ -37,6 +37,7 @@ class Doubts:
         self._translator, self._sources, self._root = translator, sources, root
         # The recorder puts an empty file in the place of an input that a program would have written.
         self._written = {event.path(event.words[0]) for event in translator.events if event.kind == "placeholder"}
+        self._logs = {sink.path for each in recorded if each.kind == "program" for sink in each.pipeline.sinks}
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
         self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
@@ -81,6 +82,8 @@ class Doubts:
 
     def _may_be_written(self, event: Event, word: str) -> bool:
         """Any earlier program may write anywhere, but hardly to a path that is named after a later turn of its loop."""
+        if event.path(word) in self._logs and event.path(word) not in self._written:
+            return False  # it is that of a program which is yet to start
         own = {turn.run: turn.number for turn in event.turns if _is_named_after(word, turn.value)}
         earlier = chain(self._queued.get(self._translator.branches.of(event), ()), reversed(self._started))
         return any(all(own.get(turn.run, turn.number) == turn.number for turn in turns) for turns in earlier)
@@ -138,15 +141,17 @@ class Doubts:
                 self._note_reads(action)
             elif last.words[0] == "which" and last.status and last.fields["errexit"]:
                 self.settled[key] = "forgive"  # it may be in an environment that is left out
-            if action.kind == "look" and not pipeline.is_captured and last.words[0] in programs.CHECKS:
+            if action.kind == "look" and not pipeline.is_captured and programs.is_check(last.words):
                 self._see_old_check(action)
             return
         is_check = self._translator.as_check(action)
         is_asked = last.kind == "tool" and not is_check and self._is_asked(action)
         if last.status and not is_asked and (action.kind != "look" or (last.fields["errexit"] and not guard.is_tested)):
             self.settled[key] = "forgive"
-        if last.fields["errexit"]:  # with `pipefail`, any part can end the script
-            self.settled |= {(each.place, each.words[0]): "forgive" for each in pipeline.commands[:-1] if each.status}
+        if last.fields["strict"]:  # with `pipefail`, any part can end the script
+            is_assigned = pipeline.is_captured and not guard.is_tested
+            parts = pipeline.commands if is_assigned else pipeline.commands[:-1]
+            self.settled |= {(each.place, each.words[0]): "forgive" for each in parts if each.status}
         if pipeline.is_captured and pipeline.commands[0].kind == "idle":
             if pipeline.commands[0].words[0] != "squeue":  # an empty queue ends a loop that waits for room
                 self.settled[key] = "print"  # the ids of processes, which a `kill` then gets
@@ -162,7 +167,7 @@ class Doubts:
     def _is_asked(self, action: Action) -> bool:
         """Whether the script may go by the status of the tool at the end of this pipeline."""
         last = action.pipeline.commands[-1]
-        guard, is_check = self._sources.guard(last), last.words[0] in programs.CHECKS
+        guard, is_check = self._sources.guard(last), programs.is_check(last.words)
         if action.pipeline.is_captured:
             return False
         if action.kind == "program":
@@ -171,13 +176,14 @@ class Doubts:
             return bool(guard.condition) or (is_check and self._is_status_read(last))
         if guard.is_tested or self._is_status_read(last):
             return True
-        is_hidden = last.place != last.stack[0]  # in an exported function, whose text tipc does not have
+        # What tests it may be in an exported function, whose text tipc does not have, or in a function's caller.
+        is_hidden = last.place != last.stack[0] or self._sources.ends_function(last.place)
         return is_check and (is_hidden or (is_quiet(last) and not last.fields["errexit"]) or guard.is_negated)
 
     def _is_status_read(self, event: Event) -> bool:
         span = self._sources.span(event.place)
         lines = self._sources.lines(event.place.file)[span.start : span.stop + 1]
-        return event.words[0] in programs.CHECKS | {"awk", "jq"} and "$?" in "".join(lines)
+        return programs.is_check(event.words) and "$?" in "".join(lines)
 
     def _is_only_shown(self, action: Action) -> bool:
         line = self._sources.line(action.event.place)
@@ -201,7 +207,7 @@ class Doubts:
             if event.kind in ("program", "idle"):
                 return f"what `{shlex.join(event.words[:2])[:50]}` prints"
             missing = re.search(_MISSING, event.errors)
-            if (self._started or self._queued) and missing:
+            if missing and (self._may_be_written(event, missing[1]) or self._is_unknown(event.path(missing[1]))):
                 return f"what a program will have written to {missing[1]}"
             if event.words[0] in ("ls", "find") and action.pipeline.is_captured:
                 is_open = "silent" in event.fields and self._may_be_written(event, " ".join(event.words))

@@ -76,7 +76,7 @@ def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
 
 def _ends_script(last: Event, status: int) -> bool:
     """Otherwise the status is only that of a last test that came out false."""
-    return last.kind == "exit" or "e" in last.fields["options"] + last.fields.get("errexit", "") or status > 125
+    return last.kind == "exit" or "e" in last.fields["options"] + last.fields["strict"] or status > 125
 
 
 def _refuse_lost_programs(events: list[Event], sources: Sources, said: Mapping[Place, str]) -> None:

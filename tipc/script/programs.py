@@ -32,7 +32,6 @@ BUILTINS = _names(
     "pushd pwd read readarray readonly return set shift shopt source suspend test times trap true type typeset ulimit "
     "umask unalias unset wait"
 )
-CHECKS = _names("cmp diff egrep fgrep grep")
 
 is_python = re.compile(r"(.*/)?python[0-9.]*").fullmatch
 _QUESTION = re.compile(
@@ -57,6 +56,14 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 def is_question(words: Sequence[str]) -> bool:
     """Whether it only reports on the machine, so that it is no job where the script just keeps the answer."""
     return _QUESTION.fullmatch(_text(words)) is not None
+
+
+def is_check(words: Sequence[str]) -> bool:
+    """Whether its status says something about the text that it reads."""
+    if words[0].endswith("awk"):
+        return re.search(r"\bexit\b *[^ ;}]", " ".join(words[1:])) is not None
+    is_jq_test = words[0] == "jq" and any(re.fullmatch(r"-[a-z]*e[a-z]*|--exit-status", word) for word in words)
+    return is_jq_test or words[0] in ("cmp", "diff", "egrep", "fgrep", "grep")
 
 
 def is_report(words: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from tipc.model.job import CARDS_VARIABLE
 from tipc.script import programs
 from tipc.script.actions import Action
 from tipc.script.sources import Sources
@@ -21,6 +22,9 @@ def without_submissions(actions: list[Action], sources: Sources) -> list[Action]
     kept = []
     for action in actions:
         action.env = {name: text for name, text in action.env.items() if name in _KEPT or not name.startswith("SLURM")}
+        cards = action.event.variables(exported=True).get("SLURM_JOB_GPUS") if CARDS_VARIABLE in action.env else None
+        if cards and action.env[CARDS_VARIABLE] == cards:
+            del action.env[CARDS_VARIABLE]  # any cards will do
         if action.kind == "files" and (targets := _targets(action)) and targets <= scripts:
             continue
         texts = [*action.texts, *(word.text for word in action.tail), *action.env.values(), action.log or ""]

@@ -132,6 +132,10 @@ class Sources:
         rest = self.lines(place.file)[self.span(place).stop :]
         return bool(self.lines(place.file)) and all(re.fullmatch(r"\s*(done|fi)?\s*(#.*)?", line) for line in rest)
 
+    def ends_function(self, place: Place) -> bool:
+        following = self.lines(place.file)[self.span(place).stop :][:1]
+        return self.line(place).endswith("; }") or any(line.strip() == "}" for line in following)
+
     def is_bare_test(self, place: Place) -> bool:
         return re.fullmatch(r"(! )*(\[\[? .* \]\]?|test [^;&|]*|\(\(.*\)\))\s*(#.*)?", self.line(place)) is not None
 
@@ -146,7 +150,7 @@ class Sources:
         block = re.match(r"\s*(el)?if\b.*?(\bfi\b|\Z)|[^\n]*\{\s*\n.*?(\n\s*\}|\Z)|[^\n]*\n[^\n]*\$\?.*", text, re.S)
         # Further down, what follows `||` is about another command.
         text = re.sub(r"(\n.*)\|\|.*", r"\1", block[0]) if block else self.line(place)
-        return self.is_bare_test(place) or _JUDGING.search(text) is not None
+        return self.is_bare_test(place) or self.ends_function(place) or _JUDGING.search(text) is not None
 
     def only_prints(self, loop: Place) -> bool:
         """Whether it is plain that the `for` loop of this line starts nothing, writes nothing and decides nothing."""

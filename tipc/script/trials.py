@@ -239,7 +239,7 @@ class Trials:
         return {
             event.path(word.rpartition("=")[2])
             for action in self._first.actions
-            if action.kind == "program" or action.pipeline.commands[-1].words[0] in programs.CHECKS
+            if action.kind == "program" or programs.is_check(action.pipeline.commands[-1].words)
             if action.kind == "program" or is_quiet(action.pipeline.commands[-1])
             for event in action.pipeline.commands
             if event.words[0] != "tee"

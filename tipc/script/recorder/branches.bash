@@ -34,6 +34,7 @@ __tipc_join() { # PID...
 # The real xargs splits the input, and prints the commands that it would have started.
 __tipc_xargs() {
     local __tipc_all=("$@") __tipc_given=() __tipc_width=1 __tipc_file= __tipc_failed=0 __tipc_word __tipc_words=()
+    local __tipc_mark=
     while [[ $1 == -* ]]; do
         case $1 in
         --) shift && break ;;
@@ -41,8 +42,11 @@ __tipc_xargs() {
         -P* | --max-procs=*) __tipc_width=${1##*[P=]} ;;
         -a | --arg-file) __tipc_file=$2 && shift ;;
         -a* | --arg-file=*) __tipc_file=${1#@(-a|--arg-file=)} ;;
-        -*([0rtx])P*) builtin set -- "" "${1%%P*}" "-P${1#*P}" "${@:2}" ;;
-        -*([0rtx])[dEILns] | --delimiter | --max-args | --max-chars) __tipc_given+=("$1" "$2") && shift ;;
+        -+([0rtx])?*) builtin set -- "" "${1::2}" "-${1:2}" "${@:2}" ;;
+        -I) __tipc_mark=$2 && shift ;;
+        -i | --replace) __tipc_mark={} ;;
+        -[Ii]* | --replace=*) __tipc_mark=${1#@(-[Ii]|--replace=)} ;;
+        -[dELns] | --delimiter | --max-args | --max-chars) __tipc_given+=("$1" "$2") && shift ;;
         --process-slot-var* | -p | --interactive) __tipc_refuse "\`xargs $1\`" ;;
         *) __tipc_given+=("$1") ;;
         esac
@@ -55,6 +59,8 @@ __tipc_xargs() {
         return
     fi
     __tipc_begin_branches
+    # The script's own mark, such as %, would be replaced in printf's format too.
+    [[ $__tipc_mark ]] && __tipc_given+=(-I $'\35') && builtin set -- "${@//"$__tipc_mark"/$'\35'}"
     __tipc_word=$__tipc_home/events/commands$BASHPID
     __tipc_read_items "$__tipc_file" | __tipc_real xargs "${__tipc_given[@]}" printf '%s\0' $'\36' "$@" >"$__tipc_word" ||
         __tipc_refuse "an \`xargs\` that fails"

@@ -90,6 +90,8 @@ __tipc_note_decision() {
 __tipc_before() { # the script's own arguments, and then its $_
     local - __tipc_options=$-
     builtin set +eux
+    # Bash turns `set -e` off inside $(…), whose failure can still end the script.
+    [[ $BASH_SUBSHELL != 0 && $__tipc_options != *e* ]] || __tipc_strict=${__tipc_options//[^e]/}
     [[ $__tipc_pid == "$BASHPID" ]] || __tipc_pid=$BASHPID __tipc_pids+=" $BASHPID"
     [[ $! == "$__tipc_background" ]] || __tipc_see_background
     [[ $__tipc_trapped ]] && return

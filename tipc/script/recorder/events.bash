@@ -4,7 +4,7 @@ __tipc_note() { # KIND FIELD=VALUE...
     [[ $__tipc_muted ]] && return
     local IFS=$'\37'
     __tipc_event=$BASHPID.$((++__tipc_count))
-    builtin printf '%s\0' "kind=$1" "cwd=$PWD" "options=${__tipc_options-}" "${@:2}" \
+    builtin printf '%s\0' "kind=$1" "cwd=$PWD" "options=${__tipc_options-}" "strict=$__tipc_strict" "${@:2}" \
         "stack=${BASH_SOURCE[*]}"$'\36'"${BASH_LINENO[*]}"$'\35'"$__tipc_outer_stack" >>"$__tipc_home/events/$__tipc_event"
     builtin echo "$__tipc_event" >>"$__tipc_home/events/order"
 }

@@ -7,7 +7,7 @@ declare -A __tipc_kinds __tipc_builtins __tipc_marks __tipc_assigned __tipc_aske
 source "$__tipc_home/settings.bash"
 declare -a __tipc_loops=() __tipc_turns=() __tipc_values=() __tipc_depths=()
 __tipc_count=0 __tipc_background= __tipc_pending= __tipc_announced= __tipc_stdin= __tipc_muted= __tipc_trapped=
-__tipc_pid=$BASHPID __tipc_aliases= __tipc_text=
+__tipc_pid=$BASHPID __tipc_aliases= __tipc_text= __tipc_strict=
 : "${__tipc_pids=} ${__tipc_outer_stack=} ${__tipc_outer_loops=} ${__tipc_cds=} ${__tipc_timeout=}"
 : "${__tipc_outer_place=} ${__tipc_gpus=} ${__tipc_tasks=}"
 __tipc_job_prefix=808080 # of the ids that sbatch gives, as slurm.py knows them

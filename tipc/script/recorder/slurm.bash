@@ -3,7 +3,8 @@
 # Puts the options into __tipc_job by their long names, and their number into __tipc_taken.
 __tipc_slurm_options() {
     local count=$# name value
-    local -A long=([a]=array [c]=cpus-per-task [D]=chdir [d]=dependency [G]=gpus [J]=job-name [N]=nodes [n]=ntasks [o]=output [W]=wait)
+    local -A long=([a]=array [c]=cpus-per-task [D]=chdir [d]=dependency [G]=gpus [J]=job-name [N]=nodes [n]=ntasks)
+    long+=([A]=account [H]=hold [o]=output [p]=partition [W]=wait)
     while [[ $1 == -?* ]]; do
         value=1
         case $1 in
@@ -70,9 +71,11 @@ __tipc_begin_job() { # NAME
     [[ -e "$__tipc_home/events/jobs" ]] && builtin read -r __tipc_number <"$__tipc_home/events/jobs"
     builtin echo $((__tipc_number + 1)) >"$__tipc_home/events/jobs"
     builtin export SLURM_{JOB_ID,JOBID}="$__tipc_job_prefix$__tipc_number" SLURM_SUBMIT_DIR="$PWD" \
-        SLURM_JOB_NAME="${__tipc_job[job-name]:-${1##*/}}"
+        SLURM_JOB_NAME="${__tipc_job[job-name]:-${1##*/}}" SLURM_JOB_PARTITION="${__tipc_job[partition]}" \
+        SLURM_JOB_ACCOUNT="${__tipc_job[account]}" SLURM_CPUS_ON_NODE=1 SLURM_SUBMIT_HOST=localhost
     __tipc_gpus= __tipc_tasks=
     __tipc_allocate
+    ((__tipc_gpus == 0)) || builtin export {CUDA_VISIBLE_DEVICES,SLURM_JOB_GPUS}="$(__tipc_real seq -s, 0 $((__tipc_gpus - 1)))"
 }
 
 __tipc_take_surroundings() {
