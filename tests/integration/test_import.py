@@ -199,7 +199,7 @@ def test_a_server_becomes_a_service_and_no_kill_is_replayed(bench):
 
 
 def test_a_clean_up_runs_after_a_failure(bench):
-    bench.imported("trap 'rm scratch' EXIT\ntouch scratch\npython a.py\npython b.py")
+    bench.imported("trap 'rm scratch' EXIT\ntouch scratch\npython a.py &&\npython b.py")
     bench.project.tipc("run", "made.toml", status=1, env={"TROUBLE": "a.py"})
     assert len(bench.calls()) == 1
     assert not (bench.project.root / "scratch").exists()

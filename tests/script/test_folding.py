@@ -1,17 +1,29 @@
 """The parts of folding that need no sandbox. tests/integration has the recordings."""
 
+import os
 import random
 import shlex
 from collections import Counter
-from itertools import product
+from itertools import combinations, count, product
 
 import pytest
 
 import tipc
+from tipc.loading.scripts import checked_fold
 from tipc.matrix.expression import parse_expression
+from tipc.matrix.origin import Origin
+from tipc.matrix.validate import validate
+from tipc.plan.selection import Selection
+from tipc.plan.suite import Suite
+from tipc.script.actions import Action
 from tipc.script.commands import fold_commands
 from tipc.script.conditions import condition
+from tipc.script.fold import fold_sweep
+from tipc.script.pipelines import Pipeline
+from tipc.script.recording import Recording
+from tipc.script.sources import Sources
 from tipc.script.templates import Sample, Templates
+from tipc.script.trace import Event, Invocation, Turn
 from tipc.script.words import plain
 
 AXES = {
@@ -64,3 +76,129 @@ def test_any_commands_come_out_as_they_went_in(seed):
     axes = {name: list(values.values()) for name, values in AXES.items()}
     jobs = tipc.Matrix(vars=variables, axes=axes, steps={"a": tipc.Step(run)}).plan()
     assert [shlex.split(job.command) for job in jobs] == [words_of(row) for row in ROWS]
+
+
+def action(text, turns=(), pid=None):
+    words = text.split()
+    kind = {"wait": "wait", "mkdir": "files", "cp": "files", "grep": "files"}.get(words[0], "program")
+    fields = {"cwd": os.getcwd(), "text": text} | dict.fromkeys(("stack", "cds", "trapped", "errexit"), "")
+    event = Event("program", fields, words, [])
+    return Action(kind, event, Pipeline([event], False, False), turns, plain(*words), pid=pid)
+
+
+def sweep(actions):
+    """The table and the jobs, which are shown to be those of the actions."""
+    sources = Sources(Invocation("s.sh", [], os.getcwd()), [])
+    recording = Recording(actions, sources, [], {}, set(), set(), False)
+    table = checked_fold(fold_sweep(recording, "s"), sources).table
+    return table, list(Suite([validate(table, Origin())], None, Selection()).jobs())
+
+
+def pasted(text):
+    return sweep([action(line.strip()) for line in text.strip().split(";")])[0]
+
+
+def test_what_follows_from_an_option_is_no_axis():
+    lines = [
+        f"python fit.py --id {data}_96_{size} --batch {32 if size < 300 else 16} --data {data} --size {size} --in 96"
+        for data in ("ab", "cd")
+        for size in (96, 192, 336)
+    ]
+    table = pasted(";".join(lines))
+    assert table["axes"] == {"data": ["ab", "cd"], "size": [96, 192, 336]}
+    assert table["vars"]["batch"] == {"by": "size", "96": 32, "192": 32, "336": 16}
+    assert "--id {{ data }}_96_{{ size }}" in str(table["steps"]["fit"]["run"])
+
+
+def test_an_ablation_becomes_rows():
+    table = pasted("t --lr 1 --size 8; t --lr 2 --size 8; t --lr 1 --size 9; t --lr 1 --size 8 --amp")
+    assert [list(row.values()) for row in table["axes"]["case"]] == [
+        [1, 8, False],
+        [2, 8, False],
+        [1, 9, False],
+        [1, 8, True],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "needs"),
+    [
+        ("python ant.py; python bee.py; python cat.py", {}),
+        ("python ant.py; python bee.py; python report.py", {"report": ["ant", "bee"]}),
+        ("python ant.py --out x; python bee.py --weights x/last", {"bee": ["ant"]}),
+        ("python train.py; python eval.py", {"eval": ["train"]}),
+        ("python m.py --out a; python m.py --out b --start a/last", {"m_2": ["m"]}),
+        ("python m.py --mode train; python m.py --mode test", {"m_eval": ["m_train"]}),
+        ("python train.py a; python eval.py a; python train.py b; python eval.py b", {"eval": ["train"]}),
+        ("python train.py a; python train.py b; python eval.py out/a; python eval.py out/b", {"eval": ["train"]}),
+        (
+            "python eval.py; python train.py a; python eval.py a; python train.py b; python eval.py b",
+            {"eval_2": ["train"]},
+        ),
+        ("cp a b; python t.py 1; python t.py 2", {"t": ["files"]}),
+        ("python t.py 1; cp a b; python t.py 2; python t.py 3", {"files": ["t"], "t_2": ["files"]}),
+        ("mkdir out; python ant.py; python bee.py", {"ant": ["files"], "bee": ["files"]}),
+        ("python t.py 1; python prepare.py; python t.py 2; python t.py 3", {"t_2": ["prepare"]}),
+    ],
+)
+def test_a_job_needs_what_it_may_use_and_no_other_experiment(text, needs):
+    assert {name: step["needs"] for name, step in pasted(text)["steps"].items() if "needs" in step} == needs
+
+
+def test_rounds_that_build_on_each_other_are_a_chain():
+    turns = [(Turn("1", "1", number, "r", str(number)),) for number in (1, 2, 3)]
+    _, jobs = sweep([action(f"python t.py --start m{at} --out m{at + 1}", each) for at, each in enumerate(turns)])
+    assert [job.needs for job in jobs] == [(), (jobs[0].id,), (jobs[1].id,)]
+
+
+def test_each_job_makes_the_folder_that_it_relies_on():
+    table = pasted("mkdir -p a; t a 1; t a 2; mkdir -p b; t b 1; t b 2".replace("t ", "python t.py "))
+    assert table["steps"]["t"]["run"][0] == "mkdir -p {{ arg }};"
+
+
+def random_actions(rng, ids, turns=(), pid=None):
+    for _ in range(rng.randint(1, 4)):
+        draw, loop = rng.random(), str(next(ids))
+        if draw < 0.35 and len(turns) < 3:
+            name, seed, is_pasted = rng.choice(["a", "b", "i", ""]), rng.random(), rng.random() < 0.4
+            is_parallel = not pid and rng.random() < 0.3
+            for number, value in enumerate(rng.sample(["1", "2", "x", "p/q"], rng.randint(1, 3)), 1):
+                inner = (*turns, Turn(loop, f"{seed}", number, name, value))
+                for each in random_actions(random.Random(seed), ids, inner, f"p{next(ids)}" if is_parallel else pid):
+                    each.turns = tuple(turn for turn in each.turns if not (is_pasted and turn.run == loop))
+                    if rng.random() < 0.95:
+                        yield each
+            yield from [action("wait", turns)] * (is_parallel and rng.random() < 0.8)
+            continue
+        words = [rng.choice(["{}", f"--o{depth} {{}}", "--out r/{}", ""]) for depth in range(len(turns))]
+        words = " ".join(word.format(turn.value) for word, turn in zip(words, turns, strict=True))
+        name = rng.choice(["train", "train", "eval", "eval_b", "t", "u", "report"])
+        tool = rng.choice(["mkdir -p d", "cp a b", "grep x y"]) if draw > 0.8 else f"python {name}.py"
+        yield action(f"{tool} {words}", turns, pid or (f"p{loop}" if 0.7 < draw < 0.75 else None))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_SWEEPS", 150))))
+def test_any_sweep_folds_and_keeps_its_order(seed):
+    actions = [*random_actions(random.Random(seed), count()), action("python last.py")]
+    table, jobs = sweep(actions)
+    started = [each for each in actions if each.kind == "program"]
+    working = [job for job in jobs if "python" in job.command]
+    assert all(
+        " ".join(each.texts) in job.command.replace("''", "") for each, job in zip(started, working, strict=True)
+    )
+    changes = sum(each.texts[0] in ("cp", "grep") for each in actions)
+    assert sum(job.command.count("cp a") + job.command.count("grep x") for job in jobs) == changes
+    if table.get("serial"):
+        return
+    # A job of another program that the script holds back, in its branch or with `wait`, is held back.
+    behind = {}
+    for job in jobs:
+        steps = table["steps"][job.step].get("after", ())
+        waited = [other for other in jobs if other.id in job.needs or other.step in steps]
+        behind[job.id] = {each for other in waited for each in (other.id, *behind[other.id])}
+    for (one, first), (two, second) in combinations(zip(started, working, strict=True), 2):
+        between = actions[actions.index(one) : actions.index(two)]
+        is_waited = one.pid and any(each.kind == "wait" for each in between) and not two.turns and not two.pid
+        if one.pid == two.pid or (is_waited and two is started[-1]):
+            is_locked = first.rules.lock and first.rules.lock == second.rules.lock
+            assert first.id in behind[second.id] or is_locked, (first.id, second.id)

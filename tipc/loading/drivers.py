@@ -15,6 +15,7 @@ from tipc.loading.scripts import checked_fold
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
+from tipc.script.fold import fold_driver
 from tipc.script.recording import Recording, record
 from tipc.script.trace import Invocation
 
@@ -44,7 +45,8 @@ def record_config(
         return {"table": None}, made
     name = habits.model_name or Path(path).stem
     try:
-        table = checked_fold(recordings, name, python).table | habits.file_keys(recordings)
+        folded = checked_fold(fold_driver(recordings, name, python), made[0].sources)
+        table = folded.table | habits.file_keys(recordings)
     except MatrixError as error:
         raise _naming(error, path, driver) from None
     modes_of: dict[Fault, list[str]] = {}

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import PurePath
 
@@ -16,9 +15,10 @@ from tipc.matrix.validate import validate
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.fold import Expected, Folded, fold
-from tipc.script.recording import Recording, record
+from tipc.script.fold import Expected, Folded, fold_sweep
+from tipc.script.recording import record
 from tipc.script.sandbox import NoSandbox
+from tipc.script.sources import Sources
 from tipc.script.trace import Invocation
 
 
@@ -37,14 +37,12 @@ def import_script(script: str, arguments: list[str]) -> MatrixSpec:
         recording = record(Invocation(script, arguments, os.getcwd()), habits.tidy, tries_failures=True)
     except NoSandbox as error:
         raise TipcError(f"cannot record {script}, since {error}") from None
-    folded = checked_fold({"": recording}, PurePath(script).stem)
+    folded = checked_fold(fold_sweep(recording, PurePath(script).stem), recording.sources)
     warnings = list(dict.fromkeys([*recording.warnings, *folded.warnings]))
     return validate(folded.table | habits.file_keys(), Origin(script, warnings=warnings))
 
 
-def checked_fold(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> Folded:
-    folded = fold(recordings, name, python)
-    sources = next(iter(recordings.values())).sources
+def checked_fold(folded: Folded, sources: Sources) -> Folded:
     for mode, wanted in folded.jobs.items():
         try:
             jobs = list(Suite([validate(folded.table, Origin())], mode, Selection()).jobs())

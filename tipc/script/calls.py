@@ -1,8 +1,10 @@
 """Makes jobs of a recording's actions: each program with the changes to files around it, and the services."""
 
+import math
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from tipc.errors import MatrixError
@@ -11,6 +13,7 @@ from tipc.model.job import CARDS_VARIABLE
 from tipc.model.values import BadValue
 from tipc.script import programs
 from tipc.script.actions import Action, seconds
+from tipc.script.meaning import Meaning
 from tipc.script.recording import Recording
 from tipc.script.trace import Turn
 from tipc.script.words import Word, Words, plain, shell_text, syntax
@@ -27,10 +30,34 @@ class Call:
     ready: str | None = None  # makes it a service
     services: list["Call"] = field(default_factory=list)  # those that run beside it
     is_probe: bool = False  # the script expects that it may fail
+    is_vital: bool = False  # the script does not go on once it has failed
+    blocks: bool = True  # the jobs that follow it in its turn need it
+    program: object = None  # the same for the calls that may share a step; without one, those of one place may
+    family: object = None  # the same for experiments beside each other, even where they cannot share a step
+    start: int = 0  # its place among the actions
+    end: float = 0  # the place by which it has ended
+    turns: tuple[Turn, ...] = ()  # of the matrix's loops
 
-    @property
-    def turns(self) -> tuple[Turn, ...]:
-        return self.main.turns
+    @cached_property
+    def meaning(self) -> Meaning:
+        return Meaning.of(self.main)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        return self.main.event.variables(exported=False)
+
+    def precedes(self, later: "Call") -> bool:
+        is_same_branch = self.main.pid == later.main.pid and self.start < later.start
+        return self.end < later.start or is_same_branch or self.ready is not None
+
+    def uses(self, earlier: "Call") -> bool:
+        """Whether its result may rest on that of an earlier call."""
+        if not earlier.precedes(self):
+            return False
+        if self.family is not None and self.family == earlier.family:
+            return earlier.main.pid is not None
+        is_ordered = earlier.is_vital or earlier.main.pid or self.main.kind == "files"
+        return self.program is None or bool(is_ordered) or self.meaning.may_use(earlier.meaning)
 
     @property
     def cwd(self) -> str:
@@ -38,7 +65,7 @@ class Call:
 
     @property
     def is_cleanup(self) -> bool:
-        return bool(self.main.event.fields["trapped"]) and not self.turns
+        return bool(self.main.event.fields["trapped"]) and not self.main.turns
 
     def statements(self) -> list[tuple[object, Words]]:
         """Its command in pieces, each with what tells it from the other pieces of such jobs."""
@@ -50,14 +77,17 @@ class Call:
         for target in moves:
             pieces.append(("cd", [*plain("cd", target), *syntax(";" if removes else "|| true ;")]))
         pieces += [(("unset", name), [*plain("unset", name), *syntax(";")]) for name in main.unset]
-        pieces += [(each.event.stack, [*_lenient(each), *syntax(";")]) for each in self.before]
+        pieces += [(self._key(each), [*_lenient(each), *syntax(";")]) for each in self.before]
         pieces.append(("main", main.words if main.kind == "program" else _lenient(main)))
         pieces += [("tail", main.tail)] if main.tail else []
         for each in self.after:
             is_simple = each.must_pass and not any(word.text == "||" for word in each.words)
             words = each.words if is_simple else [*syntax("("), *_lenient(each), *syntax(")")]
-            pieces.append((each.event.stack, [*syntax("&&"), *words]))
+            pieces.append((self._key(each), [*syntax("&&"), *words]))
         return pieces
+
+    def _key(self, action: Action) -> object:
+        return action.event.stack if self.program is None else (action.texts[0], action in self.after)
 
 
 def _lenient(action: Action) -> Words:
@@ -75,16 +105,35 @@ def drop_derived_loops(actions: list[Action]) -> None:
         action.turns = tuple(turn for turn in action.turns if (turn.loop, turn.name) not in derived)
 
 
-def make_calls(recording: Recording, mode: str) -> list[Call]:
-    actions = recording.actions
-    calls = {action: Call(action, mode) for action in actions if action.kind == "program"}
-    for call in calls.values():
-        _take_cards(call.main)
-        call.is_probe = _is_probe(call.main, recording)
-    _find_services(recording, calls)
+def find_calls(recording: Recording, mode: str) -> list[Call]:
+    """The programs, without the changes to files."""
+    calls = {
+        action: Call(action, mode, start=place, end=place, turns=action.turns)
+        for place, action in enumerate(recording.actions)
+        if action.kind == "program"
+    }
+    for action, call in calls.items():
+        _take_cards(action)
+        guard = recording.sources.guard(action.event)
+        call.is_probe = _is_probe(action, recording)
+        call.is_vital = guard.stops or guard.then.startswith("&&") or bool(guard.condition)
+        call.is_vital |= bool(action.event.fields["errexit"]) and not guard.is_tested
+    _follow_background(recording, calls)
+    return list(calls.values())
+
+
+def as_written(found: list[Call], recording: Recording) -> list[Call]:
+    """For a driver, whose loops are its axes: each change to files joins the next program of its turn."""
+    calls, mode = {call.main: call for call in found}, found[0].mode
+    for call in found:
+        if call.end == math.inf and any(other.start > call.start and not other.main.pid for other in found):
+            message = (
+                "the script leaves this running beside later programs; `wait` for it, or `kill` it if it is a server"
+            )
+            raise recording.sources.error(call.main.event.place, message)
     ordered: list[Call] = []
-    kept = [action for action in actions if action.kind == "files" or action in calls]
-    for _, group in groupby(kept, _setting):
+    kept = [action for action in recording.actions if action.kind == "files" or action in calls]
+    for _, group in groupby(kept, setting):
         waiting: list[Action] = []
         last = None
         for action in group:
@@ -94,19 +143,21 @@ def make_calls(recording: Recording, mode: str) -> list[Call]:
             last = calls[action]
             last.before, waiting = waiting, []
             ordered.append(last)
-        if waiting and last and _can_follow(last, waiting):
+        if waiting and last and can_follow(last, waiting):
             last.after = waiting
         elif waiting:
-            ordered.append(Call(waiting[-1], mode, before=waiting[:-1]))
+            ordered.append(Call(waiting[-1], mode, before=waiting[:-1], turns=waiting[-1].turns))
+    for place, call in enumerate(ordered):  # they run one after another
+        call.start = call.end = place
     return ordered
 
 
-def _setting(action: Action) -> object:
+def setting(action: Action) -> tuple[object, ...]:
     """Actions can share a job where this is the same."""
     return action.turns, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
-def _can_follow(call: Call, actions: list[Action]) -> bool:
+def can_follow(call: Call, actions: list[Action]) -> bool:
     """A job's log is written once the job has ended."""
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]
@@ -136,18 +187,16 @@ def _is_probe(action: Action, recording: Recording) -> bool:
     return True
 
 
-def _find_services(recording: Recording, calls: dict[Action, Call]) -> None:
+def _follow_background(recording: Recording, calls: dict[Action, Call]) -> None:
     actions, sources = recording.actions, recording.sources
     running: dict[Action, int] = {}  # the programs in the background, and the place of each among the actions
     for index, action in enumerate(actions):
         if action.kind == "program" and action.pid:
-            running[action] = index
+            running[action], calls[action].end = index, math.inf
         elif action.kind == "wait":
             ended = [each for each in running if each.pid in action.texts] if action.texts[1:] else list(running)
-            if len(running) > 1 and ended:
-                message = "the programs that the script starts side by side run one after another"
-                recording.warnings.append(sources.fault(action.event.place, message, warning=True))
             for each in ended:
+                calls[each].end = index
                 del running[each]
         elif action.kind == "kill" and "-0" not in action.texts:
             if not (ended := _targets(action, list(running))):
@@ -155,12 +204,6 @@ def _find_services(recording: Recording, calls: dict[Action, Call]) -> None:
                 recording.warnings.append(sources.fault(action.event.place, message, warning=True))
             for each in ended:
                 _make_service(calls[each], actions[running.pop(each) + 1 : index], calls, recording)
-    for action, index in running.items():
-        if any(other in calls and not other.pid for other in actions[index:]):
-            message = (
-                "the script leaves this running beside later programs; `wait` for it, or `kill` it if it is a server"
-            )
-            raise sources.error(action.event.place, message)
 
 
 def _targets(kill: Action, running: list[Action]) -> list[Action]:

@@ -3,45 +3,57 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 from tipc.script.conditions import Axes, condition
+from tipc.script.meaning import identifier, is_flag
 from tipc.script.templates import Ref, Sample, Templates, flag_name, to_template
 from tipc.script.words import Word, Words
 
 _LINE_WIDTH = 110
-_is_flag = re.compile(r"--?[A-Za-z]").match
 Statements = list[tuple[object, Words]]
 
 
 def fold_commands(
-    commands: Sequence[Statements], samples: Sequence[Sample], templates: Templates, axes: Axes, fixed: Counter[str]
+    commands: Sequence[Statements],
+    samples: Sequence[Sample],
+    templates: Templates,
+    axes: Axes,
+    fixed: Counter[str],
+    constant: Container[tuple[str, str]] = (),
 ) -> str | list[Any]:
-    """`fixed` says how often the script's own text names each axis that has one value."""
+    """`fixed` says how often the script's own text names each axis that has one value.
+
+    No such axis is looked for in the `constant` words, each of which is given with the word before it.
+    """
     parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
     counted = [list(_counted([key for key, _ in statements])) for statements in commands]
     for statement in _align(counted, [[False] * len(keys) for keys in counted]):
         rows = list(statement)
         words = [_with_lists(commands[row][statement[row]][1], samples[row]) for row in rows]
         kinds = [[word.is_syntax or bool(word.template) for word in each] for each in words]
-        is_first, previous = True, ""
+        is_first, previous, flag = True, "", ""
         for column in _align([list(_keys(each)) for each in words], kinds):
             held = [words[index][place] for index, place in column.items()]
             jobs = tuple(rows[index] for index in column)
-            hint = flag_name(held[0].text if "=" in held[0].text else previous if previous.startswith("-") else "")
-            text = _word_template(held, [samples[row] for row in jobs], templates, hint or "value", previous, fixed)
+            flag = previous if previous.startswith("-") else flag
+            hint = flag_name(held[0].text if "=" in held[0].text else "" if "=" in flag else flag)
+            own = Counter[str]() if (previous, held[0].text) in constant else fixed
+            if len(jobs) < len(commands) and identifier(hint) in samples[0].params:
+                own = own + Counter([identifier(hint)])  # it may have just one value among the jobs that have it
+            text = _word_template(held, [samples[row] for row in jobs], templates, hint or "value", previous, own)
             parts.append((text, jobs, not is_first))
             is_first, previous = False, held[0].text
     lines: list[tuple[str, tuple[int, ...]]] = []
     for text, jobs, may_join in parts:
         if may_join and lines[-1][1] == jobs and (text == ";" or len(lines[-1][0]) + len(text) < _LINE_WIDTH):
             lines[-1] = (lines[-1][0] + ("" if text == ";" else " ") + text, jobs)
-        elif may_join and lines[-1][1] == jobs and (flag := re.search(r" (--?[\w.-]+)\Z", lines[-1][0])):
-            lines[-1:] = [(lines[-1][0][: flag.start()], jobs), (f"{flag[1]} {text}", jobs)]  # it stays by its value
+        elif may_join and lines[-1][1] == jobs and (last := re.search(r" (--?[\w.-]+)\Z", lines[-1][0])):
+            lines[-1:] = [(lines[-1][0][: last.start()], jobs), (f"{last[1]} {text}", jobs)]  # it stays by its value
         else:
             lines.append((text, jobs))
     run: list[Any] = []
@@ -50,7 +62,7 @@ def fold_commands(
         yes, no = (
             [each.params for row, each in enumerate(samples) if (row in chosen) == side] for side in (True, False)
         )
-        run.append({"arg": text, "when": condition(yes, no, axes)} if no else text)
+        run.append({"arg": text, "when": condition(yes, no, axes, text)} if no else text)
     return run[0] if len(run) == 1 and isinstance(run[0], str) else run
 
 
@@ -80,7 +92,7 @@ def _keys(words: Words) -> Iterator[Hashable]:
                 word.template or ("$(" if "$(" in word.text else "*" if re.search(r"[*?]", word.text) else word.text),
                 0,
             )
-        elif "=" in word.text or _is_flag(word.text):
+        elif "=" in word.text or is_flag(word.text):
             yield word.text.partition("=")[0]
         else:
             yield f"after {previous}" if previous.startswith("-") and "=" not in previous else word.text
@@ -99,7 +111,7 @@ def _align(rows: list[list[Hashable]], is_special: list[list[bool]]) -> list[dic
             for tag, start, end, new_start, new_end in matcher.get_opcodes():
                 old, fresh = columns[start:end], new[new_start:new_end]
                 are_values = all(
-                    isinstance(key, str) and not _is_flag(key) and not special for key, special, _ in old + fresh
+                    isinstance(key, str) and not is_flag(key) and not special for key, special, _ in old + fresh
                 )
                 is_same = tag == "equal" or (len(old) == len(fresh) and are_values)
                 merged += old if is_same else old + fresh
@@ -119,7 +131,10 @@ def _word_template(
     if first.is_syntax and len(set(texts)) == 1 and len(first.text) < 6:
         return first.text
     axes = axes_in(f"{previous} {first.text}", samples[0], fixed)
-    pieces = templates.pieces(texts, samples, hint, axes)
+    key = "".join(first.text.partition("=")[:2])
+    key = key if key.endswith("=") and all(text.startswith(key) for text in texts) and is_flag(key) else ""
+    pieces = templates.pieces([text.removeprefix(key) for text in texts], samples, hint, axes)
+    pieces = [key, *pieces] if key else pieces
     if first.is_syntax:
         return to_template(pieces, is_syntax=True)
     literal = "".join(piece for piece in pieces if isinstance(piece, str))

@@ -9,9 +9,12 @@ Axes = Mapping[str, Mapping[str, Scalar]]  # for each axis, the value that each 
 Box = dict[str, set[str]]  # holds the rows whose value on each of these axes is one of these
 
 
-def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes) -> str:
-    """Neither list is empty, and no row is in both."""
+def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
+    """Neither list is empty, and no row is in both. An axis that the `subject` names is the best one to test."""
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
+    for name in sorted(held, key=lambda name: f"{{{{ {name} " not in subject):
+        if held[name] - {row[name] for row in yes} == {""} == {row[name] for row in no}:
+            return f"{name} != ''"
     either = [_text(box, held, axes) for box in _cover(yes, no, held)]
     neither = [_text(box, held, axes, is_negated=True) for box in _cover(no, yes, held)]
     wanted = " or ".join(f"({text})" if " and " in text and len(either) > 1 else text for text in either)

@@ -5,8 +5,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from graphlib import CycleError
-from itertools import groupby, pairwise, product
+from dataclasses import replace
+from itertools import count, dropwhile, pairwise, product
 from typing import Any, NamedTuple
 
 from tipc.errors import Fault
@@ -17,17 +17,22 @@ from tipc.matrix.template import escape
 from tipc.model.values import Scalar
 from tipc.script import programs
 from tipc.script.arithmetic import Arithmetic
-from tipc.script.calls import Call, drop_derived_loops, exports, make_calls
+from tipc.script.calls import Call, as_written, drop_derived_loops, exports, find_calls
 from tipc.script.commands import Statements, axes_in, fold_commands
 from tipc.script.conditions import condition
+from tipc.script.factors import common_order
+from tipc.script.order import find_after, find_locks, held_by_order_alone, needs_serial
 from tipc.script.recording import Recording
+from tipc.script.repeats import JOINT
 from tipc.script.scalars import typed
-from tipc.script.structure import Loop, Node, Site, StepGroup, Structure, Tangled, merged_order
+from tipc.script.structure import Loop, Node, Site, StepGroup, Structure, Tangled
+from tipc.script.sweep import arrange, side_by_side
 from tipc.script.templates import Sample, Templates, begins_a_value, is_worth_sharing, to_template
 from tipc.script.trace import Place
 from tipc.script.words import Word, plain, shell_text, spelt
 
 MAX_COMBINATIONS = 200_000  # of one step, before its `when` drops any
+_MOST_STEPS_OF_BATCHES = 12
 _RESERVED = KEYWORDS | {"job", "self", "needs", "exists", "root"}
 
 
@@ -48,35 +53,80 @@ class Folded(NamedTuple):
     warnings: list[Fault]  # for someone who will edit the matrix
 
 
-def fold(recordings: Mapping[str, Recording], name: str, python: str | None = None) -> Folded:
-    """`recordings` are by mode, or under "" where there are no modes. `python` replaces every interpreter."""
-    return _Folder(recordings, name, python).folded()
+def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
+    """`recordings` are by mode, or under "" where there are no modes. `python` replaces every interpreter.
+
+    A driver's loops and places stay as they are written, so that its jobs' ids do not change with its config's values.
+    """
+    drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
+    calls = [call for mode, each in recordings.items() for call in as_written(find_calls(each, mode), each)]
+    return _Folder(recordings, calls, name, python).folded()
+
+
+def fold_sweep(recording: Recording, name: str) -> Folded:
+    drop_derived_loops(recording.actions)
+    private = [text for text in (os.getcwd(), *_private_variables(recording).values()) if text != "/"]
+
+    def attempt(*, by_batch: bool) -> _Folder:
+        own = replace(recording, actions=[replace(action, env=dict(action.env)) for action in recording.actions])
+        return _Folder({"": own}, arrange(find_calls(own, ""), own, private, by_batch=by_batch), name, None)
+
+    folder = attempt(by_batch=False)
+    # `after` cannot wait for one turn of a loop, but it can for a step that holds just that turn.
+    if folder.held_back and len({action for action in recording.actions if action.kind == "wait"}) < 50:
+        other = attempt(by_batch=True)
+        folder = other if not other.held_back and other.step_count <= _MOST_STEPS_OF_BATCHES else folder
+    return folder.folded()
+
+
+def _private_variables(recording: Recording) -> dict[str, str]:
+    """The matrix is to work for other people too, and to hold no secret."""
+    found, text = {}, recording.sources.text
+    for name, value in recording.env.items():
+        is_wanted = (name == "HOME" and len(value) > 1) or (is_secret_name(name) and len(value) > 5)
+        if is_wanted and (name == "HOME" or re.search(rf"\$\{{?{re.escape(name)}\b", text)):
+            found[name] = value
+    return found
 
 
 class _Folder:
-    def __init__(self, recordings: Mapping[str, Recording], name: str, python: str | None) -> None:
+    def __init__(self, recordings: Mapping[str, Recording], calls: list[Call], name: str, python: str | None) -> None:
         self._recordings, self._name, self._root = recordings, name, os.getcwd()
         self._modes = [mode for mode in recordings if mode]
         self._first = next(iter(recordings.values()))
-        drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
-        calls = [call for mode, recording in recordings.items() for call in make_calls(recording, mode)]
         try:
             self._structure = Structure(calls)
         except Tangled as error:
             call = error.call or calls[0]
             raise self._first.sources.error(call.main.event.place, "the order of these jobs fits no matrix") from None
+        self.step_count = len(self._structure.steps)
+        self._order(calls)
         self._axis_of: dict[Loop, str] = {}
-        self._axes: dict[str, dict[str, Scalar]] = {}
+        self._rows: dict[str, list[dict[str, str]]] = {}  # of each axis; most have one column, of the same name
+        self._axes: dict[str, dict[str, Scalar]] = {}  # the values of each column
         self._counted: set[Loop] = set()  # the loops whose axis is the number of the turn
         self._find_axes()
         self._vars: dict[str, Any] = {}
         self._find_interpreter(calls, python)
         constants = self._constants()
-        self._templates = Templates(constants, {*_RESERVED, *BUILT_IN, *self._axes, *constants, "python"})
+        self._templates = Templates(constants, {*_RESERVED, *BUILT_IN, *self._axes, *self._rows, *constants, "python"})
         whole = [axis for axis, values in self._axes.items() if all(type(each) is int for each in values.values())]
         self._templates.arithmetic = Arithmetic(self._first.sources.text, whole)
         self._samples = {node: self._sample(node) for node in self._structure.nodes}
         self._templates.shared = self._shared_variables()
+
+    def _order(self, calls: list[Call]) -> None:
+        structure = self._structure
+        # Services and other modes' loops would get in the way of `after`, and `serial` keeps the order in any case.
+        only_clean_ups = len(self._modes) > 1 or any(call.ready for call in calls)
+        self._is_parallel, self.held_back = bool(side_by_side(calls)), None
+        if self._is_parallel:
+            self._after = find_after(structure, only_clean_ups=only_clean_ups, is_parallel=True)
+            self._locks = find_locks(structure.nodes, self._after)
+            self.held_back = needs_serial(structure, self._after, self._locks)
+        if self.held_back or not self._is_parallel:
+            self._after = find_after(structure, only_clean_ups=only_clean_ups, is_parallel=False)
+            self._is_parallel, self._locks = False, {}
 
     def folded(self) -> Folded:
         structure = self._structure
@@ -91,9 +141,9 @@ class _Folder:
         table = {
             "name": self._name,
             "modes": self._modes,
-            "serial": True,
+            "serial": not self._is_parallel,
             "vars": self._vars | self._templates.vars,
-            "axes": {name: list(values.values()) for name, values in self._axes.items()},
+            "axes": {name: self._axis(name) for name in self._rows},
             "env": env,
             "steps": steps,
         }
@@ -106,38 +156,52 @@ class _Folder:
                 jobs[node.mode].append(Expected(command, call.cwd, main.env, main.cards, main.log, main.event.place))
             else:
                 jobs[node.mode].append(Expected(command, self._root, {}, None, None, Place("", 0)))
-        return Folded({key: value for key, value in table.items() if value}, jobs, list(self._held_by_order_alone()))
+        return Folded(
+            {key: value for key, value in table.items() if value}, jobs, list(dict.fromkeys(self._warnings()))
+        )
 
     # Axes
 
     def _find_axes(self) -> None:
         """Loops with the same variable share an axis, as far as one list can have all their values in their order."""
-        runs: dict[str, list[list[str]]] = {}
+        runs: dict[tuple[str, ...], list[list[str]]] = {}
+        names: dict[tuple[str, ...], str] = {}
         reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
         for site in self._structure.sites:
             for depth, loop in enumerate(site.loops):
                 if loop in self._axis_of:
                     continue
                 own, name = [list(run.values()) for run in loop.runs.values()], loop.name
-                if not name or _order(own) is None or any("by" in run for run in own):
+                if not name or common_order(own) is None or any("by" in run for run in own):
                     own = [[str(number + 1) for number in range(len(run))] for run in own]
                     name = f"{name}_turn" if name else "turn"
                     self._counted.add(loop)
-                outer = {self._axis_of[other] for other in site.loops[:depth]} | reserved
-                names = (f"{name}_{number}" if number > 1 else name for number in range(1, 10_000))
-                axis = next(
-                    each for each in names if each not in outer and _order(runs.get(each, []) + own) is not None
-                )
-                self._axis_of[loop], runs[axis] = axis, runs.get(axis, []) + own
-        for axis, values in runs.items():
-            self._axes[axis] = _typed_values(axis, _order(values) or [])
+                outer = {self._axis_of[other] for other in site.loops[:depth]}
+                for number in count(1):
+                    taken = reserved | {each for columns in names for each in (*columns, names[columns])}
+                    columns = tuple(_numbered(name.split(JOINT), number))
+                    if columns not in names and taken.isdisjoint(columns):
+                        free = (each for each in _numbered(["case"] * 99, 1) if each not in {*taken, *columns})
+                        names[columns] = next(free) if len(columns) > 1 else columns[0]
+                    if names.get(columns) not in (None, *outer) and common_order(runs.get(columns, []) + own):
+                        break
+                self._axis_of[loop], runs[columns] = names[columns], runs.get(columns, []) + own
+        for columns, values in runs.items():
+            rows = self._rows[names[columns]] = [_row(columns, value) for value in common_order(values) or []]
+            for column in columns:
+                self._axes[column] = _typed_values(column, list(dict.fromkeys(row[column] for row in rows)))
+
+    def _axis(self, name: str) -> list[Any]:
+        rows = [{column: self._axes[column][text] for column, text in row.items()} for row in self._rows[name]]
+        return [row[name] for row in rows] if name in rows[0] else rows
 
     def _sample(self, node: Node) -> Sample:
         params = {"mode": node.mode} if self._modes else {}
         for depth, (loop, turn) in enumerate(zip(node.site.loops, node.turns, strict=True)):
             numbers = list(loop.runs[node.mode, node.turns[:depth], turn.run]) if loop in self._counted else None
-            params[self._axis_of[loop]] = str(numbers.index(turn.number) + 1) if numbers else turn.value
-        return Sample(params, node.call.main.event.variables(exported=False) if node.call else {})
+            columns = list(self._rows[self._axis_of[loop]][0])
+            params |= _row(columns, str(numbers.index(turn.number) + 1) if numbers else turn.value)
+        return Sample(params, node.call.variables if node.call else {})
 
     # Names for fixed texts
 
@@ -154,15 +218,11 @@ class _Folder:
             action.words = [Word(text, template="{{ python }}"), *action.words[1:]]
 
     def _constants(self) -> dict[str, str]:
-        """The matrix is to work for other people too, and to hold no secret."""
         constants = {"root": self._root} if self._root != "/" else {}
         constants |= {"name": self._name} if self._modes and len(self._name) > 3 else {}
         self._constant_sources = {}
-        text = self._first.sources.text
-        for name, value in self._first.env.items():
-            is_named = name == "HOME" or re.search(rf"\$\{{?{re.escape(name)}\b", text)
-            is_wanted = (name == "HOME" and len(value) > 1) or (is_secret_name(name) and len(value) > 5)
-            if is_named and is_wanted and name.lower() not in self._axes and value not in constants.values():
+        for name, value in _private_variables(self._first).items():
+            if name.lower() not in self._axes and value not in constants.values():
                 constants[name.lower()], self._constant_sources[name.lower()] = value, name
         return constants
 
@@ -210,7 +270,7 @@ class _Folder:
         single = [axis for axis in samples[0].params if axis == "mode" or len(self._axes[axis]) == 1]
         source = calls[0].main.event.fields["text"] if calls else ""
         fixed = Counter({axis: len(re.findall(rf"\$\{{?{axis}\b", source)) for axis in single})
-        keys["run"] = fold_commands(commands, samples, templates, self._all_axes(), fixed)
+        keys["run"] = fold_commands(commands, samples, templates, self._all_axes(), fixed, _written_out(calls))
         if any(call.cwd != self._root for call in calls):
             keys["cwd"] = templates.formula([spelt(call.cwd, self._root, self._root) for call in calls], samples)
         names = [name for name in (calls[0].main.env if calls else ()) if name not in common]
@@ -224,6 +284,8 @@ class _Folder:
         if any(call.main.timeout and not call.ready for call in calls):
             limit = templates.formula([str(call.main.timeout or "") for call in calls], samples)
             keys["timeout"] = _as_numbers(limit)
+        if any(locks := [self._locks.get(node, "") for node in site.nodes]):
+            keys["lock"] = templates.formula(locks, [Sample(sample.params, {}) for sample in samples])
         return keys
 
     def _log(self, call: Call, sample: Sample) -> str:
@@ -264,20 +326,21 @@ class _Folder:
         )
         if any(row.get("mode", "") not in modes for row in outer):
             keys["modes"] = modes
-        services = {node.call: node for node in self._structure.nodes if call and node.call in call.services}
-        if needs := [each.name for each in (*(node.step for node in services.values()), parent) if each]:
+        nodes = self._structure.nodes if call and call.services else []
+        services = {node.call: node for node in nodes if call and node.call in call.services}
+        if needs := [each.name for each in (*(node.step for node in services.values()), *step.needs) if each]:
             keys["needs"] = list(dict.fromkeys(needs))
         if own or (not parent and self._axes):
             keys["over"] = own
         outer = [row for row in outer if row.get("mode", "") in modes] or [{}]
-        if len(outer) * math.prod(len(self._axes[axis]) for axis in own) > MAX_COMBINATIONS and call:
+        if len(outer) * math.prod(len(self._rows[axis]) for axis in own) > MAX_COMBINATIONS and call:
             message = f"these loops make over {MAX_COMBINATIONS:,} combinations, of which the script runs few"
             raise self._first.sources.error(call.main.event.place, message)
         wanted = {tuple(sample.params.values()) for sample in samples}
         rows = [
-            {**row, **dict(zip(own, values, strict=True))}
+            {name: text for part in (row, *parts) for name, text in part.items()}
             for row in outer
-            for values in product(*(self._axes[axis] for axis in own))
+            for parts in product(*(self._rows[axis] for axis in own))
         ]
         if unwanted := [row for row in rows if tuple(row.values()) not in wanted]:
             keys["when"] = condition([sample.params for sample in samples], unwanted, self._all_axes())
@@ -286,6 +349,10 @@ class _Folder:
         if call.main.cards is not None:
             cards = [node.call.main.cards or "" for node in step.nodes if node.call]
             keys["gpus"] = self._templates.formula(cards, [Sample(sample.params, {}) for sample in samples])
+        elif call.main.gpu_count is not None:
+            counts = [str(node.call.main.gpu_count) for node in step.nodes if node.call]
+            formula = self._templates.formula(counts, [Sample(sample.params, {}) for sample in samples])
+            keys["gpu_count"] = _as_numbers(formula)
         if call.ready:
             # Such servers have fixed ports, so the next must not start while the last is still ending.
             keys |= {"ready": escape(call.ready), "lock": f"server {len(call.services) + 1}"}
@@ -293,48 +360,67 @@ class _Folder:
         return keys | {key: value for key, value in flags.items() if value}
 
     def _add_after(self, steps: dict[str, dict[str, Any]]) -> None:
-        """What follows a loop may read its results, so it is out of date once one of its jobs has run again."""
-        ordered = self._structure.steps
-        calls = {step: step.nodes[0].call for step in ordered}
-        # Services and other modes' loops would get in the way, and `serial` keeps the order in any case.
-        is_simple = len(self._modes) < 2 and not any(call and call.ready for call in calls.values())
-        earlier: list[StepGroup] = []
-        last_loop: list[StepGroup] = []
-        since: set[StepGroup] = set()
-        for loops, group in groupby(ordered, lambda step: step.site.loops[:1]):
-            for step in (together := list(group)):
-                if (call := calls[step]) and call.is_cleanup:
-                    steps[step.name]["after"] = [each.name for each in earlier]
-                elif is_simple and last_loop and step.parent not in since:
-                    parents = {each.parent for each in last_loop}
-                    steps[step.name]["after"] = [each.name for each in last_loop if each not in parents]
-                earlier.append(step)
-                since.add(step)
-            if loops:
-                last_loop, since = together, set()
+        for step, waited in self._after.items():
+            keys = steps[step.name]
+            keys |= {"after": [each.name for each in waited]} if waited else {}
+            if match := next((each for each in reversed(waited) if self._continues(step, each)), None):
+                keys["needs"] = [match.name, *(each.name for each in step.needs if each not in match.needs)]
+                keys["over"] = keys["over"][len(match.site.loops) :]
 
-    def _held_by_order_alone(self) -> Iterator[Fault]:
-        """`after` waits for all turns of the outer loops too, so it cannot stand for the end of an inner loop."""
-        pairs = {(one.step, two.step): (one, two) for one, two in pairwise(self._structure.nodes)}
-        for one, two in pairs.values():
-            has_left_a_loop = 0 < len(two.turns) < len(one.turns) and one.turns[: len(two.turns)] == two.turns
-            if has_left_a_loop and one.step and two.step and two.call and two.call.main.kind == "program":
+    def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
+        """Whether a later loop is the next stage of the same experiments, as where all train and then all evaluate."""
+        call, other = step.nodes[0].call, earlier.nodes[0].call
+        axes, own = ([self._axis_of[loop] for loop in each.site.loops] for each in (earlier, step))
+        if not (call and other and call.program and axes and own[: len(axes)] == axes):
+            return False
+        names = list(self._samples[earlier.nodes[0]].params)
+        done, wanted = (
+            {tuple(self._samples[node].params[name] for name in names) for node in each.nodes}
+            for each in (earlier, step)
+        )
+        return wanted <= done and call.meaning.may_use(other.meaning)
+
+    def _warnings(self) -> Iterator[Fault]:
+        sources = self._first.sources
+        if self.held_back and self.held_back.call:
+            message = "only `serial` can keep this in its place, so what the script starts side by side runs in turn"
+            yield sources.fault(self.held_back.call.main.event.place, message, warning=True)
+        for one, two in held_by_order_alone(self._structure.nodes):
+            if one.step and two.step and one.call and two.call and two.call.main.kind == "program":
+                if (self._is_parallel or len(two.turns) >= len(one.turns)) and not two.call.uses(one.call):
+                    continue
                 message = (
-                    f"only `serial` keeps `{two.step.name}` behind `{one.step.name}`, so it is not blocked when that "
-                    "fails, and --resume does not repeat it for that"
+                    f"only `{'lock' if self._is_parallel else 'serial'}` keeps `{two.step.name}` behind "
+                    f"`{one.step.name}`, so it is not blocked when that fails, and --resume does not repeat it for that"
                 )
-                yield self._first.sources.fault(two.call.main.event.place, message, warning=True)
+                yield sources.fault(two.call.main.event.place, message, warning=True)
+
+
+def _row(columns: Sequence[str], value: str) -> dict[str, str]:
+    return dict(zip(columns, value.split(JOINT, len(columns) - 1), strict=True))
+
+
+def _numbered(names: list[str], start: int) -> Iterator[str]:
+    """With `_2` and so on for a name that comes again. The count begins at `start`."""
+    seen = Counter[str]()
+    for name in names:
+        yield f"{name}_{start + seen[name]}" if start + seen[name] > 1 else name
+        seen[name] += 1
+
+
+def _written_out(calls: list[Call]) -> set[tuple[str, str]]:
+    """The words that the script's own text has, and that therefore hold no variable, each with the word before it."""
+    if not calls or calls[0].program is None:
+        return set()
+    words = calls[0].main.event.words
+    source = [word.strip("'\"") for word in calls[0].main.event.fields["text"].split()]
+    source = list(dropwhile(re.compile(r"\w+=|(nohup|time|env)\Z").match, source))
+    placed = {pair for pair, text in zip(pairwise(words), source[1:], strict=False) if pair[1] == text}
+    return placed | set(pairwise(source))
 
 
 def _as_numbers(formula: Any) -> Any:
     return {key: _as_numbers(entry) for key, entry in formula.items()} if isinstance(formula, dict) else typed(formula)
-
-
-def _order(runs: list[list[str]]) -> list[str] | None:
-    try:
-        return merged_order(runs) if all(len(set(run)) == len(run) for run in runs) else None
-    except CycleError:
-        return None
 
 
 def _typed_values(axis: str, texts: list[str]) -> dict[str, Scalar]:

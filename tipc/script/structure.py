@@ -1,21 +1,22 @@
 """Arranges a recording's jobs as steps over axes, so that planning them gives the recorded order."""
 
+import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
-from typing import TypeVar
+from functools import cached_property
+from graphlib import CycleError
+from itertools import islice
 
-from more_itertools import unique_justseen
+from more_itertools import map_reduce, unique_justseen
 
 from tipc.script import programs
 from tipc.script.calls import Call
+from tipc.script.factors import merged_order
+from tipc.script.meaning import program_name
 from tipc.script.trace import Turn
-
-Item = TypeVar("Item")
 
 
 @dataclass(eq=False)
@@ -35,6 +36,11 @@ class Site:
     name: str
     nodes: list["Node"] = field(default_factory=list)
 
+    @property
+    def block(self) -> object:
+        """Its outermost loop, or else itself."""
+        return self.loops[0] if self.loops else self
+
 
 @dataclass(eq=False)
 class Node:
@@ -45,6 +51,7 @@ class Node:
     turns: tuple[Turn, ...]
     site: Site
     parent: "Node | None" = None
+    needs: list["Node"] = field(default_factory=list)  # its parent, and any others that the parent does not need
     step: "StepGroup | None" = None
 
 
@@ -57,6 +64,14 @@ class StepGroup:
     nodes: list[Node] = field(default_factory=list)
     name: str = ""
 
+    @cached_property
+    def typical(self) -> list[Call]:
+        return _typical([node.call for node in self.nodes if node.call])
+
+    @property
+    def needs(self) -> list["StepGroup"]:
+        return [node.step for node in self.nodes[0].needs if node.step]
+
 
 class Tangled(Exception):
     """The jobs come in an order that no nest of steps gives."""
@@ -68,6 +83,10 @@ class Tangled(Exception):
 class Structure:
     def __init__(self, calls: Sequence[Call]) -> None:
         self._placed = _place(calls)
+        self._blocks: dict[object, list[Call]] = defaultdict(list)
+        for call, site in self._placed:
+            self._blocks[site.block].append(call)
+        self._blocks = {block: _typical(own) for block, own in self._blocks.items()}
         self._openers: dict[Loop, Site] = {}
         while True:
             self.nodes = list(self._link())
@@ -78,11 +97,20 @@ class Structure:
                 raise Tangled(next(call for call, site in self._placed if loop in site.loops))
             loop.needs_opener = True
         self.steps = self._in_order()
+        if calls[0].program is not None:
+            blocks = {block: place for place, block in enumerate(dict.fromkeys(node.site.block for node in self.nodes))}
+            self.steps.sort(key=lambda step: blocks[step.site.block])
         self.sites = list(dict.fromkeys(step.site for step in self.steps))
         for site in self.sites:
             site.nodes = []
         for node in self.nodes:
             node.site.nodes.append(node)
+        stages: dict[str, set[str]] = defaultdict(set)
+        for site in self.sites:
+            stages[site.name].update(node.call.meaning.stage for node in site.nodes[:1] if node.call)
+        for site in [site for site in self.sites if len(stages[site.name]) > 1]:
+            if (first := site.nodes[0].call) and first.program and first.meaning.is_stage_chosen:
+                site.name += f"_{first.meaning.stage}"
         names = Counter[str]()
         for step in self.steps:
             names[step.site.name] += 1
@@ -94,13 +122,23 @@ class Structure:
         """Gives each job the one before it in the loop bodies that enclose it."""
         latest: dict[tuple[str, tuple[Turn, ...]], list[Node]] = defaultdict(list)
         opened = set()
+        previous: Node | None = None
 
-        def add(node: Node) -> Node:
+        def add(node: Node, opening: Call) -> Node:
+            nonlocal previous
             scopes = (latest[node.mode, node.turns[:depth]] for depth in range(len(node.turns), -1, -1))
             earlier = (other for scope in scopes for other in reversed(scope))
             services = node.call.services if node.call else ()
             usable = (each for each in earlier if not each.call or not each.call.ready or each.call in services)
-            node.parent = None if node.call and node.call.is_cleanup else next(usable, None)
+            if opening.is_cleanup or opening.program is None:
+                node.needs = [] if opening.is_cleanup else list(islice(usable, 1))
+            else:
+                nodes = list(usable)
+                node.needs = _needs_in_turn(opening, [each for each in nodes if each.turns], previous) or _needs(
+                    self._blocks[node.site.block], [each for each in nodes if not each.turns]
+                )
+            previous = node
+            node.parent = node.needs[-1] if node.needs else None
             if not (node.call and node.call.is_probe):
                 latest[node.mode, node.turns].append(node)
             return node
@@ -109,18 +147,22 @@ class Structure:
             for depth, loop in enumerate(site.loops, 1):
                 if loop.needs_opener and (call.mode, call.turns[:depth]) not in opened:
                     opened.add((call.mode, call.turns[:depth]))
-                    opener = self._openers.setdefault(loop, Site(site.loops[:depth], f"each_{loop.name or 'turn'}"))
-                    yield add(Node(None, call.mode, call.turns[:depth], opener))
-            yield add(Node(call, call.mode, call.turns, site))
+                    opener = self._openers.setdefault(
+                        loop, Site(site.loops[:depth], f"each_{loop.name if loop.name.isidentifier() else 'turn'}")
+                    )
+                    yield add(Node(None, call.mode, call.turns[:depth], opener), call)
+            yield add(Node(call, call.mode, call.turns, site), call)
 
     def _group(self) -> list[StepGroup]:
         steps: dict[object, StepGroup] = {}
         site_of = dict(self._placed)
         for node in self.nodes:
             parent, call = node.parent.step if node.parent else None, node.call
-            keys = call and (call.main.cards is None, call.ready, call.is_probe, repr(call.main.metrics))
+            cards = call and (call.main.cards is None, call.main.gpu_count is None)
+            keys = call and (cards, call.ready, call.is_probe, repr(call.main.metrics))
             services = call and tuple(site_of[service] for service in call.services)
-            node.step = steps.setdefault((node.site, parent, keys, services), StepGroup(node.site, parent))
+            needs = tuple(each.step for each in node.needs)
+            node.step = steps.setdefault((node.site, needs, keys, services), StepGroup(node.site, parent))
             node.step.nodes.append(node)
         return list(steps.values())
 
@@ -137,7 +179,7 @@ class Structure:
             last: dict[StepGroup | None, int] = {}
             for index, node in enumerate(siblings):
                 if last.get(node.step, index - 1) != index - 1:
-                    found.append(node.site.loops[: _shared(siblings[last[node.step]].turns, node.turns) + 1])
+                    found.append(node.site.loops[: shared_length(siblings[last[node.step]].turns, node.turns) + 1])
                 last[node.step] = index
         if not found:
             try:
@@ -145,7 +187,7 @@ class Structure:
                 return None
             except CycleError as error:
                 one, other = error.args[1][:2]
-                found = [one.site.loops[: _shared(one.site.loops, other.site.loops)]]
+                found = [one.site.loops[: shared_length(one.site.loops, other.site.loops)]]
                 if not found[0]:
                     raise Tangled(one.nodes[0].call) from None
         return max(found, key=len)[-1]
@@ -166,26 +208,45 @@ class Structure:
         return ordered
 
 
-def merged_order(sequences: Iterable[Sequence[Item]]) -> list[Item]:
-    """One order that keeps that of every sequence. Raises `CycleError` if there is none."""
-    rank: dict[Item, int] = {}
-    sorter = TopologicalSorter[Item]()
-    for sequence in sequences:
-        for item in sequence:
-            sorter.add(item)
-            rank.setdefault(item, len(rank))
-        for before, after in pairwise(sequence):
-            sorter.add(after, before)
-    sorter.prepare()
-    ready, order = list[Item](), []
-    while sorter.is_active():
-        ready = sorted([*ready, *sorter.get_ready()], key=rank.__getitem__, reverse=True)
-        order.append(ready.pop())
-        sorter.done(order[-1])
-    return order
+def _typical(calls: list[Call]) -> list[Call]:
+    """The first and last of each kind, which stand for all where it is asked who uses whose results."""
+    kinds = map_reduce(calls, lambda call: (call.program, call.main.pid is None, call.is_vital, call.end == math.inf))
+    return list(dict.fromkeys(call for own in kinds.values() for call in (own[0], own[-1])))
 
 
-def _shared(one: Sequence[object], other: Sequence[object]) -> int:
+def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
+    """Of the earlier jobs, the latest first, those that the calls need directly. The parent comes last."""
+    needs, covered = list[Node](), set[Node]()
+    for node in earlier:
+        other = node.call
+        is_needed = not other or (
+            all(map(other.precedes, calls)) and (other.blocks or any(call.uses(other) for call in calls))
+        )
+        if is_needed and node not in covered:
+            needs.insert(0, node)
+        if is_needed or node in covered:
+            covered.update(node.needs)
+    return needs
+
+
+def _needs_in_turn(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
+    """The plan puts a job straight after its parent, so that must be the previous job or one that this needs."""
+    needs, possible = _needs([call], earlier), set(_lineage(previous))
+    if not needs or needs[-1] in possible:
+        return needs
+    ended = (node for node in earlier if node in possible and (not node.call or node.call.precedes(call)))
+    if (parent := next(ended, None)) is None:
+        return []
+    return [*(node for node in needs if earlier.index(node) > earlier.index(parent)), parent]
+
+
+def _lineage(node: Node | None) -> Iterator[Node]:
+    while node:
+        yield node
+        node = node.parent
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     return next(
         (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
     )
@@ -207,8 +268,9 @@ def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
             loop_of_run[run].runs.setdefault(run, {})[turn.number] = turn.value
             around += (loop_of_run[run],)
         place = call.main.event.stack, call.main.kind, os.path.basename(call.main.event.words[0]) in programs.TOOLS
-        seen[call.mode, call.turns, place] += 1
-        found[around, (place, seen[call.mode, call.turns, place])].append(call)
+        key = call.program or place
+        seen[call.mode, call.turns, key] += 1
+        found[around, (key, seen[call.mode, call.turns, key])].append(call)
     sites: dict[tuple[tuple[Loop, ...], str], list[tuple[Site, set[object]]]] = defaultdict(list)
     site_of: dict[Call, Site] = {}
     for (around, _), together in found.items():
@@ -223,20 +285,17 @@ def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
 
 
 def _step_name(calls: list[Call]) -> str:
-    for name_of in (_own_name, lambda call: os.path.basename(call.main.event.words[0]).rstrip("0123456789.")):
+    for name_of in (_own_name, _general_name):
         if len(names := set(map(name_of, calls))) == 1:
             return re.sub(r"[^A-Za-z0-9]+", "_", names.pop()).strip("_")[:40] or "run"
     return "run"
 
 
+def _general_name(call: Call) -> str:
+    return call.meaning.stage if call.program else os.path.basename(call.main.event.words[0]).rstrip("0123456789.")
+
+
 def _own_name(call: Call) -> str:
-    program, *words = call.main.event.words
     if call.main.name or call.main.kind == "files":
         return call.main.name or ("clean_up" if call.is_cleanup else "files")
-    scripts = [word for word in (program, *words) if re.fullmatch(r"[^-=][^=\s]*\.(py|sh)", word)]
-    if scripts:
-        return os.path.basename(scripts[-1] if "launch" in scripts[0] else scripts[0])[:-3]
-    if programs.is_python(program) and "-m" in words[:-1]:
-        return words[words.index("-m") + 1].rpartition(".")[2]
-    command = words[0] if words and re.fullmatch(r"[a-z]+", words[0]) else ""
-    return f"{os.path.basename(program)}_{command}"
+    return re.sub(r"\.(py|sh)\Z", "", os.path.basename(program_name(call.main.event.words)))

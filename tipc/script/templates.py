@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 from tipc.script.arithmetic import Arithmetic
+from tipc.script.meaning import identifier
 from tipc.script.scalars import typed
 
 _SHORTEST_SHARED = 12  # a shorter text is as quick to read as the name of a var
@@ -162,7 +163,7 @@ class Templates:
         ]
 
     def _define(self, wish: str, texts: Sequence[str], samples: Sequence[Sample]) -> Ref:
-        wish = re.sub(r"[^a-z0-9]+", "_", wish.lower()).strip("_").lstrip("0123456789_") or "value"
+        wish = identifier(wish)
         known, plain = self._known.setdefault(wish, []), all(map(is_plain, texts))
         for name, axes, values in known:
             keys = (tuple(sample.params.get(axis, "\0") for axis in axes) for sample in samples)

@@ -1,0 +1,142 @@
+"""Gives a script's changes to files to the jobs that they belong to, so that each job can run alone."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, pairwise, takewhile
+
+from more_itertools import longest_common_prefix
+
+from tipc.script.actions import Action
+from tipc.script.calls import Call, can_follow, setting
+from tipc.script.words import Word, plain, spelt, syntax
+
+
+def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
+    """The calls, and between them the jobs of those changes that no single call owns."""
+    places = {action: place for place, action in enumerate(actions)}
+    ends = [-1, *(call.start for call in calls), len(actions)]
+    gaps = [[each for each in actions[start + 1 : end] if each.kind == "files"] for start, end in pairwise(ends)]
+    numbers: dict[object, list[int]] = defaultdict(list)
+    for number, call in enumerate(calls):
+        numbers[call.program].append(number)
+    # The tools that precede a program's first call open each pasted block of it. Others that follow its last end each.
+    opening = {program: _tools(gaps[own[0]]) | {"mkdir"} for program, own in numbers.items()}
+    closing = {program: _tools(gaps[own[-1] + 1] if own[1:] else ()) for program, own in numbers.items()}
+    trailing, leading = list[list[Action]](), list[list[Action]]()
+    for call, following, gap in zip(calls, [*calls[1:], None], gaps[1:], strict=True):
+        if following and following.is_cleanup == call.is_cleanup:
+            own = _take(gap, _count_own(call, following, gap, closing[call.program] - opening[following.program]))
+        else:
+            own = _take(gap, sum(not following or not action.event.fields["trapped"] for action in gap))
+        call.after = list(takewhile(partial(_can_join, call, actions, places), own))
+        if not following and not call.main.turns and (others := numbers[call.program][:-1]):
+            del call.after[len(calls[others[-1]].after) :]  # the rest concerns all the calls
+        if call.after and not can_follow(call, call.after):
+            _write_log_itself(call)
+        trailing.append(own[len(call.after) :])
+    for call, gap in zip(calls, gaps, strict=False):
+        leading.append(_take(gap, len(gap) - len(list(takewhile(partial(_can_lead, call), reversed(gap))))))
+        call.before = gap
+    for each in numbers.values():
+        _share(calls, each, leading)
+    ordered: list[Call] = []
+    for call, before, after in zip(calls, leading, trailing, strict=True):
+        ordered += [*_jobs(before, ("before", call.program), call, places), call]
+        ordered += _jobs(after, ("after", call.program), call, places)
+    return ordered
+
+
+def is_mkdir(action: Action) -> bool:
+    return action.texts[0] == "mkdir"
+
+
+def _take(actions: list[Action], count: int) -> list[Action]:
+    taken, actions[:count] = actions[:count], []
+    return taken
+
+
+def _tools(actions: Iterable[Action]) -> set[str]:
+    return {action.texts[0] for action in actions}
+
+
+def _count_own(call: Call, following: Call, gap: list[Action], closing: set[str]) -> int:
+    """How many of the changes between two calls finish the first, and do not prepare the second."""
+    shared = len(list(longest_common_prefix([call.main.turns, following.main.turns])))
+    count = 0
+    for number, action in enumerate(gap, 1):
+        inner = action.turns[shared : shared + 1]
+        is_next = inner and inner == following.main.turns[shared : shared + 1]
+        if is_next or (action.pid != call.main.pid and not call.precedes(following)):
+            break
+        is_closing = action.texts[0] in closing or action.texts[0] == "grep"
+        is_in_branch = action.pid == call.main.pid != following.main.pid and action.pid
+        if (
+            is_in_branch
+            or (inner and inner == call.main.turns[shared : shared + 1])
+            or (is_closing and all(map(is_mkdir, gap[count : number - 1])))
+        ):
+            count = number
+    return count
+
+
+def _can_join(call: Call, actions: list[Action], places: dict[Action, int], action: Action) -> bool:
+    is_after_others = any(each.kind in ("wait", "kill") for each in actions[call.start : places[action]])
+    return (setting(action), action.pid) == (setting(call.main), call.main.pid) and not (
+        is_after_others or call.ready or call.is_probe
+    )
+
+
+def _can_lead(call: Call, action: Action) -> bool:
+    is_around = is_mkdir(action) and action.turns == call.main.turns[: len(action.turns)] != ()
+    is_alike = setting(action)[1:] == setting(call.main)[1:] and action.pid in (None, call.main.pid)
+    return is_alike and (is_around or action.turns == call.main.turns)
+
+
+def _write_log_itself(call: Call) -> None:
+    """A job's `log` is written once the job has ended, which is too late for the job's own `grep`."""
+    main = call.main
+    streams = main.pipeline.programs[-1].streams if main.pipeline.programs else main.event.streams
+    path = Word(spelt(main.log or "", main.event.cwd, os.getcwd()))
+    main.tail = [*main.tail, *syntax("2>&1 |" if streams[1] == streams[2] else "|"), *plain("tee"), path]
+    main.log = None
+
+
+def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> None:
+    """A change that precedes only some calls of a program is there for the later ones too."""
+    first, *rest = (calls[number] for number in own)
+    following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
+    if following and not following.uses(first) and not (first.precedes(following) and (rest or first.main.turns)):
+        for number in own:
+            before = calls[number].before
+            leading[number] += _take(before, sum(action.pid is None for action in before))
+    if not rest:
+        return
+    leading[own[0]] += _take(first.before, max(len(first.before) - max(len(call.before) for call in rest), 0))
+    if all(is_mkdir(action) for call in (first, *rest) for action in call.before):
+        # Each call makes the folders that the one before it made, unless it has its own in their place.
+        for earlier, call in pairwise((first, *rest)):
+            call.before[:0] = earlier.before[: max(len(earlier.before) - len(call.before), 0)]
+    elif not all(call.before for call in (first, *rest)):
+        for number in own:
+            leading[number] += _take(calls[number].before, len(calls[number].before))
+    # Calls that come before the first such job cannot share a step with those that need it.
+    start = next((index for index, number in enumerate(own) if leading[number]), 0)
+    for number in own[start:] if start else ():
+        calls[number].program = calls[number].program, "later"
+
+
+def _jobs(actions: list[Action], program: tuple[str, object], near: Call, places: dict[Action, int]) -> list[Call]:
+    """One job for a whole stretch, whatever loops it has, in those turns that it shares with the call near it."""
+    jobs = []
+    for number, (_, group) in enumerate(groupby(actions, lambda action: (setting(action)[1:], action.pid))):
+        *before, last = stretch = list(group)
+        turns = tuple(longest_common_prefix([near.main.turns, *(action.turns for action in stretch)]))
+        job = Call(replace(last, turns=turns), near.mode, before, program=(program, number, len(turns)))
+        job.start, job.end = places[last], near.end if last.pid and last.pid == near.main.pid else places[last]
+        job.is_vital = any(each.must_pass for each in stretch) or not _tools(stretch) <= {"grep", "tail", "mkdir"}
+        job.is_vital |= program[0] == "before"
+        jobs.append(job)
+    return jobs

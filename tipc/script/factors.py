@@ -1,0 +1,212 @@
+"""Chooses, among all that differs between the turns of a repeat, the few values that are to be its axes."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations, groupby, pairwise, product
+from typing import NamedTuple, TypeVar
+
+from more_itertools import longest_common_prefix
+
+from tipc.script.conditions import condition
+
+Item = TypeVar("Item")
+_MOST_IN_A_ROW = 8  # columns that are not needed to tell the rows apart stop here, since ids hold them all
+_FEW_ROWS, _SHORT_WHEN = 12, 200
+
+
+class Rank(IntEnum):
+    """How well a column does as an axis."""
+
+    LOOP = 0  # the variable of one of the script's loops
+    OPTION = 1
+    INCIDENTAL = 2  # a card, a port, an index, or a text that is made of other columns
+    COUNTER = 3
+
+
+class Column(NamedTuple):
+    name: str
+    rank: Rank
+    values: tuple[str, ...]  # for each turn
+
+
+Axis = list[Column]  # several columns make rows
+
+
+def merged_order(sequences: Iterable[Sequence[Item]]) -> list[Item]:
+    """One order that keeps that of every sequence. Raises `CycleError` if there is none."""
+    rank: dict[Item, int] = {}
+    sorter = TopologicalSorter[Item]()
+    for sequence in sequences:
+        for item in sequence:
+            sorter.add(item)
+            rank.setdefault(item, len(rank))
+        for before, after in pairwise(sequence):
+            sorter.add(after, before)
+    sorter.prepare()
+    ready, order = list[Item](), []
+    while sorter.is_active():
+        ready = sorted([*ready, *sorter.get_ready()], key=rank.__getitem__, reverse=True)
+        order.append(ready.pop())
+        sorter.done(order[-1])
+    return order
+
+
+def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
+    try:
+        return merged_order(runs) if all(len(set(run)) == len(run) for run in runs) else None
+    except CycleError:
+        return None
+
+
+def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
+    """Axes whose nested loops reach the turns of each run in their order. The first varies slowest."""
+    fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
+    varying = _ranked([column for column in given if _size([column]) > 1])
+    if all(len(run) == 1 for run in runs):
+        return fixed
+    keys = [(number, *(column.values[turn] for column in varying)) for number, run in enumerate(runs) for turn in run]
+    varying += [_counter("repeat", keys)]
+    turn = _counter("turn", [key[0] for key in keys])
+    tiers = ([column for column in varying if column.rank <= rank] for rank in Rank)
+    # Values that tell the turns apart but fit no nest of loops are better as rows than replaced by a worse column.
+    columns = next(tier for tier in tiers if _count(tier, runs) == len(keys))
+    nest = _nest(columns, runs)
+    axes = _with_rows(nest, runs) if nest else [_identifying(columns, runs)]
+    is_sparse = 2 * len(keys) < len(runs) * math.prod(map(_size, axes)) and columns[-1].rank is not Rank.LOOP
+    if not _fits(axes, runs) or (is_sparse and len(runs) > 1):
+        return [*fixed, [turn]]
+    names = [column.name for column in (*given, *varying)]
+    taken = [column for axis in axes for column in axis]
+    for axis in (axis for axis in axes if len(axis) > 1 and _size(axis) <= 2 * _FEW_ROWS):
+        for column in (each for each in varying if each.rank is Rank.OPTION):
+            is_new = all(column.values != each.values and column.name != each.name for each in taken)
+            if is_new and len(axis) < _MOST_IN_A_ROW and _size([*axis, column]) == _size(axis):
+                axis.append(column)
+                taken.append(column)
+    return fixed + [sorted(axis, key=lambda column: names.index(column.name)) for axis in axes]
+
+
+def stems(texts: Sequence[str]) -> list[str]:
+    """Without the whole words that they all begin and end with."""
+    start = len(re.sub(r"[^/_=-]*\Z", "", "".join(longest_common_prefix(texts))))
+    ends = "".join(longest_common_prefix(text[start:][::-1] for text in texts))
+    end = len(re.sub(r"([^/_.-]|(?<=\d)\.\d)*\Z", "", ends))
+    return [text[start : len(text) - end] for text in texts]
+
+
+def _ranked(columns: list[Column]) -> list[Column]:
+    """The best first. `--horizon 12` is better than `--tag tides_12`, which can be written with it."""
+
+    def is_in(part: Column, whole: Column) -> bool:
+        pairs = zip(part.values, whole.values, strict=True)
+        return part.name != whole.name and all(one and one in other for one, other in pairs)
+
+    ranked: list[tuple[Rank, bool, int, int, Column]] = []
+    for column in columns:
+        parts = [part for part in columns if part.rank <= Rank.OPTION and part.values != column.values]
+        parts = [part for part in parts if is_in(part, column)]
+        is_spelt = parts and _size(parts) == _size([column]) and not re.fullmatch(r"[\d.e-]+", column.values[0])
+        rank = Rank.INCIDENTAL if is_spelt and column.rank is Rank.OPTION else column.rank
+        uses = len({whole.name for whole in columns if is_in(column, whole) and whole.values != column.values})
+        ranked.append(
+            (rank, bool(rank) and "" in column.values, -uses if rank else 0, len(ranked), column._replace(rank=rank))
+        )
+    return [entry[-1] for entry in sorted(ranked)]
+
+
+def _counter(name: str, keys: Sequence[object]) -> Column:
+    seen, numbers = Counter[object](), []
+    for key in keys:
+        seen[key] += 1
+        numbers.append(str(seen[key]))
+    return Column(name, Rank.COUNTER, tuple(numbers))
+
+
+def _size(axis: Axis) -> int:
+    return len(set(zip(*(column.values for column in axis), strict=True)))
+
+
+def _count(columns: list[Column], runs: list[range]) -> int:
+    """How many turns these columns tell apart."""
+    return sum(len({tuple(column.values[turn] for column in columns) for turn in run}) for run in runs)
+
+
+def _split(axis: Axis, groups: Sequence[Sequence[int]]) -> list[list[int]] | None:
+    """The groups of turns inside a loop over this axis, if such a loop can give their order."""
+    values = list(zip(*(column.values for column in axis), strict=True))
+    parts = [[list(part) for _, part in groupby(group, values.__getitem__)] for group in groups]
+    orders = dict.fromkeys(tuple(values[part[0]] for part in each) for each in parts)
+    return [part for each in parts for part in each] if common_order(list(orders)) else None
+
+
+def _fits(axes: list[Axis], runs: list[range]) -> bool:
+    groups: Sequence[Sequence[int]] | None = runs
+    for axis in axes:
+        groups = groups and _split(axis, groups)
+    return groups is not None and all(len(group) == 1 for group in groups)
+
+
+def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
+    """Takes the slowest column that is left, again and again. Then one column replaces several where it can."""
+    groups: Sequence[Sequence[int]] = runs
+    nest: list[Column] = []
+    while len(groups) < runs[-1].stop:
+        splits = [(parts, each) for each in columns if len(parts := _split([each], groups) or []) > len(groups)]
+        if not splits:
+            return None
+        groups, column = min(splits, key=lambda split: (len(split[0]), split[1].rank, _size([split[1]])))
+        nest.append(column)
+    sizes = {column: _size([column]) for column in columns}
+    while (size := math.prod(sizes[column] for column in nest)) * len(runs) > runs[-1].stop:
+        others = [
+            [*nest[:start], column, *nest[end:]]
+            for start, end in combinations(range(len(nest) + 1), 2)
+            for column in columns
+            if all(each.rank or each is column for each in nest[start:end])
+            and (column in nest[start:end] or size * len(runs) > 1.25 * runs[-1].stop)
+        ]
+        others.sort(key=lambda other: math.prod(sizes[column] for column in other))
+        smaller = (
+            other for other in others if runs[-1].stop / len(runs) <= math.prod(map(sizes.__getitem__, other)) < size
+        )
+        if (better := next((other for other in smaller if _fits([[each] for each in other], runs)), None)) is None:
+            break
+        nest = better
+    return nest
+
+
+def _with_rows(nest: list[Column], runs: list[range]) -> list[Axis]:
+    """Joins neighbours into rows, until a short `when` can leave out the combinations that the script lacks."""
+    axes, wanted = [[column] for column in nest], _size(nest)
+    while missing := math.prod(map(_size, axes)) - wanted:
+        joined = [[*axes[:at], axes[at] + axes[at + 1], *axes[at + 2 :]] for at in range(len(axes) - 1)]
+        joined.sort(key=lambda each: math.prod(map(_size, each)))
+        best = next((each for each in joined if _fits(each, runs)), None)
+        is_long = best and any(len(axis) > 1 and _size(axis) > _FEW_ROWS for axis in best)
+        if not best or (missing <= wanted * (3 if is_long else 1 / 3) and _has_short_when(axes)):
+            break
+        axes = best
+    return axes
+
+
+def _has_short_when(axes: list[Axis]) -> bool:
+    names = [f"{column.name}{number}" for number, column in enumerate(column for axis in axes for column in axis)]
+    choices = [list(zip(*(column.values for column in axis), strict=True)) for axis in axes]
+    wanted = set(zip(*choices, strict=True))
+    rows: dict[bool, list[dict[str, str]]] = {True: [], False: []}
+    for combination in product(*map(dict.fromkeys, choices)):
+        rows[combination in wanted].append(dict(zip(names, sum(combination, ()), strict=True)))
+    values = {name: {row[name]: row[name] for row in rows[True]} for name in names}
+    return len(condition(rows[True], rows[False], values)) <= _SHORT_WHEN
+
+
+def _identifying(columns: list[Column], runs: list[range]) -> Axis:
+    kept = list(columns)
+    for column in reversed(columns):
+        if _count(rest := [each for each in kept if each is not column], runs) == runs[-1].stop:
+            kept = rest
+    return kept

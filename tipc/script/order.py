@@ -1,0 +1,142 @@
+"""What keeps jobs in the script's order where `needs` does not: `after`, `lock`, and at last `serial`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tipc.script.chores import is_mkdir
+from tipc.script.structure import Node, StepGroup, Structure, shared_length
+
+After = dict[StepGroup, list[StepGroup]]
+_is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port)").fullmatch
+
+
+def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool) -> After:
+    """What follows a loop may read its results, so it is out of date once one of its jobs has run again."""
+    steps, after = structure.steps, After()
+    behind: dict[StepGroup, set[StepGroup]] = {}  # the steps that have ended when it starts
+    around: dict[StepGroup, list[StepGroup]] = {}  # the steps that the plan nests it in, and itself
+    for number, step in enumerate(steps):
+        parent, call, block = step.parent, step.nodes[0].call, step.site.block
+        earlier = [each for each in steps[:number] if each.site.block is not block]
+        behind[step] = {each for need in step.needs for each in behind[need]}
+        waited = steps[:number] if call and call.is_cleanup else []
+        if not (waited or only_clean_ups or (parent and parent.site.block is block)):
+            own = [each for each in steps[number:] if each.site.block is block]
+            for other in reversed(earlier):
+                if other.site.loops and other not in behind[step] and any(_uses(each, other) for each in own):
+                    waited.insert(0, other)
+                    behind[step] |= behind[other]
+                    # Without `serial`, an optional step does not stand for all jobs of the one that it needs.
+                    while other.parent and (not is_parallel or _follows_all(other, other.parent)):
+                        behind[step].add(other := other.parent)
+            behind[step].update(waited)
+            # The plan puts a job straight after what it needs, unless it waits for a step that begins later.
+            if parent and earlier and parent not in around[earlier[-1]] and _is_nested(parent, waited, around, steps):
+                waited += earlier[-1:]
+        around[step] = [*around[parent], step] if parent and _is_nested(parent, waited, around, steps) else [step]
+        after[step] = waited
+    return after
+
+
+def _is_nested(parent: StepGroup, waited: list[StepGroup], around: After, steps: list[StepGroup]) -> bool:
+    return all(steps.index(around[each][0]) < steps.index(around[parent][0]) for each in waited)
+
+
+def _follows_all(step: StepGroup, parent: StepGroup) -> bool:
+    return len({node.parent for node in step.nodes}) == len(parent.nodes)
+
+
+def _uses(step: StepGroup, earlier: StepGroup) -> bool:
+    return any(call.uses(other) for call in step.typical for other in earlier.typical)
+
+
+def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
+    """Jobs share a lock if one branch of the script ran them in turn, or if they name one device or port in turn."""
+    users: dict[str, list[Node]] = defaultdict(list)
+    branches: dict[str | None, int] = {None: 0}
+    for node in nodes:
+        if (call := node.call) and not call.is_cleanup:
+            users[f"branch {branches.setdefault(call.main.pid, len(branches))}"].append(node)
+            for name, text in call.meaning.options.items():
+                if _is_resource(name) and call.main.cards is None and re.search(r"\d", text or ""):
+                    users[f"{name} {text}"].append(node)
+    bits, behind = _ended_before(nodes, after, {})
+    locks: dict[Node, str] = {}
+    for name, own in sorted(users.items(), key=lambda item: item[0].startswith("branch ")):
+        pairs = [(one, two) for one, two in pairwise(own) if not behind[two] & bits[one]]
+        # Jobs that the script lets share a device may share it.
+        if pairs and all(one.call and two.call and one.call.precedes(two.call) for one, two in pairs):
+            joined = list(dict.fromkeys(locks[node] for node in own if node in locks))
+            others = [node for node, lock in locks.items() if lock in joined] if len(joined) > 1 else []
+            locks |= dict.fromkeys([*own, *others], joined[0] if joined else name)
+        elif any(one.call and two.call and one.call.precedes(two.call) for one, two in pairs):
+            locks |= _lanes(name, [node for node in own if node not in locks])
+    return locks
+
+
+def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
+    """As many locks as the script had jobs on the device at once."""
+    lasts: list[Node] = []
+    locks = {}
+    for node in nodes:
+        is_free = (last.call and node.call and last.call.precedes(node.call) for last in lasts)
+        lane = next((lane for lane, free in enumerate(is_free) if free), len(lasts))
+        lasts[lane : lane + 1], locks[node] = [node], f"{name}, place {lane + 1}"
+    return locks
+
+
+def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
+    """A bit for each job, and for each the bits of those that the matrix ends before it starts."""
+    bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
+    ended: dict[object, int] = defaultdict(int)  # by step and by lock
+    for node in nodes:
+        assert node.step
+        behind[node] = ended[locks[node]] if node in locks else 0
+        for mask in (*(bits[need] | behind[need] for need in node.needs), *(ended[each] for each in after[node.step])):
+            behind[node] |= mask
+        for key in (node.step, locks.get(node)):
+            ended[key] |= bits[node] | behind[node]
+    return bits, behind
+
+
+def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> Node | None:
+    """A job whose place among the others nothing but `serial` can keep."""
+    bits, behind = _ended_before(structure.nodes, after, locks)
+    for step in structure.steps:
+        for other in structure.steps:
+            is_bound = step.site.block is other.site.block or _uses(step, other)
+            if other is not step and is_bound and (node := _first_loose(step, other, bits, behind)):
+                return node
+    rewriters: dict[object, Node] = {}
+    for node in structure.nodes:
+        if call := node.call:
+            changes = [*call.before, *([call.main] if call.main.kind == "files" else []), *call.after]
+            # A file that each turn rewrites, such as a config, is one that the turns must not use at once.
+            targets = [each.texts[-1] for each in changes if not is_mkdir(each) and ">>" not in each.texts]
+            if call.ready or any(rewriters.setdefault((node.step, each), node) is not node for each in targets):
+                return node
+    return None
+
+
+def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behind: dict[Node, int]) -> Node | None:
+    """The turns of a loop are experiments beside each other, so only the jobs of one turn count."""
+    depth, peers = shared_length(step.site.loops, other.site.loops), defaultdict(list)
+    for node in other.nodes:
+        peers[node.turns[:depth]].append(node)
+    masks = {turns: sum(bits[each] for each in own) for turns, own in peers.items()}
+    for node in step.nodes:
+        if node.call and masks.get(node.turns[:depth], 0) & ~behind[node]:
+            loose = (each.call for each in peers[node.turns[:depth]] if each.call and not bits[each] & behind[node])
+            if any(map(node.call.uses, loose)):
+                return node
+    return None
+
+
+def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
+    """`after` waits for all turns of the outer loops too, so it cannot stand for the end of an inner loop."""
+    for one, two in pairwise(node for node in nodes if node.call):
+        shared = shared_length(one.turns, two.turns)
+        if 0 < shared < len(one.turns) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:
+            yield one, two

@@ -1,0 +1,130 @@
+"""Reads a script as a sweep: which calls are of one program, which ran side by side, and which block later ones."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from itertools import groupby, pairwise
+
+from more_itertools import unique_everseen
+
+from tipc.script import programs
+from tipc.script.calls import Call
+from tipc.script.chores import with_chores
+from tipc.script.meaning import program_name
+from tipc.script.recording import Recording
+from tipc.script.repeats import find_repeats
+
+_is_server = re.compile(
+    r"(?i)(?<![a-z])(serve|server|service|serving|daemon|uvicorn|gunicorn|controller)(?![a-z])"
+).search
+
+
+def arrange(calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool) -> list[Call]:
+    """With `by_batch`, the calls of one program share a step only up to the next `wait`."""
+    _refuse_partners(calls, recording)
+    _name_programs(calls)
+    calls = with_chores(calls, recording.actions)
+    if by_batch:
+        waits = {call.end for call in calls if call.start < call.end}
+        _part_batches(calls, waits)
+    find_repeats(calls, private)
+    if not any(call.ready for call in calls):
+        crowds = Counter((call.turns, call.meaning.stage) for call in calls if call.main.kind == "program")
+        for call, following in pairwise(calls):
+            # The programs of one turn are its stages, unless they look like `eval_a` and `eval_b`, or are many alike.
+            one, two = call.meaning, following.meaning
+            is_crowd = crowds[call.turns, ""] > 2 and not {"script", "arg"} >= one.options.keys() & two.options.keys()
+            is_alike = call.turns == following.turns and one.stage == two.stage and (one.stage or is_crowd)
+            call.blocks = following.uses(call) or bool(call.turns and (call.before or not is_alike))
+    return calls
+
+
+def _part_batches(calls: list[Call], waits: set[float]) -> None:
+    batches: dict[object, set[int]] = defaultdict(set)  # those that each turn of the script's loops has calls in
+    for call in calls:
+        call.program = call.program, (batch := sum(wait < call.start for wait in waits))
+        for turn in call.main.turns:
+            batches[turn].add(batch)
+    for call in calls:
+        call.main.turns = tuple(turn for turn in call.main.turns if len(batches[turn]) == 1)
+
+
+def side_by_side(calls: list[Call]) -> list[tuple[Call, Call]]:
+    """Neighbours of which the first may still be running when the second starts."""
+    jobs = [call for call in calls if not call.ready and not call.is_cleanup and call.main.kind == "program"]
+    return [(one, two) for one, two in pairwise(jobs) if not one.precedes(two)]
+
+
+def _refuse_partners(calls: list[Call], recording: Recording) -> None:
+    """Jobs may run one at a time, so none may wait for another to start."""
+    for one, two in side_by_side(calls):
+        name = program_name(one.main.event.words)
+        serves = _is_server(f"{name} {one.meaning.options.get('arg')}") or programs.is_monitor(one.main.event.words)
+        has_port = "port" in one.meaning.options and one.end == math.inf and not two.main.pid
+        ranks = [
+            [text for key, text in (call.meaning.options | call.main.env).items() if _is_rank(key, call)]
+            for call in (one, two)
+        ]
+        if serves or (has_port and name != program_name(two.main.event.words)):
+            message = "the script leaves this server running beside later programs; `kill` it once they are done"
+        elif all(ranks) and ranks[0] != ranks[1]:
+            message = "these ranks must all run at once, which jobs need not; start them with one launcher"
+        else:
+            continue
+        raise recording.sources.error(one.main.event.place, message)
+
+
+def _is_rank(key: str, call: Call) -> bool:
+    is_distributed = any(re.search(r"(?i)world|dist|master", each) for each in (*call.meaning.options, *call.main.env))
+    return key in ("RANK", "node_rank", "machine_rank") or (key in ("rank", "local_rank") and is_distributed)
+
+
+def _barriers(calls: list[Call]) -> set[Call]:
+    """The calls that prepare for all that follows, and are no turns of a repeat. No step reaches across one."""
+    names = {call: program_name(call.main.event.words) for call in calls}
+    times = Counter(names.values())
+    pairs = [(one, two) for one, two in pairwise(calls) if not one.main.turns and not one.main.pid]
+    alone = {one for one, two in pairs if times[names[one]] == 1 and two.meaning.may_use(one.meaning)}
+    # Such as several lines of `pip install`.
+    tools = {names[one] for one, two in pairs if names[one] == names[two] and one.meaning.stage == "prepare"}
+    return alone | {one for one, _ in pairs if names[one] in tools and not names[one].endswith(".py")}
+
+
+def _name_programs(calls: list[Call]) -> None:
+    """Calls get the same `program` if they are experiments beside each other, and not stages of one."""
+    names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
+    # A loop may pick another program in each turn.
+    bodies: dict[object, list[list[Call]]] = defaultdict(list)
+    for turns, body in groupby(calls, lambda call: call.main.turns):
+        bodies[tuple(turn.loop for turn in turns), turns[-1].name if turns else None].append(list(body))
+    same: dict[object, object] = {}
+    for loop, turns_of_loop in bodies.items():
+        if loop != ((), None) and len(set(map(len, turns_of_loop))) == 1:
+            together = {(names[a], names[b]) for body in turns_of_loop for a in body for b in body if a is not b}
+            for column in zip(*turns_of_loop, strict=True):
+                first, *others = unique_everseen(names[call] for call in column)
+                same |= {name: same.get(first, first) for name in others if (first, name) not in together}
+    ancestries, rounds = _follow_outputs(calls, {call: same.get(name, name) for call, name in names.items()})
+    barriers, epoch = _barriers(calls), 0
+    for call in calls:
+        epoch += call in barriers
+        name, turns = same.get(names[call], names[call]), call.main.turns
+        unrolled = max((depth for depth, turn in enumerate(turns, 1) if turn.run in rounds), default=0)
+        call.family, call.main.turns = (name, call.meaning.stage, ancestries[call][name]), turns[unrolled:]
+        call.program = call.family, epoch, turns[:unrolled], call.ready is None, call.is_probe
+
+
+def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[str]]:
+    """How many calls of each program lead to each call, and the runs of loops in which a turn reads an earlier one."""
+    writers: dict[str, Call] = {}
+    ancestries: dict[Call, Counter[object]] = {}
+    rounds: set[str] = set()
+    for call in calls:
+        ancestry = ancestries[call] = Counter()
+        for writer in (writers[path] for path in call.meaning.inputs - call.meaning.outputs if path in writers):
+            ancestry |= ancestries[writer]
+            pairs = zip(writer.main.turns, call.main.turns, strict=False)
+            rounds.update(one.run for one, two in pairs if one.run == two.run and one != two)
+        ancestry[names[call]] += 1
+        writers |= dict.fromkeys(call.meaning.outputs, call)
+    return ancestries, rounds
