@@ -206,6 +206,7 @@ def test_a_program_can_read_its_task_from_the_environment(bench, monkeypatch):
         ("#$ -t 1-4\npython a.py ${SGE_TASK_ID:-1}", ":2: no array that tipc knows"),
         ("python a.py\nsbatch missing.sh", ":2: tipc cannot record the job script missing.sh"),
         (":\nsbatch --wrap 'python a.py > $SLURM_JOB_ID.log'", ":2: in line 1 of this job: this uses the id"),
+        ("python a.py > job.sh\nsbatch job.sh", ":2: a recording cannot know what is in job.sh"),
         ("sbatch -d singleton --wrap 'python a.py'", ":1: tipc cannot record --dependency=singleton"),
         ("sbatch -d afterok:12 --wrap 'python a.py'", ":1: tipc cannot record a job that waits for"),
         ("sbatch --wrap 'python s.py & python c.py; kill $!'", "tipc cannot keep a server"),
@@ -275,6 +276,7 @@ def test_what_only_sets_up_the_shell_or_prints_is_neither_a_job_nor_refused(benc
         . "$(conda info --base)/etc/profile.d/conda.sh"; source ~/.bashrc; source activate x; source v/bin/activate
         module load cuda; nvidia-smi; hostname; date; which python9; python --version; pip list | head
         cd $SLURM_SUBMIT_DIR
+        select answer in yes no; do break; done || true
         for p in a b c; do if [ -f $p/own.cfg ]; then python own.py $p; else time python t.py $p; fi; done
         if [ ! -d logs ]; then mkdir logs; fi
         [ -f result ] || python last.py

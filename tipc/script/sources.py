@@ -62,7 +62,7 @@ class Sources:
         for event in events:
             if event.kind == "submitted" and (file := event.words[0]) not in self.generated:
                 self.paths.setdefault(file, event.path(file))
-                if "\n".join(self.lines(file)).rstrip("\n") != event.fields["source"]:
+                if "\n".join(self.lines(file)).rstrip("\n") != event.fields["source"].rstrip("\n"):
                     self._lines[file], self.generated[file] = event.fields["source"].split("\n"), event.place
 
     def lines(self, file: str) -> list[str]:

@@ -135,6 +135,7 @@ __tipc_see() {
     \(\(* | \[\ * | \[\[\ * | test\ * | case\ *) __tipc_see_test "$@" ;;
     break\ [2-9] | continue\ [2-9]) __tipc_drop $((${BASH_COMMAND#* } - 1)) ;;
     return | return\ *) while ((${#__tipc_loops[@]} && __tipc_depths[-1] >= ${#FUNCNAME[@]} - 1)); do __tipc_drop 1; done ;;
+    select\ *) __tipc_note question ;;
     exit | exit\ *) __tipc_note exit ;;
     ulimit\ *\ * | umask\ [0-9ugoa]*) __tipc_note limit "word=${BASH_COMMAND%% *}" ;;
     shopt\ -s*expand_aliases*) __tipc_aliases=1 ;;

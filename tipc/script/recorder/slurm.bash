@@ -67,7 +67,7 @@ __tipc_allocate() {
 }
 
 __tipc_begin_job() { # NAME
-    local __tipc_number=1000
+    local __tipc_number=1000 __tipc_cards=
     [[ -e "$__tipc_home/events/jobs" ]] && builtin read -r __tipc_number <"$__tipc_home/events/jobs"
     builtin echo $((__tipc_number + 1)) >"$__tipc_home/events/jobs"
     builtin export SLURM_{JOB_ID,JOBID}="$__tipc_job_prefix$__tipc_number" SLURM_SUBMIT_DIR="$PWD" \
@@ -75,7 +75,8 @@ __tipc_begin_job() { # NAME
         SLURM_JOB_ACCOUNT="${__tipc_job[account]}" SLURM_CPUS_ON_NODE=1 SLURM_SUBMIT_HOST=localhost
     __tipc_gpus= __tipc_tasks=
     __tipc_allocate
-    ((__tipc_gpus == 0)) || builtin export {CUDA_VISIBLE_DEVICES,SLURM_JOB_GPUS}="$(__tipc_real seq -s, 0 $((__tipc_gpus - 1)))"
+    for ((__tipc_number = 0; __tipc_number < __tipc_gpus && __tipc_number < 64; ++__tipc_number)); do __tipc_cards+=,$__tipc_number; done
+    [[ ! $__tipc_cards ]] || builtin export {CUDA_VISIBLE_DEVICES,SLURM_JOB_GPUS}="${__tipc_cards#,}"
 }
 
 __tipc_take_surroundings() {
@@ -158,6 +159,8 @@ __tipc_sbatch() {
     __tipc_begin_branches
     if [[ ${__tipc_job[wrap]} ]]; then
         __tipc_source=${__tipc_job[wrap]}
+    elif [[ -f $1 ]]; then
+        { __tipc_note_reading; IFS= builtin read -rd '' __tipc_source; } <"$1"
     else
         __tipc_source=$(__tipc_read_items "$1") || __tipc_refuse "the job script $1, which is missing"
     fi
