@@ -257,4 +257,5 @@ def _is_named_after(path: str, value: str) -> bool:
 def _has_fallback(then: str) -> bool:
     if re.match(r"&&\s*break\b", then):  # the loop tries again
         return True
-    return re.search(r"\|\|\s*(?!\s|\{|:|(echo|exit|return|die|true|continue|break)\b|\w+=|\(\()", then) is not None
+    reporting = r"(echo|exit|return|die|true|continue|break|\w*(err|fail|warn|log)\w*)\b"
+    return re.search(rf"\|\|\s*(?!\s|\{{|:|{reporting}|\w+=|\(\()", then) is not None
