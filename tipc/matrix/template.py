@@ -9,7 +9,8 @@ from tipc.matrix.limits import check_size
 from tipc.matrix.words import as_text
 from tipc.model.values import BadValue
 
-_PLACEHOLDER = re.compile(r"""\{\{((?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^'"}]|\}(?!\}))*+)\}\}""", re.DOTALL)
+# Before Python 3.11.5, `(?:…)*+` can match wrongly, so patterns here use an atomic group, `(?>(?:…)*)`.
+_PLACEHOLDER = re.compile(r"""\{\{((?>(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^'"}]|\}(?!\}))*))\}\}""", re.DOTALL)
 _BRACES = "{{ '{{' }}"
 
 

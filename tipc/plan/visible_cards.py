@@ -10,14 +10,14 @@ _NAME = (
     r"(?:(?:CUDA|HIP|ROCR|ASCEND_RT|ASCEND|XPU|MLU|MUSA|HABANA|TPU)_VISIBLE_(?:DEVICES|MODULES|CHIPS)"
     r"|NEURON_RT_VISIBLE_CORES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)"
 )
-_WORD = r"""(?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|)"'])*+"""
+_WORD = r"""(?>(?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|)"'])*)"""
 _GAP = r"(?:[ \t]|\\\n)"
 # Where bash or `env` takes NAME=value as a setting, and not as the argument of a program such as `echo`.
 _START = (
     r"""(?:\A|[\n;&|({!`]|\bin\s+[^\s()]+\)|;;\s*[^\s()]+\)|(?:sh\s+-\w*c|eval)\s+["']"""
     r"|\b(?:then|else|do|if|elif|while|until|time|sudo|export|env(?:\s+-u\s+\w+)*|declare)\s)"
 )
-_SETTINGS = re.compile(rf"""{_START}{_GAP}*+((?:(?:["']?\w+=|-){_WORD}["']?{_GAP}*+)++)""")
+_SETTINGS = re.compile(rf"""{_START}(?>{_GAP}*)((?>(?:(?:["']?\w+=|-){_WORD}["']?(?>{_GAP}*))+))""")
 _SETTING = re.compile(rf"(?<![\w-])({_NAME})=({_WORD})")
 _UNSETTING = re.compile(rf"(?:\bunset(?: +[\w-]+)*?|\benv(?: +[\w=-]+)*? +(?:-u|--unset))[ =]+({_NAME})\b")
 _READING = re.compile(rf"\$\{{?{_NAME}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from tipc.model.job import Job
 
 _IS_PLAIN = re.compile(r"[\w ./+-]*").fullmatch
-_QUOTED = r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*+)\""""
+_QUOTED = r"""\\(.)|'([^']*)'|"((?>(?:\\.|[^"\\])*))\""""
 _TOKEN = re.compile(rf""">[>|&]?|[;&|()<`]|(?:[^\s'"\\;&|()<>`]|{_QUOTED})+""", re.DOTALL)
 _ASSIGNMENT = re.compile(r"""(?<![^\s;&("'])([A-Za-z_]\w*)=["']?([^\s;&|()<>"'`]*)""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")

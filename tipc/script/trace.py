@@ -27,7 +27,7 @@ STARTED = "tipc: a program has started"
 # Files of 100 MB and processes of 2 GB at most. `cat` waits for all that the script has left running.
 _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/replace.bash; exec 199>&1
 { BASH_ENV=/.tipc/recorder/main.bash "$BASH" "$@" 198>&1 >&199; echo $? >/.tipc/events/status; } | cat"""
-_DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?:[^"\\]|\\.)*+"|\$'(?:[^'\\]|\\.)*+')$""", re.M | re.S)
+_DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?>(?:[^"\\]|\\.)*)"|\$'(?>(?:[^'\\]|\\.)*)')$""", re.M | re.S)
 _SHELL_VARIABLE = re.compile(r"__tipc_.*|_|BASH_ENV|BASHOPTS|EXECIGNORE|IFS|OLDPWD|PWD|SHELLOPTS|SHLVL")
 
 Answer = Literal["print", "table", "invert", "forgive"]

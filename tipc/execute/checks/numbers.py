@@ -29,8 +29,8 @@ _CLOCK = re.compile(r"(?<![\w.:])(?:[0-9]+ days?, )?[0-9]+(?::[0-5][0-9](?![0-9]
 _TIME_START = re.compile(r"(?<![\w.])[0-9]")
 _ENDS_AS_A_LABEL = re.compile(r"(?<!\?)[=:](?![*+?])(?:\\?[ '\"]|\\s|[*+?])*\Z")
 _NUMBER_NEXT = re.compile(r"[\s'\"]*[-+\u2212]?\.?[0-9]")
-_NAMED_UNIT = re.compile(r"(?:\\? |\\s|[*+?])*((?:[A-Za-z\u00b5\u03bc]|\\?/)++)(?![*+?{])")
-_AFTER_A_GROUP = re.compile(r"\)(?:\\? |\\s|[*+?])*+\\?(.)")
+_NAMED_UNIT = re.compile(r"(?:\\? |\\s|[*+?])*((?>(?:[A-Za-z\u00b5\u03bc]|\\?/)+))(?![*+?{])")
+_AFTER_A_GROUP = re.compile(r"\)(?>(?:\\? |\\s|[*+?])*)\\?(.)")
 _PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
 _LOOK_BACK = 64  # characters, for the start of a number
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
 
 _WORD = r"[A-Za-z\u00b5\u03bc]++"
-UNIT = rf"(?:{_WORD}|(?=/))(?:(?:/| / | per ){_WORD})*+"
+UNIT = rf"(?:{_WORD}|(?=/))(?>(?:(?:/| / | per ){_WORD})*)"
 _TIMES = rf"[{''.join(MULTIPLIERS)}](?![\w])"
 _SPREAD = r"\s*(?:\u00b1|\+/?-)\s*[0-9.]+"
 _GAP = r"[\])]*\s*"
