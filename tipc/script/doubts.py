@@ -42,6 +42,7 @@ class Doubts:
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
         self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
         self._queued: dict[str | None, list[tuple[Turn, ...]]] = {}  # and those of Slurm jobs that nothing has awaited
+        self._has_made_environment = False
         self._missing_folder: Event | None = None  # the latest test that found none
         actions: dict[Event, list[Action]] = {}
         for action in recorded:
@@ -51,6 +52,8 @@ class Doubts:
                 self._see_test(event)
             elif event.kind == "listing":
                 self._see_listing(event)
+            elif event.kind in ("source", "activation"):
+                self._see_source(event)
             elif event.kind == "reading" and self._is_unknown(event.streams[0]):
                 raise sources.error(event.place, cannot_know(f"what is in {self._shown(event.streams[0])}"))
             elif event.kind == "reading":
@@ -73,6 +76,12 @@ class Doubts:
         self.tested.add(path)
         if is_open and self._sources.may_judge(event.place):
             self.found.setdefault(key, Doubt(event.place, what, is_slight=True))
+
+    def _see_source(self, event: Event) -> None:
+        word = event.words[-1]
+        is_new_environment = self._has_made_environment and word.endswith("bin/activate")
+        if event.path(word) in self._written or (is_new_environment and not os.path.exists(event.path(word))):
+            raise self._sources.error(event.place, cannot_know(f"what a program will have written to {word}"))
 
     def _see_mkdir(self, event: Event) -> None:
         """A test that only spares the script a `mkdir` needs no trial."""
@@ -128,6 +137,7 @@ class Doubts:
             is_queued = action.pid and "SLURM_JOB_ID" in action.event.declarations
             (self._queued.setdefault(action.pid, []) if is_queued else self._started).append(action.turns)
             self._note_paths(action.event)
+            self._has_made_environment |= not {"venv", "virtualenv", "uv"}.isdisjoint(action.event.words[:3])
         elif not action.pid and action.event.words[0] in ("wait", "squeue", "sacct"):
             self._started += chain.from_iterable(self._queued.values())
             self._queued.clear()

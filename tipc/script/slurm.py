@@ -1,6 +1,7 @@
 """What is left to do about jobs, once the recorder has followed `sbatch` and `srun` into them."""
 
 import re
+from itertools import pairwise
 
 from tipc.model.job import CARDS_VARIABLE
 from tipc.script import programs
@@ -51,10 +52,15 @@ def _targets(action: Action) -> set[str]:
 
 def refuse_unseen_jobs(actions: list[Action], first: Trace, sources: Sources) -> None:
     """Those that the recorder has not followed, and that would pass at once or be missing."""
+    functions = {name for _, match in sources.search(r"\bexport -f ([\w ]+)") for name in match[1].split()}
     for action in actions:
         for event in action.pipeline.programs if action.kind == "program" else ():
             if name := programs.submitter(event.words):
                 message = f"tipc cannot follow `{name}` here, which ends before its work does; start the work itself"
+                raise sources.error(event.place, message)
+            code = [word for option, word in pairwise(event.words) if option == "-c" and "bash" in event.words]
+            if called := functions.intersection(re.findall(r"\w+", " ".join(code))):
+                message = f"tipc cannot follow `{event.words[0]}` into the function {min(called)}; use a loop or xargs"
                 raise sources.error(event.place, message)
             is_mpi = event.words[0] in ("mpirun", "mpiexec") and {"-n", "-np", "--np"}.isdisjoint(event.words)
             if is_mpi and event.variables(exported=True).get("SLURM_NTASKS", "1") != "1":

@@ -42,6 +42,12 @@ kill() {
     ((__tipc_asked[line$BASH_LINENO]++ % 2 == 0))
 }
 
+compgen() {
+    builtin compgen "$@" && return
+    [[ ${1-} != -G ]] || __tipc_note_in_place listing status=1 "word=${2-}"
+    return 1
+}
+
 type() { local EXECIGNORE=; builtin type "$@"; }
 hash() { [[ $# == 0 || $1 == -* ]] || type "$@" >/dev/null; }
 

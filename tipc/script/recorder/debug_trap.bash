@@ -229,7 +229,7 @@ __tipc_see_source() {
     */activate) [[ -f $1 ]] && __tipc_note source "word=$1" && return ;;
     *) __tipc_note source "word=$1"; return ;;
     esac
-    __tipc_note activation "word=source $1"
+    __tipc_note activation word=source "word=$1"
     if [[ $__tipc_name == . ]]; then .() { builtin unset -f .; }; else source() { builtin unset -f source; }; fi
 }
 
