@@ -84,7 +84,7 @@ def test_what_the_matrix_fixes_or_lacks_is_a_warning(bench):
         ("python a.py\nif cat out/* > all; then python b.py; fi", ":2: a recording cannot know"),
         ("python a.py\nif cp best.pt kept.pt; then python b.py; else python c.py; fi", ":2: a recording cannot know"),
         ("python a.py\nwc -l < out.txt > n\npython b.py $(cat n)", ":3: a recording cannot know"),
-        ("python serve.py &\npython client.py", ":1: the script leaves this running"),
+        ("python serve.py &\npython client.py", ":1: the script leaves this server running"),
     ],
 )
 def test_what_cannot_be_recorded_is_refused_with_its_line(bench, script, message):
