@@ -102,6 +102,11 @@ SCRIPTS = {
         echo 'echo "said $2"' > say.py
         for a in 1 2; do python say.py - $a; done > all.log 2>&1
         { python say.py - 3; python say.py - 4; } | tee both.log""",
+    "results gathered after each call and at the end": """
+        echo 'echo "acc $1"' > t.py
+        python t.py a > a.log 2>&1; grep acc a.log >> table
+        python t.py b > b.log 2>&1; grep acc b.log >> table
+        for n in a b; do for word in acc c; do grep $word $n.log >> other; done; done""",
     "input": """
         echo 'cat >> got' > take.py
         echo yes | python take.py; python take.py <<< "a b"; python take.py < take.py""",
@@ -146,6 +151,67 @@ def test_what_a_matrix_cannot_say_of_retries_and_inner_loops_is_a_warning(bench)
     assert ":4: warning: the matrix holds only what the script does when `python` succeeds" in said
 
 
+def test_a_constant_stays_one_though_a_loop_has_its_value(bench):
+    bench.imported("cards=1; for seed in 1; do python t.py $seed --workers 1 --cards $cards --tag=s$seed; done")
+    (job,) = bench.project.plan("made.toml", "--set", "seed=2")
+    assert job["command"] == "python t.py 2 --workers 1 --cards 1 --tag=s2"
+
+
+def test_pasted_experiments_fail_alone_and_run_alone(bench):
+    block = "python train.py --data {0} >> logs/{0}.txt\npython eval.py --weights out/{0}\n"
+    made = bench.same("mkdir logs\n" + "".join(map(block.format, ("ant", "bee", "cat"))))
+    assert tomllib.loads(made)["axes"] == {"data": ["ant", "bee", "cat"]}
+    shutil.rmtree(bench.project.root / "logs")
+    bench.project.tipc("run", "made.toml", "--only", "made:eval:data=cat")
+    assert len(bench.calls()) == 2
+    bench.project.tipc("run", "made.toml", "--out", "run", status=1, env={"TROUBLE": "--data ant"})
+    assert {job: status for job, status in bench.project.statuses().items() if status != "passed"} == {
+        "made:train:data=ant": "failed",
+        "made:eval:data=ant": "blocked",
+    }
+
+
+def test_branches_run_side_by_side_and_each_in_its_order(bench):
+    # Each job waits until the other branch has come as far, so one branch alone would never end.
+    bench.project.write("t.py", "touch at$1$2; until [ -e ata$2 -a -e atb$2 ]; do sleep 0.05; done; echo $2 >> $1")
+    bench.project.write("merge.py", "cat a b > all")
+    bench.imported("for f in a b; do (for n in 1 2 3; do python t.py $f $n; done) & done; wait; python merge.py")
+    bench.project.tipc("run", "made.toml", "-j", "4", "--timeout", "60")
+    assert bench.project.read("all").split() == ["1", "2", "3"] * 2
+    assert len(bench.project.plan("made.toml", "--set", "f=c")) == 4
+
+
+@pytest.mark.parametrize(
+    ("body", "is_serial"),
+    [
+        ("python t.py $m --device cuda:0 & python t.py $m --device cuda:1 & wait", False),
+        ("for s in 1 2; do python t.py $m $s & done; wait; python mean.py $m", False),
+        ("echo $m > config; python t.py 1 & python t.py 2 & wait", True),
+    ],
+)
+def test_batches_stay_parallel_unless_they_share_a_file(bench, body, is_serial):
+    said = bench.imported(f"for m in a b; do {body}; done")
+    matrix = tomllib.loads(bench.project.read("made.toml"))
+    assert (matrix.get("serial", False), "only `serial` can keep" in said) == (is_serial, is_serial)
+    if "cuda" in body:
+        assert "lock" in matrix["steps"]["t"]
+    if "mean" in body:
+        assert matrix["steps"]["mean_2"]["after"] == ["t_2"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "python serve.py &\npython ask.py",
+        "python app.py &\nsleep 5\npython ask.py",
+        "python train.py &\npython eval.py",
+        "for r in 0 1; do RANK=$r python t.py & done\nwait",
+    ],
+)
+def test_programs_that_must_run_at_once_are_refused(bench, script):
+    assert "s.sh:1: " in bench.imported(script, status=2)
+
+
 def test_a_removal_may_fail_where_the_script_lets_it_but_a_training_may_not(bench):
     bench.imported("docker rm old || true\npython train.py || true")
     bench.project.tipc("run", "made.toml", env={"TROUBLE": "old"})
@@ -170,6 +236,10 @@ def random_nest(rng, known=(), depth=0):
         test = test and test.replace("[ $", '[ "$').replace(" =", '" =').replace(" !=", '" !=')
         ways = ["{1}", "{1}", "if {0}; then {1}; fi", "{0} && continue; {1}", "if {0}; then {1}; else python w.py; fi"]
         lines.append(rng.choice(ways).format(test, command) if test else command)
+        if rng.random() < 0.3:  # the same again, pasted
+            lines += [f"{command} --again {number}" for number in range(rng.randint(1, 2))]
+        if rng.random() < 0.15:
+            lines.append(f"({command} --first; {command} --second) & wait")
     return lines
 
 

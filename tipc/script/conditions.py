@@ -12,9 +12,12 @@ Box = dict[str, set[str]]  # holds the rows whose value on each of these axes is
 def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
     """Neither list is empty, and no row is in both. An axis that the `subject` names is the best one to test."""
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
-    for name in sorted(held, key=lambda name: f"{{{{ {name} " not in subject):
-        if held[name] - {row[name] for row in yes} == {""} == {row[name] for row in no}:
+    for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):
+        inside, outside = ({row[name] for row in rows} for rows in (yes, no))
+        if outside == {""} and "" not in inside:
             return f"{name} != ''"
+        if (inside, outside) == ({"True"}, {"False"}) and subject.lstrip("-").replace("-", "_") == name:
+            return _among(name, inside, outside, axes[name])
     either = [_text(box, held, axes) for box in _cover(yes, no, held)]
     neither = [_text(box, held, axes, is_negated=True) for box in _cover(no, yes, held)]
     wanted = " or ".join(f"({text})" if " and " in text and len(either) > 1 else text for text in either)

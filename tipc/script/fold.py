@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import count, dropwhile, pairwise, product
 from typing import Any, NamedTuple
 
+from more_itertools import map_reduce
+
 from tipc.errors import Fault
 from tipc.masking import is_secret_name
 from tipc.matrix.expression import KEYWORDS
@@ -113,6 +115,7 @@ class _Folder:
         whole = [axis for axis, values in self._axes.items() if all(type(each) is int for each in values.values())]
         self._templates.arithmetic = Arithmetic(self._first.sources.text, whole)
         self._samples = {node: self._sample(node) for node in self._structure.nodes}
+        self._name_branches()
         self._templates.shared = self._shared_variables()
 
     def _order(self, calls: list[Call]) -> None:
@@ -127,6 +130,16 @@ class _Folder:
         if self.held_back or not self._is_parallel:
             self._after = find_after(structure, only_clean_ups=only_clean_ups, is_parallel=False)
             self._is_parallel, self._locks = False, {}
+
+    def _name_branches(self) -> None:
+        """After the values that each branch has to itself, so that a new value gets a branch of its own."""
+        branches = map_reduce(
+            (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
+        ).values()
+        shared = [set.intersection(*(set(self._samples[node].params.items()) for node in own)) for own in branches]
+        names = [" ".join(f"{name} {text}" for name, text in sorted(own)) for own in shared]
+        for name, own in zip(names, branches, strict=True) if len(set(names)) == len(names) else ():
+            self._locks |= dict.fromkeys(own if name else (), name)
 
     def folded(self) -> Folded:
         structure = self._structure
@@ -270,7 +283,8 @@ class _Folder:
         single = [axis for axis in samples[0].params if axis == "mode" or len(self._axes[axis]) == 1]
         source = calls[0].main.event.fields["text"] if calls else ""
         fixed = Counter({axis: len(re.findall(rf"\$\{{?{axis}\b", source)) for axis in single})
-        keys["run"] = fold_commands(commands, samples, templates, self._all_axes(), fixed, _written_out(calls))
+        constant = _written_out(calls[0], self._first.sources.text) if calls and calls[0].program else set()
+        keys["run"] = fold_commands(commands, samples, templates, self._all_axes(), fixed, constant)
         if any(call.cwd != self._root for call in calls):
             keys["cwd"] = templates.formula([spelt(call.cwd, self._root, self._root) for call in calls], samples)
         names = [name for name in (calls[0].main.env if calls else ()) if name not in common]
@@ -408,12 +422,15 @@ def _numbered(names: list[str], start: int) -> Iterator[str]:
         seen[name] += 1
 
 
-def _written_out(calls: list[Call]) -> set[tuple[str, str]]:
-    """The words that the script's own text has, and that therefore hold no variable, each with the word before it."""
-    if not calls or calls[0].program is None:
-        return set()
-    words = calls[0].main.event.words
-    source = [word.strip("'\"") for word in calls[0].main.event.fields["text"].split()]
+def _written_out(call: Call, script: str) -> set[tuple[str, str]]:
+    """The words that the script spells out, here or in a variable, each with the word before it."""
+
+    def value(match: re.Match[str]) -> str:
+        is_fixed = re.search(rf"\b{match[1]}=", script) and not re.search(rf"\b{match[1]}=\S*[$`]", script)
+        return call.variables.get(match[1], match[0]) if is_fixed else match[0]
+
+    words, text = call.main.event.words, re.sub(r"\$\{?(\w+)\}?", value, call.main.event.fields["text"])
+    source = [word.strip("'\"") for word in text.split()]
     source = list(dropwhile(re.compile(r"\w+=|(nohup|time|env)\Z").match, source))
     placed = {pair for pair, text in zip(pairwise(words), source[1:], strict=False) if pair[1] == text}
     return placed | set(pairwise(source))

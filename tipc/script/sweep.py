@@ -1,6 +1,7 @@
 """Reads a script as a sweep: which calls are of one program, which ran side by side, and which block later ones."""
 
 import math
+import os
 import re
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
@@ -10,7 +11,7 @@ from more_itertools import unique_everseen
 from tipc.script import programs
 from tipc.script.calls import Call
 from tipc.script.chores import with_chores
-from tipc.script.meaning import program_name
+from tipc.script.meaning import comes_first, program_name
 from tipc.script.recording import Recording
 from tipc.script.repeats import find_repeats
 
@@ -58,25 +59,37 @@ def side_by_side(calls: list[Call]) -> list[tuple[Call, Call]]:
 def _refuse_partners(calls: list[Call], recording: Recording) -> None:
     """Jobs may run one at a time, so none may wait for another to start."""
     for one, two in side_by_side(calls):
-        name = program_name(one.main.event.words)
-        serves = _is_server(f"{name} {one.meaning.options.get('arg')}") or programs.is_monitor(one.main.event.words)
-        has_port = "port" in one.meaning.options and one.end == math.inf and not two.main.pid
-        ranks = [
-            [text for key, text in (call.meaning.options | call.main.env).items() if _is_rank(key, call)]
-            for call in (one, two)
-        ]
-        if serves or (has_port and name != program_name(two.main.event.words)):
-            message = "the script leaves this server running beside later programs; `kill` it once they are done"
-        elif all(ranks) and ranks[0] != ranks[1]:
+        ranks = [_ranks(one), _ranks(two)]
+        if all(ranks) and ranks[0] != ranks[1]:
             message = "these ranks must all run at once, which jobs need not; start them with one launcher"
+        elif _serves(one, two, recording):
+            message = (
+                "the script leaves this running beside later programs; `wait` for it, or `kill` it if it is a server"
+            )
         else:
             continue
         raise recording.sources.error(one.main.event.place, message)
 
 
-def _is_rank(key: str, call: Call) -> bool:
-    is_distributed = any(re.search(r"(?i)world|dist|master", each) for each in (*call.meaning.options, *call.main.env))
-    return key in ("RANK", "node_rank", "machine_rank") or (key in ("rank", "local_rank") and is_distributed)
+def _serves(one: Call, two: Call, recording: Recording) -> bool:
+    """Whether the second program seems to rely on the first, which is still running."""
+    name, other = (os.path.basename(program_name(call.main.event.words)) for call in (one, two))
+    if name == other:
+        return False
+    is_named = _is_server(f"{name} {one.meaning.options.get('arg')}") and one.meaning.stage not in ("bench", "eval")
+    if is_named or programs.is_monitor(one.main.event.words) or re.search("client|^curl", other):
+        return True
+    pauses = any(action.kind == "sleep" for action in recording.actions[one.start : two.start])
+    is_awaited = pauses or "port" in one.meaning.options or comes_first(one.meaning.stage, two.meaning.stage)
+    return is_awaited and one.end == math.inf and not two.main.pid
+
+
+def _ranks(call: Call) -> list[str | None]:
+    """Its place in a distributed program. A bare `--rank` may as well be that of a matrix."""
+    given = call.meaning.options | call.main.env
+    is_distributed = any(re.search(r"(?i)world|dist|master", key) for key in given)
+    keys = ["RANK", "node_rank", "machine_rank", *(["rank", "local_rank"] if is_distributed else [])]
+    return [given[key] for key in keys if key in given]
 
 
 def _barriers(calls: list[Call]) -> set[Call]:
