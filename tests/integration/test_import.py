@@ -190,7 +190,7 @@ def test_branches_run_side_by_side_and_each_in_its_order(bench):
     ],
 )
 def test_batches_stay_parallel_unless_they_share_a_file(bench, body, is_serial):
-    said = bench.imported(f"for m in a b; do {body}; done")
+    said = bench.imported(f"for m in {'a b c d e f g' if is_serial else 'a b'}; do {body}; done")
     matrix = tomllib.loads(bench.project.read("made.toml"))
     assert (matrix.get("serial", False), "only `serial` can keep" in said) == (is_serial, is_serial)
     if "cuda" in body:

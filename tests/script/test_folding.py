@@ -9,6 +9,7 @@ from itertools import combinations, count, product
 import pytest
 
 import tipc
+from tipc.errors import MatrixError
 from tipc.loading.scripts import checked_fold
 from tipc.matrix.expression import parse_expression
 from tipc.matrix.origin import Origin
@@ -135,6 +136,11 @@ def test_an_ablation_becomes_rows():
             "python eval.py; python train.py a; python eval.py a; python train.py b; python eval.py b",
             {"eval_2": ["train"]},
         ),
+        ("python ant.py; cp a b; python bee.py", {"bee": ["ant"]}),
+        (
+            "mkdir d; python t.py 1; python t.py 2; cp a b; python t.py 3",
+            {"t": ["files"], "files_2": ["files"], "t_2": ["files_2"]},
+        ),
         ("cp a b; python t.py 1; python t.py 2", {"t": ["files"]}),
         ("python t.py 1; cp a b; python t.py 2; python t.py 3", {"files": ["t"], "t_2": ["files"]}),
         ("mkdir out; python ant.py; python bee.py", {"ant": ["files"], "bee": ["files"]}),
@@ -149,6 +155,14 @@ def test_rounds_that_build_on_each_other_are_a_chain():
     turns = [(Turn("1", "1", number, "r", str(number)),) for number in (1, 2, 3)]
     _, jobs = sweep([action(f"python t.py --start m{at} --out m{at + 1}", each) for at, each in enumerate(turns)])
     assert [job.needs for job in jobs] == [(), (jobs[0].id,), (jobs[1].id,)]
+
+
+def test_a_folder_that_only_the_first_turn_makes_is_there_for_all():
+    first, second = ((Turn("1", "1", number, "n", str(number)),) for number in (1, 2))
+    table, _ = sweep([action("mkdir -p d", first), action("python t.py 1", first), action("python t.py 2", second)])
+    assert [(step.get("needs"), step["over"]) for step in table["steps"].values()] == [(None, []), (["files"], ["n"])]
+    steps = pasted("python t.py 1; mkdir -p d; python u.py 1; python t.py 2; python u.py 2")["steps"]
+    assert (list(steps), steps["u"]["run"][0]) == (["t", "u"], "mkdir -p d;")
 
 
 def test_each_job_makes_the_folder_that_it_relies_on():
@@ -180,7 +194,11 @@ def random_actions(rng, ids, turns=(), pid=None):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_SWEEPS", 150))))
 def test_any_sweep_folds_and_keeps_its_order(seed):
     actions = [*random_actions(random.Random(seed), count()), action("python last.py")]
-    table, jobs = sweep(actions)
+    try:
+        table, jobs = sweep(actions)
+    except MatrixError as error:
+        assert "leaves this running" in str(error)
+        return
     started = [each for each in actions if each.kind == "program"]
     working = [job for job in jobs if "python" in job.command]
     assert all(

@@ -56,7 +56,8 @@ class Call:
             return False
         if self.family is not None and self.family == earlier.family:
             return earlier.main.pid is not None
-        is_ordered = earlier.is_vital or earlier.main.pid or self.main.kind == "files"
+        handles_files = self.main.kind == "files" or any(action.texts[0] != "mkdir" for action in self.before)
+        is_ordered = earlier.is_vital or earlier.main.pid or handles_files
         return self.program is None or bool(is_ordered) or self.meaning.may_use(earlier.meaning)
 
     @property

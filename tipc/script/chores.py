@@ -1,17 +1,18 @@
 """Gives a script's changes to files to the jobs that they belong to, so that each job can run alone."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, pairwise, takewhile
 
-from more_itertools import longest_common_prefix
-
 from tipc.script.actions import Action
 from tipc.script.calls import Call, can_follow, setting
+from tipc.script.structure import shared_length
 from tipc.script.words import Word, plain, spelt, syntax
+
+_GATHERERS = ("grep", "tail", "mkdir")  # after a program, these make nothing that a later one relies on
 
 
 def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
@@ -36,21 +37,30 @@ def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
             del call.after[len(calls[others[-1]].after) :]  # the rest concerns all the calls
         if call.after and not can_follow(call, call.after):
             _write_log_itself(call)
+        call.is_vital |= any(action.must_pass or action.texts[0] not in _GATHERERS for action in call.after)
         trailing.append(own[len(call.after) :])
     for call, gap in zip(calls, gaps, strict=False):
         leading.append(_take(gap, len(gap) - len(list(takewhile(partial(_can_lead, call), reversed(gap))))))
         call.before = gap
-    for each in numbers.values():
-        _share(calls, each, leading)
+    common = {action for each in numbers.values() for action in _share(calls, each, leading)}
     ordered: list[Call] = []
+    openers: dict[object, set[object]] = defaultdict(set)
     for call, before, after in zip(calls, leading, trailing, strict=True):
-        ordered += [*_jobs(before, ("before", call.program), call, places), call]
-        ordered += _jobs(after, ("after", call.program), call, places)
+        jobs = [*_jobs(before, "before", call, places, common), call]
+        # The calls that need a new kind of job cannot share a step with those that came before it.
+        (kinds := openers[call.program]).update(job.program for job in jobs[:-1])
+        for job in (*jobs, *_jobs(after, "after", call, places, common)):
+            job.program = job.program, len(kinds)
+            ordered.append(job)
     return ordered
 
 
 def is_mkdir(action: Action) -> bool:
     return action.texts[0] == "mkdir"
+
+
+def _can_repeat(action: Action) -> bool:
+    return is_mkdir(action) and ("-p" in action.texts or not action.must_pass)
 
 
 def _take(actions: list[Action], count: int) -> list[Action]:
@@ -64,7 +74,7 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 def _count_own(call: Call, following: Call, gap: list[Action], closing: set[str]) -> int:
     """How many of the changes between two calls finish the first, and do not prepare the second."""
-    shared = len(list(longest_common_prefix([call.main.turns, following.main.turns])))
+    shared = shared_length(call.main.turns, following.main.turns)
     count = 0
     for number, action in enumerate(gap, 1):
         inner = action.turns[shared : shared + 1]
@@ -104,8 +114,11 @@ def _write_log_itself(call: Call) -> None:
     main.log = None
 
 
-def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> None:
-    """A change that precedes only some calls of a program is there for the later ones too."""
+def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
+    """A change that precedes only some calls of a program is there for the later ones too, so it leaves its call.
+
+    Returns those that are there for all.
+    """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
     if following and not following.uses(first) and not (first.precedes(following) and (rest or first.main.turns)):
@@ -113,30 +126,38 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> No
             before = calls[number].before
             leading[number] += _take(before, sum(action.pid is None for action in before))
     if not rest:
-        return
-    leading[own[0]] += _take(first.before, max(len(first.before) - max(len(call.before) for call in rest), 0))
-    if all(is_mkdir(action) for call in (first, *rest) for action in call.before):
+        return []
+    makes_folders = all(_can_repeat(action) for call in (first, *rest) for action in call.before)
+    # Inside another program's repeat, a job of its own would serve only the first turn.
+    is_outermost = {call.program for call in calls[: own[0]]}.isdisjoint(call.program for call in calls[own[0] :])
+    extra = max(len(first.before) - max(len(call.before) for call in rest), 0)
+    common = _take(first.before, extra if is_outermost or not makes_folders else 0)
+    leading[own[0]] += common
+    if is_outermost and not (own[0] and shared_length(calls[own[0] - 1].main.turns, first.main.turns)):
+        for action in common if not any(each.turns for each in leading[own[0]] if each not in common) else ():
+            action.turns = ()
+    if all(_can_repeat(action) for call in (first, *rest) for action in call.before):
         # Each call makes the folders that the one before it made, unless it has its own in their place.
         for earlier, call in pairwise((first, *rest)):
             call.before[:0] = earlier.before[: max(len(earlier.before) - len(call.before), 0)]
-    elif not all(call.before for call in (first, *rest)):
+    elif not all(_tools(call.before) >= _tools(first.before) and call.before for call in (first, *rest)):
         for number in own:
             leading[number] += _take(calls[number].before, len(calls[number].before))
-    # Calls that come before the first such job cannot share a step with those that need it.
-    start = next((index for index, number in enumerate(own) if leading[number]), 0)
-    for number in own[start:] if start else ():
-        calls[number].program = calls[number].program, "later"
+    return common
 
 
-def _jobs(actions: list[Action], program: tuple[str, object], near: Call, places: dict[Action, int]) -> list[Call]:
+def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
     """One job for a whole stretch, whatever loops it has, in those turns that it shares with the call near it."""
-    jobs = []
-    for number, (_, group) in enumerate(groupby(actions, lambda action: (setting(action)[1:], action.pid))):
+
+    def stretch_of(action: Action) -> tuple[int, object]:
+        return shared_length(near.main.turns, action.turns), (setting(action)[1:], action.pid, action in common)
+
+    jobs, seen = [], Counter[object]()
+    for (depth, _), group in groupby(actions, stretch_of):
         *before, last = stretch = list(group)
-        turns = tuple(longest_common_prefix([near.main.turns, *(action.turns for action in stretch)]))
-        job = Call(replace(last, turns=turns), near.mode, before, program=(program, number, len(turns)))
+        seen[kind := (side, near.program, depth, frozenset(_tools(stretch)), last in common)] += 1
+        job = Call(replace(last, turns=last.turns[:depth]), near.mode, before, program=(kind, seen[kind]))
         job.start, job.end = places[last], near.end if last.pid and last.pid == near.main.pid else places[last]
-        job.is_vital = any(each.must_pass for each in stretch) or not _tools(stretch) <= {"grep", "tail", "mkdir"}
-        job.is_vital |= program[0] == "before"
+        job.is_vital = side == "before" or any(each.must_pass or each.texts[0] not in _GATHERERS for each in stretch)
         jobs.append(job)
     return jobs

@@ -171,6 +171,8 @@ class Templates:
                 return Ref(name, plain)
         axes = _deciding_axes(texts, samples)
         formula = self._formula(texts, samples, axes, escape, wish)
+        if len(axes) == 1 and formula == f"{{{{ {axes[0]} }}}}":
+            return Ref(axes[0], plain)
         # Two tables of numbers may well be the same by chance, and mean different things.
         is_telling = isinstance(formula, str) or all(isinstance(typed(text), str) for text in texts)
         alike = self.vars if is_telling else [name for name, _, _ in known]
