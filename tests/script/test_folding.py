@@ -111,6 +111,12 @@ def test_what_follows_from_an_option_is_no_axis():
     assert "--id {{ data }}_96_{{ size }}" in str(table["steps"]["fit"]["run"])
 
 
+def test_a_grid_with_a_hole_keeps_its_axes():
+    grid = [each for each in product(range(3), range(3), range(4)) if each[:2] != (1, 1)]
+    table = pasted(";".join(f"t --id {a}_{b}_{c} --size {c // 2} --a x{a} --b {b}.5 --c {c}" for a, b, c in grid))
+    assert (list(table["axes"]), table["steps"]["t"]["when"]) == (["a", "b", "c"], "a != 'x1' or b != 1.5")
+
+
 def test_an_ablation_becomes_rows():
     table = pasted("t --lr 1 --size 8; t --lr 2 --size 8; t --lr 1 --size 9; t --lr 1 --size 8 --amp")
     assert [list(row.values()) for row in table["axes"]["case"]] == [
@@ -155,6 +161,18 @@ def test_rounds_that_build_on_each_other_are_a_chain():
     turns = [(Turn("1", "1", number, "r", str(number)),) for number in (1, 2, 3)]
     _, jobs = sweep([action(f"python t.py --start m{at} --out m{at + 1}", each) for at, each in enumerate(turns)])
     assert [job.needs for job in jobs] == [(), (jobs[0].id,), (jobs[1].id,)]
+
+
+@pytest.mark.parametrize("texts", [("m.py --mode train", "m.py --mode test"), ("m.py --out x", "m.py --start x")])
+def test_a_loop_over_stages_is_no_axis(texts):
+    actions = []
+    for number, seed in enumerate("12", 1):
+        for step, text in enumerate(texts, 1):
+            turns = Turn("0", "outer", number, "seed", seed), Turn(seed, "inner", step, "stage", text)
+            actions.append(action(f"python {text} --seed {seed}", turns))
+    table, jobs = sweep(actions)
+    assert table["axes"] == {"seed": [1, 2]}
+    assert [job.needs for job in jobs] == [(), (jobs[0].id,), (), (jobs[2].id,)]
 
 
 def test_a_folder_that_only_the_first_turn_makes_is_there_for_all():

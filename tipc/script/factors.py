@@ -151,7 +151,7 @@ def _fits(axes: list[Axis], runs: list[range]) -> bool:
 
 
 def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
-    """Takes the slowest column that is left, again and again. Then one column replaces several where it can."""
+    """Takes the slowest column that is left, again and again."""
     groups: Sequence[Sequence[int]] = runs
     nest: list[Column] = []
     while len(groups) < runs[-1].stop:
@@ -160,19 +160,22 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
             return None
         groups, column = min(splits, key=lambda split: (len(split[0]), split[1].rank, _size([split[1]])))
         nest.append(column)
-    sizes = {column: _size([column]) for column in columns}
-    while (size := math.prod(sizes[column] for column in nest)) * len(runs) > runs[-1].stop:
-        others = [
-            [*nest[:start], column, *nest[end:]]
-            for start, end in combinations(range(len(nest) + 1), 2)
-            for column in columns
-            if all(each.rank or each is column for each in nest[start:end])
-            and (column in nest[start:end] or size * len(runs) > 1.25 * runs[-1].stop)
-        ]
-        others.sort(key=lambda other: math.prod(sizes[column] for column in other))
-        smaller = (
-            other for other in others if runs[-1].stop / len(runs) <= math.prod(map(sizes.__getitem__, other)) < size
-        )
+    return _shortened(nest, columns, runs)
+
+
+def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
+    """Drops the columns that follow from others. If the product is still far too large, one column replaces several."""
+    sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
+
+    def size(some: list[Column]) -> int:
+        return math.prod(sizes[column] for column in some)
+
+    while size(nest) > least:
+        others = [[each for each in nest if each is not column] for column in nest if column.rank is not Rank.LOOP]
+        spans = combinations(range(len(nest) + 1), 2) if size(nest) > 1.25 * least else ()
+        free = [(start, end) for start, end in spans if all(each.rank is not Rank.LOOP for each in nest[start:end])]
+        others += sorted(([*nest[:start], each, *nest[end:]] for start, end in free for each in columns), key=size)
+        smaller = (other for other in others if least <= size(other) < size(nest))
         if (better := next((other for other in smaller if _fits([[each] for each in other], runs)), None)) is None:
             break
         nest = better

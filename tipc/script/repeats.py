@@ -85,7 +85,7 @@ class _Finder:
             if (kind != "option" and is_index) or (kind != "loop" and _is_incidental(name)):
                 rank = Rank.INCIDENTAL
             forms = [texts]
-            if kind == "option" and all(texts):
+            if kind == "option" and all(text and isinstance(typed(text), str) for text in texts):
                 own = runs if all(len(run) > 1 for run in runs) else [range(len(texts))]
                 forms.append([stem for run in own for stem in stems(texts[run.start : run.stop])])
             for form in dict.fromkeys(map(tuple, forms)):

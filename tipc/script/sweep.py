@@ -15,6 +15,7 @@ from tipc.script.meaning import comes_first, program_name
 from tipc.script.recording import Recording
 from tipc.script.repeats import find_repeats
 
+LoopKey = tuple[str, str]  # its place and its variable, since one line may hold several loops
 _is_server = re.compile(
     r"(?i)(?<![a-z])(serve|server|service|serving|daemon|uvicorn|gunicorn|controller)(?![a-z])"
 ).search
@@ -117,27 +118,38 @@ def _name_programs(calls: list[Call]) -> None:
             for column in zip(*turns_of_loop, strict=True):
                 first, *others = unique_everseen(names[call] for call in column)
                 same |= {name: same.get(first, first) for name in others if (first, name) not in together}
-    ancestries, rounds = _follow_outputs(calls, {call: same.get(name, name) for call, name in names.items()})
+    kinds = {call: same.get(name, name) for call, name in names.items()}
+    ancestries, rounds = _follow_outputs(calls, kinds)
+    # A loop over stages, as in `for mode in train test`, or over rounds, is no axis: its turns are steps.
+    stages: set[LoopKey] = set()
+    for one, two in pairwise(calls):
+        is_next_stage = comes_first(one.meaning.stage, two.meaning.stage) and kinds[one] == kinds[two]
+        stages.update(_loops_between(one, two) if is_next_stage else ())
     barriers, epoch = _barriers(calls), 0
     for call in calls:
         epoch += call in barriers
-        name, turns = same.get(names[call], names[call]), call.main.turns
-        unrolled = max((depth for depth, turn in enumerate(turns, 1) if turn.run in rounds), default=0)
-        call.family, call.main.turns = (name, call.meaning.stage, ancestries[call][name]), turns[unrolled:]
-        call.program = call.family, epoch, turns[:unrolled], call.ready is None, call.is_probe
+        numbers = tuple(turn.number for turn in call.main.turns if (turn.loop, turn.name) in rounds)
+        call.main.turns = tuple(turn for turn in call.main.turns if (turn.loop, turn.name) not in rounds | stages)
+        call.family = kinds[call], call.meaning.stage, ancestries[call][kinds[call]], numbers
+        call.program = call.family, epoch, call.ready is None, call.is_probe
 
 
-def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[str]]:
-    """How many calls of each program lead to each call, and the runs of loops in which a turn reads an earlier one."""
+def _loops_between(one: Call, two: Call) -> list[LoopKey]:
+    """The loop, if any, of which these are in different turns."""
+    pairs = zip(one.main.turns, two.main.turns, strict=False)
+    return [(first.loop, first.name) for first, second in pairs if first.run == second.run and first != second][:1]
+
+
+def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
+    """How many calls of each program lead to each call, and the loops in which a turn reads an earlier one."""
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}
-    rounds: set[str] = set()
+    rounds: set[LoopKey] = set()
     for call in calls:
         ancestry = ancestries[call] = Counter()
         for writer in (writers[path] for path in call.meaning.inputs - call.meaning.outputs if path in writers):
             ancestry |= ancestries[writer]
-            pairs = zip(writer.main.turns, call.main.turns, strict=False)
-            rounds.update(one.run for one, two in pairs if one.run == two.run and one != two)
+            rounds.update(_loops_between(writer, call))
         ancestry[names[call]] += 1
         writers |= dict.fromkeys(call.meaning.outputs, call)
     return ancestries, rounds
