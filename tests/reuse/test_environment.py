@@ -171,6 +171,12 @@ def test_nothing_is_reused_where_the_environment_cannot_be_read(project, command
     assert remember(command)() == expected
 
 
+def test_a_script_that_could_not_answer_is_not_started(project):
+    project.write("work/python", '#!/bin/sh\necho "$1" >> calls').chmod(0o755)
+    assert remember("./python t.py")() == "./python does not say which packages it has"
+    assert not os.path.exists("calls")
+
+
 def test_a_result_whose_environment_is_unknown_is_not_reused():
     reason = remember("../late/bin/python t.py")
     make_venv("../late")

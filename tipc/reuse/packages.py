@@ -34,6 +34,8 @@ class Installation(NamedTuple):
 def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
     """`None` if it does not start, or is no Python."""
     try:
+        if _keeps_its_arguments(python):
+            return None
         output = subprocess.run(
             [python, "-c", _PROBE], cwd=cwd, env=env, input=b"", capture_output=True, timeout=_PROBE_SECONDS
         ).stdout
@@ -54,6 +56,13 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
         if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
             found.facts.setdefault(_normal(parts[1]), f"{parts[2]}#{digest(parts[3])}")
     return found
+
+
+def _keeps_its_arguments(program: str) -> bool:
+    """Such a shell script hands the question to no interpreter, and starting it would only do its work once more."""
+    with open(program, "rb") as file:
+        is_shell_script = re.match(rb"#!.*[/ ](ba|da)?sh\b", file.readline(200)) is not None
+        return is_shell_script and not re.search(rb"\$\{?[@*]", file.read())
 
 
 def sources_digest(folder: str) -> str:
