@@ -12,7 +12,21 @@ from tipc.model.values import TypedFloat, TypedInt
 from tipc.text import one_line
 
 _WIDTH = 120
-_STEP_ORDER = ("extends", "modes", "needs", "after", "over", "when", "gpus", "cwd", "env", "lock", "timeout", "run")
+_STEP_ORDER = [
+    "extends",
+    "modes",
+    "needs",
+    "after",
+    "over",
+    "when",
+    "gpus",
+    "gpu_count",
+    "cwd",
+    "env",
+    "lock",
+    "timeout",
+    "run",
+]
 
 
 def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
