@@ -268,6 +268,28 @@ def test_a_server_becomes_a_service_and_no_kill_is_replayed(bench):
     assert calls == [*served, "client.py", "client.py", "report.py"]
 
 
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        "timeout 60 bash -c 'until curl -f localhost/up; do sleep 1; done'",
+        "for i in $(seq 60); do curl -f localhost/up && break; sleep 1; done",
+    ],
+)
+def test_a_loop_that_polls_a_server_says_when_it_is_ready(bench, waiting):
+    bench.imported(f"for m in a b; do python serve.py $m &\n{waiting}\npython ask.py $m; kill $!; done")
+    steps = tomllib.loads(bench.project.read("made.toml"))["steps"]
+    assert (list(steps), steps["serve"]["ready"]) == (["serve", "ask"], "curl -f localhost/up")
+
+
+def test_loops_in_a_row_are_steps_in_a_row(bench):
+    made = bench.same("""
+        for lang in en de; do python a.py x/$lang.json; done
+        for lang in en fr; do python b.py y/$lang.json; done
+        for lang in en fi; do python a.py z/$lang.json; done""")
+    matrix = tomllib.loads(made)
+    assert (list(matrix["steps"]), list(matrix["axes"])) == (["a", "b", "a_2"], ["lang"])
+
+
 def test_a_clean_up_runs_after_a_failure(bench):
     bench.imported("trap 'rm scratch' EXIT\ntouch scratch\npython a.py &&\npython b.py")
     bench.project.tipc("run", "made.toml", status=1, env={"TROUBLE": "a.py"})

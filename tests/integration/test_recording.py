@@ -7,7 +7,7 @@ import pytest
 from integration.script_support import Bench
 
 from tipc.script.recording import record
-from tipc.script.trace import Invocation
+from tipc.script.trace import Invocation, trace
 from tipc.script.words import shell_text
 
 
@@ -84,11 +84,17 @@ def test_what_the_matrix_fixes_or_lacks_is_a_warning(bench):
         ("python a.py\nif cat out/* > all; then python b.py; fi", ":2: a recording cannot know"),
         ("python a.py\nif cp best.pt kept.pt; then python b.py; else python c.py; fi", ":2: a recording cannot know"),
         ("python a.py\nwc -l < out.txt > n\npython b.py $(cat n)", ":3: a recording cannot know"),
-        ("python serve.py &\npython client.py", ":1: the script leaves this server running"),
+        ("python serve.py &\npython client.py", ":1: the script leaves this running"),
+        ("(python serve.py) &\n(python client.py) &\nwait", ":1: the script leaves this running"),
+        ("python a.py\nfor w in old/*; do python b.py $w; done", ":2: a recording cannot know which files"),
+        ("python a.py\nfor w in $(ls old); do python b.py $w; done", ":2: a recording cannot know which files"),
+        ("python a.py\npython b.py $(cat old/best)", ":2: a recording cannot know"),
+        ("python prepare.py\nfor f in data/*; do python b.py $f; done", ":2: a recording cannot know which files"),
     ],
 )
 def test_what_cannot_be_recorded_is_refused_with_its_line(bench, script, message):
     bench.project.write("old/best", "from an earlier run")
+    bench.project.write("data/a.csv", "")
     assert message in bench.imported(script, status=2)
     assert not (bench.project.root / "made.toml").exists()
 
@@ -205,7 +211,8 @@ def test_a_program_can_read_its_task_from_the_environment(bench, monkeypatch):
         ("python a.py $SLURM_ARRAY_TASK_ID", ":1: no array that tipc knows"),
         ("#$ -t 1-4\npython a.py ${SGE_TASK_ID:-1}", ":2: no array that tipc knows"),
         ("python a.py\nsbatch missing.sh", ":2: tipc cannot record the job script missing.sh"),
-        (":\nsbatch --wrap 'python a.py > $SLURM_JOB_ID.log'", ":2: in line 1 of this job: this uses the id"),
+        (":\nsbatch --wrap 'python a.py > $SLURM_JOB_ID.json'", ":2: in line 1 of this job: this uses the id"),
+        ("for n in 1 2; do sbatch --wrap 'python a.py &> $SLURM_JOB_ID.log'; done", "this uses the id"),
         ("python a.py > job.sh\nsbatch job.sh", ":2: a recording cannot know what is in job.sh"),
         ("sbatch -d singleton --wrap 'python a.py'", ":1: tipc cannot record --dependency=singleton"),
         ("sbatch -d afterok:12 --wrap 'python a.py'", ":1: tipc cannot record a job that waits for"),
@@ -214,6 +221,7 @@ def test_a_program_can_read_its_task_from_the_environment(bench, monkeypatch):
         ("python a.py > vars\nsource ./vars\npython b.py $LR", ":2: a recording cannot know"),
         ("python -m venv v\nsource v/bin/activate\npython b.py", ":2: a recording cannot know"),
         ("python a.py\nif compgen -G 'o/*'; then python b.py; fi", ":2: a recording cannot know which"),
+        ("! python a.py --wrong\npython a.py", ":1: the script wants this to fail"),
         ("qsub job.sh", ":1: tipc cannot follow `qsub`"),
         ("find . -name '*.sh' -exec sbatch {} ';'", ":1: tipc cannot follow `sbatch`"),
         ("tmux new-session -d 'python a.py'", ":1: tipc cannot follow `tmux`"),
@@ -253,6 +261,8 @@ def test_work_or_a_verdict_that_would_be_lost_is_refused(bench, script, message)
         "grep PASS out\nif [ $? != 0 ]; then exit 1; fi",
         "if [ -f out ] && grep -q nan out; then exit 1; fi",
         "diff out expected",
+        "set -e\nsaid=$(grep PASS out)\necho $said",
+        "set -eo pipefail\nsaid=$(grep PASS out | cut -c1)\npython b.py",
         "set -e\nawk '/nan/ {exit 1}' out\npython b.py",
         "bad() { grep nan out; }\nif bad; then exit 1; fi",
         "good() {\n  grep -q PASS out\n}\ngood || exit 1",
@@ -293,11 +303,54 @@ def test_what_only_sets_up_the_shell_or_prints_is_neither_a_job_nor_refused(benc
 @pytest.mark.parametrize(
     "body",
     [
-        "python t.py $m > $m.log\nacc=$(grep acc $m.log | tail -n1)\necho $acc",
-        "python t.py $m > $m.log\nacc=$(cat $m.json)",
+        "python t.py $m > $m.log\nacc=$(grep acc $m.log | tail -n1) || true\necho $acc",
+        "python t.py $m > $m.log\nacc=$(cat $m.json) || true",
         "grep -q finished $m.log && continue\npython t.py $m > $m.log",
     ],
 )
 def test_a_tool_that_misses_a_program_s_output_ends_no_loop(bench, body):
     actions = recorded(bench, f"set -euo pipefail\nfor m in a b; do\n{body}\ndone")
     assert commands(actions) == ["python t.py a", "python t.py b"]
+
+
+@pytest.mark.parametrize("line", ["acc=$(python a.py | grep acc)", "python a.py\nacc=$(cat acc)"])
+def test_output_that_the_script_must_find_decides_the_run(bench, line):
+    bench.project.write("a.py", "rm -f acc; touch $SAY; echo $SAY")
+    bench.imported(f"set -e\n{line}\necho $acc")
+    bench.project.tipc("run", "made.toml", env={"SAY": "acc"})
+    bench.project.tipc("run", "made.toml", env={"SAY": "nan"}, status=1)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "python a.py\nfor f in configs/*; do python b.py $f; done",
+        "for seed in 1 2; do for f in nets/*; do python b.py $f $seed; done; done",
+    ],
+)
+def test_a_loop_over_input_files_is_kept(bench, script):
+    for name in ("configs/a", "configs/b", "nets/a", "nets/b"):
+        bench.project.write(name, "")
+    bench.same(script)
+
+
+def test_each_job_draws_its_own_random_numbers(bench):
+    actions = recorded(bench, "for n in 1 2 3; do sbatch --wrap 'python t.py $RANDOM'; done")
+    assert len(set(commands(actions))) == 3
+
+
+def test_a_log_needs_no_job_id(bench):
+    bench.imported("#SBATCH -J a\nfor m in a b; do python t.py $m > $m-$SLURM_JOB_ID.log 2>&1; done")
+    bench.project.tipc("run", "made.toml")
+    assert sorted(path.name for path in bench.project.root.glob("*.log")) == ["a-job.log", "b-job.log"]
+
+
+def test_subshells_that_start_one_straight_after_another_are_branches(bench):
+    actions = recorded(bench, "(python a.py; python b.py) &\n" * 3 + "wait\npython c.py")
+    assert shape(actions) == "aabbcc|."
+
+
+def test_a_background_job_that_ends_at_once_is_seen(bench):
+    bench.project.write("s.sh", ": &\n" * 500)
+    events = trace(Invocation("s.sh", [], str(bench.project.root.resolve())), [], {}).events
+    assert sum(event.kind == "background" for event in events) >= 499  # no command follows the last

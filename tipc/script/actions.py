@@ -156,6 +156,17 @@ class Translator:
             start = "( set +o pipefail ; !" if action.pipeline.commands[1:] else "( !"
             action.words = [*syntax(start), *action.words, *syntax(")")]
 
+    def must_find(self, pipeline: Pipeline) -> bool:
+        """Whether the script ends if this finds nothing, as at `acc=$(grep acc log)` under `set -e`."""
+        last = pipeline.commands[-1]
+        if not (pipeline.is_captured and last.fields["strict"]) or self._sources.guard(last).is_tested:
+            return False
+        assignment = rf"""(^|; *|\b(do|then) )\w+="?(\$\(|`)('[^']*'|[^;'])*{re.escape(last.words[0])}"""
+        is_assigned = re.search(assignment, self._sources.line(last.place))
+        deciding = pipeline.commands if self._sources.search(r"-\w*o pipefail") else [last]
+        needs_file = deciding[0] is pipeline.commands[0] and deciding[0].words[0] in programs.READERS
+        return bool(is_assigned) and (needs_file or any(programs.is_check(each.words) for each in deciding))
+
     def _is_check(self, event: Event) -> bool:
         if not programs.is_check(event.words) or event.place != event.stack[0]:
             return False
@@ -201,6 +212,8 @@ class Translator:
         commands = pipeline.commands
         start, end = commands.index(main), commands.index(pipeline.programs[-1]) + 1
         action.kind = "program"
+        if (guard := self._sources.guard(main)).is_negated and not guard.is_tested:
+            raise self._sources.error(main.place, "the script wants this to fail; move that into a program of its own")
         # With a plain pipe, a program that does not read all its input would fail the job, through `pipefail`.
         feed = (
             [*syntax("< <("), *self._joined(pipeline, commands[:start]), *syntax(")")] if start else self._input(main)
@@ -215,12 +228,13 @@ class Translator:
         ):
             is_new = re.search(r"2>(?!>)", last.fields["text"])
             action.tail += [*syntax("2>" if is_new else "2>>"), self._path(errors, main)]
-        is_checked = bool(rest) and not pipeline.is_captured and self._is_check(rest[-1])
+        must_find = self.must_find(pipeline)
+        is_checked = must_find or (bool(rest) and not pipeline.is_captured and self._is_check(rest[-1]))
         while rest and rest[-1].words[0] != "tee" and pipeline.output not in pipeline.sinks and not is_checked:
             rest = rest[:-1]  # these only tidy what is shown
         if any(each.words[0] != "tee" for each in rest):
             filters = self._joined(pipeline, rest) + (self._output(pipeline) if rest[-1] is commands[-1] else [])
-            if not self._must_pass(rest[-1]):
+            if not (must_find or self._must_pass(rest[-1])):
                 filters = [*syntax("("), *filters, *syntax("|| true )")]
             action.tail += [*syntax("2>&1 |" if is_merged else "|"), *filters]
         else:

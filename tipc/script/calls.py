@@ -221,7 +221,7 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
     for action in between:
         if action.kind == "sleep" and not clients:
             waited += sum(seconds(text) or 0 for text in action.texts[1:])
-        elif action in calls and not clients and recording.sources.guard(action.event).condition in ("while", "until"):
+        elif action in calls and not clients and _polls(action, service, between, recording):
             probe = calls.pop(action).main
         elif action in calls:
             clients.append(calls[action])
@@ -235,6 +235,16 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
         elif service.main.cards and client.main.cards:
             is_shared = set(parse_gpus(service.main.cards).cards) & set(parse_gpus(client.main.cards).cards)
             client.main.cards = None if is_shared else client.main.cards
+
+
+def _polls(action: Action, service: Call, between: list[Action], recording: Recording) -> bool:
+    """In a recording the first try succeeds, so a loop that waits for a server holds just that one call."""
+    if recording.sources.guard(action.event).condition in ("while", "until"):
+        return True
+    if len(action.turns) <= len(service.turns) or action.texts[0] not in ("curl", "wget", "nc"):
+        return False
+    run = action.turns[-1].run
+    return sum(each.kind == "program" and run in (turn.run for turn in each.turns) for each in between) == 1
 
 
 def _outlives_its_loop(service: Call, recording: Recording) -> MatrixError:

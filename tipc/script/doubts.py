@@ -10,11 +10,21 @@ from typing import NamedTuple
 from tipc.errors import Fault
 from tipc.script import programs
 from tipc.script.actions import Action, Translator, is_quiet
+from tipc.script.meaning import program_name
 from tipc.script.sources import Sources
 from tipc.script.trace import Answer, Event, Place, Turn
 
 _MISSING = r"([^\s'`\"\u2018\u2019]+)['\"\u2019]?(?: for reading)?(?:: | \()No such file"
 _OUTPUT_OPTION = re.compile(r"-o|--?(\w+[_-])?(out|output|save|results?|metrics|report)([_-]?(file|path|json|csv|to))?")
+_is_output = re.compile(
+    r"(?i)(?<![a-z])(out(put)?|result|run|log|ckpt|checkpoint|best|saved?|generated|pred(iction)?|tmp)s?(?![a-z])"
+).search
+_is_input = re.compile(
+    r"(?i)(?<![a-z])(conf(ig)?|cfg|data(set)?|input|test|example|prompt|recipe|task)s?(?![a-z])|\.(ya?ml|toml)\Z"
+).search
+_makes_inputs = re.compile(
+    r"(?i)(?<![a-z])(prep|download|fetch|gen|make_|create|split|extract|convert|unzip|tar_)"
+).search
 
 
 class Doubt(NamedTuple):
@@ -42,7 +52,8 @@ class Doubts:
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
         self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
         self._queued: dict[str | None, list[tuple[Turn, ...]]] = {}  # and those of Slurm jobs that nothing has awaited
-        self._has_made_environment = False
+        self._has_made_environment = self._has_made_inputs = False
+        self._listed: set[str] = set()  # the patterns that were matched before a program could add to them
         self._missing_folder: Event | None = None  # the latest test that found none
         actions: dict[Event, list[Action]] = {}
         for action in recorded:
@@ -105,12 +116,22 @@ class Doubts:
             if not re.search(r"\bfor \w+ in ([^;]*[*?](?!\])|\$\w)", self._sources.line(place)):
                 return
         is_open = self._may_be_written(event, pattern)
-        if (is_open and event.status) or (pattern and self._may_gain_files(event.path(pattern))):
+        may_be_stale = self._may_be_stale(event, pattern)
+        if may_be_stale or (is_open and event.status) or (pattern and self._may_gain_files(event.path(pattern))):
             if not self._sources.only_prints(place):
                 raise self._sources.error(place, cannot_know("which files will match here"))
         elif is_open:
             message = "the matrix holds the files that match here now, though a program may make others"
             self.warnings.append(self._sources.fault(place, message, warning=True))
+
+    def _may_be_stale(self, event: Event, pattern: str) -> bool:
+        """What matches after a program has run may be left from an earlier run, unless it is plainly input."""
+        path = event.path(pattern)
+        if pattern.endswith((".py", ".sh")) or not self._may_be_written(event, pattern):
+            self._listed.add(path)
+            return False
+        name = os.path.relpath(path, self._root)
+        return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
         """Whether a program was given a folder on the way to this glob's matches, or a new path that fits it."""
@@ -138,6 +159,7 @@ class Doubts:
             (self._queued.setdefault(action.pid, []) if is_queued else self._started).append(action.turns)
             self._note_paths(action.event)
             self._has_made_environment |= not {"venv", "virtualenv", "uv"}.isdisjoint(action.event.words[:3])
+            self._has_made_inputs |= bool(_makes_inputs(os.path.basename(program_name(action.event.words))))
         elif not action.pid and action.event.words[0] in ("wait", "squeue", "sacct"):
             self._started += chain.from_iterable(self._queued.values())
             self._queued.clear()
@@ -146,6 +168,9 @@ class Doubts:
             targets = {action.event.path(action.event.words[-1])}
         (self._written if what else self._own).update(targets)
         key, guard = (last.place, last.words[0]), self._sources.guard(last)
+        is_look = action.kind == "look" and pipeline.commands[0].kind == "tool"
+        if is_look and (what or "made_up" in last.fields) and self._translator.must_find(pipeline):
+            self._translator.keep_check(action, passes=True)
         if what is None:
             if pipeline.is_captured or action.kind == "files" or guard.is_tested:
                 self._note_reads(action)
@@ -222,13 +247,21 @@ class Doubts:
             if event.words[0] in ("ls", "find") and action.pipeline.is_captured:
                 is_open = "silent" in event.fields and self._may_be_written(event, " ".join(event.words))
                 patterns = [f"{path}/*" for path in event.paths] + [event.path(glob[0]) for glob in event.globs]
+                given = [glob[0] for glob in event.globs] or list(map(self._shown, event.paths))
+                is_open |= any(self._may_be_stale(event, pattern) for pattern in given)
                 if is_open or any(map(self._may_gain_files, patterns)):
                     return f"which files `{event.words[0]}` will find"
             if event.words[0] in (*programs.READERS, "cp", "mv"):
                 sources = [*(event.paths[:-1] if event.words[0] in ("cp", "mv") else event.paths), event.streams[0]]
-                if unknown := next(filter(self._is_unknown, sources), None):
+                old = (path for path in sources if action.pipeline.is_captured and self._is_old_output(event, path))
+                if unknown := next(chain(filter(self._is_unknown, sources), old), None):
                     return f"what a program will have written to {self._shown(unknown)}"
         return None
+
+    def _is_old_output(self, event: Event, path: str) -> bool:
+        """A file such as `best.txt`, which a program writes without being told to."""
+        is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
+        return is_new and bool(_is_output(self._shown(path))) and self._may_be_written(event, self._shown(path))
 
     def _note_reads(self, action: Action) -> None:
         for event in action.pipeline.commands:

@@ -69,11 +69,17 @@ def fold_sweep(recording: Recording, name: str) -> Folded:
     drop_derived_loops(recording.actions)
     private = [text for text in (os.getcwd(), *_private_variables(recording).values()) if text != "/"]
 
-    def attempt(*, by_batch: bool) -> _Folder:
+    def attempt(*, by_batch: bool = False, by_stretch: bool = False) -> _Folder:
         own = replace(recording, actions=[replace(action, env=dict(action.env)) for action in recording.actions])
-        return _Folder({"": own}, arrange(find_calls(own, ""), own, private, by_batch=by_batch), name, None)
+        calls = arrange(find_calls(own, ""), own, private, by_batch=by_batch, by_stretch=by_stretch)
+        return _Folder({"": own}, calls, name, None)
 
-    folder = attempt(by_batch=False)
+    folder = attempt()
+    # Programs that come and go in no pattern are plainer as steps in a row than as turns that `true` opens.
+    if folder.has_openers:
+        other = attempt(by_stretch=True)
+        if not (other.has_openers or other.held_back) and other.step_count <= folder.step_count + 2:
+            folder = other
     # `after` cannot wait for one turn of a loop, but it can for a step that holds just that turn.
     if folder.held_back and len({action for action in recording.actions if action.kind == "wait"}) < 50:
         other = attempt(by_batch=True)
@@ -102,6 +108,7 @@ class _Folder:
             call = error.call or calls[0]
             raise self._first.sources.error(call.main.event.place, "the order of these jobs fits no matrix") from None
         self.step_count = len(self._structure.steps)
+        self.has_openers = any(node.call is None for node in self._structure.nodes)
         self._order(calls)
         self._axis_of: dict[Loop, str] = {}
         self._rows: dict[str, list[dict[str, str]]] = {}  # of each axis; most have one column, of the same name

@@ -1,5 +1,6 @@
 """What is left to do about jobs, once the recorder has followed `sbatch` and `srun` into them."""
 
+import os
 import re
 from itertools import pairwise
 
@@ -21,7 +22,12 @@ def without_submissions(actions: list[Action], sources: Sources) -> list[Action]
     given = {each.event.path(word) for each in actions if each.kind == "program" for word in each.texts}
     scripts = {sources.paths[file] for file in sources.generated} - given
     kept = []
+    logs: dict[str, str] = {}  # as the script names each
     for action in actions:
+        if action.log and _JOB_ID.search(name := os.path.basename(action.log)):
+            log = os.path.join(os.path.dirname(action.log), _JOB_ID.sub("job", name))
+            if logs.setdefault(log, action.log) == action.log:  # no other job has that name
+                action.log = log
         action.env = {name: text for name, text in action.env.items() if name in _KEPT or not name.startswith("SLURM")}
         cards = action.event.variables(exported=True).get("SLURM_JOB_GPUS") if CARDS_VARIABLE in action.env else None
         if cards and action.env[CARDS_VARIABLE] == cards:

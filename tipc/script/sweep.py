@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from more_itertools import unique_everseen
 
@@ -21,10 +21,14 @@ _is_server = re.compile(
 ).search
 
 
-def arrange(calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool) -> list[Call]:
-    """With `by_batch`, the calls of one program share a step only up to the next `wait`."""
+def arrange(
+    calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool, by_stretch: bool
+) -> list[Call]:
+    """The calls of one program share a step, but only up to the next `wait` or the next program, if that is asked."""
     _refuse_partners(calls, recording)
     _name_programs(calls)
+    if by_stretch:
+        _part_stretches(calls)
     calls = with_chores(calls, recording.actions)
     if by_batch:
         waits = {call.end for call in calls if call.start < call.end}
@@ -39,6 +43,14 @@ def arrange(calls: list[Call], recording: Recording, private: list[str], *, by_b
             is_alike = call.turns == following.turns and one.stage == two.stage and (one.stage or is_crowd)
             call.blocks = following.uses(call) or bool(call.turns and (call.before or not is_alike))
     return calls
+
+
+def _part_stretches(calls: list[Call]) -> None:
+    """Loops and calls in a row stay together while they start the same programs."""
+    loops = [list(own) for _, own in groupby(calls, lambda call: call.main.turns[0].run if call.main.turns else call)]
+    for number, (_, stretch) in enumerate(groupby(loops, lambda own: {call.program for call in own})):
+        for call in chain.from_iterable(stretch):
+            call.program = call.program, number
 
 
 def _part_batches(calls: list[Call], waits: set[float]) -> None:

@@ -120,10 +120,24 @@ __tipc_is_assignment() { # and plainly no more than that
 }
 
 __tipc_see_background() {
+    local pid pids=() list=$__tipc_home/events/running$BASHPID
     __tipc_background=$!
-    # Waiting keeps the events in order. A process substitution sets $! too, but is no job.
-    builtin wait %+ 2>/dev/null
-    (($? == 127)) || __tipc_note background "pid=$!"
+    # A process substitution sets $! too, but is no job. `%+` would miss a job that has ended at once.
+    builtin jobs -p >|"$list"
+    while IFS= builtin read -r pid; do
+        [[ ${__tipc_asked[job$pid]} ]] || __tipc_asked[job$pid]=1 pids+=("$pid")
+    done <"$list"
+    # Waiting keeps the events in order.
+    if ((${#pids[@]})); then
+        builtin wait "${pids[@]}" 2>/dev/null
+        pids[-1]=$! # the script knows a pipeline by its last part
+        for pid in "${pids[@]}"; do __tipc_note background "pid=$pid"; done
+        return
+    fi
+    # No trap runs between `(a) &` and `(b) &`, so the second waits for the first itself.
+    while [[ /proc/$!/fd/0 -ef /dev/null && (! -p /proc/$!/fd/1 || /proc/$!/fd/1 -ef /dev/fd/199) ]]; do
+        __tipc_real sleep 0.02
+    done
 }
 
 __tipc_see() {

@@ -13,7 +13,11 @@ __tipc_pid=$BASHPID __tipc_aliases= __tipc_text= __tipc_strict=
 __tipc_job_prefix=808080 # of the ids that sbatch gives, as slurm.py knows them
 __tipc_pids+=" $BASHPID"
 __tipc_follows=${__tipc_marks[:0:follow]-}
-RANDOM=$__tipc_now
+
+# Each shell draws other numbers, and the same ones in each recording.
+builtin printf . >>"$__tipc_home/events/shells"
+builtin read -r __tipc_shells <"$__tipc_home/events/shells" || :
+RANDOM=$((__tipc_now + ${#__tipc_shells}))
 
 if [[ ! ${__tipc_screen-} ]]; then
     __tipc_readlink=$(PATH=$__tipc_path && type -P readlink)
