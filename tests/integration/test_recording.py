@@ -354,3 +354,10 @@ def test_a_background_job_that_ends_at_once_is_seen(bench):
     bench.project.write("s.sh", ": &\n" * 500)
     events = trace(Invocation("s.sh", [], str(bench.project.root.resolve())), [], {}).events
     assert sum(event.kind == "background" for event in events) >= 499  # no command follows the last
+
+
+@pytest.mark.parametrize("reading", ["x=$(cat res.txt)", "read x < res.txt"])
+def test_an_old_file_counts_only_if_it_is_read_before_any_program(bench, reading):
+    bench.project.write("res.txt", "7\n")
+    assert "s.sh:2: a recording cannot know" in bench.imported(f"python a.py\n{reading}\npython b.py $x", status=2)
+    assert "b.py 7" in bench.same(f"{reading}\npython a.py\n{reading}\npython b.py $x")

@@ -65,10 +65,10 @@ class Doubts:
                 self._see_listing(event)
             elif event.kind in ("source", "activation"):
                 self._see_source(event)
-            elif event.kind == "reading" and self._is_unknown(event.streams[0]):
-                raise sources.error(event.place, cannot_know(f"what is in {self._shown(event.streams[0])}"))
             elif event.kind == "reading":
-                self.read.add(event.streams[0])
+                if self._is_unknown(path := event.streams[0]) or self._is_old_output(event, path):
+                    raise sources.error(event.place, cannot_know(f"what is in {self._shown(path)}"))
+                self.read.add(path)
             for action in actions.get(event, ()):
                 self._see(action)
                 if action.event.words[0] == "mkdir" and action.kind == "files":
@@ -259,9 +259,11 @@ class Doubts:
         return None
 
     def _is_old_output(self, event: Event, path: str) -> bool:
-        """A file such as `best.txt`, which a program writes without being told to."""
+        """A program may write a file without being told to, so only one that is plainly input counts as it is now."""
+        name = self._shown(path)
         is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
-        return is_new and bool(_is_output(self._shown(path))) and self._may_be_written(event, self._shown(path))
+        is_input = name.endswith((".py", ".sh")) or (_is_input(name) and not _is_output(name))
+        return is_new and not is_input and self._may_be_written(event, name)
 
     def _note_reads(self, action: Action) -> None:
         for event in action.pipeline.commands:
