@@ -31,3 +31,9 @@ def test_the_largest_change_comes_first():
     jobs = [job(params={"n": n}, metrics={"ips": ips}) for n, ips in enumerate((95.0, 50.0, 120.0))]
     moves = page_data(results(jobs, started=10, past={each.id: past for each in jobs}))["moves"]
     assert [place for place, *_ in moves] == [1, 2, 0]
+
+
+def test_the_broken_metrics_are_those_that_the_checks_name():
+    reason = "top1 is 0.6, 25% below the 0.8 of precision=fp32, so not within 1%; loss at point 3 is 9, above the max 2"
+    failed = job("failed", metrics={"ips": 300.0, "top1": 0.6, "loss": 1.0, "1": 0.0}, reason=reason)
+    assert page_data(results([failed]))["jobs"][0]["brokenMetrics"] == ["top1", "loss"]

@@ -1,6 +1,7 @@
 """What the HTML page is told about a run. Jobs refer to each other by their place in the list."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -104,6 +105,7 @@ def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, s
         "cards": ",".join(job.gpus),
         "memory": job.peak_memory,
         "cardMemory": job.peak_gpu_memory,
+        "brokenMetrics": _broken_metrics(job),
         "warnings": list(map(one_line, job.warnings)),
         "agreed": list(map(one_line, job.agreed)),
         "stacks": [(one_line(listing(each.processes, 16)), each.text) for each in job.stacks],
@@ -120,6 +122,14 @@ def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, s
         **{name: getattr(job, name) for name in ("command", "tail", "rerun", "node", "attempts")},
     }
     return {name: value for name, value in facts.items() if value}
+
+
+def _broken_metrics(job: JobResult) -> list[str]:
+    """The checks join their problems into the reason, and start each one about a metric with its name."""
+    if not job.failed:
+        return []
+    problem = "(^|; ){} (is|at point|cannot be) "
+    return [one_line(name) for name in job.metrics if re.search(problem.format(re.escape(name)), job.reason)]
 
 
 def _reuse(job: JobResult) -> str:
