@@ -83,8 +83,8 @@ def visit(browser):
     """Opens an address in a new window. Also checks that the page raises no error and asks for nothing but itself."""
     pages, errors, requests, files = [], [], set(), set()
 
-    def visit(address, width=1280, height=720):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": height}))
+    def visit(address, width=1280, height=720, scheme="light"):
+        pages.append(page := browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme))
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: errors.append(message.text))
         page.on("request", lambda request: requests.add(request.url.partition("#")[0]))

@@ -1,13 +1,15 @@
 """The page on a phone, and without a mouse."""
 
+import pytest
 from playwright.sync_api import expect
 
-# Whether the focused element is on the screen, with nothing over it.
-FOCUS_IS_SEEN = """() => {
-    const { left, top, width, height } = document.activeElement.getClientRects()[0];
+# Whether an element is on the screen, with nothing over it.
+IS_SEEN = """node => {
+    const { left, top, width, height } = node.getClientRects()[0];
     const onTop = document.elementFromPoint(left + Math.min(width / 2, 9), top + Math.min(height / 2, 9));
-    return document.activeElement.contains(onTop);
+    return node.contains(onTop);
 }"""
+FOCUS_IS_SEEN = f"({IS_SEEN})(document.activeElement)"
 
 
 def tab_to(page, target):
@@ -71,6 +73,18 @@ def test_the_focus_is_never_hidden_under_the_filters(visit, zoo):
         page.keyboard.press("Shift+Tab")
         stops += 1
     assert stops > 30
+
+
+@pytest.mark.parametrize(("width", "found"), [(1280, "#jobs tbody tr"), (390, ".cell")])
+@pytest.mark.parametrize("section", ["#grid", "#variants", "#timeline"])
+def test_a_search_from_further_down_shows_what_it_finds(visit, zoo, width, found, section):
+    page = visit(zoo, width=width, height=600)
+    page.locator(section).evaluate("node => node.scrollIntoView()")
+    page.keyboard.press("/")
+    page.keyboard.type("in1k int8")
+    expect(page.locator("#shown")).to_have_text("2 of 27 jobs")
+    assert page.evaluate(FOCUS_IS_SEEN)
+    assert page.locator(found).evaluate_all(f"all => all.map({IS_SEEN})") == [True, True]
 
 
 def test_the_focus_survives_what_it_sets_off(visit, zoo):

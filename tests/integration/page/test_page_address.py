@@ -15,6 +15,9 @@ def test_reload_share_back_and_forward_give_the_same_views(visit, zoo):
     steps = [
         lambda: page.get_by_label("step", exact=True).select_option(label="step=infer"),
         lambda: page.get_by_label("plot metric").select_option(label="infer: top1"),
+        lambda: page.get_by_label("plot ratio").select_option(label="ratio to precision=fp32"),
+        lambda: page.get_by_role("button", name="Log scale").click(),
+        lambda: page.get_by_label("Sort by precision=int8: ips").click(),
         lambda: page.locator("#grid").get_by_role("button", name="int8").click(),
         lambda: page.locator("#jobs").get_by_role("button", name="job").click(),
         lambda: [page.get_by_label("Search the jobs").fill("in1k "), page.get_by_label("Search the jobs").blur()],

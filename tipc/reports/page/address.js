@@ -15,6 +15,7 @@ function go(changes, amend = false) {
   address.hash = String(next);
   if (address.href !== location.href) history[amend ? "replaceState" : "pushState"](null, "", address);
   showView();
+  if ("search" in changes && document.activeElement === byId("search")) showMatches();
 }
 
 const flip = (key, value) => go({ [key]: view.get(key) === value ? null : value });

@@ -28,6 +28,24 @@ function scaleOf(values, most) {
   return { marks, share: (value) => (bounded(value) - marks[0]) / (marks.at(-1) - marks[0]) };
 }
 
+/** As `scaleOf`, for values above zero, with equal ratios equally far apart. */
+function logScaleOf(values, most) {
+  const bounded = (value) => Math.max(Math.min(value, 1e280), 1e-280); // so that the outer marks are numbers too
+  const [low, high] = [bounded(smallest(values)), bounded(largest(values))];
+  const first = Math.floor(Math.log10(low));
+  const decades = Math.ceil(Math.log10(high)) - first;
+  const enclosing = (factors) => {
+    const decade = (_, place) => factors.map((factor) => Number(`${factor}e${first + place}`));
+    const all = Array.from({ length: decades + 1 }, decade).flat();
+    return all.filter((_, place) => !(all[place + 1] <= low || all[place - 1] >= high));
+  };
+  const powers = () => scaleOf([first, first + decades], most).marks.map((power) => bounded(Number(`1e${power}`)));
+  const fitting = () => [[1, 2, 3, 5], [1, 3], [1]].map(enclosing).find(({ length }) => length <= most + 2);
+  const marks = high < 2 * low ? scaleOf([low, high], most).marks : (fitting() ?? powers());
+  const distance = (value) => Math.log(value) - Math.log(marks[0]);
+  return { marks, share: (value) => distance(bounded(value)) / distance(marks.at(-1)) };
+}
+
 /** Through points whose x and y go from 0 to 1. A polyline takes no per cent, so it gets a frame that stretches. */
 function path(tag, points) {
   const line = shape(tag, { points: points.join(" ") });

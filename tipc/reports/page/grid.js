@@ -3,6 +3,7 @@
 const MOST_CELLS = 20000;
 const MOST_COLUMNS = 100;
 const MOST_ROWS = 400;
+const PHONE_COLUMNS = 12;
 const LONG_VALUE = 14; // characters; a longer value reads better beside a row than above a column
 
 const keyOn = (axes) => (job) => axes.reduce((key, axis) => `${key}\n${job.params.get(axis)}`, "");
@@ -57,18 +58,19 @@ function gridBlock(jobs) {
 
 /**
  * Axes with long values go down, and then the first of the others, for a table wider than tall.
- * Nothing, if every table is too large.
+ * On a phone, a table that fits the width wins. Nothing, if every table is too large.
  */
 function bestSplit(jobs, valuesByAxis) {
   const isLong = ([, values]) => [...values.keys()].some((value) => value.length > LONG_VALUE);
   const long = valuesByAxis.filter(isLong);
   const axes = [...new Set([...long, ...valuesByAxis])].map(([axis]) => axis);
   if (new Set(jobs.map(keyOn(axes))).size < jobs.length) return null; // two jobs would share a cell
+  const room = matchMedia("(max-width: 480px)").matches ? PHONE_COLUMNS : MOST_COLUMNS;
   let best = null;
   for (let cut = axes.length; cut >= 0 && axes.length && !(best && cut < long.length); cut--) {
     const [down, across] = [axes.slice(0, cut), axes.slice(cut)];
     const columns = new Set(jobs.map(keyOn(across))).size;
-    if (columns > MOST_COLUMNS) break;
+    if (columns > MOST_COLUMNS || (best && columns > room)) break;
     if (jobs.length > columns * MOST_ROWS) continue;
     const rows = new Set(jobs.map(keyOn(down))).size;
     const cost = Math.abs(Math.log(columns / rows / 3)) + 2 * Math.log((rows * columns) / jobs.length);
@@ -117,12 +119,12 @@ function gridTable(jobs, { down, across }) {
       return rowspan && element("th", { scope: "row", rowspan }, valueButton(axis, text));
     };
     const cells = columnKeys.map((key) => (found.has(key) ? cell("td", found.get(key)[0]) : element("td")));
-    return element("tr", {}, down.length ? down.map(heading) : element("th"), cells);
+    return element("tr", {}, down.length ? down.map(heading) : element("td"), cells);
   });
   return element(
     "table",
     { class: "cells", role: "grid" },
-    element("thead", {}, head, names),
+    element("thead", {}, head, down.length && names),
     element("tbody", {}, body),
   );
 }

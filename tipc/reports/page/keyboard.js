@@ -49,5 +49,6 @@ function moveInBlock(from, key) {
 /** A cell gets its name for screen readers only now, as naming all of them would slow the page down. */
 function onFocus({ target }) {
   if (target.matches(".cell")) target.ariaLabel = jobTip(jobAt(target.dataset.job));
+  if (target.matches("div.cell")) target.role = "button";
   showTip(target.matches(":focus-visible") ? target : null);
 }

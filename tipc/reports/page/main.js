@@ -6,9 +6,9 @@ const PARTS = [
   { id: "grid", draw: showGrid },
   { id: "jobs", draw: showJobs, keys: ["sort", "metric"] },
   { id: "trends", draw: showTrends, keys: ["trend"], isChart: true, isEmpty: !hasHistory },
-  { id: "variants", draw: showVariants, isEmpty: !report.jobs.some((job) => job.reference) },
+  { id: "variants", draw: showVariants, keys: ["variants"], isEmpty: !report.jobs.some((job) => job.reference) },
   { id: "suite", draw: showTests, isEmpty: !report.testNames.length },
-  { id: "metrics", draw: showPlot, keys: ["metric", "across", "colour"], isChart: true },
+  { id: "metrics", draw: showPlot, keys: ["metric", "across", "colour", "scale", "ratio"], isChart: true },
   { id: "timeline", draw: showTimeline, isChart: true },
 ];
 let shownJob = null;

@@ -24,6 +24,16 @@ function matching(ignored) {
     .reduce((jobs, test) => jobs.filter(test), report.jobs);
 }
 
+/**
+ * A search shortens the page, which would leave the window at some other place. The list of jobs goes right under the
+ * filters. Where those scroll with the page, the search box must stay in sight, and the grid is what follows it.
+ */
+function showMatches() {
+  const [bar, list] = [byId("filters"), byId("jobs").closest("section")];
+  if (getComputedStyle(bar).position === "sticky") scrollBy(0, list.getBoundingClientRect().top - bar.offsetHeight);
+  else scrollBy(0, byId("search").getBoundingClientRect().top - 8);
+}
+
 function hasError(error) {
   const members = new Set(report.groups.filter((group) => group.error === error).flatMap((group) => group.jobs));
   return (job) => members.has(job);

@@ -18,6 +18,30 @@ function showVariants(jobs) {
   replace(byId("variants"), steps.size ? [...steps].map(variantTable) : faint("None of these jobs has a reference."));
 }
 
+/** How far a variant's metric is from its reference's, as a share of that. */
+function changeOf(job, name) {
+  const base = job?.reference.metrics.get(name);
+  const share = ((job?.metrics.get(name) ?? NaN) - base) / Math.abs(base);
+  return Number.isFinite(share) ? share : null;
+}
+
+/** 1 if the address sorts upwards by this key, -1 if downwards, and otherwise 0. */
+const directionOf = ({ key }) => (view.get("variants") === key) - (view.get("variants") === `-${key}`);
+
+/** A cell holds several metrics, so its heading has a button for each. The third click brings the worst back on top. */
+function variantHeading([title, sorters]) {
+  const order = (direction) => ["descending", "none", "ascending"][direction + 1];
+  const sort = (sorter) => {
+    const { key, text } = sorter;
+    const click = () => go({ variants: [key, `-${key}`, null][directionOf(sorter) + 1] });
+    const kind = `link ${order(directionOf(sorter))}`;
+    return button({ class: kind, "data-key": key, "aria-label": `Sort by ${key}`, click }, text);
+  };
+  const sorted = sorters.find(directionOf);
+  const attributes = sorted ? { "aria-sort": order(directionOf(sorted)) } : {};
+  return element("th", attributes, title, element("div", { class: "sorters" }, sorters.map(sort)));
+}
+
 function variantTable([step, variants]) {
   const labels = new Map(variants.map((job) => [job, differing(job, job.reference)]));
   const all = [...new Set(labels.values())];
@@ -27,31 +51,45 @@ function variantTable([step, variants]) {
   const shared = [...axesOf(references)].filter(([, values]) => values.size === 1);
   const isShared = ([axis]) => shared.some(([other]) => other === axis);
   const [first] = references;
-  const lines = (texts) => texts.map((text) => element("div", {}, text));
   const values = (job, text) => {
-    const texts = names.map((name) => (job.metrics.has(name) ? text(job, name) : "–"));
+    const line = (name) => {
+      const kind = job.brokenMetrics.has(name) ? "error" : "";
+      return element("div", { class: kind }, job.metrics.has(name) ? text(job, name) : "–");
+    };
     const outcome = element("div", { class: "faint" }, dot(job.outcome), job.outcome);
-    return element("td", { class: `value ${job.outcome}` }, jobLink(job, outcome, lines(texts)));
+    return element("td", { class: `value ${job.outcome}` }, jobLink(job, outcome, names.map(line)));
   };
-  const row = ([reference, own]) => {
-    const byLabel = new Map(own.map((job) => [labels.get(job), job]));
+  const families = grouped(worstFirst(variants), (job) => job.reference);
+  const variantOf = (reference, label) => families.get(reference).find((job) => labels.get(job) === label);
+  const metricLines = () => names.map((name) => element("div", {}, name));
+  const row = (reference) => {
     const variant = (job) => (job ? values(job, metricText) : element("td"));
     const name = [...reference.params].filter((pair) => !isShared(pair)).map((pair) => `${pair.join("=")} `);
     return element(
       "tr",
       {},
       element("td", { class: "id" }, name),
-      element("td", { class: "value faint" }, lines(names)),
+      element("td", { class: "value faint" }, metricLines()),
       values(reference, (job, name) => rounded(job.metrics.get(name))),
-      columns.map((label) => variant(byLabel.get(label))),
+      columns.map((label) => variant(variantOf(reference, label))),
     );
   };
   const isVaried = ([axis]) => variants.some((job) => job.params.get(axis) !== job.reference.params.get(axis));
   const common = (test) =>
     [...first.params].filter((pair) => isShared(pair) && test(pair)).map((pair) => pair.join("="));
-  const head = headings("", "", ["reference", ...common(isVaried)].join(" "), ...columns);
+  const byMetric = (column, value) =>
+    names.map((name) => ({ key: `${column}: ${name}`, text: name, value: (reference) => value(reference, name) }));
+  const byChange = (label) => byMetric(label, (reference, name) => changeOf(variantOf(reference, label), name));
+  const titles = [
+    ["", [{ key: "job", text: "job", value: (reference) => reference.id }]],
+    ["metric", []],
+    [["reference", ...common(isVaried)].join(" "), byMetric("reference", (job, name) => job.metrics.get(name))],
+    ...columns.map((label) => [label, byChange(label)]),
+  ];
+  const head = element("thead", {}, element("tr", {}, titles.map(variantHeading)));
   const about = [counted(variants.length, "variant"), ...common((pair) => !isVaried(pair))];
-  const rows = [...grouped(worstFirst(variants), (job) => job.reference)];
+  const sorter = titles.flatMap(([, sorters]) => sorters).find(directionOf);
+  const rows = sorter ? sortedBy([...families.keys()], sorter, directionOf(sorter)) : [...families.keys()];
   return [
     element("h3", {}, step, " ", element("span", {}, about.join(" · "))),
     pagedTable({ class: "list", style: `--columns: ${columns.length + 1}` }, head, rows, FIRST_REFERENCES, row),
