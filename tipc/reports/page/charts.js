@@ -52,12 +52,15 @@ function path(tag, points) {
   return shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, line);
 }
 
-/** Upright rules, with a caption under each. */
-const uprightRules = (marks, share, text) =>
-  marks.map((mark) => {
+/** Upright rules, with a caption under each. If the captions are long, a narrow chart leaves out every second one. */
+function uprightRules(marks, share, text) {
+  const isTight = marks.length > 2 && marks.length * largest(marks.map((mark) => text(mark).length + 1)) > 25;
+  return marks.map((mark, place) => {
     const x = at(share(mark));
-    return [shape("line", { x1: x, x2: x, y1: 0, y2: "100%" }), label(x, "100%", "middle", text(mark), { dy: 14 })];
+    const caption = label(x, "100%", "middle", text(mark), { dy: 14, class: isTight && place % 2 ? "spare" : "" });
+    return [shape("line", { x1: x, x2: x, y1: 0, y2: "100%" }), caption];
   });
+}
 
 /** Level rules, with a caption at the left of each. */
 const levelRules = (marks, y, text) =>

@@ -65,7 +65,7 @@ function bestSplit(jobs, valuesByAxis) {
   const long = valuesByAxis.filter(isLong);
   const axes = [...new Set([...long, ...valuesByAxis])].map(([axis]) => axis);
   if (new Set(jobs.map(keyOn(axes))).size < jobs.length) return null; // two jobs would share a cell
-  const room = matchMedia("(max-width: 480px)").matches ? PHONE_COLUMNS : MOST_COLUMNS;
+  const room = matchMedia("(max-width: 760px)").matches ? PHONE_COLUMNS : MOST_COLUMNS;
   let best = null;
   for (let cut = axes.length; cut >= 0 && axes.length && !(best && cut < long.length); cut--) {
     const [down, across] = [axes.slice(0, cut), axes.slice(cut)];
