@@ -23,14 +23,14 @@ def test_a_metric_is_news_only_beyond_its_noise_since_it_was_last_accepted(facts
     earlier = [PastResult(PastRun(night), "passed", 1.0, {"ips": 100.0 + night % 2}) for night in range(10)]
     now = job(better={"ips": "higher"}, **facts)
     moves = page_data(results([now], started=10, past={now.id: Past(earlier, accepted=accepted)}))["moves"]
-    assert [kind for _, _, kind, _ in moves] == kinds
+    assert [move["kind"] for move in moves] == kinds
 
 
 def test_the_largest_change_comes_first():
     past = Past([PastResult(PastRun(night), "passed", 1.0, {"ips": 100.0}) for night in range(10)])
     jobs = [job(params={"n": n}, metrics={"ips": ips}) for n, ips in enumerate((95.0, 50.0, 120.0))]
     moves = page_data(results(jobs, started=10, past={each.id: past for each in jobs}))["moves"]
-    assert [place for place, *_ in moves] == [1, 2, 0]
+    assert [move["job"] for move in moves] == [1, 2, 0]
 
 
 def test_the_broken_metrics_are_those_that_the_checks_name():

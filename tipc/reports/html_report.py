@@ -12,10 +12,11 @@ from tipc.reports.left_out import by_reason, left_out_count
 from tipc.reports.outcomes import tally, verdict
 from tipc.reports.page_data import page_data
 from tipc.reports.page_history import packed_history
+from tipc.reports.page_scope import scope
 from tipc.text import one_line
 
 _OPEN_UP_TO = 5  # matrices that were left out; a longer list starts folded
-_STYLES = ("page", "grid", "charts", "panel")
+_STYLES = ("page", "grid", "charts", "panel", "overview")
 # They become one module, in this order.
 _SCRIPTS = (
     *("dom", "text", "report", "address", "search", "filters", "overview", "grid", "jobs", "variants", "tests"),
@@ -30,6 +31,7 @@ def html_report(results: Results) -> str:
         title=html.escape(one_line(title)),
         verdict=verdict(results),
         origin=html.escape(one_line(_origin(results))),
+        scope=scope(results),
         tally=html.escape(tally(results)),
         left_out=_left_out(results),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),

@@ -1,26 +1,53 @@
 """What the HTML page is told about a run. Jobs refer to each other by their place in the list."""
 
-import math
 import re
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from tipc.errors import listing
-from tipc.model.results import JobResult, Results
+from tipc.model.results import Case, JobResult, Results
 from tipc.reports.analysis import Group, analyse
-from tipc.reports.comparison_report import describe
 from tipc.reports.final_error import error_in, final_error
 from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
 from tipc.reports.page_curves import PageCurves
+from tipc.reports.page_moves import PageMoves, marked
 from tipc.reports.timeline import lanes
-from tipc.reports.verdicts.changes import Change
-from tipc.reports.verdicts.news import news, what_changed
-from tipc.reports.verdicts.regressions import metric_changes
-from tipc.reports.verdicts.tolerance import Tolerances
+from tipc.reports.verdicts.changes import figure
+from tipc.reports.verdicts.news import News, news, news_of_test, what_changed
 from tipc.text import one_line
+
+_TestPlaces = Mapping[tuple[str, str], int]
+
+
+class _Stories:
+    """Many failures have the same past, so each is stored once."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._news = results, news(results)
+        self._places: dict[News, int] = {}
+
+    def of_job(self, job: JobResult) -> int | None:
+        return self._place(self._news.get(job.id))
+
+    def of_test(self, case: Case, job: JobResult) -> int | None:
+        if case.status != "failed" or not job.failed or job.id not in self._news:
+            return None
+        found = news_of_test(case, job, self._results)
+        return self._place(found and found._replace(changes=self._news[job.id].changes))
+
+    def all(self) -> list[dict[str, str]]:
+        return [
+            {"kind": each.kind, "text": each.text, "changes": what_changed(each.changes, one_line)}
+            for each in self._places
+        ]
+
+    def _place(self, found: News | None) -> int | None:
+        if found is None:
+            return None
+        return self._places.setdefault(found._replace(last_good=None, first_bad=None), len(self._places))
 
 
 def page_data(results: Results) -> dict[str, object]:
@@ -30,56 +57,46 @@ def page_data(results: Results) -> dict[str, object]:
     # Every job of a step has much the same tests, so each name is stored once.
     test_names = dict.fromkeys((case.classname, case.name) for job in results.jobs for case in job.tests)
     test_places = {name: place for place, name in enumerate(test_names)}
-    notes = [text for text, _ in asides(results)]
-    found, curves = news(results), PageCurves(results)
-    # Many failures have the same changes, so these too are stored once.
-    changes = {each: place for place, each in enumerate(dict.fromkeys(each.changes for each in found.values()))}
+    notes = [text for text, _ in asides(results, folded={job.id for group in groups for job in group.followers})]
+    stories, moves, curves = _Stories(results), PageMoves(results, places), PageCurves(results)
+    jobs = [
+        _identity(job, several_files)
+        | _details(results, job, moves)
+        | _tests_and_news(job, test_places, stories)
+        | _links(results, job, places)
+        for job in results.jobs
+    ]
     return {
         "outcomes": (*OUTCOMES, "reused"),
-        "unfinished": results.unfinished,
+        "unfinished": results.unfinished + (max(results.plan_size - results.total, 0) if results.gaps else 0),
         "notes": notes + ([f"begun: {begun_without_result(results)}"] if results.running else []),
         "overall": list(map(_sentence, overall)),
-        "groups": [_group(group, places) for group in groups],
-        "news": [(places[job_id], each.kind, each.text, changes[each.changes]) for job_id, each in found.items()],
-        "changes": [what_changed(each, one_line) for each in changes],
-        "moves": [_move(each, places) for each in sorted(_metric_changes(results), key=_relative_size, reverse=True)],
+        "groups": [_group(group, places, test_places) for group in groups],
+        "stories": stories.all(),
+        "moves": list(moves.moves()),
+        "slowdowns": list(moves.slowdowns()),
         "testNames": [one_line(".".join(filter(None, name))) for name in test_names],
-        "jobs": [
-            _identity(job, several_files) | _details(results, job, test_places) | _links(results, job, places)
-            for job in results.jobs
-        ],
+        "jobs": jobs,
         "curves": [(place, curves.of(job)) for place, job in enumerate(results.jobs) if job.curves],
         "lanes": lanes(results.jobs, results.pool),
     }
 
 
-def _group(group: Group, places: Mapping[str, int]) -> dict[str, object]:
+def _group(group: Group, places: Mapping[str, int], test_places: _TestPlaces) -> dict[str, object]:
+    names = [(case.classname, case.name) for case in group.jobs[0].failed_tests]
     return {
         "error": one_line(f"{listing(group.tests)}: {group.error}" if group.tests else group.error),
         "tests": list(map(one_line, group.tests)),
-        "findings": [*map(_sentence, group.findings), *[[group.consequences()]] * bool(group.followers)],
+        "test": next((test_places[each] for each in names if {each[1], ".".join(each)} & {*group.tests}), None),
+        "findings": list(map(_sentence, group.findings)),
         "jobs": [places[job.id] for job in group.jobs],
+        "followers": [places[job.id] for job in group.followers],
     }
 
 
 def _sentence(finding: Finding) -> list[str]:
-    """Prose and users' text in turn. `one_line` leaves no line break in either."""
-    return finding.sentence(lambda text: f"\n{one_line(text)}\n").split("\n")
-
-
-def _metric_changes(results: Results) -> list[Change]:
-    """Those that `tipc compare` names."""
-    return metric_changes(results, Tolerances()).changes
-
-
-def _relative_size(change: Change) -> float:
-    base, new = change.base, change.new
-    return abs(new / base - 1) if isinstance(base, int | float) and isinstance(new, int | float) and base else math.inf
-
-
-def _move(change: Change, places: Mapping[str, int]) -> tuple[int, str, str, str]:
-    kind = "worse" if change.kind in ("lost", "incomparable") else change.kind
-    return places[change.id], one_line(change.metric or ""), kind, describe(change, one_line)
+    """Prose and users' text in turn."""
+    return finding.sentence(marked).split("\n")
 
 
 def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
@@ -94,7 +111,7 @@ def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
     }
 
 
-def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, str], int]) -> dict[str, Any]:
+def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, Any]:
     """Only those that it has, to keep the page small."""
     facts = {
         "error": one_line(final_error(job)) if job.failed else "",
@@ -109,11 +126,10 @@ def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, s
         "warnings": list(map(one_line, job.warnings)),
         "agreed": list(map(one_line, job.agreed)),
         "stacks": [(one_line(listing(each.processes, 16)), each.text) for each in job.stacks],
-        "samples": [(one_line(name), values) for name, values in job.samples.items()],
-        "tests": [
-            (test_places[case.classname, case.name], case.status, case.seconds)
-            + ((case.message, case.details) if case.message or case.details else ())
-            for case in job.tests
+        "printed": _printed(job, moves),
+        "samples": [
+            (one_line(name), ["NaN" if each is None else figure(each, moves.resolution(job, name)) for each in values])
+            for name, values in job.samples.items()
         ],
         "earlier": [
             {"error": one_line(error_in(reason, tail)), "log": str(results.folder / log), "tail": tail}
@@ -122,6 +138,26 @@ def _details(results: Results, job: JobResult, test_places: Mapping[tuple[str, s
         **{name: getattr(job, name) for name in ("command", "tail", "rerun", "node", "attempts")},
     }
     return {name: value for name, value in facts.items() if value}
+
+
+def _printed(job: JobResult, moves: PageMoves) -> list[tuple[str, str]]:
+    """Only the metrics that read otherwise than the script would write their numbers, as `0.50` does."""
+    return [
+        (one_line(name), text)
+        for name, value in job.metrics.items()
+        if value is not None
+        and ((text := figure(value, moves.resolution(job, name))) != str(value).removesuffix(".0") or "e" in text)
+    ]
+
+
+def _tests_and_news(job: JobResult, test_places: _TestPlaces, stories: _Stories) -> dict[str, Any]:
+    tests = [
+        (test_places[case.classname, case.name], case.status, case.seconds)
+        + ((case.message, case.details, stories.of_test(case, job)) if case.status != "passed" or case.message else ())
+        for case in job.tests
+    ]
+    facts = {"tests": tests or None, "news": stories.of_job(job)}
+    return {name: value for name, value in facts.items() if value is not None}
 
 
 def _broken_metrics(job: JobResult) -> list[str]:

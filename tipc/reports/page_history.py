@@ -5,19 +5,19 @@ import json
 import zlib
 from collections.abc import Mapping, Sequence
 
-from tipc.model.past import PastResult, PastRun
+from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import JobResult, Results
+from tipc.reports.page_moves import shown_resolution
+from tipc.reports.verdicts.changes import figure
 from tipc.reports.verdicts.news import run_name
 from tipc.reports.verdicts.one_unit import in_latest_units
 from tipc.store.history.reading import RECENT
 from tipc.text import one_line
 
-_METRIC_DIGITS, _TIME_DIGITS = 5, 3
-
 
 def packed_history(results: Results) -> str:
     """JSON, deflated, in base 64. Empty if no job has an earlier result."""
-    earlier = [past.results[-RECENT:] if (past := results.past.get(job.id)) else () for job in results.jobs]
+    earlier = [_earlier(past) if (past := results.past.get(job.id)) else () for job in results.jobs]
     if not any(earlier):
         return ""
     now = results.as_past
@@ -35,10 +35,15 @@ def packed_history(results: Results) -> str:
     return base64.b64encode(zlib.compress(text.encode(), 5)).decode()
 
 
+def _earlier(past: Past) -> Sequence[PastResult]:
+    return [*past.results, *(PastResult(run, "blocked", 0, {}) for run in past.blocked)][-RECENT:]
+
+
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
     """A reused result is already among the earlier ones, under the run that really made it."""
-    really_ran = (job.failed or job.status == "passed") and not job.reused
-    return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, units=job.units)] if really_ran else []
+    if job.reused or job.status in ("skipped", "cancelled"):
+        return []
+    return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, job.units, job.resolutions)]
 
 
 def _columns(course: Sequence[PastResult], places: Mapping[PastRun, int]) -> dict[str, object]:
@@ -46,13 +51,11 @@ def _columns(course: Sequence[PastResult], places: Mapping[PastRun, int]) -> dic
     return {
         "runs": [places[each.run] for each in course],
         "outcomes": "".join("~" if each.flaky else each.status[0] for each in course),
-        "seconds": [_rounded(each.seconds, _TIME_DIGITS) for each in course],
-        "metrics": [
-            (one_line(name), [_rounded(each.metrics.get(name), _METRIC_DIGITS) for each in course]) for name in names
-        ],
+        "seconds": [None if each.status == "blocked" else float(f"{each.seconds:.3g}") for each in course],
+        "metrics": [(one_line(name), [_printed(each, name) for each in course]) for name in names],
     }
 
 
-def _rounded(value: float | None, digits: int) -> float | None:
-    # Rounding the very largest numbers up would give infinity.
-    return value if value is None or abs(value) > 1e308 else float(f"{value:.{digits}g}")
+def _printed(result: PastResult, name: str) -> str | None:
+    value = result.metrics.get(name)
+    return None if value is None else figure(value, shown_resolution(value, result.resolutions.get(name, 0)))

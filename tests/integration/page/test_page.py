@@ -218,7 +218,7 @@ def test_counts_say_what_a_click_would_show_and_colours_stay(visit, zoo):
     page.get_by_label("precision", exact=True).select_option(label="precision=int8")
     outcomes.last.click()
     expect(outcomes).to_have_text(["1 failed", "2 blocked", "0 flaky", "3 passed"])
-    expect(page.locator(".cause b")).to_have_text(["0"] * 3)
+    expect(page.locator(".cause")).to_have_count(0)
     expect(dots).to_have_count(3)
     assert dots.first.evaluate("dot => getComputedStyle(dot).fill") == colour
 

@@ -66,17 +66,17 @@ def tonight(nights):
 def test_the_top_says_what_is_new_since_which_commit(visit, nights, tonight):
     page, commits = visit(tonight), nights[1]
     expect(page.locator("#origin")).to_have_text(re.compile(rf"\d{{4}}-\d\d-\d\d .* commit {commits[5]}$"))
-    tiles = [
-        f"1newly failinglast good {commits[4]} .*first bad {commits[5]}",
-        f"1still failing3 failures in a row; last good {commits[2]} .*first bad {commits[3]}",
-        f"1fixedfailing since {commits[4]}",
-        r"1with a worse metricips 1001 -> 700",
+    tiles = ["1newly failing", "1still failing", f"1fixedfailing since {commits[4]}", "1with a worse metric"]
+    causes = [
+        f"last good {commits[4]} .*first bad {commits[5]} .*since the last good run: NIGHT differs",
+        f"3 failures in a row; last good {commits[2]} .*first bad {commits[3]}",
     ]
-    expect(page.locator("#news .news-new")).to_contain_text("since the last good run: NIGHT differs")
+    expect(page.locator(".cause")).to_have_text(list(map(re.compile, causes)))
     expect(page.locator("#news > *")).to_have_text(list(map(re.compile, tiles)))
     expect(page.locator(".cause .tag")).to_have_text(["new", "old"])
     expect(page.locator(".cell.new, .cell.worse")).to_have_class(["cell failed new", "cell passed worse"])
-    for tile, model in zip(page.locator("#news > *").all(), ("broken", "stale", "mended", "slower"), strict=True):
+    for kind, model in {"new": "broken", "old": "stale", "fixed": "mended", "worse": "slower"}.items():
+        tile = page.locator(f"#news .news-{kind}")
         tile.click()
         expect(page.locator("#jobs a")).to_have_text([f"m:train:model={model}"])
         tile.click()
@@ -91,11 +91,11 @@ def test_trends_put_the_job_that_moved_first(visit, nights, tonight):
     page.get_by_label("List the jobs by train: ips").click()
     expect(page.locator("#moves tbody tr")).to_have_count(3)
     cells = page.locator("#moves tbody tr").first.locator("td")
-    expect(cells).to_have_text(["m:train:model=slower", "ips", "", "1,001", "700", "worse-30%"])
+    expect(cells).to_have_text(["m:train:model=slower", "ips", "", "1001", "700", "worse-30.1%"])
     expect(page.locator("#moves .tag")).to_have_count(1)
     cells.first.click()
     page.get_by_text("As a table").click()
-    expect(page.locator("#recent td:nth-child(3)")).to_have_text(["700", "1,001", "1,000", "1,001", "1,000", "1,001"])
+    expect(page.locator("#recent td:nth-child(3)")).to_have_text(["700", "1001", "1000", "1001", "1000", "1001"])
 
 
 def test_a_reused_result_never_looks_fresh(visit, nights, tonight):
@@ -136,6 +136,7 @@ def test_odd_text_and_values_in_the_history(visit, project):
     jobs = awkward_jobs()
     text = html_report(results(jobs, started=1000.0, commit=AWKWARD, past={job.id: past for job in jobs[1:]}))
     page = visit(project.write("report.html", text.encode()).as_uri())
+    page.locator("button.trend").first.click()
     page.locator(".cell.flaky").click()
     for part in ("#moves", "#recent"):
         expect(page.locator(part)).to_contain_text("</script><img src=x")

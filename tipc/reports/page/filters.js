@@ -3,24 +3,28 @@
 const MOST_OPTIONS = 500;
 const TYPING_PAUSE = 150; // milliseconds
 const controls = []; // for each, its key and `follow`, which updates it and says whether it shows the key's value
-const reachable = new Map(); // by key, the jobs that the other filters let through
+const reachable = new Map(); // by key, the jobs that the other filters let through, or null for all
 
-function countAmong(key, members) {
-  if (!activeFilters().some(([other]) => other !== key)) return members.length;
-  if (!reachable.has(key)) reachable.set(key, new Set(matching(key)));
-  return members.filter((job) => reachable.get(key).has(job)).length;
+/** Whether the job passes every filter but the one with this key. */
+function isShown(key, job) {
+  if (!reachable.has(key)) {
+    reachable.set(key, activeFilters().some(([other]) => other !== key) ? new Set(matching(key)) : null);
+  }
+  return reachable.get(key)?.has(job) ?? true;
 }
 
+const shownAmong = (key, jobs) => jobs.filter((job) => isShown(key, job));
+
 /** A button that sets a filter. `content` places its count, which is how many jobs a click would show. */
-function toggle(key, value, members, attributes, content) {
+function toggle(key, value, members, content) {
   const count = element("b");
-  const node = button({ ...attributes, click: () => flip(key, value) }, content(count));
+  const node = button({ click: () => flip(key, value) }, content(count));
   const follow = () => {
-    const found = countAmong(key, members);
+    const found = shownAmong(key, members).length;
     count.textContent = number(found);
     node.classList.toggle("empty", !found);
     node.ariaPressed = String(view.get(key) === value);
-    return view.get(key) === value && byId("filters").contains(node);
+    return view.get(key) === value;
   };
   controls.push({ key, follow });
   follow();
@@ -69,7 +73,7 @@ function valueFilter(key, label, values) {
 
 function buildFilters() {
   const outcomes = [...grouped(worstFirst(report.jobs), (job) => job.outcome)].map(([outcome, jobs]) =>
-    toggle("outcome", outcome, jobs, {}, (count) => [dot(outcome), count, ` ${outcome}`]),
+    toggle("outcome", outcome, jobs, (count) => [dot(outcome), count, ` ${outcome}`]),
   );
   const steps = [...new Set(report.jobs.map((job) => job.step))];
   const axes = [...ranks].filter(([, values]) => values.size > 1);

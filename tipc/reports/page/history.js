@@ -1,7 +1,7 @@
 // Each job's results over recent runs, as page_history.py packed them, and the chart of a value over runs.
 
 const hasHistory = byId("history").hasChildNodes();
-const PAST_OUTCOMES = { p: "passed", "~": "flaky", f: "failed", t: "timeout" };
+const PAST_OUTCOMES = { p: "passed", "~": "flaky", f: "failed", t: "timeout", b: "blocked" };
 let unpacking = null;
 
 /** Resolves to the `runs` and their `days`, this one last, and for each of the `jobs` its columns of results. */
@@ -14,26 +14,38 @@ function pastResults() {
   return (unpacking ??= unpack());
 }
 
-/** A job's values of each metric and of its run time. Each has `points`, with the `run`, `value` and `outcome`. */
+/** A job's values of each metric and of its run time. Its `points` have `run`, `value`, `printed` and `outcome`. */
 function coursesOf(job, past) {
   const { runs, outcomes, seconds, metrics } = past.jobs[job.place];
   return [...metrics, [RUN_TIME, seconds]].map(([name, values]) => {
-    const points = values.map((value, place) => ({ run: runs[place], value, outcome: PAST_OUTCOMES[outcomes[place]] }));
-    return { job, name, points: points.filter((point) => point.value !== null) };
+    const points = values.flatMap((printed, place) => {
+      if (printed === null) return [];
+      const [run, outcome] = [runs[place], PAST_OUTCOMES[outcomes[place]]];
+      const isOwn = run === past.runs.length - 1 && values !== seconds;
+      return { run, outcome, value: Number(printed), printed: isOwn ? figureOf(job, name) : printed };
+    });
+    return { job, name, points };
   });
 }
 
+/** A metric comes as the text that was printed, and a run time as a number. */
+const pointText = ({ printed }) => (typeof printed === "string" ? printed : duration(printed));
+
+/** The axis of a time starts at 0. */
+const courseChart = (name, points, past) =>
+  name === RUN_TIME ? runChart(points, past, short, [0, 0.001]) : runChart(points, past, short);
+
 const runLabel = (past, run) => past.runs[run] + (run === past.runs.length - 1 ? ", this run" : "");
 
-/** A line through the points, from left to right. A point may have a `low` and a `high` for a band, and a `tip`. */
+/** A line through the points, from left to right. A point may have a `low` and a `high` for a band, and has a `tip`. */
 function runChart(points, past, text, enclosed = []) {
   const extremes = points.flatMap(({ value, low = value, high = value }) => [low, high]);
   const { marks, share } = scaleOf([...extremes, ...enclosed], 3);
   const x = (place) => (place + 0.5) / points.length;
   const y = (value) => 1 - share(value);
   const edge = (side) => points.map((point, place) => [x(place), y(point[side] ?? point.value)]);
-  const rules = levelRules(marks, y, text);
-  const dots = points.map(({ run, value, outcome = "", tip = text(value) }, place) => {
+  const rules = levelRules(marks, y, (mark) => text(mark));
+  const dots = points.map(({ run, value, outcome = "", tip }, place) => {
     const column = { x: at(place / points.length), width: at(1 / points.length), height: "100%" };
     return [
       shape("circle", {
@@ -60,20 +72,18 @@ function runChart(points, past, text, enclosed = []) {
 
 /** For a job's panel: a chart of each of its courses, and the same as a table. */
 function historyOfJob(job, past) {
-  const { runs, outcomes, seconds, metrics } = past.jobs[job.place];
+  const { runs, outcomes, metrics } = past.jobs[job.place];
   if (!runs.some((run) => run < past.runs.length - 1)) return faint("It has no earlier result.");
-  const chart = ({ name, points }) =>
-    points.length > 0 &&
-    element(
-      "div",
-      {},
-      element("h3", {}, name),
-      runChart(points, past, (value) => short(value)),
-    );
+  const courses = coursesOf(job, past);
+  const chart = ({ name, points }) => {
+    const tipped = points.map((point) => ({ ...point, tip: pointText(point) }));
+    return points.length > 0 && element("div", {}, element("h3", {}, name), courseChart(name, tipped, past));
+  };
   const row = (place) => {
     const outcome = PAST_OUTCOMES[outcomes[place]];
-    const values = metrics.map(([, column]) => (column[place] === null ? "–" : rounded(column[place])));
-    const cells = [runLabel(past, runs[place]), [dot(outcome), outcome], ...values, duration(seconds[place])];
+    const own = courses.map(({ points }) => points.find(({ run }) => run === runs[place]));
+    const values = own.map((point) => (point ? pointText(point) : "–"));
+    const cells = [runLabel(past, runs[place]), [dot(outcome), outcome], ...values];
     return element(
       "tr",
       {},
@@ -86,9 +96,11 @@ function historyOfJob(job, past) {
   };
   const head = headings("run", "outcome", ...metrics.map(([name]) => name), "time");
   const table = element("table", { class: "list" }, head, element("tbody", {}, [...runs.keys()].reverse().map(row)));
+  const blocked = outcomes.match(/b*$/)[0].length;
   return [
     element("div", { class: "flow" }, runs.map(mark)),
-    element("div", { class: "tiles" }, coursesOf(job, past).map(chart)),
+    blocked > 1 && element("p", {}, `It was blocked in its last ${number(blocked)} runs.`),
+    element("div", { class: "tiles" }, courses.map(chart)),
     element("details", {}, element("summary", {}, "As a table"), sideways(table)),
   ];
 }

@@ -21,8 +21,12 @@ function remarkCell(job) {
 /** Each has a `key` for the address, a `value` to sort by and a `show` for its cell. Numbers sort downwards first. */
 function jobColumns(jobs) {
   const numeric = (key, title, value, text) => {
-    const show = (job) => value(job) !== undefined && text(value(job));
+    const show = (job) => value(job) !== undefined && text(value(job), job);
     return { key, title, value, show, isNumber: true };
+  };
+  const metric = (name) => {
+    const value = (job) => job.metrics.get(name);
+    return numeric(METRIC + name, name, value, (_, job) => figureOf(job, name));
   };
   // The plotted metric comes first, so that the list can show any of them.
   const isPlotted = (name) => view.get("metric")?.endsWith(`: ${name}`) ?? false;
@@ -33,7 +37,7 @@ function jobColumns(jobs) {
     { key: "outcome", title: "outcome", value: (job) => job.severity, show: (job) => [dot(job.outcome), job.outcome] },
     { key: "job", title: "job", value: (job) => job.id, show: (job) => jobLink(job, idText(job)) },
     { key: "reason", title: "reason", value: remark, show: remarkCell },
-    ...names.map((name) => numeric(METRIC + name, name, (job) => job.metrics.get(name), rounded)),
+    ...names.map(metric),
     jobs.some((job) => job.memory) && numeric("memory", "memory", (job) => job.memory, bytes),
     numeric("time", "time", (job) => (job.attempts && !job.reused ? job.seconds : undefined), duration),
   ].filter(Boolean);

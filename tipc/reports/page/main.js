@@ -3,6 +3,9 @@
 /** For each part: its element, whether this run has anything for it, and the keys beside the filters that it shows. */
 const PARTS = [
   { id: "filters", draw: followFilters },
+  { id: "news", draw: showNews },
+  { id: "slowdowns", draw: showSlowdowns },
+  { id: "causes", draw: showCauses },
   { id: "grid", draw: showGrid },
   { id: "jobs", draw: showJobs, keys: ["sort", "metric"] },
   { id: "trends", draw: showTrends, keys: ["trend"], isChart: true, isEmpty: !hasHistory },
@@ -53,7 +56,5 @@ new ResizeObserver(([{ target }]) => {
 for (const { id, isEmpty } of PARTS) if (isEmpty) byId(id).closest("section").hidden = true;
 showContents();
 showShares();
-showNews();
-showCauses();
 buildFilters();
 showView();

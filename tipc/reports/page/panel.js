@@ -58,15 +58,12 @@ function attemptsOf(job) {
 function metricsOf(job) {
   const samples = new Map(job.samples);
   const line = (name) => {
-    const base = job.reference?.metrics.get(name);
     const notes = [
-      base !== undefined && `against ${exact(base)}`,
-      samples.has(name) && `· the median of ${samples.get(name).map(rounded).join(", ")}`,
+      job.reference?.metrics.has(name) && `against ${figureOf(job.reference, name)}`,
+      samples.has(name) && `· the median of ${samples.get(name).join(", ")}`,
     ];
-    return [
-      name,
-      [metricText(job, name, exact), notes.map((note) => note && element("span", { class: "faint" }, ` ${note}`))],
-    ];
+    const aside = (note) => note && element("span", { class: "faint" }, ` ${note}`);
+    return [name, [metricText(job, name), notes.map(aside)]];
   };
   return pairs([...job.metrics.keys()].map(line));
 }

@@ -24,16 +24,22 @@ report.jobs.forEach((job, place) => {
   job.brokenMetrics = job.brokenMetrics ? new Set(job.brokenMetrics) : NO_NAMES;
   job.reference = jobAt(job.reference);
   job.blocker = jobAt(job.blocker);
-  job.tests &&= job.tests.map(([name, status, seconds, message, details]) => {
-    return { name: report.testNames[name], status, seconds, message, details };
+  job.news = report.stories[job.news];
+  job.tests &&= job.tests.map(([name, status, seconds, message, details, story]) => {
+    return { name: report.testNames[name], status, seconds, message, details, news: report.stories[story] };
   });
 });
-for (const [place, kind, text, changes] of report.news) {
-  jobAt(place).news = { kind, text, changes: report.changes[changes] };
-}
-report.moves.forEach(([place, name, kind, text], rank) => (jobAt(place).moves ??= []).push({ name, kind, text, rank }));
+report.moves.forEach((move, rank) => {
+  Object.assign(move, { rank, job: jobAt(move.job) });
+  (move.job.moves ??= []).push(move);
+});
+for (const slowdown of report.slowdowns) slowdown.moves = slowdown.moves.map((rank) => report.moves[rank]);
 for (const [place, curves] of report.curves) jobAt(place).curves = curves;
-for (const group of report.groups) group.jobs = group.jobs.map(jobAt);
+for (const group of report.groups) {
+  group.jobs = group.jobs.map(jobAt);
+  group.followers = group.followers.map(jobAt);
+  group.test = report.testNames[group.test];
+}
 
 const ranks = axesOf(report.jobs);
 const moveOf = (job, kind) => job.moves?.find((move) => move.kind === kind);
@@ -41,9 +47,10 @@ const urgency = (job) => (job.news ? NEWS_KINDS.indexOf(job.news.kind) : NEWS_KI
 const worstFirst = (jobs) =>
   [...jobs].sort((one, other) => one.severity - other.severity || urgency(one) - urgency(other));
 const metricNames = (jobs) => [...new Set(jobs.flatMap((job) => [...job.metrics.keys()]))];
-/** With how it compares to the reference's, as in `1,520 (1.8x)`. */
-const metricText = (job, name, text = rounded) =>
-  `${text(job.metrics.get(name))} ${job.changes?.get(name) ?? ""}`.trim();
+/** A metric's value, as finely as the job printed it. */
+const figureOf = (job, name) => job.printed?.find(([other]) => other === name)?.[1] ?? rounded(job.metrics.get(name));
+/** With how it compares to the reference's, as in `1520 (1.8x)`. */
+const metricText = (job, name) => `${figureOf(job, name)} ${job.changes?.get(name) ?? ""}`.trim();
 const failedTests = (job) => job.tests?.filter((test) => test.status === "failed") ?? [];
 
 function grouped(items, keyOf) {

@@ -61,18 +61,15 @@ class Change(NamedTuple):
         share = (self.new - self.base) / abs(self.base)
         return share if math.isfinite(share) and self.kind != "incomparable" else None
 
+    @property
+    def percent(self) -> str:
+        return "" if self.relative is None else _percent(self.relative)
+
     def figures(self) -> str:
         """As in `0.910 -> 0.880 (-3.3%)`."""
         interval = f", between {_between(self.interval)}" if self.interval else ""
-        share = "" if self.relative is None else f" ({_percent(self.relative)}{interval})"
-        return f"{self._figure(self.base)} -> {self._figure(self.new)}{share}"
-
-    def _figure(self, value: str | float | None) -> str:
-        if isinstance(value, str | None):
-            return value or "absent"
-        if not 1e-9 < self.resolution < 1e9 or abs(value) > 1e15:
-            return f"{value:.12g}"
-        return f"{value:.{max(math.ceil(-math.log10(self.resolution) - 0.01), 0)}f}"
+        share = f" ({self.percent}{interval})" if self.percent else ""
+        return f"{figure(self.base, self.resolution)} -> {figure(self.new, self.resolution)}{share}"
 
 
 class Group(NamedTuple):
@@ -104,16 +101,24 @@ class Group(NamedTuple):
         shares = [each.relative for each in self.changes if each.relative is not None]
         return median(shares) if shares else None
 
+    @property
+    def size(self) -> str:
+        if len(figures := {each.figures() for each in self.changes}) == 1:
+            return figures.pop()
+        return "moved from 0" if self.change is None else _percent(self.change)
+
+    def where(self, quote: Quote) -> str:
+        """As in `infer with model=vit and batch=8`."""
+        either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
+        clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
+        return quote(self.step) + (f" with {clause}" if clause else "")
+
     def sentence(self, quote: Quote) -> str:
+        size = self.size
         if len(self.jobs) == 1:
-            text = f"{quote(self.jobs[0].id)}: {quote(self.metric)} {self.changes[0].figures()}"
+            text = f"{quote(self.jobs[0].id)}: {quote(self.metric)} {size}"
         else:
-            either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
-            clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
-            size = "moved from 0" if self.change is None else _percent(self.change)
-            size = figures.pop() if len(figures := {each.figures() for each in self.changes}) == 1 else size
-            text = f"{quote(self.metric)} {size} in {len(self.jobs):,} jobs of {quote(self.step)}"
-            text += f" with {clause}" if clause else ""
+            text = f"{quote(self.metric)} {size} in {len(self.jobs):,} jobs of {self.where(quote)}"
             ends = [end for each in self.changes for end in each.interval or ()]
             text += f", each between {_between(ends)}" if ends and "between" not in size else ""
         text += " (failure is allowed)" * all(each.allowed for each in self.changes)
@@ -136,6 +141,15 @@ class Comparison:
         """The largest change comes first."""
         found = [group for group in self.groups if group.changes[0].kind == kind]
         return sorted(found, key=lambda group: -math.inf if group.change is None else -abs(group.change))
+
+
+def figure(value: str | float | None, resolution: float) -> str:
+    """As finely as it was printed, and no finer. A `resolution` of 0 is one that is not known."""
+    if isinstance(value, str | None):
+        return value or "absent"
+    if not 1e-9 < resolution < 1e9 or abs(value) > 1e15:
+        return f"{value:.12g}"
+    return f"{value:.{max(math.ceil(-math.log10(resolution) - 0.01), 0)}f}"
 
 
 def span(last_good: PastRun, first_bad: PastRun) -> str:

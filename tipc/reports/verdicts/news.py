@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 from tipc.model.environment import differences
 from tipc.model.past import Past, PastRun
-from tipc.model.results import JobResult, Results
+from tipc.model.results import Case, JobResult, Results
 from tipc.reports.findings import Quote
 
 Kind = Literal["new", "flipping", "old", "first", "fixed"]
@@ -49,6 +50,14 @@ def news(results: Results) -> dict[str, News]:
         if each := _news_of(job, past := results.past.get(job.id), now):
             old, new = past.good_environment if past else "", job.key.environment if job.key else ""
             found[job.id] = each._replace(changes=changes(old, new))
+    return found
+
+
+def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
+    """For a failed test, which may have broken earlier or later than the others of its job."""
+    found = _news_of(replace(job, tests=[case]), results.past.get(job.id), results.as_past)
+    if found and found.kind in ("new", "old") and found.last_good and found.first_bad:
+        return found._replace(text=f"last good {run_name(found.last_good)}, first bad {run_name(found.first_bad)}")
     return found
 
 

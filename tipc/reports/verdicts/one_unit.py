@@ -66,4 +66,8 @@ def _in_units(result: PastResult, units: dict[str, str]) -> PastResult:
     for name, unit in result.units.items():
         if (value := metrics.get(name)) is not None:
             metrics[name] = finite(convert(value, unit, units[name]))
-    return result._replace(metrics=metrics, units={name: units[name] for name in result.units})
+    resolutions = {
+        name: size * abs(new / old) if (new := metrics.get(name)) and (old := result.metrics[name]) else size
+        for name, size in result.resolutions.items()
+    }
+    return result._replace(metrics=metrics, units={name: units[name] for name in result.units}, resolutions=resolutions)

@@ -1,0 +1,84 @@
+"""What the HTML page is told about the metrics that have moved. They are those that `tipc compare` names."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from tipc.model.results import JobResult, Results
+from tipc.reports.comparison_report import describe
+from tipc.reports.verdicts.changes import Change, figure, span
+from tipc.reports.verdicts.regressions import metric_changes
+from tipc.reports.verdicts.tolerance import Tolerances
+from tipc.text import one_line
+
+_FAULTS = {"lost": "vanished or is no longer a number", "incomparable": "has units that cannot be compared"}
+
+
+def marked(text: str) -> str:
+    """Sets a user's text apart from the prose around it. `one_line` leaves no line break in either."""
+    return f"\n{one_line(text)}\n"
+
+
+def shown_resolution(value: float | None, printed: float) -> float:
+    """A value that was not printed, such as a mean, can have a long tail. It is then cut to five digits."""
+    if printed or not value or float(f"{value:.8g}") == value:
+        return printed
+    return min(10.0 ** (math.floor(math.log10(abs(value))) - 4), 1)
+
+
+class PageMoves:
+    def __init__(self, results: Results, places: Mapping[str, int]) -> None:
+        self._jobs, self._places = results.jobs, places
+        self._found = metric_changes(results, Tolerances())
+        self._changes = sorted(map(self._without_tail, self._found.changes), key=_relative_size, reverse=True)
+        self._ranks = {(each.id, each.metric): rank for rank, each in enumerate(self._changes)}
+
+    def moves(self) -> Iterator[dict[str, object]]:
+        """The largest comes first."""
+        for each in self._changes:
+            yield {
+                "job": self._places[each.id],
+                "name": one_line(each.metric or ""),
+                "kind": "worse" if each.kind in _FAULTS else each.kind,
+                "text": describe(each, one_line),
+                "before": figure(each.base, each.resolution),
+                "now": figure(each.new, each.resolution),
+                "percent": each.percent,
+            }
+
+    def slowdowns(self) -> Iterator[dict[str, object]]:
+        """One for each card. Its moves are places in the list of moves."""
+        for group in self._found.groups_of("worse"):
+            where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)
+            ranks = sorted(self._ranks[each.id, each.metric] for each in group.changes)
+            yield _card(group.metric, group.size, where, span(group.last_good, group.first_bad), ranks)
+        faults: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+        for rank, each in enumerate(self._changes):
+            if each.kind in _FAULTS:
+                faults[each.metric or "", each.kind, self._jobs[self._places[each.id]].step].append(rank)
+        for (metric, kind, step), ranks in faults.items():
+            yield _card(metric, _FAULTS[kind], marked(step), "", ranks)
+
+    def resolution(self, job: JobResult, name: str) -> float:
+        """A metric that has moved gets the digits that its move has, so that it reads the same everywhere."""
+        rank = self._ranks.get((job.id, name))
+        if rank is not None and (move := self._changes[rank]).resolution and move.new == job.metrics.get(name):
+            return move.resolution
+        return shown_resolution(job.metrics.get(name), job.resolutions.get(name, 0))
+
+    def _without_tail(self, change: Change) -> Change:
+        if not isinstance(change.new, float) or self._jobs[self._places[change.id]].resolutions.get(
+            change.metric or ""
+        ):
+            return change
+        return change._replace(resolution=shown_resolution(change.new, 0) or change.resolution)
+
+
+def _card(metric: str, size: str, where: str, since: str, ranks: list[int]) -> dict[str, object]:
+    name, parts = one_line(metric), where.split("\n")
+    key = f"{name} in {''.join(parts)}" if since else f"{name} {size} in {''.join(parts)}"
+    return {"key": key, "name": name, "size": size, "where": parts, "since": since, "moves": ranks}
+
+
+def _relative_size(change: Change) -> float:
+    return math.inf if change.relative is None else abs(change.relative)
