@@ -31,7 +31,7 @@ class PageMoves:
         self._jobs, self._places = results.jobs, places
         self._found = metric_changes(results, Tolerances())
         self._changes = sorted(map(self._without_tail, self._found.changes), key=_relative_size, reverse=True)
-        self._ranks = {(each.id, each.metric): rank for rank, each in enumerate(self._changes)}
+        self._by_metric = {(each.id, each.metric): each for each in self._changes}
 
     def moves(self) -> Iterator[dict[str, object]]:
         """The largest comes first."""
@@ -48,9 +48,10 @@ class PageMoves:
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
         """One for each card. Its moves are places in the list of moves."""
+        worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
         for group in self._found.groups_of("worse"):
             where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)
-            ranks = sorted(self._ranks[each.id, each.metric] for each in group.changes)
+            ranks = sorted(worse[each.id, each.metric] for each in group.changes)
             yield _card(group.metric, group.size, where, span(group.last_good, group.first_bad), ranks)
         faults: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
         for rank, each in enumerate(self._changes):
@@ -61,8 +62,8 @@ class PageMoves:
 
     def resolution(self, job: JobResult, name: str) -> float:
         """A metric that has moved gets the digits that its move has, so that it reads the same everywhere."""
-        rank = self._ranks.get((job.id, name))
-        if rank is not None and (move := self._changes[rank]).resolution and move.new == job.metrics.get(name):
+        move = self._by_metric.get((job.id, name))
+        if move and move.resolution and move.new == job.metrics.get(name):
             return move.resolution
         return shown_resolution(job.metrics.get(name), job.resolutions.get(name, 0))
 
