@@ -81,7 +81,7 @@ function jobSummary(job) {
   const { blocker, news } = job;
   return [
     element("p", { class: "title" }, idText(job)),
-    job.error && errorText(job.error),
+    job.error && fill(errorText(job.error), { tabindex: 0 }, []),
     job.reused && element("p", { class: "notice" }, `Reused. This job ${job.reused}.`),
     !blocker && job.reason !== job.error && faint(job.reason),
     news && element("p", {}, newsTag(news.kind), news.text),

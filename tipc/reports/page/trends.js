@@ -83,9 +83,9 @@ function measureTile(measure, courses, past) {
   });
   const attributes = { class: "trend", "aria-pressed": view.get("trend") === measure, "data-key": measure };
   return button(
-    { ...attributes, "aria-label": `List the jobs by ${measure}`, click: () => flip("trend", measure) },
+    { ...attributes, click: () => flip("trend", measure) },
     element("h3", {}, measure),
-    courseChart(courses[0].name, points, past),
+    fill(courseChart(courses[0].name, points, past), { role: "img", "aria-label": `List the jobs by ${measure}` }, []),
   );
 }
 

@@ -70,7 +70,7 @@ function variantTable([step, variants]) {
       {},
       element("td", { class: "id" }, name),
       element("td", { class: "value faint" }, metricLines()),
-      values(reference, (job, name) => rounded(job.metrics.get(name))),
+      values(reference, figureOf),
       columns.map((label) => variant(variantOf(reference, label))),
     );
   };
