@@ -37,3 +37,9 @@ def test_the_broken_metrics_are_those_that_the_checks_name():
     reason = "top1 is 0.6, 25% below the 0.8 of precision=fp32, so not within 1%; loss at point 3 is 9, above the max 2"
     failed = job("failed", metrics={"ips": 300.0, "top1": 0.6, "loss": 1.0, "1": 0.0}, reason=reason)
     assert page_data(results([failed]))["jobs"][0]["brokenMetrics"] == ["top1", "loss"]
+
+
+def test_a_broken_metric_is_not_taken_for_one_with_a_similar_name():
+    reason = "top1 is 1, below the min 5; a.b is 1, below the min 5"
+    failed = job("failed", metrics=dict.fromkeys(("top", "top1", "val.top1", "a.b", "a-b", "b"), 1.0), reason=reason)
+    assert page_data(results([failed]))["jobs"][0]["brokenMetrics"] == ["top1", "a.b"]

@@ -98,6 +98,16 @@ def test_trends_put_the_job_that_moved_first(visit, nights, tonight):
     expect(page.locator("#recent td:nth-child(3)")).to_have_text(["700", "1001", "1000", "1001", "1000", "1001"])
 
 
+def test_the_jobs_that_got_worse_have_a_chart_of_their_own(visit, tonight):
+    page = visit(tonight)
+    expect(page.locator(".drop h3")).to_have_text(["train: ips the job that got worse"])
+    expect(page.locator(".drop rect").last).to_have_attribute("data-tip", re.compile(r"this run\s1 job: 700$"))
+    heights = page.locator(".drop circle").evaluate_all("dots => dots.map(dot => parseFloat(dot.getAttribute('cy')))")
+    assert heights[-1] - heights[-2] > 40
+    page.locator("#news .news-fixed").click()
+    expect(page.locator(".drop")).to_have_count(0)
+
+
 def test_a_reused_result_never_looks_fresh(visit, nights, tonight):
     page = visit(f"{tonight}#step=build")
     expect(page.locator("#filters > button[aria-pressed]")).to_have_text(["0 failed", "0 passed", "1 reused"])

@@ -17,7 +17,12 @@ async function showTrends(jobs) {
   const rows = (chosen ?? courses).filter((course) => course.move || (chosen && course.now));
   rows.sort((one, other) => rank(one) - rank(other));
   const tiles = element("div", { class: "tiles" }, failures);
-  const more = paged(tiles, [...measures], FIRST_TRENDS, ([measure, own]) => measureTile(measure, own, past));
+  const drops = [...measures].flatMap(([measure, own]) => {
+    const worse = own.filter(({ move, now }) => now && move?.kind === "worse");
+    return own.length > 1 && worse.length ? () => worseTile(measure, worse, past) : [];
+  });
+  const wholes = [...measures].map((pair) => () => measureTile(...pair, past));
+  const more = paged(tiles, [...drops, ...wholes], FIRST_TRENDS, (draw) => draw());
   const head = headings("job", "metric", "recent runs");
   fill(
     head.firstChild,
@@ -28,7 +33,7 @@ async function showTrends(jobs) {
     byId("trends"),
     tiles,
     more,
-    faint("The line is the median of the jobs, and the band holds them all. Click a chart to list its jobs."),
+    faint("The line is the median of the jobs, and the band holds them all. Click a blue chart to list its jobs."),
     rows.length > 0 && [
       element("h3", {}, chosen ? view.get("trend") : "Moved by more than their noise"),
       pagedTable({ id: "moves", class: "list stacked" }, head, rows, FIRST_MOVES, moveRow),
@@ -69,18 +74,31 @@ function failureTile(jobs, past) {
   return element("div", { class: "trend failed" }, element("h3", {}, "failures"), chart);
 }
 
-function measureTile(measure, courses, past) {
+/** For each run, the median, the lowest and the highest of the jobs. */
+function spreadByRun(courses) {
   const byRun = grouped(
     courses.flatMap((course) => course.points),
     (point) => point.run,
   );
-  const points = latestRuns(byRun).map(([run, own]) => {
+  return latestRuns(byRun).map(([run, own]) => {
     const values = own.map((point) => point.value);
     const [low, high] = [smallest(values), largest(values)];
     const [from, to] = [low, high].map((value) => pointText(own[values.indexOf(value)]));
     const tip = `${counted(own.length, "job")}: ${from === to ? from : `from ${from} to ${to}`}`;
     return { run, value: median(values), low, high, tip };
   });
+}
+
+/** Larger jobs would flatten a drop, so the jobs that got worse have a chart of their own, with no band. */
+function worseTile(measure, courses, past) {
+  const points = spreadByRun(courses).map(({ run, value, tip }) => ({ run, value, tip }));
+  const which = courses.length > 1 ? `median of the ${number(courses.length)} jobs` : "the job";
+  const heading = element("h3", {}, measure, " ", element("span", {}, `${which} that got worse`));
+  return element("div", { class: "trend failed drop" }, heading, courseChart(courses[0].name, points, past));
+}
+
+function measureTile(measure, courses, past) {
+  const points = spreadByRun(courses);
   const attributes = { class: "trend", "aria-pressed": view.get("trend") === measure, "data-key": measure };
   return button(
     { ...attributes, click: () => flip("trend", measure) },
