@@ -17,12 +17,12 @@ from statistics import fmean
 from measuring import Figure, print_figures
 
 import tipc
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.commits.bisection import find_first_bad
 from tipc.commits.rounds import Rounds
 from tipc.commits.side import DEFAULT_ROUNDS
 from tipc.execute.options import Options
 from tipc.model.results import JobResult
-from tipc.reports.verdicts.tolerance import Tolerances
 
 NOISE, SLOWER, CELLS, COMMITS = 0.03, 1.15, 20, 64
 

@@ -23,9 +23,9 @@ MODE = "lite_train_lite_infer"
 # The least that a run can cost: no plan, scheduler, log, journal or history.
 SUPERVISOR_ALONE = """
 import os, sys, tipc.cli.run
-from tipc.execute.processes.children import Children
-from tipc.execute.processes.command import Command
-from tipc.execute.processes.spawn import Spawner
+from tipc.processes.children import Children
+from tipc.processes.command import Command
+from tipc.processes.spawn import Spawner
 
 ended = {}
 children = Children(Spawner(os.environ), 1, lambda _: None, lambda *_: None, ended.__setitem__)

@@ -12,8 +12,8 @@ from itertools import product
 
 from measuring import Figure, print_figures
 
+from tipc.analysis.verdicts.shifts import Series, Shift, find_shifts
 from tipc.model.results import JobResult
-from tipc.reports.verdicts.shifts import Series, Shift, find_shifts
 
 Noise = Callable[[random.Random], float]  # with a standard deviation of 1
 SCATTER = 0.01

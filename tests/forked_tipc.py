@@ -12,9 +12,9 @@ from pathlib import Path
 
 MODULES = [
     *(f"tipc.cli.{name}" for name in ("run", "check", "convert", "log", "report", "compare", "history")),
-    *("tipc.api", "tipc.execute.local", "tipc.legacy", "tipc.matrix.toml_reader", "tipc.reports.summary"),
-    *("tipc.execute.checks.against", "tipc.execute.checks.metrics", "tipc.execute.leases.turns", "tipc.matrix.sandbox"),
-    *("tipc.loading.configs", "tipc.reports.analysis", "tipc.session.reusing"),
+    *("tipc.api", "tipc.executors.local", "tipc.legacy", "tipc.matrix.toml_reader", "tipc.reports.summary"),
+    *("tipc.judging.against", "tipc.judging.metrics", "tipc.execute.leases.queue", "tipc.matrix.sandbox"),
+    *("tipc.loading.configs", "tipc.analysis.failures", "tipc.session.reusing"),
     *("concurrent.futures.thread", "difflib", "encodings.utf_8_sig", "regex", "sqlite3", "statistics", __name__),
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")

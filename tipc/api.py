@@ -193,10 +193,10 @@ def ab(
     since: str | None = None,
 ) -> "AbResults":
     """Hold the working tree against a commit as `tipc ab` does, but print nothing. Bad input raises `TipcError`."""
+    from tipc.analysis.verdicts.tolerance import Tolerances
     from tipc.commits.ab import compare_with
     from tipc.commits.side import DEFAULT_ROUNDS
     from tipc.execute.options import Options
-    from tipc.reports.verdicts.tolerance import Tolerances
     from tipc.session.since import select_since
 
     selection = Selection.of(where, steps, only, shard, pairwise, since=since)

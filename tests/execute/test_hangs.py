@@ -11,10 +11,10 @@ import pytest
 from support import run_steps, wait_until
 
 from tipc import Step
+from tipc.analysis.failures import analyse
+from tipc.analysis.stacks import stack_lines
 from tipc.execute.hangs.stacks import stacks_of
-from tipc.execute.processes.command import Dump
-from tipc.reports.analysis import analyse
-from tipc.reports.stacks import stack_lines
+from tipc.processes.command import Dump
 
 WORKER = """
     import os, threading

@@ -11,8 +11,8 @@ from support import TIPC, is_alive, wait_until
 
 import tipc
 from tipc import Matrix, Step
-from tipc.execute.processes.table import read_process
-from tipc.execute.processes.tree import _parents_first
+from tipc.processes.table import read_process
+from tipc.processes.tree import _parents_first
 
 # A child, one in its own session, an orphan in its own session, and such an orphan with no environment left.
 FAMILY = """

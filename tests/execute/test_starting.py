@@ -13,9 +13,9 @@ from support import TIPC, is_alive, outcomes, run_steps, wait_until
 
 import tipc
 from tipc import Matrix, Step
-from tipc.execute.processes.children import Children
-from tipc.execute.processes.command import Command
-from tipc.execute.processes.spawn import Spawner
+from tipc.processes.children import Children
+from tipc.processes.command import Command
+from tipc.processes.spawn import Spawner
 
 
 @pytest.mark.parametrize("call", ["setpgrp", "setsid"])

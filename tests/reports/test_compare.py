@@ -3,8 +3,8 @@ import json
 import pytest
 from journals import awkward_jobs, job, results, write_run
 
-from tipc.reports.verdicts.comparison import compare
-from tipc.reports.verdicts.tolerance import Tolerances
+from tipc.analysis.verdicts.comparison import compare
+from tipc.analysis.verdicts.tolerance import Tolerances
 
 
 def changes(base, new, *tolerances, **facts):

@@ -10,8 +10,10 @@ from markdown_it import MarkdownIt
 from support import run_steps
 
 from tipc import Step, TipcError
+from tipc.analysis.failures import analyse
+from tipc.analysis.verdicts.comparison import compare
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.model.results import Case, FailedAttempt
-from tipc.reports.analysis import analyse
 from tipc.reports.html_report import html_report
 from tipc.reports.json_report import json_report
 from tipc.reports.junit import junit
@@ -19,8 +21,6 @@ from tipc.reports.markdown import markdown
 from tipc.reports.merge import read_merged
 from tipc.reports.metric_tables import beside_reference, metric_tables
 from tipc.reports.summary import summary
-from tipc.reports.verdicts.comparison import compare
-from tipc.reports.verdicts.tolerance import Tolerances
 
 ROWS = combinations(numpy=[1, 2], device=["cpu", "gpu"], seed=[0, 1])
 

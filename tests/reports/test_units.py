@@ -5,9 +5,9 @@ import json
 import pytest
 from journals import job, results
 
+from tipc.analysis.verdicts.comparison import compare
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.reports.metric_tables import beside_reference
-from tipc.reports.verdicts.comparison import compare
-from tipc.reports.verdicts.tolerance import Tolerances
 
 
 def timed(value, unit):

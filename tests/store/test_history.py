@@ -10,7 +10,7 @@ from support import REPOSITORY, is_alive, run_steps, wait_until
 
 import tipc
 from tipc import Step
-from tipc.reports.verdicts.news import news
+from tipc.analysis.verdicts.news import news
 
 HISTORY = ".tipc/history.sqlite"
 TIMED = '[steps.s]\nrun = "cat ms"\nmetrics.ms = { label = "ms", better = "lower" }\n'

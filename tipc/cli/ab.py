@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.cli.compare import comparison_options
 from tipc.cli.destination import write_report
 from tipc.cli.exits import Exit, exiting_as
@@ -15,7 +16,6 @@ from tipc.commits.ab import compare_with
 from tipc.execute.options import Options
 from tipc.reports.comparison_report import as_json, as_text
 from tipc.reports.summary import wants_colour
-from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.session.settings import refuse_masked
 from tipc.session.since import select_since
 

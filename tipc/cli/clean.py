@@ -9,8 +9,8 @@ import click
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.messages import note
 from tipc.errors import TipcError, count
-from tipc.execute.processes.table import ProcessTable
-from tipc.execute.processes.tree import ProcessTree
+from tipc.processes.table import ProcessTable
+from tipc.processes.tree import ProcessTree
 from tipc.store.cleaning import own_folders, pointed_to, remove
 from tipc.store.folder import HOME
 from tipc.store.history.database import HistoryError

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import click
 
+from tipc.analysis.verdicts.changes import Comparison
+from tipc.analysis.verdicts.comparison import compare
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.cli.destination import write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.messages import note
@@ -15,9 +18,6 @@ from tipc.errors import TipcError, count, listing
 from tipc.model.results import Results
 from tipc.reports.comparison_report import as_json, as_markdown, as_text
 from tipc.reports.merge import read_merged
-from tipc.reports.verdicts.changes import Comparison
-from tipc.reports.verdicts.comparison import compare
-from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.store.folder import latest_folder
 
 
@@ -80,7 +80,7 @@ def _with_each_other(base: Results, new: Results, tolerances: Tolerances, gaps: 
 
 
 def _with_history(run: Results, tolerances: Tolerances, gaps: list[str]) -> Comparison:
-    from tipc.reports.verdicts.regressions import compare_with_history
+    from tipc.analysis.verdicts.regressions import compare_with_history
     from tipc.store.history.database import HistoryError
     from tipc.store.history.pending import catch_up
     from tipc.store.history.reading import with_past

@@ -9,7 +9,7 @@ import click
 from tipc.cli.destination import write_report
 from tipc.cli.messages import note
 from tipc.errors import TipcError, count
-from tipc.reports.course import Course, as_json, as_text
+from tipc.reports.history_report import Course, as_json, as_text
 from tipc.reports.merge import read_merged, run_folders
 from tipc.store.folder import latest_folder
 from tipc.store.history.database import HistoryError, history_path, opened

@@ -8,7 +8,7 @@ import click
 
 from tipc.cli.inputs import Function
 from tipc.cli.paths import OptionPath
-from tipc.execute.executors import EXECUTORS
+from tipc.executors.registry import EXECUTORS
 from tipc.loading import SUFFIXES
 
 

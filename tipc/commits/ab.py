@@ -8,6 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tipc import git
+from tipc.analysis.final_error import final_error, signatures
+from tipc.analysis.verdicts.changes import Change, Comparison, grouped
+from tipc.analysis.verdicts.comparison import fail_alike, status_changes
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.commits.rounds import Rounds
 from tipc.commits.side import Notify, Side
 from tipc.commits.worktree import Worktree
@@ -17,11 +21,7 @@ from tipc.model.past import PastRun
 from tipc.model.results import JobResult, Results
 from tipc.plan.suite import Suite
 from tipc.reports.comparison_report import as_markdown
-from tipc.reports.final_error import final_error, signatures
 from tipc.reports.markup import code
-from tipc.reports.verdicts.changes import Change, Comparison, grouped
-from tipc.reports.verdicts.comparison import fail_alike, status_changes
-from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.session.git import commit_here
 from tipc.session.preflight import Survey
 

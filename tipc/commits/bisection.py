@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from tipc import git
+from tipc.analysis.final_error import final_error
 from tipc.commits.search import Finding, check_ends, narrow
 from tipc.commits.side import Notify, Side, on_first_cards, pool_of
 from tipc.commits.symptoms import Failure, Run, Shift, Symptom
@@ -15,7 +16,6 @@ from tipc.model.bisection import Bisection, Commit
 from tipc.model.results import JobResult
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.reports.final_error import final_error
 from tipc.session.preflight import Survey
 
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from tipc.analysis.verdicts import slowdowns
+from tipc.analysis.verdicts.news import news
 from tipc.errors import TipcError, listing
 from tipc.model.past import PastRun
 from tipc.model.results import Results
-from tipc.reports.verdicts import slowdowns
-from tipc.reports.verdicts.news import news
 from tipc.store.history.database import HistoryError
 from tipc.store.history.last_run import LastRun, last_run_of
 from tipc.store.history.pending import catch_up

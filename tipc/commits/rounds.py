@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tipc.analysis.verdicts.changes import Change
+from tipc.analysis.verdicts.comparison import fail_alike
+from tipc.analysis.verdicts.paired import FALSE_ALARMS, Pair, judge
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.commits.side import Notify, Side, on_first_cards, pool_of, take_turns
 from tipc.execute.options import Options
 from tipc.model.job import Job
 from tipc.model.results import JobResult
-from tipc.reports.verdicts.changes import Change
-from tipc.reports.verdicts.comparison import fail_alike
-from tipc.reports.verdicts.paired import FALSE_ALARMS, Pair, judge
-from tipc.reports.verdicts.tolerance import Tolerances
 
 
 class Rounds:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from statistics import NormalDist
 from typing import Protocol
 
+from tipc.analysis.final_error import final_error
+from tipc.analysis.verdicts.changes import Change
+from tipc.analysis.verdicts.comparison import fail_alike
+from tipc.analysis.verdicts.one_unit import aligned
+from tipc.analysis.verdicts.paired import FALSE_ALARMS, Estimate, as_change, estimate, shift_between
 from tipc.commits.search import Finding
 from tipc.errors import TipcError, count
 from tipc.model.results import JobResult
-from tipc.reports.final_error import final_error
-from tipc.reports.verdicts.changes import Change
-from tipc.reports.verdicts.comparison import fail_alike
-from tipc.reports.verdicts.one_unit import aligned
-from tipc.reports.verdicts.paired import FALSE_ALARMS, Estimate, as_change, estimate, shift_between
 
 Run = Callable[[str], JobResult]  # runs the job at this commit
 

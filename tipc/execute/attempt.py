@@ -9,15 +9,14 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 from tipc.errors import write_failure
-from tipc.execute.checks.earlier import EarlierOutputs
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended, Launch
 from tipc.execute.hangs.stacks import stacks_of
 from tipc.execute.hangs.variables import stack_variables
 from tipc.execute.logs import Log, mask_own_logs
-from tipc.execute.processes.command import TOKEN_VARIABLE, Command
 from tipc.execute.processors import THREADS_VARIABLE, threads_for
 from tipc.execute.readiness import DEFAULT_SECONDS, Readiness, asks_nothing
+from tipc.judging.earlier import EarlierOutputs
 from tipc.masking import MaskedStream
 from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
@@ -25,6 +24,7 @@ from tipc.model.key import Key
 from tipc.model.paths import file_name
 from tipc.model.results import Stack, Status
 from tipc.model.values import BadValue
+from tipc.processes.command import TOKEN_VARIABLE, Command
 
 
 class Attempt:

@@ -18,7 +18,7 @@ from tipc.model.reuse import KeySource, Reuse
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from tipc.execute.leases.turns import Leases
+    from tipc.execute.leases.queue import Leases
 
 Value = TypeVar("Value")
 # A reference may set off many long comparisons at once, behind which no other job's checks should have to queue.

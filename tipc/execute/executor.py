@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tipc.execute.processes.command import Command, Dump, Exit
 from tipc.model.job import Job
+from tipc.processes.command import Command, Dump, Exit
 
 
 @dataclass(slots=True, eq=False)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from tipc.errors import RunError, write_failure
-from tipc.execute.checks.files import Unusable, opened
+from tipc.judging.files import Unusable, opened
 from tipc.masking import MaskedStream, Masker, Piece
 from tipc.model.rules import Rules
 from tipc.text import strip_controls

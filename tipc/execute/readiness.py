@@ -10,7 +10,7 @@ pass counts only after it has failed.
 import re
 import shlex
 
-from tipc.execute.processes.command import bash_words
+from tipc.processes.command import bash_words
 from tipc.text import strip_controls
 
 DEFAULT_SECONDS = 600

@@ -9,14 +9,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tipc.execute.attempt import Attempt
-from tipc.execute.checks.evidence import Evidence, Verdict
-from tipc.execute.checks.files import Abandoned
-from tipc.execute.checks.verdict import examine, over_repeats, tests_problem, with_stored_values
 from tipc.execute.context import Context
 from tipc.execute.executor import Began, Ended
 from tipc.execute.gpu_memory import says_card_was_crowded
 from tipc.execute.logs import keep_copies
 from tipc.execute.references import Reference, reference_of
+from tipc.judging.evidence import Evidence, Verdict
+from tipc.judging.files import Abandoned
+from tipc.judging.verdict import examine, over_repeats, tests_problem, with_stored_values
 from tipc.model.events import JobRetrying, JobStarted
 from tipc.model.job import Job
 from tipc.model.paths import updated_files
@@ -267,7 +267,7 @@ class Task:
         if not pattern:
             go_on("")
             return
-        from tipc.execute.checks.allowance import Ending, unknown_error
+        from tipc.judging.allowance import Ending, unknown_error
 
         exit_code = attempt.ending.exit_code if attempt.ending and not attempt.is_timed_out else None
         ending = Ending(attempt.outcome()[1], exit_code, attempt.log.tail(*_UNCUT_TAIL, str))
@@ -296,9 +296,9 @@ class Task:
             copied(None)
 
     def _hold_to(self, reference: Reference) -> None:
-        from tipc.execute.checks.against import Expected, compare_metrics, with_values
-        from tipc.execute.checks.agree.reference import Side, compare_files
-        from tipc.execute.checks.curves import keep_curves
+        from tipc.judging.against import Expected, compare_metrics, with_values
+        from tipc.judging.agree.reference import Side, compare_files
+        from tipc.judging.curves import keep_curves
 
         job, verdict, context = self.attempt.job, self._verdict, self._context
         other, result = reference
@@ -323,7 +323,7 @@ class Task:
         if not self._to_update:
             self._finish("passed", "")
             return
-        from tipc.execute.checks.golden import update_stored
+        from tipc.judging.golden import update_stored
 
         evidence, verdict = self._evidence(), self._verdict
 
@@ -356,7 +356,7 @@ class Task:
     def _note_problems(self, problems: list[str]) -> None:
         """Holds them to the `error` of `allow_failure`."""
         if pattern := self.attempt.job.rules.allowed_error:
-            from tipc.execute.checks.allowance import unknown_problem
+            from tipc.judging.allowance import unknown_problem
 
             self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
 

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tipc.analysis.verdicts.news import News
 from tipc.model.past import PastRun
 from tipc.model.results import JobResult, Results
-from tipc.reports.verdicts.news import News
 
 if TYPE_CHECKING:
-    from tipc.reports.verdicts.changes import Group
+    from tipc.analysis.verdicts.changes import Group
 
 
 def for_failures(results: Results, jobs: Sequence[JobResult], news: Mapping[str, News]) -> str:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import click
 
+from tipc.analysis.failures import analyse
+from tipc.analysis.findings import Quote
+from tipc.analysis.verdicts.changes import KINDS, Change, Comparison
+from tipc.analysis.verdicts.noise import FEWEST
 from tipc.errors import count, listing
 from tipc.model.results import JobResult, Results
-from tipc.reports.analysis import analyse
-from tipc.reports.course import run_record
-from tipc.reports.findings import Quote
+from tipc.reports.history_report import run_record
 from tipc.reports.markup import cell, code, document
-from tipc.reports.verdicts.changes import KINDS, Change, Comparison
-from tipc.reports.verdicts.noise import FEWEST
 from tipc.text import one_line
 
 _MOST_ON_SCREEN, _MOST_IN_MARKDOWN, _FEW = 8, 60, 3  # lines for a kind with regressions, and for any other

@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from dataclasses import fields
 
+from tipc.analysis.failures import Group, analyse
+from tipc.analysis.final_error import error_in
+from tipc.analysis.findings import Clause, Finding
+from tipc.analysis.verdicts.news import news
 from tipc.model.results import JobResult, Results
 from tipc.model.values import with_params
-from tipc.reports.analysis import Group, analyse
-from tipc.reports.course import run_record
-from tipc.reports.final_error import error_in
-from tipc.reports.findings import Clause, Finding
+from tipc.reports.history_report import run_record
 from tipc.reports.outcomes import verdict
-from tipc.reports.verdicts.news import news
 
 _INTERNAL = ("key", "time_limit", "created", "compared", "stored", "position")
 _FIELDS = [item.name for item in fields(JobResult) if item.name not in ("params", *_INTERNAL)]

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from pathlib import PurePath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from tipc.analysis.final_error import final_error, quoted_line
+from tipc.analysis.stacks import full_stacks
+from tipc.analysis.verdicts.news import news, what_changed
 from tipc.model.results import Case, JobResult, Results
-from tipc.reports.final_error import final_error, quoted_line
 from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import ending, outcome, tally, verdict
-from tipc.reports.stacks import full_stacks
-from tipc.reports.verdicts.news import news, what_changed
 from tipc.text import one_line
 
 LARGEST = 29_000_000  # bytes; GitLab takes files under 30 MB

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
+from tipc.analysis.failures import Group, abridged, analyse
+from tipc.analysis.stacks import full_stacks, stack_lines
+from tipc.analysis.verdicts import slowdowns
+from tipc.analysis.verdicts.news import news, sections, what_changed
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports import bisect_commands
-from tipc.reports.analysis import Group, abridged, analyse
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
-from tipc.reports.stacks import full_stacks, stack_lines
-from tipc.reports.verdicts import slowdowns
-from tipc.reports.verdicts.news import news, sections, what_changed
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
 _FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12

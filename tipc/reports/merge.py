@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tipc.model.results import JobResult, Results
-from tipc.reports.gaps import gaps
+from tipc.reports.completeness import gaps
 from tipc.reports.outcomes import OUTCOMES, outcome
 from tipc.store.folder import JOURNAL
 from tipc.store.journal_reader import read_results

@@ -5,18 +5,18 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from tipc.analysis.failures import Group, analyse
+from tipc.analysis.final_error import error_in, final_error
+from tipc.analysis.findings import Finding
+from tipc.analysis.verdicts.changes import figure
+from tipc.analysis.verdicts.news import News, news, news_of_test, what_changed
 from tipc.errors import listing
 from tipc.model.results import Case, JobResult, Results
-from tipc.reports.analysis import Group, analyse
-from tipc.reports.final_error import error_in, final_error
-from tipc.reports.findings import Finding
 from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import OUTCOMES, asides, begun_without_result, ending, outcome
 from tipc.reports.page_curves import PageCurves
 from tipc.reports.page_moves import PageMoves, marked
 from tipc.reports.timeline import lanes
-from tipc.reports.verdicts.changes import figure
-from tipc.reports.verdicts.news import News, news, news_of_test, what_changed
 from tipc.text import one_line
 
 _TestPlaces = Mapping[tuple[str, str], int]

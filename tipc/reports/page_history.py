@@ -5,12 +5,12 @@ import json
 import zlib
 from collections.abc import Mapping, Sequence
 
+from tipc.analysis.verdicts.changes import figure
+from tipc.analysis.verdicts.news import run_name
+from tipc.analysis.verdicts.one_unit import in_latest_units
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import JobResult, Results
 from tipc.reports.page_moves import shown_resolution
-from tipc.reports.verdicts.changes import figure
-from tipc.reports.verdicts.news import run_name
-from tipc.reports.verdicts.one_unit import in_latest_units
 from tipc.store.history.reading import RECENT
 from tipc.text import one_line
 

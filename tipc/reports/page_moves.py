@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from tipc.analysis.verdicts.changes import Change, figure, span
+from tipc.analysis.verdicts.regressions import metric_changes
+from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.model.results import JobResult, Results
 from tipc.reports.comparison_report import describe
-from tipc.reports.verdicts.changes import Change, figure, span
-from tipc.reports.verdicts.regressions import metric_changes
-from tipc.reports.verdicts.tolerance import Tolerances
 from tipc.text import one_line
 
 _FAULTS = {"lost": "vanished or is no longer a number", "incomparable": "has units that cannot be compared"}

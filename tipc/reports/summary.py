@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 import click
 
+from tipc.analysis.stacks import stack_lines
+from tipc.analysis.verdicts import slowdowns
+from tipc.analysis.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports import bisect_commands
@@ -17,13 +20,10 @@ from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.metric_tables import metric_tables
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
-from tipc.reports.stacks import stack_lines
-from tipc.reports.verdicts import slowdowns
-from tipc.reports.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.text import one_line
 
 if TYPE_CHECKING:
-    from tipc.reports.analysis import Group
+    from tipc.analysis.failures import Group
 
 _SCREEN = 50  # lines
 _ALL = sys.maxsize
@@ -80,7 +80,7 @@ class _Parts:
         self._groups: list[Group] = []
         self._overall: list[str] = []
         if results.failed:
-            from tipc.reports.analysis import analyse
+            from tipc.analysis.failures import analyse
 
             groups, overall = analyse(results)
             # The new causes come first, so that they are the last to lose their room.

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable
 
-from tipc.execute.processes.command import DEFAULT_ENVIRONMENT
 from tipc.masking import MASK, Masker, is_secret_name
 from tipc.model.environment import VARIABLE, Facts
 from tipc.model.key import digest
+from tipc.processes.command import DEFAULT_ENVIRONMENT
 
 # These differ from one login, terminal or pipeline to the next. A prefix stands here only if users leave it alone.
 _OF_A_SESSION = r"""

@@ -7,10 +7,10 @@ from itertools import zip_longest
 
 from tipc.errors import Fault
 from tipc.script import programs
-from tipc.script.doubts import cannot_know
 from tipc.script.pipelines import in_order
 from tipc.script.sources import Sources
 from tipc.script.trace import STARTED, Event, Place, Trace
+from tipc.script.unknowns import cannot_know
 
 _MESSAGE = re.compile(
     r"^(?P<file>[^\n:]+): (?:eval: |command substitution: )?line (?P<line>[0-9]+): (?P<text>.*)", re.M

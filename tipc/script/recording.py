@@ -10,12 +10,12 @@ from tipc.errors import Fault, NoJobs
 from tipc.script.actions import Action, Translator
 from tipc.script.caveats import caveats
 from tipc.script.copies import HOST_VIEW
-from tipc.script.doubts import Doubt, Doubts, cannot_know
 from tipc.script.ending import check_ending, early_stop, last_words, refuse_unsupported
 from tipc.script.slurm import refuse_unseen_jobs, without_submissions
 from tipc.script.sources import FILE_TEST, Sources
 from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
 from tipc.script.trials import Answers, Outcome, Trials
+from tipc.script.unknowns import Doubt, Doubts, cannot_know
 
 _MOST_PASSES = 12
 _SLOW_PACE = 90_061  # a day, an hour, a minute and a second

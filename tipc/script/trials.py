@@ -10,10 +10,10 @@ from typing import NamedTuple
 from tipc.errors import Fault, MatrixError
 from tipc.script import programs
 from tipc.script.actions import Action, Translator, is_quiet
-from tipc.script.doubts import Doubt, Doubts, cannot_know
 from tipc.script.pipelines import Pipeline
 from tipc.script.sources import FILE_TEST, Sources
 from tipc.script.trace import Answer, Event, Place, Trace, Turn
+from tipc.script.unknowns import Doubt, Doubts, cannot_know
 from tipc.script.words import Word, plain, syntax
 
 Answers = Mapping[tuple[Place, str], Answer]

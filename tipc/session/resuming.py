@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tipc.errors import TipcError, count
 from tipc.execute.executor import Executor
-from tipc.execute.executors import make_executor
 from tipc.execute.options import Options
+from tipc.executors.registry import make_executor
 from tipc.plan.suite import Suite
 from tipc.session.scope import latest_run_of, why_another_run
 from tipc.store.folder import JOURNAL, new_folder

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from tipc.errors import RunError, TipcError, count
 from tipc.execute.context import Context
 from tipc.execute.executor import Executor
-from tipc.execute.executors import make_executor
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
+from tipc.executors.registry import make_executor
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results, Scope
 from tipc.plan.left_out import left_out_of
@@ -126,6 +126,6 @@ def _interactive_job(suite: Suite, options: Options) -> str | None:
 def _executor(options: Options, interactive: str | None) -> Executor:
     if interactive is None:
         return make_executor(options.executor, options.grace, options.executor_options)
-    from tipc.execute.interactive import InteractiveExecutor
+    from tipc.executors.interactive import InteractiveExecutor
 
     return InteractiveExecutor(options.grace, interactive)

@@ -30,7 +30,7 @@ class Runner:
         self._stack.enter_context(closing(context))
         context.equal_part = capacity.equal_part
         if self.room.cards:
-            from tipc.execute.leases.turns import Leases
+            from tipc.execute.leases.queue import Leases
 
             context.leases = self._stack.enter_context(closing(Leases(self._machine, self.room.cards, context.remark)))
 

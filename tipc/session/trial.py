@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tipc.execute.context import Context
-from tipc.execute.executors import make_executor
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
+from tipc.executors.registry import make_executor
 from tipc.model.environment import Tables
 from tipc.model.events import Event, JobFinished, Notice
 from tipc.model.job import Job

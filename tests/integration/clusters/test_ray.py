@@ -12,7 +12,7 @@ from integration.clusters import engines
 from integration.clusters.jobs import await_places, family_of, finish, holders, log_of, on
 from support import is_alive
 
-from tipc.execute.ray.executor import RayExecutor
+from tipc.executors.ray.executor import RayExecutor
 
 pytestmark = on("ray")
 ON_SPARE = '--executor-option=--resources={"spare": 1}'

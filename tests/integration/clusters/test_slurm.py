@@ -13,7 +13,7 @@ from integration.clusters.jobs import await_places, family_of, finish, holders, 
 from support import TIPC, is_alive, run_steps, wait_until
 
 from tipc import Step, TipcError
-from tipc.execute.slurm.executor import SlurmExecutor
+from tipc.executors.slurm.executor import SlurmExecutor
 
 pytestmark = on("slurm")
 
@@ -181,7 +181,7 @@ def test_ctrl_c_ends_the_jobs_that_slurm_has_not_taken(project, run, submit_limi
 
 
 def test_a_limit_that_waiting_cannot_lift_is_no_deadlock(project, run, submit_limit, monkeypatch):
-    monkeypatch.setattr("tipc.execute.slurm.executor._STALL_SECONDS", 2)
+    monkeypatch.setattr("tipc.executors.slurm.executor._STALL_SECONDS", 2)
     steps = {"server": Step("sleep 600", ready="true"), "client": Step("true", needs=["server"])}
     submit_limit(1)
     client = run_steps(steps, executor="slurm").jobs[1]

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tipc.execute.processes.command import Dump
 from tipc.model.results import Stack
+from tipc.processes.command import Dump
 from tipc.text import strip_controls
 
 _THREAD = re.compile(r"^(?:Current thread|Thread|Stack) .*\(most recent call first\):$", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.*)", line .*$', re.MULTILINE)
 _ESCAPE = re.compile(r"\\x[0-9a-f]{2}|\\u[0-9a-f]{4}")
-_NOT_THE_JOBS = re.compile(r"/tipc/execute/warm/inside/|runpy(\.py|>)$")
+_NOT_THE_JOBS = re.compile(r"/tipc/warm/inside/|runpy(\.py|>)$")
 _RANK, _OTHER, _LAUNCHER, _HELPER = range(4)  # in the order in which they are shown
 
 

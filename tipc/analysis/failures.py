@@ -1,0 +1,248 @@
+"""Groups the failures that end in the same error, and says what sets each group apart.
+
+A job that failed only by its own tests is not looked at as a whole. Each of those tests is, across the jobs.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tipc.analysis.contrast import JobIndex, contrast
+from tipc.analysis.final_error import fails_only_by_tests, final_error, quoted_line, signatures
+from tipc.analysis.findings import Finding, Quote
+from tipc.analysis.places import Places, blame
+from tipc.analysis.stacks import hung_in
+from tipc.errors import count, listing
+from tipc.model.results import Case, JobResult, Results
+
+_MOST_EXPLAINED = 50  # groups, largest first
+_Test = tuple[str, str]  # its class and its name
+
+
+class Group(NamedTuple):
+    error: str  # as its first job put it
+    jobs: list[JobResult]
+    findings: list[Finding]
+    tests: tuple[str, ...] = ()  # those inside the jobs that have this error, all in just these jobs
+    details: str = ""  # of the first of those, in the first job
+    followers: Sequence[JobResult] = ()  # blocked by its jobs, or failed only for want of them as a reference
+
+    def title(self, quote: Quote) -> str:
+        if not self.tests:
+            return f"{count(len(self.jobs), 'failure')}: {quote(self.error)}"
+        return f"{listing(map(quote, self.tests))} failed in {count(len(self.jobs), 'job')}: {quote(self.error)}"
+
+    def consequences(self) -> str:
+        variants = sum(job.lacks_reference for job in self.followers)
+        blocked = len(self.followers) - variants
+        parts = [f"{count(blocked, 'job')} did not run"] * bool(blocked)
+        parts += [f"{count(variants, 'variant')} failed for want of a reference"] * bool(variants)
+        return f"as a result, {' and '.join(parts)}" if parts else ""
+
+    def last_lines(self, most: int) -> list[str]:
+        """Of its first job. Where a launcher went on talking after the error, they are those around the error."""
+        if self.tests:
+            return self.details.split("\n")[-most:] if self.details else []
+        lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail and not self.jobs[0].lacks_reference else []
+        wanted = quoted_line(self.error)
+        place = max((number for number, line in enumerate(lines) if wanted in line), default=len(lines))
+        end = len(lines) if len(lines) - place <= most // 2 else place + 2
+        return lines[max(end - most, 0) : end] + (["…"] if end < len(lines) else [])
+
+
+class Analysis(NamedTuple):
+    groups: list[Group]  # largest first, but those that only lack their reference last
+    overall: list[Finding]  # where errors differ: a clause that sets all of a step's failures apart, or a bad place
+
+
+def analyse(results: Results) -> Analysis:
+    failures = [job for job in results.failed if not (job.lacks_reference or fails_only_by_tests(job))]
+    evidence = _Evidence([job for job in results.jobs if job.status == "passed"])
+    groups = [
+        Group(final_error(jobs[0]), jobs, evidence.explain(jobs) if rank < _MOST_EXPLAINED else [])
+        for rank, jobs in enumerate(_by_error(failures, [final_error(job) + hung_in(job) for job in failures]))
+    ]
+    errors = Counter(step for group in groups for step in {job.step for job in group.jobs})
+    mixed = [job for job in failures if errors[job.step] > 1]
+    overall = [
+        replace(finding, among_steps=len(errors) > 1) for finding in evidence.by_axes(mixed) if finding.separates
+    ]
+    overall += evidence.places_across(groups)
+    of_tests = _analyse_tests(results)
+    groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
+    followers = _followers(results, {job.id for group in groups for job in group.jobs})
+    folded = {job.id for jobs in followers.values() for job in jobs}
+    # Their references were skipped or may fail. Their axis values say nothing, since the fault lies with another job.
+    unjudged = [job for job in results.failed if job.lacks_reference and job.id not in folded]
+    followers |= _followers(results, {job.id for job in unjudged})
+    groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
+    # A job with several failed tests is in several groups, and the first takes its followers.
+    groups = [
+        group._replace(followers=[each for job in group.jobs for each in followers.pop(job.id, ())]) for group in groups
+    ]
+    return Analysis(groups, overall + [finding for finding in of_tests.overall if finding.separates])
+
+
+def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]:
+    """By the id of each cause, the jobs that did not pass only because of it, directly or through each other."""
+    direct: defaultdict[str | None, list[JobResult]] = defaultdict(list)
+    for job in results.jobs:
+        if job.id not in causes and (job.lacks_reference or job.blocked_by):
+            direct[job.reference if job.lacks_reference else job.blocked_by].append(job)
+    found = {cause: direct.pop(cause) for cause in causes if cause in direct}
+    for jobs in found.values():
+        for job in jobs:  # the list grows as this goes
+            jobs.extend(direct.pop(job.id, ()))
+    return found
+
+
+def _analyse_tests(results: Results) -> Analysis:
+    """A test's failures are compared with its own passes, whatever became of the jobs that had those."""
+    groups, overall = [], []
+    for rank, (names, failures, passes) in enumerate(sorted(_failed_tests(results), key=lambda each: -len(each[1]))):
+        cases = {job.id: case for job, case in failures}
+        jobs, evidence = [job for job, _ in failures], _Evidence(passes, names)
+        parts = _by_error(jobs, [_first_line(case) for _, case in failures])
+        for part in parts:
+            first, findings = cases[part[0].id], evidence.explain(part) if rank < _MOST_EXPLAINED else []
+            groups.append(Group(_first_line(first), part, findings, names, first.details))
+        overall += evidence.explain(jobs) if len(parts) > 1 and rank < _MOST_EXPLAINED else []
+    return Analysis(groups, overall)
+
+
+def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
+    """The names of tests that have fared alike in every job, with the failures and the passes of the first."""
+    failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
+    passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
+    for job in results.failed:
+        for case in job.failed_tests:
+            failures[case.classname, case.name].append((job, case))
+    for job in results.jobs if failures else ():
+        for case in job.tests:
+            if case.status == "passed" and (case.classname, case.name) in failures:
+                passes[case.classname, case.name].append(job)
+    alike: defaultdict[object, list[_Test]] = defaultdict(list)
+    for test, found in failures.items():
+        errors = tuple((job.id, signatures(_first_line(case), ())[0]) for job, case in found)
+        alike[errors, tuple(job.id for job in passes[test])].append(test)
+    uses = Counter(name for _, name in failures)
+    for tests in alike.values():
+        names = tuple(f"{classname}.{name}" if uses[name] > 1 else name for classname, name in tests)
+        yield names, failures[tests[0]], passes[tests[0]]
+
+
+def _first_line(case: Case) -> str:
+    return case.message.partition("\n")[0] or "failed"
+
+
+def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list[JobResult]]:
+    """Either signature joins two jobs: an error may name a value that only one of them happens to have."""
+    parents: dict[str, str] = {}
+
+    def root(signature: str) -> str:
+        while (parent := parents.setdefault(signature, signature)) != signature:
+            parents[signature] = parents[parent]
+            signature = parent
+        return signature
+
+    pairs = [signatures(error, job.params.values()) for job, error in zip(failures, errors, strict=True)]
+    for literal, general in pairs:
+        parents[root(literal)] = root(general)
+    groups = defaultdict(list)
+    for job, (literal, _) in zip(failures, pairs, strict=True):
+        groups[root(literal)].append(job)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+class _Evidence:
+    """The passes, of whole jobs or of some tests. A job that was blocked, skipped or cancelled shows nothing."""
+
+    def __init__(self, passes: Sequence[JobResult], tests: tuple[str, ...] = ()) -> None:
+        self._tests = tests
+        self._passes: defaultdict[str, list[JobResult]] = defaultdict(list)
+        self._indexes: dict[tuple[str, frozenset[str]], JobIndex] = {}
+        self._places: dict[str, Places] = {}
+        for job in passes:
+            self._passes[job.step].append(job)
+
+    def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
+        """Axis values that account for all the failures come before any card or node."""
+        by_axes = [(finding, _ids_meeting(finding, failures)) for finding in self.by_axes(failures)]
+        causes = [(finding, ids) for finding, ids in by_axes if _is_cause(finding)]
+        by_place = self._by_place(failures, {job_id for _, ids in causes for job_id in ids})
+        if by_place and len(by_axes) == len(causes) == 1 and len(causes[0][1]) == len(failures):
+            cause, place = causes[0][0], by_place[0][0]
+            return [replace(cause, alternatives=(place.conditions,) * place.separates + cause.alternatives)]
+        blamed = {job_id for _, ids in by_place for job_id in ids}
+        # Values that only some of a bad card's failures have in common are chance.
+        kept = [each for each, ids in by_axes if not ids <= blamed or (ids == blamed and _is_shared(each))]
+        return [finding for finding, _ in by_place] + kept
+
+    def places_across(self, groups: Sequence[Group]) -> list[Finding]:
+        """A bad card may give each job another error. What one group says in full is not said again."""
+        if len(groups) < 2:
+            return []
+        said = {(each.conditions, each.matching_failures) for group in groups for each in group.findings}
+        findings = self.explain([job for group in groups for job in group.jobs])
+        return [
+            each for each in findings if each.blames_a_place and (each.conditions, each.matching_failures) not in said
+        ]
+
+    def by_axes(self, failures: Sequence[JobResult]) -> list[Finding]:
+        by_step = defaultdict(list)
+        for job in failures:
+            by_step[job.step].append(job)
+        findings = []
+        for step, jobs in by_step.items():
+            if not any(job.params for job in jobs):
+                continue
+            passes = self._index(step, frozenset(job.source for job in jobs))
+            among_files = passes.size < len(self._passes[step])
+            for finding in contrast(jobs, passes):
+                findings.append(
+                    replace(finding, among_files=among_files, among_steps=len(by_step) > 1, tests=self._tests)
+                )
+        return findings
+
+    def _by_place(self, failures: Sequence[JobResult], explained: set[str]) -> list[tuple[Finding, set[str]]]:
+        """A card serves every file and step, so the failures of several steps are compared with all the passes."""
+        step = failures[0].step if len({job.step for job in failures}) == 1 else ""
+        if step not in self._places:
+            self._places[step] = Places(
+                [job for name, jobs in self._passes.items() if step in ("", name) for job in jobs]
+            )
+        passes = self._places[step]
+        return list(blame(Finding(step, len(failures), passes.size, tests=self._tests), failures, passes, explained))
+
+    def _index(self, step: str, sources: frozenset[str]) -> JobIndex:
+        if (step, sources) not in self._indexes:
+            self._indexes[step, sources] = JobIndex([job for job in self._passes[step] if job.source in sources])
+        return self._indexes[step, sources]
+
+
+def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
+    return {
+        job.id
+        for job in failures
+        if job.step == finding.step
+        and all(axis in job.params and str(job.params[axis]) in values for axis, values in finding.conditions)
+    }
+
+
+def _is_shared(finding: Finding) -> bool:
+    """Its failures have something in common. A list of values with one for each failure only names them."""
+    return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
+
+
+def _is_cause(finding: Finding) -> bool:
+    """No job with its values passed. That is also so where a step failed more than once, and never passed."""
+    return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
+
+
+def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
+    """The groups that a short report has room for, how many jobs of each, and what that leaves out."""
+    total = sum(len(group.jobs) for group in groups)
+    shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)
+    hidden = total - sum(len(group.jobs[:each]) for group in shown)
+    return shown, each, count(hidden, "failure") if hidden else ""

@@ -1,0 +1,85 @@
+"""Searches for a card or a node on which more jobs failed than chance would explain."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import exp, lgamma
+
+from tipc.analysis.findings import Clause, Finding, Where
+from tipc.model.results import JobResult
+
+_CHANCE = 0.02  # how often failures that fall at random may get some place blamed
+_MOST_PLACES = 4
+_Place = tuple[str, str | None]  # a node, with one of its cards or with none
+
+
+class Places:
+    """Counts the jobs that ran on each node and each card."""
+
+    def __init__(self, jobs: Sequence[JobResult]) -> None:
+        self.size = len(jobs)
+        self.counts = Counter(place for job in jobs for place in _places_of(job))
+        self._with_cards = sum(bool(job.gpus) for job in jobs)
+
+    def peers(self, place: _Place) -> int:
+        """A job that had no card says nothing about any."""
+        return self.size if place[1] is None else self._with_cards
+
+
+def blame(
+    blank: Finding, failures: Sequence[JobResult], passes: Places, explained: set[str]
+) -> Iterator[tuple[Finding, set[str]]]:
+    """The worst places, each with the ids of its failures. `explained` are those that axis values account for.
+
+    Jobs that fail at once all go to the card that is free, so those count only against a place where nothing passed.
+    """
+    everywhere = Places(failures).counts + passes.counts
+    has_nodes = len({node for node, _ in everywhere}) > 1
+    suspects = [place for place in everywhere if has_nodes or place[1] is not None]
+    left = failures
+    for _ in range(_MOST_PLACES):
+        failed, unexplained = Places(left), Places([job for job in left if job.id not in explained])
+        chances = {place: _chance(place, unexplained if passes.counts[place] else failed, passes) for place in suspects}
+        least = min(chances.values(), default=1)
+        if not suspects or least * len(suspects) > _CHANCE:
+            return
+        worst, *ties = (place for place in suspects if chances[place] == least)
+        ids = _ids_on(worst, failures)
+        finding = replace(
+            blank,
+            conditions=_clause(worst, has_nodes),
+            matching_failures=len(ids),
+            matching_passes=passes.counts[worst],
+            alternatives=tuple(_clause(place, has_nodes) for place in ties if _ids_on(place, failures) == ids),
+        )
+        yield finding, ids
+        left = [job for job in left if job.id not in ids]
+
+
+def _places_of(job: JobResult) -> list[_Place]:
+    return [(job.node or "", card) for card in (*([None] if job.node else []), *job.gpus)]
+
+
+def _ids_on(place: _Place, jobs: Iterable[JobResult]) -> set[str]:
+    return {job.id for job in jobs if place in _places_of(job)}
+
+
+def _clause(place: _Place, has_nodes: bool) -> Clause:
+    node, card = place
+    return tuple(Where(kind, (name,)) for kind, name in (("card", card), ("node", has_nodes and node)) if name)
+
+
+def _chance(place: _Place, failed: Places, passes: Places) -> float:
+    """That so many of the failures or more would fall on this place at random: Fisher's exact test."""
+    if not (hits := failed.counts[place]):
+        return 1
+    failures, others, here = failed.peers(place), passes.peers(place), hits + passes.counts[place]
+    ways = _log_comb(failures + others, here)
+    return sum(
+        exp(_log_comb(failures, number) + _log_comb(others, here - number) - ways)
+        for number in range(hits, min(failures, here) + 1)
+    )
+
+
+def _log_comb(total: int, chosen: int) -> float:
+    return lgamma(total + 1) - lgamma(chosen + 1) - lgamma(total - chosen + 1)

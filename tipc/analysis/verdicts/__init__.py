@@ -1,0 +1,18 @@
+"""Holds a run against earlier ones. `compare`, the summary and the page only show what this finds."""
+
+from typing import TYPE_CHECKING
+
+from tipc.model.results import Results
+
+if TYPE_CHECKING:
+    from tipc.analysis.verdicts.changes import Group
+
+
+def slowdowns(results: Results) -> list["Group"]:
+    """The metrics that are worse than in earlier runs, the worst first."""
+    if not any(job.metrics and job.id in results.past for job in results.jobs):
+        return []
+    from tipc.analysis.verdicts.regressions import metric_changes
+    from tipc.analysis.verdicts.tolerance import Tolerances
+
+    return metric_changes(results, Tolerances()).groups_of("worse")

@@ -1,0 +1,112 @@
+"""Judges a metric from runs of two versions that took turns. Within a pair, the machine has had no time to drift."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, median, variance
+from typing import NamedTuple
+
+from tipc.analysis.verdicts.changes import Change, kind_of_move
+from tipc.analysis.verdicts.noise import student_limit
+from tipc.analysis.verdicts.one_unit import aligned
+from tipc.analysis.verdicts.tolerance import Tolerances
+from tipc.model.margin import is_within
+from tipc.model.results import JobResult
+
+Pair = tuple[JobResult, JobResult]  # the base and the new version
+
+FALSE_ALARMS = 0.02  # the chance that anything in one comparison is called worse by luck
+_NEGLIGIBLE = "5%"  # for a metric with no tolerance, so that a noisy one can be called unchanged at all
+_TRIMMED = 0.2  # of the pairs at each end, so that a cold cache or a busy moment spoils nothing
+_LARGEST_LOG = 100  # the interval of two or three pairs can be too wide for a float
+
+
+class Estimate(NamedTuple):
+    """How far the new values lie from the base's. The shift is a difference of logarithms if `is_relative`."""
+
+    base: float
+    shift: float
+    error: float  # the standard error of the shift
+    freedom: int
+    deviation: float  # of a single pair's shift
+    is_relative: bool
+    resolution: float
+
+    @property
+    def difference(self) -> float:
+        return self.value(self.shift) - self.base
+
+    def value(self, shift: float) -> float:
+        return self.base * math.exp(min(shift, _LARGEST_LOG)) if self.is_relative else self.base + shift
+
+    def bounds(self, chance: float = 0.025) -> tuple[float, float]:
+        """The true new value lies beyond each of them with this chance. It takes two pairs."""
+        reach = student_limit(chance, self.freedom) * self.error
+        return self.value(self.shift - reach), self.value(self.shift + reach)
+
+    def differs(self, chance: float) -> bool:
+        return self.freedom > 0 and abs(self.shift) > student_limit(chance, self.freedom) * self.error
+
+
+def shift_between(base: float, new: float, is_relative: bool) -> float:
+    return math.log(new) - math.log(base) if is_relative else new - base
+
+
+def estimate(values: Sequence[float], resolution: float) -> Estimate:
+    """Takes the base's and the new value of each pair in a row. This is Tukey and McLaughlin's trimmed mean."""
+    base, is_relative = median(values[::2]), min(values) > 0
+    shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))
+    cut = int(len(shifts) * _TRIMMED)
+    kept = shifts[cut : len(shifts) - cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    # Two values that were rounded to a digit may differ by more than they show.
+    rounding = (resolution / base if is_relative else resolution) / math.sqrt(6)
+    spread = math.sqrt(variance(winsorized)) * len(shifts) / len(kept) if len(shifts) > 1 else 0
+    deviation = math.hypot(spread, rounding)
+    error = deviation / math.sqrt(len(shifts))
+    return Estimate(base, fmean(kept), error, len(kept) - 1, deviation, is_relative, resolution)
+
+
+def as_change(found: Estimate, kind: str, job: JobResult, name: str, rounds: int) -> Change:
+    interval = None
+    if found.freedom and found.base:
+        low, high = ((end - found.base) / abs(found.base) for end in found.bounds())
+        interval = low, high
+    change = Change(kind, job.id, found.base, found.value(found.shift), name, allowed=job.allow_failure)
+    return change._replace(resolution=found.resolution, rounds=rounds, interval=interval)
+
+
+def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: float) -> Change | None:
+    """`chance` is that of a false alarm at this one look. Gives `None` if the base has never had the metric."""
+    pairs = [(base, new) for base, new in pairs if base.metrics.get(name) is not None]
+    if not pairs:
+        return None
+    for base, new in pairs:
+        if new.metrics.get(name) is None:
+            shown = "NaN" if name in new.metrics else None
+            return Change("lost", new.id, base.metrics[name], shown, name, allowed=new.allow_failure)
+    base, job = pairs[-1]
+    scale = aligned([result for pair in pairs for result in pair], name)
+    if scale.doubt:
+        change = Change("incomparable", job.id, base.metrics[name], job.metrics[name], name, note=scale.doubt)
+        return change._replace(allowed=job.allow_failure)
+    found, own = estimate(scale.values, scale.resolution), job.tolerances.get(name)
+    has_tolerance = tolerances.is_set(name, own)
+
+    def is_tolerated(value: float) -> bool:
+        if scale.is_one_digit(found.base, value):
+            return True
+        if has_tolerance:
+            return tolerances.allow(name, found.base, value, own)
+        return is_within(_NEGLIGIBLE, value, found.base)
+
+    new_value = found.value(found.shift)
+    move = kind_of_move(job.better.get(name), found.base, new_value)
+    change = as_change(found, "undecided", job, name, len(pairs))
+    if found.freedom:
+        low, high = found.bounds()
+        nearest = min(max(found.base, low), high)  # the smallest change that the interval allows
+        if found.differs(chance) and not (has_tolerance and tolerances.allow(name, found.base, nearest, own)):
+            return change._replace(kind=move)
+        if is_tolerated(low) and is_tolerated(high) and (has_tolerance or nearest == found.base):
+            return change._replace(kind="unchanged")
+    return change._replace(looks_worse=move == "worse" and not is_tolerated(new_value))

@@ -1,0 +1,1 @@
+"""The back ends that start a job: this machine, Slurm and Ray."""

@@ -1,0 +1,209 @@
+"""What the Slurm and Ray executors share.
+
+The engine starts a small program of tipc's on a node, which makes an `Offer`. It runs nothing until tipc answers with
+the command, so a launch that was stopped in the queue, or whose tipc was killed, can never begin.
+"""
+
+import math
+import selectors
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from tipc.errors import RunError, TipcError, count
+from tipc.execute.executor import Began, Ended, Executor, Launch, Remark, Report
+from tipc.model.job import Job
+from tipc.processes.command import Command
+
+if TYPE_CHECKING:
+    from socket import socket
+
+ANSWER_SECONDS = 30  # beyond the grace, for a node that was told to end a job
+_PAUSE_SECONDS = 5  # for the nodes to confirm that their jobs are paused
+# Lightning and many training scripts take these to mean that Slurm has started their workers, and then start none.
+SLURM_TASK_VARIABLES = (
+    "SLURM_NTASKS",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_NPROCS",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_GTIDS",
+    "SLURM_STEP_NUM_TASKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
+
+
+def needs_text(cards: int, cpus: int | None) -> str:
+    if not cpus:
+        return count(cards, "card")
+    return count(cpus, "processor") + f" and {count(cards, 'card')}" * bool(cards)
+
+
+class Offer(NamedTuple):
+    """What a node has for a launch."""
+
+    node: str
+    host: str  # its address
+    cards: Sequence[str]  # as the job must name them, which is from 0 on where it can see no others
+    node_cards: Sequence[str]  # the same cards as the node numbers them, for the journal
+    is_amd: bool
+    ports: Sequence[int]  # free now
+    missing_paths: Sequence[str]  # of those that it was asked about
+
+
+@dataclass(eq=False)
+class Submission:
+    """A launch that has been handed to the engine."""
+
+    launch: Launch
+    node: str | None = None  # once it has begun
+    port: int | None = None
+    is_stopped: bool = False  # tipc has asked for its end
+    is_paused: bool = False  # as its node has confirmed
+    has_exited: bool = False  # its command ended by itself, before any order to stop had reached the node
+    give_up_at: float = math.inf
+
+
+SubmissionT = TypeVar("SubmissionT", bound=Submission)
+
+
+class ClusterExecutor(Executor, Generic[SubmissionT]):
+    is_cluster = True
+    default_slots = 32  # fills four machines of eight cards, and is modest in a queue that others share
+
+    def __init__(self, grace: float) -> None:
+        self._grace = grace
+        self._submissions: dict[str, SubmissionT] = {}  # by token
+        self._reports: list[Report] = []
+        self._selector = selectors.DefaultSelector()
+        self._folders: list[str] = []
+        self._fault: TipcError | None = None
+        self._halted = self._any_began = False
+        self._paused_at: float | None = None
+        self._paused_seconds = 0.0
+        self._postponed: list[tuple[SubmissionT, Offer]] = []  # offers that came during a pause
+
+    def connect(self, folders: Collection[str], widest: Job | None) -> None:
+        # Each launch checks these itself: a probe could wait in the queue for hours, and would see only one node.
+        self._folders = list(dict.fromkeys(folders))
+
+    def wait(self, seconds: float) -> list[Report]:
+        if self._fault:  # a call after the one that found it, so that the results which came with it are recorded
+            fault, self._fault = self._fault, None
+            raise fault
+        self._poll(0 if self._reports else seconds)
+        reports, self._reports = self._reports, []
+        return reports
+
+    def has_exited(self, launch: Launch) -> bool:
+        submission = self._submissions.get(launch.token)
+        return submission is None or submission.has_exited
+
+    def stop_hung(self, launch: Launch) -> None:
+        if submission := self._submissions.get(launch.token):
+            self._ask_for_stacks(submission)
+        self.stop(launch)
+
+    def pause(self, paused: bool) -> None:
+        for submission in self._running():
+            submission.is_paused = False
+            self._send_pause(submission, paused)
+        if paused:
+            # Reading goes on meanwhile, since a node that cannot get rid of its output reads no orders.
+            self._paused_at = time.monotonic()
+            deadline = self._paused_at + _PAUSE_SECONDS
+            while not all(submission.is_paused for submission in self._running()) and time.monotonic() < deadline:
+                self._poll(0.05)
+        elif self._paused_at is not None:
+            self._paused_seconds += time.monotonic() - self._paused_at
+            self._paused_at, offers, self._postponed = None, self._postponed, []
+            for submission, offer in offers:
+                self._consider(submission, offer)
+
+    def close(self) -> None:
+        self._selector.close()
+
+    @abstractmethod
+    def _answer_offer(self, submission: SubmissionT, command: Command | None) -> None:
+        """Tell its node what to run, if anything."""
+
+    @abstractmethod
+    def _ask_for_stacks(self, submission: SubmissionT) -> None:
+        """Its node collects them before it heeds the order to stop, which follows."""
+
+    @abstractmethod
+    def _send_pause(self, submission: SubmissionT, paused: bool) -> None: ...
+
+    @abstractmethod
+    def _supervise(self, now: float) -> None:
+        """Act on what is due."""
+
+    def _now(self) -> float:
+        """By a clock that leaves out the pauses."""
+        return time.monotonic() - self._paused_seconds
+
+    def _running(self) -> list[SubmissionT]:
+        return [submission for submission in self._submissions.values() if submission.node is not None]
+
+    def _poll(self, seconds: float) -> None:
+        for key, _ in self._selector.select(seconds):
+            key.data()
+        self._supervise(self._now())
+
+    def _listen(self, source: "IO[bytes] | socket", on_readable: Callable[[], None]) -> None:
+        self._selector.register(source, selectors.EVENT_READ, on_readable)
+
+    def _drop(self, source: "IO[bytes] | socket") -> None:
+        self._selector.unregister(source)
+        source.close()
+
+    def _paths(self, launch: Launch) -> list[str]:
+        """Those that its node must see. The log is among them, as the node might have a folder of the same name."""
+        return [*self._folders, launch.log] if launch.log else self._folders
+
+    def _consider(self, submission: SubmissionT, offer: Offer) -> None:
+        launch = submission.launch
+        if self._paused_at is not None:
+            self._postponed.append((submission, offer))
+            return
+        if offer.missing_paths:
+            self._halt(
+                f"node {offer.node} does not see {offer.missing_paths[0]}; work in a folder that all nodes share"
+            )
+        elif len(offer.cards) < launch.cards:
+            self._halt(f"node {offer.node} named {count(len(offer.cards), 'card')}, not the {launch.cards} asked for")
+        is_wanted = self._submissions.get(launch.token) is submission and not (submission.is_stopped or self._halted)
+        self._answer_offer(submission, self._begin(submission, offer) if is_wanted else None)
+
+    def _begin(self, submission: SubmissionT, offer: Offer) -> Command:
+        launch = submission.launch
+        if launch.wants_port:
+            promised = {other.port for other in self._submissions.values() if other.node == offer.node}
+            submission.port = min(offer.ports, key=promised.__contains__)
+        cards = tuple(offer.cards[: launch.cards])
+        command = launch.command(cards, submission.port)
+        if offer.is_amd:  # its runtime heeds this variable before CUDA's
+            command = command._replace(env={**command.env, "HIP_VISIBLE_DEVICES": ",".join(cards)})
+        if command.preload:
+            self._reports.append(Remark(launch, "`preload` has no effect on a cluster: jobs start cold there"))
+            command = command._replace(preload=())
+        submission.node, self._any_began = offer.node, True
+        self._reports.append(Began(launch, offer.node, offer.host, tuple(offer.node_cards[: launch.cards])))
+        return command
+
+    def _expect_end(self, submission: SubmissionT, seconds: float) -> None:
+        submission.give_up_at = min(submission.give_up_at, self._now() + seconds)
+
+    def _end(self, report: Ended) -> None:
+        submission = self._submissions.pop(report.launch.token)
+        if submission.is_stopped and submission.has_exited and report.launch.job.is_service and not report.problem:
+            # The news of its exit crossed the order to end it, so the runner would take it for a service in good order.
+            report = report._replace(problem=f"exit status {report.exit_code}, before its clients had ended")
+        self._reports.append(report)
+
+    def _halt(self, message: str) -> None:
+        """Stop the run. No launch begins after this, and none ends for this reason until the runner stops it."""
+        if not self._halted:
+            self._halted, self._fault = True, (RunError if self._any_began else TipcError)(message)

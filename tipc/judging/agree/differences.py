@@ -1,0 +1,82 @@
+"""Counts the values in which two files differ, and keeps the worst."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tipc.errors import count
+from tipc.judging.files import Checkpoint
+
+_LONGEST_TEXT = 60
+_ATOL, _RTOL = 1e-8, 1e-5  # as in `numpy.allclose`
+
+
+class File(NamedTuple):
+    path: str
+    name: str  # what messages call it
+
+
+class Mismatch(Exception):
+    """The two files have different shapes, so that their values cannot be paired."""
+
+
+class Tolerance(NamedTuple):
+    atol: float
+    rtol: float
+
+
+def distance(value: float, expected: float) -> float:
+    """It is an exact `int` where one is an integer and the other is whole, as 3 and 4.0 are."""
+    has_integer = isinstance(value, int) or isinstance(expected, int)
+    if has_integer and all(abs(each) < 1e300 and each % 1 == 0 for each in (value, expected)):
+        return abs(int(value) - int(expected))
+    return abs(value - expected)
+
+
+class Differences:
+    def __init__(
+        self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
+    ) -> None:
+        """The defaults allow for rounding, which integers do not have. So those get only what the user wrote."""
+        self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
+        self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))
+        self.checkpoint, self._mask = checkpoint, mask
+        self.total = self.differing = 0
+        self.largest = 0.0  # among the numbers that agree
+        self._worst = -1.0, ""
+
+    def agree(self, value: float, expected: float) -> bool:
+        """As in `numpy.isclose`. Python's integers stay exact, however large."""
+        self.total += 1
+        if value == expected:
+            return True
+        gap = distance(value, expected)
+        atol, rtol = self.for_integers if isinstance(gap, int) else self.for_floats
+        if gap <= atol + rtol * abs(expected) and gap < math.inf:
+            self.largest = max(self.largest, gap)
+            return True
+        return False
+
+    def is_worst(self, gap: float) -> bool:
+        """NaN ranks with what is no number, above any amount."""
+        return (math.inf if math.isnan(gap) else gap) > self._worst[0]
+
+    def add(self, place: str, value: object, expected: object, gap: float = math.inf, number: int = 1) -> None:
+        """Notes the worst of this many differences."""
+        self.differing += number
+        if self.is_worst(gap):
+            text = f"{place}: {value} instead of {expected}"
+            if math.isfinite(gap):
+                text += f", off by {gap:.4g}"
+            elif str(value) == str(expected) and "nan" in str(value).lower():
+                text = f"{place}: {value} in both, and NaN never agrees"
+            self._worst = math.inf if math.isnan(gap) else gap, text
+
+    def quoted(self, text: str, around: int = 0) -> str:
+        """Secrets are masked before anything is cut."""
+        text = self._mask(text)
+        start = max(min(around - _LONGEST_TEXT // 2, len(text) - _LONGEST_TEXT), 0)
+        return repr("…" * bool(start) + text[start : start + _LONGEST_TEXT] + "…" * (start + _LONGEST_TEXT < len(text)))
+
+    def description(self) -> str:
+        return f"in {self.differing:,} of {count(self.total, 'value')}; the worst is at {self._worst[1]}"

@@ -1,0 +1,82 @@
+"""`allow_failure = { error = PATTERN }`: a failure is a known one only if all that went wrong matches the pattern.
+
+Each function returns the first thing that does not, masked, and else an empty string.
+"""
+
+import signal
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from tipc.judging.evidence import Evidence, Verdict
+from tipc.judging.files import Abandoned, Unusable
+from tipc.judging.junit import read_tests
+from tipc.judging.numbers import PatternTooSlow, matches
+from tipc.judging.output import log_pieces
+
+
+class Ending(NamedTuple):
+    """How a command ended, before any check."""
+
+    reason: str  # empty if it ended well
+    exit_code: int | None  # `None` for a time-out too
+    output: str  # its last lines, unmasked
+
+
+def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
+    try:
+        return next((problem for problem in problems if not matches(pattern, problem)), "")
+    except PatternTooSlow as error:
+        return str(error)
+
+
+def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
+    """Takes the verdicts on the last repeat and on the whole attempt, which adds the bounds of metrics."""
+    has_failed_tests = any(case.status == "failed" for case in last.tests)
+    problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]
+    if ending.reason and not has_failed_tests:  # it broke off, so what it did not write is no second error
+        problems = whole.problems[len(last.problems) :]
+    try:
+        if whole.is_partial:
+            raise Abandoned
+        if ending.reason and not _is_explained(pattern, ending, has_failed_tests):
+            return ending.reason
+        if evidence and (found := _unknown_test(pattern, evidence) or _unknown_line(pattern, evidence)):
+            return found
+    except Abandoned:
+        return "the run was stopped before its output had been checked"
+    except (PatternTooSlow, OSError) as error:
+        return str(error)
+    return unknown_problem(pattern, problems)
+
+
+def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
+    code = ending.exit_code
+    if matches(pattern, ending.reason):
+        return True
+    # A time-out or a signal cuts a job off after any line. A program that aborts says why first.
+    if code is None or (128 < code <= 128 + signal.SIGRTMAX and code != 128 + signal.SIGABRT):
+        return False
+    if has_failed_tests and code < 126:  # a test runner's own status; the tests are judged one by one
+        return True
+    before, _, line = ending.output.rpartition("\n")
+    reaches_the_line = any(match.end() > len(before) + 1 for match in matches(pattern, ending.output))
+    return reaches_the_line or bool(matches(pattern, line))
+
+
+def _unknown_test(pattern: str, evidence: Evidence) -> str:
+    """The files are read again, since a result keeps only the start of one failure of each test."""
+    for path in evidence.rules.junit:
+        with suppress(Unusable):  # the verdict has that problem already
+            for name, message in read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint).errors:
+                if not (matches(pattern, message) or matches(pattern, f"{name}: {message}")):
+                    return evidence.mask(f"{name}: {message}")
+    return ""
+
+
+def _unknown_line(pattern: str, evidence: Evidence) -> str:
+    """Looks at every line that `fail_on` matches, where the verdict quotes only the first."""
+    for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
+        if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):
+            return f"fail_on: {evidence.mask(piece.text).strip()}"
+    return ""

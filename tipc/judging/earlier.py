@@ -1,0 +1,90 @@
+"""What was in the place of a job's outputs when it started, which never counts as its work."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from tipc.judging import nfs
+from tipc.judging.files import is_csv
+from tipc.judging.writes import Writes
+from tipc.model.rules import Rules
+from tipc.stamps import stamp, stamps_before
+
+_SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
+
+
+class EarlierOutputs:
+    def __init__(self, rules: Rules, own_paths: Collection[str], is_remote: bool = False) -> None:
+        """`own_paths` are those that tipc writes itself. `is_remote` is for a job on another machine."""
+        self._own_paths = own_paths
+        self._remote_paths = list(rules.outputs) if is_remote else []
+        self._patterns = {metric.file for metric in rules.metrics if metric.file}
+        self.refresh()  # or what another job has just written might count as this one's
+        metric_files = [path for pattern in self._patterns for path in self.matches(pattern)]
+        self._stamps = stamps_before({*rules.outputs, *metric_files}, own_paths)
+        self._contents: dict[str, tuple[int, bytes]] = {}
+        for path in filter(os.path.isfile, metric_files):
+            with suppress(OSError):
+                self._contents[path] = (size := os.path.getsize(path)), _digest(path, size)
+        self._writes = Writes(() if is_remote else self._contents)
+
+    def refresh(self) -> None:
+        """Call it when the job has ended, before looking at its outputs."""
+        nfs.refresh(self._remote_paths, self._own_paths)  # for a glob, that opens the folders above it
+        if self._remote_paths:
+            nfs.refresh([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
+
+    def matches(self, pattern: str) -> list[str]:
+        """As much of it as exists is taken literally, since the name of a job's folder may hold `[` or `*`."""
+        if os.path.exists(pattern):
+            return [pattern]
+        root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())
+        found = glob.glob(str(Path(pattern).relative_to(root)), root_dir=root, recursive=True)
+        paths = [str(root / name) for name in sorted(found)]
+        return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
+
+    def _is_own(self, path: str, root: Path) -> bool:
+        """A glob must not find tipc's journal or logs. It may start inside `.tipc`, since `job.dir` lies there."""
+        real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
+        return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
+
+    def has_new_records(self, path: str) -> bool:
+        """Of a metric file. A change of its times, its mode or its owner does not count."""
+        now, before = stamp(path), self._stamps.get(path)
+        if now and before and now.files and now.files == before.files:
+            return False
+        size, digest = self._contents.get(path, (-1, b""))
+        with suppress(OSError):  # reading it will say what is wrong
+            is_touched = os.path.getsize(path) == size and self._writes.was_only_touched(path)
+            return not (is_touched and _digest(path, size) == digest)
+        return True
+
+    def why_not_written(self, path: str) -> str | None:
+        if (found := stamp(path, self._own_paths)) is None:
+            return "does not exist" + " (name each file, as * is not expanded here)" * ("*" in path)
+        if found.shows_writing_since(earlier := self._stamps.get(path)):
+            return None
+        return "is left over from an earlier run" if earlier else "holds only what tipc wrote"
+
+    def appended_at(self, path: str) -> int:
+        """Where the job's own records begin in a metric file that it has added to, and else 0."""
+        size, digest = self._contents.get(path, (0, b""))
+        with suppress(OSError):
+            if size and os.path.isfile(path) and os.path.getsize(path) > size and _digest(path, size) == digest:
+                with open(path, "rb") as file:
+                    file.seek(size - 1)
+                    ends_a_line = file.read(1) in b"\r\n"
+                    if is_csv(path):
+                        return size if ends_a_line or file.read(1) in b"\r\n" else 0
+                    return size if file.read(_SAMPLE).lstrip()[:1] in (b"{", b"[", b"") else 0
+        return 0
+
+
+def _digest(path: str, size: int) -> bytes:
+    with open(path, "rb") as file:
+        start = file.read(min(size, _SAMPLE))
+        file.seek(max(size - _SAMPLE, 0))
+        return hashlib.blake2s(start + file.read(min(size, _SAMPLE))).digest()

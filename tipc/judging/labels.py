@@ -1,0 +1,74 @@
+"""Reads the value after a metric's `label`, as trainers and progress bars print it."""
+
+import re
+from functools import lru_cache
+
+from tipc.judging.quantities import whole_value
+
+_VALUE = re.compile(
+    r"""
+    \s*+ (?P<wrappers> (?: [A-Za-z][\w.]{0,30}\( | [\[("'] | \\" ){0,4}? )   # tensor([0.5]), np.float32(0.5), '0.5'
+    (?P<number> [-+\u2212]?
+        (?: (?P<word> (?i:nan|inf(?:inity)?) ) (?![A-Za-z_])                  # Lightning prints nan.0
+          | (?> (?: [0-9]+ (?:,[0-9]+)+ (?:\.[0-9]+)? | [0-9]+ (?:_[0-9]+)* (?:\.[0-9]*)? | \.[0-9]+ )
+                (?: [eE][-+\u2212]?[0-9]+ )? ) ) )
+    """,
+    re.VERBOSE,
+)
+_NEXT_ENTRY = re.compile(r"[,\s]\s*[-+]?(?:\.?[0-9]|(?i:nan|inf)\b)")
+# `loss` is not the end of `val_loss`, `val/loss` or `--loss`.
+_IN_A_WORD = re.compile(r"(?:[A-Za-z0-9_][-/.@]?|--)\Z")
+_AFTER_A_VALUE = re.compile(r"(?:[=:]\s*-?(?:[0-9]+|nan|inf)|(?<![\w.])[0-9]+\.[0-9]+(?:e-?[0-9]+)?)\Z")
+_LOOK_BACK = 40  # characters
+
+
+def labelled_values(label: str, line: str) -> dict[int, str]:
+    """The text of each value, by its place in the line. It is empty where no number follows the label."""
+    if label not in line:
+        return {}
+    with_sign, in_table = _patterns(label)
+    found = {}
+    for match in with_sign.finditer(line):
+        if (text := _value_at(line, match.end())) is not None and _starts_a_word(line, match.start(), text):
+            found[match.end()] = text
+    if not found and (row := in_table.match(line)):
+        cell = row["cell"].strip()
+        if cell == _value_at(cell, 0) or cell.lower() in ("none", "null", "n/a"):
+            found[row.start("cell")] = cell
+    return found
+
+
+def _starts_a_word(line: str, start: int, value: str) -> bool:
+    if not _IN_A_WORD.search(line, max(start - 2, 0), start):
+        return True
+    # Where the lines of two ranks run together, a label comes straight after the other's last value or word.
+    if line[start - 1].isalnum() and value.lstrip("+-").lower() == "nan":
+        return True
+    return _AFTER_A_VALUE.search(line, max(start - _LOOK_BACK, 0), start) is not None
+
+
+def _value_at(line: str, place: int) -> str | None:
+    """`None` for a progress bar that has the label as its title."""
+    if not (value := _VALUE.match(line, place)):
+        return ""
+    if line.startswith("%|", value.end()):
+        return None
+    is_in_list = "[" in value["wrappers"] or value["wrappers"] == "("
+    if is_in_list and _NEXT_ENTRY.match(line, value.end()):
+        return ""
+    # A list whose brackets do not all close after one entry has more, perhaps in the next line.
+    depth = value["wrappers"].count("[")
+    if depth and not line.startswith("]" * depth, max(line.find("]", value.end()), value.end())):
+        return ""
+    return value["number"] if value["word"] else whole_value(line, *value.span("number"))
+
+
+@lru_cache(maxsize=256)
+def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    word = re.escape(label)
+    separator = "" if label.endswith(("=", ":")) else r"""(?:\\?["'])?\s*+[=:\uff1a]"""
+    return (
+        re.compile(word + separator),
+        # A row of a table with two columns, such as Lightning prints after testing, or bash's `time`.
+        re.compile(rf"[\s|\u2502]*+{word}(?:\s*+[|\u2502]|\s\s|\t)(?P<cell>[^|\u2502]++)[\s|\u2502]*+$"),
+    )

@@ -1,0 +1,166 @@
+"""Reads a job's metrics, from its output and its files, and holds them to their bounds."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+
+from tipc.judging.csv_files import rows
+from tipc.judging.curves import judge_points, point_name
+from tipc.judging.evidence import Evidence, Verdict
+from tipc.judging.files import Unusable, is_csv
+from tipc.judging.json_files import documents, values_at
+from tipc.judging.numbers import PatternTooSlow
+from tipc.judging.output import log_pieces, printed_value, read_output
+from tipc.judging.series import MetricValue, Series, Unreadable, broken_bound, measured, median_of, unit_text
+from tipc.model.curves import Curve
+from tipc.model.rules import Metric
+
+
+def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
+    """Applies `fail_on` too, in the same pass over the output."""
+    metrics = evidence.rules.metrics
+    series = {metric.name: Series(metric) for metric in metrics}
+    printed = [metric for metric in metrics if not metric.file]
+    try:
+        if printed or evidence.rules.fail_on:
+            pieces = log_pieces(evidence.log, evidence.checkpoint)
+            verdict.problems += read_output(evidence.rules, pieces, series, evidence.mask)
+    except PatternTooSlow as error:
+        verdict.problems.append(str(error))
+        return
+    except OSError as error:
+        verdict.problems.append(f"cannot check its output, as its log cannot be read: {error.strerror}")
+        return
+    for path in dict.fromkeys(metric.file for metric in metrics if metric.file):
+        in_file = [metric for metric in metrics if metric.file == path]
+        try:
+            _read_files(path, in_file, series, evidence, verdict)
+        except Unusable as error:
+            verdict.problems.append(f"{', '.join(metric.name for metric in in_file)}: {error}")
+            metrics = tuple(metric for metric in metrics if metric.file != path)
+    for metric in metrics:
+        _take(metric, series[metric.name], evidence, verdict)
+
+
+def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict: Verdict) -> None:
+    for metric in metrics:
+        if not (readings := [each.readings[metric.name] for each in repeats if metric.name in each.readings]):
+            continue
+        unit = next((reading.unit for reading in readings if math.isfinite(reading.value)), "")
+        if odd := next((reading for reading in readings if not reading.in_unit(unit)), None):
+            _doubt(metric, f"{metric.name} is {odd.text} in one repeat, but has {unit_text(unit)} in another", verdict)
+        readings = [reading.in_unit(unit) or MetricValue(math.nan, reading.text) for reading in readings]
+        value, text, *_ = verdict.readings[metric.name] = median_of(readings)
+        if len(repeats) > 1:
+            verdict.samples[metric.name] = [reading.value for reading in readings]
+        if metric.is_curve:  # a median would hide a spike, so every repeat is kept
+            own = [each.curves[metric.name] for each in repeats if metric.name in each.curves]
+            unit = own[0].unit
+            alike = [curve.repeats[0] for each in own if (curve := each.in_unit(unit))]
+            curve = verdict.curves[metric.name] = Curve(unit, alike, own[-1].first_bad)
+            if curve.first_bad or judge_points(metric, curve, verdict):
+                continue
+        is_median = len(readings) > 1 and math.isfinite(value)
+        claim = f"{metric.name} is {text}" + (f" (the median of {len(readings)})" if is_median else "")
+        if broken := broken_bound(metric, value):
+            verdict.problems.append(f"{claim}, {broken}")
+        elif not math.isfinite(value) and text and not odd:
+            _doubt(metric, f"{metric.name} is {text!r}, which is not a number", verdict)
+
+
+def _doubt(metric: Metric, message: str, verdict: Verdict) -> None:
+    """A metric without a bound is only recorded, so it fails no job."""
+    (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
+
+
+def _read_files(
+    pattern: str, metrics: list[Metric], series: dict[str, Series], evidence: Evidence, verdict: Verdict
+) -> None:
+    paths = evidence.written_matches(pattern)
+    has_curve = any(metric.is_curve for metric in metrics)
+    if paths[1:] and has_curve:
+        names_found = " and ".join(map(evidence.name, paths[:2]))
+        raise Unusable(f"a curve comes from one file, but the job wrote {names_found}; narrow the glob")
+    # Files have no order, so each must give the same first or last value.
+    ends: dict[str, dict[object, str]] = {metric.name: {} for metric in metrics}
+    for path in paths:
+        name, start = evidence.name(path), evidence.earlier.appended_at(path)
+        if start and has_curve:  # a seeded training that now runs for longer looks just like one that appends
+            advice = "remove it before the job starts, or write it in {{ job.dir }}"
+            raise Unusable(f"{name} begins with what it held before, so the curve's start is not known; {advice}")
+        if start and any(metric.take != "last" or metric.skip for metric in metrics):
+            verdict.warnings.append(f"{name} begins with what it held before, so only the later records were read")
+        own = {metric.name: Series(metric) for metric in metrics if paths[1:] and metric.take in ("first", "last")}
+        for metric in metrics:
+            series[metric.name].start_again()
+        for metric, value in _file_values(path, start, metrics, evidence):
+            series[metric.name].add(value, f"{metric.key} in {name} is {value.text}")
+            if metric.name in own:
+                own[metric.name].add(value)
+        for metric_name, values in own.items():
+            if (reading := values.reading()) is not None:
+                ends[metric_name].setdefault(reading, name)
+    if names := next((list(each.values()) for each in ends.values() if len(each) > 1), None):
+        advice = "narrow the glob, or `take` their min, max, mean or median"
+        raise Unusable(f"{names[0]} and {names[1]} have different values; {advice}")
+
+
+def _file_values(
+    path: str, start: int, metrics: list[Metric], evidence: Evidence
+) -> Iterator[tuple[Metric, MetricValue]]:
+    name, keys = evidence.name(path), [metric.key or "" for metric in metrics]
+    if is_csv(path):
+        records = rows(path, name, keys, evidence, start)
+    else:
+        records = documents(path, name, evidence.checkpoint, start)
+    for record in records:
+        for metric, key in zip(metrics, keys, strict=True):
+            for value in values_at(record, key):
+                evidence.checkpoint()
+                if (number := as_value(value, metric.unit or "")) is None:
+                    what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
+                    wanted = f"a number in {metric.unit}" if metric.unit else "a number"
+                    raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
+                yield metric, number
+
+
+def as_value(value: object, unit: str) -> MetricValue | None:
+    if isinstance(value, str):
+        return printed_value(value, unit)
+    return measured(float(value), unit) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _masked(value: object, evidence: Evidence) -> object:
+    return evidence.mask(value)[:40] if isinstance(value, str) else value
+
+
+def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) -> None:
+    if (reading := values.reading()) is None:
+        if values.seen:
+            cause = f"`skip` leaves out {metric.skip}, and there were only {values.seen}"
+        elif metric.file and is_csv(metric.file):
+            cause = f"the column {metric.key!r} of {evidence.name(metric.file)} is empty"
+        elif metric.file:
+            cause = f"{evidence.name(metric.file)} has no key {metric.key!r}"
+        elif metric.label:
+            cause = f"no line has a number after {metric.label!r} and a = or :"
+        else:
+            cause = f"no line matches {metric.pattern!r}"
+        fails = metric.is_bounded or metric.file
+        (verdict.problems if fails else verdict.warnings).append(f"{metric.name} was not found: {cause}")
+        return
+    if metric.is_curve:
+        verdict.curves[metric.name] = values.curve()
+    if isinstance(reading, Unreadable):
+        name = metric.name
+        if curve := verdict.curves.get(name):
+            curve.mark(len(curve.repeats[0]))
+            name = point_name(metric, curve.first_bad)
+        start = len(evidence.mask(reading.line[: reading.place]))
+        excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
+        _doubt(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
+        verdict.readings[metric.name] = MetricValue(math.nan, "")  # without text, as all has been said
+        return
+    verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])
+    if values.not_finite and math.isfinite(reading.value):
+        verdict.warnings.append(f"{metric.name} had values that are NaN or infinite, although its {metric.take} is not")

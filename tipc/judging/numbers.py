@@ -1,0 +1,207 @@
+"""Reads the numbers that a metric's `pattern` points at, whole.
+
+People write `loss=([\\d.]+)`, and then a program prints `loss=9.5e-05`, `loss=-3` or `loss=nan`. Taken literally, the
+pattern would read 9.5 from the first, and pass over the other two in favour of an earlier, healthy value.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from tipc.judging.quantities import UNIT, time_parts, to_quantity, whole_value
+from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
+
+SECONDS_PER_LINE = 2  # of processor time, for one pattern
+
+_SIGN = r"(?:(?<![A-Za-z0-9_.-])[-+\u2212])"
+_DIGITS = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]+|\.(?=[eE][-+]?[0-9]))?|(?<![\w.])\.[0-9]+)"
+_EXPONENT = r"(?:[eE][-+\u2212]?[0-9]+)"
+_NUMBER = re.compile(rf"{_SIGN}?{_DIGITS}{_EXPONENT}?")
+_NUMBER_WITH_COMMAS = re.compile(rf"{_SIGN}?(?:[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?|{_DIGITS}){_EXPONENT}?")
+_NOT_FINITE = re.compile(r"(?<![\w.])(?:nan|inf(?:inity)?)(?![\w])", re.IGNORECASE)
+_NO_VALUE = re.compile(rf"{_NOT_FINITE.pattern}|\b(?:none|null|n/a)\b", re.IGNORECASE)
+_WITH_EXPONENT = rf"(?<![\w.])(?>{_SIGN}?{_DIGITS}{_EXPONENT})(?![0-9a-f]{{3}})"
+_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*) *+|(?={_SIGN}))(?>{_NUMBER.pattern})"  # a format such as %6.2f pads with spaces
+_UNUSUAL = re.compile(rf"{_SIGN}?(?:(?<![\w.]){_DIGITS}{_EXPONENT}|(?i:{_NOT_FINITE.pattern}))|{_SIGN}(?=[0-9])")
+_CLOCK = re.compile(r"(?<![\w.:])(?:[0-9]+ days?, )?[0-9]+(?::[0-5][0-9](?![0-9]))+(?:\.[0-9]+)?")
+_TIME_START = re.compile(r"(?<![\w.])[0-9]")
+_ENDS_AS_A_LABEL = re.compile(r"(?<!\?)[=:](?![*+?])(?:\\?[ '\"]|\\s|[*+?])*\Z")
+_NUMBER_NEXT = re.compile(r"[\s'\"]*[-+\u2212]?\.?[0-9]")
+_NAMED_UNIT = re.compile(r"(?:\\? |\\s|[*+?])*((?>(?:[A-Za-z\u00b5\u03bc]|\\?/)+))(?![*+?{])")
+_AFTER_A_GROUP = re.compile(r"\)(?>(?:\\? |\\s|[*+?])*)\\?(.)")
+_PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
+_LOOK_BACK = 64  # characters, for the start of a number
+
+
+class PatternTooSlow(Exception):
+    pass
+
+
+class Outline(NamedTuple):
+    """What a pattern says around its first group."""
+
+    has_words: bool = False  # before the group, so that it names one value and not any number
+    label: str = ""  # the part up to a = or : that comes just before the group
+    unit: str = ""  # the one that it spells out after the group
+    with_any_unit: str = ""  # the pattern with any other in its place
+
+
+def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
+    """Unlike `re`, the regex library takes a time limit, and lets other threads run meanwhile."""
+    try:
+        return list(_compiled(pattern, widened).finditer(line, timeout=SECONDS_PER_LINE, concurrent=True))
+    except TimeoutError:
+        message = f"the pattern {pattern!r} took over {SECONDS_PER_LINE} s on one line; simplify it"
+        raise PatternTooSlow(message) from None
+
+
+def located_values(pattern: str, line: str) -> dict[int, str]:
+    """The text of each value, in order, by its place in the line. It is empty where a label has no number."""
+    found, around = _values(pattern, line, line), outline(pattern)
+    folded = line.lower()
+    if any(word in folded for word in ("nan", "inf", "none", "null", "n/a")):
+        # With a number of the same length in the place of each, the pattern shows whether it points at one.
+        disguised = _NO_VALUE.sub(lambda word: "0e0".ljust(len(word[0]), "0"), line)
+        for match in matches(pattern, disguised, widened=True) if disguised != line else ():
+            if _NO_VALUE.search(text := _whole_number(match, line, pattern)):
+                found = {start: value for start, value in found.items() if not match.start() <= start < match.end()}
+                found[match.start()] = _place(match), text
+    if not found and _passes_over_numbers(pattern) and (plain := _UNUSUAL.sub(_plain_digits, line)) != line:
+        # `loss=[\d.]+ acc=([\d.]+)` must not lose sight of the accuracy once the loss is NaN.
+        found = _values(pattern, plain, line)
+    if not found and around.unit:
+        found = _in_other_units(around, line)
+    for match in matches(around.label, line) if around.label else ():
+        if not _NUMBER_NEXT.match(line, match.end()):
+            found.setdefault(match.start(), (match.end(), ""))
+    return dict(sorted(found.values()))
+
+
+@lru_cache(maxsize=256)
+def outline(pattern: str) -> Outline:
+    """Empty unless the pattern is one sequence, with its first group at the top level."""
+    depth, start, end = 0, None, None
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        if (depth and piece["group"] and start is None) or (piece[0] == "|" and not depth):
+            return Outline()
+        if piece["group"] and start is None:
+            start = piece.start()
+        depth += piece[0].startswith("(") - (piece[0] == ")")
+        if start is not None and end is None and not depth:
+            end = piece.end()
+    if start is None or end is None or "(?x" in pattern:
+        return Outline()
+    before = pattern[:start]
+    has_words = any(piece[0].isalpha() for piece in _PATTERN_PIECE.finditer(before))
+    sign = _ENDS_AS_A_LABEL.search(before)
+    label = before[: sign.start() + 1] if sign and has_words else ""
+    named = _NAMED_UNIT.match(pattern, end)
+    if named and is_unit(unit := named[1].replace("\\", "")) and unit not in MULTIPLIERS:
+        return Outline(has_words, label, unit, rf"{pattern[:end]}(?:\s*{UNIT}[0-9.]*)+{pattern[named.end() :]}")
+    return Outline(has_words, label)
+
+
+def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
+    """`([\\d.]+)it/s` must not lose sight of a bar that has slowed to `5.00s/it`, nor `time: (.+) ms` of `1.9 s`."""
+    if not around.has_words and "/" not in around.unit:  # it would take any time or size in the log
+        return {}
+    found = {}
+    for start, (place, text) in _values(around.with_any_unit, line, line).items():
+        quantity = to_quantity(text)
+        is_alike = quantity and quantity.unit and convert(1, quantity.unit, around.unit) is not None
+        if (is_alike and (around.has_words or "/" in text)) or (is_time(around.unit) and time_parts(text, 0)):
+            found[start] = place, text
+    return found
+
+
+def _values(pattern: str, line: str, original: str) -> dict[int, tuple[int, str]]:
+    """The place and the text of each, by the start of its match."""
+    found = matches(pattern, line, widened=True)
+    return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}
+
+
+@lru_cache(maxsize=256)
+def _passes_over_numbers(pattern: str) -> bool:
+    """Whether it matches digits outside its groups, where nothing is widened."""
+    is_group: list[bool] = []  # for each open bracket
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        if piece[0].startswith("("):
+            is_group.append(bool(piece["group"]))
+        elif piece[0] == ")":
+            del is_group[-1:]
+        elif ("\\d" in piece[0] or "0-9" in piece[0]) and not any(is_group):
+            return True
+    return False
+
+
+def _plain_digits(number: re.Match[str]) -> str:
+    return "0.".ljust(len(number[0]), "0")[: len(number[0])]
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
+    """In a widened pattern, each group also takes the spellings of a number that its author did not think of."""
+    pieces, letters = [], 0
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        pieces.append(piece[0])
+        letters += piece[0].isalpha()
+        if piece["group"] and widened:
+            pieces.append(f"{_WITH_EXPONENT}|{_AFTER_A_LABEL}|" if letters else f"{_WITH_EXPONENT}|")
+    try:
+        return regex.compile("".join(pieces))
+    except regex.error:  # a bracket in a comment of the pattern
+        return regex.compile(pattern)
+
+
+def _first_group(match: "regex.Match[str]") -> int:
+    """0 where all are empty."""
+    return next((number for number, text in enumerate(match.groups(), 1) if text), 0)
+
+
+def _place(match: "regex.Match[str]") -> int:
+    return match.start(_first_group(match))
+
+
+def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str:
+    """The value of which the match's group is all or a part, as `original` spells it."""
+    if not (group := _first_group(match)):
+        return ""
+    start, end = match.span(group)
+    line = match.string
+    end -= len(text := line[start:end]) - len(text.rstrip(". "))
+    start += len(text) - len(text.lstrip(" "))
+    if duration := _cut_duration(match, start, end):
+        return duration
+    # A comma that the pattern itself steps over parts two numbers.
+    has_own_comma = line[end : min(end + 1, match.end())] == "," or line[max(start - 1, match.start()) : start] == ","
+    numbers = _NUMBER if has_own_comma else _NUMBER_WITH_COMMAS
+    for number in numbers.finditer(line, max(start - _LOOK_BACK, 0)):
+        if number.start() > start:
+            break
+        if number.end() >= end > start:
+            text = whole_value(original, *number.span())
+            if to_quantity(text) is None and _asks_for_a_part(pattern, original[number.end() : match.end()]):
+                return original[number.start() : number.end()]
+            return text
+    return original[slice(*match.span(group))]
+
+
+def _asks_for_a_part(pattern: str, rest_of_match: str) -> bool:
+    """Whether it spells out what follows the number, as `(\\d+)/100` and `(\\d+)m` do."""
+    return rest_of_match.lstrip()[:1] in _AFTER_A_GROUP.findall(pattern)
+
+
+def _cut_duration(match: "regex.Match[str]", start: int, end: int) -> str | None:
+    """A time such as 0:01:30 or 1m30.5s, where the match stops at one of its parts as if there were no other."""
+    line, first = match.string, max(start - _LOOK_BACK, 0)
+    spans = [time.span() for time in _CLOCK.finditer(line, first, end + _LOOK_BACK)]
+    for digit in _TIME_START.finditer(line, first, start + 1):
+        if len(parts := time_parts(line, digit.start())) > 1:
+            spans.append((digit.start(), parts[-1].end(2)))
+    for begins, ends in spans:
+        if begins <= start and end <= ends:
+            lacks_start = match.start() == start and line[begins:start].strip("0:hm")
+            return line[begins:ends] if lacks_start or match.end() == end < ends else None
+    return None

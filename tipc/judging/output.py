@@ -1,0 +1,148 @@
+"""Searches a job's output for its metrics and for `fail_on`."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from tipc.judging.files import Checkpoint
+from tipc.judging.labels import labelled_values
+from tipc.judging.numbers import located_values, matches, outline
+from tipc.judging.quantities import to_quantity
+from tipc.judging.series import MetricValue, Series, Unreadable, measured
+from tipc.model.rules import Metric, Rules
+from tipc.text import strip_controls
+
+# A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes the square of its length.
+LONGEST_LINE = 1 << 14
+_CONTEXT = 1024  # what a piece shows on either side of the part that it answers for
+_LONGEST_ESCAPE = 64
+_NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"  # also with another rank's words on it
+_ANY_NAN = re.compile(_NOT_FINITE)
+_NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
+_INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # as in `Namespace(loss='ce', max_norm=inf)`
+_NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+[\s,(]*-?(?:nan|NaN)[\s)]*$")
+_NAN = MetricValue(math.nan, "nan")
+
+
+class Piece(NamedTuple):
+    """A line, or part of one. A value that begins outside `start` and `end` belongs to another piece."""
+
+    text: str
+    start: int = 0
+    end: float = math.inf
+
+
+class _Reader:
+    """Takes one metric's values from the lines."""
+
+    def __init__(self, metric: Metric, series: Series) -> None:
+        self._series, self._source = series, metric.label or metric.pattern or ""
+        self._read = labelled_values if metric.label else located_values
+        around = outline(metric.pattern or "")
+        self._unit, self._named_unit = metric.unit or "", around.unit
+        # A pattern may be meant to gather all the numbers of a line, for a statistic.
+        self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
+        self._watched_lines = 0.0  # in how many more a NaN without a label may be this metric's
+
+    def read(self, line: str, own_start: int, own_end: float) -> None:
+        texts = self._read(self._source, line)
+        if not (texts or self._watched_lines):
+            return
+        values = {place: self._value(text, line, place) for place, text in texts.items()}
+        if self._one_per_line and len(values) > 1:
+            values = _unless_different(values, line)
+        for place, value in values.items():
+            if own_start <= place < own_end:
+                self._series.add(value, line, place)
+        if self._has_stray_nan(line, values):
+            self._series.note_not_finite(_NAN)
+
+    def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
+        """A unit that the pattern spells out is that of a bare number, and of the bounds unless there is a `unit`."""
+        unit = self._unit or self._named_unit
+        if self._named_unit and (found := to_quantity(text)):
+            if not found.unit:
+                text += f" {self._named_unit}"
+            elif found.unit.startswith(self._named_unit):  # the pattern has only its start, as in MB for MB/s
+                unit = self._unit
+        return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
+
+    def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
+        """A tensor's text may go on in the next line, and another rank may cut in between a label and its value."""
+        is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
+        if is_unreadable:
+            self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)
+        if not self._watched_lines:
+            return ("nan" in line or "NaN" in line) and any(_NAN_AFTER_VALUE.match(line, place) for place in values)
+        self._watched_lines -= 1
+        return bool(_ANY_NAN.search((_INFINITE_SETTING if is_unreadable else _NAN_WITH_LABEL).sub("", line)))
+
+
+def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
+    """Of a line that has the label several times. A NaN among them stays one."""
+    numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
+    if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
+        return values
+    why = "the line has several different values"
+    finite = [place for place, each in numbers.items() if math.isfinite(each.value)]
+    return values | {place: Unreadable(why, line, place) for place in finite}
+
+
+def printed_value(text: str, unit: str) -> MetricValue | None:
+    """In `unit`, if there is one. `None` for what cannot be read."""
+    if (found := to_quantity(text, unit)) is None:
+        return None
+    if not math.isfinite(found.value):
+        return MetricValue(found.value, text, found.unit)
+    return (measured(*found) if unit else MetricValue(found.value, text, found.unit)).as_printed(text)
+
+
+def _why_unreadable(text: str, unit: str) -> str:
+    if to_quantity(text):
+        return f"it cannot be converted to {unit}"
+    if not unit and to_quantity(text, "s"):
+        return 'a time in several parts needs a `unit`, such as "s"'
+    return "it is not one number"
+
+
+def read_output(
+    rules: Rules, pieces: Iterator[Piece], series: Mapping[str, Series], mask: Callable[[str], str]
+) -> list[str]:
+    """Adds each metric's values to its series. Returns a problem for each `fail_on` that matched."""
+    problems: list[str] = []
+    unmatched = list(rules.fail_on)
+    readers = [_Reader(metric, series[metric.name]) for metric in rules.metrics if not metric.file]
+    for line, own_start, own_end in pieces:
+        for reader in readers:
+            reader.read(line, own_start, own_end)
+        for pattern in unmatched:
+            if hits := matches(pattern, line):
+                start = len(mask(line[: hits[0].start()]))
+                excerpt = mask(line)[max(start - 80, 0) : start + 120].strip()
+                problems.append(f"fail_on: {pattern!r} matched {excerpt!r}")
+                unmatched = [other for other in unmatched if other != pattern]
+    return problems
+
+
+def log_pieces(log: str, checkpoint: Checkpoint) -> Iterator[Piece]:
+    """The output as plain lines, where a carriage return ends one too."""
+    with open(log, encoding="utf-8", errors="replace") as stream:
+        rest, start = "", 0
+        while chunk := stream.read(LONGEST_LINE):
+            whole, newline, rest = (rest + chunk).rpartition("\n")
+            for line in strip_controls(whole).split("\n") if newline else ():
+                checkpoint()
+                yield Piece(line, start)
+                start = 0
+            if len(rest) > LONGEST_LINE:
+                checkpoint()
+                # An escape sequence at the very end may not be whole yet.
+                cut = escape if (escape := rest.rfind("\x1b", -_LONGEST_ESCAPE)) >= 0 else len(rest)
+                text, held = strip_controls(rest[:cut]), rest[cut:]
+                if len(text) > 2 * _CONTEXT:
+                    yield Piece(text, start, len(text) - _CONTEXT)
+                    text, start = text[-2 * _CONTEXT :], _CONTEXT
+                rest = text + held
+        if rest:
+            yield Piece(strip_controls(rest), start)

@@ -1,0 +1,61 @@
+"""Tells a skipped subtest from a skipped test. pytest shows the first as passed, but writes both alike in its file."""
+
+import ast
+import re
+from typing import TypeGuard
+
+from tipc.judging.files import Unusable, opened
+
+_PLACE = re.compile(r"(.+?\.py):([0-9]{1,9}): (.*)", re.DOTALL)
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Sources:
+    """Reads the files that skips name. Nothing in them is run."""
+
+    def __init__(self) -> None:
+        self._path = ""
+        self._functions: list[_Function] = []
+
+    def skips_subtest(self, test: str, skip: str) -> bool | None:
+        """Takes a test's name and the text of its skip, as `path:line: reason`. `None` means that it cannot tell."""
+        if not (place := _PLACE.match(skip)):
+            return None
+        line, name = int(place[2]), test.partition("[")[0]
+        for function in self._functions_in(place[1]):
+            first = min(node.lineno for node in (function, *function.decorator_list))
+            if function.name == name and first <= line <= (function.end_lineno or 0):
+                blocks = [node for node in ast.walk(function) if _is_subtest(node)]
+                if line > function.lineno:
+                    return any(block.lineno <= line <= (block.end_lineno or 0) for block in blocks)
+                # For unittest, the place is always the top of the test, so the reason has to point at the call.
+                calls = _skips(function, place[3])
+                return bool(calls) and calls <= {call for block in blocks for call in _skips(block, place[3])}
+        return None
+
+    def _functions_in(self, path: str) -> list[_Function]:
+        if path != self._path:
+            self._path = path
+            try:
+                with opened(path, path) as file:
+                    self._functions = [node for node in ast.walk(ast.parse(file.read())) if isinstance(node, _Function)]
+            except (Unusable, SyntaxError, ValueError, RecursionError):
+                self._functions = []
+        return self._functions
+
+
+def _is_subtest(node: ast.AST) -> TypeGuard[ast.With]:
+    return isinstance(node, ast.With) and any(
+        re.match(r"(\w+\.subTest|subtests\.test)\(", ast.unparse(item.context_expr)) for item in node.items
+    )
+
+
+def _skips(scope: ast.AST, reason: str) -> set[ast.Call]:
+    """The calls that may have skipped with this reason."""
+    return {
+        call
+        for call in ast.walk(scope)
+        if isinstance(call, ast.Call)
+        and "skip" in ast.unparse(call.func).lower()
+        and not (call.args and isinstance(given := call.args[-1], ast.Constant) and given.value != reason)
+    }

@@ -1,0 +1,147 @@
+"""Keeps a supervisor for each job that runs at once, and hands commands to them."""
+
+import array
+import marshal
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tipc.processes.command import DEFAULT_ENVIRONMENT, Command, bash_words, encode
+
+# A node of a cluster may not see tipc's files, so the program goes through the socket, as far as this reads it.
+_SUPERVISOR = Path(__file__).with_name("supervisor.py").read_bytes()
+_LOADER = (
+    f"import os\ns=b''\nwhile len(s)<{len(_SUPERVISOR)}:s+=os.read(0,{len(_SUPERVISOR)}-len(s)) or os._exit(0)\nexec(s)"
+)
+_PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
+# Words that bash takes as its own, although a program of that name may exist.
+_SHELL_WORDS = re.compile(
+    r"(\.|alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
+    r"|done|echo|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
+    r"|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return|select|set|shift|shopt|source"
+    r"|suspend|test|then|times?|trap|type(set)?|ulimit|umask|unalias|unset|until|wait|while)( |$)"
+)
+_connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _close_connections() -> None:
+    """A program that uses the library may fork. A copy of a connection would hide tipc's death from its supervisor."""
+    for connection in _connections:
+        connection.close()
+
+
+os.register_at_fork(after_in_child=_close_connections)
+
+
+class Supervisor:
+    """tipc's end of one. `supervisor.py` describes the messages."""
+
+    def __init__(self, connection: socket.socket, is_reusable: bool = True) -> None:
+        self.connection, self.is_reusable = connection, is_reusable
+        self._unread = b""
+        _connections.add(connection)
+
+    def send(self, request: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
+        body = marshal.dumps(request, 2)
+        data = len(body).to_bytes(4, "big") + body
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+        if (sent := self.connection.sendmsg([data], rights, socket.MSG_NOSIGNAL)) < len(data):
+            self.connection.sendall(data[sent:], socket.MSG_NOSIGNAL)
+
+    def answers(self) -> list[list[str]] | None:
+        """The words of each line that has come, or `None` if the supervisor has died. Does not block."""
+        try:
+            data = self.connection.recv(4096, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return []
+        except OSError:
+            return None
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        return [line.decode().split() for line in lines] if data else None
+
+
+class Spawner:
+    def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
+        """`ray_link` is a Ray worker's connection to tipc. If the worker dies, it stays open until the job is gone."""
+        self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
+        self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
+        self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
+        self._ray_link = ray_link
+        self._idle: list[Supervisor] = []
+        self._supervisors: list[Supervisor] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+
+    def spawn(
+        self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
+    ) -> Supervisor:
+        """The first descriptor takes the output. A `fork` of a warm process knows its command. Raises `OSError`."""
+        request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
+        if fork:
+            fork.send(request, descriptors)
+            return fork
+        env = encode_environment({"PWD": command.cwd, **command.env})
+        request |= {"cwd": encode(command.cwd), "env": env, "ways": self._ways(command)}
+        while True:
+            is_new = not self._idle
+            supervisor = self._new_supervisor() if is_new else self._idle.pop()
+            try:
+                supervisor.send(request, descriptors)
+            except OSError:  # an idle one may have been killed
+                supervisor.connection.close()
+                if is_new:
+                    raise
+            else:
+                return supervisor
+
+    def needs_bash(self, command: Command) -> bool:
+        is_customised = self._bash_is_customised or "BASH_ENV" in command.env
+        return bool(is_customised or _SHELL_WORDS.match(command.text) or not _PLAIN_COMMAND.fullmatch(command.text))
+
+    def take_back(self, supervisor: Supervisor, is_idle: bool) -> None:
+        if is_idle and supervisor.is_reusable:
+            self._idle.append(supervisor)
+        else:
+            supervisor.connection.close()
+
+    def close(self) -> None:
+        for supervisor in self._supervisors:
+            supervisor.connection.close()
+        for process in self._processes:
+            with suppress(subprocess.TimeoutExpired):  # it still has a process that tipc may not signal
+                process.wait(0.1)
+
+    def _ways(self, command: Command) -> list[list[bytes]]:
+        """A plain command starts without bash, which is tried next since it can say what is wrong with one."""
+        direct = [] if self.needs_bash(command) else [command.text.encode().split()]
+        return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
+
+    def _new_supervisor(self) -> Supervisor:
+        ours, theirs = socket.socketpair()
+        ours.setblocking(True)
+        with theirs:
+            theirs.setblocking(True)
+            process = subprocess.Popen(
+                [sys.executable, "-S", "-P", "-c", _LOADER],
+                stdin=theirs.fileno(),
+                stdout=self._ray_link.fileno() if self._ray_link else subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        self._processes.append(process)
+        ours.sendall(_SUPERVISOR, socket.MSG_NOSIGNAL)
+        self._supervisors.append(supervisor := Supervisor(ours))
+        supervisor.send({"env": self._environment, "detaches": self._ray_link is not None})
+        return supervisor
+
+
+def encode_environment(environment: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {encode(name): encode(value) for name, value in environment.items()}

@@ -1,0 +1,134 @@
+"""Finds and signals every process that descends from one job, and no other.
+
+They are all below the job's supervisor. In case that has been killed, a process counts too if it is in the job's
+session or has the job's token in its environment.
+"""
+
+import os
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tipc.processes.supervisor import process_name
+from tipc.processes.table import Process, ProcessTable, read_process
+
+
+class ProcessTree:
+    def __init__(self, token: str, table: ProcessTable, supervisor: int | None = None) -> None:
+        """Without `supervisor`, the job of an earlier run, whose supervisor is found by its name."""
+        self._token, self._table, self._supervisor = token, table, supervisor
+        self._members: list[Process] = []
+        self._asked: set[tuple[int, int]] = set()
+        self.has_supervisor = False  # as of the last search
+
+    def is_alive(self) -> bool:
+        """Expire the table between calls."""
+        if not self._members:
+            self._search()
+            return bool(self._members)
+        # The last of them may have left a child since the table was read, so only the next call can say no.
+        self._members = [process for process in self._members if send(process, 0)]
+        return True
+
+    def processes(self) -> list[Process]:
+        self._search()
+        return self._members
+
+    def end(self, force: bool) -> None:
+        """SIGKILL if `force`, or else one SIGTERM for each process."""
+        self._search()
+        for process in _parents_first(self._members):
+            if force or process[:2] not in self._asked:
+                self._asked.add(process[:2])
+                send(process, signal.SIGKILL if force else signal.SIGTERM)
+                send(process, signal.SIGCONT)  # a stopped process would not see the first
+
+    def signal_all(self, number: int) -> None:
+        """Goes on until it finds no new process, since one may start a child just before it is stopped."""
+        reached: set[tuple[int, int]] = set()
+        for _ in range(20):
+            self._table.expire()
+            self._search()
+            if not (new := [process for process in self._members if process[:2] not in reached]):
+                return
+            for process in new:
+                reached.add(process[:2])
+                send(process, number)
+
+    def _search(self) -> None:
+        known, name = {process[:2] for process in self._members}, process_name(self._token).encode()
+        children: dict[int, list[Process]] = {}
+        found, supervisors = [], set()
+        for process in self._table.processes():
+            if process.pid == process.session and (process.pid == self._supervisor or process.name == name):
+                supervisors.add(process)
+                found.append(process)
+            elif (
+                process.session == self._supervisor or process[:2] in known or self._table.token(process) == self._token
+            ):
+                found.append(process)
+            else:
+                children.setdefault(process.parent, []).append(process)
+        for process in found:
+            found += children.pop(process.pid, ())
+        self.has_supervisor = bool(supervisors)
+        self._members = [
+            each for each in found if each not in supervisors and each.pid != os.getpid() and _may_signal(each)
+        ]
+
+
+def _parents_first(processes: list[Process]) -> list[Process]:
+    """A shell whose child ended first would go on to its next command, or exit without running its trap.
+
+    The order of their ids will not do, as those wrap around.
+    """
+    ids, children = {process.pid for process in processes}, defaultdict(list)
+    for process in processes:
+        children[process.parent if process.parent in ids else None].append(process)
+    ordered = children.pop(None, [])
+    for process in ordered:
+        ordered += children.pop(process.pid, ())
+    return ordered + [process for rest in children.values() for process in rest]
+
+
+def _may_signal(process: Process) -> bool:
+    """One that tipc may not signal, as after sudo, would be waited for without end."""
+    try:
+        os.kill(process.pid, 0)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
+def send(process: Process, number: int) -> bool:
+    """Returns whether it arrived. An id that has gone to another process gets nothing."""
+    if not (now := read_process(process.pid)) or now.born != process.born:
+        return False
+    try:
+        os.kill(process.pid, number)
+    except OSError:
+        return False
+    return True
+
+
+def end_jobs(tokens: Iterable[str], grace: float) -> int:
+    """Of an earlier run. Blocks until they are gone, and returns how many were alive."""
+    table = ProcessTable()
+    trees = [ProcessTree(token, table) for token in tokens]
+    alive = [tree for tree in trees if tree.is_alive()]
+    found = len(alive)
+    deadline = time.monotonic() + grace
+    while alive:
+        for tree in alive:
+            # A supervisor has sent SIGTERM already, and a second one would cut the job's clean-up short.
+            if (force := time.monotonic() > deadline) or not tree.has_supervisor:
+                tree.end(force)
+        time.sleep(0.05)
+        table.expire()
+        alive = [tree for tree in alive if tree.is_alive()]
+    # A supervisor outlives its job by a moment, in which the killed run still seems to be going.
+    while any(tree.is_alive() or tree.has_supervisor for tree in trees) and time.monotonic() < deadline + 1:
+        time.sleep(0.02)
+        table.expire()
+    return found

@@ -1,0 +1,98 @@
+"""What `tipc history` prints: the course of jobs and of their metrics."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tipc.analysis.verdicts.news import run_name
+from tipc.analysis.verdicts.one_unit import in_latest_units
+from tipc.model.past import Past, PastResult, PastRun
+from tipc.reports.columns import in_columns
+from tipc.reports.metric_tables import rounded
+from tipc.text import duration, one_line
+
+_BARS = "▁▂▃▄▅▆▇█"
+_MOST_IN_FULL = 3  # jobs; more get a line each
+
+
+class Course(NamedTuple):
+    id: str
+    mode: str
+    past: Past
+    metrics: Sequence[str]  # those to show
+
+
+def as_json(courses: Sequence[Course]) -> str:
+    jobs = [
+        {
+            "id": course.id,
+            "mode": course.mode,
+            "last_good": run_record(course.past.last_good),
+            "first_bad": run_record(course.past.first_bad),
+            "results": [_record(result, course.metrics) for result in course.past.results],
+        }
+        for course in courses
+    ]
+    return json.dumps({"format": 1, "jobs": jobs}, indent=2) + "\n"
+
+
+def run_record(run: PastRun | None) -> dict[str, object] | None:
+    return run._asdict() if run else None
+
+
+def as_text(courses: Sequence[Course]) -> str:
+    has_modes = len({course.mode for course in courses}) > 1
+    names = [one_line(course.id + f" in mode {course.mode}" * (has_modes and bool(course.mode))) for course in courses]
+    if len(courses) <= _MOST_IN_FULL:
+        return "\n\n".join(map(_in_full, names, courses)) + "\n"
+    rows = [row for name, course in zip(names, courses, strict=True) for row in _in_brief(name, course)]
+    table = in_columns(["job", "oldest to newest", "latest"], rows, 3)
+    return f"{table}\n\n. passed, ~ passed after a retry, F failed, T timed out, b blocked since\n"
+
+
+def _in_full(name: str, course: Course) -> str:
+    rows = [
+        [
+            time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(result.run.started)),
+            result.run.commit[:10] + "+edits" * result.run.dirty,
+            "flaky" if result.flaky else result.status,
+            duration(result.seconds),
+            *(rounded(result.metrics[each]) if each in result.metrics else "" for each in course.metrics),
+        ]
+        for result in in_latest_units(course.past.results)
+    ]
+    heading = ["run", "commit", "status", "time", *map(one_line, course.metrics)]
+    lines = [name, in_columns(heading, rows, 3)]
+    if bad := course.past.first_bad:
+        good = course.past.last_good
+        lines.append(f"{f'last good {run_name(good)}' if good else 'it has never passed'}; first bad {run_name(bad)}")
+    if blocked := course.past.blocked:
+        lines.append(f"it has not run since, and was last blocked at {run_name(blocked[-1])}")
+    return "\n".join(lines)
+
+
+def _in_brief(name: str, course: Course) -> Iterator[list[str]]:
+    results = in_latest_units(course.past.results)
+    marks = "".join(
+        "~" if each.flaky else "." if each.status == "passed" else each.status[0].upper() for each in results
+    )
+    latest = "blocked" if course.past.blocked else f"{results[-1].status} in {duration(results[-1].seconds)}"
+    yield [name, marks + "b" * len(course.past.blocked), latest]
+    for metric in course.metrics:
+        values = [result.metrics.get(metric) for result in results]
+        if known := [value for value in values if value is not None]:
+            low, span = min(known) / 2, (max(known) / 2 - min(known) / 2) or 1  # halved, so that nothing overflows
+            bars = "".join("·" if value is None else _BARS[round((value / 2 - low) / span * 7)] for value in values)
+            yield [
+                f"- {one_line(metric)}",
+                bars,
+                f"{rounded(known[-1])} ({rounded(min(known))} to {rounded(max(known))})",
+            ]
+
+
+def _record(result: PastResult, metrics: Sequence[str]) -> dict[str, object]:
+    values = {name: value for name, value in result.metrics.items() if name in metrics}
+    outcome = {"status": result.status, "flaky": result.flaky, "seconds": result.seconds, "metrics": values}
+    units = {name: unit for name, unit in result.units.items() if name in metrics}
+    return result.run._asdict() | outcome | ({"units": units} if units else {})

@@ -1,0 +1,99 @@
+"""Notices a job that uses a submodule which only a preloaded import has loaded.
+
+`import importlib` does not bring `importlib.util`, but in a warm process `torch` has. Whether anything else that the
+job imports would have brought it too is not known, so a job that uses it without importing it starts again cold.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from tipc.warm.inside.files import is_standard, module_names
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_Module = type(sys)
+
+
+def loose_submodules(loaded: set[str]) -> set[str]:
+    """Those of the newly loaded modules that do not come with their own package."""
+    # A module moves to the end once it has loaded, so one that its package imports comes before that.
+    places = {name: place for place, name in enumerate(sys.modules)}
+    loose = set()
+    for name in loaded:
+        parent, _, child = name.rpartition(".")
+        package, module = sys.modules.get(parent), sys.modules[name]
+        is_plain = type(package) is _Module and getattr(module_names(module).get("__spec__"), "name", None) == name
+        if is_plain and module_names(package).get(child) is module and places[parent] < places[name]:
+            loose.add(name)
+    return loose
+
+
+class Borrowed:
+    """In a job's process. The packages keep their attributes, since their own code needs them."""
+
+    def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
+        """`by_entry` has the loose submodules of each entry of `preload`."""
+        self._by_entry, self._give_up = by_entry, give_up
+        self._preloaded = set(sys.modules) - {"__main__"}
+        self._children: dict[str, set[str]] = {}  # those that the job has yet to import, by package
+        for names in by_entry.values():
+            for name in names & sys.modules.keys():
+                parent, _, child = name.rpartition(".")
+                if type(sys.modules.get(parent)) is _Module:
+                    self._children.setdefault(parent, set()).add(child)
+        for parent in self._children:
+            sys.modules[parent].__class__ = self._watching_class(parent)
+        self.await_imports()
+
+    def await_imports(self) -> None:
+        """Marks each of them so that `Imports` notices its import."""
+        for parent, children in self._children.items():
+            for child in children:
+                _mark(f"{parent}.{child}", True)
+
+    def note_import(self, name: str) -> None:
+        """The job's own import makes that module its own, and for an entry of `preload` all that came with it."""
+        for each in (name, *self._by_entry.pop(name, ())):
+            parent, _, child = each.rpartition(".")
+            if child in self._children.get(parent, ()):
+                self._children[parent].remove(child)
+                _mark(each, False)
+                if not self._children[parent]:
+                    del self._children[parent]
+                    if isinstance(sys.modules.get(parent), _Module):
+                        sys.modules[parent].__class__ = _Module
+
+    def _watching_class(self, parent: str) -> Any:
+        def get(package: Any, attribute: str) -> Any:
+            if attribute in self._children.get(parent, ()):
+                self._check(package, f"{parent}.{attribute}", sys._getframe(1))
+            return _Module.__getattribute__(package, attribute)
+
+        return type("module", (_Module,), {"__getattribute__": get})
+
+    def _check(self, package: Any, name: str, user: Any) -> None:
+        if user.f_code.co_name == "_handle_fromlist":  # `from package import submodule`
+            __import__(name)
+        elif user.f_globals.get("__name__") in self._preloaded or is_standard(user.f_code.co_filename):
+            return  # a library, which has imported what it uses
+        elif not _loads_lazily(package, name.rpartition(".")[2]):
+            self._give_up(f"it uses {name} without importing it")
+
+
+def _loads_lazily(package: Any, child: str) -> bool:
+    """As NumPy does with `numpy.random`."""
+    try:
+        module_names(package)["__getattr__"](child)
+    except (KeyError, AttributeError):
+        return False
+    return True
+
+
+def _mark(name: str, is_awaited: bool) -> None:
+    spec = module_names(sys.modules.get(name)).get("__spec__")
+    if spec:
+        spec._initializing = is_awaited

@@ -1,0 +1,210 @@
+"""Does the imports, and then forks a supervisor for each job, which in turn forks the job.
+
+The arguments are three descriptors: a socket to tipc, a file that holds the settings and then takes what the imports
+print, and the pipe that has what Python printed as it started. The first line to tipc is one of:
+
+    ready
+    unfit REASON      the imports cannot be shared
+    missing REASON    nor can they, but only because a module is not installed
+
+A request then describes a job, and brings the socket for its supervisor. The answer is one of:
+
+    forked
+    differs NAME...   the imports depend on these variables, or on the `(folder)`, `(script)` or `(arguments)`
+    outdated          a file that they read has changed
+    refused REASON    this job must start cold
+"""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]
+import _socket
+import ctypes
+import marshal
+import mmap
+import os
+import select
+import sys
+import time
+
+from tipc.processes import supervisor
+from tipc.warm.inside import hazards, variables
+from tipc.warm.inside.preloaded import Preloaded
+from tipc.warm.inside.program import Program, libc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+
+class _InJob(BaseException):
+    """Takes a job's new process out of its supervisor's code."""
+
+
+def serve_forks(started_with: set[str]) -> Program:
+    """Returns only in a job's process, with everything set for the program to run."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    link, capture, pipe = map(int, sys.argv[1:])
+    connection = _socket.socket(fileno=link)
+    for descriptor in (link, capture):
+        os.set_inheritable(descriptor, False)
+    settings = marshal.loads(os.pread(capture, os.fstat(capture).st_size, 0))
+    forks = _Forks(_capture_output(capture, pipe))
+    guard = _start_guard(connection)
+    preloaded = Preloaded(settings, started_with)
+    try:
+        answer = preloaded.load(capture)
+    except Exception as error:
+        answer = f"unfit the imports could not be examined ({error!r})"
+    if answer:
+        preloaded.clean_up()
+        _tell(connection, answer)
+        os._exit(0)
+    os.write(guard, b"!")
+    for descriptor in (guard, capture):
+        os.close(descriptor)
+    forks.imports_are_done(link)
+    _tell(connection, "ready")
+    while True:
+        request, descriptors = supervisor.receive(connection)
+        supervisor.has_children()  # reaps the supervisors that have ended
+        if request is None:
+            _leave(preloaded)
+        try:
+            os.chdir(request["cwd"])  # a job may have made the folder anew
+            program = Program(request)
+            answer = preloaded.judge(program)
+            pid = -1 if answer else os.fork()
+        except OSError as error:
+            answer, pid = f"refused {error.strerror}", -1
+        if not pid:
+            connection.close()
+            forks.supervise(descriptors[0])
+            try:
+                preloaded.become(program, forks.give_up)
+            except Exception as error:
+                forks.give_up(f"its fork could not be prepared ({error!r})")
+            forks.restore_signals()
+            return program
+        os.close(descriptors[0])
+        _tell(connection, answer or "forked")
+
+
+class _Forks:
+    """Turns a fork into a job's supervisor, and a fork of that into the job."""
+
+    def __init__(self, first_output: bytes) -> None:
+        self._first_output = first_output
+        self._token_address = variables.token_address()
+
+    def imports_are_done(self, link: int) -> None:
+        self._kept = set(hazards.descriptors()) - {link}
+        with open("/proc/self/comm", "rb") as file:
+            self._name = os.fsdecode(file.read().rstrip(b"\n"))
+        # A supervisor needs the default for SIGCHLD. An import may have set a handler in Python or in C.
+        self._handler, self._action = signal.getsignal(signal.SIGCHLD), ctypes.create_string_buffer(256)
+        libc.sigaction(signal.SIGCHLD, None, self._action)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        supervisor.adopt_orphans(False)
+
+    def supervise(self, link: int) -> None:
+        """Returns only in the job's process."""
+        os.setsid()
+        self._supervisor = os.getpid()
+        self._objection = mmap.mmap(-1, 1024)  # shared with the job, which has no descriptor to spare for it
+        connection = _socket.socket(fileno=link)
+        try:
+            supervisor.serve(connection, self._start, lambda: self._objection[:].rstrip(b"\0").decode(errors="replace"))
+        except _InJob:
+            connection.close()
+        else:
+            os._exit(0)
+        for descriptor in set(hazards.descriptors()) - self._kept:
+            os.close(descriptor)
+        self._job = os.getpid()
+        supervisor.rename(self._name)
+        os.write(1, self._first_output)
+
+    def restore_signals(self) -> None:
+        if self._handler is not None:
+            signal.signal(signal.SIGCHLD, self._handler)
+        libc.sigaction(signal.SIGCHLD, self._action, None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def give_up(self, reason: str) -> NoReturn:
+        """Ends the job, from any of its processes, so that it runs again cold."""
+        text = _one_line(reason)[: len(self._objection)]
+        self._objection[: len(text)] = text
+        try:
+            if os.getsid(self._job) in (self._supervisor, self._job):
+                os.kill(self._job, signal.SIGKILL)
+        finally:
+            os._exit(1)
+
+    def _start(self, request: dict[str, Any], output: int) -> int:
+        variables.set_token(self._token_address, request["token"].encode())
+        pid = os.fork()
+        if pid:
+            return pid
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        raise _InJob
+
+
+def _capture_output(capture: int, pipe: int) -> bytes:
+    """Returns what has been printed so far, as by `sitecustomize`."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    printed = os.read(pipe, 1 << 16) if _is_ready({pipe: select.POLLIN}, 0) else b""
+    os.close(pipe)
+    os.dup2(capture, 1)
+    os.dup2(capture, 2)
+    return printed
+
+
+def _start_guard(connection: Any) -> int:
+    """Goes on in a child. Until that writes to the returned descriptor, the parent stands ready to kill it.
+
+    An import may hang, in C too, or start processes, and none of that may outlive tipc, however tipc ends.
+    """
+    readable, writable = os.pipe()
+    supervisor.adopt_orphans(True)
+    pid = os.fork()
+    if not pid:
+        os.close(readable)
+        supervisor.adopt_orphans(True)  # so that a daemon which an import starts is noticed
+        return writable
+    ready: list[int] = []
+    while not ready and not os.waitpid(pid, os.WNOHANG)[0]:
+        ready = _is_ready({readable: select.POLLIN, connection.fileno(): select.POLLRDHUP}, 0.05)
+    if ready == [readable]:
+        supervisor.adopt_orphans(False)
+        connection.close()
+        os.waitpid(pid, 0)
+        os._exit(0)
+    supervisor.kill_descendants()
+    os._exit(0)
+
+
+def _is_ready(events: dict[int, int], seconds: float) -> list[int]:
+    poll = select.poll()
+    for descriptor, event in events.items():
+        poll.register(descriptor, event)
+    return [descriptor for descriptor, _ in poll.poll(seconds * 1000)]
+
+
+def _leave(preloaded: Preloaded) -> NoReturn:
+    for _ in range(100):  # the last job's supervisor is just ending, and in a container nobody else may reap it
+        if supervisor.has_children():
+            time.sleep(0.002)
+    preloaded.clean_up()
+    os._exit(0)
+
+
+def _tell(connection: Any, answer: str) -> None:
+    supervisor.tell(connection, _one_line(answer).decode())
+
+
+def _one_line(text: str) -> bytes:
+    return " ".join(text.split()).encode(errors="replace")

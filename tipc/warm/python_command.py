@@ -1,0 +1,132 @@
+"""Recognises a command that does nothing but start Python on a script or a module."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tipc.processes.command import Command
+
+_LONGEST_COMMAND = 30_000
+# A piece of a word, in those forms of which bash only removes the quotes.
+_PIECE = re.compile(
+    r"""(?P<bare>[^ \t\n|&;<>()$`\\"'*?\[{~#]+)|'(?P<single>[^']*)'"""
+    r"""|"(?P<double>(?:[^"$`\\]|\\.)*)"|\\(?P<escaped>.)""",
+    re.DOTALL,
+)
+_SPACE = re.compile(r"(?:[ \t]|\\\n)*")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+_PYTHON = re.compile(r"python[0-9.]*[dmt]?")
+_OPTIONS = re.compile(r"-(?=.)(?P<flags>[bBEIOPqRsSu]*)(?:(?P<option>[mWX])(?P<value>.*))?", re.DOTALL)
+
+
+class Cold(Exception):
+    """The job must start cold. The text says why, and is empty where the job is about to fail and say so itself."""
+
+
+class PythonCommand(NamedTuple):
+    words: list[str]
+    executable: str
+    options: list[str]  # the interpreter's own
+    is_module: bool
+    target: str  # the script or the module
+    arguments: list[str]
+    env: dict[str, str]  # on top of tipc's own environment
+
+
+def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = False) -> PythonCommand:
+    """`needs_bash` says that a cold start would go through bash, which adds two variables. Raises `Cold`."""
+    assignments, words = _split(command.text)
+    env = {"PWD": command.cwd, **command.env, **assignments}
+    executable = _find(words[0] if words else "", command.cwd, env.get("PATH", inherited.get("PATH", os.defpath)))
+    for name in ("BASH_ENV", f"BASH_FUNC_{words[0]}%%"):
+        if env.get(name, inherited.get(name)):
+            raise Cold(f"{name} is set, so bash has code to run first")
+    _check_interpreter(executable)
+    if needs_bash:
+        env = {"SHLVL": inherited.get("SHLVL", "0"), **env, "_": words[0] if "/" in words[0] else executable}
+    options, is_module, (target, *arguments) = _read_options(words[1:])
+    if not is_module:
+        script = os.path.join(command.cwd, target)
+        if not os.path.exists(script):
+            raise Cold
+        if not os.path.isfile(script) or script.endswith((".zip", ".pyz")):
+            raise Cold("its script is a folder or an archive")
+    return PythonCommand(words, executable, options, is_module, target, arguments, env)
+
+
+def _split(text: str) -> tuple[dict[str, str], list[str]]:
+    """The leading `NAME=value` words, and the rest."""
+    if len(text) > _LONGEST_COMMAND:
+        raise Cold(f"its command is longer than {_LONGEST_COMMAND:,} characters")
+    assignments: dict[str, str] = {}
+    words: list[str] = []
+    text, place = text.lstrip(" \t\n"), 0
+    while text[place:].strip(" \t\n"):
+        start, word = place, ""
+        while piece := _PIECE.match(text, place):
+            word, place = word + _unquoted(piece), piece.end()
+        if place == start:
+            raise Cold("its command has shell syntax, such as a pipe, a redirection, a variable or a pattern")
+        if not words and _ASSIGNMENT.match(text, start):
+            name, _, assignments[name] = word.partition("=")
+        else:
+            words.append(word)
+        place = space.end() if (space := _SPACE.match(text, place)) else place
+    return assignments, words
+
+
+def _unquoted(piece: re.Match[str]) -> str:
+    if piece.lastgroup == "double":
+        return re.sub(r'\\([$`"\\])|\\\n', r"\1", piece["double"])
+    return "" if piece["escaped"] == "\n" else piece[piece.lastgroup or 0]
+
+
+def _find(program: str, cwd: str, search_path: str) -> str:
+    folders = [""] if "/" in program else search_path.split(":")
+    found = None
+    for folder in folders:
+        if folder.startswith("~"):
+            raise Cold(f"PATH holds {folder}, which only bash expands")
+        if os.access(place := os.path.join(cwd, folder, program), os.X_OK) and os.path.isfile(place):
+            found = place
+            break
+    if not any(_PYTHON.fullmatch(os.path.basename(name)) for name in (program, os.path.realpath(found or "/"))):
+        raise Cold("its command is not `python SCRIPT` or `python -m MODULE`")
+    if found is None or not os.path.isdir(cwd):
+        raise Cold
+    return found
+
+
+def _check_interpreter(executable: str) -> None:
+    """A wrapper may do anything with the arguments. pyenv's only picks a version, though old ones go by the script."""
+    try:
+        with open(executable, "rb") as file:
+            head = file.read(2048)
+    except OSError as error:
+        raise Cold(f"{executable} cannot be read: {error.strerror}") from None
+    is_shim = b'pyenv" exec "$program" "$@"' in head and b"PYENV_FILE_ARG" not in head
+    if not (head.startswith(b"\x7fELF") or is_shim):
+        raise Cold(f"{executable} is a wrapper, not Python itself")
+
+
+def _read_options(words: list[str]) -> tuple[list[str], bool, list[str]]:
+    """The options, whether `-m` ends them, and the words that follow."""
+    options, rest = [], list(words)
+    while rest and rest[0].startswith("-"):
+        if not (found := _OPTIONS.fullmatch(word := rest.pop(0))):
+            raise Cold(f"Python is given {word if word.startswith('--') else word[:2]}, not only a script or a module")
+        if found["flags"]:
+            options.append(f"-{found['flags']}")
+        if not found["option"]:
+            continue
+        if not (value := found["value"] or (rest and rest.pop(0))):
+            raise Cold
+        if found["option"] == "m":
+            return options, True, [value, *rest]
+        if value.startswith("importtime"):
+            raise Cold("it measures its imports")
+        options += [f"-{found['option']}", value]
+    if not rest:
+        raise Cold("Python is given no script")
+    return options, False, rest
