@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start tipc over a thousand times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: coverage demo lint test
 
 demo: .venv/installed
 	$(BIN)/tipc run matrices/demo/matrix.txt lite_train_lite_infer --python $(BIN)/python
@@ -11,6 +11,23 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+coverage: .venv/tools
+	rm -rf .coverage
+	$(BIN)/coverage run -m pytest --numprocesses 4 --dist worksteal $(TESTS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage html
+	$(BIN)/coverage report
+
+.venv/tools: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[coverage,lint]'
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
