@@ -214,7 +214,7 @@ class Attempt:
         except BadValue as error:  # an expression that works on the plan's cards but not on these
             return Command('echo "tipc: $TIPC_PROBLEM"; exit 2', context.root, {"TIPC_PROBLEM": error.message})
         if job.rules.has_checks and not self.is_probe:
-            self.earlier = EarlierOutputs(job.rules, context.own_paths, context.executor.is_cluster)
+            self.earlier = EarlierOutputs(job.rules, context.own_paths, not context.executor.runs_here)
         cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
         text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
         if self._readiness and job.rules.ready:
@@ -223,13 +223,13 @@ class Attempt:
         if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
             env[THREADS_VARIABLE] = str(threads)
         if self.timeout or self._silence:
-            added = stack_variables(text, cwd, env, context.folder if context.executor.is_cluster else None)
+            added = stack_variables(text, cwd, env, None if context.executor.runs_here else context.folder)
             env, self.log.hides_crash_dumps = env | added, "PYTHONFAULTHANDLER" in added
         if as_planned:
             env[CARDS_VARIABLE] = ""
-        elif not context.executor.is_cluster and (self.cards is not None or job.gpus):
+        elif not context.executor.grants_cards and (self.cards is not None or job.gpus):
             env |= context.accelerator.variables(env[CARDS_VARIABLE].split(",") if env[CARDS_VARIABLE] else [])
-        mark = [] if context.run_mark is None or context.executor.is_cluster else [context.run_mark]
+        mark = [] if context.run_mark is None or not context.executor.runs_here else [context.run_mark]
         held = mark
         if leases := context.leases:
             env, held = env | leases.variables(job.id), [*mark, *leases.descriptors(job.id)]

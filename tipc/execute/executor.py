@@ -73,9 +73,16 @@ class Machine(NamedTuple):
 
 
 class Executor(ABC):
-    name: str
-    is_cluster = False  # the engine grants the cards, and tipc keeps no pool
-    default_slots = 1
+    """A back end that starts jobs. To add one, subclass this and list it in `tipc.executors.registry`.
+
+    Its constructor takes `grace`, the seconds between asking a job to end and killing it, and `options`, the values
+    of `--executor-option`. It raises `TipcError` for an option that it does not know.
+    """
+
+    name: str  # Its key in the registry.
+    runs_here = True  # Jobs run on this machine, so they share its programs, processors, clock and open files.
+    grants_cards = False  # The back end chooses each job's cards, so tipc keeps no pool of its own.
+    default_slots = 1  # How many jobs run at once without `-j`.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
         """Raise `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""

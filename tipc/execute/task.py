@@ -386,7 +386,7 @@ class Task:
             future.exception(_CHECK_POLL_SECONDS)
 
     def _cards_held(self) -> tuple[str, ...]:
-        if self.attempt.cards is not None or self._context.executor.is_cluster:
+        if self.attempt.cards is not None or self._context.executor.grants_cards:
             return self.attempt.cards or ()
         return self.job.gpus.cards if self.job.gpus else ()
 

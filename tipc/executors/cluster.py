@@ -70,7 +70,8 @@ SubmissionT = TypeVar("SubmissionT", bound=Submission)
 
 
 class ClusterExecutor(Executor, Generic[SubmissionT]):
-    is_cluster = True
+    runs_here = False
+    grants_cards = True
     default_slots = 32  # fills four machines of eight cards, and is modest in a queue that others share
 
     def __init__(self, grace: float) -> None:

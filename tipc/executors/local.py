@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 class LocalExecutor(Executor):
     name = "local"
 
-    def __init__(self, grace: float) -> None:
+    def __init__(self, grace: float, options: Sequence[str] = ()) -> None:
+        if options:
+            raise TipcError("--executor-option is for a cluster; add --executor")
         self._grace = grace
         self._node = os.uname().nodename
         self._spawner = Spawner(os.environ)

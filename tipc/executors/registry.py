@@ -1,27 +1,22 @@
-"""Where jobs run. `base` has the interface."""
+"""The table of executors. `--executor`, its help and the library's `executor=` all follow from it."""
 
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from tipc.errors import TipcError, suggest
 from tipc.execute.executor import Executor
 
-EXECUTORS = ("local", "ray", "slurm")
+# The classes are given as text, so that a back end is imported only when it is used.
+EXECUTORS = {
+    "local": "tipc.executors.local:LocalExecutor",
+    "ray": "tipc.executors.ray.executor:RayExecutor",
+    "slurm": "tipc.executors.slurm.executor:SlurmExecutor",
+}
 
 
 def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
-    """`grace` is the seconds between asking a job to end and killing it. `options` are for the engine."""
-    if name == "local":
-        from tipc.executors.local import LocalExecutor
-
-        if options:
-            raise TipcError("--executor-option is for a cluster; add --executor")
-        return LocalExecutor(grace)
-    if name == "ray":
-        from tipc.executors.ray.executor import RayExecutor
-
-        return RayExecutor(grace, options)
-    if name == "slurm":
-        from tipc.executors.slurm.executor import SlurmExecutor
-
-        return SlurmExecutor(grace, options)
-    raise TipcError(f"unknown executor {name!r}{suggest(name, EXECUTORS)}")
+    """Imports the named executor and calls its constructor, which `Executor` describes."""
+    if name not in EXECUTORS:
+        raise TipcError(f"unknown executor {name!r}{suggest(name, EXECUTORS)}")
+    executor: Executor = resolve_name(EXECUTORS[name])(grace, options)
+    return executor

@@ -21,18 +21,18 @@ MOST_JOBS_ON_A_CARD = 16  # by default; each also needs a processor, and a conte
 class Room:
     def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
         """Reads the options, which is quick. `fit` then holds the plan against them."""
-        for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.is_cluster else ():
+        for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.grants_cards else ():
             if getattr(options, name) is not None:
                 what = f"--{name.replace('_', '-')} is for this machine's cards"
                 raise TipcError(f"{what}; with --executor {executor.name}, the cluster grants them")
         self._options, self._executor, self._machine = options, executor, machine
-        self._pool = None if executor.is_cluster else machine.pool(options.gpus)
+        self._pool = None if executor.grants_cards else machine.pool(options.gpus)
         self.cards: list[str] = []  # those of this machine that the jobs might use
         self.notes = list(machine.notes)
 
     def fit(self, survey: Survey, folder: Path) -> Capacity:
         executor, services, widest = self._executor, survey.services, survey.widest
-        if widest and not executor.is_cluster:
+        if widest and not executor.grants_cards:
             self.cards = list(self._pool if self._pool is not None else survey.named_cards)
             self._check_pool(widest)
         capacity = self._capacity(survey)
@@ -44,16 +44,16 @@ class Room:
         executor.connect([os.getcwd(), str(nearest)], widest)
         for job in survey.most_cpus.values():
             executor.check_cpus(job)
-        if services and executor.is_cluster:
+        if services and executor.grants_cards:
             machines = {cpus: executor.machines(cpus) for cpus in survey.cpus}
             most = services.most_on_cluster(machines, widest.width if widest else 0)
             return capacity._replace(most_services=most)
         return capacity
 
     def _capacity(self, survey: Survey) -> Capacity:
-        options, pool, is_cluster = self._options, self._pool, self._executor.is_cluster
+        options, pool, grants_cards = self._options, self._pool, self._executor.grants_cards
         slots = options.jobs or self._executor.default_slots
-        capacity = Capacity(slots, slots, pool, is_cluster, gpu_memory=options.gpu_bytes)
+        capacity = Capacity(slots, slots, pool, grants_cards, gpu_memory=options.gpu_bytes)
         sharing = [
             (job, demand) for job in survey.one_card_jobs.values() if (demand := demand_of(job, capacity)).memory
         ]
@@ -62,7 +62,7 @@ class Room:
             largest = max(sizes.get(card, float("inf")) for card in demand.choices)
             if demand.memory and demand.memory > largest:
                 raise TipcError(f"{job.id} needs {size_text(demand.memory)} on a card, which has {size_text(largest)}")
-        if is_cluster and any(job.rules.gpu_memory for job in survey.one_card_jobs.values()):
+        if grants_cards and any(job.rules.gpu_memory for job in survey.one_card_jobs.values()):
             self.notes.append("`gpu_memory` has no effect on a cluster: each job has its cards alone there")
         if sharing and not sizes:
             self.notes.append(
@@ -78,7 +78,7 @@ class Room:
             # Jobs with no card get slots of their own, so that they never keep a card idle.
             capacity = capacity._replace(slots=sum(on_each) + len(pool), cardless_slots=len(pool))
         capacity = capacity._replace(card_sizes=sizes)
-        return capacity if is_cluster else _with_processors(capacity, survey, sum(on_each))
+        return _with_processors(capacity, survey, sum(on_each)) if self._executor.runs_here else capacity
 
     def _check_pool(self, widest: Job) -> None:
         pool, accelerator = self._pool, self._machine.accelerator

@@ -46,7 +46,7 @@ class Survey:
         self.references: Counter[str] = Counter()  # how many variants each has
         self._has_late_reference = False
         self._last_rules: Rules | None = None
-        self._suite, self._runs_here = suite, executor and not executor.is_cluster
+        self._suite, self._runs_here = suite, executor and executor.runs_here
         self._first_jobs: list[Job] = []
         self._interpreters: set[str] = set()
         if suite.size(sampled=False) > MAX_JOBS and (size := suite.size(sampled=True)) > MAX_JOBS:
@@ -56,7 +56,7 @@ class Survey:
                 check_requirements(planner.namespace)
         for job in suite.jobs():
             self._add(job)
-            if executor and executor.is_cluster and job.gpus and job.gpus.hosts:
+            if executor and executor.grants_cards and job.gpus and job.gpus.hosts:
                 raise TipcError(f"{job.id} names its own machines, so --executor {executor.name} cannot place it")
         if not self.total:
             raise suite.why_empty()

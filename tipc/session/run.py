@@ -72,7 +72,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
             raise TipcError(str(context.error))  # nothing has run
         remember_as_latest(folder)
         recording = Recording(suite, folder)
-        context.run_mark = keys.files.begin_run(options.grace if executor.is_cluster else None)
+        context.run_mark = keys.files.begin_run(None if executor.runs_here else options.grace)
         with catching_signals() as signals:
             try:
                 runner.run(survey, capacity, context, signals, partial(lengths, suite.mode))
