@@ -34,7 +34,7 @@ class _Commands(click.Group):
         return None
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The one place where errors become messages and exit statuses."""
+        """Run the command. This is the one place where errors become messages and exit statuses."""
         for name in ("stdout", "stderr"):
             if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
@@ -46,7 +46,7 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except TipcError as error:
-            note(f"error: {error}")
+            _report(ctx, error)
             ctx.exit(Exit.FAILED if isinstance(error, RunError) else Exit.BAD_INPUT)
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)
@@ -54,13 +54,22 @@ class _Commands(click.Group):
             close_output()
             if isinstance(error, BrokenPipeError):  # as in `tipc plan | head`
                 ctx.exit(Exit.OK)
-            note(f"error: {error}")
+            _report(ctx, error)
             ctx.exit(Exit.FAILED)
+
+
+def _report(ctx: click.Context, error: Exception) -> None:
+    if ctx.params["debug"]:
+        from tipc.cli.debug import log_traceback
+
+        log_traceback(error)
+    note(f"error: {error}")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="tipc", message="tipc %(version)s")
-def main() -> None:
+@click.option("--debug", is_flag=True, envvar="TIPC_DEBUG", help="Log what tipc does, for a bug report.")
+def main(debug: bool) -> None:
     """Run every mix of a test matrix, keep the GPUs busy, and say which setting broke.
 
     \b
@@ -70,3 +79,8 @@ def main() -> None:
       tipc import -o sweep.toml -- sweep.sh
       tipc report --format html -o report.html
     """
+    os.environ.pop("TIPC_DEBUG", None)  # Jobs do not inherit it, so it changes neither their output nor their keys.
+    if debug:
+        from tipc.cli.debug import start_logging
+
+        start_logging()

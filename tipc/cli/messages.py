@@ -1,4 +1,4 @@
-"""Notes and warnings, which go to standard error."""
+"""Prints notes and warnings to standard error, with secrets masked."""
 
 import os
 import sys
@@ -11,11 +11,11 @@ from tipc.text import one_line
 
 def say(text: str) -> None:
     with suppress(OSError):  # a terminal that has gone away is no reason to stop
-        print(one_line(_masker()(text)), file=sys.stderr, flush=True)
+        print(one_line(masker()(text)), file=sys.stderr, flush=True)
 
 
 @cache
-def _masker() -> Masker:
+def masker() -> Masker:
     """A message may quote a value from the environment or from the command line, as in `--set token=…`."""
     mask = Masker(os.environ)
     for word in sys.argv:

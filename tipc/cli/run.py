@@ -100,7 +100,9 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
 def _choose_screen() -> Screen:
     # What goes into a pipe may come out on the terminal, as with `| tee`, where a panel would draw over it.
     is_piped = stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
-    if sys.stderr.isatty() and not is_piped and os.environ.get("TERM") != "dumb" and not os.environ.get("CI"):
+    is_plain = os.environ.get("TERM") == "dumb" or os.environ.get("CI")
+    is_logging = click.get_current_context().find_root().params["debug"]
+    if sys.stderr.isatty() and not (is_piped or is_plain or is_logging):
         from tipc.cli.live import LiveScreen
 
         return LiveScreen()
