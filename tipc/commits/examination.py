@@ -17,7 +17,7 @@ from tipc.reuse.files.project import Project
 from tipc.reuse.files.selection import Selection
 from tipc.reuse.interpreters import Interpreters, behind_shim, is_script
 from tipc.reuse.packages import Installation, UnreadableError, ask
-from tipc.reuse.words import words_of
+from tipc.shell.mentions import words_of
 from tipc.stamps import names_in
 
 _STEER_PYTHON = ("PYTHONHOME", "PYTHONUSERBASE", "PYENV_VERSION", "HOME")

@@ -13,7 +13,7 @@ from tipc.model.job import EdgeKind, Job
 from tipc.model.paths import in_folders, job_folder
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
-from tipc.reuse.words import words_in
+from tipc.shell.mentions import words_in
 from tipc.stamps import is_intact
 from tipc.store.last_runs import LastRuns
 

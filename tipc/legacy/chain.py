@@ -12,8 +12,8 @@ from tipc.legacy.config import INFER_MODE, NULL, is_null
 from tipc.legacy.devices import NO_CARD, on_cpu
 from tipc.legacy.training import Training
 from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only, to_command
-from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
+from tipc.shell.quoting import is_plain
 
 _SIDES = {"True": "gpu", "gpu": "gpu", "False": "cpu", "cpu": "cpu"}
 

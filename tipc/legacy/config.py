@@ -7,7 +7,8 @@ from tipc.errors import Fault, closest, suggest
 from tipc.legacy.alignment import align
 from tipc.legacy.layout import Layout
 from tipc.legacy.lines import Line, foreign_punctuation
-from tipc.matrix.shell import is_plain, unclosed
+from tipc.shell.position import unclosed
+from tipc.shell.quoting import is_plain
 
 NULL = "null"
 TRAINING_MODES = ("lite_train_lite_infer", "lite_train_whole_infer", "whole_train_whole_infer")

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tipc.legacy.config import NULL
-from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 from tipc.model.values import Scalar
 from tipc.script.scalars import typed
+from tipc.shell.quoting import is_plain
 
 _LINE_WIDTH = 110
 

@@ -8,13 +8,12 @@ from tipc.errors import TipcError, listing, suggest
 from tipc.loading.options import LoadOptions
 from tipc.matrix.kinds import several
 from tipc.matrix.overrides import override
-from tipc.matrix.shell import unclosed
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.template import escape
 from tipc.matrix.validate import validate
 from tipc.model.values import BadValue
-
-_AFTER_THE_PROGRAM = re.compile(r"\s*(&&|\|\|?|;|[0-9&]?[<>])")
+from tipc.shell.position import unclosed
+from tipc.shell.words import starts_with_operator, without_last_comment
 
 
 class Changes:
@@ -74,9 +73,9 @@ def _appended(run: Any, words: list[str]) -> list[Any]:
     """The words go before the first part that begins with an operator, such as `&& cp …` or `| tee …`."""
     parts = several(run)
     texts = [part if isinstance(part, str) else part["arg"] for part in parts]
-    end = next((index for index, text in enumerate(texts) if index and _AFTER_THE_PROGRAM.match(text)), len(parts))
-    # After a line break or a comment they would be no arguments.
-    last = re.sub(r"""\s+#[^\n'"]*\Z""", "", texts[end - 1].rstrip())
+    end = next((index for index, text in enumerate(texts) if index and starts_with_operator(text)), len(parts))
+    # After a line break or a comment, the words would not be arguments.
+    last = without_last_comment(texts[end - 1])
     return [
         *parts[: end - 1],
         last if isinstance(parts[end - 1], str) else {**parts[end - 1], "arg": last},

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from itertools import zip_longest
 from pathlib import PurePath
 
@@ -20,6 +19,7 @@ from tipc.script.recording import record
 from tipc.script.sandbox import NoSandbox
 from tipc.script.sources import Sources
 from tipc.script.trace import Invocation
+from tipc.shell.words import have_same_words
 
 
 def import_script(script: str, arguments: list[str]) -> MatrixSpec:
@@ -58,14 +58,8 @@ def checked_fold(folded: Folded, sources: Sources) -> Folded:
 def _is_planned(expected: Expected, job: Job) -> bool:
     log = job.rules.log and os.path.abspath(job.rules.log)
     return (
-        _tokens(expected.command) == _tokens(job.command)
+        have_same_words(expected.command, job.command)
         and (os.path.abspath(job.cwd), log) == (os.path.normpath(expected.cwd), expected.log)
         and expected.env.items() <= job.env.items()
         and (expected.cards is None or job.env.get(CARDS_VARIABLE) == re.sub(r".*;|^-1$| ", "", expected.cards))
     )
-
-
-def _tokens(command: str) -> list[str]:
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=";")
-    lexer.whitespace_split, lexer.commenters = True, ""
-    return list(lexer)

@@ -16,7 +16,7 @@ from tipc.model.key import Difference, digest
 from tipc.reuse.interpreters import Interpreters, behind_shim, is_python, is_script
 from tipc.reuse.packages import Installation, UnreadableError, ask, sources_digest
 from tipc.reuse.variables import Variables
-from tipc.reuse.words import words_of
+from tipc.shell.mentions import words_of
 
 _Pairs = tuple[tuple[str, str], ...]
 _STEER_PYTHON = ("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION", "HOME", "PATH")

@@ -7,12 +7,12 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 from tipc.script.conditions import Axes, condition
 from tipc.script.meaning import identifier, is_flag
 from tipc.script.templates import Ref, Sample, Templates, flag_name, to_template
 from tipc.script.words import Word, Words
+from tipc.shell.quoting import is_plain
 
 _LINE_WIDTH = 110
 Statements = list[tuple[object, Words]]

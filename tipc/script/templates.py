@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tipc.matrix.shell import is_plain
 from tipc.matrix.template import escape
 from tipc.script.arithmetic import Arithmetic
 from tipc.script.meaning import identifier
 from tipc.script.scalars import typed
+from tipc.shell.quoting import is_plain
 
 _SHORTEST_SHARED = 12  # a shorter text is as quick to read as the name of a var
 

@@ -11,13 +11,13 @@ from functools import cache
 from tipc.errors import MatrixError, TipcError
 from tipc.execute.executor import Executor
 from tipc.execute.references import reference_of
-from tipc.matrix.shell import is_plain
 from tipc.model.job import Job
 from tipc.model.rules import Rules
 from tipc.plan.outputs import Outputs
 from tipc.plan.requirements import check_requirements
 from tipc.plan.suite import Suite, placing_faults
 from tipc.session.services import Services, check_order
+from tipc.shell.quoting import is_plain
 from tipc.store.folder import HOME
 from tipc.store.history.database import history_path
 

@@ -6,16 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tipc.processes.command import Command
+from tipc.shell.words import literal_command
 
 _LONGEST_COMMAND = 30_000
-# A piece of a word, in those forms of which bash only removes the quotes.
-_PIECE = re.compile(
-    r"""(?P<bare>[^ \t\n|&;<>()$`\\"'*?\[{~#]+)|'(?P<single>[^']*)'"""
-    r"""|"(?P<double>(?:[^"$`\\]|\\.)*)"|\\(?P<escaped>.)""",
-    re.DOTALL,
-)
-_SPACE = re.compile(r"(?:[ \t]|\\\n)*")
-_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _PYTHON = re.compile(r"python[0-9.]*[dmt]?")
 _OPTIONS = re.compile(r"-(?=.)(?P<flags>[bBEIOPqRsSu]*)(?:(?P<option>[mWX])(?P<value>.*))?", re.DOTALL)
 
@@ -35,8 +28,15 @@ class PythonCommand(NamedTuple):
 
 
 def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = False) -> PythonCommand:
-    """`needs_bash` says that a cold start would go through bash, which adds two variables. Raises `Cold`."""
-    assignments, words = _split(command.text)
+    """Takes the command apart, or raises `Cold` if the job cannot start warm.
+
+    `needs_bash` says that a cold start would go through bash, which adds two variables.
+    """
+    if len(command.text) > _LONGEST_COMMAND:
+        raise Cold(f"its command is longer than {_LONGEST_COMMAND:,} characters")
+    if (literal := literal_command(command.text)) is None:
+        raise Cold("its command has shell syntax, such as a pipe, a redirection, a variable or a pattern")
+    assignments, words = literal
     env = {"PWD": command.cwd, **command.env, **assignments}
     executable = _find(words[0] if words else "", command.cwd, env.get("PATH", inherited.get("PATH", os.defpath)))
     for name in ("BASH_ENV", f"BASH_FUNC_{words[0]}%%"):
@@ -53,33 +53,6 @@ def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = Fal
         if not os.path.isfile(script) or script.endswith((".zip", ".pyz")):
             raise Cold("its script is a folder or an archive")
     return PythonCommand(words, executable, options, is_module, target, arguments, env)
-
-
-def _split(text: str) -> tuple[dict[str, str], list[str]]:
-    """The leading `NAME=value` words, and the rest."""
-    if len(text) > _LONGEST_COMMAND:
-        raise Cold(f"its command is longer than {_LONGEST_COMMAND:,} characters")
-    assignments: dict[str, str] = {}
-    words: list[str] = []
-    text, place = text.lstrip(" \t\n"), 0
-    while text[place:].strip(" \t\n"):
-        start, word = place, ""
-        while piece := _PIECE.match(text, place):
-            word, place = word + _unquoted(piece), piece.end()
-        if place == start:
-            raise Cold("its command has shell syntax, such as a pipe, a redirection, a variable or a pattern")
-        if not words and _ASSIGNMENT.match(text, start):
-            name, _, assignments[name] = word.partition("=")
-        else:
-            words.append(word)
-        place = space.end() if (space := _SPACE.match(text, place)) else place
-    return assignments, words
-
-
-def _unquoted(piece: re.Match[str]) -> str:
-    if piece.lastgroup == "double":
-        return re.sub(r'\\([$`"\\])|\\\n', r"\1", piece["double"])
-    return "" if piece["escaped"] == "\n" else piece[piece.lastgroup or 0]
 
 
 def _find(program: str, cwd: str, search_path: str) -> str:
@@ -111,7 +84,7 @@ def _check_interpreter(executable: str) -> None:
 
 
 def _read_options(words: list[str]) -> tuple[list[str], bool, list[str]]:
-    """The options, whether `-m` ends them, and the words that follow."""
+    """Returns Python's own options, whether `-m` ends them, and the words that follow."""
     options, rest = [], list(words)
     while rest and rest[0].startswith("-"):
         if not (found := _OPTIONS.fullmatch(word := rest.pop(0))):

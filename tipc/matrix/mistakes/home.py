@@ -1,4 +1,4 @@
-"""A `~/` that stays text, where its author will have meant the home folder."""
+"""Reports a `~/` that stays text, where its author will have meant the home folder."""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +9,10 @@ from tipc.matrix.formula import leaves
 from tipc.matrix.keys import STEP
 from tipc.matrix.kinds import Command
 from tipc.matrix.settings import all_settings
-from tipc.matrix.shell import Position, advance
 from tipc.matrix.spec import MatrixSpec, names_read
 from tipc.matrix.template import parse_template
 from tipc.model.values import BadValue
-
-_IN_COMMAND = re.compile(r"""(?:(?<![^\s=(;&|<>])["'](?:--?[\w.-]+=)?|(?<!\S)--?[\w.-]+=)(?=~/)""")
-_READS_IT_AGAIN = re.compile(r"\b(?:ssh|scp|rsync|eval|trap)\s|sh\s+-\w*c\s")
+from tipc.shell.tilde import has_unexpanded_tilde, is_read_again
 
 
 def unexpanded_homes(spec: MatrixSpec) -> Iterator[BadValue]:
@@ -48,7 +45,7 @@ def values_of(name: str, written: Any) -> Iterator[tuple[tuple[Any, ...], str, A
 def _says_what_it_means(spec: MatrixSpec, name: str) -> bool:
     """With `| raw`, or in a command that another shell reads, the ~ does expand."""
     uses = [
-        re.search(r"\|\s*(raw|string)$", piece.source) or _READS_IT_AGAIN.search(leaf)
+        re.search(r"\|\s*(raw|string)$", piece.source) or is_read_again(leaf)
         for _, setting in all_settings(spec)
         if not isinstance(setting, ExpressionText) and name in names_read(setting)
         for _, leaf in leaves(setting)
@@ -63,11 +60,4 @@ def has_plain_tilde(command: str) -> bool:
     if "~/" not in command:
         return False
     text = "".join(piece if isinstance(piece, str) else "x" for piece in parse_template(command).pieces)
-    if _READS_IT_AGAIN.search(text):
-        return False
-    position, done = Position(), 0
-    for match in _IN_COMMAND.finditer(text):
-        position, done = advance(position, text[done : match.start()]), match.start()
-        if position.nesting[-1:] in ((), ("(",)):  # and not within other quotes, a comment or a here-document
-            return True
-    return False
+    return has_unexpanded_tilde(text)

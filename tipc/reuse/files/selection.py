@@ -11,11 +11,10 @@ from tipc.model.job import Job
 from tipc.model.paths import updated_files
 from tipc.reuse.files.patterns import Pattern
 from tipc.reuse.files.project import Project
-from tipc.reuse.words import words_in, words_of
+from tipc.shell.mentions import as_glob, words_in, words_of
 from tipc.stamps import names_in
 
 _IN_A_RUN_FOLDER = re.compile(r"@(?:job|needs\.[\w.-]+)\.dir@").search
-_UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
 _UNKNOWN_START = re.compile(r"^\$[^/]*/")
 _MODULE_OPTION = re.compile(r"-[a-zA-Z]*m|--module").fullmatch
 _IS_SHELL_SCRIPT = re.compile(rb"#!.*\b(?:ba|da|z|k)?sh\b").match
@@ -68,7 +67,7 @@ class Selection:
             if value and name in search:
                 search = search | {name: f"{value}:{search[name]}"}
             elif before in ("cd", "pushd") and len(folders) < _MOST_FOLDERS:
-                folders = tuple(dict.fromkeys([*folders, *(os.path.join(each, _as_glob(word)) for each in folders)]))
+                folders = tuple(dict.fromkeys([*folders, *(os.path.join(each, as_glob(word)) for each in folders)]))
             names = [word]
             if module := word if before[:1] == "-" and _MODULE_OPTION(before) else word[2:] * word.startswith("-m"):
                 stems = [
@@ -85,7 +84,7 @@ class Selection:
                         self._add(found, job, found[pattern], inner, search)
 
     def _paths_of(self, word: str, folders: tuple[str, ...], search_path: str) -> list[Pattern]:
-        if not (path := _as_glob(word)) or "\0" in path:
+        if not (path := as_glob(word)) or "\0" in path:
             return []
         # A variable at the start may well stand for the script's own folder.
         forms = (path, path[2:]) if path.startswith("*/") else (path,)
@@ -100,14 +99,6 @@ class Selection:
     def _places_on(self, search_path: str, folder: str) -> list[tuple[str, set[str]]]:
         places = [os.path.join(folder or ".", os.path.expanduser(each)) for each in search_path.split(":")]
         return [(place, self._names_in(place)) for place in places]
-
-
-def _as_glob(word: str) -> str:
-    """A word that is nothing but unknown variables names no file."""
-    if "$" in word or "{" in word:
-        word = _UNKNOWN_PART.sub("*", word)
-        word *= bool(_HAS_A_NAME(word))
-    return os.path.expanduser(word) if word[:1] == "~" else word
 
 
 def _script_at(name: str) -> str:

@@ -1,28 +1,32 @@
-"""The words of a job's commands, any of which may name a file, a module or a program."""
+"""Lists every word of a command that may name a file, a module or a program. It would rather list too many."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 
 from tipc.model.job import Job
+from tipc.shell.words import QUOTED, tokenizer
 
 _IS_PLAIN = re.compile(r"[\w ./+-]*").fullmatch
-_QUOTED = r"""\\(.)|'([^']*)'|"((?>(?:\\.|[^"\\])*))\""""
-_TOKEN = re.compile(rf""">[>|&]?|[;&|()<`]|(?:[^\s'"\\;&|()<>`]|{_QUOTED})+""", re.DOTALL)
+_TOKEN = tokenizer(r"\s")  # Unlike for bash, the CR that ends a line of a script is no part of a name.
 _ASSIGNMENT = re.compile(r"""(?<![^\s;&("'])([A-Za-z_]\w*)=["']?([^\s;&|()<>"'`]*)""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 _CURRENT_FOLDER = re.compile(r"\$(?:PWD\b|\{PWD\}|\(pwd\))|`pwd`")
 _AFTER_A_SUBSTITUTION = re.compile(r'(?<=[)`])(?="?/)')
+_UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
 _SEPARATOR = re.compile(r"[=,:\[\]{}]|^@")
 
 
 def words_of(job: Job) -> list[str]:
-    """Without their quotes, with known variables filled in, and without the target of a `>`."""
+    """Returns the words of all the job's commands, and the values of its variables."""
     return [word for text in job.texts if text for word in words_in(text, job.env)] + [*job.env.values()]
 
 
 def words_in(text: str, env: Mapping[str, str]) -> list[str]:
-    """A word that has parts, such as `--config=a.yaml` or what follows `bash -c`, is followed by those."""
+    """Returns the words without their quotes, with known variables filled in, and without the target of a `>`.
+
+    A word that has parts, such as `--config=a.yaml` or what follows `bash -c`, is followed by those parts.
+    """
     if _IS_PLAIN(text):
         return text.split()
     text = text.replace("\\\n", "")
@@ -33,9 +37,11 @@ def words_in(text: str, env: Mapping[str, str]) -> list[str]:
 
 def _split(text: str) -> Iterator[str]:
     is_target = False
-    for token in (found[0] for found in _TOKEN.finditer(text)):
-        if not is_target and token[0] not in ">;&|()<`":
-            word = re.sub(_QUOTED, lambda found: found[1] or found[2] or found[3] or "", token, flags=re.DOTALL)
+    for found in _TOKEN.finditer(text):
+        token = found[0]
+        if not is_target and not found["operator"]:
+            # Backslashes in double quotes stay, since the word is split once more below.
+            word = QUOTED.sub(lambda piece: piece["escaped"] or piece["single"] or piece["double"] or "", token)
             yield word
             if word != token and not re.fullmatch(r"[\w./-]*", word):
                 yield from _split(word)
@@ -46,7 +52,7 @@ def _split(text: str) -> Iterator[str]:
 
 
 def _filled(text: str, env: Mapping[str, str]) -> str:
-    """A variable to which the text gives several values stays as it is."""
+    """Fills in the variables. One to which the text gives several values stays as it is."""
     assigned: dict[str, str] = {}
 
     def value_of(found: re.Match[str]) -> str:
@@ -58,3 +64,11 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
         is_unknown = name in assigned or value in ("", "$")
         assigned[name] = f"${{{name}}}" if is_unknown else _VARIABLE.sub(value_of, value)
     return _VARIABLE.sub(value_of, text)
+
+
+def as_glob(word: str) -> str:
+    """Puts `*` for each part whose value is unknown. A word that has no other part names no file."""
+    if "$" in word or "{" in word:
+        word = _UNKNOWN_PART.sub("*", word)
+        word *= bool(re.search(r"\w", word))
+    return os.path.expanduser(word) if word[:1] == "~" else word

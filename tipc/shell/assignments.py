@@ -1,0 +1,25 @@
+"""Finds where a command sets or unsets certain environment variables."""
+
+import re
+
+# Unlike a token of `words`, such a word takes in `$(…)`, and ends at the quote that closes a `bash -c '…'`.
+_WORD = r"""(?>(?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|)"'])*)"""
+_BLANK = r"(?:[ \t]|\\\n)"
+# After one of these, bash or `env` takes NAME=value as an assignment, and not as an argument, as `echo` would.
+_START = (
+    r"""(?:\A|[\n;&|({!`]|\bin\s+[^\s()]+\)|;;\s*[^\s()]+\)|(?:sh\s+-\w*c|eval)\s+["']"""
+    r"|\b(?:then|else|do|if|elif|while|until|time|sudo|export|env(?:\s+-u\s+\w+)*|declare)\s)"
+)
+_ASSIGNMENTS = re.compile(rf"""{_START}(?>{_BLANK}*)((?>(?:(?:["']?\w+=|-){_WORD}["']?(?>{_BLANK}*))+))""")
+
+
+def assignments(command: str, names: str) -> list[tuple[str, str]]:
+    """Returns the name and the value, as written, of each assignment whose name fits the pattern `names`."""
+    assignment = re.compile(rf"(?<![\w-])({names})=({_WORD})")
+    return [found for words in _ASSIGNMENTS.findall(command) for found in assignment.findall(words)]
+
+
+def first_unset(command: str, names: str) -> str | None:
+    """Returns the first variable that `unset` or `env -u` removes, of those whose name fits the pattern `names`."""
+    found = re.search(rf"(?:\bunset(?: +[\w-]+)*?|\benv(?: +[\w=-]+)*? +(?:-u|--unset))[ =]+({names})\b", command)
+    return found[1] if found else None

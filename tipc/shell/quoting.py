@@ -1,0 +1,94 @@
+"""Quotes a value so that it stays text at its place in a command, and refuses one that cannot."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
+
+from tipc.model.values import BadValue
+from tipc.shell.position import CODE, Position, ends_document, line_at
+
+is_plain = re.compile(r"[\w@%+=:,./-]+", re.ASCII).fullmatch  # Such text needs no quotes.
+
+_NOTHING = "${0:+}"  # expands to no text, for where `""` would not
+_NOT_A_PROGRAM = re.compile(
+    r"[A-Za-z_]\w*\+?=[\w@%+=:,./-]*|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|until|while"
+)
+
+
+def quote(words: Sequence[str], position: Position) -> str:
+    """Outside quotes, each of the words stays a word of its own. Inside, they are joined with spaces."""
+    text = " ".join(words)
+    if not position.nesting and position.last != "$x" and is_plain(text):
+        return text
+    inside = position.nesting[-1] if position.nesting and position.nesting[-1] not in CODE else "("
+    if inside.startswith("<"):
+        return _quote_in_document(text, inside, position.last)
+    in_braces = "${" in position.nesting[-2:]
+    # Keeps `$HOME{{ suffix }}` from naming another variable. In `"${…}"`, bash drops quotes before it reads names.
+    gap = (_NOTHING if in_braces else '""') if position.last == "$x" and inside in ("(", '"', "${") else ""
+    if is_plain(text):
+        return gap + text
+    if inside == "#":
+        return text.replace("\n", " ")
+    if "`" in position.nesting or inside in ("((", "$[") or (position.last in ("$", "\\") and inside != "'"):
+        raise BadValue(f"{text!r} cannot be quoted inside `…` or $((…)), or straight after $ or \\; use $(…) or | raw")
+    if "${" in position.nesting and _is_unsafe_in_braces(text, position.nesting):
+        raise BadValue(f"{text!r} cannot be quoted at this place in ${{…}}; put it in a shell variable first")
+    if inside == "(":
+        return shlex.join(words)
+    if inside == "'":
+        # Bash 5.2 misreads a backslash in an array within $(…).
+        return text.replace("'", "'\"'\"'" if position.nesting.count("(") > 1 else "'\\''")
+    if inside == "$'":
+        return re.sub(r"['\\]", r"\\\g<0>", text)
+    escaped = re.sub(r'["$`\\]', r"\\\g<0>", text)
+    # In `${…}`, bash takes `<(` for a command even inside quotes.
+    escaped = escaped.replace("(", '""(') if in_braces else escaped
+    return gap + (f'"{escaped}"' if inside == "${" else escaped)
+
+
+def _is_unsafe_in_braces(text: str, nesting: tuple[str, ...]) -> bool:
+    """In `"${x:-'…'}"` the single quotes do not quote, and in a here-document's `${…}` a double one has no escape."""
+    since_code = list(takewhile(lambda opener: opener not in CODE, reversed(nesting)))
+    in_document = any(opener.startswith("<") for opener in since_code)
+    if nesting[-1] in ("'", "$'") and (in_document or '"' in since_code):
+        return re.search(r"""[$`\\"']""", text) is not None
+    return in_document and '"' in text
+
+
+def _quote_in_document(text: str, document: str, last: str) -> str:
+    if document[1] == "'":
+        return text
+    if last in ("$", "\\") and not is_plain(text):
+        raise BadValue(f"{text!r} cannot be quoted straight after {last}")
+    return (_NOTHING if last == "$x" else "") + re.sub(r"[$`\\]", r"\\\g<0>", text)
+
+
+def would_be_syntax(text: str, position: Position, before: list[str], after: Sequence[object]) -> bool:
+    """Tells whether bash would take a plain word for a keyword, an assignment, a descriptor or a brace list here."""
+    if position.nesting and position.nesting[-1] not in CODE:
+        return False
+    if text.isdigit():  # as in `2>file`
+        return bool(after) and isinstance(after[0], str) and after[0].startswith(("<", ">"))
+    if position.last == "\n":
+        return _NOT_A_PROGRAM.fullmatch(text) is not None
+    return "," in text and bool(is_plain(text)) and "{" in "".join(before[-8:]).rpartition(" ")[2]  # as in `{a,b}`
+
+
+def check_documents(command: str, pieces: list[str], values: list[tuple[int, str]]) -> None:
+    """Refuses a value that a here-document would change, since bash reads its lines before any quoting in them.
+
+    `pieces` make up the command, and `values` has the index of each value among them, with the document around it.
+    """
+    starts = list(accumulate(map(len, pieces), initial=0))
+    for index, document in values:
+        text, before = pieces[index], command[command.rfind("\n", 0, starts[index]) + 1 : starts[index]]
+        if any(
+            ends_document(document, line) for line in (before + text + line_at(command, starts[index + 1])).split("\n")
+        ):
+            raise BadValue(f"{text!r} would end the here-document early; choose another word than {document[3:]}")
+        if document[1] != "'" and "\\\n" in text.replace("\\\\", ""):
+            raise BadValue(f"{text!r} would lose its backslash and line break here; use double quotes")
+        if document[2] == "-" and ("\n\t" in text or (text.startswith("\t") and not before.strip("\t"))):
+            raise BadValue(f"{text!r} would lose its tabs in a here-document with <<-; use <<")

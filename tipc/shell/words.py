@@ -1,0 +1,72 @@
+"""Splits shell text into words and operators."""
+
+import re
+import shlex
+
+QUOTED = re.compile(r"""\\(?P<escaped>.)|'(?P<single>[^']*)'|"(?P<double>(?>(?:\\.|[^"\\])*))\"""", re.DOTALL)
+
+
+def tokenizer(blanks: str) -> re.Pattern[str]:
+    """Returns a pattern for one operator, or one word with its quotes. `blanks` are the characters between words."""
+    word = rf"""(?:[^{blanks}'"\\;&|()<>`]|{QUOTED.pattern})+"""
+    return re.compile(rf"(?P<operator>>[>|&]?|[;&|()<`])|{word}", re.DOTALL)
+
+
+_TOKEN = tokenizer(r" \t\n")
+_SPACE = re.compile(r"(?:[ \t]|\\\n)*")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+
+
+def literal_command(text: str) -> tuple[dict[str, str], list[str]] | None:
+    """Returns the leading `NAME=value` words and the other words, just as bash would pass them on.
+
+    The result is `None` unless the text is one command, in which bash would do nothing but remove the quotes.
+    """
+    assignments: dict[str, str] = {}
+    words: list[str] = []
+    text, place = text.lstrip(" \t\n"), 0
+    while text[place:].strip(" \t\n"):
+        token = _TOKEN.match(text, place)
+        if not token or token["operator"] or _may_expand(token[0]):
+            return None
+        word = QUOTED.sub(_unquoted, token[0])
+        if not words and _ASSIGNMENT.match(token[0]):
+            name, _, assignments[name] = word.partition("=")
+        else:
+            words.append(word)
+        place = space.end() if (space := _SPACE.match(text, token.end())) else token.end()
+    return assignments, words
+
+
+def _may_expand(word: str) -> bool:
+    if re.search(r"[$*?\[{~#]", QUOTED.sub("", word)):
+        return True
+    in_double_quotes = "".join(piece["double"] or "" for piece in QUOTED.finditer(word))
+    return re.search(r"[$`]", re.sub(r"(?s)\\.", "", in_double_quotes)) is not None
+
+
+def _unquoted(piece: re.Match[str]) -> str:
+    if piece["double"] is not None:
+        return re.sub(r'\\([$`"\\])|\\\n', r"\1", piece["double"])
+    return "" if piece["escaped"] == "\n" else piece["escaped"] or piece["single"]
+
+
+def have_same_words(one: str, other: str) -> bool:
+    """Tells whether two commands differ only in how their words are quoted and spaced."""
+
+    def words(command: str) -> list[str]:
+        lexer = shlex.shlex(command, posix=True, punctuation_chars=";")
+        lexer.whitespace_split, lexer.commenters = True, ""
+        return list(lexer)
+
+    return words(one) == words(other)
+
+
+def starts_with_operator(text: str) -> bool:
+    """Tells whether the text ends the arguments before it, as `&& cp …`, `| tee …` and `2> log` do."""
+    return re.match(r"\s*(&&|\|\|?|;|[0-9&]?[<>])", text) is not None
+
+
+def without_last_comment(text: str) -> str:
+    """Removes the blanks and the comment at the end. A `#` that has a quote after it may be text, and stays."""
+    return re.sub(r"""\s+#[^\n'"]*\Z""", "", text.rstrip())
