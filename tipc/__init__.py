@@ -7,15 +7,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tipc.api import Matrix, ab, bisect, load, run
     from tipc.errors import MatrixError, TipcError
-    from tipc.matrix.keys import Step
     from tipc.model.job import Job
     from tipc.model.results import JobResult, Results
+    from tipc.model.rules import Step
 else:
     _MODULES = {
         **dict.fromkeys(("Matrix", "ab", "bisect", "load", "run"), "api"),
         **dict.fromkeys(("MatrixError", "TipcError"), "errors"),
         **dict.fromkeys(("JobResult", "Results"), "model.results"),
-        "Step": "matrix.keys",
+        "Step": "model.rules",
         "Job": "model.job",
     }
 

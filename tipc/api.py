@@ -10,13 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tipc.matrix.keys import MATRIX, MatrixKeys, Step
+from tipc.matrix.keys import MATRIX, MatrixKeys
 from tipc.matrix.mistakes.search import checked
 from tipc.matrix.origin import Origin
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.validate import validate
 from tipc.model.job import Job
 from tipc.model.results import Results
+from tipc.model.rules import Step
 from tipc.model.values import Scalar
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite

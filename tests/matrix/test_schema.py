@@ -13,6 +13,7 @@ import tipc
 from tipc.matrix.origin import Origin
 from tipc.matrix.schema import SCHEMA, shape_problems
 from tipc.matrix.validate import validate
+from tipc.model.rules import Rules
 
 EXAMPLES = [tomllib.loads(path.read_text()) for path in sorted(REPOSITORY.glob("matrices/**/*.toml"))]
 REPLACEMENTS = [
@@ -73,3 +74,10 @@ def test_it_and_the_loader_judge_damaged_examples_alike():
             continue  # a schema cannot see unknown names, so the loader refuses more
         assert valid
     assert verdicts == {True, False}
+
+
+def test_every_step_key_is_used_by_planning_or_reaches_the_jobs_rules():
+    """A key with no field in `Rules` would be accepted and then ignored."""
+    links = {"over", "needs", "after", "builds_on", "against", "when", "modes"}
+    in_job = {"run", "gpus", "gpu_count", "cwd", "env"}
+    assert {field.name for field in dataclasses.fields(tipc.Step)} - set(Rules._fields) == links | in_job

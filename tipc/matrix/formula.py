@@ -19,7 +19,7 @@ class Unset(BadValue):
         self.variable = variable
 
 
-class Scope(dict[str, Any]):
+class TemplateValues(dict[str, Any]):
     """The names that a template sees. Vars are worked out when first used."""
 
     __slots__ = ("characters", "failures", "variables")
@@ -43,8 +43,8 @@ class Scope(dict[str, Any]):
         return value
 
 
-def new_scope(known: Values, variables: Values, failures: Mapping[str, BadValue]) -> Scope:
-    scope = Scope(known)
+def template_values(known: Values, variables: Values, failures: Mapping[str, BadValue]) -> TemplateValues:
+    scope = TemplateValues(known)
     scope.variables, scope.failures, scope.characters = variables, failures, 0
     return scope
 

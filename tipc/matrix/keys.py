@@ -1,7 +1,4 @@
-"""Every key of the format, declared once. The schema, validation and planning all read these declarations.
-
-A step key that has a field of the same name in `Rules` reaches the runner there, worked out for each job.
-"""
+"""Describes the format to the schema, validation and planning. The keys of a step are declared in model/rules.py."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields
@@ -10,14 +7,9 @@ from typing import Any
 from tipc.matrix import kinds, shapes
 from tipc.matrix.gpus import parse_gpus
 from tipc.matrix.kinds import Formula, Key, Kind, Named, Patterns, Record, Records
-from tipc.model.rules import Agreement, Metric
+from tipc.model.rules import Agreement, Metric, Step, Table
 from tipc.model.values import BadValue, Scalar
 
-Table = Mapping[str, Any]
-Command = str | Sequence[str | Table]
-
-_ENV = Named(kinds.SCALAR)
-_OTHER_JOB = Named(Formula("scalar", lambda value: value), minProperties=1)
 _SOURCES = ("label", "pattern", "file")
 
 
@@ -85,113 +77,54 @@ _AGREEMENT = Record(
 )
 
 
-def _key(
-    kind: Kind, description: str, *, stage: str = "start", default: Any = None, changes_result: bool = True
-) -> Any:
-    return field(default=default, metadata={"key": Key(kind, description, stage, changes_result)})
-
-
-def _table_key(kind: Kind, description: str) -> Any:
-    return field(default_factory=dict, metadata={"key": Key(kind, description)})
+# The kinds that a key of `Step` can name. The comments say what a key of that kind gives in `Rules`.
+_KINDS: dict[str, Kind] = {
+    "flag": kinds.FLAG,  # bool
+    "text": kinds.TEXT,  # str | None
+    "scalar": kinds.SCALAR,  # str | None, which may be written as a number too
+    "number": kinds.NUMBER,  # float | None
+    "seconds": Formula("seconds", kinds.to_seconds),  # float | None
+    "count": kinds.COUNT,  # int
+    "size": Formula("text", kinds.to_bytes),  # int | None, in bytes
+    "path": kinds.PATH,  # str | None
+    "paths": kinds.PATHS,  # tuple[str, ...]
+    "patterns": Patterns(shapes.either(shapes.TEXT, shapes.list_of(shapes.TEXT)), groups=0),  # tuple[str, ...]
+    "command": kinds.CommandKind(shapes.ref("command")),  # str
+    "expression": kinds.Condition(shapes.TEXT),  # bool
+    # The rest are each made for one or two keys.
+    "names": Kind(shapes.list_of(shapes.TEXT, uniqueItems=True)),
+    "inputs": kinds.Inputs("paths", kinds.to_paths),
+    "allowance": kinds.ALLOWANCE,
+    "other job": Named(Formula("scalar", lambda value: value), minProperties=1),
+    "variables": Named(kinds.SCALAR),
+    "modes": Kind(shapes.list_of(shapes.TEXT, minItems=1)),
+    "card ids": Formula("number", lambda value: parse_gpus(kinds.to_text(value) or "")),
+    "card count": Formula("count", kinds.to_cards),
+    "processors": Formula("count", kinds.to_processors),
+    "modules": Kind(shapes.list_of(shapes.MODULE)),
+    "repeats": Formula("count", kinds.to_repeats),
+    "metrics": Named(METRIC, shapes.WORD, _metric),
+    "agreements": Records(_AGREEMENT, _agreement),
+}
 
 
 def _record(table: Any) -> Record:
-    declared = [item for item in fields(table) if "key" in item.metadata]
+    """Collects the keys that the fields of a dataclass declare."""
+    declared = [item for item in fields(table) if item.metadata]
     required = [item.name for item in declared if item.default is MISSING and item.default_factory is MISSING]
-    return Record(required, {item.name: item.metadata["key"] for item in declared})
+    return Record(required, {item.name: _declared_key(**item.metadata) for item in declared})
 
 
-@dataclass(frozen=True)
-class Step:
-    """One command, run once per combination of its axes."""
+def _declared_key(kind: Kind | str, **details: Any) -> Key:
+    return Key(_KINDS[kind] if isinstance(kind, str) else kind, **details)
 
-    run: Command = _key(kinds.COMMAND, "The command: a string, or parts joined by spaces.", default=MISSING)
-    _: KW_ONLY
-    over: Sequence[str] | None = _key(kinds.NAMES, "The step's own axes; the first varies slowest.")
-    needs: Sequence[str] | None = _key(
-        kinds.NAMES, "Steps that must pass first, or services that must be ready. Their axes are inherited."
-    )
-    after: Sequence[str] | None = _key(kinds.NAMES, "Steps to wait for, whatever their result.")
-    builds_on: Table | None = _key(
-        _OTHER_JOB, "This step's job with these values, and the rest the same, must pass first.", stage="plan"
-    )
-    against: Table | None = _key(
-        _OTHER_JOB, "The reference: this step's job with these values, and the rest the same.", stage="plan"
-    )
-    when: str | None = _key(kinds.EXPRESSION, "Jobs for which this is false are dropped.", stage="plan")
-    modes: Sequence[str] | None = _key(Kind(shapes.list_of(shapes.TEXT, minItems=1)), "The modes in which it runs.")
-    gpus: str | int | Table | None = _key(
-        Formula("number", lambda value: parse_gpus(kinds.to_text(value) or "")),
-        "The cards: -1, 0, 0,1 or ip,ip;0,1.",
-        stage="plan",
-    )
-    gpu_count: int | str | Table | None = _key(
-        Formula("count", kinds.to_cards), "How many cards it needs, where their ids do not matter.", stage="plan"
-    )
-    gpu_memory: str | Table | None = _key(
-        Formula("text", kinds.to_bytes),
-        "The most that it uses of its one card, which others may then share.",
-        changes_result=False,
-        stage="queue",
-    )
-    cpus: int | str | Table | None = _key(
-        Formula("count", kinds.to_processors), "How many processors it needs. Default: an equal part.", stage="queue"
-    )
-    preload: Sequence[str] | None = _key(
-        Kind(shapes.list_of(shapes.MODULE)), "Modules to import once, in a process from which the jobs are forked."
-    )
-    cwd: str | Table | None = _key(kinds.PATH, "The folder that the command starts in.")
-    env: Table | None = _key(_ENV, "Environment variables for this step.")
-    ready: Command | None = _key(kinds.COMMAND, "Makes the step a service, which is ready once this command exits 0.")
-    log: str | Table | None = _key(kinds.PATH, "One more place for the output.", changes_result=False)
-    timeout: float | str | Table | None = _key(
-        kinds.SECONDS,
-        "Seconds that one attempt may take, or a service to get ready.",
-        changes_result=False,
-        stage="queue",
-    )
-    silence: float | str | Table | None = _key(
-        kinds.SECONDS, "Seconds that the job may go without output before it is ended as hung.", stage="queue"
-    )
-    retries: int | str | Table | None = _key(
-        kinds.COUNT, "How often to try again after a failure.", changes_result=False, stage="queue"
-    )
-    repeat: int | str | Table | None = _key(
-        Formula("count", kinds.to_repeats), "How often to run the command. Metrics are the medians.", stage="queue"
-    )
-    lock: Scalar | Table | None = _key(
-        kinds.SCALAR, "Jobs with the same value never overlap.", changes_result=False, stage="queue"
-    )
-    metrics: Mapping[str, Table] | None = _key(
-        Named(METRIC, shapes.WORD, _metric), "Numbers to read from the output or from a file."
-    )
-    fail_on: str | Sequence[str] | None = _key(
-        Patterns(shapes.either(shapes.TEXT, shapes.list_of(shapes.TEXT)), groups=0),
-        "Regular expressions that fail the job if its output matches.",
-    )
-    inputs: str | Sequence[str] | Table | None = _key(
-        kinds.INPUTS,
-        "The files that decide the result; !pattern excludes. Default: the whole project.",
-        changes_result=False,
-    )
-    creates: str | Sequence[str] | Table | None = _key(kinds.PATHS, "Files or folders that the job must write.")
-    agree: Sequence[Table] | Table | None = _key(
-        Records(_AGREEMENT, _agreement), "Files that must match the reference's, or stored ones."
-    )
-    golden: str | Table | None = _key(
-        kinds.PATH, "A JSON file of stored metrics to compare with, which --update-golden writes.", stage="queue"
-    )
-    junit: str | Sequence[str] | Table | None = _key(
-        kinds.PATHS, "JUnit files that the job writes. A failed test in them fails the job."
-    )
-    skip_if: Command | None = _key(kinds.COMMAND, "A command; status 0 skips the job.")
-    show: str | Table | None = _key(kinds.PATH, "A file to print afterwards.", changes_result=False)
-    allow_failure: bool | Table = _key(
-        kinds.ALLOWANCE, "The run passes although this job fails.", changes_result=False, stage="queue", default=False
-    )
-    always: bool = _key(
-        kinds.FLAG, "Runs even after --fail-fast or Ctrl-C, and in every shard.", changes_result=False, default=False
-    )
+
+def _key(kind: Kind, description: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"kind": kind, "description": description})
+
+
+def _table_key(kind: Kind, description: str) -> Any:
+    return field(default_factory=dict, metadata={"kind": kind, "description": description})
 
 
 STEP = _record(Step)
@@ -232,7 +165,7 @@ class MatrixKeys:
     axes: Mapping[str, Sequence[Scalar | Table] | Table] = _table_key(
         Kind(shapes.table_of(shapes.ref("axis"))), "The values to combine."
     )
-    env: Table = _table_key(_ENV, "Environment variables for every step. $NAME expands.")
+    env: Table = _table_key(_KINDS["variables"], "Environment variables for every step. $NAME expands.")
     steps: Mapping[str, Step] = _key(Named(STEP, shapes.WORD, minProperties=1), "The commands to run.", default=MISSING)
 
 

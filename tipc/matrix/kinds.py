@@ -42,12 +42,12 @@ class Kind:
 
 
 class Key(NamedTuple):
+    """Describes one key of a table. `_key` in model/rules.py explains the fields."""
+
     kind: Kind
     description: str
-    # When it is worked out, which decides the names that it can use: "plan" knows no `job`, "queue" knows the job's
-    # id and how many cards it has, and "start" knows all.
     stage: str = "start"
-    changes_result: bool = True  # so that a job runs again once its value has changed
+    changes_result: bool = True
 
 
 class Formula(Kind):
@@ -87,7 +87,7 @@ class Inputs(Formula):
         )
 
 
-class Expression(Kind):
+class Condition(Kind):
     """An expression without braces."""
 
     def settings(self, value: Any) -> Settings:
@@ -119,7 +119,9 @@ class Allowance(Kind):
         return "when" not in value or bool(parse_expression(value["when"]).evaluate(scope))
 
 
-class Command(Kind):
+class CommandKind(Kind):
+    """Holds shell text, as one string or as parts, and quotes the values that go into it."""
+
     def settings(self, value: Any) -> Settings:
         if isinstance(value, str):
             yield (), value
@@ -344,22 +346,17 @@ def _under(name: str | int, settings: Settings) -> Settings:
 
 
 FLAG = Kind(shapes.FLAG)
-NAMES = Kind(shapes.list_of(shapes.TEXT, uniqueItems=True))
-EXPRESSION = Expression(shapes.TEXT)
 _ALLOWANCE_KEYS = {
     "when": (shapes.TEXT, "An expression that holds for the jobs that may fail."),
     "error": (shapes.TEXT, "A regular expression for the only error that is allowed."),
 }
 ALLOWANCE = Allowance(shapes.either(shapes.FLAG, shapes.table([], _ALLOWANCE_KEYS)))
-COMMAND = Command(shapes.ref("command"))
 SCALAR = Formula("scalar", to_text)
 TEXT = Formula("text", to_text)
 UNIT = Formula("text", to_unit)
 NUMBER = Formula("number", to_number)
 AMOUNT = Formula("number", to_amount)
 MARGIN = Formula("number", to_margin)
-SECONDS = Formula("seconds", to_seconds)
 COUNT = Formula("count", to_count)
 PATH = Paths("text", to_path)
 PATHS = Paths("paths", to_paths)
-INPUTS = Inputs("paths", to_paths)

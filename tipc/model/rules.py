@@ -1,9 +1,119 @@
-"""How a job is to be run and judged. Fields are named after the keys of the matrix that set them."""
+"""Declares the keys of a step: `Step` holds them as they are written, and `Rules` as worked out for one job.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+To add a key, give both a field of the same name, and read it as `job.rules.NAME`. The schema, validation, templates,
+the TOML writer and the reuse of results all follow from these two fields.
+"""
 
+# ruff: noqa: RUF009  (`_key` makes a dataclass field, and not a shared default.)
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from tipc.model.values import Scalar
+
+Table = Mapping[str, Any]
+CommandParts = str | Sequence[str | Table]
 RELATIVE_KEYS = ("within", "min_ratio", "max_ratio")  # those of a metric that need a reference
+
+
+def _key(
+    kind: str,
+    description: str,
+    *,
+    stage: Literal["plan", "queue", "start"] = "start",
+    default: Any = None,
+    changes_result: bool = True,
+) -> Any:
+    """Declares a key of a step.
+
+    `kind` names an entry of `_KINDS` in matrix/keys.py, which checks the value. Editors show `description`.
+    `stage` says when tipc needs the value, and so what its template may use: at "plan" nothing of `job`, at "queue"
+    `job.id` and `job.gpu_count`, and at "start" everything. With `changes_result`, a job that has passed runs again
+    once the value changes.
+    """
+    metadata = {"kind": kind, "description": description, "stage": stage, "changes_result": changes_result}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step is one command, which runs once for each combination of its axes."""
+
+    run: CommandParts = _key("command", "The command: a string, or parts joined by spaces.", default=MISSING)
+    _: KW_ONLY
+    over: Sequence[str] | None = _key("names", "The step's own axes; the first varies slowest.")
+    needs: Sequence[str] | None = _key(
+        "names", "Steps that must pass first, or services that must be ready. Their axes are inherited."
+    )
+    after: Sequence[str] | None = _key("names", "Steps to wait for, whatever their result.")
+    builds_on: Table | None = _key(
+        "other job", "This step's job with these values, and the rest the same, must pass first.", stage="plan"
+    )
+    against: Table | None = _key(
+        "other job", "The reference: this step's job with these values, and the rest the same.", stage="plan"
+    )
+    when: str | None = _key("expression", "Jobs for which this is false are dropped.", stage="plan")
+    modes: Sequence[str] | None = _key("modes", "The modes in which it runs.")
+    gpus: str | int | Table | None = _key("card ids", "The cards: -1, 0, 0,1 or ip,ip;0,1.", stage="plan")
+    gpu_count: int | str | Table | None = _key(
+        "card count", "How many cards it needs, where their ids do not matter.", stage="plan"
+    )
+    gpu_memory: str | Table | None = _key(
+        "size",
+        "The most that it uses of its one card, which others may then share.",
+        changes_result=False,
+        stage="queue",
+    )
+    cpus: int | str | Table | None = _key(
+        "processors", "How many processors it needs. Default: an equal part.", stage="queue"
+    )
+    preload: Sequence[str] | None = _key(
+        "modules", "Modules to import once, in a process from which the jobs are forked."
+    )
+    cwd: str | Table | None = _key("path", "The folder that the command starts in.")
+    env: Table | None = _key("variables", "Environment variables for this step.")
+    ready: CommandParts | None = _key("command", "Makes the step a service, which is ready once this command exits 0.")
+    log: str | Table | None = _key("path", "One more place for the output.", changes_result=False)
+    timeout: float | str | Table | None = _key(
+        "seconds", "Seconds that one attempt may take, or a service to get ready.", changes_result=False, stage="queue"
+    )
+    silence: float | str | Table | None = _key(
+        "seconds", "Seconds that the job may go without output before it is ended as hung.", stage="queue"
+    )
+    retries: int | str | Table | None = _key(
+        "count", "How often to try again after a failure.", changes_result=False, stage="queue"
+    )
+    repeat: int | str | Table | None = _key(
+        "repeats", "How often to run the command. Metrics are the medians.", stage="queue"
+    )
+    lock: Scalar | Table | None = _key(
+        "scalar", "Jobs with the same value never overlap.", changes_result=False, stage="queue"
+    )
+    metrics: Mapping[str, Table] | None = _key("metrics", "Numbers to read from the output or from a file.")
+    fail_on: str | Sequence[str] | None = _key(
+        "patterns", "Regular expressions that fail the job if its output matches."
+    )
+    inputs: str | Sequence[str] | Table | None = _key(
+        "inputs",
+        "The files that decide the result; !pattern excludes. Default: the whole project.",
+        changes_result=False,
+    )
+    creates: str | Sequence[str] | Table | None = _key("paths", "Files or folders that the job must write.")
+    agree: Sequence[Table] | Table | None = _key("agreements", "Files that must match the reference's, or stored ones.")
+    golden: str | Table | None = _key(
+        "path", "A JSON file of stored metrics to compare with, which --update-golden writes.", stage="queue"
+    )
+    junit: str | Sequence[str] | Table | None = _key(
+        "paths", "JUnit files that the job writes. A failed test in them fails the job."
+    )
+    skip_if: CommandParts | None = _key("command", "A command; status 0 skips the job.")
+    show: str | Table | None = _key("path", "A file to print afterwards.", changes_result=False)
+    allow_failure: bool | Table = _key(
+        "allowance", "The run passes although this job fails.", changes_result=False, stage="queue", default=False
+    )
+    always: bool = _key(
+        "flag", "Runs even after --fail-fast or Ctrl-C, and in every shard.", changes_result=False, default=False
+    )
 
 
 class Metric(NamedTuple):
@@ -73,7 +183,10 @@ class FileRules(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """Paths are relative to the current folder."""
+    """Says how one job is run and judged. Paths are relative to the current folder.
+
+    A field that is named after a key of `Step` gets that key's value, and keeps its default where the step has none.
+    """
 
     file: FileRules
     late_names: frozenset[str] = frozenset()  # the names that it uses and that have no value until it starts

@@ -1,7 +1,7 @@
 """Goes through the combinations for which a step has a job."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tipc.plan.namespace import Combination, Namespace
@@ -62,14 +62,38 @@ class Combinations:
         return loops
 
     def _cover(self, step: StepNode, outer: Combination) -> list[Combination]:
-        from tipc.plan.pairwise import covering_rows
-
         tested = {axis for each in step.filters for axis in each.axes}.difference(step.own_axes)
         inherited = {axis: outer[axis] for axis in sorted(tested)}
         key = step, tuple(choice.label for choice in inherited.values())
         if key not in self._covers:
-            self._covers[key] = covering_rows(self._namespace, step, inherited)
+            self._covers[key] = _covering_rows(self._namespace, step, inherited)
         return [row for row in self._covers[key] if all(outer.get(axis, row[axis]) is row[axis] for axis in row)]
+
+
+def _covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
+    """Picks few combinations of the step's own axes that hold every allowed pair, in the order of the full loops."""
+    from tipc.plan.covering import Constraint, covering_array
+
+    axes = step.own_axes
+    choices = [namespace.choices(axis) for axis in axes]
+
+    def combination(numbers: Iterable[int], places: tuple[int, ...]) -> Combination:
+        return {axes[number]: choices[number][place] for number, place in zip(numbers, places, strict=True)}
+
+    def constraint(condition: Filter) -> Constraint:
+        own = [number for number, axis in enumerate(axes) if axis in condition.axes]
+
+        @lru_cache(maxsize=100_000)
+        def allows(places: tuple[int, ...]) -> bool:
+            return all_pass(namespace, [condition], inherited | combination(own, places))
+
+        return Constraint(own, allows)
+
+    settled = [condition for condition in step.filters if condition.axes.isdisjoint(axes)]
+    if not all(choices) or not all_pass(namespace, settled, inherited):
+        return []
+    constraints = [constraint(condition) for condition in step.filters if not condition.axes.isdisjoint(axes)]
+    return [combination(range(len(axes)), row) for row in covering_array([*map(len, choices)], constraints)]
 
 
 def _fixed(options: list[Combination], _: Combination) -> list[Combination]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
-from tipc.matrix.formula import Scope, Unset, axis_words, choose, evaluate, new_scope
+from tipc.matrix.formula import TemplateValues, Unset, axis_words, choose, evaluate, template_values
 from tipc.matrix.limits import OverLimit
 from tipc.matrix.spec import MatrixSpec
 from tipc.matrix.validate import SECRET_ADVICE, holds_credentials, value_problems
@@ -47,8 +47,8 @@ class Namespace:
                 continue
         self._failures = scope.failures
 
-    def scope(self, params: Values) -> Scope:
-        scope = new_scope(self._constants, self.spec.vars, self._failures)
+    def scope(self, params: Values) -> TemplateValues:
+        scope = template_values(self._constants, self.spec.vars, self._failures)
         scope.update(params)
         return scope
 

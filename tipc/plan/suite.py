@@ -11,8 +11,8 @@ from typing import Self
 
 from tipc.errors import MatrixError, TipcError, listing, suggest
 from tipc.matrix.expression import parse_expression
-from tipc.matrix.literals import hopeless_comparisons
 from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.validate import hopeless_comparisons
 from tipc.model.job import Edge, EdgeKind, Group, Job
 from tipc.model.values import BadValue
 from tipc.plan.planner import Planner
@@ -143,8 +143,7 @@ class Suite:
     def _shard(self) -> tuple[Sequence[bool], str]:
         """Which of the selected jobs are in this shard, and a digest of them all."""
         if self._split is None:
-            from tipc.plan.lengths import Lengths
-            from tipc.plan.shard import Shards
+            from tipc.plan.shard import Lengths, Shards
 
             assert self.selection.shard
             targets = {Group(planner.key, step.name) for planner in self.planners for step in planner.link_targets()}

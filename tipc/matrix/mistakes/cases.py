@@ -9,7 +9,7 @@ from typing import Any
 from tipc.errors import closest, listing
 from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
-from tipc.matrix.formula import Scope, axis_words, entries, new_scope, tables
+from tipc.matrix.formula import TemplateValues, axis_words, entries, tables, template_values
 from tipc.matrix.limits import OverLimit
 from tipc.matrix.spec import MatrixSpec, is_job_name
 from tipc.model.values import BadValue, KeyPath
@@ -20,7 +20,7 @@ _MOST_CASES = 10_000
 class Cases:
     def __init__(self, spec: MatrixSpec) -> None:
         self.spec = spec
-        self._scopes: dict[tuple[bool, frozenset[str]], list[Scope]] = {}
+        self._scopes: dict[tuple[bool, frozenset[str]], list[TemplateValues]] = {}
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
         """What `read` makes of these names. A case in which it fails is left out, as a condition may guard it."""
@@ -34,7 +34,7 @@ class Cases:
                 continue
         return found
 
-    def _scopes_of(self, names: Iterable[str]) -> list[Scope]:
+    def _scopes_of(self, names: Iterable[str]) -> list[TemplateValues]:
         """One for each mix of the modes and axis values behind these names; none if that cannot be known."""
         reached = self.spec.reach(names)
         if "exists" in reached or any(map(is_job_name, reached)):
@@ -45,7 +45,7 @@ class Cases:
             parts = [[built_in_values(self.spec, mode) for mode in modes], *map(self._rows, sorted(key[1]))]
             mixes = itertools.product(*parts) if math.prod(map(len, parts)) <= _MOST_CASES else ()
             known = ({name: value for part in mix for name, value in part.items()} for mix in mixes)
-            self._scopes[key] = [new_scope(values, self.spec.vars, {}) for values in known]
+            self._scopes[key] = [template_values(values, self.spec.vars, {}) for values in known]
         return self._scopes[key]
 
     def varies(self, names: Iterable[str]) -> bool:

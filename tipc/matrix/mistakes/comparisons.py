@@ -25,7 +25,7 @@ class Side:
         self.value: Callable[[Values], Any] = _evaluator(node)
 
 
-class Comparison(NamedTuple):
+class ParsedComparison(NamedTuple):
     """A negation counts as the comparison that it negates."""
 
     left: Side
@@ -33,22 +33,22 @@ class Comparison(NamedTuple):
     right: Side
 
 
-def comparisons(tree: nodes.Expr) -> Iterator[Comparison]:
+def comparisons(tree: nodes.Expr) -> Iterator[ParsedComparison]:
     for node in (tree, *tree.find_all(nodes.Expr)):
         match node:
             case nodes.Compare(expr=left, ops=operands):
                 for operand in operands:
-                    yield Comparison(Side(left), _OPERATORS[operand.op], Side(operand.expr))
+                    yield ParsedComparison(Side(left), _OPERATORS[operand.op], Side(operand.expr))
                     left = operand.expr
             case nodes.Test(node=left, name=name, args=[right]) if name in _OPERATORS:
-                yield Comparison(Side(left), _OPERATORS[name], Side(right))
+                yield ParsedComparison(Side(left), _OPERATORS[name], Side(right))
             case nodes.Call(node=nodes.Getattr(node=left, attr="startswith" | "endswith" as method), args=[right]):
-                yield Comparison(Side(left), method, Side(right))
+                yield ParsedComparison(Side(left), method, Side(right))
             case (
                 nodes.Getitem(node=nodes.Dict() as table, arg=key)
                 | nodes.Call(node=nodes.Getattr(node=nodes.Dict() as table, attr="get"), args=[key, *_])
             ):
-                yield Comparison(Side(key), "in", Side(nodes.List([pair.key for pair in table.items], lineno=1)))
+                yield ParsedComparison(Side(key), "in", Side(nodes.List([pair.key for pair in table.items], lineno=1)))
 
 
 def _evaluator(node: nodes.Expr) -> Callable[[Values], Any]:

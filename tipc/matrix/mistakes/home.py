@@ -7,7 +7,7 @@ from typing import Any
 from tipc.matrix.expression import ExpressionText
 from tipc.matrix.formula import leaves
 from tipc.matrix.keys import STEP
-from tipc.matrix.kinds import Command
+from tipc.matrix.kinds import CommandKind
 from tipc.matrix.settings import all_settings
 from tipc.matrix.spec import MatrixSpec, names_read
 from tipc.matrix.template import parse_template
@@ -26,7 +26,9 @@ def unexpanded_homes(spec: MatrixSpec) -> Iterator[BadValue]:
                     break
     for name, step in spec.steps.items():
         for path, setting in STEP.settings(step):
-            is_command = isinstance(STEP.keys[str(path[0])].kind, Command) and not isinstance(setting, ExpressionText)
+            is_command = isinstance(STEP.keys[str(path[0])].kind, CommandKind) and not isinstance(
+                setting, ExpressionText
+            )
             if is_command and isinstance(setting, str) and has_plain_tilde(setting):
                 message = r"bash leaves ~/ as it is in quotes and after --option=; write $HOME/, or \~/ to keep it"
                 yield BadValue(message, ("steps", name, *path))

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import nodes
 
 from tipc.matrix.mistakes.cases import Cases, advice_for
-from tipc.matrix.mistakes.comparisons import Comparison, Side, comparisons
+from tipc.matrix.mistakes.comparisons import ParsedComparison, Side, comparisons
 from tipc.model.values import BadValue, KeyPath
 
 
@@ -41,16 +41,16 @@ def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tup
             yield from _never_part(subject, operator, values, wanted)
 
 
-def _entry_by_entry(whole: Comparison) -> Iterator[Comparison]:
+def _entry_by_entry(whole: ParsedComparison) -> Iterator[ParsedComparison]:
     """Takes `(a, b) == (1, 2)` and `(a, b) in [(1, 2)]` apart, and `a in [1, b]` too."""
     left, right = whole.left.node, whole.right.node
     if not isinstance(right, nodes.List | nodes.Tuple):
         yield whole
     elif whole.operator == "in":
         for item in right.items:
-            yield from _entry_by_entry(Comparison(whole.left, "==", Side(item)))
+            yield from _entry_by_entry(ParsedComparison(whole.left, "==", Side(item)))
     elif whole.operator == "==" and isinstance(left, nodes.List | nodes.Tuple):
-        yield from (Comparison(Side(a), "==", Side(b)) for a, b in zip(left.items, right.items, strict=False))
+        yield from (ParsedComparison(Side(a), "==", Side(b)) for a, b in zip(left.items, right.items, strict=False))
     else:
         yield whole
 

@@ -9,7 +9,7 @@ from jinja2 import nodes
 
 from tipc.matrix.expression import Values
 from tipc.matrix.mistakes.cases import Cases
-from tipc.matrix.mistakes.comparisons import Comparison, Side, comparisons
+from tipc.matrix.mistakes.comparisons import ParsedComparison, Side, comparisons
 from tipc.matrix.versions import Version
 from tipc.model.values import BadValue
 
@@ -40,7 +40,7 @@ def misordered_versions(tree: nodes.Expr, cases: Cases) -> Iterator[str]:
                     break
 
 
-def _first_wrong_answer(comparison: Comparison, cases: Cases) -> str | None:
+def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | None:
     left, symbol, right = comparison
     names, test = left.names | right.names, _TESTS[symbol]
     readers = _as_written(left.node), _as_written(right.node), left.value, right.value
@@ -76,7 +76,7 @@ def _says_number(side: Side, cases: Cases) -> bool:
     return False
 
 
-def _example(comparison: Comparison, other: object) -> str:
+def _example(comparison: ParsedComparison, other: object) -> str:
     left, symbol, right = comparison
     if left.name and not right.names and symbol != "in":
         return f"version({left.name}) {symbol} '{other}'"
