@@ -129,7 +129,7 @@ def test_each_of_many_reused_jobs_keeps_the_folder_that_it_ran_in(project):
 
 
 def test_a_run_that_found_it_locked_is_added_later(project, monkeypatch):
-    monkeypatch.setattr("tipc.session.recording._PATIENCE", 0.05)
+    monkeypatch.setattr("tipc.session.recorder._PATIENCE", 0.05)
     project.write("in", "")
     steps = {"s": Step("test ! -e bad", inputs="in")}
     run_steps(steps)
@@ -141,7 +141,7 @@ def test_a_run_that_found_it_locked_is_added_later(project, monkeypatch):
 
 
 def test_nothing_is_reused_where_a_run_can_leave_neither_a_result_nor_a_note(project, monkeypatch):
-    monkeypatch.setattr("tipc.session.recording._PATIENCE", 0.05)
+    monkeypatch.setattr("tipc.session.recorder._PATIENCE", 0.05)
     project.write("in", "")
     steps = {"s": Step("test ! -e bad", inputs="in")}
     run_steps(steps)

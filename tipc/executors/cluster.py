@@ -13,12 +13,15 @@ from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from tipc.errors import RunError, TipcError, count
+from tipc.execute.debug import masked_logger
 from tipc.execute.executor import Began, Ended, Executor, Launch, Remark, Report
 from tipc.model.job import Job
 from tipc.processes.command import Command
 
 if TYPE_CHECKING:
     from socket import socket
+
+log = masked_logger("tipc.cluster")
 
 ANSWER_SECONDS = 30  # beyond the grace, for a node that was told to end a job
 _PAUSE_SECONDS = 5  # for the nodes to confirm that their jobs are paused
@@ -166,6 +169,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
 
     def _consider(self, submission: SubmissionT, offer: Offer) -> None:
         launch = submission.launch
+        log.debug("%s got %s", launch.token, offer)
         if self._paused_at is not None:
             self._postponed.append((submission, offer))
             return
@@ -207,4 +211,5 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
     def _halt(self, message: str) -> None:
         """Stop the run. No launch begins after this, and none ends for this reason until the runner stops it."""
         if not self._halted:
+            log.debug("stopping the run: %s", message)
             self._halted, self._fault = True, (RunError if self._any_began else TipcError)(message)

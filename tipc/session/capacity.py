@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tipc.errors import TipcError, count
 from tipc.execute.cards import MachineCards
+from tipc.execute.debug import masked_logger
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
 from tipc.execute.processors import usable_processors
@@ -15,12 +16,16 @@ from tipc.session.preflight import Survey
 from tipc.session.services import check_order
 from tipc.text import size_text
 
-MOST_JOBS_ON_A_CARD = 16  # by default; each also needs a processor, and a context of its own on the card
+log = masked_logger("tipc.run")
+
+MOST_JOBS_ON_A_CARD = 16  # This holds without `-j`. Each job also needs a processor, and its own context on the card.
 
 
-class Room:
+class Resources:
+    """Holds the cards, processors and slots that the options and the executor give to a run."""
+
     def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
-        """Reads the options, which is quick. `fit` then holds the plan against them."""
+        """Checks only the options, so that a mistake in them shows before the slower planning."""
         for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.grants_cards else ():
             if getattr(options, name) is not None:
                 what = f"--{name.replace('_', '-')} is for this machine's cards"
@@ -31,6 +36,7 @@ class Room:
         self.notes = list(machine.notes)
 
     def fit(self, survey: Survey, folder: Path) -> Capacity:
+        """Connects the executor and returns the run's capacity. Raises `TipcError` if a job could never fit."""
         executor, services, widest = self._executor, survey.services, survey.widest
         if widest and not executor.grants_cards:
             self.cards = list(self._pool if self._pool is not None else survey.named_cards)
@@ -47,7 +53,8 @@ class Room:
         if services and executor.grants_cards:
             machines = {cpus: executor.machines(cpus) for cpus in survey.cpus}
             most = services.most_on_cluster(machines, widest.width if widest else 0)
-            return capacity._replace(most_services=most)
+            capacity = capacity._replace(most_services=most)
+        log.debug("%s on the %s executor, with %s", count(survey.total, "job"), executor.name, capacity)
         return capacity
 
     def _capacity(self, survey: Survey) -> Capacity:

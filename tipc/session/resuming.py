@@ -12,7 +12,6 @@ from tipc.plan.suite import Suite
 from tipc.session.scope import latest_run_of, why_another_run
 from tipc.store.folder import JOURNAL, new_folder
 from tipc.store.journal_reader import Journal
-from tipc.store.journal_writer import JournalWriter
 
 
 def choose_folder(suite: Suite, options: Options) -> Path:
@@ -27,9 +26,8 @@ def choose_folder(suite: Suite, options: Options) -> Path:
     return Path(options.resume)
 
 
-def earlier_runs(writer: JournalWriter | None, folder: Path, suite: Suite, options: Options) -> Journal | None:
-    if writer is None or writer.is_empty:
-        return None
+def journal_to_resume(folder: Path, suite: Suite, options: Options) -> Journal:
+    """Reads the journal of a folder that holds earlier runs, and refuses unless this run may continue them."""
     if not options.resume:
         raise TipcError(f"{folder} holds an earlier run; add --resume to go on with it, or choose another --out")
     journal = Journal(folder)

@@ -14,6 +14,7 @@ from tipc.plan.suite import Suite
 from tipc.reuse.decided import Decided
 from tipc.reuse.keys import Keys
 from tipc.reuse.records import Inspector
+from tipc.session.debug import log_reuse
 from tipc.session.preflight import Survey
 from tipc.session.scope import fresh_scope, jobs_of, resumed_scope, suites_of_folder
 from tipc.store.folder import new_folder
@@ -45,6 +46,7 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
         decided = _from_history(suite, options, survey, folder, keys)
     except HistoryError as error:
         return Earlier(keys, Reuse(options.broke_off), scope, [f"warning: {error}; so --changed runs every job"])
+    log_reuse(survey.jobs(), decided)
     return Earlier(keys, decided, scope, decided.explanation())
 
 
@@ -71,6 +73,7 @@ def _resumed(suite: Suite, options: Options, survey: Survey, folder: Path, journ
     keys = Keys(lambda: of_folder, options, survey.own_paths)
     inspector = Inspector(journal, keys, str(folder), survey.own_paths)
     decided = Decided(suite, selected, journal, inspector, options.broke_off)
+    log_reuse(selected, decided)
     scope = resumed_scope(suites, of_folder, journal, inspector)
     notes = [*_dropped_failures(journal, scope.obsolete), *decided.explanation()]
     notes += ["a resumed run reuses only what its own folder holds, despite --changed"] * options.changed

@@ -1,4 +1,4 @@
-"""Joins the plan, the scheduler, an executor and the store."""
+"""Takes a run through its stages, which join the plan, the scheduler, an executor and the store."""
 
 import os
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tipc.errors import RunError, TipcError, count
 from tipc.execute.context import Context
+from tipc.execute.debug import masked_logger
 from tipc.execute.executor import Executor
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
@@ -17,13 +18,12 @@ from tipc.executors.registry import make_executor
 from tipc.model.events import Listener, Notice, RunFinished, RunStarted
 from tipc.model.results import Results, Scope
 from tipc.plan.left_out import left_out_of
-from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.schedule.demand import Capacity
 from tipc.session.git import branch_here, commit_here
 from tipc.session.preflight import Survey
-from tipc.session.recording import Recording
-from tipc.session.resuming import earlier_runs, reclaim
+from tipc.session.recorder import HistoryRecorder
+from tipc.session.resuming import journal_to_resume, reclaim
 from tipc.session.reusing import look_back
 from tipc.session.runner import Runner
 from tipc.store.folder import JOURNAL, kept_from_cleaning, remember_as_latest
@@ -31,6 +31,8 @@ from tipc.store.history.latest import lengths
 from tipc.store.journal_reader import Journal
 from tipc.store.journal_writer import JournalWriter
 from tipc.store.status_log import StatusLog
+
+log = masked_logger("tipc.run")
 
 
 class Outcome(NamedTuple):
@@ -42,49 +44,111 @@ class Outcome(NamedTuple):
 
 def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener] = ()) -> Outcome:
     with ExitStack() as stack:
-        interactive = _interactive_job(suite, options)
-        runner = Runner(_executor(options, interactive), options, stack)
-        executor, room = runner.executor, runner.room
-        # An existing folder is locked at once; a new one is made only when nothing can be refused any more.
-        writer = stack.enter_context(closing(JournalWriter(folder))) if (folder / JOURNAL).exists() else None
-        earlier = earlier_runs(writer, folder, suite, options)
-        survey = Survey(suite, executor, keeps_all=options.changed or bool(earlier))
-        own_paths = survey.own_paths
-        own_paths.update(map(os.path.abspath, (folder / JOURNAL, folder / "logs")))
-        capacity = room.fit(survey, folder)
-        notes = [*map(str, survey.outputs.warnings), *room.notes]
-        notes += reclaim(earlier, executor, options.grace) if earlier else ()
-        keys, reuse, scope, more_notes = look_back(suite, options, survey, folder, earlier)
-        for origin in reuse.origins():
-            stack.enter_context(kept_from_cleaning(origin))
-        if writer is None:
-            writer = stack.enter_context(closing(JournalWriter(folder)))
-            if not writer.is_empty:
-                raise TipcError(f"another tipc has just run in {folder}; choose another --out")
-        everyone: list[Listener] = [writer, StatusLog(folder), *listeners]
-        context = Context(executor, options, str(folder), everyone, reuse, own_paths, keys, masker_for(suite.planners))
-        runner.equip(context, capacity)
-        for text in notes + more_notes:
+        run = _Run(suite, options, folder, listeners, stack)
+        for stage in (
+            run.open_executor,
+            run.read_folder,
+            run.plan_jobs,
+            run.fit_capacity,
+            run.end_leftover_jobs,
+            run.decide_reuse,
+            run.create_folder,
+            run.announce_start,
+            run.run_jobs,
+            run.record_results,
+        ):
+            log.debug("stage %s", stage.__name__)
+            stage()
+    return run.outcome()
+
+
+class _Run:
+    """Holds the stages of a run, in their order. Each stage sets the attributes that later ones read.
+
+    A `TipcError` before `run_jobs` refuses the run. The `stack` closes whatever the stages open.
+    """
+
+    def __init__(
+        self, suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener], stack: ExitStack
+    ) -> None:
+        self._suite, self._options, self._folder = suite, options, folder
+        self._listeners, self._stack = listeners, stack
+        self._notes: list[str] = []  # The user sees these once the run is sure to start.
+
+    def open_executor(self) -> None:
+        self._interactive = _interactive_job(self._suite, self._options)
+        self._executor = _executor(self._options, self._interactive)
+        self._runner = Runner(self._suite, self._executor, self._options, self._stack)
+
+    def read_folder(self) -> None:
+        """Locks the folder at once if it already has a journal, and reads the earlier runs in it."""
+        self._had_journal = (self._folder / JOURNAL).exists()
+        self._earlier: Journal | None = None
+        if self._had_journal:
+            self._writer = self._stack.enter_context(closing(JournalWriter(self._folder)))
+            if not self._writer.is_empty:
+                self._earlier = journal_to_resume(self._folder, self._suite, self._options)
+
+    def plan_jobs(self) -> None:
+        self._survey = Survey(self._suite, self._executor, keeps_all=self._options.changed or bool(self._earlier))
+        self._survey.own_paths.update(map(os.path.abspath, (self._folder / JOURNAL, self._folder / "logs")))
+        self._notes += map(str, self._survey.outputs.warnings)
+
+    def fit_capacity(self) -> None:
+        self._capacity = self._runner.resources.fit(self._survey, self._folder)
+        self._notes += self._runner.resources.notes
+
+    def end_leftover_jobs(self) -> None:
+        if self._earlier:
+            self._notes += reclaim(self._earlier, self._executor, self._options.grace)
+
+    def decide_reuse(self) -> None:
+        self._past = look_back(self._suite, self._options, self._survey, self._folder, self._earlier)
+        self._notes += self._past.notes
+        for origin in self._past.reuse.origins():
+            self._stack.enter_context(kept_from_cleaning(origin))
+
+    def create_folder(self) -> None:
+        """Comes after every check, so that a refused run leaves no folder behind."""
+        if not self._had_journal:
+            self._writer = self._stack.enter_context(closing(JournalWriter(self._folder)))
+            if not self._writer.is_empty:
+                raise TipcError(f"another tipc has just run in {self._folder}; choose another --out")
+
+    def announce_start(self) -> None:
+        listeners: list[Listener] = [self._writer, StatusLog(self._folder), *self._listeners]
+        context = self._context = self._runner.open_context(
+            self._survey, self._capacity, self._folder, listeners, self._past.reuse, self._past.keys
+        )
+        context.interactive = self._interactive
+        for text in self._notes:
             context.emit(Notice(text))
-        context.interactive = interactive
-        context.emit(_start_of(suite, survey.total, scope, capacity, context))
+        context.emit(_start_of(self._suite, self._survey.total, self._past.scope, self._capacity, context))
         if context.error:
-            raise TipcError(str(context.error))  # nothing has run
-        remember_as_latest(folder)
-        recording = Recording(suite, folder)
-        context.run_mark = keys.files.begin_run(None if executor.runs_here else options.grace)
+            raise TipcError(str(context.error))  # No job has run, so this is a refusal and not a `RunError`.
+        remember_as_latest(self._folder)
+        self._recorder = HistoryRecorder(self._suite, self._folder)
+
+    def run_jobs(self) -> None:
+        context, files = self._context, self._past.keys.files
+        context.run_mark = files.begin_run(None if self._executor.runs_here else self._options.grace)
         with catching_signals() as signals:
             try:
-                runner.run(survey, capacity, context, signals, partial(lengths, suite.mode))
+                self._runner.run(self._survey, self._capacity, context, signals, partial(lengths, self._suite.mode))
             finally:
-                keys.files.end_run()
+                files.end_run()
+        self._signal = signals.stops[0] if signals.stops else None
         context.emit(RunFinished(interrupted=bool(signals.stops)))
         if context.error:
             raise RunError(str(context.error))
-        journal = Journal(folder, writer.lines())
-        results = recording.finish(journal)
-    whole = journal.results() if earlier else results
-    return Outcome(results, whole, signals.stops[0] if signals.stops else None, recording.problem)
+
+    def record_results(self) -> None:
+        self._journal = Journal(self._folder, self._writer.lines())
+        self._results = self._recorder.finish(self._journal)
+
+    def outcome(self) -> Outcome:
+        whole = self._journal.results() if self._earlier else self._results
+        return Outcome(self._results, whole, self._signal, self._recorder.problem)
 
 
 def _start_of(suite: Suite, total: int, scope: Scope, capacity: Capacity, context: Context) -> RunStarted:

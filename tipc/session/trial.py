@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from tipc.execute.context import Context
 from tipc.execute.options import Options
 from tipc.execute.signals import catching_signals
 from tipc.executors.registry import make_executor
@@ -14,7 +13,6 @@ from tipc.model.job import Job
 from tipc.model.key import Key
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
-from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.session.preflight import Survey
 from tipc.session.runner import Runner
@@ -51,13 +49,11 @@ def run_trial(
 
     (folder / "logs").mkdir(parents=True)
     with ExitStack() as stack:
-        runner = Runner(make_executor("local", options.grace, ()), options, stack)
+        runner = Runner(suite, make_executor("local", options.grace, ()), options, stack)
         survey = Survey(suite, runner.executor)
-        capacity = runner.room.fit(survey, folder)
-        mask = masker_for(suite.planners)
-        context = Context(runner.executor, options, str(folder), [listen], reuse, survey.own_paths, _NoKeys(), mask)
-        runner.equip(context, capacity)
-        for text in runner.room.notes:
+        capacity = runner.resources.fit(survey, folder)
+        context = runner.open_context(survey, capacity, folder, [listen], reuse, _NoKeys())
+        for text in runner.resources.notes:
             context.remark(text)
         with catching_signals() as signals:
             runner.run(survey, capacity, context, signals)

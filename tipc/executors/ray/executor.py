@@ -12,7 +12,7 @@ from typing import Any
 
 from tipc.errors import TipcError, count
 from tipc.execute.executor import Ended, Launch, Machine, Output, ended
-from tipc.executors.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission
+from tipc.executors.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission, log
 from tipc.executors.ray.client import SILENCE_SECONDS, RayClient, cluster_address, parse_options
 from tipc.executors.ray.wire import KEY_BYTES, Wire, configure
 from tipc.executors.ray.worker import portable
@@ -56,6 +56,7 @@ class RayExecutor(ClusterExecutor[_Task]):
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
         super().connect(folders, widest)
+        log.debug("joining Ray at %s with %s", self._address, self._options)
         self._client = self._opened.enter_context(closing(RayClient(self._address)))
         host = self._await("ready")
         if shortage := self._shortage(widest.width if widest else 0):
@@ -82,6 +83,7 @@ class RayExecutor(ClusterExecutor[_Task]):
             self._end(Ended(launch, None, shortage))
         else:
             cpus = self._needs(launch.cpus)["CPU"]
+            log.debug("submitting %s to Ray with num_gpus=%d, num_cpus=%g", launch.token, launch.cards, cpus)
             self._client.send("submit", launch.token, launch.cards, cpus, launch.wants_port, self._paths(launch))
 
     def stop(self, launch: Launch, force: bool = False) -> None:
@@ -127,6 +129,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         return f"needs {count(cards, 'card')}, but {which} has more than {most}" * (cards > most)
 
     def _withdraw(self, submission: _Task, problem: str) -> None:
+        log.debug("cancelling %s in Ray: %s", submission.launch.token, problem)
         self._client.send("cancel", submission.launch.token)
         self._end(Ended(submission.launch, None, problem))
 
@@ -242,6 +245,7 @@ class RayExecutor(ClusterExecutor[_Task]):
             self._send(submission.worker, "pause", paused)
 
     def _send(self, worker: _Worker, *message: Any) -> None:
+        log.debug("telling a Ray worker: %s", message[0])  # The rest of a message may hold the job's environment.
         try:
             worker.wire.send(*message)
         except OSError:

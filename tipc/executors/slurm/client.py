@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tipc.errors import TipcError, listing
+from tipc.executors.cluster import log
 from tipc.executors.slurm.messages import NO_SUCH_NODE, UNREACHABLE, summarize
 from tipc.processes.command import DEFAULT_ENVIRONMENT
 
@@ -158,8 +159,9 @@ class SlurmClient:
         return {name: value for value, _, name in (line.partition("|") for line in text.splitlines())}
 
     def _run(self, *words: str) -> "subprocess.CompletedProcess[str]":
+        log.debug("running %s", " ".join(words))
         try:
-            return subprocess.run(
+            done = subprocess.run(
                 words,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -172,3 +174,5 @@ class SlurmClient:
             raise TipcError(f"cannot reach Slurm: {words[0]} gave no answer in {_QUERY_SECONDS} s") from None
         except OSError as error:
             raise TipcError(f"cannot run {words[0]}: {error.strerror}") from None
+        log.debug("%s exited with %d: %s", words[0], done.returncode, done.stderr.strip())
+        return done

@@ -14,7 +14,15 @@ from typing import IO
 
 from tipc.errors import TipcError, count
 from tipc.execute.executor import Ended, Launch, Machine, Output, Remark, not_started
-from tipc.executors.cluster import ANSWER_SECONDS, SLURM_TASK_VARIABLES, ClusterExecutor, Offer, Submission, needs_text
+from tipc.executors.cluster import (
+    ANSWER_SECONDS,
+    SLURM_TASK_VARIABLES,
+    ClusterExecutor,
+    Offer,
+    Submission,
+    log,
+    needs_text,
+)
 from tipc.executors.slurm import nodes
 from tipc.executors.slurm.backlog import Backlog
 from tipc.executors.slurm.client import Review, SlurmClient, job_name
@@ -125,6 +133,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
     def _submit(self, launch: Launch, place: int) -> None:
         limit = launch.timeout and launch.timeout + self._grace
         words = self._client.srun(job_name(launch.token), launch.cards, launch.cpus, limit)
+        log.debug("running %s", " ".join(words))
         # With -p, the script is safe from the user's BASH_ENV and functions, which still reach the job.
         words += ["bash", "--norc", "-p", "-c", self._script, "tipc", launch.token]
         words += [str(round(min(self._grace, 1e9) * 100)), str(OFFERED_PORTS * launch.wants_port), *self._paths(launch)]
@@ -178,6 +187,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 reason, _, folder = folder_and_reason.partition("|")
                 submission.outcome = not_started(submission.launch, reason, folder)
             case _:
+                log.debug("srun of %s said: %s", submission.launch.token, line)
                 submission.messages = f"{submission.messages[-_CHUNK:]}{line}\n"
 
     def _answer_offer(self, submission: _Srun, command: Command | None) -> None:
@@ -192,6 +202,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         self._send_order(submission, "pause" if paused else "resume")
 
     def _send_order(self, submission: _Srun, order: str) -> None:
+        log.debug("telling the node of %s: %s", submission.launch.token, order)
         self._send(submission, f" {order}\n".encode())  # `read_order` in node.sh needs the space
 
     def _send(self, submission: _Srun, data: bytes) -> None:

@@ -14,15 +14,15 @@ from tipc.store.journal_reader import Journal
 _PATIENCE = 5.0  # seconds; another run holds the lock for about a second for each 20,000 jobs that it adds
 
 
-class Recording:
+class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """To be made once the run's first line is written."""
+        """Leaves a note by which a later run can record this one. The journal must have its first line by now."""
         files = [planner.key for planner in suite.planners]
         self._note = leave_note(folder, suite.mode, files) if history_path() else None
         self.problem: str | None = None
 
     def finish(self, journal: Journal) -> Results:
-        """The run's results, with what came before them."""
+        """Adds the run to the history, and returns its results together with each job's past."""
         results = journal.latest_results()
         if history_path() is None:
             return results

@@ -1,0 +1,28 @@
+"""The debug log that `tipc --debug` shows. Each line is masked before any handler gets it."""
+
+import logging
+from collections.abc import Iterable
+
+from tipc.masking import Masker
+
+# It outlives each run, because a background thread may still log after its run has ended.
+_mask = Masker({})
+
+
+def masked_logger(name: str) -> logging.Logger:
+    """Returns the logger of this name, with a filter that masks its messages."""
+    logger = logging.getLogger(name)
+    logger.addFilter(_mask_record)
+    return logger
+
+
+def hide_from_log(texts: Iterable[str], secrets: Iterable[str] = ()) -> None:
+    """Masks the `secrets` from now on, and also those inside the `texts`, such as the value of a `--token`."""
+    _mask.learn_from(*texts)
+    for secret in secrets:
+        _mask.learn(secret)
+
+
+def _mask_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = _mask(record.getMessage()), ()
+    return True
