@@ -109,6 +109,13 @@ def test_each_command_has_an_example(project, command):
     assert re.search(rf"Example.*:\n.*tipc {command}", project.tipc(command, "--help").stdout)
 
 
+@pytest.mark.parametrize("command", ["run", "plan", "ab", "bisect"])
+def test_every_option_stands_under_a_heading(project, command):
+    shown = project.tipc(command, "--help").stdout
+    assert re.search(r"\nSelecting jobs:\n  --where ", shown)
+    assert re.search(r"\nOther options:\n  -h, --help .*\n\Z", shown)
+
+
 def test_completion_offers_commands_options_and_modes(project):
     project.write("m.toml", 'modes = ["smoke", "full"]\nsteps.s.run = "true"')
     subprocess.run(["bash", "-n"], input=project.tipc("completion", "bash").stdout, text=True, check=True)

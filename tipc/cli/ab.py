@@ -1,26 +1,25 @@
 """`tipc ab`."""
 
-import sys
 from typing import Any
 
 import click
 
 from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.cli.compare import comparison_options
-from tipc.cli.destination import write_report
+from tipc.cli.destination import wants_colour, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options
 from tipc.cli.messages import note
+from tipc.cli.options import GroupedCommand
 from tipc.cli.other_commits import commit_options, progress
 from tipc.commits.ab import compare_with
 from tipc.execute.options import Options
 from tipc.reports.comparison_report import as_json, as_text
-from tipc.reports.summary import wants_colour
 from tipc.session.settings import refuse_masked
 from tipc.session.since import select_since
 
 
-@click.command("ab")
+@click.command("ab", cls=GroupedCommand)
 @click.argument("ref")
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, so that none disturbs another.")
@@ -46,7 +45,7 @@ def command(
         ref, suite, Options(**given), tolerances=Tolerances(limits), rounds=rounds, links=links, notify=progress(quiet)
     )
     if style == "table":
-        text = as_text(found.comparison, found.as_run, found.gaps, wants_colour(sys.stdout))
+        text = as_text(found.comparison, found.as_run, found.gaps, wants_colour())
     else:
         text = as_json(found.comparison, found.gaps) if style == "json" else found.markdown()
     with exiting_as(Exit.OK if found.ok else Exit.FAILED):

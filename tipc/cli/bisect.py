@@ -11,6 +11,7 @@ from tipc.cli.destination import write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, matrix_options
 from tipc.cli.messages import note
+from tipc.cli.options import GroupedCommand
 from tipc.cli.other_commits import commit_options, progress
 from tipc.commits.bisection import bisect
 from tipc.commits.ends import choose_ends, recalled_run
@@ -21,7 +22,7 @@ from tipc.session.settings import refuse_masked
 from tipc.store.settings import ONLY_FOR_REUSE, as_typed, with_replaced
 
 
-@click.command("bisect")
+@click.command("bisect", cls=GroupedCommand)
 @click.argument("job_id", metavar="ID")
 @click.argument("arguments", nargs=-1, metavar="[PATH... [MODE]]", type=click.Path())
 @click.option("--metric", metavar="NAME", help="Look for a shift in this metric, and not for a failure.")
@@ -29,7 +30,9 @@ from tipc.store.settings import ONLY_FOR_REUSE, as_typed, with_replaced
 @click.option("--bad", metavar="REF", help="One from after. Default: its first bad one, or with --good, HEAD.")
 @matrix_options
 @commit_options
-@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--format", "style", type=click.Choice(["table", "json"]), default="table", help="How to print the answer."
+)
 def command(
     job_id: str,
     metric: str | None,

@@ -1,7 +1,5 @@
 """`tipc compare`."""
 
-import sys
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +8,10 @@ import click
 from tipc.analysis.verdicts.changes import Comparison
 from tipc.analysis.verdicts.comparison import compare
 from tipc.analysis.verdicts.tolerance import Tolerances
-from tipc.cli.destination import write_report
+from tipc.cli.destination import wants_colour, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.messages import note
+from tipc.cli.options import combined
 from tipc.cli.report import partial_option
 from tipc.errors import TipcError, count, listing
 from tipc.model.results import Results
@@ -20,17 +19,22 @@ from tipc.reports.comparison_report import as_json, as_markdown, as_text
 from tipc.reports.merge import read_merged
 from tipc.store.folder import latest_folder
 
-
-def comparison_options(function: Callable[..., None]) -> Callable[..., None]:
-    tolerance = click.option(
+comparison_options = combined(
+    click.option(
         "--tolerance",
         "limits",
         multiple=True,
         metavar="[METRIC=]AMOUNT[%]",
         help="How far every metric, or one, may move. Repeat it for several.",
-    )
-    style = click.option("--format", "style", type=click.Choice(["table", "markdown", "json"]), default="table")
-    return tolerance(style(function))
+    ),
+    click.option(
+        "--format",
+        "style",
+        type=click.Choice(["table", "markdown", "json"]),
+        default="table",
+        help="How to print the comparison.",
+    ),
+)
 
 
 @click.command("compare")
@@ -47,8 +51,6 @@ def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, part
       tipc compare
       tipc compare runs/main runs/branch --tolerance 5% --tolerance accuracy=0.002
     """
-    from tipc.reports.summary import wants_colour
-
     if len(folders) > 2:
         raise TipcError("name one run folder or two; the shards of one run go into a folder together")
     tolerances = Tolerances(limits)
@@ -64,7 +66,7 @@ def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, part
         gaps += [f"{count(new.unfinished, 'job')} with no result"] if new.unfinished and not partial else []
         found = _with_history(new, tolerances, gaps)
     if style == "table":
-        text = as_text(found, new, gaps, wants_colour(sys.stdout))
+        text = as_text(found, new, gaps, wants_colour())
     else:
         text = as_json(found, gaps) if style == "json" else as_markdown(found, new, gaps)
     with exiting_as(Exit.FAILED if gaps or any(change.regression for change in found.changes) else Exit.OK):

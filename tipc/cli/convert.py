@@ -9,7 +9,7 @@ import click
 
 from tipc.cli.inputs import append_option, dialect_option, driver_option, edit_option
 from tipc.cli.messages import note, say
-from tipc.cli.paths import OptionPath
+from tipc.cli.options import OptionPath
 from tipc.errors import Fault, MatrixError, TipcError, count, listing
 from tipc.loading import Found, LoadOptions, load_all, require_existing
 from tipc.matrix.spec import MatrixSpec

@@ -40,6 +40,10 @@ def _check_name_lengths(path: Path) -> None:
         raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
 
 
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 def write_report(text: str, name: str) -> None:
     """As UTF-8 whatever the locale, since the XML and the HTML say so. `-` is standard output."""
     data = text.encode(errors="backslashreplace")

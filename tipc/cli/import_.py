@@ -13,7 +13,7 @@ import click
 from more_itertools import ilen
 
 from tipc.cli.messages import say
-from tipc.cli.paths import OptionPath
+from tipc.cli.options import OptionPath
 from tipc.errors import TipcError, count
 from tipc.loading.scripts import import_script
 from tipc.masking import Masker

@@ -3,17 +3,17 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import dropwhile
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import click
 from click.shell_completion import CompletionItem
 
 from tipc.cli.messages import note, say
-from tipc.cli.paths import OptionPath
+from tipc.cli.options import OptionPath, combined
 from tipc.errors import MatrixError, TipcError, count, listing
 from tipc.loading import SUFFIXES, Loaded, LoadOptions, check_overrides, load_all, passing_over
 from tipc.matrix.overrides import override, settable_names
@@ -22,7 +22,6 @@ from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
 from tipc.store.settings import Settings, settings_in, values_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_WARNINGS = 3
 
 
@@ -64,7 +63,7 @@ append_option = click.option(
 _PATHS = click.argument(
     "arguments", nargs=-1, required=True, metavar="PATH... [MODE [GPU_ID]]", shell_complete=_complete_argument
 )
-_OPTIONS = (
+matrix_options = combined(
     click.option(
         "--set",
         "assignments",
@@ -94,16 +93,7 @@ _OPTIONS = (
     ),
     click.option("--ignore-env", multiple=True, metavar="GLOB", help="Variables whose values decide no result."),
 )
-
-
-def input_options(function: Function) -> Function:
-    return _PATHS(matrix_options(function))
-
-
-def matrix_options(function: Function) -> Function:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
+input_options = combined(_PATHS, matrix_options)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import click
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import say
 from tipc.cli.recall import request_of
-from tipc.cli.reruns import WithOptionalFolders, key_options, rerun_options
+from tipc.cli.run_options import WithOptionalFolders, executor_options, job_options, rerun_options
 from tipc.errors import TipcError, count
 from tipc.execute.options import Options
 from tipc.model.job import Job
@@ -100,7 +100,8 @@ def print_plan(suite: Suite, style: str, options: Options) -> None:
 @click.command("plan", cls=WithOptionalFolders)
 @input_options
 @rerun_options
-@key_options
+@job_options
+@executor_options
 @format_option
 def command(style: str, failed: str | None, **given: Any) -> None:
     """Print the jobs, and run nothing.

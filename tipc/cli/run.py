@@ -12,19 +12,25 @@ from typing import Any
 
 import click
 
-from tipc.cli.destination import check_destination, write_report
+from tipc.cli.destination import check_destination, wants_colour, write_report
 from tipc.cli.exits import Exit, exiting_as
 from tipc.cli.inputs import Inputs, input_options, note_what_has_no_jobs
 from tipc.cli.messages import note
-from tipc.cli.paths import OptionPath
+from tipc.cli.options import OptionPath
 from tipc.cli.plan import format_option, print_plan
 from tipc.cli.progress import Progress
 from tipc.cli.recall import request_of
-from tipc.cli.reruns import WithOptionalFolders, key_options, rerun_options, run_folder_option
+from tipc.cli.run_options import (
+    WithOptionalFolders,
+    card_options,
+    executor_options,
+    job_options,
+    rerun_options,
+    run_folder_option,
+)
 from tipc.cli.screen import Screen
 from tipc.cli.screen_thread import ScreenThread
 from tipc.errors import RunError, TipcError
-from tipc.execute.accelerators import ACCELERATORS
 from tipc.execute.options import DEFAULT_GRACE, Options
 from tipc.model.results import Results
 from tipc.session.resuming import choose_folder
@@ -36,13 +42,12 @@ from tipc.store.journal_reader import read_results
 @click.command("run", cls=WithOptionalFolders)
 @input_options
 @click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
-@click.option("--gpu-memory", metavar="SIZE", help="Let one-card jobs share a card, each taking this much, as in 3GB.")
-@click.option("--card-memory", metavar="SIZE", help="The size of each card, where the driver cannot be asked.")
-@click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards.")
+@card_options
 @click.option("--out", metavar="DIR", type=OptionPath(), help="The run folder. Default: a new one under .tipc/runs.")
 @run_folder_option("--resume", "Go on with a run, and leave out what has passed. Default: --out, or the latest.")
 @rerun_options
-@key_options
+@job_options
+@executor_options
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option(
     "--grace",
@@ -111,7 +116,7 @@ def _choose_screen() -> Screen:
 
 def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], gap: str) -> None:
     from tipc.reports.outcomes import tally
-    from tipc.reports.summary import summary, wants_colour
+    from tipc.reports.summary import summary
 
     results, whole = outcome.results, outcome.whole_folder
     if outcome.history_problem:
@@ -123,7 +128,7 @@ def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], gap: str
         note(f"error: {error}")
         status = Exit.FAILED
     with exiting_as(Exit.INTERRUPTED if results.interrupted else status):
-        print(gap + summary(results, wants_colour(sys.stdout)), end="", flush=True)
+        print(gap + summary(results, wants_colour()), end="", flush=True)
         if results.ok and not whole.ok:
             note(f"those jobs passed, but the run in {whole.folder} has not: {tally(whole)}")
         if results.ok and untried:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from tipc.analysis.verdicts.news import run_name
 from tipc.analysis.verdicts.one_unit import in_latest_units
 from tipc.model.past import Past, PastResult, PastRun
-from tipc.reports.columns import in_columns
-from tipc.reports.metric_tables import rounded
+from tipc.reports.metric_tables import aligned_table, rounded
 from tipc.text import duration, one_line
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -47,7 +46,7 @@ def as_text(courses: Sequence[Course]) -> str:
     if len(courses) <= _MOST_IN_FULL:
         return "\n\n".join(map(_in_full, names, courses)) + "\n"
     rows = [row for name, course in zip(names, courses, strict=True) for row in _in_brief(name, course)]
-    table = in_columns(["job", "oldest to newest", "latest"], rows, 3)
+    table = aligned_table(["job", "oldest to newest", "latest"], rows, 3)
     return f"{table}\n\n. passed, ~ passed after a retry, F failed, T timed out, b blocked since\n"
 
 
@@ -63,7 +62,7 @@ def _in_full(name: str, course: Course) -> str:
         for result in in_latest_units(course.past.results)
     ]
     heading = ["run", "commit", "status", "time", *map(one_line, course.metrics)]
-    lines = [name, in_columns(heading, rows, 3)]
+    lines = [name, aligned_table(heading, rows, 3)]
     if bad := course.past.first_bad:
         good = course.past.last_good
         lines.append(f"{f'last good {run_name(good)}' if good else 'it has never passed'}; first bad {run_name(bad)}")

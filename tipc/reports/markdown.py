@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from tabulate import tabulate
-
 from tipc.analysis.failures import Group, abridged, analyse
 from tipc.analysis.stacks import full_stacks, stack_lines
 from tipc.analysis.verdicts import slowdowns
@@ -13,7 +11,7 @@ from tipc.model.results import JobResult, Results
 from tipc.reports import bisect_commands
 from tipc.reports.left_out import left_out_count, left_out_lines
 from tipc.reports.markup import block, cell, code, document
-from tipc.reports.metric_tables import metric_tables
+from tipc.reports.metric_tables import aligned_table, metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
 _ALL_UP_TO = 60  # failures; beyond that, each group shows a few
@@ -34,8 +32,7 @@ def _blocks(results: Results) -> Iterator[str]:
     heading, rows = step_table(results)
     if rows:
         cells = [[cell(step), *numbers] for step, *numbers in rows]
-        alignment = ["left"] + ["right"] * (len(heading) - 1)
-        yield tabulate(cells, heading, "pipe", colalign=alignment, disable_numparse=True)
+        yield aligned_table(heading, cells, 1, "pipe")
     groups, overall = analyse(results)
     folded = {job.id for group in groups for job in group.followers}
     yield "\n".join(line for text, jobs in asides(results, code, folded) for line in _aside(text, jobs))
@@ -72,8 +69,7 @@ def _metrics(results: Results) -> Iterator[str]:
     tables, note = metric_tables(results)
     for number, (heading, rows, names) in enumerate(tables):
         cells = [[*(text and cell(text) for text in row[:names]), *row[names:]] for row in rows]
-        alignment = ["left"] * names + ["right"] * (len(heading) - names)
-        table = tabulate(cells, list(map(cell, heading)), "pipe", colalign=alignment, disable_numparse=True)
+        table = aligned_table(list(map(cell, heading)), cells, names, "pipe")
         yield table if number else f"### Metrics\n\n{table}"
     yield note
 

@@ -43,6 +43,14 @@ def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[M
     return tables, f"Not shown: {' and '.join(left_out)}. The HTML and JSON reports have them all." if left_out else ""
 
 
+def aligned_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int, style: str = "simple") -> str:
+    """Lay a table out in one of tabulate's styles. The first `names` columns are aligned left, and the rest right."""
+    from tabulate import tabulate  # It is slow to import, and a run needs it only after its last job.
+
+    alignment = ["left"] * names + ["right"] * (len(heading) - names)
+    return tabulate(rows, heading, style, colalign=alignment, disable_numparse=True)
+
+
 def rounded(value: float | None) -> str:
     """To four digits, but never short of the whole part."""
     if value is None:

@@ -1,12 +1,11 @@
 """The summary that closes a run, which fits a screen, and the `table` report, which has the full lists."""
 
-import os
 import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -16,9 +15,8 @@ from tipc.analysis.verdicts.news import HEADINGS, news, sections, what_changed
 from tipc.errors import count
 from tipc.model.results import JobResult, Results
 from tipc.reports import bisect_commands
-from tipc.reports.columns import in_columns
 from tipc.reports.left_out import left_out_count, left_out_lines
-from tipc.reports.metric_tables import metric_tables
+from tipc.reports.metric_tables import aligned_table, metric_tables
 from tipc.reports.outcomes import asides, begun_without_result, ending, step_table, tally, verdict
 from tipc.text import one_line
 
@@ -53,10 +51,6 @@ _DETAILS = (
     _Detail(items=0, output=2, facts=2, steps=False),
     *(_Detail(items=0, output=1, facts=2, causes=causes, steps=False) for causes in range(10, 0, -1)),
 )
-
-
-def wants_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def summary(results: Results, colour: bool = False) -> str:
@@ -184,7 +178,7 @@ def _other_causes(groups: Sequence["Group"]) -> list[str]:
 
 def _steps(results: Results) -> list[str]:
     heading, rows = step_table(results)
-    return [in_columns(heading, rows, 1)] if rows else []
+    return [aligned_table(heading, rows, 1)] if rows else []
 
 
 def _left_out(results: Results, most: int) -> list[str]:
@@ -205,7 +199,7 @@ def _news(results: Results, most: int) -> Iterator[str]:
 def _metrics(results: Results, most_rows: int) -> list[str]:
     tables, note = metric_tables(results, most_rows)
     texts = [
-        in_columns(list(map(one_line, heading)), [list(map(one_line, row)) for row in rows], names)
+        aligned_table(list(map(one_line, heading)), [list(map(one_line, row)) for row in rows], names)
         for heading, rows, names in tables
     ]
     return ["\n\n".join(filter(None, [*texts, note]))] if texts or note else []
