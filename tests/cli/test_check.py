@@ -1,6 +1,6 @@
 """What `tipc check` finds beyond loading, and how it lists it."""
 
-from tipc.cli.fault_list import grouped_lines
+from tipc.cli.check import grouped_lines
 from tipc.errors import Fault
 
 CLASH = 'axes.seed = [1, 2]\n[steps.train]\nrun = "date > {0}"\ncreates = "{0}"\n'

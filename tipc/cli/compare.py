@@ -54,34 +54,34 @@ def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, part
     if len(folders) > 2:
         raise TipcError("name one run folder or two; the shards of one run go into a folder together")
     tolerances = Tolerances(limits)
-    runs = [(folder, read_merged([folder], accept_gaps=partial)) for folder in folders or [latest_folder()]]
-    gaps = [f"{folder}: {gap}" for folder, run in runs for gap in run.gaps]
+    runs = [(folder, read_merged([folder], allow_partial=partial)) for folder in folders or [latest_folder()]]
+    why_incomplete = [f"{folder}: {why}" for folder, run in runs for why in run.gaps]
     for _, run in runs:
         if run.unfinished:
             note(f"warning: {listing(run.folders)} has {count(run.unfinished, 'job')} with no result")
     new = runs[-1][1]
     if len(runs) == 2:
-        found = _with_each_other(runs[0][1], new, tolerances, gaps)
+        found = _with_each_other(runs[0][1], new, tolerances, why_incomplete)
     else:
-        gaps += [f"{count(new.unfinished, 'job')} with no result"] if new.unfinished and not partial else []
-        found = _with_history(new, tolerances, gaps)
+        why_incomplete += [f"{count(new.unfinished, 'job')} with no result"] if new.unfinished and not partial else []
+        found = _with_history(new, tolerances, why_incomplete)
     if style == "table":
-        text = as_text(found, new, gaps, wants_colour())
+        text = as_text(found, new, why_incomplete, wants_colour())
     else:
-        text = as_json(found, gaps) if style == "json" else as_markdown(found, new, gaps)
-    with exiting_as(Exit.FAILED if gaps or any(change.regression for change in found.changes) else Exit.OK):
+        text = as_json(found, why_incomplete) if style == "json" else as_markdown(found, new, why_incomplete)
+    with exiting_as(Exit.FAILED if why_incomplete or any(change.regression for change in found.changes) else Exit.OK):
         write_report(text, "-")
 
 
-def _with_each_other(base: Results, new: Results, tolerances: Tolerances, gaps: list[str]) -> Comparison:
+def _with_each_other(base: Results, new: Results, tolerances: Tolerances, why_incomplete: list[str]) -> Comparison:
     if base.mode != new.mode:
         note(f"warning: the runs have different modes, {base.mode!r} and {new.mode!r}")
-    if not gaps and {job.id for job in base.jobs}.isdisjoint(job.id for job in new.jobs):
+    if not why_incomplete and {job.id for job in base.jobs}.isdisjoint(job.id for job in new.jobs):
         raise TipcError("the runs have no job in common; an id begins with the matrix's path from where tipc ran")
     return compare(base, new, tolerances)
 
 
-def _with_history(run: Results, tolerances: Tolerances, gaps: list[str]) -> Comparison:
+def _with_history(run: Results, tolerances: Tolerances, why_incomplete: list[str]) -> Comparison:
     from tipc.analysis.verdicts.regressions import compare_with_history
     from tipc.store.history.database import HistoryError
     from tipc.store.history.pending import catch_up
@@ -90,8 +90,8 @@ def _with_history(run: Results, tolerances: Tolerances, gaps: list[str]) -> Comp
     with suppress(HistoryError):  # a read-only history will do
         catch_up()
     run = with_past(run, absent=True)
-    # A gap fails the comparison, and must not hide behind an error that pipelines take as a warning.
-    if not gaps and not any(job.id in run.past for job in run.jobs):
+    # An incomplete run fails the comparison. That must not hide behind an error that pipelines take as a warning.
+    if not why_incomplete and not any(job.id in run.past for job in run.jobs):
         mode = f" in mode {run.mode}" if run.mode else ""
         raise TipcError(f"too little history: it has no earlier result of these jobs{mode}; see `tipc history add`")
     return compare_with_history(run, tolerances)

@@ -9,7 +9,7 @@ import click
 from tipc.cli.destination import write_report
 from tipc.cli.messages import note
 from tipc.errors import TipcError, count
-from tipc.reports.history_report import Course, as_json, as_text
+from tipc.reports.history_report import JobHistory, as_json, as_text
 from tipc.reports.merge import read_merged, run_folders
 from tipc.store.folder import latest_folder
 from tipc.store.history.database import HistoryError, history_path, opened
@@ -30,7 +30,7 @@ from tipc.store.journal_reader import Journal
 def command(
     words: tuple[str, ...], metric: str | None, mode: str | None, last: int, only: tuple[str, ...], style: str
 ) -> None:
-    """Show the course of the jobs, or else the metrics, that GLOB names.
+    """Show how the jobs, or else the metrics, that GLOB names have done over recent runs.
 
     `add` puts run folders into the history. `accept` makes a run's metrics the new normal for `tipc compare`.
 
@@ -54,8 +54,8 @@ def command(
     else:
         with suppress(HistoryError):  # a read-only history can still be shown
             catch_up()
-        courses = _courses(action or "*", metric, mode, last)
-        write_report(as_json(courses) if style == "json" else as_text(courses), "-")
+        histories = _histories(action or "*", metric, mode, last)
+        write_report(as_json(histories) if style == "json" else as_text(histories), "-")
 
 
 def _add(folders: Sequence[Path]) -> None:
@@ -68,7 +68,7 @@ def _add(folders: Sequence[Path]) -> None:
 
 
 def _accept(folders: Sequence[Path], only: Sequence[str]) -> None:
-    run = read_merged(folders, accept_gaps=True)
+    run = read_merged(folders, allow_partial=True)
     ids = [job.id for job in run.jobs if job.status == "passed" and (job.metrics or job.better)]
     chosen = {word: matching(word, ids) for word in only or ["*"]}
     for word in (word for word, found in chosen.items() if not found):
@@ -81,7 +81,7 @@ def _accept(folders: Sequence[Path], only: Sequence[str]) -> None:
     note(f"for {count(len(accepted), 'job')}, `tipc compare` now leaves out the metrics from before that run")
 
 
-def _courses(word: str, metric: str | None, mode: str | None, last: int) -> list[Course]:
+def _histories(word: str, metric: str | None, mode: str | None, last: int) -> list[JobHistory]:
     with opened() as database:
         reader = Reader(database)
         if not (everything := reader.jobs()):
@@ -89,19 +89,19 @@ def _courses(word: str, metric: str | None, mode: str | None, last: int) -> list
         jobs = [job for job in everything if mode in (None, job.mode)]
         ids = set(matching(word, list(dict.fromkeys(job.id for job in jobs))))
         if not ids and metric is None:
-            courses = list(_read(reader, jobs, word, last))
+            histories = list(_read(reader, jobs, word, last))
         else:
-            courses = list(_read(reader, [job for job in jobs if job.id in ids], metric, last))
-    if not courses:
+            histories = list(_read(reader, [job for job in jobs if job.id in ids], metric, last))
+    if not histories:
         what = f"metric {metric!r} of a job" if metric else "job or metric"
         where = f" in mode {mode!r}" if mode is not None else ""
         raise TipcError(f"the history has no {what} that matches {word!r}{where}; try a glob, as in '*train*'")
-    return courses
+    return histories
 
 
-def _read(reader: Reader, jobs: Sequence[KnownJob], metric: str | None, last: int) -> Iterator[Course]:
+def _read(reader: Reader, jobs: Sequence[KnownJob], metric: str | None, last: int) -> Iterator[JobHistory]:
     for job in jobs:
         if past := reader.past(job.number, last):
             names = list(dict.fromkeys(name for result in past.results for name in result.metrics))
             if metric is None or (names := matching(metric, names)):
-                yield Course(job.id, job.mode, reader.with_blocked(job.number, past), names)
+                yield JobHistory(job.id, job.mode, reader.with_blocked(job.number, past), names)

@@ -40,7 +40,7 @@ def command(folders: tuple[Path, ...], style: str | None, output: str, partial: 
       tipc report --format markdown >> "$GITHUB_STEP_SUMMARY"
       tipc report shard-1 shard-2 -o report.html
     """
-    results = read_merged(folders or [latest_folder()], accept_gaps=partial)
+    results = read_merged(folders or [latest_folder()], allow_partial=partial)
     check_destination(output, results.folders)
     chosen = FORMATS[style] if style else format_for(output)
     try:

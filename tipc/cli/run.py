@@ -99,7 +99,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
         note_what_has_no_jobs(suite)
-    _close(outcome, junit, untried, gap="" if quiet else "\n")
+    _close(outcome, junit, untried, quiet)
 
 
 def _choose_screen() -> Screen:
@@ -114,7 +114,7 @@ def _choose_screen() -> Screen:
     return Screen()
 
 
-def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], gap: str) -> None:
+def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], quiet: bool) -> None:
     from tipc.reports.outcomes import tally
     from tipc.reports.summary import summary
 
@@ -128,7 +128,7 @@ def _close(outcome: Outcome, junit: str | None, untried: Sequence[str], gap: str
         note(f"error: {error}")
         status = Exit.FAILED
     with exiting_as(Exit.INTERRUPTED if results.interrupted else status):
-        print(gap + summary(results, wants_colour()), end="", flush=True)
+        print(("" if quiet else "\n") + summary(results, wants_colour()), end="", flush=True)
         if results.ok and not whole.ok:
             note(f"those jobs passed, but the run in {whole.folder} has not: {tally(whole)}")
         if results.ok and untried:

@@ -142,8 +142,8 @@ class Shift:
         pair = {commit: self._measure(commit) for commit in order}
         results += [pair[base], pair[new]]
         scale = aligned(results, self._metric)
-        if scale.doubt:
-            raise _Unmeasured(f"{self._metric} has another unit at {new[:10]}: {scale.doubt}")
+        if scale.unit_problem:
+            raise _Unmeasured(f"{self._metric} has another unit at {new[:10]}: {scale.unit_problem}")
         return scale.values, scale.resolution
 
     def _measure(self, commit: str) -> JobResult:

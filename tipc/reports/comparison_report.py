@@ -20,24 +20,24 @@ _MOST_ON_SCREEN, _MOST_IN_MARKDOWN, _FEW = 8, 60, 3  # lines for a kind with reg
 _THE_REST = "`--format json` has them all"
 
 
-def as_text(found: Comparison, run: Results, gaps: Sequence[str], colour: bool) -> str:
+def as_text(found: Comparison, run: Results, why_incomplete: Sequence[str], colour: bool) -> str:
     blocks = [
         "\n  ".join([click.style(heading, "red" if is_bad else None, bold=True), *lines])
         for heading, is_bad, lines in _sections(found, run, one_line, _MOST_ON_SCREEN)
     ]
-    text = "\n\n".join([*blocks, _verdict(found, gaps, one_line)]) + "\n"
+    text = "\n\n".join([*blocks, _verdict(found, why_incomplete, one_line)]) + "\n"
     return text if colour else click.unstyle(text)
 
 
-def as_markdown(found: Comparison, run: Results, gaps: Sequence[str], introduction: str = "") -> str:
-    blocks = [f"## tipc: {_verdict(found, gaps, code)}", introduction]
+def as_markdown(found: Comparison, run: Results, why_incomplete: Sequence[str], introduction: str = "") -> str:
+    blocks = [f"## tipc: {_verdict(found, why_incomplete, code)}", introduction]
     for heading, _, lines in _sections(found, run, code, _MOST_IN_MARKDOWN):
         blocks.append("\n- ".join([f"### {heading}\n", *lines]))
     blocks.append(_table_of_rounds(found))
     return document(blocks, f"Some parts were left out to fit GitHub's size limit; {_THE_REST}.")
 
 
-def as_json(found: Comparison, gaps: Sequence[str]) -> str:
+def as_json(found: Comparison, why_incomplete: Sequence[str]) -> str:
     records: dict[str, list[dict[str, object]]] = {kind: [] for kind in ("groups", *KINDS)}
     for group in found.groups_of("worse"):
         records["groups"].append(
@@ -49,7 +49,7 @@ def as_json(found: Comparison, gaps: Sequence[str]) -> str:
         names = ("id", "metric", "base", "new", "error", "regression", "note", "tests", "rounds", "interval")
         records[change.kind].append({name: getattr(change, name) for name in names})
     records["too_little_history"] = [{"id": job_id, "metric": metric} for job_id, metric in found.unjudged]
-    head = {"format": 1, "regressions": sum(change.regression for change in found.changes), "gaps": gaps}
+    head = {"format": 1, "regressions": sum(change.regression for change in found.changes), "gaps": why_incomplete}
     return json.dumps({**head, **records}, indent=2, allow_nan=False) + "\n"
 
 
@@ -74,11 +74,11 @@ def _table_of_rounds(found: Comparison) -> str:
     return f"<details><summary>All {count(len(rows), 'metric')}</summary>\n\n{table}\n\n</details>" if rows else ""
 
 
-def _verdict(found: Comparison, gaps: Sequence[str], quote: Quote) -> str:
+def _verdict(found: Comparison, why_incomplete: Sequence[str], quote: Quote) -> str:
     regressions = sum(change.regression for change in found.changes)
     text = count(regressions, "regression") if regressions else "no regressions"
-    if gaps:
-        text = f"unfinished ({'; '.join(map(quote, gaps))}), with {count(regressions, 'regression')} so far"
+    if why_incomplete:
+        text = f"unfinished ({'; '.join(map(quote, why_incomplete))}), with {count(regressions, 'regression')} so far"
     if undecided := sum(change.kind == "undecided" for change in found.changes):
         text += f"; {count(undecided, 'metric')} undecided, which more --rounds may settle"
     if unjudged := found.unjudged:
@@ -99,9 +99,9 @@ def _sections(found: Comparison, run: Results, quote: Quote, most: int) -> Itera
             lines = list(_causes(changes, run, quote))
         else:
             lines = [f"{quote(change.id)}: {describe(change, quote)}" for change in changes]
-        room = most if changes[0].regression else _FEW
-        rest = [f"and {len(lines) - room:,} more; {_THE_REST}"] if lines[room:] else []
-        yield f"{heading} ({len(changes):,})", changes[0].regression, lines[:room] + rest
+        limit = most if changes[0].regression else _FEW
+        rest = [f"and {len(lines) - limit:,} more; {_THE_REST}"] if lines[limit:] else []
+        yield f"{heading} ({len(changes):,})", changes[0].regression, lines[:limit] + rest
 
 
 def _causes(changes: Sequence[Change], run: Results, quote: Quote) -> Iterator[str]:

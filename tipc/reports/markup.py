@@ -29,13 +29,13 @@ def block(lines: Iterable[str]) -> str:
 
 def document(blocks: Iterable[str], apology: str) -> str:
     """Blocks are left out whole, so that no fence stays open."""
-    kept, room, complete = [], LARGEST - len(apology) - 1, True
+    kept, bytes_left, complete = [], LARGEST - len(apology) - 1, True
     for text in filter(None, blocks):
-        if (size := len(text.encode()) + 2) > room:
+        if (size := len(text.encode()) + 2) > bytes_left:
             complete = False
         else:
             kept.append(text)
-            room -= size
+            bytes_left -= size
     return "\n\n".join(kept if complete else [*kept, apology]) + "\n"
 
 

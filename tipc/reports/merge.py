@@ -1,22 +1,26 @@
 """Joins several runs, such as the shards of one matrix, into one set of results."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations, islice
 from pathlib import Path
 
+from tipc.errors import listing
 from tipc.model.results import JobResult, Results
-from tipc.reports.completeness import gaps
 from tipc.reports.outcomes import OUTCOMES, outcome
 from tipc.store.folder import JOURNAL
 from tipc.store.journal_reader import read_results
 
+_MOST_NAMED = 100  # missing shards
 
-def read_merged(folders: Sequence[Path], *, accept_gaps: bool = False) -> Results:
-    """Each is a run folder, or holds the run folders of shards. Without `accept_gaps`, they must add up to one run."""
+
+def read_merged(folders: Sequence[Path], *, allow_partial: bool = False) -> Results:
+    """Read and merge run folders, or folders of shards. Unless `allow_partial`, they must add up to one run."""
     found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
-    return replace(merge(runs), gaps=() if accept_gaps else list(gaps(runs)))
+    return replace(merge(runs), gaps=() if allow_partial else list(_why_incomplete(runs)))
 
 
 def run_folders(folder: Path) -> list[Path]:
@@ -61,7 +65,7 @@ def merge(runs: Sequence[Results]) -> Results:
         running=tuple(running),
         environments={digest: facts for run in runs for digest, facts in run.environments.items()},
         left_out=_left_out(runs),
-        partial=any(run.partial and not run.shards for run in runs) or any(gaps(runs)),
+        partial=any(run.partial and not run.shards for run in runs) or any(_why_incomplete(runs)),
     )
 
 
@@ -84,3 +88,36 @@ def _time_covered(runs: Sequence[Results]) -> float:
         end = max(reached, run.started + run.seconds)
         seconds, reached = seconds + end - max(reached, run.started), end
     return seconds
+
+
+def _why_incomplete(runs: Sequence[Results]) -> Iterator[str]:
+    """Yield each reason why the runs do not add up to one run."""
+    plans: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
+    for run in runs:
+        for shard in run.shards:
+            plans[shard.plan, shard.of].add(shard.number)
+    for (plan, count), numbers in plans.items():
+        missing = [f"{n}/{count}" for n in islice((n for n in range(1, count + 1) if n not in numbers), _MOST_NAMED)]
+        if missing:
+            text = f"shard {missing[0]} is missing" if len(missing) == 1 else f"shards {listing(missing)} are missing"
+            folders = [run.folder for run in runs if any(shard.plan == plan for shard in run.shards)]
+            yield text if len(plans) == 1 else f"{text} for {listing(folders)}, as the others are from another plan"
+        # Two nights of one suite have the same plan, so last night's shard could stand in for a missing one.
+        commits = {run.commit: run for run in runs if run.commit and any(shard.plan == plan for shard in run.shards)}
+        if len(commits) > 1:
+            places = (f"{run.folder} at {commit[:8]}" for commit, run in commits.items())
+            yield f"the shards ran at different commits: {listing(places)}"
+    pairs = combinations([(run, {job.id for job in run.jobs}) for run in runs], 2)
+    repeats = [run.folder for one, other in pairs if _repeat_each_other(*one, *other) for run in (one[0], other[0])]
+    if repeats:
+        yield f"{listing(dict.fromkeys(repeats))} repeat the same jobs, so they are not parts of one run"
+
+
+def _repeat_each_other(one: Results, its_ids: set[str], other: Results, other_ids: set[str]) -> bool:
+    if one.mode != other.mode or its_ids.isdisjoint(other_ids):
+        return False
+    if one.shards and other.shards:
+        is_one_plan = {shard[1:] for shard in one.shards} == {shard[1:] for shard in other.shards}
+        return not is_one_plan or not set(one.shards).isdisjoint(other.shards)
+    # Parts that were selected by hand may share the jobs that they need.
+    return not (one.partial and other.partial) or its_ids == other_ids

@@ -27,12 +27,12 @@ def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[M
     for job in results.jobs:
         if job.metrics or (job.attempts and (job.reference or job.id in references)):
             steps[job.step].append(job)
-    tables, left_out, room = [], [], most_rows
+    tables, left_out, rows_left = [], [], most_rows
     # The small steps go first, so that what they leave of their share goes to the large ones.
     shares = {}
     for place, step in enumerate(sorted(steps, key=lambda step: len(steps[step]))):
-        shares[step] = min(len(steps[step]), room // (len(steps) - place))
-        room -= shares[step]
+        shares[step] = min(len(steps[step]), rows_left // (len(steps) - place))
+        rows_left -= shares[step]
     for step, jobs in steps.items():
         if shown := list(_under_references(jobs))[: shares[step]]:
             metrics = list(dict.fromkeys(name for job in shown for name in job.metrics))

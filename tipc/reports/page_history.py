@@ -21,14 +21,14 @@ def packed_history(results: Results) -> str:
     if not any(earlier):
         return ""
     now = results.as_past
-    runs = [*sorted({each.run for course in earlier for each in course} - {now}), now]
+    runs = [*sorted({each.run for series in earlier for each in series} - {now}), now]
     places = {run: place for place, run in enumerate(runs)}
     history = {
         "runs": [one_line(run_name(run)) for run in runs],
         "days": [run_name(PastRun(run.started)) for run in runs],
         "jobs": [
-            _columns(in_latest_units([*course, *_fresh_result(job, now)]), places)
-            for job, course in zip(results.jobs, earlier, strict=True)
+            _columns(in_latest_units([*series, *_fresh_result(job, now)]), places)
+            for job, series in zip(results.jobs, earlier, strict=True)
         ],
     }
     text = json.dumps(history, separators=(",", ":"), allow_nan=False)
@@ -46,13 +46,13 @@ def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
     return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, job.units, job.resolutions)]
 
 
-def _columns(course: Sequence[PastResult], places: Mapping[PastRun, int]) -> dict[str, object]:
-    names = dict.fromkeys(name for each in course for name in each.metrics)
+def _columns(series: Sequence[PastResult], places: Mapping[PastRun, int]) -> dict[str, object]:
+    names = dict.fromkeys(name for each in series for name in each.metrics)
     return {
-        "runs": [places[each.run] for each in course],
-        "outcomes": "".join("~" if each.flaky else each.status[0] for each in course),
-        "seconds": [None if each.status == "blocked" else float(f"{each.seconds:.3g}") for each in course],
-        "metrics": [(one_line(name), [_printed(each, name) for each in course]) for name in names],
+        "runs": [places[each.run] for each in series],
+        "outcomes": "".join("~" if each.flaky else each.status[0] for each in series),
+        "seconds": [None if each.status == "blocked" else float(f"{each.seconds:.3g}") for each in series],
+        "metrics": [(one_line(name), [_printed(each, name) for each in series]) for name in names],
     }
 
 

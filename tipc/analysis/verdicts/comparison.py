@@ -71,14 +71,16 @@ def _moves(base: JobResult, new: JobResult, tolerances: Tolerances, chance: floa
             continue
         found = aligned([base, new], name)
         if not found.values:
-            yield Change("incomparable", new.id, before, after, name, note=found.doubt)
+            yield Change("incomparable", new.id, before, after, name, note=found.unit_problem)
             continue
         before, after = found.values
         if found.is_one_digit(before, after) or tolerances.allow(name, before, after, new.tolerances.get(name)):
             continue
         if _differ(_samples(base, name, found.unit) or [before], _samples(new, name, found.unit) or [after], chance):
-            kind = found.unless_in_doubt(kind_of_move(new.better.get(name) or base.better.get(name), before, after))
-            yield Change(kind, new.id, before, after, name, note=found.doubt or None, resolution=found.resolution)
+            kind = found.unless_incomparable(kind_of_move(new.better.get(name) or base.better.get(name), before, after))
+            yield Change(
+                kind, new.id, before, after, name, note=found.unit_problem or None, resolution=found.resolution
+            )
 
 
 def _samples(job: JobResult, name: str, unit: str) -> list[float]:

@@ -13,16 +13,16 @@ _RECENT = 12  # values; a job may have printed more digits long ago
 
 class Aligned(NamedTuple):
     values: list[float]  # oldest first; empty where they cannot be converted
-    doubt: str = ""  # why the latest may not be in the unit of the one before
+    unit_problem: str = ""  # why the latest may not be in the unit of the one before
     unit: str = ""
     resolution: float = 0  # one unit of the last printed digit
 
     def is_one_digit(self, before: float, after: float) -> bool:
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
-    def unless_in_doubt(self, kind: str) -> str:
+    def unless_incomparable(self, kind: str) -> str:
         """What looks like a gain may be a loss in a larger unit, as from 950 to 2.4 s."""
-        return "incomparable" if self.doubt and kind != "worse" else kind
+        return "incomparable" if self.unit_problem and kind != "worse" else kind
 
 
 def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
@@ -45,8 +45,8 @@ def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
     ]
     # The finest counts, since many programs leave out the zeros at the end.
     resolution = min(printed or [abs(new / old if old else 1) * _own_resolution(old) for new, (old, _) in recent])
-    doubt = f"it is now in {wanted}, and had no unit before" if bare and bare == len(found) - 1 else ""
-    return Aligned(values, doubt, wanted, resolution)
+    unit_problem = f"it is now in {wanted}, and had no unit before" if bare and bare == len(found) - 1 else ""
+    return Aligned(values, unit_problem, wanted, resolution)
 
 
 def _own_resolution(value: float) -> float:
@@ -56,7 +56,7 @@ def _own_resolution(value: float) -> float:
 
 
 def in_latest_units(results: Sequence[PastResult]) -> list[PastResult]:
-    """For showing a course. A value that cannot be converted leaves a gap."""
+    """Convert each metric to its latest unit, for display. A value that cannot be converted becomes `None`."""
     latest = {name: unit for each in results for name, unit in each.units.items()}
     return [_in_units(each, latest) if each.units else each for each in results]
 

@@ -86,8 +86,8 @@ def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: floa
             return Change("lost", new.id, base.metrics[name], shown, name, allowed=new.allow_failure)
     base, job = pairs[-1]
     scale = aligned([result for pair in pairs for result in pair], name)
-    if scale.doubt:
-        change = Change("incomparable", job.id, base.metrics[name], job.metrics[name], name, note=scale.doubt)
+    if scale.unit_problem:
+        change = Change("incomparable", job.id, base.metrics[name], job.metrics[name], name, note=scale.unit_problem)
         return change._replace(allowed=job.allow_failure)
     found, own = estimate(scale.values, scale.resolution), job.tolerances.get(name)
     has_tolerance = tolerances.is_set(name, own)

@@ -17,7 +17,7 @@ from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import JobResult, Results
 
 
-class _Course(NamedTuple):
+class _Baseline(NamedTuple):
     job: JobResult
     passes: list[PastResult]  # those that its metrics are held against
     run: PastRun  # in which it really ran
@@ -44,11 +44,11 @@ def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
 
 def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
     ran = [job for job in run.jobs if job.id in run.past and (job.status == "passed" or job.failed)]
-    courses = {job.id: _course(job, run.past[job.id], run) for job in ran}
-    nights, found = _nights(list(courses.values())), Comparison()
+    baselines = {job.id: _baseline(job, run.past[job.id], run) for job in ran}
+    nights, found = _nights(list(baselines.values())), Comparison()
     all_series, scales = [], {}
     young: defaultdict[PastRun, list[Change]] = defaultdict(list)  # by the last run within the tolerance
-    for job, passes, _ in courses.values():
+    for job, passes, _ in baselines.values():
         for name in dict.fromkeys([*(passes[-1].metrics if passes else ()), *job.metrics, *job.better]):
             earlier = [each for each in passes if each.metrics.get(name) is not None]
             change = Change("lost", job.id, earlier[-1].metrics[name] if earlier else None, None, name)
@@ -57,7 +57,7 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
                 if earlier and (name in job.metrics or not job.failed):
                     found.changes.append(change._replace(new="NaN" if name in job.metrics else None))
             elif not (scale := aligned([*earlier, job], name)).values:
-                note = f"{scale.doubt}; see `tipc history accept`"
+                note = f"{scale.unit_problem}; see `tipc history accept`"
                 found.changes.append(change._replace(kind="incomparable", new=now, note=note))
             elif len(earlier) >= FEWEST:
                 times = [*(nights[job.step][each.run].started for each in earlier), run.started]
@@ -75,25 +75,25 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
             found.add(group)
     runs = {each.started: each for step in nights.values() for each in step.values()}
     for shift in find_shifts(all_series):
-        for group in _groups(shift, scales, tolerances, runs, courses):
+        for group in _groups(shift, scales, tolerances, runs, baselines):
             found.add(group)
     return found
 
 
-def _course(job: JobResult, past: Past, run: Results) -> _Course:
+def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
     """The numbers of a failure are no baseline. A reused result is judged again, but not against itself."""
     passes = [each for each in past.results if each.status == "passed" and not each.on_other_machine]
     passes = [each for each in passes if each.run.started >= past.accepted]
     is_alike = job.reused and passes and passes[-1].metrics == job.metrics
     if is_alike and (job.reused_from or passes[-1].run.folder == os.path.abspath(run.folder)):
-        return _Course(job, passes[:-1], passes[-1].run)
-    return _Course(job, passes, run.as_past)
+        return _Baseline(job, passes[:-1], passes[-1].run)
+    return _Baseline(job, passes, run.as_past)
 
 
-def _nights(courses: Sequence[_Course]) -> dict[str, dict[PastRun, PastRun]]:
+def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
     """For each step, the first run of each run's night. Runs of other jobs at one commit, as shards are, are one."""
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for job, passes, _ in courses:
+    for job, passes, _ in baselines:
         for each in passes:
             jobs[job.step][each.run].add(job.id)
     nights: dict[str, dict[PastRun, PastRun]] = {step: {} for step in jobs}
@@ -108,8 +108,8 @@ def _nights(courses: Sequence[_Course]) -> dict[str, dict[PastRun, PastRun]]:
 
 
 def _move(kind: str, job: JobResult, name: str, level: float, scale: Aligned) -> Change:
-    change = Change(scale.unless_in_doubt(kind), job.id, level, scale.values[-1], name, allowed=job.allow_failure)
-    return change._replace(note=scale.doubt or None, resolution=scale.resolution)
+    change = Change(scale.unless_incomparable(kind), job.id, level, scale.values[-1], name, allowed=job.allow_failure)
+    return change._replace(note=scale.unit_problem or None, resolution=scale.resolution)
 
 
 def _groups(
@@ -117,9 +117,9 @@ def _groups(
     scales: Mapping[tuple[str, str], Aligned],
     tolerances: Tolerances,
     runs: Mapping[float, PastRun],
-    courses: Mapping[str, _Course],
+    baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Of the cells that are past their tolerance too. Those whose unit is in doubt are set apart."""
+    """Of the cells that are past their tolerance too. Those whose unit is uncertain are set apart."""
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:
         job, name = series.job, series.metric
@@ -128,5 +128,7 @@ def _groups(
             move = _move(shift.kind, job, name, level, scales[job.id, name])
             by_kind[move.kind].append(move)
     for moves in by_kind.values():
-        first_bad = runs.get(shift.first_bad) or max(courses[move.id].run for move in moves)
-        yield Group(shift.conditions, [courses[move.id].job for move in moves], moves, runs[shift.last_good], first_bad)
+        first_bad = runs.get(shift.first_bad) or max(baselines[move.id].run for move in moves)
+        yield Group(
+            shift.conditions, [baselines[move.id].job for move in moves], moves, runs[shift.last_good], first_bad
+        )

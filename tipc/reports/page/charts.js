@@ -22,9 +22,9 @@ function scaleOf(values, most) {
     [low, high] = [low - room, high + room];
   }
   const power = 10 ** Math.floor(Math.log10((high - low) / most));
-  const gap = [1, 2, 5].map((factor) => factor * power).find((size) => size * most >= high - low) ?? power * 10;
-  const first = Math.floor(low / gap);
-  const marks = Array.from({ length: Math.ceil(high / gap) - first + 1 }, (_, place) => (first + place) * gap);
+  const stride = [1, 2, 5].map((factor) => factor * power).find((size) => size * most >= high - low) ?? power * 10;
+  const first = Math.floor(low / stride);
+  const marks = Array.from({ length: Math.ceil(high / stride) - first + 1 }, (_, place) => (first + place) * stride);
   return { marks, share: (value) => (bounded(value) - marks[0]) / (marks.at(-1) - marks[0]) };
 }
 

@@ -29,5 +29,5 @@ function curveChart({ name, unit, bad, lines }) {
   if (bad) legend.push(element("span", {}, dot("failed"), `first fails at point ${number(bad)}`));
   const rules = levelRules(marks, y, (value) => short(value));
   const chart = shape("svg", { role: "img", "aria-label": name }, rules, ends, mark, strokes);
-  return [title, element("div", { class: "course curve" }, chart), element("div", { class: "legend" }, legend)];
+  return [title, element("div", { class: "line-chart curve" }, chart), element("div", { class: "legend" }, legend)];
 }

@@ -65,12 +65,12 @@ function bestSplit(jobs, valuesByAxis) {
   const long = valuesByAxis.filter(isLong);
   const axes = [...new Set([...long, ...valuesByAxis])].map(([axis]) => axis);
   if (new Set(jobs.map(keyOn(axes))).size < jobs.length) return null; // two jobs would share a cell
-  const room = matchMedia("(max-width: 760px)").matches ? PHONE_COLUMNS : MOST_COLUMNS;
+  const columnLimit = matchMedia("(max-width: 760px)").matches ? PHONE_COLUMNS : MOST_COLUMNS;
   let best = null;
   for (let cut = axes.length; cut >= 0 && axes.length && !(best && cut < long.length); cut--) {
     const [down, across] = [axes.slice(0, cut), axes.slice(cut)];
     const columns = new Set(jobs.map(keyOn(across))).size;
-    if (columns > MOST_COLUMNS || (best && columns > room)) break;
+    if (columns > MOST_COLUMNS || (best && columns > columnLimit)) break;
     if (jobs.length > columns * MOST_ROWS) continue;
     const rows = new Set(jobs.map(keyOn(down))).size;
     const cost = Math.abs(Math.log(columns / rows / 3)) + 2 * Math.log((rows * columns) / jobs.length);

@@ -15,7 +15,7 @@ function pastResults() {
 }
 
 /** A job's values of each metric and of its run time. Its `points` have `run`, `value`, `printed` and `outcome`. */
-function coursesOf(job, past) {
+function seriesOf(job, past) {
   const { runs, outcomes, seconds, metrics } = past.jobs[job.place];
   return [...metrics, [RUN_TIME, seconds]].map(([name, values]) => {
     const points = values.flatMap((printed, place) => {
@@ -32,7 +32,7 @@ function coursesOf(job, past) {
 const pointText = ({ printed }) => (typeof printed === "string" ? printed : duration(printed));
 
 /** The axis of a time starts at 0. */
-const courseChart = (name, points, past) =>
+const seriesChart = (name, points, past) =>
   name === RUN_TIME ? runChart(points, past, short, [0, 0.001]) : runChart(points, past, short);
 
 const runLabel = (past, run) => past.runs[run] + (run === past.runs.length - 1 ? ", this run" : "");
@@ -65,23 +65,23 @@ function runChart(points, past, text, enclosed = []) {
   const band = path("polygon", [...edge("high"), ...edge("low").reverse()]);
   return element(
     "div",
-    { class: "course" },
+    { class: "line-chart" },
     shape("svg", {}, rules, ends, band, path("polyline", edge("value")), dots),
   );
 }
 
-/** For a job's panel: a chart of each of its courses, and the same as a table. */
+/** For a job's panel: a chart of each metric and of the run time, and the same as a table. */
 function historyOfJob(job, past) {
   const { runs, outcomes, metrics } = past.jobs[job.place];
   if (!runs.some((run) => run < past.runs.length - 1)) return faint("It has no earlier result.");
-  const courses = coursesOf(job, past);
+  const allSeries = seriesOf(job, past);
   const chart = ({ name, points }) => {
     const tipped = points.map((point) => ({ ...point, tip: pointText(point) }));
-    return points.length > 0 && element("div", {}, element("h3", {}, name), courseChart(name, tipped, past));
+    return points.length > 0 && element("div", {}, element("h3", {}, name), seriesChart(name, tipped, past));
   };
   const row = (place) => {
     const outcome = PAST_OUTCOMES[outcomes[place]];
-    const own = courses.map(({ points }) => points.find(({ run }) => run === runs[place]));
+    const own = allSeries.map(({ points }) => points.find(({ run }) => run === runs[place]));
     const values = own.map((point) => (point ? pointText(point) : "–"));
     const cells = [runLabel(past, runs[place]), [dot(outcome), outcome], ...values];
     return element(
@@ -100,7 +100,7 @@ function historyOfJob(job, past) {
   return [
     element("div", { class: "flow" }, runs.map(mark)),
     blocked > 1 && element("p", {}, `It was blocked in its last ${number(blocked)} runs.`),
-    element("div", { class: "tiles" }, courses.map(chart)),
+    element("div", { class: "tiles" }, allSeries.map(chart)),
     element("details", {}, element("summary", {}, "As a table"), sideways(table)),
   ];
 }

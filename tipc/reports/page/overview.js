@@ -75,8 +75,8 @@ function calmTile(jobs) {
   if (!hasHistory || !ended) return null;
   const these = ended > 1 ? `these ${number(ended)} jobs` : "this job";
   const heading = byId("scope") || ended < report.jobs.length ? `No new failure in ${these}` : "No new failure";
-  const doubt = byId("scope")?.matches(".incomplete") && faint("Nothing is known of the jobs that are missing.");
-  return element("div", { class: "card tile" }, element("div", {}, element("strong", {}, heading), doubt));
+  const caveat = byId("scope")?.matches(".incomplete") && faint("Nothing is known of the jobs that are missing.");
+  return element("div", { class: "card tile" }, element("div", {}, element("strong", {}, heading), caveat));
 }
 
 function showSlowdowns() {

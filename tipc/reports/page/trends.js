@@ -7,14 +7,14 @@ const FIRST_MOVES = 6;
 
 async function showTrends(jobs) {
   const past = await pastResults();
-  const courses = jobs.flatMap((job) => (job.courses ??= measuredCourses(job, past)));
+  const allSeries = jobs.flatMap((job) => (job.allSeries ??= measuredSeries(job, past)));
   const failures = failureTile(jobs, past);
   if (!failures) return replace(byId("trends"), faint("None of these jobs has an earlier result."));
-  courses.sort((one, other) => (one.name === RUN_TIME) - (other.name === RUN_TIME));
-  const measures = grouped(courses, (course) => course.measure);
+  allSeries.sort((one, other) => (one.name === RUN_TIME) - (other.name === RUN_TIME));
+  const measures = grouped(allSeries, (series) => series.measure);
   const chosen = measures.get(view.get("trend"));
-  const rank = (course) => course.move?.rank ?? report.moves.length;
-  const rows = (chosen ?? courses).filter((course) => course.move || (chosen && course.now));
+  const rank = (series) => series.move?.rank ?? report.moves.length;
+  const rows = (chosen ?? allSeries).filter((series) => series.move || (chosen && series.now));
   rows.sort((one, other) => rank(one) - rank(other));
   const tiles = element("div", { class: "tiles" }, failures);
   const drops = [...measures].flatMap(([measure, own]) => {
@@ -41,9 +41,9 @@ async function showTrends(jobs) {
   );
 }
 
-/** The job's courses that have an earlier value, each with its `move`, and this run's point as `now`. */
-function measuredCourses(job, past) {
-  return coursesOf(job, past).flatMap(({ name, points }) => {
+/** The job's allSeries that have an earlier value, each with its `move`, and this run's point as `now`. */
+function measuredSeries(job, past) {
+  return seriesOf(job, past).flatMap(({ name, points }) => {
     // A failure ends early and a retry takes twice as long, which says nothing about speed.
     if (name === RUN_TIME) points = points.filter((point) => point.outcome === "passed");
     const now = points.find((point) => point.run === past.runs.length - 1);
@@ -75,9 +75,9 @@ function failureTile(jobs, past) {
 }
 
 /** For each run, the median, the lowest and the highest of the jobs. */
-function spreadByRun(courses) {
+function spreadByRun(allSeries) {
   const byRun = grouped(
-    courses.flatMap((course) => course.points),
+    allSeries.flatMap((series) => series.points),
     (point) => point.run,
   );
   return latestRuns(byRun).map(([run, own]) => {
@@ -90,20 +90,20 @@ function spreadByRun(courses) {
 }
 
 /** Larger jobs would flatten a drop, so the jobs that got worse have a chart of their own, with no band. */
-function worseTile(measure, courses, past) {
-  const points = spreadByRun(courses).map(({ run, value, tip }) => ({ run, value, tip }));
-  const which = courses.length > 1 ? `median of the ${number(courses.length)} jobs` : "the job";
+function worseTile(measure, allSeries, past) {
+  const points = spreadByRun(allSeries).map(({ run, value, tip }) => ({ run, value, tip }));
+  const which = allSeries.length > 1 ? `median of the ${number(allSeries.length)} jobs` : "the job";
   const heading = element("h3", {}, measure, " ", element("span", {}, `${which} that got worse`));
-  return element("div", { class: "trend failed drop" }, heading, courseChart(courses[0].name, points, past));
+  return element("div", { class: "trend failed drop" }, heading, seriesChart(allSeries[0].name, points, past));
 }
 
-function measureTile(measure, courses, past) {
-  const points = spreadByRun(courses);
+function measureTile(measure, allSeries, past) {
+  const points = spreadByRun(allSeries);
   const attributes = { class: "trend", "aria-pressed": view.get("trend") === measure, "data-key": measure };
   return button(
     { ...attributes, click: () => flip("trend", measure) },
     element("h3", {}, measure),
-    fill(courseChart(courses[0].name, points, past), { role: "img", "aria-label": `List the jobs by ${measure}` }, []),
+    fill(seriesChart(allSeries[0].name, points, past), { role: "img", "aria-label": `List the jobs by ${measure}` }, []),
   );
 }
 
