@@ -108,8 +108,8 @@ class Loop:
                 task.run_alone(node.cards)
             case "start":
                 continues = job.is_service and (job.id in self._suspended or reuse.continues(job))
-                task = Task(job, node.cards or self._no_cards, self._context, continues=continues)
-                task.is_crowded = partial(self._is_crowded, node)
+                shares_card = partial(self._shares_card, node)
+                task = Task(job, node.cards or self._no_cards, self._context, shares_card, continues=continues)
                 self._tasks[job.id] = task, node
             case "stop" if job.id not in self._tasks:
                 self._record(node, *self._suspended[job.id])
@@ -156,10 +156,10 @@ class Loop:
         due, self._has_unparked = _POLL_SECONDS, False
         for task, node in list(self._tasks.values()):
             wait = task.advance()
-            if task.awaited:
-                self._seek_reference(task, node, task.awaited)
+            if task.waits_for == "reference":
+                self._seek_reference(task, node)
                 wait = task.advance()
-            if task.needs_card_alone:
+            if task.waits_for == "own card":
                 self._requeued[task.job.id] = self._tasks.pop(task.job.id)[0]
                 self._scheduler.run_alone(node)
                 continue
@@ -174,18 +174,20 @@ class Loop:
             self._watch.sample(task.attempt for task, _ in self._tasks.values())
         return min(due, _LEASE_POLL_SECONDS) if self._scheduler.waits_for_other_runs else due
 
-    def _is_crowded(self, node: Node) -> bool:
+    def _shares_card(self, node: Node) -> bool:
         if node.must_be_alone or not node.may_share:  # the former may still be beside its own services
             return False
         leases = self._context.leases
         return node.has_shared or bool(leases and leases.is_shared_with_others(node))
 
-    def _seek_reference(self, task: Task, node: Node, reference: str) -> None:
+    def _seek_reference(self, task: Task, node: Node) -> None:
+        """Hands a variant its reference. If that has no result yet, the variant waits, and is usually parked."""
+        reference = reference_of(task.job)
+        assert reference
         if known := self._references.get(reference):
-            task.compare(known)
-        # A retry needs the job's room. It may keep that only if its reference does not need any to come to an end.
+            task.compare(known, was_parked=False)
+        # A retry needs the job's slot, cards and locks. It may keep them only if its reference can end without them.
         elif not (task.has_retries_left and self._is_under_way(reference)):
-            task.has_room = False
             self._parked[task.job.id] = self._tasks.pop(task.job.id)
             self._parked_for.setdefault(reference, []).append(task.job.id)
             self._context.emit(JobWaiting(task.attempt.job, reference))
@@ -202,7 +204,7 @@ class Loop:
     def _unpark(self, reference: str) -> None:
         for job_id in self._parked_for.pop(reference, ()):
             task, _ = self._tasks[job_id] = self._parked.pop(job_id)
-            task.compare(self._references.get(reference))
+            task.compare(self._references.get(reference), was_parked=True)
             self._has_unparked = True
 
     def _task_ended(self, node: Node, job: Job, result: JobResult) -> None:

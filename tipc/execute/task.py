@@ -1,15 +1,18 @@
-"""One job from its start to its result: `skip_if`, attempts with their repeats, checks, and the comparison."""
+"""Takes one job from its start to its result. Start reading at `Task._run`.
+
+A task must never block the run loop, which serves all jobs from one thread. So its steps are generators: each yields
+what it waits for, and is resumed once that has happened.
+"""
 
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tipc.execute.attempt import Attempt
-from tipc.execute.context import Context
+from tipc.execute.context import Context, Pool
 from tipc.execute.executor import Began, Ended
 from tipc.execute.gpu_memory import says_card_was_crowded
 from tipc.execute.logs import keep_copies
@@ -25,12 +28,15 @@ from tipc.model.results import FailedAttempt, JobResult, Status, differing_value
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-MAX_LOST_NODES = 3  # per job, so that one that brings its node down does not go on to all the others
+Value = TypeVar("Value")
+Wait = Literal["command", "own card", "reference"]
+Steps = Generator["Wait | Future[Any]", Any, Value]  # A future stands for work in a background thread.
+
+_MAX_LOST_NODES = 3  # A job that brings its node down must not go on to all the others.
 _CHECK_POLL_SECONDS = 0.005
-_SECONDS_AFTER_A_STOP = 1  # a stopped run still waits this long, so that a job that has ended gets its verdict
-_LONG_TAIL, _SHORT_TAIL = (100, 600), (5, 200)  # lines, and their width
-_UNCUT_TAIL = 1000, 1 << 20
-_FATES = {"timeout": "timed out", "failed": "failed"}
+_SECONDS_AFTER_A_STOP = 1  # A stopped run still waits this long, so that a job that has ended gets its verdict.
+_LONG_TAIL, _SHORT_TAIL, _UNCUT_TAIL = (100, 600), (5, 200), (1000, 1 << 20)  # Each gives the lines and their width.
+_PAST_TENSE = {"timeout": "timed out", "failed": "failed"}
 
 
 def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
@@ -48,43 +54,47 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
 
 
 class Task:
-    """The loop passes on the executor's reports and calls `advance`, until `result` is set.
+    """Runs one job. The run loop reads `waits_for` and calls the method that answers it, until `result` is set.
 
-    A variant that has passed its own checks sets `awaited`, and goes on once the loop calls `compare`.
+    `ended` answers "command", `run_alone` answers "own card", `compare` answers "reference", and `advance` a future.
     """
 
-    attempt: Attempt  # the latest run of the command
+    attempt: Attempt  # This is the latest launch.
 
-    def __init__(self, job: Job, cards: tuple[str, ...] | None, context: Context, *, continues: bool = False) -> None:
-        """`continues` is for a service that starts again, the same as when earlier clients passed with it."""
+    def __init__(
+        self,
+        job: Job,
+        cards: tuple[str, ...] | None,
+        context: Context,
+        shares_card: Callable[[], bool],
+        *,
+        continues: bool,
+    ) -> None:
+        """Starts the job. `continues` marks a service that starts again unchanged, so its clients' passes stand."""
         self.job = job
+        self.waits_for: Wait | Future[Any] | None = None
         self.result: JobResult | None = None
-        self.awaited: str | None = None  # the id of its reference
-        self.has_room = True  # without its slot, cards and locks, it cannot be tried again
-        self.is_crowded: Callable[[], bool] = lambda: False  # whether it shares its card
-        self.needs_card_alone = ""  # why; it goes on once the loop calls `run_alone`
-        self._cards, self._context, self._continues = cards, context, continues
+        self._cards, self._context, self._shares_card, self._continues = cards, context, shares_card, continues
         self._retries = job.rules.retries if context.options.retries is None else context.options.retries
-        self._retries *= job.id != context.interactive
-        self._attempts, self._lost, self._seconds = 0, 0, 0.0
+        if job.id == context.interactive:
+            self._retries = 0
+        self._attempts, self._lost_nodes, self._seconds = 0, 0, 0.0
         self._started: float | None = None
-        self._repeats: list[Verdict] = []  # of this attempt so far
+        self._repeats: list[Verdict] = []  # The current attempt has one for each repeat that has ended.
         self._verdict = Verdict()
         self._failed_attempts: list[FailedAttempt] = []
         self._stopped_at = math.inf
-        self._warm_failure = ""  # once there is one, the job starts cold
-        self._unknown_error = ""  # the first, in any attempt, that the `error` of `allow_failure` does not match
-        self._known_failure = ""  # of its own checks, while it waits for its reference
+        self._warm_failure = ""  # Once a warm start has failed, the job starts cold.
+        self._unknown_error = ""  # This is the job's first error that the `error` of `allow_failure` does not match.
         self._to_update = updated_files(job.rules) if context.options.update_golden else []
         self._key = context.keys.key(job)
         context.record_environment(self._key)
-        # Checks and copies run in a thread, since they may take long. This is that work, and what comes after it.
-        self._waiting: tuple[Future[Any], Callable[[Any], None]] | None = None
-        self._start(is_probe=job.rules.skip_if is not None and context.reuse.may_skip(job))
+        self._steps = self._run()
+        self._resume()
 
     @property
     def has_retries_left(self) -> bool:
-        return self._is_owed_a_retry and self._may_start_again
+        return self._attempts <= self._retries and self._may_start_again
 
     def began(self, report: Began) -> None:
         attempt = self.attempt
@@ -95,207 +105,256 @@ class Task:
             self._context.emit(JobStarted(attempt.job, self._attempts, self._cards_held(), report.node, repeat))
 
     def ended(self, report: Ended) -> None:
-        attempt = self.attempt
-        attempt.ended(report)
-        self._seconds += attempt.seconds
-        status, reason = attempt.outcome()
-        # The clients of a service that was ready have its address, so it cannot move.
-        if report.lost and status == "failed" and self._lost < MAX_LOST_NODES and not attempt.is_ready:
-            self._lost += 1
-            self._attempts -= not attempt.is_probe
-            self._try_again(reason)
-        elif report.was_warm and report.exit_code is None and status == "failed" and self._may_start_again:
-            self._attempts -= 1  # it gave up its warm start, and has done nothing wrong
-            self._start_cold(reason)
-        elif not attempt.is_probe:
-            self._check(status, reason)
-        elif status == "passed":
-            self._finish("skipped", "skip_if exited 0")
-        elif status == "failed" and report.exit_code is not None:
-            self._start(is_probe=False)
-        else:
-            self._note_problems([f"skip_if: {reason}"])
-            self._finish(status, f"skip_if: {reason}")
-
-    def advance(self) -> float:
-        """Act on what is due, and return the seconds until more is."""
-        if self._waiting and self._waiting[0].done():
-            (work, then), self._waiting = self._waiting, None
-            then(work.result())
-        return 0 if self.result else _CHECK_POLL_SECONDS if self._waiting else self.attempt.enforce_timeout()
-
-    def compare(self, reference: Reference | None) -> None:
-        """`None` stands for a reference that will never have a result."""
-        awaited, self.awaited = self.awaited, None
-        job, verdict = self.attempt.job, self._verdict
-        if self._known_failure and not (reference and reference.result.status == "passed"):
-            self._finish("failed", self._known_failure)
-        elif reference is None or reference.result.status == "cancelled":
-            self._finish("cancelled", f"the run was stopped before its reference {awaited} had a result")
-        elif (status := reference.result.status) != "passed":
-            fate = _FATES.get(status, f"was {status}")
-            reason = f"its reference {awaited} {fate}, so there is nothing to compare with"
-            self._note_problems([reason])
-            self._finish("failed", reason).lacks_reference = True
-        else:
-            verdict.problems = []  # any so far are in `_known_failure`
-            if job.rules.compared or verdict.curves:
-                work = self._context.in_background(lambda: self._hold_to(reference), "comparisons")
-                self._waiting = work, lambda _: self._compared()
-            else:
-                self._hold_to(reference)
-                self._compared()
+        self.attempt.ended(report)
+        self._resume()
 
     def run_alone(self, cards: tuple[str, ...] | None) -> None:
-        reason, self.needs_card_alone, self._cards = self.needs_card_alone, "", cards
-        self._attempts -= 1  # its neighbours may be to blame, so that one does not count
-        self._try_again(f"{reason}; it ran out of memory on a shared card, and now has one to itself")
+        self._resume(cards)
+
+    def compare(self, reference: Reference | None, *, was_parked: bool) -> None:
+        """Hands over the reference, or `None` if that will never have a result.
+
+        A job that was parked has given up its slot, cards and locks, so it cannot be tried again.
+        """
+        self._resume((reference, was_parked))
+
+    def advance(self) -> float:
+        """Takes up finished background work, enforces the time limits, and returns the seconds until the next call."""
+        if (work := self._background_work) and work.done():
+            self._resume(work.result())
+        if self.result:
+            return 0
+        return _CHECK_POLL_SECONDS if self._background_work else self.attempt.enforce_timeout()
 
     def cancel(self, force: bool) -> None:
         self._stopped_at = min(self._stopped_at, time.monotonic())
         self.attempt.cancel(force)
 
-    @property
-    def _is_owed_a_retry(self) -> bool:
-        return self._attempts <= self._retries
+    def _resume(self, answer: object = None) -> None:
+        try:
+            self.waits_for = self._steps.send(answer)
+        except StopIteration as end:
+            self.waits_for, self.result = None, end.value
 
-    @property
-    def _may_start_again(self) -> bool:
-        return self.has_room and self._stopped_at == math.inf and not self.attempt.is_ready
+    def _run(self) -> Steps[JobResult]:
+        """Runs the job's attempts. Each pass of the loop launches the command once."""
+        job = self.job
+        may_skip = job.rules.skip_if is not None and self._context.reuse.may_skip(job)
+        if may_skip and (result := (yield from self._ask_skip_if())):
+            return result
+        while True:
+            status, reason = yield from self._launch(is_probe=False)
+            if not (ending := self.attempt.ending):  # The run broke down before the command could start.
+                return self._result(status, reason)
 
-    def _start(self, is_probe: bool) -> None:
-        self.attempt = Attempt(
-            self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure)
-        )
-        self.attempt.start(self._continues, self._key)
-        if self.attempt.launch:
-            self._attempts += not (is_probe or self._repeats)
-        else:
-            self._finish(*self.attempt.outcome())
+            # A lost node, or a warm start that was given up, says nothing about the job. Neither counts as an attempt.
+            if self._may_move_to_another_node():
+                self._lost_nodes += 1
+                self._attempts -= 1
+                self._prepare_retry(reason)
+                continue
+            if ending.was_warm and ending.exit_code is None and status == "failed" and self._may_start_again:
+                self._attempts -= 1
+                self._prepare_cold_start(reason)
+                continue
 
-    def _try_again(self, reason: str) -> None:
-        """From the first repeat on."""
-        attempt, mask = self.attempt, self._context.mask
+            # Repeat the command until a repeat fails or there are enough, and then judge them together.
+            repeat_passed = yield from self._check_repeat(status)
+            if repeat_passed and len(self._repeats) < job.rules.repeat:
+                if not self._is_stopped:
+                    continue
+                status, reason = "cancelled", "the run was stopped"
+            status, reason = yield from self._judge_attempt(status, reason, repeat_passed)
+
+            # Try a failed job again. That costs it no retry if its neighbours or its warm start may be to blame.
+            if has_failed := status in ("failed", "timeout"):
+                if (yield from self._ran_out_of_shared_memory()):
+                    self._cards = yield "own card"
+                    self._attempts -= 1
+                    self._prepare_retry(f"{reason}; it ran out of memory on a shared card, and now has one to itself")
+                    continue
+                yield from self._match_failure_to_allowed_error()
+                if ending.was_warm and ending.exit_code and not self.attempt.is_timed_out and self._may_start_again:
+                    self._retries += 1
+                    self._prepare_cold_start(reason)
+                    continue
+                if self.has_retries_left:
+                    self._prepare_retry(reason)
+                    continue
+            own_failure = reason if has_failed and self._is_compared_despite_failure() else ""
+
+            problem = yield from self._keep_copies()
+            if problem and status == "passed":
+                return self._failure([problem])
+
+            # A variant waits for its reference. If the two differ, it is tried again while it still has its resources.
+            if (status == "passed" or own_failure) and reference_of(job):
+                reference, was_parked = yield "reference"
+                status, reason = yield from self._compare(reference, own_failure)
+                if not (reference and reference.result.status == "passed"):
+                    result = self._result(status, reason)
+                    result.lacks_reference = status == "failed" and not own_failure
+                    return result
+                if status == "failed" and was_parked and self._attempts <= self._retries:
+                    reason += " (not tried again, as it ran before its reference)"
+                elif status == "failed" and self.has_retries_left:
+                    self._prepare_retry(reason)
+                    continue
+
+            # Nothing is left that could fail the job, so only now may its results become the stored ones.
+            if status == "passed" and self._to_update:
+                return (yield from self._update_stored_files())
+            return self._result(status, reason)
+
+    def _ask_skip_if(self) -> Steps[JobResult | None]:
+        """Runs `skip_if`, and returns the job's result, or `None` if the job is to run."""
+        status, reason = yield from self._launch(is_probe=True)
+        while self._may_move_to_another_node():
+            self._lost_nodes += 1
+            self._prepare_retry(reason)
+            status, reason = yield from self._launch(is_probe=True)
+        if not (ending := self.attempt.ending):
+            return self._result(status, reason)
+        if status == "passed":
+            return self._result("skipped", "skip_if exited 0")
+        if status == "failed" and ending.exit_code is not None:
+            return None
+        self._match_to_allowed_error([f"skip_if: {reason}"])
+        return self._result(status, f"skip_if: {reason}")
+
+    def _launch(self, *, is_probe: bool) -> Steps[tuple[Status, str]]:
+        """Runs the command or its `skip_if` to the end, and returns the status and the reason, before any check."""
+        attempt = Attempt(self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure))
+        self.attempt = attempt
+        attempt.start(self._continues, self._key)
+        if attempt.launch:
+            if not is_probe and not self._repeats:
+                self._attempts += 1
+            yield "command"
+            self._seconds += attempt.seconds
+        return attempt.outcome()
+
+    def _may_move_to_another_node(self) -> bool:
+        """Says whether to launch again after a lost node. A ready service cannot move: its clients have its address."""
+        attempt = self.attempt
+        if not (attempt.ending and attempt.ending.lost):
+            return False
+        return attempt.outcome()[0] == "failed" and self._lost_nodes < _MAX_LOST_NODES and not attempt.is_ready
+
+    def _prepare_retry(self, reason: str) -> None:
+        """Records the failed attempt, so that the next launch is the first repeat of a new one."""
+        attempt = self.attempt
         if attempt.ending and not attempt.is_probe:
-            tail = attempt.log.tail(*_LONG_TAIL, mask)
+            tail = attempt.log.tail(*_LONG_TAIL, self._context.mask)
             self._failed_attempts.append(FailedAttempt(reason, attempt.ending.exit_code, attempt.log.relative, tail))
         self._repeats, self._verdict = [], Verdict()
         self._context.emit(JobRetrying(attempt.job, reason))
-        self._start(attempt.is_probe)
 
-    def _start_cold(self, reason: str) -> None:
+    def _prepare_cold_start(self, reason: str) -> None:
         self._warm_failure = reason
-        self._try_again(f"{reason}; confirming that with a cold start")
+        self._prepare_retry(f"{reason}; confirming that with a cold start")
 
-    def _check(self, status: Status, reason: str) -> None:
-        attempt = self.attempt
-        if attempt.earlier is None:  # it has no checks, or its command never started
-            self._examined(status, reason, Verdict())
-        elif not attempt.log.is_whole:
-            self._examined(status, reason, Verdict(["its output could not be written, and so not checked"]))
+    def _check_repeat(self, status: Status) -> Steps[bool]:
+        """Checks the output of the launch that has just ended, and returns whether that launch passed."""
+        if self.attempt.earlier is None:  # The job has no checks, or its command never started.
+            found = Verdict()
+        elif not self.attempt.log.is_whole:
+            found = Verdict(["its output could not be written, and so not checked"])
         else:
             evidence, repeat = self._evidence(), len(self._repeats) + 1
-            self._in_background(
-                lambda: examine(evidence, status == "passed", repeat),
-                lambda found: self._examined(status, reason, found),
-            )
-
-    def _examined(self, status: Status, reason: str, found: Verdict) -> None:
-        rules = self.attempt.job.rules
+            found = yield from self._in_background(lambda: examine(evidence, status == "passed", repeat))
         self._repeats.append(found)
-        is_sound = status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
-        if is_sound and len(self._repeats) < rules.repeat:
-            if self._stopped_at == math.inf:
-                self._start(is_probe=False)
-                return
-            status, reason = "cancelled", "the run was stopped"
-        if self.attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
-            facts = self._evidence(), self._repeats, is_sound and status == "passed", self.attempt.log.path
-            self._in_background(lambda: with_stored_values(*facts), partial(self._judged, status, reason, is_sound))
-        else:
-            self._judged(status, reason, is_sound, over_repeats(rules, self._repeats) if rules.has_checks else found)
+        return status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
 
-    def _judged(self, status: Status, reason: str, is_sound: bool, verdict: Verdict) -> None:
-        """`verdict` is on the whole attempt, and `is_sound` says that its last repeat had no fault of its own."""
-        rules, failed_tests = self.attempt.job.rules, tests_problem(verdict)
-        self._verdict = verdict
+    def _judge_attempt(self, status: Status, reason: str, last_repeat_passed: bool) -> Steps[tuple[Status, str]]:
+        """Joins the repeats into one verdict, holds that to the stored values, and returns the status and reason."""
+        attempt, rules = self.attempt, self.attempt.job.rules
+        if attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
+            facts = self._evidence(), self._repeats, last_repeat_passed and status == "passed", attempt.log.path
+            verdict = yield from self._in_background(lambda: with_stored_values(*facts))
+        else:
+            verdict = over_repeats(rules, self._repeats) if rules.has_checks else self._repeats[-1]
+        self._verdict, failed_tests = verdict, tests_problem(verdict)
         if status == "passed" and verdict.is_partial:
-            status, reason = "cancelled", "the run was stopped before its output had been checked"
-        elif status == "passed" and (verdict.problems or failed_tests):
+            return "cancelled", "the run was stopped before its output had been checked"
+        if status == "passed" and (verdict.problems or failed_tests):
             status, reason = "failed", "; ".join(verdict.problems)
         if status not in ("failed", "timeout"):
-            self._conclude(status, reason)
-            return
-        if reason and rules.repeat > 1 and not is_sound:
+            return status, reason
+        if reason and rules.repeat > 1 and not last_repeat_passed:
             reason += f" (in repeat {len(self._repeats)} of {rules.repeat})"
-        self._failed(status, "; ".join(filter(None, [reason, failed_tests])))
+        return status, "; ".join(filter(None, [reason, failed_tests]))
 
-    def _failed(self, status: Status, reason: str) -> None:
-        """Its command or its own checks have failed."""
+    def _ran_out_of_shared_memory(self) -> Steps[bool]:
+        """Says whether the job ran out of memory on a card that it shared, and can start again on one of its own."""
+        if not self._may_start_again or self.job.is_service or self.job.width != 1 or not self._shares_card():
+            return False
+        log = self.attempt.log.path
+        was_crowded = yield from self._in_background(lambda: says_card_was_crowded(log, lambda: self._is_stopped))
+        return was_crowded and self._may_start_again  # The run may have been stopped during the search.
 
-        def searched(was_crowded: bool) -> None:
-            if was_crowded and self._may_start_again:
-                self.needs_card_alone = reason
-            else:
-                self._retry_or_conclude(status, reason)
-
-        if self._may_start_again and not self.job.is_service and self.job.width == 1 and self.is_crowded():
-            log = self.attempt.log.path
-            self._in_background(lambda: says_card_was_crowded(log, lambda: self._stopped_at < math.inf), searched)
-        else:
-            searched(False)
-
-    def _retry_or_conclude(self, status: Status, reason: str) -> None:
-        attempt, pattern = self.attempt, self.attempt.job.rules.allowed_error
-
-        def go_on(unknown_error: str) -> None:
-            self._unknown_error = self._unknown_error or unknown_error
-            ending = attempt.ending
-            has_failed_warm = ending and ending.was_warm and ending.exit_code and not attempt.is_timed_out
-            if has_failed_warm and self._may_start_again:
-                self._retries += 1  # the fork may be to blame, so this one is free
-                self._start_cold(reason)
-            elif self.has_retries_left:
-                self._try_again(reason)
-            else:
-                # An allowed error must not hide a failed comparison, nor a bad point an earlier drift.
-                has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())
-                if (has_bad_point or (pattern and not self._unknown_error)) and attempt.outcome()[0] == "passed":
-                    self._known_failure = reason
-                self._conclude(status, reason)
-
-        if not pattern:
-            go_on("")
+    def _match_failure_to_allowed_error(self) -> Steps[None]:
+        """Notes an error of the failed attempt that the `error` of `allow_failure` does not match."""
+        attempt = self.attempt
+        if not (pattern := attempt.job.rules.allowed_error):
             return
         from tipc.judging.allowance import Ending, unknown_error
 
         exit_code = attempt.ending.exit_code if attempt.ending and not attempt.is_timed_out else None
         ending = Ending(attempt.outcome()[1], exit_code, attempt.log.tail(*_UNCUT_TAIL, str))
         facts = ending, self._repeats[-1], self._verdict, self._evidence() if attempt.earlier else None
-        self._in_background(lambda: unknown_error(pattern, *facts), go_on)
+        error = yield from self._in_background(lambda: unknown_error(pattern, *facts))
+        self._unknown_error = self._unknown_error or error
 
-    def _conclude(self, status: Status, reason: str) -> None:
-        """The last attempt is over, and only a comparison may be left."""
-        rules = self.attempt.job.rules
+    def _match_to_allowed_error(self, problems: list[str]) -> None:
+        """Notes the first of these problems that the `error` of `allow_failure` does not match."""
+        if pattern := self.attempt.job.rules.allowed_error:
+            from tipc.judging.allowance import unknown_problem
 
-        def copied(problem: str | None) -> None:
-            if status == "passed" and problem:
-                self._note_problems([problem])
-                self._finish("failed", problem)
-            elif (status == "passed" or self._known_failure) and (reference := reference_of(self.job)):
-                self.awaited = reference
-            elif status == "passed":
-                self._pass()
-            else:
-                self._finish(status, reason)
+            self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
 
+    def _is_compared_despite_failure(self) -> bool:
+        """Says whether a job that exited 0 but failed its own checks is still compared with its reference.
+
+        An allowed error must not hide a failed comparison, and a bad point of a curve must not hide an earlier drift.
+        """
+        has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())
+        is_allowed = bool(self.attempt.job.rules.allowed_error) and not self._unknown_error
+        return (has_bad_point or is_allowed) and self.attempt.outcome()[0] == "passed"
+
+    def _keep_copies(self) -> Steps[str | None]:
+        """Copies the `log` and `show` files, and returns the problem if that fails."""
+        job, log = self.attempt.job, self.attempt.log.path
         # Where the job's folder is missing, making one for the log would hide that from the next job.
-        if (rules.log or rules.show) and os.path.isdir(self.attempt.job.cwd):
-            self._in_background(lambda: keep_copies(rules, self.attempt.log.path, self._context.mask), copied)
-        else:
-            copied(None)
+        if not (job.rules.log or job.rules.show) or not os.path.isdir(job.cwd):
+            return None
+        return (yield from self._in_background(lambda: keep_copies(job.rules, log, self._context.mask)))
 
-    def _hold_to(self, reference: Reference) -> None:
+    def _compare(self, reference: Reference | None, own_failure: str) -> Steps[tuple[Status, str]]:
+        """Returns the job's status and reason in view of its reference. `own_failure` is why its own checks failed."""
+        name, verdict = reference_of(self.job), self._verdict
+        if own_failure and not (reference and reference.result.status == "passed"):
+            return "failed", own_failure
+        if reference is None or reference.result.status == "cancelled":
+            return "cancelled", f"the run was stopped before its reference {name} had a result"
+        if (status := reference.result.status) != "passed":
+            ended_how = _PAST_TENSE.get(status, f"was {status}")
+            reason = f"its reference {name} {ended_how}, so there is nothing to compare with"
+            self._match_to_allowed_error([reason])
+            return "failed", reason
+        verdict.problems = []  # Any so far are in `own_failure`.
+        if self.attempt.job.rules.compared or verdict.curves:
+            yield from self._in_background(lambda: self._add_differences(reference, bool(own_failure)), "comparisons")
+        else:
+            self._add_differences(reference, bool(own_failure))
+        self._match_to_allowed_error(verdict.problems)
+        if verdict.is_partial:
+            return "cancelled", "the run was stopped before its files had been compared"
+        reason = "; ".join(filter(None, [own_failure, *verdict.problems]))
+        return "failed" if reason else "passed", reason
+
+    def _add_differences(self, reference: Reference, has_failed: bool) -> None:
+        """Compares metrics and files with those of the reference, and adds what differs to the verdict."""
         from tipc.judging.against import Expected, compare_metrics, with_values
         from tipc.judging.agree.reference import Side, compare_files
         from tipc.judging.curves import keep_curves
@@ -303,14 +362,14 @@ class Task:
         job, verdict, context = self.attempt.job, self._verdict, self._context
         other, result = reference
         name = differing_values(other.params, job.params)
-        metrics = with_values(job.rules.metrics, verdict) if self._known_failure else job.rules.metrics
+        metrics = with_values(job.rules.metrics, verdict) if has_failed else job.rules.metrics
         expected = Expected.of(name, result, os.path.join(context.folder, result.log or ""))
         try:
             compare_metrics(metrics, verdict, expected, self._checkpoint)
         except Abandoned:
             verdict.is_partial = True
             return
-        if verdict.problems:  # they now have a point to mark
+        if verdict.problems:  # The curves now have a point to mark.
             keep_curves(verdict, self.attempt.log.path)
         if job.rules.compared:
             evidence = self._evidence()
@@ -318,47 +377,38 @@ class Task:
             theirs = Side(name, other.rules, context.job_folder(other.id), other.rules.repeat, result.compared)
             compare_files(ours, theirs, evidence, verdict)
 
-    def _pass(self) -> None:
-        """Nothing is left that could fail it, so only now may its results become the stored ones."""
-        if not self._to_update:
-            self._finish("passed", "")
-            return
+    def _update_stored_files(self) -> Steps[JobResult]:
         from tipc.judging.golden import update_stored
 
         evidence, verdict = self._evidence(), self._verdict
-
-        def updated(_: None) -> None:
-            if verdict.is_partial:
-                self._finish("cancelled", "the run was stopped before its stored files had been written")
-            elif verdict.problems:
-                self._note_problems(verdict.problems)
-                self._finish("failed", "; ".join(verdict.problems))
-            else:
-                self._context.remark(f"wrote {', '.join(self._to_update)}")
-                self._finish("passed", "")
-
-        self._in_background(lambda: update_stored(evidence, verdict), updated)
-
-    def _compared(self) -> None:
-        verdict = self._verdict
-        self._note_problems(verdict.problems)
-        reason = "; ".join(filter(None, [self._known_failure, *verdict.problems]))
+        yield from self._in_background(lambda: update_stored(evidence, verdict))
         if verdict.is_partial:
-            self._finish("cancelled", "the run was stopped before its files had been compared")
-        elif not reason:
-            self._pass()
-        elif self.has_retries_left:
-            self._try_again(reason)
-        else:
-            is_owed_a_retry = self._is_owed_a_retry and not self.has_room
-            self._finish("failed", reason + " (not tried again, as it ran before its reference)" * is_owed_a_retry)
+            return self._result("cancelled", "the run was stopped before its stored files had been written")
+        if verdict.problems:
+            return self._failure(verdict.problems)
+        self._context.remark(f"wrote {', '.join(self._to_update)}")
+        return self._result("passed", "")
 
-    def _note_problems(self, problems: list[str]) -> None:
-        """Holds them to the `error` of `allow_failure`."""
-        if pattern := self.attempt.job.rules.allowed_error:
-            from tipc.judging.allowance import unknown_problem
+    def _in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> Steps[Value]:
+        """Does work that may take long in a thread, and returns its value."""
+        future = self._context.in_background(work, pool)
+        if pool == "checks":  # Most checks are over at once, and the next job need not wait for a poll.
+            with suppress(TimeoutError):
+                future.exception(_CHECK_POLL_SECONDS)
+        value: Value = yield future
+        return value
 
-            self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
+    @property
+    def _background_work(self) -> "Future[Any] | None":
+        return None if isinstance(self.waits_for, str) else self.waits_for
+
+    @property
+    def _is_stopped(self) -> bool:
+        return self._stopped_at < math.inf
+
+    @property
+    def _may_start_again(self) -> bool:
+        return not self._is_stopped and not self.attempt.is_ready
 
     def _evidence(self) -> Evidence:
         attempt, context = self.attempt, self._context
@@ -376,23 +426,22 @@ class Task:
         )
 
     def _checkpoint(self) -> None:
-        if self._stopped_at < math.inf and time.monotonic() > self._stopped_at + _SECONDS_AFTER_A_STOP:
+        """Ends background work soon after the run has been stopped. Long checks call this now and then."""
+        if self._is_stopped and time.monotonic() > self._stopped_at + _SECONDS_AFTER_A_STOP:
             raise Abandoned
-
-    def _in_background(self, work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        future = self._context.in_background(work)
-        self._waiting = future, then
-        with suppress(TimeoutError):  # most checks are over at once, and the next job need not wait for a poll
-            future.exception(_CHECK_POLL_SECONDS)
 
     def _cards_held(self) -> tuple[str, ...]:
         if self.attempt.cards is not None or self._context.executor.grants_cards:
             return self.attempt.cards or ()
         return self.job.gpus.cards if self.job.gpus else ()
 
-    def _finish(self, status: Status, reason: str) -> JobResult:
+    def _failure(self, problems: list[str]) -> JobResult:
+        self._match_to_allowed_error(problems)
+        return self._result("failed", "; ".join(problems))
+
+    def _result(self, status: Status, reason: str) -> JobResult:
         attempt, verdict = self.attempt, self._verdict
-        result = self.result = result_for(attempt.job, status, reason)
+        result = result_for(attempt.job, status, reason)
         if attempt.ending and not attempt.is_probe:
             result.exit_code, result.peak_memory = attempt.ending.exit_code, attempt.ending.peak_memory
             result.gpus, result.peak_gpu_memory = self._cards_held(), attempt.peak_gpu_memory
