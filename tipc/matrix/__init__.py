@@ -1,1 +1,1 @@
-"""The one model, `Matrix`: its values, templates, rules and TOML form."""
+"""Reads, checks and writes a matrix, and works out its values and templates."""

@@ -1,4 +1,4 @@
-"""Spells out what a config or a recording means, where a person who wrote the same would be taken to have slipped."""
+"""Rewrites a matrix made from a config or a recording, so that its TOML does not look like a person's mistake."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ from tipc.matrix.validate import validate
 
 
 def as_meant(spec: MatrixSpec) -> MatrixSpec:
-    """The same jobs, from a table that passes as TOML."""
+    """Returns a matrix with the same jobs that passes the checks for hand-written TOML."""
     counts = [str(mistake.path[1]) for mistake in counts_of_cards(spec)]
     written = [*spec.vars.items(), *spec.axes.items()]
     homes = {column for name, each in written for _, column, value in values_of(name, each) if is_home(value)}
@@ -24,7 +24,7 @@ def as_meant(spec: MatrixSpec) -> MatrixSpec:
 
 
 def _on_own_cards(step: dict[str, Any], spec: MatrixSpec) -> dict[str, Any]:
-    """Another maker's variable that names the same cards as `gpus` is to follow them."""
+    """Makes a variable such as HIP_VISIBLE_DEVICES follow the job's cards, where it repeats the value of `gpus`."""
     env = {**spec.table.get("env", {}), **step.get("env", {})}
     same = [name for name, value in env.items() if name.endswith("_VISIBLE_DEVICES") and value == step.get("gpus")]
     return {**step, "env": step.get("env", {}) | dict.fromkeys(same, "{{ job.gpus }}")} if same else step

@@ -1,4 +1,4 @@
-"""The names that every template knows."""
+"""Provides the names that every template knows."""
 
 import os
 from typing import Any
@@ -8,7 +8,7 @@ from tipc.matrix.spec import MatrixSpec
 
 
 def built_in_values(spec: MatrixSpec, mode: str) -> dict[str, Any]:
-    """Those that no var replaces."""
+    """Returns the built-in names and their values, except those that a var replaces."""
     values = {"name": spec.table["name"], "mode": mode, "root": os.getcwd(), "version": _version, "range": _range}
     return {name: value for name, value in values.items() if name not in spec.vars}
 

@@ -1,4 +1,4 @@
-"""`$NAME` and `~/` in the values of `[env]`."""
+"""Expands `$NAME` and `~/` in the values of `[env]`."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _VALUE = re.compile(r"\0([0-9]+)\0")
 
 
 def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> str:
-    """`$NAME` expands in the text that the file wrote here, never in a value. `earlier` entries count too."""
+    """Works out one variable. `$NAME` reads `earlier` or the environment, and never expands inside a `{{ }}` value."""
     chosen = choose(formula, scope)
     if not isinstance(chosen, str):
         return _checked(as_text(evaluate(chosen, scope)))

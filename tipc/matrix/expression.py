@@ -1,4 +1,4 @@
-"""The Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`."""
+"""Parses the Jinja expressions inside `{{ }}`, `when`, `exclude` and `--where`."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ _REMEMBERED = 1024  # results for each expression, or fewer if they are large; j
 
 
 class ExpressionText(str):
-    """An expression that stands without braces, as opposed to a template."""
+    """Marks text as an expression without braces, as opposed to a template."""
 
     __slots__ = ()
 
@@ -43,7 +43,7 @@ def parse_expression(source: str) -> Expression:
 
 
 def needed_step(name: str) -> tuple[str, str] | None:
-    """The step and the field of a name like `needs.server.port`."""
+    """Splits a name like `needs.server.port` into its step and field. Any other name gives `None`."""
     step, _, field = name.removeprefix("needs.").rpartition(".")
     return (step, field) if name.startswith("needs.") else None
 

@@ -1,4 +1,4 @@
-"""The text of a matrix file of either format, however it was saved."""
+"""Reads the text of a matrix file of either format, whatever its line endings or byte order mark."""
 
 import codecs
 import os

@@ -1,4 +1,4 @@
-"""Works out what a setting holds: a scalar, a template, a list, or a `by` or `env` table."""
+"""Works out a formula, which is a scalar, a template, a list, or a `by` or `env` table."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -20,11 +20,11 @@ class Unset(BadValue):
 
 
 class TemplateValues(dict[str, Any]):
-    """The names that a template sees. Vars are worked out when first used."""
+    """Holds the values that a template can name. A var is worked out when it is first used."""
 
     __slots__ = ("characters", "failures", "variables")
     variables: Values
-    failures: Mapping[str, BadValue]  # kept, or each var of a chain would work out the failing one before it twice
+    failures: Mapping[str, BadValue]  # Without these, each var of a chain would work out a failing one again.
     characters: int
 
     def __missing__(self, name: str) -> Any:
@@ -77,7 +77,7 @@ def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
 
 
 def choose(formula: Any, scope: Values) -> Any:
-    """Follow tables down to the entry that applies. A table that is left is an `env` whose variable is set."""
+    """Follows `by` and `env` tables to the entry that applies. It stops at an `env` table whose variable is set."""
     while isinstance(formula, dict):
         if "by" in formula:
             formula = _branch(formula, scope[formula["by"]])
@@ -112,7 +112,7 @@ def read_as(text: str, replaced: Any) -> Any:
 
 
 def axis_words(value: Scalar | None) -> list[Scalar]:
-    """A default such as "1 2", which stands for the variable's text."""
+    """Splits the default of an axis's `env` table, such as "1 2", into values, as the variable's text would be."""
     if isinstance(value, str):
         return [infer_type(word) for word in value.split()]
     return ["word", 0] if value is None else [value]  # with no default, each word may be text or a number
@@ -123,7 +123,7 @@ def _holds_list(formula: Any) -> bool:
 
 
 def leaves(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Every scalar that a formula can give."""
+    """Yields every scalar that a formula can give, with its path."""
     if isinstance(formula, list):
         for index, item in enumerate(formula):
             yield from leaves(item, (*path, index))
@@ -135,7 +135,7 @@ def leaves(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def tables(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
-    """Every `by` or `env` table in a formula."""
+    """Yields every `by` or `env` table in a formula, with its path."""
     if isinstance(formula, dict):
         yield path, formula
         for key, entry in entries(formula):
@@ -148,7 +148,7 @@ def entries(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def names_in(formula: Any, mode: str | None = None) -> frozenset[str]:
-    """The names that a formula reads itself; with `mode`, only those that it reads in that mode."""
+    """Returns the names that a formula reads directly. With `mode`, it returns only those read in that mode."""
     if isinstance(formula, str):
         return parse_template(formula).names
     if isinstance(formula, list):

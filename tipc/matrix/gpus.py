@@ -1,4 +1,4 @@
-"""The text that says which cards a job wants."""
+"""Parses the text that says which cards a job wants."""
 
 import re
 from functools import lru_cache

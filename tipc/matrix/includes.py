@@ -1,4 +1,4 @@
-"""`include`: the files that a TOML matrix is made of."""
+"""Finds and reads the files that a TOML matrix names in `include`."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ MAX_INCLUDE_DEPTH = 20
 
 
 def with_included(root: Document) -> list[Document]:
-    """The file, last, and all that it includes. Each comes once, after the files that it includes itself."""
+    """Returns all that the file includes, and then the file. Each comes once, after those that it includes itself."""
     done: dict[str, Document] = {}
     chain: dict[str, str] = {}  # the files that are being read, by their real paths
 
@@ -46,7 +46,7 @@ def with_included(root: Document) -> list[Document]:
 
 
 def included_files(path: str) -> set[str]:
-    """The real paths of the files that a TOML file includes, directly or not, whether they exist or not.
+    """Returns the real paths of the files that a TOML file includes, directly or not, whether they exist or not.
 
     This is for a folder search, so it parses nothing else and works on broken files too. Files that include `path` in
     turn are left out: passing over all the files of a cycle would leave none to report it.
@@ -83,7 +83,7 @@ def _locate(name: str, including: str) -> str:
     """A symbolic link to a matrix includes the same files as the matrix itself."""
     folder = os.path.dirname(os.path.realpath(including) if os.path.islink(including) else including)
     path = os.path.join(folder, os.path.expanduser(name) if name.startswith("~/") else name)
-    tidy = os.path.normpath(path)  # which is another file, where `..` comes after a link
+    tidy = os.path.normpath(path)  # This names another file if `..` comes after a symbolic link.
     return tidy if os.path.realpath(tidy) == os.path.realpath(path) else path
 
 

@@ -135,7 +135,7 @@ _REQUIREMENT = shapes.table(
 
 @dataclass(frozen=True)
 class MatrixKeys:
-    """The keys at the top of a file. `tipc.Matrix` adds the methods."""
+    """Declares the keys at the top of a file. `tipc.Matrix` adds the methods."""
 
     name: str = _key(Kind(shapes.TEXT), "The matrix's name. Default: the file's.", default="matrix")
     _: KW_ONLY

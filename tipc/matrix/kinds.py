@@ -1,4 +1,4 @@
-"""The kinds of value that a key can hold. A kind knows its shape, the templates in it, and what it gives for a job."""
+"""Defines the kinds of value that a key can hold. A kind knows its shape, its templates, and its value for a job."""
 
 import math
 import os
@@ -24,20 +24,21 @@ _FOLDER_PLACEHOLDER = re.compile(r"@(job|needs\.\S+)\.dir@")
 
 
 class Kind:
-    """A value that is used as it is written."""
+    """This base kind uses a value just as it is written."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
 
     def settings(self, value: Any) -> Settings:
+        """Yields the templates and expressions in a value, so that their names can be checked."""
         return iter(())
 
     def problems(self, value: Any) -> Iterator[BadValue]:
-        """What is wrong with a value that has the right shape."""
+        """Yields what is wrong with a value that has the right shape."""
         return iter(())
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
-        """What it gives for one job, which starts in `cwd`."""
+        """Works the value out for one job, which starts in `cwd`."""
         return value
 
 
@@ -51,7 +52,7 @@ class Key(NamedTuple):
 
 
 class Formula(Kind):
-    """A scalar, a template, or a `by` or `env` table, whose result `convert` checks."""
+    """Holds a scalar, a template, or a `by` or `env` table. `convert` checks and converts the result."""
 
     def __init__(self, shape: str, convert: Callable[[Any], Any]) -> None:
         super().__init__(shapes.ref(shape))
@@ -65,7 +66,7 @@ class Formula(Kind):
 
 
 class Paths(Formula):
-    """One path or several. The file gives them from the job's folder, and the job has them from the current one."""
+    """Holds one path or several. They are written relative to `cwd`, and become relative to the current folder."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         chosen = choose(value, scope)
@@ -76,7 +77,7 @@ class Paths(Formula):
 
 
 class Inputs(Formula):
-    """Like `Paths`, but a pattern may have a `!` in front, which stays there."""
+    """Works like `Paths`, but keeps the `!` in front of a pattern that excludes."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         found = PATHS.resolve(value, scope, ".")
@@ -88,7 +89,7 @@ class Inputs(Formula):
 
 
 class Condition(Kind):
-    """An expression without braces."""
+    """Holds an expression without braces, and resolves to whether it is true."""
 
     def settings(self, value: Any) -> Settings:
         yield (), ExpressionText(value)
@@ -98,7 +99,7 @@ class Condition(Kind):
 
 
 class Allowance(Kind):
-    """True or false, or a table with `when`, `error` or both. It resolves to whether it applies to the job."""
+    """Holds `allow_failure`, as a flag or a table, and resolves to whether the job may fail."""
 
     def settings(self, value: Any) -> Settings:
         if isinstance(value, dict) and "when" in value:
@@ -143,7 +144,7 @@ class CommandKind(Kind):
 
 
 class Patterns(Kind):
-    """A regular expression, or where the shape allows it, several."""
+    """Holds a regular expression or, where the shape allows it, several."""
 
     def __init__(self, schema: Schema, groups: int) -> None:
         super().__init__(schema)
@@ -162,7 +163,7 @@ class Patterns(Kind):
 
 
 class Record(Kind):
-    """A table with keys of its own. It resolves to a dict."""
+    """Holds a table with fixed keys, and resolves to a dict."""
 
     def __init__(
         self,
@@ -196,7 +197,7 @@ class Record(Kind):
 
 
 class Records(Kind):
-    """One record or a list of them. It resolves to a tuple of what `build` makes of each."""
+    """Holds one record or a list of them, and resolves to a tuple of what `build` makes of each."""
 
     def __init__(self, entry: Record, build: Callable[[dict[str, Any]], Any]) -> None:
         super().__init__(shapes.either(shapes.list_of(entry.schema), entry.schema))
@@ -214,7 +215,7 @@ class Records(Kind):
 
 
 class Named(Kind):
-    """A table whose names the user chooses. It resolves to a tuple of what `build` makes of each entry."""
+    """Holds a table whose names the user chooses, and resolves to a tuple of what `build` makes of each entry."""
 
     def __init__(
         self,
@@ -245,7 +246,7 @@ class Named(Kind):
 
 
 def several(value: Any) -> list[Any]:
-    """The entries of a list, or the one value, without any that is empty."""
+    """Returns a list's entries, or a single value in a list, and leaves out empty text."""
     return [item for item in (value if isinstance(value, list) else [value]) if item != ""]
 
 
@@ -256,7 +257,7 @@ def to_text(value: Any) -> str | None:
 
 
 def to_path(value: Any) -> str | None:
-    """The name's bytes are those that the matrix file holds, whatever the locale."""
+    """Gives the path the same bytes as the matrix file has, whatever the locale."""
     text = to_text(value)
     return text and os.fsdecode(text.encode(errors="surrogateescape"))
 
@@ -266,7 +267,7 @@ def to_paths(value: Any) -> tuple[str, ...]:
 
 
 def to_number(value: Any) -> float | None:
-    """`None` where the setting is empty."""
+    """Returns `None` for an empty setting."""
     number = parse_number(value) if isinstance(value, str) else value
     if value != "" and (isinstance(number, bool) or not isinstance(number, int | float) or math.isnan(number)):
         raise BadValue(f"{value!r} is not a number")
@@ -326,12 +327,12 @@ def to_bytes(value: Any) -> int | None:
 
 
 def _is_absolute(path: str) -> bool:
-    """A path that begins with a placeholder such as `@job.dir@` will be."""
+    """A path that begins with a placeholder such as `@job.dir@` counts too, since it will become absolute."""
     return path.startswith("/") or _FOLDER_PLACEHOLDER.match(path) is not None
 
 
 def _at_home(written: Any) -> Any:
-    """`~/` expands where the key itself has it. From a var it stays text, as it does in a command."""
+    """Expands a `~/` that the key itself holds. One that comes from a var stays text, as it does in a command."""
     if isinstance(written, str) and (written == "~" or written.startswith("~/")):
         return escape(os.path.expanduser("~")) + written[1:]
     return written

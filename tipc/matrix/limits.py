@@ -1,4 +1,4 @@
-"""How large a value that a matrix works out may grow. What the file spells out is bounded by the file's size."""
+"""Limits the size of the values that a matrix works out. Text that is written out is bounded by the file's size."""
 
 from collections.abc import ItemsView, KeysView, ValuesView
 from typing import NamedTuple

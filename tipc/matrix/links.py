@@ -27,7 +27,7 @@ def link_problems(spec: MatrixSpec) -> Problems:
 
 
 def service_problems(spec: MatrixSpec) -> Problems:
-    """Keys that do not go together, or that name an axis which their step lacks."""
+    """Finds keys that do not go together, or that name an axis which their step lacks."""
     for name, step in spec.steps.items():
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
@@ -57,7 +57,7 @@ def _wants_reference(step: Mapping[str, Any]) -> Problems:
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
-    """Of `needs.NEEDED.FIELD`, as the step `user` has it."""
+    """Checks that the step `user` may use `needs.NEEDED.FIELD`."""
     direct = spec.steps[user].get("needs", [])
     if field not in NeededJob._fields:
         yield BadValue(f"a needed step has no {field!r}{suggest(field, NeededJob._fields)}")

@@ -11,13 +11,13 @@ from tipc.matrix.toml_document import Document
 from tipc.model.values import BadValue, KeyPath
 
 MAX_EXTENDS_DEPTH = 20
-# Ways to say one thing, of which a table may hold only one. TOML has no null with which to drop the inherited one.
+# A table may use only one of these alternatives, so its own drops an inherited one. TOML has no null to do that with.
 _WAYS_TO_ASK_FOR_CARDS = ({"gpus"}, {"gpu_count"})
 _METRIC_SOURCES = ({"label"}, {"pattern"}, {"file", "key"})
 
 
 class Merged:
-    """The one table that several files make, and where each of its keys was written."""
+    """Merges several files into one table, and remembers where each key was written."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
         """A later document wins over an earlier one."""
@@ -29,7 +29,7 @@ class Merged:
         self.table.pop("include", None)
 
     def extend_steps(self) -> list[BadValue]:
-        """Returns what kept it from doing so. Any other fault of a step is left to validation."""
+        """Applies every `extends`, or returns the problems that prevent it. Other faults are left to validation."""
         steps = self.table.get("steps")
         if not isinstance(steps, dict):
             return []
@@ -116,7 +116,7 @@ def _base_problems(name: str, base: Any, steps: dict[str, Any]) -> Iterator[BadV
 
 
 def _depth_in(value: Any, path: KeyPath) -> int:
-    """How many keys of the path lead somewhere."""
+    """Counts how many keys of the path exist in the value, from the first on."""
     for depth, key in enumerate(path):
         if key not in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
             return depth

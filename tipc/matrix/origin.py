@@ -1,4 +1,4 @@
-"""Where a matrix came from, for messages about it."""
+"""Records where a matrix came from, so that messages can name a file and a line."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,15 +14,15 @@ class Origin:
     line_of: Callable[[KeyPath], int | None] | None = None
     warnings: Sequence[Fault] = ()
     refused_modes: Mapping[str, Fault] = field(default_factory=dict)
-    # What the file says and the matrix does not; `convert` keeps it as comments.
+    # This gives the lines of the file that the matrix does not express. `convert` keeps them as comments.
     leftovers: Callable[[], list[str]] | None = None
     included: tuple[str, ...] = ()  # the real paths of all the files that it includes, directly or not
     file_of: Callable[[KeyPath], str] | None = None  # which of them holds a key, where that need not be `file`
     replaced_axes: Mapping[str, Any] = field(default_factory=dict)  # as they were before --set
-    is_handwritten: bool = False  # as opposed to made from a config or a recording, whose commands are not its own
+    is_handwritten: bool = False  # false for a matrix that was made from a config or a recording
 
     def is_included(self, path: KeyPath) -> bool:
-        """Whether this key comes from an included file."""
+        """Says whether this key comes from an included file."""
         return self.file_of is not None and self.file_of(path) != self.file
 
     def fault_at(self, path: KeyPath, message: str) -> Fault:
@@ -42,7 +42,7 @@ class Origin:
         return MatrixError(*self.faults(problems))
 
     def faults(self, problems: Iterable[BadValue]) -> list[Fault]:
-        """In the order of the lines. A key that several steps have through `extends` is reported once."""
+        """Returns the faults in line order. A key that several steps have through `extends` is reported once."""
         found: dict[object, Fault] = {}
         for problem in problems:
             fault, path = self.fault(problem), problem.path

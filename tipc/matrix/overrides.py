@@ -1,4 +1,4 @@
-"""`--set NAME=VALUE`: a matrix with some of its values replaced."""
+"""Applies `--set NAME=VALUE` to a matrix."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ def settable_names(spec: MatrixSpec) -> list[str]:
 
 
 def override(spec: MatrixSpec, overrides: Overrides) -> MatrixSpec:
-    """Names that the matrix lacks are passed over, since another file of the same run may have them."""
+    """Returns the matrix with these values. It ignores names that it lacks, since another file may have them."""
     variables, axes = dict(spec.vars), dict(spec.axes)
     names = [name for name in overrides if name in variables or name in spec.axis_of]
     for name in names:

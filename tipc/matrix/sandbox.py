@@ -21,7 +21,7 @@ _UNREADABLE = (TemplateSyntaxError, RecursionError, MemoryError, SyntaxError, Va
 
 
 def parse_tree(source: str) -> nodes.Expr:
-    """Its constants keep their spelling, so that a check can tell 3.10 from 3.1."""
+    """Parses an expression. Its numbers keep their spelling, so that a check can tell 3.10 from 3.1."""
     if len(source) > MAX_EXPRESSION:
         raise OverLimit(f"an expression may have at most {MAX_EXPRESSION:,} characters")
     try:
@@ -42,7 +42,7 @@ def parse_tree(source: str) -> nodes.Expr:
 
 
 def compile_tree(tree: nodes.Expr, source: str) -> Callable[[Mapping[str, Any]], Any]:
-    """The function that works out `tree`, which is `source` or a part of it."""
+    """Returns a function that works out `tree`. Error messages quote `source`."""
     try:
         program = nodes.Template([nodes.Assign(nodes.Name("result", "store"), tree, lineno=1)], lineno=1)
         program.set_environment(_JINJA)
@@ -95,7 +95,7 @@ def names_in_tree(node: nodes.Node) -> Iterator[str]:
 
 
 def _dotted(node: nodes.Node) -> list[str]:
-    """The words of `a.b['c']`, or none if the node is anything else."""
+    """Returns the words of `a.b['c']`, or an empty list for any other kind of node."""
     match node:
         case nodes.Name(name=name):
             return [name]

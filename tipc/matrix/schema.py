@@ -1,4 +1,4 @@
-"""The format as a JSON Schema, and the check of a table against it.
+"""Describes the format as a JSON Schema, and checks a table against it.
 
 A JSON Schema library would take longer to import than a plan takes to print, and words its errors for programs.
 """
@@ -17,7 +17,7 @@ EXTENDS: Schema = {"description": "The step whose keys this one starts from.", *
 
 
 def _incomplete(schema: Schema) -> Schema:
-    """The same shape with no key required, for a table that is merged into another. Lists are never merged."""
+    """Returns the shape with no key required, for a table that is merged into another. Lists are never merged."""
     loose = {key: value for key, value in schema.items() if key != "required"}
     if "$ref" in schema:
         loose["$ref"] += "-incomplete"

@@ -1,4 +1,4 @@
-"""Every template, expression and `by` or `env` table of a matrix, with the path of its key."""
+"""Lists a matrix's settings, which are its templates, expressions and `by` or `env` tables, each with its path."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ def all_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
-    """Those that belong to no step, but for the vars and variables."""
+    """Yields the settings at the top of the file and in its axes, but not those in `vars` and `env`."""
     table = spec.table
     yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
     yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
@@ -32,5 +32,5 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """An axis table without its values, which are plain text and not templates."""
+    """Blanks the values of an axis's table, since they are plain text and not templates."""
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

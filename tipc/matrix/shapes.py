@@ -1,4 +1,4 @@
-"""The pieces of JSON Schema from which the format is described."""
+"""Provides the pieces of JSON Schema with which the format is described."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 
 
 def _formula(name: str, *plain: Schema) -> Schema:
-    """One of the `plain` shapes, or a `by` or `env` table that leads to one."""
+    """Allows one of the `plain` shapes, or a `by` or `env` table that leads to one."""
     by = {
         "type": "object",
         "required": ["by"],

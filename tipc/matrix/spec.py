@@ -1,4 +1,4 @@
-"""How a matrix hangs together: the order of its steps, the axes of each, and what each name depends on."""
+"""Works out the structure of a matrix: the order of its steps, the axes of each, and what each name depends on."""
 
 import heapq
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ JOB_NAMES = ("job.id", "job.gpus", "job.gpu_count", "job.dir", "job.port")
 
 
 class MatrixSpec:
-    """A matrix's table, with the structure that both validation and planning need. `validate` makes one."""
+    """Holds a matrix's table, with the structure that both validation and planning need. `validate` makes one."""
 
     def __init__(self, table: dict[str, Any], origin: Origin) -> None:
         self.table, self.origin = table, origin
@@ -39,7 +39,7 @@ class MatrixSpec:
             self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
 
     def reach(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
-        """These names, and all that they depend on through vars."""
+        """Returns these names, and all that they depend on through vars."""
         reached = set(names)
         for name in reached & self.vars.keys():
             if (name, mode) not in self._reached:
@@ -48,7 +48,7 @@ class MatrixSpec:
         return frozenset(reached)
 
     def varies(self, names: Iterable[str]) -> bool:
-        """Whether any of these can differ from job to job."""
+        """Says whether any of these names can differ from job to job."""
         return any(name in self.axis_of or is_job_name(name) for name in self.reach(names))
 
     def axes_behind(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
@@ -60,12 +60,12 @@ def is_job_name(name: str) -> bool:
 
 
 def is_late(name: str) -> bool:
-    """Whether it has no value until the job starts."""
+    """Says whether the name has no value until the job starts."""
     return is_job_name(name) and name not in ("job.id", "job.gpu_count")
 
 
 def columns(axis: str, values: Any) -> list[str]:
-    """The names that an axis gives values to."""
+    """Returns the names that an axis gives values to."""
     return list(values[0]) if isinstance(values, list) and isinstance(values[0], dict) else [axis]
 
 

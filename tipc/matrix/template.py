@@ -1,4 +1,4 @@
-"""Text with `{{ expressions }}` in it."""
+"""Parses and fills in text that has `{{ expressions }}` in it."""
 
 import re
 from functools import lru_cache
@@ -19,7 +19,7 @@ class Template(NamedTuple):
     names: frozenset[str]
 
     def evaluate(self, values: Values) -> Any:
-        """The text; a template that is one expression and nothing else keeps that expression's type."""
+        """Returns the text. A template that is just one expression returns that expression's value, of any type."""
         if len(self.pieces) == 1 and not isinstance(only := self.pieces[0], str):
             return only.evaluate(values)
         texts, inserted = [], 0
@@ -47,5 +47,5 @@ def parse_template(text: str) -> Template:
 
 
 def escape(text: str) -> str:
-    """The template that gives exactly `text`."""
+    """Returns a template that gives exactly `text`."""
     return text.replace("{{", _BRACES)

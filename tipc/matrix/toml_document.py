@@ -1,4 +1,4 @@
-"""One TOML file, parsed but not yet checked."""
+"""Parses one TOML file, and explains its syntax errors."""
 
 import re
 import tomllib

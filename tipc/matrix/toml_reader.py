@@ -1,4 +1,4 @@
-"""TOML text to a `Matrix`."""
+"""Turns TOML text into a checked matrix."""
 
 import os
 from pathlib import PurePath

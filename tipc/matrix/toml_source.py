@@ -1,4 +1,4 @@
-"""What a TOML parser does not report: the line of each key, and how each number was spelt."""
+"""Finds what a TOML parser does not report: the line of each key, and how each number was spelt."""
 
 import re
 import tomllib
@@ -17,7 +17,7 @@ _FIRST_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
 
 
 def strings_in_list(text: str, key: str) -> list[str]:
-    """The texts in the list that a key at the top of a file holds, even where the file is not valid TOML."""
+    """Returns the strings in the list that a top-level key holds, even where the file is not valid TOML."""
     top = _FIRST_TABLE.split(text, maxsplit=1)[0]
     start = re.search(rf"""^[ \t]*["']?{key}["']?[ \t]*=[ \t]*\[?""", top, re.MULTILINE)
     found = []
@@ -31,7 +31,7 @@ def strings_in_list(text: str, key: str) -> list[str]:
 
 
 class Source:
-    """A valid TOML document. It is gone through only when something is asked of it."""
+    """Holds the text of a valid TOML document, and scans it only when first asked."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -39,7 +39,7 @@ class Source:
         self._integers: dict[KeyPath, str] = {}
 
     def odd_integers(self) -> dict[KeyPath, str]:
-        """Those that Python would print otherwise, such as `1_000` and `0x1F`."""
+        """Returns the spelling of each integer that Python would print otherwise, such as `1_000` or `0x1F`."""
         if _ODD_INTEGER.search(self._text):
             self._read_document()
         return self._integers

@@ -1,4 +1,4 @@
-"""A `Matrix` as TOML, laid out as a person would write it."""
+"""Writes a matrix as TOML, laid out as a person would write it."""
 
 import re
 from typing import Any
@@ -45,7 +45,7 @@ def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
 
 
 def _extending(step: dict[str, Any], base: str, spec: MatrixSpec) -> dict[str, Any] | None:
-    """The step as what it changes in another, where that is possible and shorter."""
+    """Returns the step as an `extends` of `base`, or `None` unless that is exact and shorter."""
     inherited = spec.steps[base]
     waits = step.get("needs") or step.get("after")
     neutral = {"needs": [], "after": [], "over": [] if waits else list(spec.axes), "when": "true", "modes": spec.modes}

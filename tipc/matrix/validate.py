@@ -28,7 +28,7 @@ from tipc.model.values import BadValue, KeyPath
 
 Problems = Iterator[BadValue]
 MAX_VAR_DEPTH = 100
-_MOST_SUGGESTIONS = 50  # each compares with every known name
+_MOST_SUGGESTIONS = 50  # A suggestion is slow, since it looks at every known name.
 SECRET_ADVICE = "would become part of job ids, which cannot be masked; use a var"
 # A password, or over HTTP a token in the user's place. `ssh://git@host` holds neither.
 _CREDENTIALS = re.compile(r"://[^/@:\s]*:[^/@\s]+@|https?://[^/?#@\s]+@", re.IGNORECASE)
@@ -52,7 +52,7 @@ def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
     try:
         spec.link_steps()
         _order_vars(spec)
-        if not broken_links and not misshapen:  # or all that follows from those would be reported too
+        if not broken_links and not misshapen:  # Otherwise their consequences would be reported too.
             problems += [*_scope_problems(spec), *service_problems(spec)]
     except BadValue as error:
         if error.path:  # a cycle; an expression that cannot be read has been reported already
@@ -63,7 +63,7 @@ def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
 
 
 def _without(table: dict[str, Any], problems: list[BadValue]) -> dict[str, Any]:
-    """The table with its misshapen parts blanked, so that the rest can still be checked."""
+    """Returns the table with its misshapen parts blanked, so that the rest can still be checked."""
     table = copy.deepcopy(table) if problems else table
     for top, *rest in (problem.path for problem in problems):
         if top == "steps" and len(rest) > 1:
@@ -179,7 +179,7 @@ def _order_vars(spec: MatrixSpec) -> None:
 
 
 def _scope_problems(spec: MatrixSpec) -> Problems:
-    """Names that exist, but not where they are used."""
+    """Finds names that exist, but cannot be used where they stand."""
     used = {axis for axes in spec.step_axes.values() for axis in axes}
     for axis in spec.axes.keys() - used:
         if not spec.origin.is_included(("axes", axis)):  # a shared file may offer more than one matrix uses

@@ -1,4 +1,4 @@
-"""`version()` in expressions."""
+"""Implements `version()` for expressions."""
 
 from contextlib import suppress
 from functools import total_ordering

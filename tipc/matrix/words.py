@@ -1,8 +1,8 @@
-"""How a value becomes text."""
+"""Turns a value into text."""
 
 
 class Raw(str):
-    """Text that `| raw` has marked as shell syntax."""
+    """Marks text as shell syntax, which must not be quoted. The filter `raw` makes it."""
 
     __slots__ = ()
 

@@ -1,1 +1,1 @@
-"""Plain data that every layer shares: jobs and their edges, results and events."""
+"""Holds the plain data that every layer shares: steps, jobs and their edges, results and events."""

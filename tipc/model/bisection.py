@@ -1,4 +1,4 @@
-"""What a bisection has found."""
+"""Describes what a bisection has found."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,8 +16,8 @@ class Bisection(NamedTuple):
     candidates: Sequence[Commit]  # oldest first; several if skipped commits leave a range, and none if it is unsure
     last_good: str
     evidence: str  # what the last check saw
-    skipped: Mapping[str, str]  # why, by commit
-    runs: int  # of the job
+    skipped: Mapping[str, str]  # why each commit was skipped, by its hash
+    runs: int  # how often the job ran
 
     @property
     def first_bad(self) -> str | None:

@@ -1,4 +1,4 @@
-"""All the values of a metric with `take = "curve"`. They are too many for the journal, so they lie beside the log."""
+"""Stores all the values of a metric with `take = "curve"` beside the log, since they are too many for the journal."""
 
 import json
 from dataclasses import dataclass, replace
@@ -10,12 +10,12 @@ from tipc.model.units import convert
 @dataclass(slots=True)
 class Curve:
     unit: str
-    repeats: list[list[float]]  # the points of each; an unreadable one is NaN
+    repeats: list[list[float]]  # the points of each repeat; an unreadable one is NaN
     first_bad: int = 0  # the first point that failed a check, counting from 1
-    golden: "Curve | None" = None  # as it was then, since the file may have changed by the time of a report
+    golden: "Curve | None" = None  # the golden curve as the job saw it, since the file may change later
 
     def in_unit(self, unit: str) -> "Curve | None":
-        """`None` where it cannot be converted."""
+        """Returns the curve in another unit, or `None` if it cannot be converted."""
         if unit == self.unit:
             return self
         if convert(1, self.unit, unit) is None:
@@ -28,7 +28,7 @@ class Curve:
 
 
 def curves_path(log: str) -> str:
-    """Going by the log, a result finds its curves even when it is reused in another run, or merged with others."""
+    """Derives the path from the log's, so that a result finds its curves even once it is reused or merged."""
     return log.removesuffix(".log") + ".curves.json"
 
 
@@ -38,7 +38,7 @@ def write_curves(log: str, curves: dict[str, Curve]) -> None:
 
 
 def read_curves(log: str) -> dict[str, Curve]:
-    """There are none if the file is gone or damaged."""
+    """Returns a job's curves by name, or none if the file is gone or damaged."""
     try:
         with open(curves_path(log), encoding="utf-8") as file:
             return {name: _curve(*fields) for name, fields in json.load(file).items()}

@@ -1,7 +1,7 @@
-"""What a job ran on, beside its files: the machine, the inherited variables, the interpreters and their packages.
+"""Compares what jobs ran on: the machine, the inherited variables, the interpreters and their packages.
 
-A key names the run's table of facts, then the job's, then one for each interpreter. In a value, what follows `#` is a
-digest, which is compared but never shown.
+These facts are kept in tables, each known by its digest. A job's key names the run's table, then the job's, then one
+for each interpreter. In a fact's value, what follows `#` is a digest, which is compared but never shown.
 """
 
 import re
@@ -10,21 +10,21 @@ from collections.abc import Mapping
 Facts = Mapping[str, str]  # one table, such as the versions of one interpreter's packages
 Tables = Mapping[str, Facts]  # by digest
 
-VARIABLE = "$"  # starts the name of a fact about a variable
-INTERPRETER = "interpreter "  # and of one whose value is the digest of an interpreter's table
-UNREADABLE = "unreadable"  # the fact that says why the tables do not tell everything
+VARIABLE = "$"  # This starts the name of a fact about a variable.
+INTERPRETER = "interpreter "  # This starts the name of a fact that holds the digest of an interpreter's table.
+UNREADABLE = "unreadable"  # This fact says why the tables are incomplete.
 _DIGEST = re.compile(r"#\w{24}$")
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Those of the run and the job. There are none if any table is missing, as for a result of an earlier release."""
+    """Returns the facts of the run and the job, or none if a table is missing, as for an earlier release's result."""
     names = digests.split()
     is_whole = all(name in tables for name in names)
     return {fact: value for name in names[:2] for fact, value in tables[name].items()} if is_whole else {}
 
 
 def differences(old: str, new: str, tables: Tables) -> list[tuple[str, str]]:
-    """The name of each fact that differs, and words such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
+    """Returns each differing fact's name, with words such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
     before, after = own_facts(old, tables), own_facts(new, tables)
     found: dict[tuple[str, str], None] = {}
     for name in _differing(before, after) if before and after else ():

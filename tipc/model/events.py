@@ -1,4 +1,4 @@
-"""What a run tells its listeners: the terminal, the journal and the drivers' results file."""
+"""Defines the events that a run sends to its listeners: the terminal, the journal and the drivers' results file."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ class RunStarted(NamedTuple):
     scope: Scope
     left_out: Mapping[str, str]  # why each matrix that was found does not run, by its path
     settings: Mapping[str, Any]  # the options that `--resume` and `--failed` take again
-    name: str = ""  # of its folder, so that a copy can be told from it
+    name: str = ""  # the run folder's name, by which a copy of the folder can be recognised
     commit: str = ""
     dirty: bool = False
     branch: str = ""
@@ -34,17 +34,17 @@ class RunStarted(NamedTuple):
 
 
 class Launching(NamedTuple):
-    """Sent before a process exists, so that a later run can find it whatever happens to this one."""
+    """This is sent before a process exists, so that a later run can find the process even if this run dies."""
 
     job: Job
     token: str
     probe: bool  # it is the job's `skip_if` command
-    continues: bool = False  # it is a service that starts again, the same as when earlier clients passed with it
+    continues: bool = False  # it is a service, and unchanged since earlier clients passed with it
     key: Key | None = None
 
 
 class EnvironmentSeen(NamedTuple):
-    """Sent once for each table, before the first result whose key names it."""
+    """This is sent once for each table of facts, before the first result whose key names it."""
 
     digest: str
     facts: Facts
@@ -76,7 +76,7 @@ class JobRetrying(NamedTuple):
 
 
 class JobWaiting(NamedTuple):
-    """Its command has ended and it holds nothing, but its verdict waits for its reference."""
+    """The job's command has ended and its cards are free, but its verdict waits for its reference."""
 
     job: Job
     reference: str
@@ -112,7 +112,7 @@ Listener = Callable[[Event], None]
 
 
 def masked(event: Event, mask: Masker) -> Event:
-    """The event without secrets in any text that a listener stores or shows."""
+    """Returns the event without secrets in any text that a listener stores or shows."""
     if isinstance(event, JobFinished) and not event.result.reused:  # a reused result was masked when it was stored
         mask.learn_from(*event.job.texts)
         return event._replace(result=_masked_result(event.result, mask))
@@ -126,7 +126,7 @@ def masked(event: Event, mask: Masker) -> Event:
 
 
 def _masked_result(result: JobResult, mask: Masker) -> JobResult:
-    """Tails and tests were masked as they were read, before they were cut short."""
+    """Leaves tails and tests alone, since they were masked as they were read, before they were cut short."""
     return replace(
         result,
         command=mask(result.command),

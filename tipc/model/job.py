@@ -1,4 +1,4 @@
-"""A job, and the edges that join it to other jobs."""
+"""Defines a job, and the edges that join it to other jobs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Group(NamedTuple):
-    """All the jobs of one step, or without `step`, of one matrix. One edge to it stands for an edge to each."""
+    """Stands for all the jobs of one step or, without `step`, of one matrix, so that one edge can reach them all."""
 
     file: str
     step: str | None = None
@@ -38,12 +38,12 @@ class JobKey(NamedTuple):
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        """Every target by which an edge can reach this job."""
+        """Lists every target by which an edge can reach this job."""
         return self.id, *self.groups
 
 
 class EdgeKind(Enum):
-    """What must be true of the other job."""
+    """Says what must be true of the job that an edge points to."""
 
     PASSED = "passed"  # from `needs`
     READY = "ready"  # from `needs`, where the other job is a service
@@ -54,7 +54,7 @@ class EdgeKind(Enum):
 class Edge(NamedTuple):
     kind: EdgeKind
     target: Target
-    # As in make: the two only take turns, so running the other job again does not outdate this one's result.
+    # As in make, such an edge only sets an order, so running the other job again does not outdate this one's result.
     order_only: bool = False
 
 
@@ -64,7 +64,7 @@ class GpuRequest(NamedTuple):
 
 
 class NeededJob(NamedTuple):
-    """`needs.STEP` in a template."""
+    """Holds what a template sees as `needs.STEP`."""
 
     dir: str
     host: str
@@ -72,7 +72,7 @@ class NeededJob(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """What a job is given when it starts. `None` leaves a value as it stands in the plan."""
+    """Holds what a job is given when it starts. `None` leaves a value as it stands in the plan."""
 
     cards: tuple[str, ...] | None = None
     folder: str | None = None
@@ -82,7 +82,7 @@ class Allocation(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class Job:
-    """One command to run. The fields from `edges` on serve the runner, and are not public API."""
+    """A job is one command to run. The fields from `edges` on serve the runner, and are not public API."""
 
     id: str
     source: str
@@ -104,7 +104,7 @@ class Job:
 
     @property
     def width(self) -> int:
-        """How many cards it asks for."""
+        """Counts the cards that the job asks for."""
         return len(self.gpus.cards) if self.gpus else 0
 
     @property
@@ -113,18 +113,18 @@ class Job:
 
     @property
     def follows(self) -> tuple[Target, ...]:
-        """The targets of its edges, but for those that only make jobs take turns."""
+        """Lists the targets of the job's edges, except for edges that only set an order."""
         return tuple([edge.target for edge in self.edges if not edge.order_only]) if self.edges else ()
 
     @property
     def texts(self) -> list[str]:
-        """Its commands and the values of its variables, any of which may hold a secret."""
+        """Lists the job's commands and the values of its variables, any of which may hold a secret."""
         return [self.command, self.rules.ready or "", self.rules.skip_if or "", *self.env.values()]
 
     def targets(self, *kinds: EdgeKind) -> list[str]:
-        """The ids of the single jobs to which it has an edge of these kinds."""
+        """Returns the ids of the single jobs to which this one has an edge of these kinds."""
         return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]
 
     def allocated(self, allocation: Allocation) -> "Job":
-        """This job with its real cards, folder and port."""
+        """Returns this job with its real cards, folder and port."""
         return self.render(self, allocation)

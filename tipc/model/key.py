@@ -1,4 +1,4 @@
-"""What a result depends on. It is reused only while all of that is the same."""
+"""Defines the key of a result, which sums up all that it depends on. It is reused only while its key is the same."""
 
 import hashlib
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class Key(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Why a result does not count any more."""
+    """Says why an earlier result cannot be reused."""
 
     text: str  # as in `net.py has changed`
     advice: str = ""  # how the user could keep such a change from counting

@@ -1,4 +1,4 @@
-"""How far a number may be from another: an amount such as `0.01`, or a share such as `5%`."""
+"""Checks a number against a margin, which is an amount such as `0.01` or a share such as `5%`."""
 
 import re
 
@@ -10,7 +10,7 @@ def is_margin(text: str) -> bool:
 
 
 def is_within(margin: str, value: float, base: float) -> bool:
-    """Worked out in decimal, since in binary floating point 0.9 - 0.89 is more than 0.01."""
+    """Compares in decimal, since in binary floating point 0.9 - 0.89 is more than 0.01."""
     from decimal import Decimal
 
     amount, before = Decimal(margin.removesuffix("%")), Decimal(repr(base))

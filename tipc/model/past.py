@@ -1,4 +1,4 @@
-"""What the history knows about a job."""
+"""Describes what the history knows about a job."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -13,7 +13,7 @@ class PastRun(NamedTuple):
 
 
 class PastResult(NamedTuple):
-    """Of a job that really ran: it passed, failed or timed out."""
+    """Holds an earlier result of a job that really ran, and so passed, failed or timed out."""
 
     run: PastRun
     status: str
@@ -22,12 +22,12 @@ class PastResult(NamedTuple):
     flaky: bool = False
     units: Mapping[str, str] = MappingProxyType({})  # of each metric that has one
     resolutions: Mapping[str, float] = MappingProxyType({})  # as in `JobResult`
-    failed_tests: Sequence[str] | None = None  # earlier releases did not keep them
-    on_other_machine: bool = False  # than the run that asks, so its metrics are left out
+    failed_tests: Sequence[str] | None = None  # None for a result of an earlier release, which did not keep them
+    on_other_machine: bool = False  # it ran on another machine than this run, so its metrics are left out
 
 
 class Past(NamedTuple):
-    """One job before a certain run."""
+    """Holds the history of one job up to a certain run."""
 
     results: Sequence[PastResult]  # oldest first: the latest ones, after the passes that metrics are held against
     last_good: PastRun | None = None  # its latest pass, however long ago

@@ -1,4 +1,4 @@
-"""Where a job's files lie in a run folder."""
+"""Says where a job's files lie."""
 
 import hashlib
 import os
@@ -13,32 +13,32 @@ _UNSAFE = re.compile(r"[^\w=,.+-]+", re.ASCII)
 
 
 def file_name(job_id: str) -> str:
-    """Readable, short enough for any file system, and unique."""
+    """Returns a name for the job that is readable, unique, and short enough for any file system."""
     file, _, rest = job_id.partition(":")
     words = _UNSAFE.sub("_", f"{file.rpartition('/')[2]}:{rest}").lstrip(".-")
     return f"{words[:120]}-{hashlib.blake2s(job_id.encode(), digest_size=5).hexdigest()}"
 
 
 def job_folder(run_folder: str, job_id: str) -> str:
-    """`job.dir`. Its name has no `=` or `,`, which would break an option such as Hydra's `dir=PATH`."""
+    """Returns `job.dir`. Its name has no `=` or `,`, which would break an option such as Hydra's `dir=PATH`."""
     return os.path.join(run_folder, "jobs", re.sub("[=,+]", "_", file_name(job_id)))
 
 
 def in_folders(job: Job, folder_of: Callable[[str], str]) -> Job:
-    """The job with the real paths of its own folder and of those that it needs, and all else as planned."""
+    """Returns the job with the real paths of its own folder and of those that it needs, and all else as planned."""
     needs = {step: NeededJob(folder_of(job_id), "", 0) for step, job_id in job.named_needs.items()}
     return job.allocated(Allocation(folder=folder_of(job.id), needs=needs))
 
 
 def updated_files(rules: Rules) -> list[str]:
-    """Those that --update-golden writes, of a job as planned. One that depends on the run is compared as usual."""
+    """Returns the files that --update-golden writes. It leaves out any whose path is not known until the job runs."""
     return [path for path in rules.stored if not _PLACEHOLDER(path)]
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
-    """Those that another job could name too: for each, a path that is the same for both, and the path as planned.
+    """Maps the real path of each output that another job could write too, to its path as planned.
 
-    With `compared`, only those that are compared between a variant and its reference.
+    With `compared`, it takes only the files that are compared between a variant and its reference.
     """
     found = {}
     for path in job.rules.compared if compared else job.rules.outputs:

@@ -1,4 +1,4 @@
-"""A run's results, as the library returns them and the reports read them."""
+"""Defines a run's results, as the library returns them and the reports read them."""
 
 import math
 from collections import Counter
@@ -19,7 +19,7 @@ MOST_COUNTED = 20_000  # a larger `plan_size` may include jobs that `exclude` an
 
 
 class Case(NamedTuple):
-    """One of the tests inside a job, from its `junit` file."""
+    """Describes one of the tests inside a job, as its `junit` file reports it."""
 
     name: str
     classname: str
@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 
 class FailedAttempt(NamedTuple):
-    """One after which the job was tried again."""
+    """Describes an attempt that failed, after which the job was tried again."""
 
     reason: str
     exit_code: int | None
@@ -43,7 +43,7 @@ class FailedAttempt(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Where some processes of a job stood when it was ended as hung."""
+    """Shows where some processes of a job stood when it was ended as hung."""
 
     processes: Sequence[str]  # a name for each, such as "rank 1"
     text: str  # their threads and frames, or why those could not be read
@@ -51,7 +51,7 @@ class Stack(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class JobResult:
-    """How one job ended. The fields are those of its `finished` line in the journal."""
+    """Says how one job ended. The fields are those of its `finished` line in the journal."""
 
     id: str
     source: str = ""
@@ -76,23 +76,23 @@ class JobResult:
     node: str | None = None
     rerun: str | None = None  # the command that runs just this job
     created: str = ""  # a digest of what it `creates`, as it left that
-    warnings: Sequence[str] = ()  # what is doubtful but does not fail it
+    warnings: Sequence[str] = ()  # problems that do not fail it
     peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
-    peak_gpu_memory: int | None = None  # and that all of them had on any one card, where the driver tells
+    peak_gpu_memory: int | None = None  # the most bytes that it had on any one card, where the driver tells
     reused: bool = False  # it passed earlier, and did not run again
     tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
     units: Mapping[str, str] = field(default_factory=dict)  # of each metric that has one
     resolutions: Mapping[str, float] = field(default_factory=dict)  # one unit of each metric's last printed digit
     samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat
     reference: str | None = None  # the id of the job that it is judged against
-    lacks_reference: bool = False  # it failed only because that job did not pass
+    lacks_reference: bool = False  # it failed only because its reference did not pass
     agreed: Sequence[str] = ()  # for each file that agrees, how closely
     compared: str = ""  # a digest of its files that a variant is compared with, as it left them
     stored: str = ""  # a digest of the content of the files that `with` and `golden` name
     curves: Mapping[str, int] = field(default_factory=dict)  # how many points each has; they lie beside the log
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
-    stacks: Sequence[Stack] = ()  # after a time-out, with the odd process first
+    stacks: Sequence[Stack] = ()  # after a time-out; a process that differs from the rest comes first
     unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
     key: Key | None = None  # of a job that was started; earlier releases recorded none
     time_limit: float | None = None  # the seconds that each attempt was allowed
@@ -104,7 +104,7 @@ class JobResult:
 
     @property
     def flaky(self) -> bool:
-        """It passed, but not at the first attempt."""
+        """Says whether the job passed, but not at the first attempt."""
         return self.status == "passed" and self.attempts > 1
 
     @property
@@ -123,14 +123,14 @@ class Shard(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """All that a run folder stands for: the jobs of this run, and those of the runs before it in that folder."""
+    """Says which jobs a run folder stands for: those of this run, and of the earlier runs in that folder."""
 
-    selections: Sequence[Mapping[str, Any]]  # the selectors of each
-    planned: Mapping[str, int]  # how many jobs they take now, by the key of each matrix
+    selections: Sequence[Mapping[str, Any]]  # the selectors of each run
+    planned: Mapping[str, int]  # how many jobs those selectors take now, by the key of each matrix
     files: Mapping[str, str]  # the path of each matrix, by its key
     shards: Sequence[Shard] = ()
     obsolete: Sequence[str] = ()  # earlier results whose jobs are no longer planned
-    outdated: Sequence[str] = ()  # and those whose jobs are now planned otherwise
+    outdated: Sequence[str] = ()  # earlier results whose jobs are now planned otherwise
     plan_size: int = 0  # how many jobs there are without selectors; 0 if that is not known
 
 
@@ -169,12 +169,12 @@ class Results:
 
     @cached_property
     def failed(self) -> list[JobResult]:
-        """The jobs that fail the run: failures and time-outs, unless their step allows failure."""
+        """Lists the jobs that fail the run: failures and time-outs, unless their step allows failure."""
         return [job for job in self.jobs if job.failed and not job.allow_failure]
 
     @property
     def unfinished(self) -> int:
-        """How many jobs have no result."""
+        """Counts the jobs that have no result."""
         return max(self.total - len(self.jobs), len(self.running))
 
     @property
@@ -186,15 +186,15 @@ class Results:
         return not (self.failed or self.interrupted or self.unfinished or self.gaps or self.counts["cancelled"])
 
     def log_path(self, job: JobResult) -> str | None:
-        """Where the job's output is, from the current folder."""
+        """Returns the path of the job's log, from the current folder."""
         return str(self.folder / job.log) if job.log else None
 
 
 def finite(value: float | None) -> float | None:
-    """A metric's value as results hold it, since JSON has no NaN or infinity."""
+    """Turns NaN and infinity into `None`, since JSON cannot hold them."""
     return value if value is not None and math.isfinite(value) else None
 
 
 def differing_values(params: Mapping[str, Scalar], others: Mapping[str, Scalar]) -> str:
-    """A short name for a job beside another of its step, as in `precision=fp32`."""
+    """Names a job by the values in which it differs from another of its step, as in `precision=fp32`."""
     return ",".join(f"{name}={value}" for name, value in params.items() if str(value) != str(others.get(name)))

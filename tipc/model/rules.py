@@ -13,7 +13,7 @@ from tipc.model.values import Scalar
 
 Table = Mapping[str, Any]
 CommandParts = str | Sequence[str | Table]
-RELATIVE_KEYS = ("within", "min_ratio", "max_ratio")  # those of a metric that need a reference
+RELATIVE_KEYS = ("within", "min_ratio", "max_ratio")  # These keys of a metric need something to compare with.
 
 
 def _key(
@@ -117,7 +117,7 @@ class Step:
 
 
 class Metric(NamedTuple):
-    """It has one source: `pattern`, `label`, or `file` with `key`."""
+    """Says where a number is and how it is judged. Its one source is `pattern`, `label`, or `file` with `key`."""
 
     name: str
     pattern: str | None = None
@@ -137,7 +137,7 @@ class Metric(NamedTuple):
 
     @property
     def direction(self) -> str | None:
-        """The good direction, "higher" or "lower". A single bound implies it."""
+        """Gives the good direction, "higher" or "lower", which a single bound implies."""
         has_floor = self.min is not None or self.min_ratio is not None
         has_ceiling = self.max is not None or self.max_ratio is not None
         if self.better or has_floor == has_ceiling:
@@ -161,16 +161,16 @@ class Metric(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """An entry of `agree`. A tolerance is `None` unless the user wrote it."""
+    """Holds one entry of `agree`. A tolerance is `None` unless the user wrote it."""
 
     file: str
-    stored: str | None = None  # `with`; without it, the file is compared with the reference's
+    stored: str | None = None  # the key `with`; without it, the file is compared with the reference's
     atol: float | None = None
     rtol: float | None = None
 
 
 class FileRules(NamedTuple):
-    """What all the jobs of one matrix share."""
+    """Holds the rules that all the jobs of one matrix share."""
 
     key: str  # the start of their ids
     name: str
@@ -208,7 +208,7 @@ class Rules(NamedTuple):
     junit: tuple[str, ...] = ()
     agree: tuple[Agreement, ...] = ()
     golden: str | None = None
-    has_against: bool = False  # its step has; the job itself may be the reference
+    has_against: bool = False  # its step has `against`, though this job may be the reference
     skip_if: str | None = None
     show: str | None = None
     allow_failure: bool = False
@@ -218,27 +218,28 @@ class Rules(NamedTuple):
 
     @property
     def has_checks(self) -> bool:
+        """Says whether more than the exit status decides the result. Only then are the checks in judging/ run."""
         return bool(self.metrics or self.fail_on or self.creates or self.junit or self.agree)
 
     @property
     def outputs(self) -> dict[str, str]:
-        """All that the job must write, each with the key that says so."""
+        """Maps each path that the job must write to the key that names it."""
         paths = dict.fromkeys(self.creates, "creates") | dict.fromkeys(self.junit, "junit")
         paths |= {metric.file: "metrics" for metric in self.metrics if metric.file}
         return paths | {entry.file: "agree" for entry in self.agree}
 
     @property
     def compared(self) -> list[str]:
-        """The files that are compared between a variant and its reference, and so must outlast their job."""
+        """Lists the files that are compared between a variant and its reference, and so must outlast their job."""
         return [entry.file for entry in self.agree if entry.stored is None]
 
     @property
     def stored(self) -> list[str]:
-        """The files that `with` and `golden` name."""
+        """Lists the files that `with` and `golden` name."""
         return [path for path in (*(entry.stored for entry in self.agree), self.golden) if path]
 
     @property
     def golden_metrics(self) -> list[Metric]:
-        """As they are held to `golden`. With `against`, a ratio such as a speed-up is meant for the reference."""
+        """Lists the metrics that `golden` checks. With `against`, ratios apply to the reference and are left out."""
         metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
         return [metric for metric in metrics if metric.is_relative]

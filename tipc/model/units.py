@@ -1,4 +1,4 @@
-"""Units of time, size and rate, and how a value in one is given in another. The empty unit is a bare number's."""
+"""Converts between units of time, size and rate. A bare number has the empty unit."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _RATES = {"fps": "frame/s", "qps": "query/s", "ips": "image/s"}
 
 
 class Unit(NamedTuple):
-    """A size of one thing for each size of another. Time is in nanoseconds, and data in bits."""
+    """A unit is `size` of `of` for each `per_size` of `per`. Time is in nanoseconds, and data in bits."""
 
     of: str
     size: int = 1
@@ -43,7 +43,7 @@ def is_time(name: str) -> bool:
 
 
 def convert(value: float, unit: str, wanted: str) -> float | None:
-    """`None` where the two measure different things. A unit that is not known converts only to itself."""
+    """Returns `None` if the units measure different things. An unknown unit converts only to itself."""
     if unit == wanted:
         return value
     if not (source := _parse(unit)) or not (target := _parse(wanted)):
@@ -59,7 +59,7 @@ def convert(value: float, unit: str, wanted: str) -> float | None:
 
 
 def _scaled(value: float, times: int, over: int) -> float:
-    """Without the last digits, which are rounding noise: 1.1 s must not miss a maximum of 1100 ms."""
+    """Scales a value and drops its rounding noise, since 1.1 s must not miss a maximum of 1100 ms."""
     return float(f"{value * (times / over):.15g}")
 
 

@@ -1,4 +1,4 @@
-"""Scalars that print as they were typed, and text read as the type that it replaces."""
+"""Keeps numbers spelt as they were typed, and reads text as the type of the value that it replaces."""
 
 import json
 import re
@@ -16,18 +16,18 @@ _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 
 
 class BadValue(Exception):
-    """A value that cannot be used. Whoever knows where it was written fills in `path`."""
+    """Reports a value that cannot be used. A caller that knows where it was written fills in `path`."""
 
     def __init__(self, message: str, path: KeyPath = ()) -> None:
         super().__init__(message)
         self.message, self.path = message, path
 
     def under(self, *keys: str | int) -> "BadValue":
-        """The same problem, where its path was given from inside these keys."""
+        """Returns the same problem with these keys in front of its path."""
         return BadValue(self.message, (*keys, *self.path))
 
     def at(self, *path: str | int) -> "BadValue":
-        """The same problem, placed here unless it knows its place already."""
+        """Returns the same problem at this path, unless it has a path already."""
         return BadValue(self.message, self.path or path)
 
 
@@ -66,7 +66,7 @@ def parse_number(text: str) -> int | float | None:
 
 
 def parse_size(text: str) -> int:
-    """As in `3GB` or `512 MiB`. Both spellings count in 1,024s, as the makers of cards do."""
+    """Reads a size such as `3GB` or `512 MiB` as bytes. Both count in 1,024s, as the makers of cards do."""
     match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*([MGT])(?:i?B)?\s*", text, re.IGNORECASE)
     if not match or (size := round(float(match[1]) * 1024 ** (2 + "MGT".index(match[2].upper())))) < 1:
         raise BadValue(f"{text!r} is not a size; write it as in 3GB or 500MB")
@@ -101,7 +101,7 @@ def _kind(value: object) -> type:
 
 
 def params_json(params: Mapping[str, Scalar]) -> str:
-    """A JSON object whose numbers keep their spelling, where JSON allows it."""
+    """Returns a JSON object whose numbers keep their spelling, where JSON allows it."""
     return "{" + ", ".join([f'"{name}": {_scalar_json(value)}' for name, value in params.items()]) + "}"
 
 

@@ -1,1 +1,1 @@
-"""From a `Matrix` to its jobs. Planning is lazy, reads no file and starts no process."""
+"""Turns a matrix into its jobs. Planning is lazy, and starts no process."""

@@ -25,7 +25,7 @@ _PORT_PLACEHOLDER = TypedInt(0, "@job.port@")
 
 
 class _JobFacts(NamedTuple):
-    """`job` in a template."""
+    """Holds what a template sees as `job`."""
 
     id: str
     gpus: str
@@ -35,7 +35,7 @@ class _JobFacts(NamedTuple):
 
 
 class _Needs:
-    """`needs` in a template. It is no dict, since a step may be called `copy` or `items`."""
+    """Holds what a template sees as `needs`. It is no dict, since a step may be called `copy` or `items`."""
 
     def __init__(self, known: Mapping[str, NeededJob]) -> None:
         self._known = known
@@ -47,7 +47,7 @@ class _Needs:
 
 class JobBuilder:
     def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules, *, is_variant: bool) -> None:
-        """`is_variant` is for the jobs that have a reference."""
+        """`is_variant` says that the jobs have a reference to be judged against."""
         spec = namespace.spec
         self._namespace, self._name, self._source, self._file = namespace, name, source, file
         self._step = step = spec.steps[name] if is_variant else as_reference(spec.steps[name])

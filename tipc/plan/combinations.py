@@ -20,7 +20,7 @@ class Combinations:
         self._covers: dict[tuple[StepNode, tuple[str, ...]], list[Combination]] = {}
 
     def of(self, step: StepNode, of_parent: Combination) -> Iterator[Combination]:
-        """The jobs of `step` under one job of its parent."""
+        """Yields the combinations of `step` under one job of its parent."""
         if step not in self._loops:
             self._loops[step] = self._make_loops(step)
         loops = self._loops[step]

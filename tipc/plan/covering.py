@@ -39,7 +39,7 @@ class _Axes:
         self.random = random.Random(0).random  # the one method whose numbers Python promises to keep
 
     def allows(self, constraint: Constraint, row: Row | list[int], changed: int, value: int) -> bool:
-        """Whether it allows the row with this value for the axis `changed`."""
+        """Says whether the constraint allows the row, with `value` on the axis `changed`."""
         return constraint.allows(
             tuple([(value if axis == changed else row[axis]) - self.values[axis].start for axis in constraint.axes])
         )
@@ -54,7 +54,7 @@ class _Builder:
         self._domains: Domains = {axis: self._allowed_alone(axis) for axis in range(len(axes.values))}
         masks = [sum(1 << value for value in values) for values in self._domains.values()]
         everything = sum(masks)
-        # For each value, those that it has yet to meet.
+        # For each value, this holds the values that it has not yet shared a row with.
         self._unmet = [
             everything & ~masks[axis] if everything >> value & 1 else 0 for value, axis in enumerate(axes.axis_of)
         ]
@@ -107,7 +107,7 @@ class _Builder:
         return True
 
     def _narrowed(self, domains: Domains, axis: int, row: Row) -> Domains | None:
-        """What is left for the others now that this axis has its value, or `None` at a dead end."""
+        """Returns the values left to the other axes now that this one is set, or `None` at a dead end."""
         narrowed = dict(domains)
         for constraint in self._axes.constraints[axis]:
             if len(unset := [other for other in constraint.axes if other in domains]) == 1:
@@ -124,7 +124,7 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """The pairs that a value adds to the row, and then those that it still lacks."""
+        """Ranks a value by the new pairs that it adds to the row, and then by those that it still lacks."""
         unmet, counts = self._unmet, self._unmet_counts
         return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
 
@@ -177,7 +177,7 @@ class _Shrinker:
         return not self._missing
 
     def _loss(self, row: list[int], axis: int, value: int) -> int:
-        """How many more pairs would be missing after this change."""
+        """Counts how many more pairs would be missing after this change."""
         return self._held_once(row[axis], row) - [*map(self._held[value].__getitem__, row)].count(0)
 
     def _held_once(self, value: int, row: list[int]) -> int:
@@ -198,7 +198,7 @@ class _Shrinker:
 
 
 def _linked_axes(axes: int, constraints: Sequence[Constraint]) -> list[list[int]]:
-    """Groups of axes that no constraint joins to each other, so that each can be filled in by itself."""
+    """Groups the axes that constraints join, so that each group can be filled in by itself."""
     group_of = {axis: frozenset([axis]) for axis in range(axes)}
     for constraint in constraints:
         joined = frozenset().union(*(group_of[axis] for axis in constraint.axes))

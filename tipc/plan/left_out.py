@@ -1,4 +1,4 @@
-"""Which of the matrices that were found give a run no job."""
+"""Says which of the matrices that were found give a run no job."""
 
 import os
 from collections import deque
@@ -8,7 +8,7 @@ from tipc.plan.suite import Suite
 
 
 def left_out_of(suite: Suite) -> dict[str, str]:
-    """The reasons, by path. The suite's jobs must have been planned to the end once."""
+    """Returns the reason for each such matrix, by its path. `suite.jobs()` must have run to its end once."""
     whole = suite
     if suite.without_jobs and suite.selection.shard:  # a matrix whose jobs are in other shards is not left out
         whole = suite.reselected(replace(suite.selection, shard=None, lengths=None))

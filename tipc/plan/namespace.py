@@ -1,4 +1,4 @@
-"""The values of a matrix's axes in one mode, and the names that its templates see."""
+"""Gives the values of a matrix's axes in one mode, and the names that its templates see."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Choice(NamedTuple):
-    """One value, or row, of an axis."""
+    """Holds one value, or one row, of an axis."""
 
     params: dict[str, Scalar]
     label: str  # its part of a job's id
@@ -28,8 +28,6 @@ Combination = dict[str, Choice]  # by axis
 
 
 class Namespace:
-    """The names that a matrix knows in one mode, and the values that they can have."""
-
     def __init__(self, spec: MatrixSpec, mode: str) -> None:
         self.spec, self.mode = spec, mode
         self._constants = built_in_values(spec, mode)

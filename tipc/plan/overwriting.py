@@ -1,4 +1,4 @@
-"""Whether a job could find another job's file in place of the one that it waited for."""
+"""Decides whether a job could find another job's file in place of the one that it waited for."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from tipc.plan.steps import StepNode
 
 
 class Writer(NamedTuple):
-    """A job that writes a certain path."""
+    """Describes a job that writes a certain path."""
 
     id: str
     planner: Planner
@@ -20,7 +20,7 @@ class Writer(NamedTuple):
     params: Mapping[str, Scalar]
     needs: tuple[str, ...]
     lock: str | None
-    work: int  # the same for jobs that do the same
+    work: int  # a hash that is equal for jobs that run the same command in the same way
     report: str | None  # the file's name, where it is written for tipc's checks and not for later jobs
 
     @classmethod
@@ -32,7 +32,7 @@ class Writer(NamedTuple):
 
 
 def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
-    """One of the earlier writers of the path, and a step that could take its file for the new one's or the reverse."""
+    """Returns an earlier writer of the path, and a step that could mix up its file with the new writer's."""
     for old in earlier:
         if old.work != new.work and (reader := next(_misled(old, new), None)):
             return old, reader
@@ -73,7 +73,7 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
 
 
 def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
-    """Whether in the order of the plan, the readers of a job of `first` are through before the next job of `second`."""
+    """Says whether the plan's order puts the readers of a job of `first` before the next job of `second`."""
     around_reader, around_second = _loops_around(reader), _loops_around(second)
     if first in around_reader and first not in around_second[1:]:
         return True
@@ -82,7 +82,7 @@ def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
 
 
 def _loops_around(step: StepNode) -> list[StepNode]:
-    """The step itself, and then outwards."""
+    """Returns the step, its parent, that one's parent, and so on."""
     steps = [step]
     while steps[-1].parent:
         steps.append(steps[-1].parent)
@@ -98,7 +98,7 @@ def _readers(writer: Writer) -> list[StepNode]:
 
 @lru_cache(maxsize=1024)
 def _followers(planner: Planner, step: StepNode) -> list[StepNode]:
-    """A clean-up reads nothing that decides a result."""
+    """Returns the steps that come after this one, except for clean-ups, which read nothing that decides a result."""
     return [
         other
         for other in planner.steps.values()

@@ -1,4 +1,4 @@
-"""The job graph of one matrix in one mode: which jobs exist, their ids, and the edges between them."""
+"""Builds the job graph of one matrix in one mode: which jobs exist, their ids, and the edges between them."""
 
 import os
 from functools import cached_property
@@ -31,7 +31,7 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """The jobs without which this one cannot pass. Every edge to a single job starts here."""
+        """Returns the jobs without which this one cannot pass, each with the kind of its edge."""
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
@@ -45,11 +45,11 @@ class Planner:
 
     @property
     def has_sibling_links(self) -> bool:
-        """Whether a job can lead to one with other values than its own."""
+        """Says whether `builds_on` or `against` links a job to one with other values."""
         return bool(self._sibling_keys)
 
     def link_targets(self) -> set[StepNode]:
-        """The steps whose jobs `links` can give."""
+        """Returns the steps whose jobs `links` can give."""
         return {need for step in self.steps.values() for need in step.needs} | self._sibling_keys.keys()
 
     def job(self, cell: Cell) -> Job:
@@ -63,7 +63,7 @@ class Planner:
         return f"{self.key}:{step.name}{''.join([combination[axis].label for axis in step.axes])}"
 
     def find(self, job_id: str) -> Cell | None:
-        """The job with this id, found without going through the others."""
+        """Finds the job with this id, without going through the others."""
         key, name, *values = job_id.split(":") if ":" in job_id else ("", "")
         if key != self.key or (step := self.steps.get(name)) is None:
             return None
@@ -77,7 +77,7 @@ class Planner:
         return None if values or not self.exists(cell := Cell(step, combination)) else cell
 
     def exists(self, cell: Cell) -> bool:
-        """Whether `exclude` and `when` leave this job, and all that it needs."""
+        """Says whether `exclude` and `when` keep this job, and all that it needs."""
         filters = [each for step in cell.step.lineage() for each in step.filters]
         return all_pass(self.namespace, filters, cell.combination)
 
@@ -92,7 +92,7 @@ class Planner:
         return FileRules(key=self.key, mode=self.namespace.mode, **rules)
 
     def _build(self, cell: Cell) -> tuple[Job, Cell | None]:
-        """The job, and its reference."""
+        """Returns the job, and its reference if it has one."""
         step, combination = cell
         links = self.links(cell)
         reference = dict(links).get(EdgeKind.REFERENCE) if step in self._sibling_keys else None

@@ -1,4 +1,4 @@
-"""What changes for a job that has a reference or a golden file, and for one that is its own reference."""
+"""Adapts and checks the keys that compare a job with a reference or a golden file."""
 
 import os
 from typing import Any
@@ -10,10 +10,10 @@ from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
-    """The step for a job that is compared with no other, so that a `by` table of tolerances needs no entry for it.
+    """Returns the step's keys for a job that has no reference, and so needs no tolerances.
 
-    Its metrics keep their keys, since they say that its variants need the value. With `golden`, it uses
-    `within` itself.
+    They are dropped or set to 1, so that a `by` table needs no entry for this job. A metric keeps the keys themselves,
+    since they show that other jobs need its value. With `golden`, the job uses `within` itself, so that one stays.
     """
     changed = dict(step)
     if "metrics" in step and "against" in step:
@@ -28,7 +28,7 @@ def as_reference(step: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_compared_files(job: Job, reference: Job | None) -> None:
-    """A file that is compared with itself would always agree."""
+    """Refuses to compare a file with itself, since it would always agree."""
     path = ("steps", job.step, "agree")
     for entry in job.rules.agree:
         if entry.stored is not None and os.path.realpath(entry.stored) == os.path.realpath(entry.file):
@@ -40,7 +40,7 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
 
 
 def check_golden(rules: Rules, step: str) -> None:
-    """For a job whose step has the key, which a `by` table may still leave empty."""
+    """Checks a job whose step has `golden`, which a `by` table may still leave empty for this job."""
     path = ("steps", step, "golden")
     if not rules.golden:
         if not rules.has_against and any(metric.is_relative for metric in rules.metrics):

@@ -1,4 +1,4 @@
-"""`require`: what must hold before a run starts."""
+"""Checks a matrix's `require` before a run starts."""
 
 import glob
 import itertools

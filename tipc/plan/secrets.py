@@ -24,7 +24,7 @@ def masker_for(planners: Iterable[Planner]) -> Masker:
 
 
 def _learn_matrix(mask: Masker, spec: MatrixSpec, constants: Values) -> None:
-    """Every entry of a `by` table counts, so no job has to be planned for this."""
+    """Learns the secrets in every entry of each `by` table, so that no job has to be planned for this."""
     secret_vars = set(filter(is_secret_name, spec.vars))
     shared: dict[str, str] = {}
     for index, table in enumerate([spec.table, *spec.steps.values()]):
@@ -57,7 +57,7 @@ def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
 
 
 def _texts(formula: Any, spec: MatrixSpec, constants: Values, env: Mapping[str, str] | None = None) -> Iterator[str]:
-    """All that the formula can give without a job. `env` is given for a variable, in which `$NAME` expands."""
+    """Yields each text that the formula can give without a job. With `env`, `$NAME` expands as in a variable."""
     yield from (os.environ.get(table["env"], "") for _, table in tables(formula) if "by" not in table)
     for _, leaf in leaves(formula):
         if not spec.varies(names_in(leaf)):

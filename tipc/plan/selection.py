@@ -1,4 +1,4 @@
-"""Which jobs of a plan are wanted."""
+"""Holds the options that say which jobs of a plan are wanted."""
 
 import ast
 import re
@@ -49,7 +49,7 @@ class Selection:
 
 
 def equalities(expression: str) -> list[str]:
-    """The terms `name == value` of `a and b and …`."""
+    """Returns the terms of the form `name == value` or `name != value` in `a and b and …`."""
     try:
         whole = ast.parse(source := expression.strip(), mode="eval").body
     except (SyntaxError, ValueError):

@@ -1,4 +1,4 @@
-"""The jobs of one matrix that the selectors take, with all that their edges bring along."""
+"""Picks the jobs of one matrix that the selectors match, with all that their edges bring along."""
 
 import heapq
 import itertools
@@ -17,7 +17,7 @@ from tipc.plan.planner import Planner
 from tipc.plan.selection import Selection, equalities
 from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
 
-WHERE = ("--where",)  # stands in for the path of a key, in a fault of that option
+WHERE = ("--where",)  # A fault in that option has this in place of the path of a key.
 _SAMPLE = 2000
 _MOST_JUDGED = 1_000_000  # combinations that one gate may bring along
 
@@ -49,7 +49,7 @@ class Selector:
         self._combinations = Combinations(namespace, selection.pairwise, self._where)
 
     def cells(self) -> Iterator[Cell]:
-        """In the order of the plan."""
+        """Yields the selected jobs and those that they bring along, in the order of the plan."""
         if not self._brought_along:
             yield from self.selected()
             return
@@ -83,19 +83,19 @@ class Selector:
         return any(map(self._combinations.is_thinned, step.lineage()))
 
     def size(self, sampled: bool) -> float:
-        """About the most jobs that there can be; if `sampled`, an estimate of how many the conditions leave."""
+        """Estimates the most jobs that there can be or, if `sampled`, how many of them the conditions keep."""
         return len(self._ids) if self._looks_up_ids else sum(self._size(step, sampled) for step in self._visited)
 
     @cached_property
     def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
-        """Only these are kept in memory."""
+        """Lists the jobs that the selected ones bring along. Only these are kept in memory."""
         cells = self._linked()
         if self._selection.filters:
             cells += self._clean_ups(itertools.chain(cells, self.selected()))
         return sorted(((cell.order(), cell) for cell in cells), key=lambda entry: entry[0])
 
     def _linked(self) -> list[Cell]:
-        """What the selected jobs lead to through their edges."""
+        """Returns the jobs that the selected ones lead to through their edges."""
         targets = self.planner.link_targets()
         may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
         may_part_gates = (self._selection.filters or self._selection.pairwise) and any(
@@ -116,7 +116,7 @@ class Selector:
         return list(found.values())
 
     def _clean_ups(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Those that come after one of these jobs, have its values, and need no job that is left out."""
+        """Returns the clean-ups that follow one of these jobs, have its values, and need no job that is left out."""
         planner, found = self.planner, []
         wanted: dict[StepNode, dict[tuple[tuple[str, str], ...], Combination]] = {
             step: {} for step in planner.steps.values() if step.is_clean_up and not step.is_service
@@ -147,7 +147,7 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """The jobs of its `after` steps that have its values, but for those that an earlier gate has brought."""
+        """Yields the jobs of the gate's `after` steps that have its values, unless an earlier gate has done so."""
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
@@ -166,7 +166,7 @@ class Selector:
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:
-        """The steps that can be selected, and those in whose loops they sit."""
+        """Lists the steps that can be selected, and those in whose loops they sit."""
         visited: dict[StepNode, None] = {}
         for step in reversed(self.planner.steps.values()):
             if step in self._steps or any(child in visited for child in step.children):

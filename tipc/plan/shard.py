@@ -1,4 +1,4 @@
-"""`--shard K/N`: splits a plan into parts of equal weight, and keeps jobs that are joined by edges together."""
+"""Splits a plan into parts of equal weight for `--shard K/N`, and keeps jobs that are joined by edges together."""
 
 import hashlib
 import heapq
@@ -68,10 +68,10 @@ class Shards:
         """`targets` are the steps whose jobs edges name by id. `gates` gives the steps that each must see whole."""
         self._parents = array("q")  # a union-find forest over the jobs' places in the plan
         self._weights = array("d")  # cards, or with `lengths`, card-seconds
-        self._users: defaultdict[int, list[int]] = defaultdict(list)  # of each needed job with no axes
+        self._users: defaultdict[int, list[int]] = defaultdict(list)  # the jobs that need each job with no axes
         self._always: set[int] = set()
         digest = hashlib.blake2s(digest_size=12)
-        places: dict[str, tuple[int, bool]] = {}  # and whether the job belongs to one shard
+        places: dict[str, tuple[int, bool]] = {}  # each job's place, and whether it belongs to just one shard
         judged: dict[Group, list[tuple[int, bool]]] = {group: [] for groups in gates.values() for group in groups}
         forward: list[tuple[int, str]] = []
         for place, job in enumerate(jobs):
@@ -108,7 +108,7 @@ class Shards:
         self.digest = digest.hexdigest()
 
     def members(self, shard: int) -> Sequence[bool]:
-        """For each place in the plan, whether that job runs in this shard, which is counted from 1."""
+        """Says for each place in the plan whether that job runs in `shard`, which is counted from 1."""
         mine = [self._owners[self._root(place)] == shard - 1 for place in range(len(self._parents))]
         if any(mine):
             for place in self._always:
@@ -118,7 +118,7 @@ class Shards:
         return mine
 
     def _deal(self, count: int) -> "array[int]":
-        """The heaviest component goes first, each time to the shard that has least so far."""
+        """Gives each component to the shard that has the least work so far, starting with the heaviest."""
         size = len(self._parents)
         cards, jobs = array("d", bytes(8 * size)), array("d", bytes(8 * size))
         for place in range(size):

@@ -16,7 +16,7 @@ class Siblings:
         self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # by the names of some columns
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """It may be the job itself, or one that the matrix drops."""
+        """Returns the job that `key` names. It may be the job itself, or one that the matrix drops."""
         spec, combination = self._namespace.spec, dict(cell.combination)
         scope = self._namespace.scope(params_of(combination))
         wanted: dict[str, Scalar] = dict(STEP.keys[key].kind.resolve(spec.steps[cell.step.name][key], scope, "."))
@@ -27,7 +27,7 @@ class Siblings:
         return Cell(cell.step, combination)
 
     def _choose(self, axis: str, own: Choice, values: dict[str, Scalar]) -> Choice:
-        """Of several rows that have the values, the one whose other columns are the job's own."""
+        """Picks the row that has these values. Of several, it takes the one whose other columns are the job's own."""
         if same := self._having(axis, own.params | values):
             return same[0]
         if len(matching := self._having(axis, values)) == 1:

@@ -1,4 +1,4 @@
-"""The steps of one mode as a graph, nested as the loops of a script would nest them."""
+"""Arranges the steps of one mode in a graph, nested as the loops of a script would nest them."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +10,7 @@ from tipc.plan.namespace import Combination, Namespace, params_of
 
 
 class Filter(NamedTuple):
-    """A condition that a combination must meet, as soon as its axes have values."""
+    """Holds a condition that a combination must meet. It is tested as soon as its axes have values."""
 
     expression: Expression
     wanted: bool
@@ -36,7 +36,7 @@ def all_pass(namespace: Namespace, filters: list[Filter], combination: Combinati
 
 @dataclass(eq=False)
 class StepNode:
-    """A step that runs in this mode."""
+    """Holds a step that runs in this mode, and its links to the others."""
 
     name: str
     axes: tuple[str, ...]
@@ -52,11 +52,11 @@ class StepNode:
 
     @property
     def judged(self) -> list["StepNode"]:
-        """The steps that it must see whole, as a gate."""
+        """Lists the steps whose jobs must all run for this one's result to count. A step that has any is a gate."""
         return [] if self.is_clean_up else self.after
 
     def lineage(self) -> list["StepNode"]:
-        """All that this step needs, directly or not, and then itself."""
+        """Returns all the steps that this one needs, directly or not, and then itself."""
         seen, stack = {self}, [self]
         while stack:
             new = set(stack.pop().needs) - seen
@@ -66,7 +66,7 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Those of its lineage whose axes and filters its parent has not dealt with."""
+        """Lists the steps of its lineage whose axes and filters its parent has not dealt with."""
         if self.parent and self.needs == [self.parent]:
             return [self]
         settled = set(self.parent.lineage() if self.parent else ())
@@ -74,13 +74,13 @@ class StepNode:
 
     @cached_property
     def looped_axes(self) -> list[str]:
-        """The axes that it loops over under each job of its parent, outermost first."""
+        """Lists the axes that the step loops over under each job of its parent, outermost first."""
         settled = self.parent.axes if self.parent else ()
         return list(dict.fromkeys(axis for step in self.looped_steps for axis in step.own_axes if axis not in settled))
 
 
 class Cell(NamedTuple):
-    """A job before its text is worked out. Its combination has just the axes of its step."""
+    """Stands for a job before its text is worked out. Its combination has just the axes of its step."""
 
     step: StepNode
     combination: Combination
@@ -96,7 +96,7 @@ class Cell(NamedTuple):
 
 
 def build_steps(namespace: Namespace) -> list[StepNode]:
-    """The steps of this mode, each after those that it waits for."""
+    """Returns the steps of this mode, each after those that it waits for."""
     spec = namespace.spec
     excludes = [
         make_filter(namespace, text, False, ("exclude", index))

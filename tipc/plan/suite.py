@@ -1,4 +1,4 @@
-"""The jobs of several matrices as one plan."""
+"""Joins the jobs of several matrices into one plan."""
 
 import copy
 import hashlib
@@ -27,8 +27,8 @@ class Suite:
     def __init__(self, specs: Sequence[MatrixSpec], mode: str | None, selection: Selection) -> None:
         self.left_out: dict[str, str] = {}  # why each matrix that was found does not run, by its path
         self.without_mode: list[str] = []
-        self.without_jobs: list[str] = []  # filled in as `jobs` goes
-        self.thinned_away: list[str] = []  # so is this: the steps that have no job under --pairwise
+        self.without_jobs: list[str] = []  # the matrices that give no job; `jobs` fills it in
+        self.thinned_away: list[str] = []  # the steps that have no job under --pairwise; `jobs` fills it in
         self.planners: list[Planner] = []
         try:
             where_names = {name for text in selection.where for name in parse_expression(text).names}
@@ -47,7 +47,7 @@ class Suite:
         self._check_selectors(where_names, specs)
 
     def reselected(self, selection: Selection) -> Self:
-        """The same matrices under an earlier run's selectors, which need not match anything now."""
+        """Returns the same matrices under other selectors, which need not match anything."""
         other = copy.copy(self)
         other._select(selection)
         return other
@@ -81,7 +81,7 @@ class Suite:
                 self.thinned_away += [f"{planner.key}:{step.name}" for step in unseen]
 
     def selected_ids(self) -> Iterator[str]:
-        """Without the jobs that they bring along."""
+        """Yields the ids of the jobs that the selectors match, without those that they bring along."""
         for selector in self._selectors:
             with placing_faults(selector.planner):
                 yield from map(selector.planner.job_id, selector.selected())
@@ -101,14 +101,14 @@ class Suite:
         return total / (self.selection.shard[1] if self.selection.shard else 1)
 
     def shard_digest(self) -> str | None:
-        """The same for all the shards of one plan, and for no other plan."""
+        """Returns a digest that all the shards of this plan share, and no other plan has."""
         if not self.selection.shard:
             return None
         facts = self._shard()[1], self.mode, [planner.spec.table for planner in self.planners]
         return hashlib.blake2s(ascii(facts).encode(), digest_size=12).hexdigest()
 
     def why_empty(self) -> TipcError:
-        """The error for a plan that turned out to have no jobs."""
+        """Returns the error for a plan that turned out to have no jobs."""
         selection, first = self.selection, self.planners[0]
         if selection.filters or selection.shard:
             given = [f"--where {text!r}" for text in selection.where] + [f"--step {step}" for step in selection.steps]
@@ -141,7 +141,7 @@ class Suite:
                 self._selectors.append(Selector(planner, selection, self._globs))
 
     def _shard(self) -> tuple[Sequence[bool], str]:
-        """Which of the selected jobs are in this shard, and a digest of them all."""
+        """Returns whether each selected job is in this shard, and a digest of them all."""
         if self._split is None:
             from tipc.plan.shard import Lengths, Shards
 

@@ -1,4 +1,4 @@
-"""The environment variables that decide what a matrix plans."""
+"""Finds the environment variables that decide what a matrix plans."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _NAME = re.compile(r"\$\$|\$\{?([A-Za-z_]\w*)", re.ASCII)
 
 
 def variables_read(spec: MatrixSpec) -> set[str]:
-    """Those of its `env` tables, and each `$NAME` in the values of `[env]`."""
+    """Returns the variables that `env` tables read, and each `$NAME` in the values of `[env]`."""
     formulas = [formula for table in (spec.table, *spec.steps.values()) for formula in table.get("env", {}).values()]
     texts = (leaf for _, leaf in leaves(formulas) if isinstance(leaf, str))
     return {*_in_tables(spec.table), *(name for text in texts for name in _NAME.findall(text) if name)}

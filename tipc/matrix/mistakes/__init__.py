@@ -1,1 +1,1 @@
-"""Errors for what a matrix can say, but its author can hardly have meant."""
+"""Finds what a matrix can say, but its author can hardly have meant."""

@@ -1,4 +1,4 @@
-"""The values that names can have, in all modes, as far as the file tells."""
+"""Works out the values that names can have, in all modes, as far as the file tells."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ class Cases:
         self._scopes: dict[tuple[bool, frozenset[str]], list[TemplateValues]] = {}
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
-        """What `read` makes of these names. A case in which it fails is left out, as a condition may guard it."""
+        """Calls `read` for each combination of these names. One that fails is left out, as a condition may guard it."""
         found = []
         for scope in self._scopes_of(names):
             try:
@@ -35,7 +35,7 @@ class Cases:
         return found
 
     def _scopes_of(self, names: Iterable[str]) -> list[TemplateValues]:
-        """One for each mix of the modes and axis values behind these names; none if that cannot be known."""
+        """Returns a scope for each combination of modes and axis values behind the names, or none if unknown."""
         reached = self.spec.reach(names)
         if "exists" in reached or any(map(is_job_name, reached)):
             return []
@@ -49,11 +49,11 @@ class Cases:
         return self._scopes[key]
 
     def varies(self, names: Iterable[str]) -> bool:
-        """Whether they differ between the jobs or modes of the matrix as it is written."""
+        """Says whether the names differ between the jobs or modes of the matrix as it is written."""
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Whether the file that holds the setting at `path` shows every value that these names are meant to take."""
+        """Says whether the file that holds `path` shows every value that these names are meant to take."""
         spec, reached = self.spec, self.spec.reach(names)
         # A constant var is there to be changed with --set, and each matrix has its own `name`.
         if not all(self.varies([name]) for name in reached & {"name", *spec.vars}):
@@ -66,7 +66,7 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Whether `path` is in an included file that leaves these names to each matrix that includes it."""
+        """Says whether `path` is in an included file that leaves these names to each matrix that includes it."""
         origin = self.spec.origin
         keys = [*self.sources(names), *([("modes",)] if "mode" in self.spec.reach(names) else [])]
         if not origin.file_of or not origin.is_included(path):
@@ -74,7 +74,7 @@ class Cases:
         return any(origin.file_of(key) != origin.file_of(path) for key in keys)
 
     def sources(self, names: Iterable[str]) -> list[tuple[str, str]]:
-        """The paths of the vars and axes behind these names."""
+        """Returns the paths of the vars and axes behind these names."""
         variables = self.spec.reach(names) & self.spec.vars.keys()
         return [("vars", name) for name in variables] + [("axes", axis) for axis in self.spec.axes_behind(names)]
 
@@ -95,7 +95,7 @@ def _axis_values(written: Any) -> list[Any]:
 
 
 def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool) -> str | None:
-    """The end of the error that `wanted` is not among `values`, or `None` where it may come from elsewhere."""
+    """Returns advice on `wanted`, which is not among `values`, or `None` if it may be a value from elsewhere."""
     for value in values:
         if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
             return f"; text equals only text, so write {value!r}"

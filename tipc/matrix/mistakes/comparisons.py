@@ -26,7 +26,7 @@ class Side:
 
 
 class ParsedComparison(NamedTuple):
-    """A negation counts as the comparison that it negates."""
+    """Holds one comparison of an expression. `!=` and `not in` are stored as `==` and `in`."""
 
     left: Side
     operator: str  # one of `_OPERATORS`, "startswith" or "endswith"

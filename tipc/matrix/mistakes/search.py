@@ -1,4 +1,4 @@
-"""Goes through a valid matrix for its mistakes."""
+"""Searches a valid matrix for likely mistakes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,7 @@ from tipc.matrix.template import parse_template
 from tipc.model.values import BadValue, KeyPath
 
 Mistakes = Iterator[BadValue]
-_MOST_PER_KEY = 20  # each is compared with every value of its axis, for a suggestion
+_MOST_PER_KEY = 20  # A suggestion is slow, since it looks at every value of the axis.
 _TO_KEEP = " (an axis that is read from an `env` table may take any value)"
 
 
@@ -65,7 +65,7 @@ def _in_expression(expression: Expression, path: KeyPath, cases: Cases) -> Mista
 
 
 def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mistakes:
-    """A mistyped key of a `by` table leaves its value to the default. Where none goes there, spare keys do no harm."""
+    """Finds mistyped keys in a `by` table. A spare key counts only if some value falls to the default."""
     name = table.get("by")
     if name is None or "default" not in table:
         return
@@ -80,7 +80,7 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
 
 
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:
-    """Ids start at 0 and counts at 1. Text, as in `gpus = "2"`, is meant as an id."""
+    """Finds a `gpus = 2` that is meant as a count. Numbers that include 0, and text such as "2", are ids."""
     cases = Cases(spec)
     for name, step in spec.steps.items():
         names = names_in(written := step.get("gpus", ""))

@@ -1,4 +1,4 @@
-"""A value that is compared with an axis which never has it."""
+"""Finds comparisons of an axis with a value that it never has."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tipc.model.values import BadValue, KeyPath
 
 
 def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tuple[str, str]]:
-    """For each, what is wrong and what to write."""
+    """Yields a statement of each mistake, and advice on what to write."""
     for left, operator, right in (part for whole in comparisons(tree) for part in _entry_by_entry(whole)):
         is_left = cases.varies(left.names)
         if operator[0] in "<>" or is_left == cases.varies(right.names):
@@ -75,7 +75,7 @@ def _never_part(subject: Side, operator: str, values: list[str], wanted: list[An
     verb = {"in": "contains", "startswith": "starts with", "endswith": "ends with"}[operator]
     test = getattr(str, "__contains__" if operator == "in" else operator)
     for each in wanted:
-        # `',' in gpu` asks for a form, and not for a value.
+        # A test such as `',' in gpu` looks for punctuation, and names no value that could be mistyped.
         if isinstance(each, str) and re.search(r"\w\w", each) and not any(test(value, each) for value in values):
             yield f"{_described(subject)} never {verb} {each!r}", advice_for(each, values, True) or ""
 

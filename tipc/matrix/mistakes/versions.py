@@ -1,4 +1,4 @@
-"""Versions that are compared as numbers or as text, where `version()` would give another answer."""
+"""Finds versions that are compared as numbers or as text, where `version()` would give another answer."""
 
 import operator
 import re
@@ -23,7 +23,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _ORDERINGS: dict[str, Callable[..., Any]] = {"max": max, "min": min, "sort": sorted}
 _DOTTED = re.compile(r"v?[0-9]{1,9}(\.[0-9]{1,9})*((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+)?")
-# As in 3.10 and 3.11, which follow close on 3.9. Fractions below 1, and those such as 1.15 or 1.33, are amounts.
+# Numbers such as 3.10 and 3.11 are taken for versions. Those below 1, and those such as 1.15 or 1.33, are amounts.
 _LATE_RELEASE = re.compile(r"[1-9][0-9]*\.1[0-46-9]")
 
 
@@ -69,7 +69,7 @@ def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | Non
 
 
 def _says_number(side: Side, cases: Cases) -> bool:
-    """`| float` on what is a number already can only be there to say so."""
+    """Says whether the side applies `| float` to a number, which marks it as an amount and not a version."""
     match side.node:
         case nodes.Filter(name="float", node=nodes.Expr() as inner):
             return not any(isinstance(value, str) for value in cases.values(side.names, Side(inner).value))
@@ -84,7 +84,7 @@ def _example(comparison: ParsedComparison, other: object) -> str:
 
 
 def _as_written(node: nodes.Expr) -> Callable[[Values], Any]:
-    """What a side holds before it is turned into a number or a version, and so loses its spelling."""
+    """Returns a reader of the side's value before `| float` or `version()` loses its spelling."""
     match node:
         case nodes.Const(value=value):
             return lambda _: value
@@ -118,7 +118,7 @@ def _is_misordered(items: Any, order: Callable[..., Any]) -> bool:
 
 
 def _are_versions(values: list[Any]) -> bool:
-    """Going by how they are written, and never by their name."""
+    """Says whether the values look like versions. The name of their axis plays no part."""
     dotted = [value for value in values if _are_dotted([value])]
     is_text = any(isinstance(value, str) and not re.fullmatch(r"0\.[0-9]+", value) for value in dotted)
     return is_text or any(_LATE_RELEASE.fullmatch(str(value)) for value in dotted)

@@ -1,4 +1,4 @@
-"""The mistakes in `--where`."""
+"""Finds likely mistakes in `--where`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
