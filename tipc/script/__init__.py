@@ -1,8 +1,17 @@
-"""Records what a bash script starts, and folds that into a matrix.
+"""Turns a bash script into a matrix, by recording what it starts and folding those commands into steps over axes.
 
-`sandbox` runs the script under `recorder/`, and `trace` reads what that noted. `actions` makes shell statements
-of it, `doubts` finds what the recording cannot know, and `recording` joins these. `fold` then makes the matrix.
+Recording, which `recording.record` leads:
 
-For a sweep, `sweep` first sorts the `calls` into programs by their `meaning`, and hands out the `chores`. `repeats`
-finds the loops in that sequence, and `factors` their axes. `structure` makes steps, and `order` keeps them in place.
+1. `trace` runs the script in a `sandbox`, with the bash code in `recorder/` loaded. Small tools such as `sed` really
+   run. Any other program is not started, but noted as an event.
+2. `pipelines` and `actions` turn the events into actions, which are shell statements that a job can run again.
+3. `unknowns` finds where the script uses what a program would have printed or written. `trials` runs the script again
+   with other answers at those places, and refuses it if its jobs depend on them.
+
+Folding, which `fold.fold_sweep` leads for any script, and `fold.fold_driver` for one whose loops are already its axes:
+
+4. `calls` makes a future job of each program. For a sweep, `sweep` groups the calls by program, `file_changes` gives
+   each its `mkdir`s and `cp`s, `repeats` finds the repeating patterns, and `factors` chooses their axes.
+5. `structure` arranges the calls as steps, and `order` adds what keeps them in the script's order.
+6. `commands`, `templates` and `conditions` write each step's `run` and `when`, and `fold` returns the matrix's table.
 """

@@ -1,4 +1,4 @@
-"""What a script did, as statements that can be run again: programs, changes to files, and signs of services."""
+"""Translates the events of a trace into actions: shell statements that a job can run again."""
 
 import re
 from collections.abc import Iterator
@@ -70,7 +70,7 @@ class Translator:
             yield action
 
     def _follow_branches(self, action: Action) -> None:
-        """What runs in one branch runs in order, so only the script's own `wait` and `kill` are left."""
+        """Sets aside a `wait` or `kill` inside a background process, because its commands already run in order."""
         if action.kind == "wait" and self.branches.around(action.event):
             action.kind = "look"
         elif action.kind == "wait":
@@ -82,7 +82,7 @@ class Translator:
             action.kind = "look"
 
     def _drop_chatter(self) -> None:
-        """What the script itself says into a log of the whole script or function is no file that it makes."""
+        """Ignores what the script itself prints into the log of a whole script or function, which no job must write."""
         logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
         for pipeline in self._pipelines:
             first, last = pipeline.commands[0], pipeline.commands[-1]
@@ -95,7 +95,7 @@ class Translator:
                 ]
 
     def _emptying(self, pipeline: Pipeline) -> Iterator[Action]:
-        """A file that several commands share is emptied once, and then each appends to it."""
+        """Yields the actions that empty a file which several commands share, so that each can append to it."""
         for sink in pipeline.sinks:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
@@ -140,7 +140,7 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Makes a look whose failure ends the script, such as `grep -q PASS log || exit 1`, part of the real run."""
+        """Keeps a check that would end the script, such as `grep -q PASS log || exit 1`, and says whether it did."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -148,7 +148,7 @@ class Translator:
         return True
 
     def keep_check(self, action: Action, *, passes: bool) -> None:
-        """Has the real run fail unless this look passes, or unless it fails."""
+        """Makes the real run repeat this check, and fail unless its success equals `passes`."""
         self._fill_files(action)
         action.must_pass = True
         if not passes:
@@ -157,7 +157,7 @@ class Translator:
             action.words = [*syntax(start), *action.words, *syntax(")")]
 
     def must_find(self, pipeline: Pipeline) -> bool:
-        """Whether the script ends if this finds nothing, as at `acc=$(grep acc log)` under `set -e`."""
+        """Says whether the script ends if the pipeline finds nothing, as at `acc=$(grep acc log)` under `set -e`."""
         last = pipeline.commands[-1]
         if not (pipeline.is_captured and last.fields["strict"]) or self._sources.guard(last).is_tested:
             return False
@@ -244,7 +244,7 @@ class Translator:
         action.gpu_count = int(main.fields["gpus"] or 0) or None
 
     def _add_sinks(self, action: Action, is_merged: bool) -> None:
-        """The last file that is a log becomes the job's `log`. The others stay in the command."""
+        """Makes the last output file the job's `log` if it looks like one, and keeps the others in the command."""
         sinks = list(action.pipeline.sinks)
         is_log = [is_merged or re.search(r"(?<![a-z])logs?(?![a-z])", self._from_root(each.path)) for each in sinks]
         if sinks and is_log[-1] and not self._appends(sinks[-1]):
@@ -298,13 +298,13 @@ class Translator:
 
 
 def is_quiet(event: Event) -> bool:
-    """Whether this check is there only for its status."""
+    """Says whether a check is run only for its exit status, as `grep -q` is."""
     has_option = any(re.fullmatch(r"-[a-zA-Z]*q[a-zA-Z]*|--quiet|--silent", word) for word in event.words)
     return not event.words[0].endswith("grep") or has_option or event.streams[1] == "/dev/null"
 
 
 def seconds(text: str) -> float | None:
-    """A length of time as `sleep` and `timeout` take it."""
+    """Parses a duration in the form that `sleep` and `timeout` take, such as `90` or `1.5m`."""
     if not (match := re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)", text)):
         return None
     value = float(match[1]) * _UNITS[match[2]]

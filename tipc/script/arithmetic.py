@@ -1,4 +1,4 @@
-"""The script's own `$((…))`, as expressions of a matrix, which read better than a table of their results."""
+"""Rewrites the script's `$((…))` as matrix expressions, which read better than a table of their results."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """One that gives each text from its params. Of the script's `variables`, it takes the values as fixed."""
+        """Returns a template that computes each text from its params, taking the script's `variables` as constants."""
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None
         axes = [name for name in params[0] if name in self._axes]

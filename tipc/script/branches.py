@@ -1,4 +1,3 @@
-"""Says in which background process a command runs, where such processes start others."""
 
 from tipc.script import programs
 from tipc.script.pipelines import Pipeline
@@ -6,7 +5,10 @@ from tipc.script.trace import Event
 
 
 class Branches:
-    """A branch is the outermost process around a command, but for one that only starts others, as `parallel &` does."""
+    """Finds the background process, or branch, that each command runs in.
+
+    Where background processes are nested, the outermost one counts, unless it only starts others, as `parallel &` does.
+    """
 
     def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:
         self._background = {event.fields["pid"] for event in events if event.kind == "background"}
@@ -28,7 +30,7 @@ class Branches:
                 self.with_others.update(pids[:-1])
 
     def around(self, *events: Event) -> list[str]:
-        """From the outermost inwards."""
+        """Returns the ids of the background processes that enclose these events, outermost first."""
         pids = dict.fromkeys(pid for event in events for pid in event.fields["pids"].split())
         return [pid for pid in pids if pid in self._background]
 

@@ -1,4 +1,4 @@
-"""Keeps what was made of a recording, for as long as all that the script read stays the same."""
+"""Caches the matrix made from a recording until a file or variable that the script read changes."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ def _digest(facts: object) -> str:
 
 
 def _spelt_out(value: Any) -> Any:
-    """JSON would turn `3.10` into `3.1`."""
+    """Wraps each float with its text, because JSON would turn `3.10` into `3.1`."""
     if isinstance(value, dict):
         return {key: _spelt_out(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -35,14 +35,14 @@ def _revived(table: dict[str, Any]) -> Any:
 
 @cache
 def _own_version() -> str:
-    """Changes with any change to the code that makes an entry."""
+    """Returns a digest of tipc's recording code, so that a change to that code invalidates the cache."""
     package = Path(__file__).parent.parent
     files = [path for part in ("script", "legacy", "loading") for path in sorted((package / part).rglob("*.*"))]
     return _digest([(path.name, path.stat().st_size, path.stat().st_mtime) for path in files if path.suffix != ".pyc"])
 
 
 class Cache:
-    """One object serves one command, during which it looks at each file once."""
+    """Stores entries on disk. It hashes each file only once, so use a new object for each tipc command."""
 
     def __init__(self) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -58,7 +58,7 @@ class Cache:
         return None
 
     def put(self, key: object, value: Any, read: Iterable[str], tested: Iterable[str], text: str) -> None:
-        """`text` is that of the scripts. Any word of it may name a variable of the environment."""
+        """Stores a value with the state of the files that it depends on, and of the variables that `text` names."""
         read, tested = sorted(read), sorted(tested)
         names = sorted({"PATH", "HOME", *re.findall(r"(?:\$\{?[#!]?|\b(?=[A-Z]|\w+_proxy))([A-Za-z_]\w*)", text)})
         names = [name for name in names if name not in ("_", "OLDPWD", "PWD", "SHLVL")]

@@ -1,4 +1,4 @@
-"""Makes jobs of a recording's actions: each program with the changes to files around it, and the services."""
+"""Groups a recording's actions into future jobs: programs with their file changes, and services."""
 
 import math
 import os
@@ -21,7 +21,7 @@ from tipc.script.words import Word, Words, plain, shell_text, syntax
 
 @dataclass(eq=False)
 class Call:
-    """One job to be."""
+    """A call is a future job: one main action, with the file changes just before and after it."""
 
     main: Action
     mode: str
@@ -51,7 +51,7 @@ class Call:
         return self.end < later.start or is_same_branch or self.ready is not None
 
     def uses(self, earlier: "Call") -> bool:
-        """Whether its result may rest on that of an earlier call."""
+        """Says whether this call's result may depend on that of an earlier call."""
         if not earlier.precedes(self):
             return False
         if self.family is not None and self.family == earlier.family:
@@ -69,11 +69,11 @@ class Call:
         return bool(self.main.event.fields["trapped"]) and not self.main.turns
 
     def statements(self) -> list[tuple[object, Words]]:
-        """Its command in pieces, each with what tells it from the other pieces of such jobs."""
+        """Returns the command in pieces, each with a key that matches the same piece in the step's other jobs."""
         main = self.main
         pieces: list[tuple[object, Words]] = []
         moves = main.event.fields["cds"].split("\x1f")[1:]
-        # In the wrong folder these would do harm, whatever the script allows.
+        # After a failed `cd`, `rm` and `mv` would hit the wrong folder, so the job stops even if the script would not.
         removes = any({"rm", "mv"}.intersection(each.texts) for each in (*self.before, main, *self.after))
         for target in moves:
             pieces.append(("cd", [*plain("cd", target), *syntax(";" if removes else "|| true ;")]))
@@ -96,7 +96,7 @@ def _lenient(action: Action) -> Words:
 
 
 def drop_derived_loops(actions: list[Action]) -> None:
-    """A loop that always has one turn, whose value follows from the loops around it, only sets a variable."""
+    """Drops each loop that always runs once with a value set by the outer loops, since it only sets a variable."""
     turns: dict[tuple[str, str], set[tuple[int, str]]] = {}
     for action in actions:
         for turn in action.turns:
@@ -107,7 +107,7 @@ def drop_derived_loops(actions: list[Action]) -> None:
 
 
 def find_calls(recording: Recording, mode: str) -> list[Call]:
-    """The programs, without the changes to files."""
+    """Returns a call for each program that the script starts, with no file changes attached yet."""
     calls = {
         action: Call(action, mode, start=place, end=place, turns=action.turns)
         for place, action in enumerate(recording.actions)
@@ -124,7 +124,7 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """For a driver, whose loops are its axes: each change to files joins the next program of its turn."""
+    """Orders a driver script's calls as written, attaching each file change to the next program in its iteration."""
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:
         if call.end == math.inf and any(other.start > call.start and not other.main.pid for other in found):
@@ -154,12 +154,12 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
 
 
 def setting(action: Action) -> tuple[object, ...]:
-    """Actions can share a job where this is the same."""
+    """Returns the loop iterations, folder and trap of an action. Actions can share a job only if these match."""
     return action.turns, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
 def can_follow(call: Call, actions: list[Action]) -> bool:
-    """A job's log is written once the job has ended."""
+    """Says whether these actions can run at the end of the call's job, where its log is not written yet."""
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]
     reads_log = log and any(log in word.text or (word.is_syntax and "*" in word.text) for word in words)
@@ -238,7 +238,7 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
 
 
 def _polls(action: Action, service: Call, between: list[Action], recording: Recording) -> bool:
-    """In a recording the first try succeeds, so a loop that waits for a server holds just that one call."""
+    """Says whether the action polls the service. In a recording the first try succeeds, so it appears only once."""
     if recording.sources.guard(action.event).condition in ("while", "until"):
         return True
     if len(action.turns) <= len(service.turns) or action.texts[0] not in ("curl", "wget", "nc"):

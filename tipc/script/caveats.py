@@ -1,4 +1,4 @@
-"""Warnings about what a matrix holds as it was during the recording, or does not hold at all."""
+"""Warns of values that the recording froze into the matrix, and of commands that it left out."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def caveats(actions: list[Action], first: Trace, sources: Sources) -> list[Fault
 
 
 def _fixed_values(first: Trace, sources: Sources) -> Iterator[Fault]:
-    """Those that would be others in the next run, or on another machine."""
+    """Warns of values such as `$RANDOM` or `hostname`, which would differ in the next run or on another machine."""
     found = [
         (event.place, event.words[0])
         for event in first.events
@@ -49,7 +49,7 @@ def _left_out(first: Trace, sources: Sources) -> Iterator[Fault]:
 
 
 def _empty_variables(actions: list[Action], first: Trace, sources: Sources) -> list[Fault]:
-    """Those that a command takes from the environment, which did not have them."""
+    """Warns of environment variables that a command uses and that were not set during the recording."""
     known = {*first.env, *re.findall(r"(?<![\w${])[A-Z]\w*", sources.text), *_SET_BY_BASH}
     is_job = "#SBATCH" in sources.text or any(event.kind == "submitted" for event in first.events)
     texts = {action.event.place: action.event.fields["text"] for action in actions}

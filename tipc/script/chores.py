@@ -1,4 +1,4 @@
-"""Gives a script's changes to files to the jobs that they belong to, so that each job can run alone."""
+"""Assigns a script's file changes (`mkdir`, `cp` and so on) to the jobs that need them, so each job can run alone."""
 
 import os
 from collections import Counter, defaultdict
@@ -16,14 +16,16 @@ _GATHERERS = ("grep", "tail", "mkdir")  # after a program, these make nothing th
 
 
 def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
-    """The calls, and between them the jobs of those changes that no single call owns."""
+    """Attaches each file change to its call, and returns the calls with extra jobs for the changes that no call owns.
+    """
     places = {action: place for place, action in enumerate(actions)}
     ends = [-1, *(call.start for call in calls), len(actions)]
     gaps = [[each for each in actions[start + 1 : end] if each.kind == "files"] for start, end in pairwise(ends)]
     numbers: dict[object, list[int]] = defaultdict(list)
     for number, call in enumerate(calls):
         numbers[call.program].append(number)
-    # The tools that precede a program's first call open each pasted block of it. Others that follow its last end each.
+    # Scripts often paste one block for each call. The tools before a program's first call show how its blocks begin,
+    # and those after its last call show how they end.
     opening = {program: _tools(gaps[own[0]]) | {"mkdir"} for program, own in numbers.items()}
     closing = {program: _tools(gaps[own[-1] + 1] if own[1:] else ()) for program, own in numbers.items()}
     trailing, leading = list[list[Action]](), list[list[Action]]()
@@ -47,7 +49,7 @@ def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
     openers: dict[object, set[object]] = defaultdict(set)
     for call, before, after in zip(calls, leading, trailing, strict=True):
         jobs = [*_jobs(before, "before", call, places, common), call]
-        # The calls that need a new kind of job cannot share a step with those that came before it.
+        # A call that needs a new kind of preparation job cannot share a step with the calls before it.
         (kinds := openers[call.program]).update(job.program for job in jobs[:-1])
         for job in (*jobs, *_jobs(after, "after", call, places, common)):
             job.program = job.program, len(kinds)
@@ -73,7 +75,7 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 
 def _count_own(call: Call, following: Call, gap: list[Action], closing: set[str]) -> int:
-    """How many of the changes between two calls finish the first, and do not prepare the second."""
+    """Counts the leading changes in `between` that finish `call`. The rest prepare `following`."""
     shared = shared_length(call.main.turns, following.main.turns)
     count = 0
     for number, action in enumerate(gap, 1):
@@ -106,7 +108,7 @@ def _can_lead(call: Call, action: Action) -> bool:
 
 
 def _write_log_itself(call: Call) -> None:
-    """A job's `log` is written once the job has ended, which is too late for the job's own `grep`."""
+    """Replaces the job's `log` with `tee`, because tipc writes `log` too late for a `grep` in the same job."""
     main = call.main
     streams = main.pipeline.programs[-1].streams if main.pipeline.programs else main.event.streams
     path = Word(spelt(main.log or "", main.event.cwd, os.getcwd()))
@@ -115,9 +117,9 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """A change that precedes only some calls of a program is there for the later ones too, so it leaves its call.
+    """Detaches the file changes that precede only some calls of a program, because later calls rely on them too.
 
-    Returns those that are there for all.
+    Returns the changes that all the calls rely on.
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
@@ -128,7 +130,7 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
     if not rest:
         return []
     makes_folders = all(_can_repeat(action) for call in (first, *rest) for action in call.before)
-    # Inside another program's repeat, a job of its own would serve only the first turn.
+    # If the calls alternate with another program's, a separate job would serve only the first iteration.
     is_outermost = {call.program for call in calls[: own[0]]}.isdisjoint(call.program for call in calls[own[0] :])
     extra = max(len(first.before) - max(len(call.before) for call in rest), 0)
     common = _take(first.before, extra if is_outermost or not makes_folders else 0)
@@ -137,7 +139,7 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
         for action in common if not any(each.turns for each in leading[own[0]] if each not in common) else ():
             action.turns = ()
     if all(_can_repeat(action) for call in (first, *rest) for action in call.before):
-        # Each call makes the folders that the one before it made, unless it has its own in their place.
+        # Each call repeats the previous call's `mkdir`, unless it has one of its own instead.
         for earlier, call in pairwise((first, *rest)):
             call.before[:0] = earlier.before[: max(len(earlier.before) - len(call.before), 0)]
     elif not all(_tools(call.before) >= _tools(first.before) and call.before for call in (first, *rest)):
@@ -147,7 +149,7 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
 
 
 def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
-    """One job for a whole stretch, whatever loops it has, in those turns that it shares with the call near it."""
+    """Makes one job of each stretch of file changes, inside the loop iterations that it shares with `near`."""
 
     def stretch_of(action: Action) -> tuple[int, object]:
         return shared_length(near.main.turns, action.turns), (setting(action)[1:], action.pid, action in common)

@@ -1,4 +1,4 @@
-"""Writes the commands of one site's jobs as one `run`."""
+"""Merges the commands of the jobs that one place in the script starts into one `run` template."""
 
 import re
 import shlex
@@ -26,9 +26,10 @@ def fold_commands(
     fixed: Counter[str],
     constant: Container[tuple[str, str]] = (),
 ) -> str | list[Any]:
-    """`fixed` says how often the script's own text names each axis that has one value.
+    """Returns the `run` value that gives each job its command.
 
-    No such axis is looked for in the `constant` words, each of which is given with the word before it.
+    `fixed` counts how often the script's text names each axis that has only one value. Such axes are not substituted
+    into the `constant` words, which are given as (previous word, word).
     """
     parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
     counted = [list(_counted([key for key, _ in statements])) for statements in commands]
@@ -74,7 +75,7 @@ def _counted(keys: list[object]) -> Iterator[Hashable]:
 
 
 def _with_lists(words: Words, sample: Sample) -> Words:
-    """An axis value such as `--lr 1 --amp`, which the script lets bash split, is one word again."""
+    """Rejoins an axis value such as `--lr 1 --amp`, which bash has split, into one word."""
     for name, value in sample.params.items():
         run = [Word(text) for text in value.split(" ")]
         if len(run) > 1 and all(is_plain(word.text) for word in run):
@@ -84,7 +85,7 @@ def _with_lists(words: Words, sample: Sample) -> Words:
 
 
 def _keys(words: Words) -> Iterator[Hashable]:
-    """What makes a word the same one in another job's command, though its value differs."""
+    """Yields a key for each word that matches the same argument in another job's command, whatever its value."""
     previous = ""
     for word in words:
         if word.template or word.is_syntax:
@@ -100,7 +101,7 @@ def _keys(words: Words) -> Iterator[Hashable]:
 
 
 def _align(rows: list[list[Hashable]], is_special: list[list[bool]]) -> list[dict[int, int]]:
-    """Columns, each with the place of its entry in every row that has one."""
+    """Aligns the rows as a diff does. Each column returned maps a row's number to the index of its entry."""
     columns: list[tuple[Hashable, bool, dict[int, int]]] = []
     placed: dict[tuple[Hashable, ...], list[dict[int, int]]] = {}
     for number, row in enumerate(rows):
@@ -148,7 +149,7 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Those axes with one value that a text may be said to hold. Where two have the same value, it takes a name."""
+    """Returns the single-valued axes that `text` may refer to. Of axes with equal values, it must name the one."""
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
     values = Counter(sample.params[axis] for axis in fixed)
     likely = (axis for axis in fixed if fixed[axis] or _is_telling(sample.params[axis]))
@@ -157,5 +158,5 @@ def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
 
 
 def _is_telling(value: str) -> bool:
-    """Whether this value would hardly be in a command by chance."""
+    """Says whether a value is distinctive enough that it would not appear in a command by chance."""
     return len(value) > 3 and value.lower() not in ("true", "false", "null", "none") and not value.isdigit()

@@ -10,7 +10,10 @@ Box = dict[str, set[str]]  # holds the rows whose value on each of these axes is
 
 
 def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
-    """Neither list is empty, and no row is in both. An axis that the `subject` names is the best one to test."""
+    """Returns an expression that is true for the rows in `yes` and false for those in `no`.
+
+    The lists must be disjoint and not empty. An axis that `subject` names is tried first.
+    """
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
     for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):
         inside, outside = ({row[name] for row in rows} for rows in (yes, no))
@@ -25,7 +28,7 @@ def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = 
 
 
 def _cover(inside: Sequence[Row], outside: Sequence[Row], held: Box) -> list[Box]:
-    """Boxes that hold all the rows of one list and none of the other. Each grows from one row as far as it can."""
+    """Returns boxes that cover every row of `inside` and none of `outside`, growing each greedily from one row."""
     boxes: list[Box] = []
     left = list(inside)
     while left:

@@ -1,4 +1,4 @@
-"""A copy of a folder for the script to change, where bubblewrap cannot lay an overlay on it."""
+"""Copies a folder for the script to change, when bubblewrap cannot put an overlay on it."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ _LARGEST_FILE = 200_000
 
 
 def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, skip: str) -> None:
-    """Copies breadth first. What is large, hidden or past the budget becomes a link to the real thing.
+    """Copies breadth first, and links to the original of whatever is large, hidden or over the budget.
 
     A script that then fails to write there is recorded again, with that folder among those to `keep`.
     """

@@ -61,7 +61,7 @@ def check_ending(first: Trace, sources: Sources) -> list[Fault]:
 
 
 def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
-    """The last event and the status, if the script or one of its jobs has given up."""
+    """Returns the last event and the exit status if the script, or a job that it submitted, stopped early."""
     last = None
     for event in in_order(first):
         if event.kind == "ended":
@@ -75,7 +75,7 @@ def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
 
 
 def _ends_script(last: Event, status: int) -> bool:
-    """Otherwise the status is only that of a last test that came out false."""
+    """Says whether the status means that the script gave up, and not just that its last test was false."""
     return last.kind == "exit" or "e" in last.fields["options"] + last.fields["strict"] or status > 125
 
 

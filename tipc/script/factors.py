@@ -1,4 +1,4 @@
-"""Chooses, among all that differs between the turns of a repeat, the few values that are to be its axes."""
+"""Chooses as axes a few of the values that differ between the iterations of a repeat."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _FEW_ROWS, _SHORT_WHEN = 12, 200
 
 
 class Rank(IntEnum):
-    """How well a column does as an axis."""
+    """Ranks how well a column serves as an axis, best first."""
 
     LOOP = 0  # the variable of one of the script's loops
     OPTION = 1
@@ -37,7 +37,7 @@ Axis = list[Column]  # several columns make rows
 
 
 def merged_order(sequences: Iterable[Sequence[Item]]) -> list[Item]:
-    """One order that keeps that of every sequence. Raises `CycleError` if there is none."""
+    """Merges the sequences into one that keeps the order of each. Raises `CycleError` if there is none."""
     rank: dict[Item, int] = {}
     sorter = TopologicalSorter[Item]()
     for sequence in sequences:
@@ -63,7 +63,7 @@ def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
 
 
 def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
-    """Axes whose nested loops reach the turns of each run in their order. The first varies slowest."""
+    """Returns axes, outermost first, whose nested loops give the iterations of each run in their order."""
     fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
     varying = _ranked([column for column in given if _size([column]) > 1])
     if all(len(run) == 1 for run in runs):
@@ -72,7 +72,7 @@ def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
     varying += [_counter("repeat", keys)]
     turn = _counter("turn", [key[0] for key in keys])
     tiers = ([column for column in varying if column.rank <= rank] for rank in Rank)
-    # Values that tell the turns apart but fit no nest of loops are better as rows than replaced by a worse column.
+    # Use the best-ranked columns that tell the iterations apart, even if they fit no nested loops and must be rows.
     columns = next(tier for tier in tiers if _count(tier, runs) == len(keys))
     nest = _nest(columns, runs)
     axes = _with_rows(nest, runs) if nest else [_identifying(columns, runs)]
@@ -91,7 +91,7 @@ def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
 
 
 def stems(texts: Sequence[str]) -> list[str]:
-    """Without the whole words that they all begin and end with."""
+    """Strips the whole words that all the texts begin or end with."""
     start = len(re.sub(r"[^/_=-]*\Z", "", "".join(longest_common_prefix(texts))))
     ends = "".join(longest_common_prefix(text[start:][::-1] for text in texts))
     end = len(re.sub(r"([^/_.-]|(?<=\d)\.\d)*\Z", "", ends))
@@ -99,7 +99,7 @@ def stems(texts: Sequence[str]) -> list[str]:
 
 
 def _ranked(columns: list[Column]) -> list[Column]:
-    """The best first. `--horizon 12` is better than `--tag tides_12`, which can be written with it."""
+    """Sorts columns best first. `--horizon 12` beats `--tag tides_12`, because the tag can be built from it."""
 
     def is_in(part: Column, whole: Column) -> bool:
         pairs = zip(part.values, whole.values, strict=True)
@@ -131,12 +131,12 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """How many turns these columns tell apart."""
+    """Counts the iterations that these columns tell apart."""
     return sum(len({tuple(column.values[turn] for column in columns) for turn in run}) for run in runs)
 
 
 def _split(axis: Axis, groups: Sequence[Sequence[int]]) -> list[list[int]] | None:
-    """The groups of turns inside a loop over this axis, if such a loop can give their order."""
+    """Splits each group of iterations by this axis, or returns `None` if no loop over it gives their order."""
     values = list(zip(*(column.values for column in axis), strict=True))
     parts = [[list(part) for _, part in groupby(group, values.__getitem__)] for group in groups]
     orders = dict.fromkeys(tuple(values[part[0]] for part in each) for each in parts)
@@ -151,7 +151,7 @@ def _fits(axes: list[Axis], runs: list[range]) -> bool:
 
 
 def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
-    """Takes the slowest column that is left, again and again."""
+    """Finds columns that form nested loops, outermost first, by always taking the one that changes most slowly."""
     groups: Sequence[Sequence[int]] = runs
     nest: list[Column] = []
     while len(groups) < runs[-1].stop:
@@ -164,7 +164,7 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Drops the columns that follow from others. If the product is still far too large, one column replaces several."""
+    """Drops the columns that others determine. If the product is still far too large, one column replaces several."""
     sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
 
     def size(some: list[Column]) -> int:
@@ -183,7 +183,7 @@ def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> 
 
 
 def _with_rows(nest: list[Column], runs: list[range]) -> list[Axis]:
-    """Joins neighbours into rows, until a short `when` can leave out the combinations that the script lacks."""
+    """Joins adjacent axes into axes of rows, until a short `when` can exclude the combinations that never ran."""
     axes, wanted = [[column] for column in nest], _size(nest)
     while missing := math.prod(map(_size, axes)) - wanted:
         joined = [[*axes[:at], axes[at] + axes[at + 1], *axes[at + 2 :]] for at in range(len(axes) - 1)]

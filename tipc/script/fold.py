@@ -39,7 +39,7 @@ _RESERVED = KEYWORDS | {"job", "self", "needs", "exists", "root"}
 
 
 class Expected(NamedTuple):
-    """A job as it was recorded, against which the matrix's plan is checked."""
+    """Describes a job as it was recorded, so that the matrix's plan can be checked against it."""
 
     command: str
     cwd: str
@@ -56,7 +56,7 @@ class Folded(NamedTuple):
 
 
 def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
-    """`recordings` are by mode, or under "" where there are no modes. `python` replaces every interpreter.
+    """Folds a driver script's recordings, which are keyed by mode or by "". `python` replaces every interpreter.
 
     A driver's loops and places stay as they are written, so that its jobs' ids do not change with its config's values.
     """
@@ -75,12 +75,12 @@ def fold_sweep(recording: Recording, name: str) -> Folded:
         return _Folder({"": own}, calls, name, None)
 
     folder = attempt()
-    # Programs that come and go in no pattern are plainer as steps in a row than as turns that `true` opens.
+    # If programs alternate in no pattern, consecutive steps are plainer than a loop held together by `true` jobs.
     if folder.has_openers:
         other = attempt(by_stretch=True)
         if not (other.has_openers or other.held_back) and other.step_count <= folder.step_count + 2:
             folder = other
-    # `after` cannot wait for one turn of a loop, but it can for a step that holds just that turn.
+    # `after` cannot wait for one iteration of a loop, so try giving each batch between `wait`s its own step.
     if folder.held_back and len({action for action in recording.actions if action.kind == "wait"}) < 50:
         other = attempt(by_batch=True)
         folder = other if not other.held_back and other.step_count <= _MOST_STEPS_OF_BATCHES else folder
@@ -88,7 +88,7 @@ def fold_sweep(recording: Recording, name: str) -> Folded:
 
 
 def _private_variables(recording: Recording) -> dict[str, str]:
-    """The matrix is to work for other people too, and to hold no secret."""
+    """Returns `HOME` and the secrets that the script uses, whose values must not be written into the matrix."""
     found, text = {}, recording.sources.text
     for name, value in recording.env.items():
         is_wanted = (name == "HOME" and len(value) > 1) or (is_secret_name(name) and len(value) > 5)
@@ -139,7 +139,7 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """After the values that each branch has to itself, so that a new value gets a branch of its own."""
+        """Names each branch's lock after the axis values that only it has, so that a new value gets a new lock."""
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
         ).values()
@@ -183,7 +183,7 @@ class _Folder:
     # Axes
 
     def _find_axes(self) -> None:
-        """Loops with the same variable share an axis, as far as one list can have all their values in their order."""
+        """Gives each loop an axis. Loops over the same variable share one if a single list keeps all their orders."""
         runs: dict[tuple[str, ...], list[list[str]]] = {}
         names: dict[tuple[str, ...], str] = {}
         reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
@@ -247,7 +247,7 @@ class _Folder:
         return constants
 
     def _shared_variables(self) -> set[str]:
-        """The variables that are in two words or more."""
+        """Returns the script's variables whose values appear in two words or more."""
         uses: dict[tuple[str, str], set[object]] = {}
         for site in self._structure.sites:
             if call := site.nodes[0].call:
@@ -270,7 +270,7 @@ class _Folder:
         return {name: value for name, value in first.items() if all(env.get(name) == value for env in rest)}
 
     def _commands(self, site: Site) -> list[Statements]:
-        """A variable that only some jobs have is exported by their commands, since `env` cannot leave one unset."""
+        """Returns each job's command. It exports the variables that only some jobs have, as `env` cannot unset one."""
         calls = [node.call for node in site.nodes if node.call]
         if not calls:
             return [[("main", plain("true"))] for _ in site.nodes]
@@ -310,7 +310,7 @@ class _Folder:
         return keys
 
     def _log(self, call: Call, sample: Sample) -> str:
-        """As the script wrote it, if that began with a variable."""
+        """Returns the path of the call's log, spelt as in the script if it began with a variable there."""
         if not call.main.log:
             return ""
         short = spelt(call.main.log, call.cwd, self._root)
@@ -326,7 +326,7 @@ class _Folder:
             text = re.sub(r"(?<![^:])~", "{{ '~' }}", escape(text.replace("$", "$$")))
             return text.replace("\0", f"${{{name}}}")
 
-        # A list such as PATH goes on growing from whatever the variable holds when the matrix runs.
+        # A list such as PATH must extend the value that the variable has when the matrix runs.
         marked = [
             re.sub(rf"(?<![^:]){re.escape(inherited)}(?![^:])", "\0", each) if inherited else each for each in values
         ]
@@ -389,7 +389,7 @@ class _Folder:
                 keys["over"] = keys["over"][len(match.site.loops) :]
 
     def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
-        """Whether a later loop is the next stage of the same experiments, as where all train and then all evaluate."""
+        """Says whether a later loop continues the same experiments, as when all train and then all evaluate."""
         call, other = step.nodes[0].call, earlier.nodes[0].call
         axes, own = ([self._axis_of[loop] for loop in each.site.loops] for each in (earlier, step))
         if not (call and other and call.program and axes and own[: len(axes)] == axes):
@@ -422,7 +422,7 @@ def _row(columns: Sequence[str], value: str) -> dict[str, str]:
 
 
 def _numbered(names: list[str], start: int) -> Iterator[str]:
-    """With `_2` and so on for a name that comes again. The count begins at `start`."""
+    """Adds `_2`, `_3` and so on to repeated names. The count begins at `start`, and 1 adds nothing."""
     seen = Counter[str]()
     for name in names:
         yield f"{name}_{start + seen[name]}" if start + seen[name] > 1 else name
@@ -430,7 +430,7 @@ def _numbered(names: list[str], start: int) -> Iterator[str]:
 
 
 def _written_out(call: Call, script: str) -> set[tuple[str, str]]:
-    """The words that the script spells out, here or in a variable, each with the word before it."""
+    """Returns the words that are constants in the script's text, each as (previous word, word)."""
 
     def value(match: re.Match[str]) -> str:
         is_fixed = re.search(rf"\b{match[1]}=", script) and not re.search(rf"\b{match[1]}=\S*[$`]", script)
@@ -448,7 +448,7 @@ def _as_numbers(formula: Any) -> Any:
 
 
 def _typed_values(axis: str, texts: list[str]) -> dict[str, Scalar]:
-    """Numbers and booleans only where the whole axis has them. The ids of cards are text, as in "0,1"."""
+    """Converts an axis to numbers or booleans if all its values are such. GPU ids stay text, to allow "0,1"."""
     values = [typed(text) for text in texts]
     kinds = {isinstance(value, bool) if not isinstance(value, str) else None for value in values}
     is_typed = kinds in ({True}, {False}) and len(set(values)) == len(values) and axis.lower() not in ("gpu", "gpu_id")

@@ -1,4 +1,4 @@
-"""What the words of a command suggest: its program, its options, its stage, and whether it uses another's results."""
+"""Guesses from a command's words its program, options and stage, and whether it uses another's results."""
 
 import os
 import re
@@ -33,7 +33,7 @@ _is_path = re.compile(r"[^\s,]*(/|\.[a-z]{2})[^\s,]*").fullmatch
 
 
 def program_name(words: Sequence[str]) -> str:
-    """The script or module that a command runs, or else the tool with its subcommand."""
+    """Returns the script or module that a command runs, or else the tool with its subcommand."""
     program, *rest = words
     if scripts := [word for word in words if _is_script(word)]:
         return scripts[-1] if "launch" in scripts[0] else scripts[0]
@@ -44,7 +44,7 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def options(words: Sequence[str]) -> dict[str, str | None]:
-    """The value of each option, or `None` for a bare flag. Other words are named `arg`, or for what they seem."""
+    """Maps each option to its value, or to `None` for a flag. Other words get `script`, `config` or `arg`."""
     found: dict[str, str | None] = {}
     pending = None
     for word in words[1:]:
@@ -99,7 +99,7 @@ class Meaning:
         )
 
     def may_use(self, earlier: "Meaning") -> bool:
-        """Whether this names what another program named, or their names are those of stages, as `train` and `eval`."""
+        """Says whether this command names a path that the earlier one named, or is a later stage, as `eval` is."""
         if not earlier.paths.isdisjoint(self.inputs | self.outputs):
             return True
         if self.stage == earlier.stage:

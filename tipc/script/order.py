@@ -1,4 +1,4 @@
-"""What keeps jobs in the script's order where `needs` does not: `after`, `lock`, and at last `serial`."""
+"""Keeps jobs in the script's order where `needs` does not, with `after`, `lock` or, as a last resort, `serial`."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ _is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port
 
 
 def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool) -> After:
-    """What follows a loop may read its results, so it is out of date once one of its jobs has run again."""
+    """Finds each step's `after`. A step that follows a loop may read its results, so it must rerun when they do."""
     steps, after = structure.steps, After()
     behind: dict[StepGroup, set[StepGroup]] = {}  # the steps that have ended when it starts
     around: dict[StepGroup, list[StepGroup]] = {}  # the steps that the plan nests it in, and itself
@@ -28,7 +28,8 @@ def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool)
                 if other.site.loops and other not in behind[step] and any(_uses(each, other) for each in own):
                     waited.insert(0, other)
                     behind[step] |= behind[other]
-                    # Without `serial`, an optional step does not stand for all jobs of the one that it needs.
+                    # Without `serial`, waiting for a step covers its parent only if it follows every job of that
+                    # parent.
                     while other.parent and (not is_parallel or _follows_all(other, other.parent)):
                         behind[step].add(other := other.parent)
             behind[step].update(waited)
@@ -53,7 +54,7 @@ def _uses(step: StepGroup, earlier: StepGroup) -> bool:
 
 
 def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
-    """Jobs share a lock if one branch of the script ran them in turn, or if they name one device or port in turn."""
+    """Gives jobs a common lock if they ran one after another in the same branch, or on the same device or port."""
     users: dict[str, list[Node]] = defaultdict(list)
     branches: dict[str | None, int] = {None: 0}
     for node in nodes:
@@ -66,7 +67,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
     locks: dict[Node, str] = {}
     for name, own in sorted(users.items(), key=lambda item: item[0].startswith("branch ")):
         pairs = [(one, two) for one, two in pairwise(own) if not behind[two] & bits[one]]
-        # Jobs that the script lets share a device may share it.
+        # Jobs that the script ran on a device at the same time need no common lock.
         if pairs and all(one.call and two.call and one.call.precedes(two.call) for one, two in pairs):
             joined = list(dict.fromkeys(locks[node] for node in own if node in locks))
             others = [node for node, lock in locks.items() if lock in joined] if len(joined) > 1 else []
@@ -77,7 +78,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 
 
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
-    """As many locks as the script had jobs on the device at once."""
+    """Spreads the jobs over as many locks as the script had jobs on the device at once."""
     lasts: list[Node] = []
     locks = {}
     for node in nodes:
@@ -88,7 +89,7 @@ def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
 
 
 def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
-    """A bit for each job, and for each the bits of those that the matrix ends before it starts."""
+    """Returns a bit for each job, and for each job the mask of those that end before it starts."""
     bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
     ended: dict[object, int] = defaultdict(int)  # by step and by lock
     for node in nodes:
@@ -102,7 +103,7 @@ def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tu
 
 
 def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> Node | None:
-    """A job whose place among the others nothing but `serial` can keep."""
+    """Returns a job that only `serial` can keep in its place, if there is one."""
     bits, behind = _ended_before(structure.nodes, after, locks)
     for step in structure.steps:
         for other in structure.steps:
@@ -113,7 +114,7 @@ def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> 
     for node in structure.nodes:
         if call := node.call:
             changes = [*call.before, *([call.main] if call.main.kind == "files" else []), *call.after]
-            # A file that each turn rewrites, such as a config, is one that the turns must not use at once.
+            # Iterations that rewrite the same file, such as a config, must not run at once.
             targets = [each.texts[-1] for each in changes if not is_mkdir(each) and ">>" not in each.texts]
             if call.ready or any(rewriters.setdefault((node.step, each), node) is not node for each in targets):
                 return node
@@ -121,7 +122,10 @@ def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> 
 
 
 def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behind: dict[Node, int]) -> Node | None:
-    """The turns of a loop are experiments beside each other, so only the jobs of one turn count."""
+    """Returns the first job of `step` that could start before a job of `other` whose results it uses.
+
+    A loop's iterations are independent experiments, so only jobs in the same iteration are compared.
+    """
     depth, peers = shared_length(step.site.loops, other.site.loops), defaultdict(list)
     for node in other.nodes:
         peers[node.turns[:depth]].append(node)
@@ -135,7 +139,7 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 
 
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """`after` waits for all turns of the outer loops too, so it cannot stand for the end of an inner loop."""
+    """Yields the pairs of jobs across the end of an inner loop. `after` cannot order these: it awaits whole steps."""
     for one, two in pairwise(node for node in nodes if node.call):
         shared = shared_length(one.turns, two.turns)
         if 0 < shared < len(one.turns) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:

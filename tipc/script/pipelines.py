@@ -28,7 +28,7 @@ class Pipeline:
 
     @property
     def programs(self) -> list[Event]:
-        """`xargs rm` and its like are not run either, but they are no more than the tool that they start."""
+        """Returns the programs that become jobs. `xargs rm` and the like count as the tool that they start."""
         return [each for each in self.commands if each.kind == "program" and not programs.handed_on(each.words)]
 
     @property
@@ -38,7 +38,7 @@ class Pipeline:
 
 
 def in_order(trace: Trace) -> list[Event]:
-    """The parts of a pipeline race each other, but bash announces them one by one."""
+    """Returns the events in the script's order. The parts of a pipeline race, so bash's announcements decide."""
     announced = {event.fields["id"]: (index, event) for index, event in enumerate(trace.events)}
     ranked = []
     for index, event in enumerate(trace.events):

@@ -1,4 +1,4 @@
-"""What the recording knows about commands by their names."""
+"""Classifies commands by their names, for the recorder and for what reads its events."""
 
 import os
 import re
@@ -9,7 +9,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# These really run in the sandbox. Any other program is only noted.
+# These tools really run in the sandbox. Any other program is only recorded.
 FILE_TOOLS = _names("chmod cp dos2unix install ln mkdir mktemp mv rm rmdir touch truncate unlink")
 READERS = _names(
     "awk cat cksum cmp column comm cut diff du egrep fgrep file find fold gawk grep head join jq ls mawk md5sum nl od "
@@ -54,12 +54,12 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 
 
 def is_question(words: Sequence[str]) -> bool:
-    """Whether it only reports on the machine, so that it is no job where the script just keeps the answer."""
+    """Says whether a command only queries the machine, so that it is no job if the script captures its output."""
     return _QUESTION.fullmatch(_text(words)) is not None
 
 
 def is_check(words: Sequence[str]) -> bool:
-    """Whether its status says something about the text that it reads."""
+    """Says whether a command's exit status is a verdict on the text that it reads, as with `grep` or `diff`."""
     if words[0].endswith("awk"):
         return re.search(r"\bexit\b *[^ ;}]", " ".join(words[1:])) is not None
     is_jq_test = words[0] == "jq" and any(re.fullmatch(r"-[a-z]*e[a-z]*|--exit-status", word) for word in words)
@@ -67,12 +67,12 @@ def is_check(words: Sequence[str]) -> bool:
 
 
 def is_report(words: Sequence[str]) -> bool:
-    """Whether it only shows facts about the machine, so that it is no job where the script just prints them."""
+    """Says whether a command only shows facts about the machine, so that it is no job if they are just printed."""
     return _REPORT.fullmatch(_text(words)) is not None
 
 
 def submitter(words: Sequence[str]) -> str | None:
-    """The program in this command that hands work on, to a scheduler or a terminal, and does not wait for it."""
+    """Returns the program in a command that hands work to a scheduler or a terminal without waiting for it."""
     name = os.path.basename(words[0])
     if name in _SUBMITTERS or _DETACHING.fullmatch(_text(words)):
         return name
@@ -81,12 +81,12 @@ def submitter(words: Sequence[str]) -> str | None:
 
 
 def is_activation(words: Sequence[str]) -> bool:
-    """Whether it is a function of the user's own shell, which changes that shell's variables."""
+    """Says whether a command, such as `conda activate`, changes the variables of the user's own shell."""
     return _ACTIVATION.fullmatch(_text(words)) is not None
 
 
 def is_removal(words: Sequence[str]) -> bool:
-    """Whether it clears something away, as `docker rm` does, and so fails where that is not there."""
+    """Says whether a command removes something, as `docker rm` does, and so fails if it is already gone."""
     return not {"delete", "down", "kill", "remove", "rm", "rmi", "stop", "uninstall"}.isdisjoint(words[1:4])
 
 
@@ -95,7 +95,7 @@ def is_monitor(words: Sequence[str]) -> bool:
 
 
 def handed_on(words: Sequence[str]) -> str | None:
-    """The tool or killer that `xargs`, `find -exec` or `sudo` starts."""
+    """Returns the tool or kill command that `xargs`, `find -exec` or `sudo` starts."""
     if words[0] not in ("xargs", "find", "sudo"):
         return None
     start = next((index for index, word in enumerate(words) if word.startswith(("-exec", "-ok"))), 0)

@@ -1,4 +1,4 @@
-"""Records a script: runs it in the sandbox as often as it takes, and refuses what cannot be replayed truly."""
+"""Records a script by running it in the sandbox as often as needed, and refuses one that no matrix can reproduce."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _MOST_PASSES = 12
 _SLOW_PACE = 90_061  # a day, an hour, a minute and a second
 _READ_ONLY = re.compile(r"['\u2018]?([^\s'\u2018\u2019]+?)['\u2019]?: Read-only file system")
 
-# Lets the caller drop and mend actions. It gets the list to which warnings may be added.
+# This hook lets the caller drop or change actions. It may append warnings to its last argument.
 Tidy = Callable[[list[Action], Sources, list[Fault]], list[Action]]
 
 
@@ -41,7 +41,7 @@ class Recording:
 
 
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
-    """Raises `NoSandbox`, or `MatrixError` with the script's line.
+    """Records a script. Raises `NoSandbox`, or a `MatrixError` that names the script's line.
 
     `tries_failures` records it once more with failing programs, to warn of what it would start only then.
     """
@@ -57,7 +57,7 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
             both = {**answers, **more}
             both = {key: each for key, each in both.items() if not answers.get(key) == more.get(key) == "invert"}
             other = outcome_of(_trace(changed, folders, both), changed, both)
-            # A tool that misses a program's file on this way is no verdict either.
+            # On this path too, a tool that fails only because a program's file is missing must not count as a failure.
             new = {key: each for key, each in other.doubts.settled.items() if key not in both}
             return other.rerun(new, {}) if new and other.failures else other
 
@@ -135,7 +135,7 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
 
 
 def _failed_check(outcome: Outcome, turned: list[Doubt]) -> Doubt | None:
-    """The last test that looks like a verdict, and that came out false for want of a program's output."""
+    """Returns the last check that may decide the script's status and failed for lack of a program's output."""
     for event in reversed(outcome.events):
         if event.status and event.kind in ("test", "tool"):
             key = event.place, event.words[0] if event.kind == "tool" else None
@@ -151,7 +151,7 @@ def _key(event: Event) -> tuple[Place, str]:
 
 
 def _stopwatch(first: Trace, sources: Sources) -> Place | None:
-    """The last place at which the script counts seconds."""
+    """Returns the last place at which the script measures elapsed time."""
     places = [place for place, _ in sources.search(r"\bSECONDS\b")]
     places += [event.place for event in first.events if event.words[:1] == ["date"] and "%s" in event.words[-1]]
     return places[-1] if places else None
@@ -167,7 +167,7 @@ def _lists_files(action: Action) -> bool:
 
 
 def _busiest_place(first: Trace) -> Place:
-    """The line to blame for passing a limit: a long loop, a script that calls itself, or else the last command."""
+    """Returns the line to blame for passing a limit: a long loop, a recursive call, or else the last command."""
     if loops := [event for event in first.events if event.kind == "loop"]:
         return max(loops, key=lambda event: int(event.fields["turns"])).place
     last = next((event for event in reversed(first.events) if event.place.line), None)
@@ -178,7 +178,7 @@ def _busiest_place(first: Trace) -> Place:
 
 
 def _unwritable_folders(first: Trace) -> list[str]:
-    """Where the script failed to write only because the sandbox keeps it from there."""
+    """Returns the folders in which a write failed only because the sandbox made them read-only."""
     paths = [event.path(event.words[0]) for event in first.events if event.kind == "unwritable"]
     paths += [event.path(name) for event in first.events for name in _READ_ONLY.findall(event.errors)]
     paths += [name for name in _READ_ONLY.findall(first.output) if name.startswith("/")]

@@ -1,4 +1,4 @@
-"""Finds the repeats in a sequence of calls, and gives each call its turns of them. The script's loops are hints."""
+"""Finds the repeating patterns in a sequence of calls, which become axes. The script's own loops are only hints."""
 
 import os
 import re
@@ -22,7 +22,7 @@ Calls = list[Call]
 
 
 def find_repeats(calls: Calls, private: Sequence[str]) -> None:
-    """No axis gets a value that holds one of the `private` texts."""
+    """Sets each call's `iterations`. No axis gets a value that contains one of the `private` texts."""
     for call in calls:
         call.turns = ()
     _Finder(private).fold([[call for call in calls if not call.is_cleanup]], 0)
@@ -34,7 +34,8 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # of the axes so far, by their values
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """`runs` are the bodies of one repeat's turns. `depth` of the script's loops are dealt with."""
+        """Finds the repeats inside `runs`, the bodies of an outer repeat, which covers `depth` of the script's loops.
+        """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
             is_one_program = len({call.program for call in calls}) == 1
@@ -66,7 +67,7 @@ class _Finder:
         commands = [" ".join(text or "" for (kind, _), text in each.items() if kind == "option") for each in facts]
         keys = list(dict.fromkeys(key for each in facts for key in each))
         loop_variables = [name for kind, name in keys if kind == "loop"]
-        # Of two columns that do as well, the first is taken, and any name is better than `arg`.
+        # The first of two equally good columns wins, so put those named `arg` last.
         for kind, name in sorted(keys, key=lambda key: key[0] == "option" and key[1].partition("_")[0] == "arg"):
             given = [each.get((kind, name), "") for each in facts]
             absent = "False" if None in given else ""
@@ -89,7 +90,7 @@ class _Finder:
                 own = runs if all(len(run) > 1 for run in runs) else [range(len(texts))]
                 forms.append([stem for run in own for stem in stems(texts[run.start : run.stop])])
             for form in dict.fromkeys(map(tuple, forms)):
-                # `--weights out/a` and `--weights out/b` go on with the experiments of `--model a` and `--model b`.
+                # `--weights out/a` and `--weights out/b` continue the experiments `--model a` and `--model b`.
                 known = self._names.get(tuple(dict.fromkeys(form)))
                 if known and kind != "loop" and isinstance(typed(form[0]), str) and not loop_variables:
                     yield Column(known, Rank.LOOP, form)
@@ -102,7 +103,7 @@ class _Finder:
 
 
 def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
-    """What holds throughout one turn, by its kind and name."""
+    """Returns the loop values, options and variables that are constant in one iteration, by kind and name."""
     first = next((call for call in body if call.main.kind == "program"), body[0])
     found = []
     for call in (call for call in body if call.program == first.program):
@@ -117,7 +118,7 @@ def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
 
 
 def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
-    """Programs stay together if they take turns, or share a turn of the script's loop at `depth`."""
+    """Splits calls into blocks. Programs share one if they alternate, or share an iteration of the loop at `depth`."""
     following: dict[object, set[object]] = defaultdict(set)
     for run in runs:
         for one, two in pairwise(run):
@@ -139,7 +140,7 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
 
 
 def _turns_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
-    """A loop that holds nothing but another is taken together with that one."""
+    """Splits each run by the loop at `depth` and any loops that are its whole body. Also returns the depth reached."""
     end = depth + 1
     while True:
         turns = [_bodies(run, end) for run in runs]
@@ -155,7 +156,7 @@ def _bodies(run: Calls, depth: int) -> list[Calls]:
 
 
 def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
-    """In `eval; train a; eval a; train b; eval b`, the first call opens no turn, and becomes a step of its own."""
+    """Gives the first `eval` of `eval; train a; eval a; train b; eval b` its own step, and says whether it did so."""
     head = runs[0][0]
     leading = [call for run in runs for call in takewhile(lambda call: call.program == head.program, run)]
     returns = [(one, two) for run in runs for one, two in pairwise(run) if one.program != head.program == two.program]
@@ -170,7 +171,7 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
 
 
 def _pasted_turns(runs: list[Calls]) -> list[list[Calls]]:
-    """Each call of the first program opens a turn, or each row of such calls where it never comes alone."""
+    """Splits pasted blocks into iterations, each starting at a call, or a run of calls, of the first program."""
     head = runs[0][0].program
     rows = [list(row) for run in runs for program, row in groupby(run, lambda call: call.program) if program == head]
     if any(len(row) == 1 for row in rows):

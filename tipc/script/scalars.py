@@ -1,4 +1,3 @@
-"""The text of a shell as the values of a matrix."""
 
 import re
 
@@ -6,7 +5,7 @@ from tipc.model.values import Scalar, TypedFloat
 
 
 def typed(text: str) -> Scalar:
-    """Booleans and numbers, where TOML would print them just as they were written."""
+    """Converts shell text to a boolean or a number, if TOML would print that value exactly as it was written."""
     if text in ("True", "False"):
         return text == "True"
     if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):

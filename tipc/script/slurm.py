@@ -1,4 +1,4 @@
-"""What is left to do about jobs, once the recorder has followed `sbatch` and `srun` into them."""
+"""Cleans up and checks a recording in which the recorder followed `sbatch` and `srun` into their jobs."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from tipc.script.trace import Trace
 from tipc.script.words import syntax
 
 _JOB_ID = re.compile(r"808080[0-9]{4}")  # as the recorder makes them up
-# Programs read these to find their share of the work. The others would make them look for a cluster.
+# Programs read these to find their share of the work. Other Slurm variables would make them look for a cluster.
 _KEPT = ("SLURM_ARRAY_TASK_ID", "SLURM_ARRAY_TASK_COUNT")
 _TASK_ID = r"\$\{?(SLURM_ARRAY_TASK_ID|SGE_TASK_ID|PBS_ARRAY_?I(?:D|NDEX)|LSB_JOBINDEX)\b"
 
@@ -57,7 +57,7 @@ def _targets(action: Action) -> set[str]:
 
 
 def refuse_unseen_jobs(actions: list[Action], first: Trace, sources: Sources) -> None:
-    """Those that the recorder has not followed, and that would pass at once or be missing."""
+    """Refuses work that the recorder could not follow, whose jobs would be missing or would pass at once."""
     functions = {name for _, match in sources.search(r"\bexport -f ([\w ]+)") for name in match[1].split()}
     for action in actions:
         for event in action.pipeline.programs if action.kind == "program" else ():

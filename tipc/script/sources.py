@@ -1,4 +1,4 @@
-"""The text of the scripts that a trace went through, for messages and for what only the text shows."""
+"""Reads the text of the scripts in a trace, for error messages and for facts that the events do not show."""
 
 import os
 import re
@@ -35,7 +35,7 @@ _BRACE = re.compile(r"(?<![^\s;)])[{}](?![^\s;)&|<>])")
 
 
 class Guard(NamedTuple):
-    """What the script does with a command's status."""
+    """Describes what the script does with a command's exit status."""
 
     condition: str  # the `if`, `elif`, `while` or `until` that tests it
     then: str  # the `&&` or `||` after it, and what follows
@@ -80,7 +80,7 @@ class Sources:
         return "\n".join(line for file in self.paths for line in self.lines(file))
 
     def search(self, pattern: str) -> list[tuple[Place, re.Match[str]]]:
-        """The lines that have this outside a comment."""
+        """Returns the lines that match the pattern outside a comment."""
         return [
             (Place(file, number), match)
             for file in self.paths
@@ -89,7 +89,8 @@ class Sources:
         ]
 
     def with_do_and_done(self) -> dict[str, str]:
-        """The scripts that have a loop like `for ((…)) { … }`, with the keywords by which the recorder follows it."""
+        """Rewrites loops like `for ((…)) { … }` with `do` and `done`, which the recorder needs. Returns texts by path.
+        """
         changed = {}
         for file, path in self.paths.items():
             text = "\n".join(self.lines(file))
@@ -106,7 +107,7 @@ class Sources:
         return changed
 
     def span(self, place: Place) -> slice:
-        """The line, with those that are joined to it."""
+        """Returns the range of lines that `\\`, `|` or `&&` joins to this one."""
         lines = self.lines(place.file)
         start = end = min(place.line, len(lines)) - 1
         while start > 0 and lines[start - 1].rstrip().endswith(("\\", "|", "&&")):
@@ -128,7 +129,7 @@ class Sources:
         return Guard(condition[1] if condition else "", then[1] if then else "", before.rstrip().endswith("!"))
 
     def is_last(self, place: Place) -> bool:
-        """Whether the status of this line is that of its script."""
+        """Says whether this line's exit status becomes that of its script."""
         rest = self.lines(place.file)[self.span(place).stop :]
         return bool(self.lines(place.file)) and all(re.fullmatch(r"\s*(done|fi)?\s*(#.*)?", line) for line in rest)
 
@@ -144,7 +145,7 @@ class Sources:
         return any(self.is_bare_test(place) and self.is_last(place) for place in places)
 
     def may_judge(self, place: Place) -> bool:
-        """Whether the test of this line looks as if it could fail the script. Only a trial can tell."""
+        """Says whether the test on this line looks as if it could fail the script. Only a trial can tell for sure."""
         span = self.span(place)
         text = "\n".join(self.lines(place.file)[span.start : span.stop + 12])
         block = re.match(r"\s*(el)?if\b.*?(\bfi\b|\Z)|[^\n]*\{\s*\n.*?(\n\s*\}|\Z)|[^\n]*\n[^\n]*\$\?.*", text, re.S)
@@ -153,7 +154,7 @@ class Sources:
         return self.is_bare_test(place) or self.ends_function(place) or _JUDGING.search(text) is not None
 
     def only_prints(self, loop: Place) -> bool:
-        """Whether it is plain that the `for` loop of this line starts nothing, writes nothing and decides nothing."""
+        """Says whether the `for` loop on this line plainly starts nothing, writes nothing and decides nothing."""
         text = "\n".join(self.lines(loop.file)[loop.line - 1 :])
         text = _QUOTED.sub(lambda match: match[0] if re.match(r'".*[$`]', match[0]) else '""', text)
         depth = 0
@@ -170,7 +171,7 @@ class Sources:
         return False
 
     def turned(self, place: Place, holding: str) -> dict[str, str]:
-        """The script in which the tests of this line that hold some text give the opposite, if it has any."""
+        """Negates the tests on this line that match `holding`. Returns the script's new text by path, or nothing."""
         lines, span = list(self.lines(place.file)), self.span(place)
         test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"
         changed = [re.sub(test, r"! \1", line) for line in lines[span]]

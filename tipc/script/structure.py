@@ -21,7 +21,7 @@ from tipc.script.trace import Turn
 
 @dataclass(eq=False)
 class Loop:
-    """A loop of the script, as reached by one way."""
+    """Stands for a loop of the script. A loop that is reached from different outer loops counts once for each."""
 
     name: str
     runs: dict[object, dict[int, str]] = field(default_factory=dict)  # for each run, the value of each turn
@@ -30,7 +30,7 @@ class Loop:
 
 @dataclass(eq=False)
 class Site:
-    """A place in the script that starts jobs."""
+    """A site is a place in the script that starts jobs."""
 
     loops: tuple[Loop, ...]
     name: str
@@ -38,13 +38,13 @@ class Site:
 
     @property
     def block(self) -> object:
-        """Its outermost loop, or else itself."""
+        """Returns the site's outermost loop, or the site itself if it is in no loop."""
         return self.loops[0] if self.loops else self
 
 
 @dataclass(eq=False)
 class Node:
-    """A job. Without a call, it only opens a turn of a loop, so that the jobs of that turn come together."""
+    """A node is a job. One without a call is a `true` job that keeps the jobs of a loop iteration together."""
 
     call: Call | None
     mode: str
@@ -57,7 +57,7 @@ class Node:
 
 @dataclass(eq=False)
 class StepGroup:
-    """The jobs of one site that need the same steps, and have the same keys."""
+    """Groups the jobs of one site that need the same steps and have the same keys. It becomes one step."""
 
     site: Site
     parent: "StepGroup | None"
@@ -119,7 +119,7 @@ class Structure:
                 step.name += "_"
 
     def _link(self) -> Iterator[Node]:
-        """Gives each job the one before it in the loop bodies that enclose it."""
+        """Yields a node for each job, linked to the earlier jobs that it needs in the enclosing loop bodies."""
         latest: dict[tuple[str, tuple[Turn, ...]], list[Node]] = defaultdict(list)
         opened = set()
         previous: Node | None = None
@@ -173,7 +173,7 @@ class Structure:
         return list(children.values())
 
     def _loop_out_of_order(self) -> Loop | None:
-        """Under one job, a plan has all jobs of one step and then all of the next, always in the same order."""
+        """Returns a loop whose jobs a plan would reorder, since a plan lists a job's children step by step."""
         found = []
         for siblings in self._siblings():
             last: dict[StepGroup | None, int] = {}
@@ -193,7 +193,7 @@ class Structure:
         return max(found, key=len)[-1]
 
     def _in_order(self) -> list[StepGroup]:
-        """Each step is followed by those under it."""
+        """Returns the steps depth first, so that each is followed by those that need it."""
         runs = [
             [node.step for node in unique_justseen(siblings, lambda node: node.step)] for siblings in self._siblings()
         ]
@@ -209,13 +209,13 @@ class Structure:
 
 
 def _typical(calls: list[Call]) -> list[Call]:
-    """The first and last of each kind, which stand for all where it is asked who uses whose results."""
+    """Returns the first and last call of each kind, as a sample for asking which calls use which results."""
     kinds = map_reduce(calls, lambda call: (call.program, call.main.pid is None, call.is_vital, call.end == math.inf))
     return list(dict.fromkeys(call for own in kinds.values() for call in (own[0], own[-1])))
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Of the earlier jobs, the latest first, those that the calls need directly. The parent comes last."""
+    """Picks from `earlier`, which is latest first, the jobs that the calls need directly. The parent comes last."""
     needs, covered = list[Node](), set[Node]()
     for node in earlier:
         other = node.call
@@ -230,7 +230,7 @@ def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
 
 
 def _needs_in_turn(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
-    """The plan puts a job straight after its parent, so that must be the previous job or one that this needs."""
+    """Picks a call's needs so that its parent is the previous job or an ancestor of it, as a plan's order requires."""
     needs, possible = _needs([call], earlier), set(_lineage(previous))
     if not needs or needs[-1] in possible:
         return needs
@@ -253,7 +253,7 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
-    """A line may hold several loops or commands, which are told apart by the order in which one turn reaches them."""
+    """Pairs each call with its site. Loops or commands on one line are told apart by the order in which they run."""
     loops: dict[object, Loop] = {}
     loop_of_run: dict[object, Loop] = {}
     seen = Counter[object]()

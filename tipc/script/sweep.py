@@ -1,4 +1,4 @@
-"""Reads a script as a sweep: which calls are of one program, which ran side by side, and which block later ones."""
+"""Reads a script as a sweep, finding which calls share a program, which ran in parallel and which block others."""
 
 import math
 import os
@@ -24,7 +24,11 @@ _is_server = re.compile(
 def arrange(
     calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool, by_stretch: bool
 ) -> list[Call]:
-    """The calls of one program share a step, but only up to the next `wait` or the next program, if that is asked."""
+    """Returns a sweep's calls with their file changes, iterations and dependencies filled in.
+
+    Calls of one program share a step. `by_batch` starts a new step at each `wait`, and `by_stretch` at each change of
+    program.
+    """
     _refuse_partners(calls, recording)
     _name_programs(calls)
     if by_stretch:
@@ -37,7 +41,8 @@ def arrange(
     if not any(call.ready for call in calls):
         crowds = Counter((call.turns, call.meaning.stage) for call in calls if call.main.kind == "program")
         for call, following in pairwise(calls):
-            # The programs of one turn are its stages, unless they look like `eval_a` and `eval_b`, or are many alike.
+            # Programs in one iteration are dependent stages, unless they look like `eval_a` and `eval_b` or are many
+            # alike.
             one, two = call.meaning, following.meaning
             is_crowd = crowds[call.turns, ""] > 2 and not {"script", "arg"} >= one.options.keys() & two.options.keys()
             is_alike = call.turns == following.turns and one.stage == two.stage and (one.stage or is_crowd)
@@ -46,7 +51,7 @@ def arrange(
 
 
 def _part_stretches(calls: list[Call]) -> None:
-    """Loops and calls in a row stay together while they start the same programs."""
+    """Splits the calls into stretches of consecutive loops and calls that start the same programs."""
     loops = [list(own) for _, own in groupby(calls, lambda call: call.main.turns[0].run if call.main.turns else call)]
     for number, (_, stretch) in enumerate(groupby(loops, lambda own: {call.program for call in own})):
         for call in chain.from_iterable(stretch):
@@ -64,13 +69,13 @@ def _part_batches(calls: list[Call], waits: set[float]) -> None:
 
 
 def side_by_side(calls: list[Call]) -> list[tuple[Call, Call]]:
-    """Neighbours of which the first may still be running when the second starts."""
+    """Returns the pairs of consecutive calls in which the first may still be running when the second starts."""
     jobs = [call for call in calls if not call.ready and not call.is_cleanup and call.main.kind == "program"]
     return [(one, two) for one, two in pairwise(jobs) if not one.precedes(two)]
 
 
 def _refuse_partners(calls: list[Call], recording: Recording) -> None:
-    """Jobs may run one at a time, so none may wait for another to start."""
+    """Refuses programs that must run at the same time, because tipc may run jobs one at a time."""
     for one, two in side_by_side(calls):
         ranks = [_ranks(one), _ranks(two)]
         if all(ranks) and ranks[0] != ranks[1]:
@@ -85,7 +90,7 @@ def _refuse_partners(calls: list[Call], recording: Recording) -> None:
 
 
 def _serves(one: Call, two: Call, recording: Recording) -> bool:
-    """Whether the second program seems to rely on the first, which is still running."""
+    """Says whether the second program seems to be a client of the first, which is still running."""
     name, other = (os.path.basename(program_name(call.main.event.words)) for call in (one, two))
     if name == other:
         return False
@@ -98,7 +103,7 @@ def _serves(one: Call, two: Call, recording: Recording) -> bool:
 
 
 def _ranks(call: Call) -> list[str | None]:
-    """Its place in a distributed program. A bare `--rank` may as well be that of a matrix."""
+    """Returns a call's ranks in a distributed program. `--rank` alone is ignored, as it may be a tensor's rank."""
     given = call.meaning.options | call.main.env
     is_distributed = any(re.search(r"(?i)world|dist|master", key) for key in given)
     keys = ["RANK", "node_rank", "machine_rank", *(["rank", "local_rank"] if is_distributed else [])]
@@ -106,18 +111,18 @@ def _ranks(call: Call) -> list[str | None]:
 
 
 def _barriers(calls: list[Call]) -> set[Call]:
-    """The calls that prepare for all that follows, and are no turns of a repeat. No step reaches across one."""
+    """Returns the setup calls, which prepare for everything after them. No step has jobs on both sides of one."""
     names = {call: program_name(call.main.event.words) for call in calls}
     times = Counter(names.values())
     pairs = [(one, two) for one, two in pairwise(calls) if not one.main.turns and not one.main.pid]
     alone = {one for one, two in pairs if times[names[one]] == 1 and two.meaning.may_use(one.meaning)}
-    # Such as several lines of `pip install`.
+    # A setup tool may be called several times in a row, as `pip install` often is.
     tools = {names[one] for one, two in pairs if names[one] == names[two] and one.meaning.stage == "prepare"}
     return alone | {one for one, _ in pairs if names[one] in tools and not names[one].endswith(".py")}
 
 
 def _name_programs(calls: list[Call]) -> None:
-    """Calls get the same `program` if they are experiments beside each other, and not stages of one."""
+    """Gives calls the same `program` if they are parallel experiments, and not stages of one experiment."""
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
     # A loop may pick another program in each turn.
     bodies: dict[object, list[list[Call]]] = defaultdict(list)
@@ -147,13 +152,13 @@ def _name_programs(calls: list[Call]) -> None:
 
 
 def _loops_between(one: Call, two: Call) -> list[LoopKey]:
-    """The loop, if any, of which these are in different turns."""
+    """Returns the loop, if any, that has the two calls in different iterations."""
     pairs = zip(one.main.turns, two.main.turns, strict=False)
     return [(first.loop, first.name) for first, second in pairs if first.run == second.run and first != second][:1]
 
 
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
-    """How many calls of each program lead to each call, and the loops in which a turn reads an earlier one."""
+    """Counts by program the calls whose outputs lead to each call, and finds the loops that read their own outputs."""
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}
     rounds: set[LoopKey] = set()

@@ -1,4 +1,4 @@
-"""Finds the template that gives each job of a step its text, with vars and `by` tables where it takes them."""
+"""Finds the template that gives each job of a step its text, adding vars and `by` tables where needed."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _SHORTEST_SHARED = 12  # a shorter text is as quick to read as the name of a var
 
 
 class Sample(NamedTuple):
-    """What is known where one job starts."""
+    """Holds the axis values and the script's variables at the start of one job."""
 
     params: Mapping[str, str]
     variables: Mapping[str, str]  # the script's own
@@ -47,7 +47,7 @@ def to_template(pieces: Pieces, literal: Callable[[str], str] = escape, *, is_sy
 
 class Templates:
     def __init__(self, constants: Mapping[str, str], taken: set[str]) -> None:
-        """`constants` are names that the matrix has for fixed texts. `taken` are all the names that it has."""
+        """Takes the matrix's names for fixed texts as `constants`, and all the names already in use as `taken`."""
         self.vars: dict[str, Any] = {}
         self.used_constants: set[str] = set()
         self.shared: set[str] = set()  # the script's variables that are worth a var, as several texts hold them
@@ -56,7 +56,7 @@ class Templates:
         self._known: dict[str, list[tuple[str, list[str], dict[tuple[str, ...], str]]]] = {}
 
     def pieces(self, texts: Sequence[str], samples: Sequence[Sample], hint: str, axes: Sequence[str] = ()) -> Pieces:
-        """Never fails: what no axis explains goes into a var. `axes` are to be looked for though they do not vary."""
+        """Returns a template for the texts, with a var for what no axis explains. It also tries the constant `axes`."""
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
         if all(start == len(text) for start, text in zip(starts, texts, strict=True)):
@@ -77,7 +77,7 @@ class Templates:
         return [*self._defined(head, samples), middle, *(self.pieces(ends, samples, hint, axes) if any(ends) else [])]
 
     def _as_sum(self, pieces: Pieces, texts: Sequence[str], samples: Sequence[Sample]) -> Pieces | None:
-        """`2950{{ n }}` fits the ports 29501 and 29502 only by chance, where the script says `$((29500 + n))`."""
+        """Prefers the script's `$((29500 + n))` to `2950{{ n }}`, which fits the ports 29501 and 29502 by chance."""
         flag = texts[0][: texts[0].rfind("=") + 1]
         if len(set(texts)) < 2 or len([piece for piece in pieces if piece != flag]) < 2:
             return None
@@ -86,7 +86,7 @@ class Templates:
         return [flag, Ref("sum", True, template)] if template else None
 
     def formula(self, texts: Sequence[str], samples: Sequence[Sample], literal: Callable[[str], str] = escape) -> Any:
-        """A template if one fits, and otherwise a `by` table."""
+        """Returns a template if one fits all the texts, and otherwise a `by` table."""
         return self._formula(texts, samples, _deciding_axes(texts, samples), literal, "")
 
     def _formula(
@@ -127,7 +127,7 @@ class Templates:
     def _candidates(
         self, texts: Sequence[str], samples: Sequence[Sample], fixed_axes: Sequence[str], own: str = ""
     ) -> dict[str, list[str]]:
-        """The values of each name that may stand in these texts, the longest first."""
+        """Returns the values of each axis, variable or constant that may appear in these texts, longest first."""
         first, found = samples[0], {}
         for name, value in first.variables.items():
             if name in self.shared and begins_a_value(value, texts[0]) and not (own and value == texts[0]):
@@ -142,7 +142,7 @@ class Templates:
         return dict(sorted(found.items(), key=lambda item: (-sum(map(len, item[1])), item[0].startswith("$"))))
 
     def _variable_at_start(self, texts: Sequence[str], samples: Sequence[Sample]) -> str | None:
-        """The variable of the script that holds what differs here."""
+        """Returns the script's variable whose differing values these texts begin with."""
         fitting = []
         for name, value in samples[0].variables.items():
             values = [sample.variables.get(name, "\0") for sample in samples] if texts[0].startswith(value) else []
@@ -151,7 +151,7 @@ class Templates:
         return max(fitting)[1] if fitting else None
 
     def _defined(self, pieces: Pieces, samples: Sequence[Sample]) -> Pieces:
-        """With a var in the place of each variable of the script."""
+        """Replaces each of the script's variables in the pieces with a var of the matrix."""
         self.used_constants.update(
             each.name for each in pieces if isinstance(each, Ref) and each.name in self._constants
         )
@@ -194,7 +194,7 @@ class Templates:
         return Ref(name, plain)
 
     def _expanded(self, formula: Any) -> str:
-        """The formula's text, with that of the vars in it."""
+        """Returns the formula's text followed by that of every var that it uses."""
         text = repr(formula)
         return text + "".join(
             self._expanded(self.vars[name]) for name in re.findall(r"\{\{ (\w+) ", text) if name in self.vars
@@ -212,7 +212,7 @@ def begins_a_value(part: str, text: str) -> bool:
 def _with_derived_variables(
     texts: Sequence[str], samples: Sequence[Sample], names: Mapping[str, list[str]], *, may_be_whole: bool
 ) -> Pieces | None:
-    """A template that also has variables of the script which follow from one axis, as a short name for a model does."""
+    """Tries a template that also uses script variables which one axis determines, such as a model's short name."""
     found = dict(names)
     for name, value in samples[0].variables.items():
         values = [sample.variables.get(name, "") for sample in samples] if value and value in texts[0] else []
@@ -232,7 +232,7 @@ def _value(piece: str | Ref, names: Mapping[str, list[str]], row: int) -> str:
 
 
 def _match(texts: Sequence[str], names: Mapping[str, list[str]]) -> tuple[Pieces, list[int]]:
-    """Goes through all the texts at once, for as long as one template fits. Returns how far it came in each."""
+    """Builds one template for the longest start of all the texts. Returns it with the length matched in each."""
     pieces: Pieces = []
     places = [0] * len(texts)
     while any(place < len(text) for place, text in zip(places, texts, strict=True)):
@@ -266,7 +266,7 @@ def _stands_at(values: list[str], texts: Sequence[str], places: list[int]) -> bo
 
 
 def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> list[str]:
-    """Without the last parts of a path, as far as one template gives those."""
+    """Strips from the texts the trailing path components that one template can produce."""
     backwards = {name: [value[::-1] for value in values] for name, values in names.items()}
     pieces, _ = _match([text[::-1] for text in texts], backwards)
     while pieces and not (isinstance(pieces[-1], str) and "/" in pieces[-1]):
@@ -279,7 +279,7 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """A smallest set of axes whose values settle the text. Those that the texts do not spell out come first."""
+    """Returns a minimal set of axes that determine the text. Those whose values it does not contain come first."""
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):
         rest, seen = [other for other in axes if other != axis], dict[tuple[str, ...], str]()
@@ -292,5 +292,5 @@ def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]
 
 
 def flag_name(word: str) -> str:
-    """A name for the value in `--flag=value`, or after `--flag`."""
+    """Returns a name for the value in `--flag=value`, or after `--flag`."""
     return os.path.basename(word.partition("=")[0]).rpartition(".")[2]

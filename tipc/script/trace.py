@@ -1,4 +1,4 @@
-"""One run of a script under the recorder, and the events that it gives."""
+"""Runs a script once under the recorder, and reads the events that the recorder wrote."""
 
 import codecs
 import os
@@ -24,7 +24,7 @@ MAX_TURNS = 1_000  # of one `while` loop
 MAX_IDLE_SECONDS = 20
 UNKNOWN = "7070707"  # stands for what a program would print; digits, so that arithmetic goes on
 STARTED = "tipc: a program has started"
-# Files of 100 MB and processes of 2 GB at most. `cat` waits for all that the script has left running.
+# Limit files to 100 MB and processes to 2 GB. `cat` waits for all that the script has left running.
 _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/replace.bash; exec 199>&1
 { BASH_ENV=/.tipc/recorder/main.bash "$BASH" "$@" 198>&1 >&199; echo $? >/.tipc/events/status; } | cat"""
 _DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?>(?:[^"\\]|\\.)*)"|\$'(?>(?:[^'\\]|\\.)*)')$""", re.M | re.S)
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """One pass through the body of a loop."""
+    """Identifies one pass through the body of a loop."""
 
     run: str  # tells this run of the loop from others
     loop: str  # tells the loop from others
@@ -76,7 +76,7 @@ class Event:
 
     @cached_property
     def stack(self) -> tuple[Place, ...]:
-        """From the command itself outwards, through functions, sourced files and scripts."""
+        """Returns the call stack, from the command outwards through functions, sourced files and scripts."""
         places = []
         for shell in self.fields["stack"].split("\x1d")[:-1]:
             files, lines = (part.split("\x1f") for part in shell.split("\x1e"))
@@ -85,7 +85,7 @@ class Event:
 
     @property
     def place(self) -> Place:
-        """Commands in `bash -c` or an exported function have no file of their own."""
+        """Returns the command's file and line. Code in `bash -c` or an exported function gets its caller's."""
         named = (place for place in self.stack if place.file not in ("", "main", "environment"))
         return next(named, Place("", 0))
 
@@ -108,7 +108,7 @@ class Event:
 
     @property
     def paths(self) -> list[str]:
-        """The arguments that named something that was there."""
+        """Returns the arguments that named an existing file or folder, as absolute paths."""
         found = zip(self.words[1:], self.fields.get("existing", "")[1:], strict=False)
         return [self.path(word) for word, exists in found if exists == "y"]
 
@@ -134,7 +134,7 @@ class Trace(NamedTuple):
 
 
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:
-    """`folders` are writable besides the script's own. `answers` change what the commands at some places do."""
+    """Runs the script once. It may also write in `folders`, and `answers` fakes the results of some commands."""
     env = {name: value for name, value in os.environ.items() if not _SHELL_VARIABLE.fullmatch(name)}
     env["LANGUAGE"] = "en"  # the messages of bash and the tools are read
     with tempfile.TemporaryDirectory(prefix="tipc-") as name:
@@ -203,7 +203,7 @@ class _Progress:
 
 
 def _read(path: Path) -> str:
-    """The script could write here too, so this follows no link and waits for no pipe."""
+    """Reads an event file without following a link or blocking on a pipe, since the script could plant either."""
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return os.fsdecode(file.read(4_000_000) or b"")
     return ""

@@ -1,4 +1,4 @@
-"""Tries out whether a doubt matters, by recording the script again with another answer at that place."""
+"""Tests whether an unknown matters to the jobs, by recording the script again with another answer at that place."""
 
 import re
 import shlex
@@ -17,20 +17,20 @@ from tipc.script.unknowns import Doubt, Doubts, cannot_know
 from tipc.script.words import Word, plain, syntax
 
 Answers = Mapping[tuple[Place, str], Answer]
-# With this, a tool that is given a made-up answer gives one too.
+# This key makes each tool that receives a made-up answer pass one on.
 _FOLLOW = Place("", 0), "follow"
 _DEEPEST = 3  # doubts within doubts
 
 
 class Outcome(NamedTuple):
-    """One recording."""
+    """Holds one run of the script in the sandbox, with the actions and unknowns found in it."""
 
     actions: list[Action]
     trace: Trace
     sources: Sources
     translator: Translator
     doubts: Doubts
-    # Records again, with these further answers from commands and these texts for scripts.
+    # This runs the script again, with further faked answers and replaced script texts.
     rerun: Callable[[Answers, Mapping[str, str]], "Outcome"]
 
     @property
@@ -39,13 +39,13 @@ class Outcome(NamedTuple):
 
     @property
     def failures(self) -> int:
-        """Of the script, and of the scripts and jobs that it starts."""
+        """Counts the failures of the script, and of the scripts and jobs that it starts."""
         return bool(self.trace.status) + sum(event.kind == "ended" and event.status != 0 for event in self.events)
 
 
 class Trials:
     def __init__(self, first: Outcome, turned: Collection[Doubt] = (), depth: int = 0) -> None:
-        """`turned` are the doubts that got the opposite of their answer in `first`, so that the script would go on."""
+        """Takes as `inverted` the unknowns whose answers were inverted in `first` so that the script would go on."""
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._turned, self._depth = {(doubt.place, doubt.command) for doubt in turned}, depth
         self._facts = {action: _facts(action) for action in first.actions}  # as they were before any was mended
@@ -54,7 +54,7 @@ class Trials:
         self._checks: dict[Action, bool] = {}  # the looks that the real run is to make, and whether each must pass
 
     def actions(self) -> list[Action]:
-        """The first recording's, with what the trials have changed."""
+        """Returns the first run's actions, with the changes that the trials have made."""
         while self._checks:
             action, passes = self._checks.popitem()
             self._first.translator.keep_check(action, passes=passes)
@@ -62,7 +62,7 @@ class Trials:
         return [each for at in places for each in (*self._added.get(at, ()), at) if each and each not in self._dropped]
 
     def run(self, doubt: Doubt) -> list[Fault]:
-        """Returns warnings, or raises an error."""
+        """Tries another answer for the unknown. Returns warnings, or raises an error if the jobs depend on it."""
         if doubt.answer == "print" and doubt.command:
             effect = self._try_value(doubt, doubt.command)
         else:
@@ -83,7 +83,7 @@ class Trials:
         return self._sources.error(doubt.place, cannot_know(doubt.what))
 
     def _opposite(self, doubt: Doubt) -> Outcome | None:
-        """`None` for a test that ends the script by itself, under `set -e`."""
+        """Reruns the script with the answer inverted. Returns `None` for a test that `set -e` makes fatal anyway."""
         if doubt.command:
             return self._rerun({(doubt.place, doubt.command): "invert"}, {})
         tests = self._tests(doubt)
@@ -99,12 +99,12 @@ class Trials:
         return [event for event in self._first.events if event.kind == "test" and event.place == doubt.place]
 
     def _is_verdict(self, doubt: Doubt, other: Outcome) -> bool:
-        # A script that ends with `[ ! -f done ] && train` does not mean its status.
+        # A script that ends with `[ ! -f done ] && train` fails only by accident when it skips the work.
         is_skip = not doubt.command and "&&" in self._sources.line(doubt.place)
         return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(doubt.place))
 
     def _keep_verdict(self, doubt: Doubt) -> None:
-        """Has the real run fail unless it gets the answer with which the script has passed."""
+        """Adds a check that fails the real run unless it gets the answer with which the script passed."""
         looks = {
             last: action
             for action in self._first.actions
@@ -127,7 +127,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_doubts(self, doubt: Doubt, other: Outcome) -> Outcome:
-        """The other way through the script may have doubts of its own."""
+        """Runs the trials for any new unknowns on the other path through the script, and returns the mended run."""
         new = [each for key, each in other.doubts.found.items() if key not in self._first.doubts.found]
         if new and self._depth >= _DEEPEST:
             raise self._refusal(doubt)
@@ -142,7 +142,7 @@ class Trials:
         table = self._rerun({(doubt.place, command): "table", _FOLLOW: "table"}, {})
         if "syntax error" not in table.trace.output:  # as it is where the script counts with the answer
             effect = self._compare(doubt, table) or effect
-        # One other answer need not take the script the other way, so each test of it is turned round too.
+        # One made-up value may not flip the script's tests of it, so each test is inverted too.
         tests = {(each.place, each.words[0]): each for each in other.events if each.kind == "decision"}
         for place, name in sorted({*tests, (doubt.place, "")}):
             line, test = self._sources.line(place), tests.get((place, name))
@@ -158,7 +158,10 @@ class Trials:
         return effect
 
     def with_slower_programs(self, place: Place, other: Outcome) -> list[Fault]:
-        """A made-up duration must reach no file and no program. A time of day may, and has a warning of its own."""
+        """Keeps made-up durations out of files and programs, by comparing with a run in which the clock is faster.
+
+        A time of day may reach them, and gets its own warning in `caveats`.
+        """
         what, warnings = "how long the programs take", []
         times = {event.fields.get("printed", "") for event in self._first.events if event.words[:1] == ["date"]} - {""}
         for ours, theirs, _ in self._differences(other):
@@ -173,7 +176,7 @@ class Trials:
         return warnings
 
     def drop_time_stamps(self) -> list[Fault]:
-        """A line that a script adds to its log must not bear the time of the recording."""
+        """Drops the lines that the script appends to a log with `date`, which would bear the time of the recording."""
         warnings, stamp = [], None
         for action in self._first.actions:
             if action.event.words[0] == "date":
@@ -203,7 +206,8 @@ class Trials:
         ]
 
     def _differences(self, other: Outcome) -> list[tuple[list[Action], list[Action], Action | None]]:
-        """Each stretch that differs: ours, theirs, and our action that follows."""
+        """Returns each stretch that differs as: the first run's actions, the other's, and the first run's next action.
+        """
         ours, theirs = (
             [each for each in side.actions if each.kind in ("program", "files")] for side in (self._first, other)
         )
@@ -231,7 +235,7 @@ class Trials:
         return effect
 
     def _is_used(self, remark: Action) -> bool:
-        """Whether a program or a check would miss this line."""
+        """Says whether a program or a check reads the file that this line is appended to."""
         return any(sink.path in self._inputs for sink in remark.pipeline.sinks)
 
     @cached_property
@@ -266,7 +270,7 @@ class Trials:
         return effect
 
     def _as_our_turns(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
-        """The runs of a loop have other names in each recording."""
+        """Translates another run's iterations into the first run's, since loops get new ids in each run."""
         for depth in range(len(turns), 0, -1):
             for event in self._first.events:
                 if [turn[1:] for turn in event.turns[:depth]] == [turn[1:] for turn in turns[:depth]]:
@@ -274,7 +278,7 @@ class Trials:
         return turns
 
     def _choose_at_run_time(self, doubt: Doubt, ours: Action, theirs: Action, other: Outcome) -> bool:
-        """For a word that names a file if that is there, and something else if not."""
+        """Tries to make the job choose an argument itself, where the script passes a file only if that file exists."""
         facts, other_facts = self._facts[ours], _facts(theirs)
         if facts[0] != other_facts[0] or facts[2:] != other_facts[2:] or len(ours.words) != len(theirs.words):
             return False
@@ -306,7 +310,7 @@ def _facts(action: Action) -> tuple[object, ...]:
 
 
 def _is_remark(action: Action) -> bool:
-    """Whether it only adds a line to a file, as to a table of results."""
+    """Says whether an action only appends a line to a file, such as a table of results."""
     return (
         action.kind == "files" and action.event.kind == "text" and all(each.appends for each in action.pipeline.sinks)
     )
@@ -318,7 +322,7 @@ def _tests_before(action: Action, outcome: Outcome, place: Place) -> list[Event]
 
 
 def _guard(action: Action, tests: list[Event], *, is_turned: bool) -> None:
-    """Has the real run make the test on which this change of files depends."""
+    """Prefixes a file change with the test that it depends on, so that the real run makes that test."""
     for test in tests:
         is_wanted = bool(test.status) == is_turned
         operator, path = test.words[0], test.words[1] if test.cwd == action.event.cwd else test.path(test.words[1])

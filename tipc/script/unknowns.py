@@ -36,7 +36,7 @@ class Doubt(NamedTuple):
 
 
 class Doubts:
-    """Goes through a recording in order, and keeps track of the paths that programs may have written."""
+    """Finds a run's unknowns, by going through it in order and tracking the paths that programs may have written."""
 
     def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
         self.found: dict[tuple[Place, str | None], Doubt] = {}
@@ -95,13 +95,13 @@ class Doubts:
             raise self._sources.error(event.place, cannot_know(f"what a program will have written to {word}"))
 
     def _see_mkdir(self, event: Event) -> None:
-        """A test that only spares the script a `mkdir` needs no trial."""
+        """Forgets a folder test that only guards a `mkdir`, since it needs no trial."""
         test, self._missing_folder = self._missing_folder, None
         if test and test.words[1] in event.words and 0 <= event.place.line - test.place.line <= 2:
             self.found.pop((test.place, None), None)
 
     def _may_be_written(self, event: Event, word: str) -> bool:
-        """Any earlier program may write anywhere, but hardly to a path that is named after a later turn of its loop."""
+        """Says whether an earlier program may have written the path. One named after a later iteration is ruled out."""
         if event.path(word) in self._logs and event.path(word) not in self._written:
             return False  # it is that of a program which is yet to start
         own = {turn.run: turn.number for turn in event.turns if _is_named_after(word, turn.value)}
@@ -125,7 +125,7 @@ class Doubts:
             self.warnings.append(self._sources.fault(place, message, warning=True))
 
     def _may_be_stale(self, event: Event, pattern: str) -> bool:
-        """What matches after a program has run may be left from an earlier run, unless it is plainly input."""
+        """Says whether the glob's matches may be output left by an earlier run, and not plainly input."""
         path = event.path(pattern)
         if pattern.endswith((".py", ".sh")) or not self._may_be_written(event, pattern):
             self._listed.add(path)
@@ -134,7 +134,7 @@ class Doubts:
         return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
-        """Whether a program was given a folder on the way to this glob's matches, or a new path that fits it."""
+        """Says whether a program was given a folder above this glob's matches, or a new path that matches it."""
         parts = pattern.split("/")
         for path in self._named:
             start = "/".join(parts[: path.count("/") + 1])
@@ -200,7 +200,7 @@ class Doubts:
             self.warnings.append(self._sources.fault(last.place, message, warning=True))
 
     def _is_asked(self, action: Action) -> bool:
-        """Whether the script may go by the status of the tool at the end of this pipeline."""
+        """Says whether the script may act on the exit status of the last tool in this pipeline."""
         last = action.pipeline.commands[-1]
         guard, is_check = self._sources.guard(last), programs.is_check(last.words)
         if action.pipeline.is_captured:
@@ -211,7 +211,7 @@ class Doubts:
             return bool(guard.condition) or (is_check and self._is_status_read(last))
         if guard.is_tested or self._is_status_read(last):
             return True
-        # What tests it may be in an exported function, whose text tipc does not have, or in a function's caller.
+        # The status may be tested out of sight: in an exported function, or in a function's caller.
         is_hidden = last.place != last.stack[0] or self._sources.ends_function(last.place)
         return is_check and (is_hidden or (is_quiet(last) and not last.fields["errexit"]) or guard.is_negated)
 
@@ -226,7 +226,7 @@ class Doubts:
         return bool(is_plain) and action.kind == "look" and not action.event.stack[1:]
 
     def _see_old_check(self, action: Action) -> None:
-        """The file may be left from an earlier run, and then the real run has to check the new one."""
+        """Treats a check of an existing file as unknown if a program may rewrite the file in the real run."""
         last, paths = action.pipeline.commands[-1], action.pipeline.commands[0].paths
         if not paths or not self._may_be_written(last, self._shown(paths[-1])):
             return
@@ -259,7 +259,8 @@ class Doubts:
         return None
 
     def _is_old_output(self, event: Event, path: str) -> bool:
-        """A program may write a file without being told to, so only one that is plainly input counts as it is now."""
+        """Says whether a file may be an earlier run's output. Programs write files unasked, so only plain input is not.
+        """
         name = self._shown(path)
         is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
         is_input = name.endswith((".py", ".sh")) or (_is_input(name) and not _is_output(name))

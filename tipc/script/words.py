@@ -1,4 +1,4 @@
-"""The words of a recorded command."""
+"""Represents the words of a recorded command, keeping shell syntax apart from plain text."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def shell_text(words: Iterable[Word]) -> str:
 
 
 def words_of(event: Event) -> Words:
-    """Globs are put back, since what they match in the real run is up to the programs."""
+    """Returns a command's words with its globs unexpanded, since they may match other files in the real run."""
     words = plain(*event.words)
     for pattern, *matches in event.globs:
         run, size = plain(*matches), len(matches)
@@ -45,6 +45,6 @@ def words_of(event: Event) -> Words:
 
 
 def spelt(path: str, cwd: str, root: str) -> str:
-    """A path of the project is given from the command's folder, so that the matrix still works once that has moved."""
+    """Spells a path inside the project relative to `cwd`, so that the matrix still works if the project moves."""
     is_inside = all(os.path.commonpath([each, root]) == root for each in (path, cwd))
     return os.path.relpath(path, cwd) if is_inside and root != "/" else path

@@ -53,7 +53,7 @@ __tipc_xargs() {
         shift
     done
     __tipc_word=${1##*/}
-    # What these get is often the output of a program, so the whole pipeline is kept for the real run.
+    # The input is often a program's output, which a recording lacks, so the whole pipeline is kept for the real run.
     if [[ ${__tipc_kinds[${__tipc_word:-echo}]} || $1 == sudo || " ${*:2:2} " == *\ @(rm|rmi|stop|kill)\ * ]]; then
         __tipc_program xargs "${__tipc_all[@]}"
         return
@@ -76,7 +76,7 @@ __tipc_xargs() {
     return $((__tipc_failed ? 123 : 0))
 }
 
-# A file is read in a way that is noted, since a program may have been meant to write it.
+# Reads the items through the recorder, which must notice if a program was meant to write their file.
 __tipc_read_items() { # [FILE]
     if [[ ${1:--} != - ]]; then
         __tipc_tool cat "$1" </dev/null
@@ -163,7 +163,7 @@ __tipc_combine() {
     done
 }
 
-# Turns __tipc_row into its command.
+# Replaces the values in __tipc_row with the command that parallel would run for them.
 __tipc_fill_in() {
     local rest=${__tipc_command//"$__tipc_brace"/{\}} text= values=() chosen value token is_used=$__tipc_bare
     local number=$((__tipc_turns[-1] + 1)) separator=${__tipc_separator/#\\t/$'\t'}
@@ -190,7 +190,7 @@ __tipc_fill_in() {
                 */*) value=${value##*/} ;;&
                 *.) [[ ${value##*/} == *.* ]] && value=${value%.*} ;;
                 esac
-                # A value is code where it is the command itself.
+                # If the value is the command itself, it is shell code and must not be quoted.
                 [[ $text != ?(\ ) && $value != +([A-Za-z0-9_./+-]) ]] && value=${value@Q}
                 text+="$value "
             done

@@ -38,7 +38,7 @@ wait() { __tipc_builtin idle wait "$@"; }
 kill() {
     __tipc_builtin idle kill "$@"
     [[ ${1-} == -0 ]] || return 0
-    # A check that a process lives passes, and a loop that waits for its end ends.
+    # `kill -0` passes and fails by turns, so that a liveness check passes and a loop that waits for the exit ends.
     ((__tipc_asked[line$BASH_LINENO]++ % 2 == 0))
 }
 
@@ -59,7 +59,7 @@ command() {
     esac
 }
 
-# While a trap runs, bash does not say which command comes next.
+# Makes an EXIT trap announce itself, because bash does not report the commands that run inside a trap.
 trap() {
     [[ " ${*:2} " == *\ DEBUG\ * ]] && __tipc_note unsupported "text=a DEBUG trap"
     if [[ $# -gt 1 && $1 && $1 != -* && " ${*:2} " == *\ @(EXIT|0)\ * ]]; then
@@ -76,5 +76,5 @@ __tipc_begin_trap() {
     return "$status"
 }
 
-# The aliases below need expand_aliases, which must not wake those of a script that never asked for it.
+# The recorder turns expand_aliases on, so ignore the script's aliases unless it turned that on too.
 alias() { [[ ! $__tipc_aliases ]] || builtin alias "$@"; }

@@ -20,7 +20,7 @@ __tipc_next_word() {
     [[ $__tipc_word ]]
 }
 
-# Gives __tipc_fields what bash will make of __tipc_word, but for globs. Its arguments are the script's own.
+# Expands __tipc_word into __tipc_fields as bash would, except for globs. Call it with the script's arguments.
 __tipc_expand() {
     case $__tipc_word in
     *[\<\>]\(*) __tipc_fields=() ;;
@@ -29,7 +29,7 @@ __tipc_expand() {
     esac
 }
 
-# Expanding these twice would do something twice, or end the shell before its time.
+# Succeeds if expanding __tipc_word could run a command or end the shell, so that only bash itself may expand it.
 __tipc_has_effects() {
     [[ $__tipc_word == *@(\$\(|\`|\$\[|\$\{*[?=]*\})* ]]
 }
@@ -38,7 +38,7 @@ __tipc_note_globs() {
     local __tipc_field __tipc_kept __tipc_matches
     for __tipc_field in "${__tipc_fields[@]}"; do
         [[ $__tipc_field == *[*?]* ]] || continue
-        # Quoted patterns are the ones that are left when those without a match are dropped.
+        # A pattern that survives nullglob unchanged was quoted, and so is no glob.
         __tipc_kept=$(builtin set +f; builtin shopt -s nullglob; builtin eval "builtin printf '\37%s\37' $__tipc_word")
         [[ $__tipc_kept == *$'\37'"$__tipc_field"$'\37'* ]] && continue
         __tipc_matches=$(IFS=; builtin set +f; builtin printf '\37%s' $__tipc_field)
@@ -235,7 +235,7 @@ __tipc_see_command() {
     [[ $__tipc_announced || $__tipc_rest == *\>* ]] && __tipc_scan_arguments "$@"
 }
 
-# The files that set up the user's shell are passed over, as is a virtual environment that is not there.
+# Skips the files that set up the user's shell, and a virtual environment that does not exist.
 __tipc_see_source() {
     case /$1 in
     */conda.sh | */mamba.sh | */.bashrc | */.bash_profile | */.profile | */etc/profile | */etc/profile.d/* | */etc/bashrc | */init/bash) ;;
@@ -250,7 +250,7 @@ __tipc_see_source() {
 __tipc_announce() {
     __tipc_note announce "word=$__tipc_name" "text=$BASH_COMMAND"
     __tipc_announced=$__tipc_event
-    # Bash looks for no handler where a name has a slash, but a function may have that name.
+    # Bash does not call command_not_found_handle for a name with a slash, so define a function of that name.
     [[ $__tipc_name == */* ]] || return
     if [[ $__tipc_name == *[!A-Za-z0-9_./+,@%:-]* ]]; then
         __tipc_note unsupported "text=a program with the path '$__tipc_name'"

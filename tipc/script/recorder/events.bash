@@ -30,7 +30,7 @@ __tipc_note_command() { # KIND WORD...
     __tipc_list_loops
     { builtin read -r _ position && builtin read -r _ flags; } <"/proc/$pid/fdinfo/1"
     for word in "${words[@]}"; do [[ -e $word ]] && existing+=y || existing+=n; done
-    # Most commands have no redirection, and to ask for the names takes as long as all the rest.
+    # Most commands have no redirection, so skip the readlink, which would double the time.
     if [[ /dev/stdin -ef /dev/null && /dev/stdout -ef /dev/fd/199 && /dev/stderr -ef /dev/fd/199 ]]; then
         streams=/dev/null$'\n'$__tipc_screen$'\n'$__tipc_screen
     else
@@ -42,13 +42,13 @@ __tipc_note_command() { # KIND WORD...
         "streams=$streams" "${words[@]/#/word=}"
 }
 
-# The sandbox's caller can ask for a command at one place to give another answer.
+# Sets __tipc_mark to the made-up answer, if any, that tipc wants from the command at this place.
 __tipc_find_mark() {
     __tipc_find_place
     __tipc_mark=${__tipc_marks[$__tipc_place:$1]}
 }
 
-# Commands in `bash -c` or an exported function have no file of their own.
+# Sets __tipc_place to the current file and line. Code in `bash -c` or an exported function gets its caller's.
 __tipc_find_place() {
     local index
     __tipc_place=$__tipc_outer_place
@@ -59,14 +59,14 @@ __tipc_find_place() {
     done
 }
 
-# For an event that is no command, but stands among them.
+# Notes an event that is not a command, such as a file test, with its place among the commands.
 __tipc_note_in_place() { # KIND FIELD=VALUE...
     __tipc_list_loops
     __tipc_note "$@" "loops=$__tipc_listed" "pids=$__tipc_pids" "cds=$__tipc_cds" "trapped=$__tipc_trapped" \
         "text=$__tipc_text" errexit= timeout=
 }
 
-# One number, or a table in which any line and field that the script may pick holds that number.
+# Prints the made-up output: one number, or a table with that number in any line and field that the script may pick.
 __tipc_print() {
     local row=$__tipc_unknown:$__tipc_unknown=$__tipc_unknown,$__tipc_unknown
     case $__tipc_mark in

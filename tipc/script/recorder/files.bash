@@ -1,8 +1,8 @@
-# Runs the real tools, and makes way for the script where a program would have made a file or a folder.
+# Runs the real tools, and creates the files and folders that a program would have made, so the script can go on.
 
 __tipc_real() {
     local PATH=$__tipc_path EXECIGNORE= BASH_ENV=
-    # This one runs for every command, and loading a locale would be most of its work.
+    # readlink runs for every command, and loading a locale would take most of its time.
     if [[ $1 == readlink ]]; then local -x LC_ALL=C; fi
     builtin command -- "$@"
 }
@@ -36,7 +36,7 @@ __tipc_move() {
     __tipc_cds=${unsure:+$unsure$'\37'$target}
 }
 
-# A redirection that fails would keep its command from being noted.
+# Makes a redirection succeed, because bash would otherwise drop its command before it is recorded.
 __tipc_clear_way() { # OPERATOR PATH
     local folder=.
     [[ $2 == /dev/* ]] && return

@@ -1,5 +1,5 @@
-# Read through BASH_ENV by every bash in the sandbox. It notes what the script does, one file for each event, and
-# keeps programs from starting. It shares the script's shell, so its names begin with __tipc_, it calls builtins as
+# Every bash in the sandbox reads this file through BASH_ENV. It notes what the script does, one file for each event,
+# and keeps programs from starting. It shares the script's shell, so its names begin with __tipc_, it calls builtins as
 # such, and it uses no =~, which would replace the script's BASH_REMATCH.
 
 __tipc_home=${BASH_SOURCE%/recorder/*}
@@ -14,7 +14,7 @@ __tipc_job_prefix=808080 # of the ids that sbatch gives, as slurm.py knows them
 __tipc_pids+=" $BASHPID"
 __tipc_follows=${__tipc_marks[:0:follow]-}
 
-# Each shell draws other numbers, and the same ones in each recording.
+# Seed $RANDOM so that each shell draws different numbers, but the same ones in every recording.
 builtin printf . >>"$__tipc_home/events/shells"
 builtin read -r __tipc_shells <"$__tipc_home/events/shells" || :
 RANDOM=$((__tipc_now + ${#__tipc_shells}))
@@ -34,7 +34,7 @@ source "$__tipc_home/recorder/builtins.bash"
 source "$__tipc_home/recorder/loops.bash"
 source "$__tipc_home/recorder/debug_trap.bash"
 
-# Few scripts need these files. Their patterns need extglob, which the script must not find set.
+# Loads the files for xargs, parallel and Slurm on demand. They need extglob, which the script must not find set.
 __tipc_with_launchers() {
     local __tipc_state
     builtin shopt -q extglob && __tipc_state=-s || __tipc_state=-u
@@ -49,7 +49,7 @@ __tipc_with_launchers() {
 }
 [[ $__tipc_outer_stack || ! -f $0 ]] || __tipc_with_launchers __tipc_see_own_directives "$0" "$@"
 
-# Bash says nothing when a loop ends, so its keywords do. `&& :` hands $? on without tripping `set -e`.
+# Bash does not report where a loop starts and ends, so alias its keywords. `&& :` keeps $? without tripping `set -e`.
 builtin shopt -s expand_aliases
 builtin alias for='{ __tipc_enter && :; for' select='{ __tipc_enter && :; select' done='done; __tipc_leave && :; }'
 builtin alias while='{ __tipc_enter && :; while __tipc_turn && :;' until='{ __tipc_enter && :; until __tipc_turn && :;'

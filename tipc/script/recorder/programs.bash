@@ -96,7 +96,7 @@ __tipc_program() {
         builtin echo "$__tipc_started" >&199
         __tipc_has_own_input && __tipc_real head -c 100000 >"$__tipc_home/events/$__tipc_event.input"
     fi
-    # The next writer's position then shows whether it shares this descriptor.
+    # Write a byte, so that the next writer's file position shows whether it shares this descriptor.
     [[ -f /dev/stdout ]] && builtin echo
     __tipc_find_mark "$1"
     __tipc_print
@@ -149,8 +149,8 @@ __tipc_tool() {
     return "$__tipc_status"
 }
 
-# A filter would drop a made-up answer, and hide where it goes. So what it gives is made up too, and a check of the
-# answer passes in one recording and fails in the other.
+# Makes a filter pass a made-up answer on, since dropping it would hide where it goes. A check of the answer passes in
+# one recording and fails in the other.
 __tipc_pass_on() {
     [[ -f /dev/stdout ]] || builtin echo "$__tipc_unknown"
     [[ $__tipc_follows == table && (" $*" == \ ?(e|f)grep*\ -*([a-zA-Z])q* || $* == @(?(g|m)awk*exit*|jq*\ -e*|diff*|cmp*)) ]] && return 1
@@ -158,7 +158,7 @@ __tipc_pass_on() {
     return 0
 }
 
-# The script may be recorded more than once, and these must give the same answers each time.
+# Reads a fake clock that moves only when a program starts, so that every recording sees the same times.
 __tipc_read_clock() {
     local dots=
     [[ -e "$__tipc_home/events/started" ]] && IFS= builtin read -r dots <"$__tipc_home/events/started"

@@ -26,7 +26,7 @@ __tipc_slurm_options() {
     __tipc_taken=$((count - $#))
 }
 
-# Slurm reads them up to the first command, and expands nothing in them.
+# Reads the #SBATCH lines as Slurm does: up to the first command, and without expanding anything.
 __tipc_read_directives() {
     local line words __tipc_line=0
     while IFS= builtin read -r line || [[ $line ]]; do

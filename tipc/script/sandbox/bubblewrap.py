@@ -24,7 +24,7 @@ def _program() -> str:
 
 @cache
 def problem() -> str | None:
-    """Why it cannot be used."""
+    """Returns the reason why bubblewrap cannot be used here, or `None` if it can."""
     return _failure([_program(), *_isolation()]) if _program() else "bubblewrap is not installed"
 
 
@@ -50,12 +50,12 @@ def _isolation() -> list[str]:
 
 @cache
 def _can_overlay(folder: str) -> bool:
-    """It takes bubblewrap 0.11, a kernel that allows it, and a folder with no other mount below it."""
+    """Tries an overlay, which needs bubblewrap 0.11, a kernel that allows it, and no mount below the folder."""
     return _failure([_program(), *_isolation(), "--overlay-src", folder, "--tmp-overlay", folder]) is None
 
 
 def _writable(folders: Sequence[str], scratch: Path) -> Iterator[str]:
-    """Arguments that let the script change these folders as it sees them, and not the real ones."""
+    """Yields the arguments that let the script change these folders without touching the real ones."""
     for number, folder in enumerate(sorted(set(folders) - {"/"})):
         # The sandbox knows one user, and an overlay cannot take over the files of another.
         status = os.stat(folder)
@@ -99,7 +99,7 @@ def run(
 
 
 class _Usage:
-    """Looks into the sandbox through /proc, for what no `ulimit` bounds as a whole."""
+    """Watches the sandbox's process count and disk use through /proc, since `ulimit` cannot bound their totals."""
 
     def __init__(self, info: int, folders: Sequence[str]) -> None:
         self._info, self._folders = info, ["/", "/dev", *folders]

@@ -16,7 +16,7 @@ def run_sandboxed(
     scratch: Path,
     excess: Callable[[], str | None],
 ) -> Ending:
-    """Starts in the first of `folders`. `scratch`/shared is /.tipc, of which only `events` can be written."""
+    """Runs the command in the first of `folders`. It sees `scratch`/shared as /.tipc, read-only except `events`."""
     run = bubblewrap.run
     if bubblewrap.problem():
         from tipc.script.sandbox import landlock
@@ -31,7 +31,7 @@ def run_sandboxed(
 
 
 def _unlock(scratch: Path) -> None:
-    """To empty a locked folder, Python before 3.11.8 changes the modes of what the links in it point to."""
+    """Makes locked folders removable. Python before 3.11.8 would do so itself, but also chmod their links' targets."""
     for folder, names, _ in os.walk(scratch):
         for path in (os.path.join(folder, name) for name in names):
             if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):

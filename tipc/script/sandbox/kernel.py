@@ -50,7 +50,7 @@ def ptrace(request: int, pid: int, address: int = 0, data: int = 0) -> None:
 
 
 def set_times(path: str, times: bytes | None) -> None:
-    """Unlike `os.utime`, this can set one time and leave the other."""
+    """Sets a file's times. Unlike `os.utime`, this can set one time and leave the other."""
     _call("utimensat", -100, os.fsencode(path), times or 0, 0)
 
 
@@ -59,7 +59,7 @@ def landlock_version() -> int:
 
 
 def restrict_files(version: int, rights: Mapping[str, int]) -> None:
-    """From now on, this process and its children have only these rights, each beneath its path."""
+    """Limits this process and its future children to these rights, each of which applies beneath its path."""
     handled = ((1 << 13) - 1) & ~_RUN_AND_LIST | _MOVE * (version >= 2) | _TRUNCATE * (version >= 3)
     scopes = 0b11 * (version >= 6)  # signals and abstract sockets
     ruleset = _call("syscall", _CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)
@@ -74,7 +74,7 @@ def restrict_files(version: int, rights: Mapping[str, int]) -> None:
 
 
 def drop_capabilities() -> None:
-    """Root keeps only the one with which it reads other users' files. No `exec` brings back the rest."""
+    """Drops all capabilities for good, except the one that lets root read other users' files."""
     header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
     _call("capget", header, ctypes.addressof(held))
     kept = struct.unpack_from("I", held)[0] & _CAP_DAC_OVERRIDE
@@ -87,7 +87,7 @@ def restrict_calls() -> None:
 
 
 class Call:
-    """A system call at whose start a traced process has stopped."""
+    """Reads and changes the system call at whose start a traced process has stopped."""
 
     def __init__(self, pid: int) -> None:
         self.pid, self._registers = pid, _Registers()
@@ -125,7 +125,7 @@ class Call:
         self._transfer(_SET_REGISTERS, _GENERAL_REGISTERS, self._registers)
 
     def restore(self) -> None:
-        """At the call's end, the process expects its arguments where it put them."""
+        """Puts the original arguments back when the call ends, because the process expects its registers unchanged."""
         self._transfer(_GET_REGISTERS, _GENERAL_REGISTERS, self._registers)
         for index, value in zip(_ARGUMENTS, self.arguments, strict=True):
             if index != _RESULT:
@@ -133,7 +133,7 @@ class Call:
         self._transfer(_SET_REGISTERS, _GENERAL_REGISTERS, self._registers)
 
     def answer(self, result: int) -> None:
-        """The kernel skips the call, and gives the process this result."""
+        """Makes the kernel skip the call and give the process this result."""
         for index, value in zip(_ARGUMENTS, self.arguments, strict=True):
             self._registers[index] = value
         self._registers[_RESULT], self.is_changed = result, False

@@ -1,4 +1,4 @@
-"""Runs bash under Landlock, which needs no namespace. The work is that of `supervisor`, in a process of its own."""
+"""Runs bash under Landlock, which needs no namespace, by starting `supervisor` in a separate process."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _PROBE = 'cd -P /.tipc/events && echo "$PWD" > probe && read -r line < probe && 
 
 @cache
 def problem() -> str | None:
-    """Why it cannot be used."""
+    """Returns the reason why Landlock cannot be used here, or `None` if it can."""
     if MACHINE not in MACHINES or sys.maxsize < 2**32:
         return f"tipc can use Landlock only on {' and '.join(MACHINES)}"
     try:
@@ -84,7 +84,7 @@ def run(
 
 
 def _stop(supervisor: "subprocess.Popen[bytes]") -> None:
-    """If it is asked, it waits for the script's processes to end. If it is killed, the kernel ends them."""
+    """Asks the supervisor to end the script's processes, then kills it, which makes the kernel end any that remain."""
     supervisor.terminate()
     with suppress(subprocess.TimeoutExpired):
         supervisor.wait(5)

@@ -1,4 +1,4 @@
-"""What both sandboxes share: the limits, and the reading of a command's output until it passes one."""
+"""Defines the limits of both sandboxes, and reads a command's output until it ends or passes one."""
 
 import os
 import select
@@ -42,7 +42,7 @@ def _read(descriptor: int, excess: Callable[[], str | None]) -> tuple[bytearray,
 
 
 class Disks:
-    """Watches them fill up, which counts files that are deleted but still open too."""
+    """Measures writes by how far the disks fill up, which also counts files that are deleted but still open."""
 
     def __init__(self) -> None:
         self._used_at_first: dict[int, int] = {}

@@ -1,4 +1,4 @@
-"""The files as a script sees them under Landlock: the real ones, until it changes one, and from then on a copy.
+"""Shows a script under Landlock the real files until it changes one, and from then on a copy of that file.
 
 The copy of /a/b is `root`/a/b. Paths are those that the script sees, unless they are called a location.
 """
@@ -28,7 +28,8 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
-        """`root` lies in a scratch folder, and has .tipc. In `folders`, the script may write where the user may not."""
+        """Keeps the copies in `root`, which holds .tipc. In `folders`, the script may write even if the user may not.
+        """
         self._root, self._folders = root, folders
         self._copied = {"/", "/.tipc", *HIDDEN}  # what is missing from `root` among these has been deleted
         self._merged = {"/"}  # copied folders whose other entries are still the real ones
@@ -42,7 +43,7 @@ class Overlay:
         self._copied.add(scratch)
 
     def locate(self, path: str) -> str:
-        """Where a resolved path really is."""
+        """Returns the location of a resolved path: the real file, or its copy."""
         above = path
         while above not in self._copied:
             if above in self._shown:
@@ -54,7 +55,7 @@ class Overlay:
         return location.removeprefix(self._root) or "/" if is_within(location, self._root) else location
 
     def resolve(self, start: str, path: str, *, follows: bool) -> str:
-        """Follows links as the script sees them. Those in /proc mean more than their text, so the kernel gets them."""
+        """Follows links as the script sees them, but leaves the special links in /proc to the kernel."""
         waiting, links = path.split("/")[::-1], 0
         reached = "/" if path.startswith("/") else start
         while waiting:
@@ -83,7 +84,7 @@ class Overlay:
             return None
 
     def for_listing(self, path: str) -> str:
-        """A merged folder gets an empty entry of the right kind for each real one."""
+        """Returns a folder's location, after giving a copied folder an empty stand-in for each real entry."""
         if path in self._merged:
             with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
                 for entry in entries:
@@ -97,7 +98,8 @@ class Overlay:
         return self.locate(path)
 
     def for_writing(self, path: str, *, keeps_content: bool = True) -> str:
-        """Copies it, with the folders above it, so that the script can change or make it."""
+        """Copies a path and the folders above it, so that the script can change or create it, and returns its location.
+        """
         if is_within(path, "/.tipc") and not path.startswith("/.tipc/events/"):
             raise failure(errno.EROFS)
         if (location := self.locate(path)) != path or path in DEVICES or path.startswith("/proc/"):
@@ -122,7 +124,7 @@ class Overlay:
         return location
 
     def for_moving(self, path: str) -> str:
-        """Copies all that is beneath it, since a real file can be found only under its own name."""
+        """Copies a path with everything beneath it, since a real file can be found only under its old name."""
         location = self.for_writing(path)
         if path in self._merged:
             for name in os.listdir(self.for_listing(path)):
@@ -169,7 +171,7 @@ class Overlay:
 
     @contextmanager
     def pinned(self, location: str) -> Iterator[str]:
-        """A name that is sure to stay that of a copy, whatever links the script makes meanwhile.
+        """Yields a name that keeps pointing to the copy, whatever links the script makes meanwhile.
 
         Landlock does not guard modes and times, so they are changed only through this.
         """

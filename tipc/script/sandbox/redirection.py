@@ -1,4 +1,4 @@
-"""Leads a script's system calls to the overlay's files, and makes those calls for it that Landlock cannot guard.
+"""Redirects a script's system calls to the overlay's files, and itself makes the calls that Landlock cannot guard.
 
 A path that came out wrong here could spoil a recording, but Landlock would still keep it from changing a real file.
 """
@@ -21,11 +21,11 @@ _AT_CWD, _AT_NO_FOLLOW, _AT_REMOVE_FOLDER, _AT_FOLLOW, _RENAME_EXCHANGE = -100, 
 
 
 class Stop(Exception):
-    """The recording must end. The text goes on from "the script"."""
+    """Ends the recording. The message completes a sentence that begins with "the script"."""
 
 
 def _is_traced(pid: int) -> bool:
-    """If so, its id cannot pass to another process before this one has waited for it."""
+    """Says whether this process traces `pid`. If so, the id cannot be reused until this process has waited for it."""
     with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
         return b"\nTracerPid:\t%d\n" % os.getpid() in status.read()
     return False
@@ -36,7 +36,7 @@ def traced() -> list[int]:
 
 
 class _Path:
-    """An argument that names a file. With `at`, the argument before it is the folder that it starts from."""
+    """Wraps a system call's path argument. With `at`, the argument before it is the folder that it is relative to."""
 
     def __init__(self, overlay: Overlay, call: Call, index: int, at: bool, follows: bool = False) -> None:
         self._call, self._index = call, index
@@ -96,7 +96,7 @@ class Redirection:
         self._handlers = {number: handlers[name] for name, number in SUPERVISED.items()}
 
     def handle(self, call: Call) -> None:
-        """A handler returns the call's result, or `None` where the kernel is to make the call."""
+        """Runs the call's handler, which returns the result, or `None` to let the kernel make the call."""
         try:
             result = self._handlers[call.number](call)
         except OSError as error:
@@ -166,7 +166,7 @@ class Redirection:
         old.lead_to(self._overlay.for_moving(old.path))
 
     def _is_inside(self, pid: int, folder: str) -> bool:
-        """Whether it stands in the real folder, which a move of the copy would leave behind."""
+        """Says whether the process's working directory is in the real folder, which stays behind if the copy moves."""
         with suppress(OSError):
             return is_within(os.readlink(f"/proc/{pid}/cwd"), folder)
         return False
@@ -194,7 +194,7 @@ class Redirection:
 
     def _changed_file(self, call: Call, index: int, flags: int) -> str:
         path = self._path(call, index, follows=not flags & _AT_NO_FOLLOW).path
-        # The C library takes this way round to change a file without following a link.
+        # The C library goes through /proc/self/fd to change a file without following a link.
         own = re.fullmatch(r"/proc/self/fd/([0-9]+)", path)
         return self._open_file(call, int(own[1])) if own else path
 

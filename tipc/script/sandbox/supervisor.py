@@ -1,4 +1,4 @@
-"""A process that starts a command under Landlock and seccomp, and traces all that this starts.
+"""Starts a command under Landlock and seccomp, and traces all its descendants. This runs as a separate process.
 
 Tracing stands in for the namespaces: it shows the overlay at the real paths, and ends every process with this one.
 """
@@ -118,7 +118,7 @@ def _supervise(first: int, task: Task, redirection: Redirection) -> None:
 
 
 def _count(new: int, processes: set[int], most: int) -> None:
-    """A process counts until its parent has waited for it."""
+    """Stops the recording if there are too many processes. Each counts until its parent has waited for it."""
     processes.add(new)
     if len(processes) > most:
         processes -= {pid for pid in processes if not os.path.exists(f"/proc/{pid}")}

@@ -1,4 +1,4 @@
-"""The system calls that a script may make under Landlock, and the seccomp filter that holds it to them."""
+"""Lists the system calls that a script may make under Landlock, and builds the seccomp filter that enforces this."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ MACHINE = os.uname().machine
 
 
 def _numbers(text: str) -> dict[str, int]:
-    """Each word is a name, its number on x86_64, and its number on aarch64 if it has one there."""
+    """Parses words of the form `name:x86_64 number:aarch64 number` into this machine's call numbers."""
     rows = (word.split(":") for word in text.split())
     column = 1 if MACHINE == "x86_64" else 2
     return {row[0]: int(row[column]) for row in rows if row[column]}
@@ -64,7 +64,7 @@ _IOCTLS = (0x5401, 0x541B, 0x5421, 0x5450, 0x5451)  # TCGETS, FIONREAD, FIONBIO,
 
 
 def seccomp_filter() -> bytes:
-    """Any other call fails as on a kernel that lacks it: sockets, IPC, io_uring, truncate, ptrace and the rest."""
+    """Builds the filter. Unlisted calls, such as sockets, IPC, io_uring, truncate and ptrace, fail with ENOSYS."""
     rules = {
         **dict.fromkeys(_HARMLESS.values(), _step(_RETURN, _ALLOW)),
         **dict.fromkeys(SUPERVISED.values(), _step(_RETURN, _SUPERVISE)),
@@ -85,7 +85,7 @@ def seccomp_filter() -> bytes:
 
 
 def _choice(argument: int, test: int, values: Iterable[int], then: int, otherwise: int) -> bytes:
-    """Looks at the argument's lower half, which is all that the kernel reads of these."""
+    """Builds a rule that tests an argument's lower 32 bits, which is all that the kernel reads for these calls."""
     tests = (_step(test, value, skip_if_not=1) + _step(_RETURN, then) for value in values)
     return b"".join([_step(_LOAD, 16 + 8 * argument), *tests, _step(_RETURN, otherwise)])
 
