@@ -1,4 +1,4 @@
-"""The errors that tipc reports to people, as opposed to bugs."""
+"""Defines the errors that tipc reports to users, as opposed to bugs, and helps to word their messages."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Fault:
-    """One thing wrong with a matrix, and where."""
+    """Describes one error or warning in a matrix, with its file and line."""
 
     file: str
     line: int | None
@@ -22,7 +22,7 @@ class Fault:
 
 
 class TipcError(Exception):
-    """Bad usage or bad input. The message says what to do about it."""
+    """The usage or the input is wrong. The message says what to do about it."""
 
 
 class MatrixError(TipcError):
@@ -38,7 +38,7 @@ class MatrixError(TipcError):
 
 
 class NoJobs(MatrixError):
-    """A sound file that has nothing to run. Among other files, it only gets a note."""
+    """A file is valid but has nothing to run. If other files were given too, it only gets a note."""
 
 
 class RunError(TipcError):
@@ -50,7 +50,7 @@ def write_failure(path: object, error: OSError) -> RunError:
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known word for which this one is a slip, if any."""
+    """Returns the known word of which this one is probably a misspelling, if any."""
     from difflib import get_close_matches
 
     folded = {name.lower(): name for name in known if abs(len(name) - len(word)) <= 3 and len(name) <= 200}
@@ -59,14 +59,14 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def _is_close(one: str, other: str) -> bool:
-    """They differ by about one typing mistake in six letters, or only in their endings, as `retry` and `retries`."""
+    """Says whether two words differ by about one typo in six letters, or only in their endings."""
     shorter = min(len(one), len(other))
     stem = max(shorter - 1, 4)
     return one[:stem] == other[:stem] or edit_distance(one, other) <= min(1 + shorter // 6, 3)
 
 
 def edit_distance(one: str, other: str) -> int:
-    """How many letters must be added, dropped, changed or swapped with their neighbour."""
+    """Counts the letters that must be added, dropped, changed or swapped to turn one word into the other."""
     rows = [list(range(len(other) + 1))]
     for i, letter in enumerate(one):
         row = [i + 1]
@@ -79,7 +79,7 @@ def edit_distance(one: str, other: str) -> int:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: its likely spelling, or else the choices."""
+    """Returns the end of a message about an unknown word: its likely spelling, or else the choices."""
     choices = list(known)
     if match := closest(word, choices):
         return f"; did you mean {match!r}?"

@@ -1,4 +1,4 @@
-"""The one way in which tipc calls git."""
+"""Runs git. All of tipc's calls to git go through this module."""
 
 import os
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX
 
 
 class GitError(TipcError):
-    """`status` is git's exit status, or `None` where it gave none."""
+    """Git failed. `status` is its exit status, or `None` if it did not start or timed out."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -19,13 +19,13 @@ class GitError(TipcError):
 
 
 def output(*words: str, env: Mapping[str, str] | None = None, seconds: float | None = None) -> str:
-    """What git prints in the current folder, with its last newline. `env` adds to the environment."""
+    """Runs git in the current folder and returns its output unchanged. `env` adds to the environment."""
     import subprocess
 
     inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     try:
         done = subprocess.run(
-            # Without its optional locks, a question writes nothing, and so cannot get in the way of the user's git.
+            # Without optional locks, a query writes nothing, and so cannot get in the way of the user's git.
             ["git", "--no-optional-locks", *words],
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -43,14 +43,14 @@ def output(*words: str, env: Mapping[str, str] | None = None, seconds: float | N
 
 
 def answer(*words: str, seconds: float | None = None) -> str:
-    """Without its last newline, and empty if git fails."""
+    """Returns git's output without its last newline, or "" if git fails."""
     with suppress(GitError):
         return output(*words, seconds=seconds).removesuffix("\n")
     return ""
 
 
 def top_folder() -> str:
-    """Of the checkout that the current folder is part of."""
+    """Returns the top folder of the checkout that contains the current folder."""
     try:
         return output("rev-parse", "--show-toplevel").removesuffix("\n")
     except GitError as error:
@@ -64,7 +64,7 @@ def is_shallow() -> bool:
 
 
 def resolve(ref: str) -> str:
-    """The full hash of a commit."""
+    """Returns the full hash of the commit that `ref` names."""
     if commit := _commit(ref):
         return commit
     top_folder()
@@ -80,6 +80,6 @@ def resolve(ref: str) -> str:
 
 
 def _commit(ref: str) -> str:
-    # It takes two steps, since a ref such as `:/some words` would take a suffix for part of its text.
+    # This takes two calls, since a ref such as `:/some words` would read `^{commit}` as part of its text.
     found = answer("rev-parse", "--verify", "--end-of-options", ref)
     return answer("rev-parse", "--verify", found + "^{commit}") if found.isalnum() else ""

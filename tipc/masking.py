@@ -43,7 +43,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_surely_secret(name: str) -> bool:
-    """Unlike `key` or `pass`, such a name has no other common meaning."""
+    """Says whether a name can only mean a secret, unlike `key` or `pass`."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
 
 
@@ -87,14 +87,14 @@ class Masker:
                 self._learn_literal(value)
 
     def places(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where each secret in the text starts and ends."""
+        """Yields the start and end of each secret in the text."""
         pattern = "|".join([*map(re.escape, self.secrets), _LOGIN.pattern])
         for match in re.finditer(pattern, text):
             if not (match[1] and "$" in match[1]):
                 yield match.span(1 if match[1] else 0)
 
     def variable_for(self, secret: str) -> str:
-        """The name of the variable or var that holds it, or else a new one."""
+        """Returns the name of the variable or var that holds a secret, making one up if there is none."""
         if not self._names.get(secret):
             number = 1 + sum(name.startswith("TIPC_SECRET_") for name in self._names.values())
             self._names[secret] = f"TIPC_SECRET_{number}"
@@ -107,7 +107,7 @@ class Masker:
 
 
 class Piece(NamedTuple):
-    """A stretch of output."""
+    """Holds a piece of output before and after masking."""
 
     original: bytes
     masked: bytes
@@ -140,7 +140,7 @@ class MaskedStream:
         yield self.finish()
 
     def _outside_secrets(self, data: bytes, cut: int) -> int:
-        """A word with no end has to be cut somewhere, but not in the middle of a secret."""
+        """Moves a cut back so that it does not fall inside a secret."""
         starts = (data.find(each, max(cut - len(each) + 1, 0), cut + len(each) - 1) for each in self._secrets)
         return min((start for start in starts if start >= 0), default=cut)
 
@@ -159,7 +159,7 @@ class MaskedStream:
         return _LOGIN_BYTES.sub(f"://{MASK}@".encode(), data) if b"@" in data else data
 
     def _without_colours(self, line: bytes) -> bytes:
-        """A highlighter may have put colour codes inside a secret."""
+        """Strips a line's colour codes if it holds a secret, since a highlighter may have put codes inside that."""
         plain = _ESCAPE_BYTES.sub(b"", line)
         return plain if self._has_secret(plain) else line
 

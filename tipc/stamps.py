@@ -24,7 +24,7 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
-    """`own` are the absolute paths that tipc writes itself, which are left out."""
+    """Summarises the metadata of a file or folder, leaving out `own`, the absolute paths that tipc writes itself."""
     if not os.path.exists(path):
         return None
     latest = files = folders = 0
@@ -49,7 +49,7 @@ def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
 
 
 def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp | None]:
-    """For a job that is about to start."""
+    """Stamps a job's output paths just before it starts."""
     stamps = {path: stamp(path, own) for path in paths}
     # A file that is rewritten within the tick of its last change would look untouched.
     if any(found and abs(time.time_ns() - found.latest) < _TICK_NS for found in stamps.values()):
@@ -58,18 +58,18 @@ def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp
 
 
 def digest_of(stamps: Iterable[Stamp | None]) -> str:
-    """Stays the same for as long as no file is added, removed or written."""
+    """Returns a digest that stays the same until a file is added, removed or written."""
     return " ".join("absent" if found is None else f"{found.files:x}" for found in stamps)
 
 
 def record_of(paths: Sequence[str], own: Collection[str]) -> str:
-    """Of what a job has made, for `is_intact`."""
+    """Records the sizes and times of the files that a job has made, for `is_intact` to check later."""
     files = list(_files(paths, own))
     return _record(files, max((time for *_, time in files), default=0))
 
 
 def is_intact(paths: Sequence[str], record: str, own: Collection[str]) -> bool:
-    """Whether all the files that a job left have their size and time. Later jobs may have added others."""
+    """Says whether the recorded files still have their sizes and times. Newer files are ignored."""
     newest = record.partition(" ")[0]
     return newest.isdigit() and record == _record(_files(paths, own), int(newest))
 
@@ -88,7 +88,7 @@ def _record(files: Iterable[tuple[int, str, int, int]], newest: int) -> str:
 
 
 def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> str:
-    """Of a file's bytes. `checkpoint` is called now and then, and may raise."""
+    """Returns a digest of a file's bytes. `checkpoint` is called after each block, and may raise to stop."""
     digest = hashlib.sha256()
     try:
         if not os.path.isfile(path):  # opening a pipe would wait for ever
@@ -103,7 +103,7 @@ def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> 
 
 
 def names_in(folder: str) -> list[str]:
-    """There are none if it cannot be listed."""
+    """Returns a folder's sorted entries, or an empty list if it cannot be listed."""
     try:
         return sorted(os.listdir(folder))
     except (OSError, ValueError):

@@ -34,12 +34,12 @@ def duration(seconds: float) -> str:
 
 
 def size_text(size: float) -> str:
-    """In the units that `gpu_memory` takes."""
+    """Formats a number of bytes in the units that `gpu_memory` takes."""
     return f"{size / (1 << 30):.1f} GB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MB"
 
 
 class OutputDecoder:
-    """Bytes to harmless text, where a character or an escape sequence may be split between two pieces."""
+    """Decodes output to harmless text, even if a character or an escape sequence is split between two pieces."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")

@@ -18,7 +18,7 @@ from tipc.model.rules import Metric
 
 
 class Expected(NamedTuple):
-    """What a job is held to."""
+    """Holds the values that a job's metrics are compared with."""
 
     name: str  # such as `precision=fp32`, or a file's path
     values: Mapping[str, MetricValue]
@@ -32,7 +32,7 @@ class Expected(NamedTuple):
 
 
 def with_values(metrics: Iterable[Metric], verdict: Verdict) -> list[Metric]:
-    """Without those that have no value to compare, which the job's own checks have already said."""
+    """Returns the metrics that have a value to compare. The job's own checks have already reported the others."""
     names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
     names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}  # it may have drifted before
     return [metric for metric in metrics if metric.name in names]
@@ -57,7 +57,7 @@ def compare_metrics(metrics: Iterable[Metric], verdict: Verdict, expected: Expec
             if name in verdict.samples:
                 samples = (measured(value, reading.unit).in_unit(theirs.unit) for value in verdict.samples[name])
                 verdict.samples[name] = [sample.value for sample in samples if sample]
-            # The bounds are meant in one unit for both.
+            # The bounds apply in the unit of the expected value, so check them again after converting.
             if not metric.is_curve and (broken := broken_bound(metric, converted.value)):
                 verdict.problems.append(f"{name} is {converted.text}, {broken}")
         if metric.is_curve:
@@ -68,7 +68,7 @@ def compare_metrics(metrics: Iterable[Metric], verdict: Verdict, expected: Expec
 
 
 def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: str, checkpoint: Checkpoint) -> None:
-    """Every repeat of one side is held to every repeat of the other, until a pair differs."""
+    """Compares every repeat's curve with every expected repeat, and reports the first pair that differs."""
     own, stored = verdict.curves[metric.name], expected.curves.get(metric.name)
     ours, theirs = own.in_unit(unit), stored and stored.in_unit(unit)
     if not (ours and theirs):

@@ -1,6 +1,6 @@
-"""`allow_failure = { error = PATTERN }`: a failure is a known one only if all that went wrong matches the pattern.
+"""Checks `allow_failure = { error = PATTERN }`, which allows a failure only if every error matches the pattern.
 
-Each function returns the first thing that does not, masked, and else an empty string.
+Each `unknown_…` function returns the first error that does not match, with secrets masked, or an empty string.
 """
 
 import signal
@@ -16,7 +16,7 @@ from tipc.judging.output import log_pieces
 
 
 class Ending(NamedTuple):
-    """How a command ended, before any check."""
+    """Describes how a command ended, before any check."""
 
     reason: str  # empty if it ended well
     exit_code: int | None  # `None` for a time-out too
@@ -31,7 +31,7 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 
 
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
-    """Takes the verdicts on the last repeat and on the whole attempt, which adds the bounds of metrics."""
+    """Returns the first unexpected error. `last` judges the last repeat, and `whole` adds the metrics' bounds."""
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]
     if ending.reason and not has_failed_tests:  # it broke off, so what it did not write is no second error
@@ -54,7 +54,7 @@ def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
     code = ending.exit_code
     if matches(pattern, ending.reason):
         return True
-    # A time-out or a signal cuts a job off after any line. A program that aborts says why first.
+    # After a time-out or a signal, the last line explains nothing. Only a program that aborts says why first.
     if code is None or (128 < code <= 128 + signal.SIGRTMAX and code != 128 + signal.SIGABRT):
         return False
     if has_failed_tests and code < 126:  # a test runner's own status; the tests are judged one by one
@@ -65,7 +65,7 @@ def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
 
 
 def _unknown_test(pattern: str, evidence: Evidence) -> str:
-    """The files are read again, since a result keeps only the start of one failure of each test."""
+    """Returns the first unexpected test failure. It rereads the files, as a result keeps only part of each failure."""
     for path in evidence.rules.junit:
         with suppress(Unusable):  # the verdict has that problem already
             for name, message in read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint).errors:
@@ -75,7 +75,7 @@ def _unknown_test(pattern: str, evidence: Evidence) -> str:
 
 
 def _unknown_line(pattern: str, evidence: Evidence) -> str:
-    """Looks at every line that `fail_on` matches, where the verdict quotes only the first."""
+    """Returns the first unexpected line that `fail_on` matches. It rereads the log, as a verdict quotes only one."""
     for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
         if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):
             return f"fail_on: {evidence.mask(piece.text).strip()}"

@@ -12,7 +12,7 @@ from tipc.judging.files import Unusable, opened
 
 
 def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, start: int) -> Iterator[dict[str, str]]:
-    """The cells of these columns in each row from the byte at `start` on.
+    """Yields the cells of these columns in each row, starting at byte `start`.
 
     Empty cells are left out, since Lightning gives each row only the metrics that were logged at that step.
     """
@@ -57,9 +57,9 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
 
 
 def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:
-    """The first line that breaks the column's rhythm, so that no earlier value stands in for a NaN.
+    """Returns the first line that lacks a value which the column's usual interval calls for, as it may hide a NaN.
 
-    A row is of another kind, and does not count, if it fills a column that is never filled beside this one.
+    A row that fills a column which never appears together with this one is another kind of record, and is ignored.
     """
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
     lines = [line for line, kind in filled.items() if kind <= beside]

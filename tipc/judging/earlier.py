@@ -1,4 +1,4 @@
-"""What was in the place of a job's outputs when it started, which never counts as its work."""
+"""Notes the state of a job's output paths before it starts, so that leftover files never count as its work."""
 
 import glob
 import hashlib
@@ -18,7 +18,7 @@ _SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
 
 class EarlierOutputs:
     def __init__(self, rules: Rules, own_paths: Collection[str], is_remote: bool = False) -> None:
-        """`own_paths` are those that tipc writes itself. `is_remote` is for a job on another machine."""
+        """Takes the snapshot, without `own_paths`, which tipc writes. `is_remote` is for a job on another machine."""
         self._own_paths = own_paths
         self._remote_paths = list(rules.outputs) if is_remote else []
         self._patterns = {metric.file for metric in rules.metrics if metric.file}
@@ -32,13 +32,15 @@ class EarlierOutputs:
         self._writes = Writes(() if is_remote else self._contents)
 
     def refresh(self) -> None:
-        """Call it when the job has ended, before looking at its outputs."""
+        """Refreshes the NFS cache for a remote job's outputs. Call it after the job ends and before reading them."""
         nfs.refresh(self._remote_paths, self._own_paths)  # for a glob, that opens the folders above it
         if self._remote_paths:
             nfs.refresh([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
 
     def matches(self, pattern: str) -> list[str]:
-        """As much of it as exists is taken literally, since the name of a job's folder may hold `[` or `*`."""
+        """Expands a glob. The part that exists is taken literally, since a job's folder may have `[` or `*` in its
+        name.
+        """
         if os.path.exists(pattern):
             return [pattern]
         root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())
@@ -47,12 +49,13 @@ class EarlierOutputs:
         return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
     def _is_own(self, path: str, root: Path) -> bool:
-        """A glob must not find tipc's journal or logs. It may start inside `.tipc`, since `job.dir` lies there."""
+        """Says whether a match is tipc's journal or a log. Folders above `root` are ignored: `job.dir` is in `.tipc`.
+        """
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
     def has_new_records(self, path: str) -> bool:
-        """Of a metric file. A change of its times, its mode or its owner does not count."""
+        """Says whether the job wrote to a metric file. Changing only its times, mode or owner does not count."""
         now, before = stamp(path), self._stamps.get(path)
         if now and before and now.files and now.files == before.files:
             return False
@@ -70,7 +73,7 @@ class EarlierOutputs:
         return "is left over from an earlier run" if earlier else "holds only what tipc wrote"
 
     def appended_at(self, path: str) -> int:
-        """Where the job's own records begin in a metric file that it has added to, and else 0."""
+        """Returns the offset at which the job began appending to a metric file, or 0 if it did not append."""
         size, digest = self._contents.get(path, (0, b""))
         with suppress(OSError):
             if size and os.path.isfile(path) and os.path.getsize(path) > size and _digest(path, size) == digest:

@@ -1,4 +1,4 @@
-"""What the checks look at, and what they find."""
+"""Defines what the checks look at (`Evidence`) and what they find (`Verdict`)."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -16,7 +16,7 @@ UPDATE_ADVICE = "run with --update-golden to write it"
 
 
 class Evidence(NamedTuple):
-    """Of one run of a job's command."""
+    """Holds what the checks need to know about one run of a job's command."""
 
     rules: Rules
     log: str
@@ -28,21 +28,22 @@ class Evidence(NamedTuple):
     to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
 
     def candidate(self, stored: str) -> str:
-        """Where the job's file waits to become this stored one. Another job may overwrite the original meanwhile."""
+        """Returns where to keep the job's file until it replaces `stored`, as another job may overwrite the original.
+        """
         return f"{self.folder}.golden/{self.to_update.index(stored)}"
 
     def name(self, path: str) -> str:
-        """What messages call one of its files."""
+        """Returns the name that messages use for one of the job's files."""
         return path.removeprefix(f"{self.folder}/")
 
     def written(self, path: str) -> str:
-        """The same, but raises `Unusable` unless this run wrote the file."""
+        """Returns the file's name for messages, or raises `Unusable` if this run did not write it."""
         if why := self.earlier.why_not_written(path):
             raise Unusable(f"{self.name(path)} {why}")
         return self.name(path)
 
     def written_matches(self, pattern: str) -> list[str]:
-        """The metric files that this run wrote, of those that a path or glob names. Raises `Unusable` for none."""
+        """Returns the metric files that match a path or glob and that this run wrote. Raises `Unusable` if none do."""
         is_named = self._is_of_another_job(pattern)  # with `needs.STEP.dir`
         paths = [path for path in self.earlier.matches(pattern) if is_named or not self._is_of_another_job(path)]
         if not paths:

@@ -1,4 +1,4 @@
-"""Opens the files that checks read. A job may have left anything there."""
+"""Opens the files that checks read, with care, since a job may have left a pipe or a huge file there."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ class Abandoned(Exception):
 
 
 class Unusable(Exception):
-    """The message names a file, and says why it cannot be judged."""
+    """A file cannot be judged. The message names it and says why."""
 
 
 def is_csv(path: str) -> bool:
@@ -24,7 +24,7 @@ def is_csv(path: str) -> bool:
 
 @contextmanager
 def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator[BinaryIO]:
-    """`name` is what messages call it."""
+    """Opens a plain file, or raises `Unusable` with a message that calls it `name`."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever

@@ -1,4 +1,4 @@
-"""Holds a job's metrics to those in its `golden` file, and writes stored files for --update-golden."""
+"""Compares a job's metrics with its `golden` file, and writes stored files for --update-golden."""
 
 import json
 import math
@@ -35,7 +35,7 @@ def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
 
 
 def update_stored(evidence: Evidence, verdict: Verdict) -> None:
-    """For a job that has passed all else. A file is replaced whole or not at all."""
+    """Replaces each stored file atomically. Call it only for a job that has passed its other checks."""
     for path in evidence.to_update:
         real = os.path.realpath(path)  # a link stays one
         draft = os.path.join(os.path.dirname(real), f".tipc-{os.urandom(4).hex()}")
@@ -61,7 +61,7 @@ def update_stored(evidence: Evidence, verdict: Verdict) -> None:
 
 
 def _entries_so_far(path: str) -> dict[str, object]:
-    """A job that shares the file may have other metrics in it."""
+    """Returns the golden file's current entries, which may include the metrics of another job that shares it."""
     with suppress(OSError, ValueError, RecursionError), open(path, encoding="utf-8-sig") as file:
         if isinstance(stored := json.load(file), dict):
             return stored
@@ -78,7 +78,7 @@ def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]
 
 
 def _entry(value: float, unit: str) -> float | str:
-    """A unit that tipc does not know is only read straight after the digits, as in 250W."""
+    """Formats a value for the golden file. An unknown unit gets no space, as in 250W, or it could not be read back."""
     return f"{number_text(value)}{' ' * is_unit(unit)}{unit}" if unit else value
 
 

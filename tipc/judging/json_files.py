@@ -12,7 +12,7 @@ _INDEX = re.compile(r"(-?[0-9]{1,9})(?:\.|$)")
 
 
 def documents(path: str, name: str, checkpoint: Checkpoint, start: int = 0) -> Iterator[Any]:
-    """The one value of a JSON file, or each of a JSON Lines file, from the byte at `start` on."""
+    """Yields the one value of a JSON file, or each value of a JSON Lines file, starting at byte `start`."""
     with opened(path, name) as file:
         file.seek(start)
         try:
@@ -47,7 +47,10 @@ def documents(path: str, name: str, checkpoint: Checkpoint, start: int = 0) -> I
 
 
 def values_at(value: Any, key: str) -> Iterator[Any]:
-    """A list stands for each of its entries, unless the key picks one by number. A name may itself hold dots."""
+    """Yields the values under a dotted key. It enters every entry of a list, unless the key picks one by number.
+
+    A name in the document may itself contain dots.
+    """
     stack = [(value, key)]
     while stack:
         value, key = stack.pop()

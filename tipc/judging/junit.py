@@ -24,7 +24,7 @@ _MODULE_SKIP = re.compile(r"""['"]Skipped: (.*)['"]\)$""", re.DOTALL)
 
 @dataclass(slots=True)
 class Report:
-    """What one file says."""
+    """Holds the contents of one JUnit file."""
 
     cases: list[Case] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)  # each failure of each test, as its name and message
@@ -55,7 +55,7 @@ def read_tests(path: str, name: str, mask: Callable[[str], str], checkpoint: Che
 
 
 def merged(cases: Iterable[Case]) -> list[Case]:
-    """A test that is listed twice, as pytest does for an error in its teardown, counts once, with its worst result."""
+    """Keeps the worst result of each test that is listed twice, as pytest lists one whose teardown fails."""
     found: dict[tuple[str, str], Case] = {}
     for case in cases:
         earlier = found.get(key := (case.classname, case.name), case)
@@ -65,7 +65,7 @@ def merged(cases: Iterable[Case]) -> list[Case]:
 
 @dataclass(slots=True)
 class _Element:
-    """A test, or something inside one."""
+    """Holds the XML element of a test, or an element inside one."""
 
     tag: str
     attributes: dict[str, str]
@@ -100,7 +100,7 @@ class _Reader:
         self._sources = Sources()
 
     def refuse_doctype(self, *_: object) -> None:
-        """Entities, which could expand without end or name other files, can only be declared in one."""
+        """Refuses a DOCTYPE, because it could declare entities that expand without end or read other files."""
         raise Unusable(f"{self._name} has a DOCTYPE, which a JUnit file does not need and tipc does not read")
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -151,7 +151,7 @@ class _Reader:
         return case
 
     def _heed_counts(self, suite: _Suite) -> None:
-        """Two kinds of test look like others in the file, and show only in their suite's count of passes."""
+        """Corrects the statuses of pytest's skipped subtests and Jest's `todo` tests from their suite's totals."""
         cases, counts = self.report.cases, suite.attributes
         if "tests" not in counts:
             return
@@ -173,7 +173,7 @@ class _Reader:
                     cases[place] = cases[place]._replace(status="skipped", message="todo")
 
     def _clean(self, text: str, most: int) -> str:
-        """Secrets are masked before anything is cut."""
+        """Strips control characters and shortens the text. Secrets are masked first, so the cut cannot split one."""
         text = self._mask(strip_controls(text)).strip()
         return text if len(text) <= most else f"{text[: most - 40]}…{text[-39:]}"
 
@@ -186,7 +186,7 @@ def _number(attributes: dict[str, str], key: str) -> float:
 
 
 def _failures(test: _Element, mask: Callable[[str], str]) -> list[tuple[str, str]]:
-    """The message and the details of each."""
+    """Returns the message and the details of each failure of a test."""
     elements, status = test.find("failure", "error"), test.get("status")
     if status == "notrun":  # CTest lists what it could not start as skipped, but shows it as failed
         elements += [skip for skip in test.find("skipped") if not skip.get("message").startswith(("SKIP_", "Disabled"))]

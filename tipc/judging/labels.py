@@ -23,7 +23,7 @@ _LOOK_BACK = 40  # characters
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """The text of each value, by its place in the line. It is empty where no number follows the label."""
+    """Maps the position of each labelled value in the line to its text, which is empty if it is not a number."""
     if label not in line:
         return {}
     with_sign, in_table = _patterns(label)
@@ -48,7 +48,7 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """`None` for a progress bar that has the label as its title."""
+    """Returns the text of the number at `place`, "" if there is none, or `None` if it is a progress bar's percent."""
     if not (value := _VALUE.match(line, place)):
         return ""
     if line.startswith("%|", value.end()):
@@ -69,6 +69,6 @@ def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     separator = "" if label.endswith(("=", ":")) else r"""(?:\\?["'])?\s*+[=:\uff1a]"""
     return (
         re.compile(word + separator),
-        # A row of a table with two columns, such as Lightning prints after testing, or bash's `time`.
+        # This matches a row of a two-column table, such as Lightning prints after testing, or bash's `time`.
         re.compile(rf"[\s|\u2502]*+{word}(?:\s*+[|\u2502]|\s\s|\t)(?P<cell>[^|\u2502]++)[\s|\u2502]*+$"),
     )

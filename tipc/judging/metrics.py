@@ -1,4 +1,4 @@
-"""Reads a job's metrics, from its output and its files, and holds them to their bounds."""
+"""Reads a job's metrics from its output and its files, and checks them against their bounds."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from tipc.model.rules import Metric
 
 
 def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
-    """Applies `fail_on` too, in the same pass over the output."""
+    """Reads the metrics into the verdict, and applies `fail_on` in the same pass over the output."""
     metrics = evidence.rules.metrics
     series = {metric.name: Series(metric) for metric in metrics}
     printed = [metric for metric in metrics if not metric.file]
@@ -69,7 +69,7 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
 
 
 def _doubt(metric: Metric, message: str, verdict: Verdict) -> None:
-    """A metric without a bound is only recorded, so it fails no job."""
+    """Reports a bad value as a problem, or as a warning if the metric has no bound and so can fail no job."""
     (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
 
 

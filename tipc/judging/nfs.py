@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def refresh(paths: Iterable[str], own: Collection[str]) -> None:
-    """Opens the folders above each path, the path, and all that is in it but for tipc's `own` folders."""
+    """Opens each path, the folders above it and all that is in it, except tipc's `own` folders."""
     for path in map(os.path.abspath, paths):
         _open_from_the_top(path)
         if (target := os.path.realpath(path)) != path:

@@ -1,4 +1,4 @@
-"""Reads the numbers that a metric's `pattern` points at, whole.
+"""Reads the whole of each number that a metric's `pattern` points at, even if the pattern matches only a part.
 
 People write `loss=([\\d.]+)`, and then a program prints `loss=9.5e-05`, `loss=-3` or `loss=nan`. Taken literally, the
 pattern would read 9.5 from the first, and pass over the other two in favour of an earlier, healthy value.
@@ -40,7 +40,7 @@ class PatternTooSlow(Exception):
 
 
 class Outline(NamedTuple):
-    """What a pattern says around its first group."""
+    """Describes the text around a pattern's first group."""
 
     has_words: bool = False  # before the group, so that it names one value and not any number
     label: str = ""  # the part up to a = or : that comes just before the group
@@ -49,7 +49,7 @@ class Outline(NamedTuple):
 
 
 def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
-    """Unlike `re`, the regex library takes a time limit, and lets other threads run meanwhile."""
+    """Finds all matches with the regex library, which unlike `re` takes a time limit and lets other threads run."""
     try:
         return list(_compiled(pattern, widened).finditer(line, timeout=SECONDS_PER_LINE, concurrent=True))
     except TimeoutError:
@@ -58,11 +58,11 @@ def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Ma
 
 
 def located_values(pattern: str, line: str) -> dict[int, str]:
-    """The text of each value, in order, by its place in the line. It is empty where a label has no number."""
+    """Maps the position of each value in the line to its text, which is empty if a label has no number."""
     found, around = _values(pattern, line, line), outline(pattern)
     folded = line.lower()
     if any(word in folded for word in ("nan", "inf", "none", "null", "n/a")):
-        # With a number of the same length in the place of each, the pattern shows whether it points at one.
+        # Replace each `nan` or `none` with a number of the same length, to see whether the pattern points at it.
         disguised = _NO_VALUE.sub(lambda word: "0e0".ljust(len(word[0]), "0"), line)
         for match in matches(pattern, disguised, widened=True) if disguised != line else ():
             if _NO_VALUE.search(text := _whole_number(match, line, pattern)):
@@ -81,7 +81,7 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Empty unless the pattern is one sequence, with its first group at the top level."""
+    """Takes a pattern apart. The outline is empty if it has a top-level `|`, or if its first group is nested."""
     depth, start, end = 0, None, None
     for piece in _PATTERN_PIECE.finditer(pattern):
         if (depth and piece["group"] and start is None) or (piece[0] == "|" and not depth):
@@ -104,7 +104,7 @@ def outline(pattern: str) -> Outline:
 
 
 def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
-    """`([\\d.]+)it/s` must not lose sight of a bar that has slowed to `5.00s/it`, nor `time: (.+) ms` of `1.9 s`."""
+    """Finds values in a unit other than the pattern's: `5.00s/it` for `([\\d.]+)it/s`, or `1.9 s` for `(.+) ms`."""
     if not around.has_words and "/" not in around.unit:  # it would take any time or size in the log
         return {}
     found = {}
@@ -117,14 +117,14 @@ def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
 
 
 def _values(pattern: str, line: str, original: str) -> dict[int, tuple[int, str]]:
-    """The place and the text of each, by the start of its match."""
+    """Maps the start of each match to the position and text of its value."""
     found = matches(pattern, line, widened=True)
     return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}
 
 
 @lru_cache(maxsize=256)
 def _passes_over_numbers(pattern: str) -> bool:
-    """Whether it matches digits outside its groups, where nothing is widened."""
+    """Says whether the pattern matches digits outside its groups, which `_compiled` does not widen."""
     is_group: list[bool] = []  # for each open bracket
     for piece in _PATTERN_PIECE.finditer(pattern):
         if piece[0].startswith("("):
@@ -142,7 +142,7 @@ def _plain_digits(number: re.Match[str]) -> str:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
-    """In a widened pattern, each group also takes the spellings of a number that its author did not think of."""
+    """Compiles a pattern. If `widened`, its groups also match signs and exponents that its author left out."""
     pieces, letters = [], 0
     for piece in _PATTERN_PIECE.finditer(pattern):
         pieces.append(piece[0])
@@ -156,7 +156,7 @@ def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
 
 
 def _first_group(match: "regex.Match[str]") -> int:
-    """0 where all are empty."""
+    """Returns the number of the first group that matched any text, or 0."""
     return next((number for number, text in enumerate(match.groups(), 1) if text), 0)
 
 
@@ -165,7 +165,7 @@ def _place(match: "regex.Match[str]") -> int:
 
 
 def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str:
-    """The value of which the match's group is all or a part, as `original` spells it."""
+    """Returns the whole value that the match's group is part of, as `original` spells it."""
     if not (group := _first_group(match)):
         return ""
     start, end = match.span(group)
@@ -174,7 +174,7 @@ def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str
     start += len(text) - len(text.lstrip(" "))
     if duration := _cut_duration(match, start, end):
         return duration
-    # A comma that the pattern itself steps over parts two numbers.
+    # A comma that the pattern itself matches separates two numbers, and not thousands.
     has_own_comma = line[end : min(end + 1, match.end())] == "," or line[max(start - 1, match.start()) : start] == ","
     numbers = _NUMBER if has_own_comma else _NUMBER_WITH_COMMAS
     for number in numbers.finditer(line, max(start - _LOOK_BACK, 0)):
@@ -189,12 +189,12 @@ def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str
 
 
 def _asks_for_a_part(pattern: str, rest_of_match: str) -> bool:
-    """Whether it spells out what follows the number, as `(\\d+)/100` and `(\\d+)m` do."""
+    """Says whether the pattern spells out what follows the number, as `(\\d+)/100` and `(\\d+)m` do."""
     return rest_of_match.lstrip()[:1] in _AFTER_A_GROUP.findall(pattern)
 
 
 def _cut_duration(match: "regex.Match[str]", start: int, end: int) -> str | None:
-    """A time such as 0:01:30 or 1m30.5s, where the match stops at one of its parts as if there were no other."""
+    """Returns the whole of a time such as 0:01:30 or 1m30.5s, if the match took only one of its parts."""
     line, first = match.string, max(start - _LOOK_BACK, 0)
     spans = [time.span() for time in _CLOCK.finditer(line, first, end + _LOOK_BACK)]
     for digit in _TIME_START.finditer(line, first, start + 1):

@@ -13,7 +13,7 @@ from tipc.judging.series import MetricValue, Series, Unreadable, measured
 from tipc.model.rules import Metric, Rules
 from tipc.text import strip_controls
 
-# A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes the square of its length.
+# A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes quadratic time.
 LONGEST_LINE = 1 << 14
 _CONTEXT = 1024  # what a piece shows on either side of the part that it answers for
 _LONGEST_ESCAPE = 64
@@ -26,7 +26,7 @@ _NAN = MetricValue(math.nan, "nan")
 
 
 class Piece(NamedTuple):
-    """A line, or part of one. A value that begins outside `start` and `end` belongs to another piece."""
+    """Holds a line, or part of a long one. A value that begins outside `start` and `end` belongs to another piece."""
 
     text: str
     start: int = 0
@@ -59,7 +59,9 @@ class _Reader:
             self._series.note_not_finite(_NAN)
 
     def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
-        """A unit that the pattern spells out is that of a bare number, and of the bounds unless there is a `unit`."""
+        """Parses a value. A unit in the pattern applies to a bare number, and to the bounds if the metric has no
+        `unit`.
+        """
         unit = self._unit or self._named_unit
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:
@@ -69,7 +71,8 @@ class _Reader:
         return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """A tensor's text may go on in the next line, and another rank may cut in between a label and its value."""
+        """Looks for a NaN that got separated from its label, as when a tensor wraps or another rank's output cuts in.
+        """
         is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
         if is_unreadable:
             self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)
@@ -80,7 +83,7 @@ class _Reader:
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
-    """Of a line that has the label several times. A NaN among them stays one."""
+    """Marks a line's finite values unreadable unless all its values are equal. A NaN is kept as it is."""
     numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
     if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
         return values
@@ -90,7 +93,7 @@ def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) ->
 
 
 def printed_value(text: str, unit: str) -> MetricValue | None:
-    """In `unit`, if there is one. `None` for what cannot be read."""
+    """Parses a printed value and converts it to `unit`, if one is given. Returns `None` if it cannot be read."""
     if (found := to_quantity(text, unit)) is None:
         return None
     if not math.isfinite(found.value):
@@ -126,7 +129,7 @@ def read_output(
 
 
 def log_pieces(log: str, checkpoint: Checkpoint) -> Iterator[Piece]:
-    """The output as plain lines, where a carriage return ends one too."""
+    """Yields the log's lines without control characters. A carriage return ends a line too."""
     with open(log, encoding="utf-8", errors="replace") as stream:
         rest, start = "", 0
         while chunk := stream.read(LONGEST_LINE):

@@ -37,7 +37,7 @@ class Quantity(NamedTuple):
 
 
 def whole_value(line: str, start: int, end: int) -> str:
-    """The number at that place with all that belongs to it, even if that leaves it unreadable."""
+    """Returns the number at this span with its unit and any other parts, even if they make it unreadable."""
     if line[end : end + 1] in ("", ","):  # most numbers stand alone
         return line[start:end]
     if len(parts := time_parts(line, start)) > 1:
@@ -60,7 +60,7 @@ def whole_value(line: str, start: int, end: int) -> str:
 
 
 def time_parts(line: str, start: int) -> list[re.Match[str]]:
-    """Those of a time such as `2min 3s`, in which each unit is smaller than the one before."""
+    """Returns the parts of a time such as `2min 3s`, in which each unit is smaller than the one before."""
     parts: list[re.Match[str]] = []
     while (part := _TIME_PART.match(line, start)) and is_time(part[2]):
         parts.append(part)
@@ -71,7 +71,7 @@ def time_parts(line: str, start: int) -> list[re.Match[str]]:
 
 
 def to_quantity(text: str, wanted: str = "") -> Quantity | None:
-    """`None` for what cannot be read. With a `wanted` unit the value is in that, as a bare number is taken to be."""
+    """Parses a value, or returns `None`. It converts to the `wanted` unit, which a bare number is assumed to have."""
     text = text.replace("\u2212", "-").strip().rstrip(".")  # `[\d.]+` also takes the full stop of a sentence
     found = _single(text) or (_duration(text) if wanted else None)
     if found is None or not wanted:
@@ -81,7 +81,7 @@ def to_quantity(text: str, wanted: str = "") -> Quantity | None:
 
 
 def to_float(text: str) -> float:
-    """NaN for what is not a number, such as `0,5`."""
+    """Parses a number, and returns NaN for text that is not one, such as `0,5`."""
     text = text.replace("\u2212", "-").rstrip(".")
     try:
         return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)

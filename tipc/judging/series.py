@@ -1,4 +1,4 @@
-"""Makes one number of all the values that a metric had: `skip` and `take` in a run, and the median over repeats."""
+"""Reduces a metric's values to one number, by `skip` and `take` within a run and by the median over repeats."""
 
 import math
 import re
@@ -21,12 +21,13 @@ class MetricValue(NamedTuple):
     resolution: float = 0  # one unit of the last digit that was printed, where that is known
 
     def as_printed(self, text: str) -> "MetricValue":
-        """The digits tell what share of the value the last one is, whatever multiplier or unit has scaled it."""
+        """Sets the resolution from the printed digits, as a share of the value, so that any unit or multiplier cancels.
+        """
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
         return self._replace(resolution=abs(self.value) / units) if units else self
 
     def in_unit(self, unit: str) -> "MetricValue | None":
-        """`None` where it cannot be converted. NaN and infinity are as bad in one unit as in another."""
+        """Converts the value, or returns `None` if it cannot. NaN and infinity are returned unchanged."""
         if unit == self.unit or not math.isfinite(self.value):
             return self
         value = convert(self.value, self.unit, unit)
@@ -42,7 +43,7 @@ class Unreadable(NamedTuple):
 
 
 class Series:
-    """Its values are converted to the unit of the first."""
+    """Collects one metric's values in one run, converting each to the unit of the first."""
 
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
@@ -54,7 +55,7 @@ class Series:
         self.not_finite: MetricValue | None = None  # the first such value after `skip`
 
     def start_again(self) -> None:
-        """For the next file, to which `skip` applies anew."""
+        """Restarts `skip` for the next file."""
         self._to_skip = self._metric.skip
 
     def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:
@@ -79,7 +80,7 @@ class Series:
             self.not_finite = self.not_finite or value
 
     def curve(self) -> Curve:
-        """It ends at the first point that is no number, since it has failed there."""
+        """Returns the values as a curve, which ends at the first point that is not a number."""
         return Curve(self._unit or "", [self._values.tolist()])
 
     def reading(self) -> MetricValue | Unreadable | None:
@@ -119,7 +120,7 @@ def broken_bound(metric: Metric, value: float) -> str | None:
 
 
 def median_of(readings: Sequence[MetricValue]) -> MetricValue:
-    """Of readings in one unit. A repeat without a finite value is not outvoted by the others."""
+    """Returns the median of readings that share a unit. A NaN or infinite reading wins, so no repeat can hide it."""
     first = readings[0]
     spoilt = next((reading for reading in readings if not math.isfinite(reading.value)), None)
     if spoilt or len(readings) == 1:
@@ -135,7 +136,7 @@ def _median(values: Sequence[float], unit: str) -> MetricValue:
 
 
 def _derived(value: float, unit: str) -> MetricValue:
-    """Without the last digits, which are rounding noise: the mean of 0.9 and 0.9 must not miss a minimum of 0.9."""
+    """Rounds off floating-point noise, so that the mean of 0.9 and 0.9 does not miss a minimum of 0.9."""
     return measured(float(f"{value:.15g}"), unit)
 
 

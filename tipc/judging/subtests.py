@@ -11,14 +11,14 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Sources:
-    """Reads the files that skips name. Nothing in them is run."""
+    """Parses the test files that skips name, without running them."""
 
     def __init__(self) -> None:
         self._path = ""
         self._functions: list[_Function] = []
 
     def skips_subtest(self, test: str, skip: str) -> bool | None:
-        """Takes a test's name and the text of its skip, as `path:line: reason`. `None` means that it cannot tell."""
+        """Says whether a skip, given as `path:line: reason`, was in a subtest. Returns `None` if it cannot tell."""
         if not (place := _PLACE.match(skip)):
             return None
         line, name = int(place[2]), test.partition("[")[0]
@@ -28,7 +28,7 @@ class Sources:
                 blocks = [node for node in ast.walk(function) if _is_subtest(node)]
                 if line > function.lineno:
                     return any(block.lineno <= line <= (block.end_lineno or 0) for block in blocks)
-                # For unittest, the place is always the top of the test, so the reason has to point at the call.
+                # unittest always gives the test's first line, so find the call by its reason.
                 calls = _skips(function, place[3])
                 return bool(calls) and calls <= {call for block in blocks for call in _skips(block, place[3])}
         return None
@@ -51,7 +51,7 @@ def _is_subtest(node: ast.AST) -> TypeGuard[ast.With]:
 
 
 def _skips(scope: ast.AST, reason: str) -> set[ast.Call]:
-    """The calls that may have skipped with this reason."""
+    """Returns the calls that may have skipped with this reason."""
     return {
         call
         for call in ast.walk(scope)

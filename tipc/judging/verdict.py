@@ -13,7 +13,7 @@ from tipc.stamps import content_digest, digest_of, record_of, stamp
 
 
 def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
-    """Of one run of the command, counted from 1. Its metrics are read, but not yet held to their bounds."""
+    """Checks one repeat of the command, counted from 1. Metrics are read, but their bounds are checked later."""
     rules, verdict = evidence.rules, Verdict()
     evidence.earlier.refresh()
     try:
@@ -27,7 +27,7 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
             if why := evidence.earlier.why_not_written(path):
                 verdict.problems.append(f"creates: {path} {why}")
         if rules.stored and has_exited_well:
-            # A pass that was never held to the files must not be reused, so it gets a digest that no file has.
+            # A pass that only updated the files must not be reused, so it gets a digest that no file has.
             digests = (content_digest(path, evidence.checkpoint) for path in rules.stored)
             verdict.stored = "updated" if evidence.to_update else " ".join(digests)
         if rules.agree and has_exited_well:
@@ -42,7 +42,7 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
 
 
 def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
-    """Of a whole attempt. Only its last run can have had problems, since they end it."""
+    """Combines the verdicts of an attempt's repeats. Only the last can have problems, since a problem ends them."""
     last = repeats[-1]
     warnings = list(dict.fromkeys(text for each in repeats for text in each.warnings))
     verdict = replace(last, problems=list(last.problems), warnings=warnings, readings={}, samples={}, curves={})
@@ -54,7 +54,7 @@ def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
 
 
 def with_stored_values(evidence: Evidence, repeats: Sequence[Verdict], is_complete: bool, log: str) -> Verdict:
-    """Like `over_repeats`, for a job with curves or a `golden` file. It reads and writes files, and may take long."""
+    """Does what `over_repeats` does, then checks the `golden` file and saves the curves. This may take long."""
     from tipc.judging.curves import keep_curves
     from tipc.judging.golden import check_golden
 

@@ -1,4 +1,3 @@
-"""Tells a file that was written again with the same content from one that was only touched."""
 
 import os
 import struct
@@ -11,7 +10,10 @@ _EVENT = struct.Struct("iIII")  # those of a watched file carry no name
 
 
 class Writes:
-    """Watches files from now on. The kernel tells only of what happens on this machine."""
+    """Tells a file that was rewritten with the same content from one that was only touched.
+
+    It uses inotify, which sees only what happens on this machine.
+    """
 
     def __init__(self, paths: Collection[str]) -> None:
         self._watches: dict[str, int] = {}
@@ -29,7 +31,8 @@ class Writes:
             }
 
     def was_only_touched(self, path: str) -> bool:
-        """For a file with new times and its old content. `touch` moves the time of access too, and writing does not."""
+        """Says whether a file with new times was only touched. `touch` moves the access time too, and writing does not.
+        """
         status = os.stat(path)
         if (watch := self._watches.get(path, -1)) < 0:
             return status.st_atime_ns == status.st_mtime_ns

@@ -64,7 +64,7 @@ class Children(Generic[Key]):
         return key in self._children
 
     def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
-        """`fork` is the supervisor that a warm process has made for this command."""
+        """Starts a command. `fork` is the supervisor that a warm process has made for it, if any."""
         output, sink = os.pipe()
         try:
             # The supervisor holds the reading end too, or tipc's death would kill a job that prints, with SIGPIPE.
@@ -80,18 +80,18 @@ class Children(Generic[Key]):
         self._watch(supervisor.connection.fileno(), child)
 
     def stop(self, key: Key, force: bool = False) -> None:
-        """The next `wait` sends the signals, for all that are stopped together."""
+        """Marks a command to be stopped. The next `wait` signals all such commands together."""
         if child := self._children.get(key):
             child.ask_at, child.kill_at = 0, 0 if force else child.kill_at
 
     def stop_hung(self, key: Key) -> None:
-        """Stop it, once its stacks have been collected. That goes on in steps, so it holds up no other command."""
+        """Collects a command's stacks and then stops it. This proceeds in steps, so it holds up no other command."""
         if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
             child.collecting, child.is_hung = self._collect(child, child.tree, is_last=False), True
         self.stop(key)
 
     def pause(self, paused: bool) -> None:
-        """Stop the processes of all commands, or let them go on."""
+        """Pauses or resumes the processes of all commands."""
         while any(not (child.tree or child.exit) for child in self._children.values()):
             self.wait(_POLL_SECONDS)
         for child in self._children.values():
@@ -99,25 +99,25 @@ class Children(Generic[Key]):
                 child.tree.signal_all(signal.SIGSTOP if paused else signal.SIGCONT)
 
     def has_exited(self, key: Key) -> bool:
-        """Whether the command itself has, whatever it left behind."""
+        """Says whether the command itself has exited, even if processes that it started are still running."""
         if child := self._children.get(key):
             self._hear(child)
         return child is None or child.exit is not None
 
     def process_ids(self, key: Key) -> list[int]:
-        """Of the command and all that it started. One reading of /proc serves all calls until the next `wait`."""
+        """Returns the ids of a command and its descendants. /proc is read at most once between calls of `wait`."""
         child = self._children.get(key)
         return [process.pid for process in child.tree.processes()] if child and child.tree else []
 
     def wake_on(self, descriptor: int) -> None:
-        """Have `wait` return true as soon as this can be read."""
+        """Makes `wait` return true as soon as this descriptor can be read."""
         self._poll.register(descriptor, select.POLLIN)
 
     def stop_waking_on(self, descriptor: int) -> None:
         self._poll.unregister(descriptor)
 
     def wait(self, seconds: float) -> bool:
-        """Pass on starts, output and ends, waiting at most this long for some."""
+        """Waits at most this long for starts, output and ends, and passes them to the callbacks."""
         if any(child.exit or not child.ask_at or not child.kill_at for child in self._children.values()):
             seconds = min(seconds, _POLL_SECONDS)
         woken = False
@@ -179,7 +179,7 @@ class Children(Generic[Key]):
             child.collecting = None
             self._table.expire()
         if child.exit:
-            # A job can kill its supervisor before that has said a word, and its processes must still be found.
+            # A job can kill its supervisor before that has reported anything, and its processes must still be found.
             child.tree = child.tree or (None if child.is_gone else ProcessTree(child.token, self._table))
             if child.is_surely_gone or not (child.tree and child.tree.is_alive()):
                 self._finish(child, child.exit)
@@ -233,7 +233,7 @@ class Children(Generic[Key]):
 
 
 def free_port(taken: Collection[int] = ()) -> int:
-    """`taken` are promised to running jobs, which may not have opened them yet."""
+    """Returns a free port that is not in `taken`, the ports that running jobs were given and may not have opened."""
     while True:
         with socket.socket() as probe:
             probe.bind(("", 0))

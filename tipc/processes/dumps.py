@@ -1,4 +1,4 @@
-"""Gets the stacks of a job's Python processes, with no right to trace them.
+"""Gets the stacks of a job's Python processes, without needing permission to trace them.
 
 A process that has run `hangs/hook/sitecustomize.py` writes them to a file of its own, and lives on. One that has only
 Python's fault handler must be aborted for it. That is done only where a signal would end it just as abruptly.
@@ -47,7 +47,7 @@ def collect(
 def collect_from_survivors(
     tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
 ) -> Generator[None]:
-    """Just before SIGKILL, for those that `collect` spared. A hung process often never acts on SIGTERM."""
+    """Aborts the processes that `collect` spared and that outlived SIGTERM, to get their stacks before SIGKILL."""
     spared = {dump.pid for dump in dumps.values() if dump.problem == _SPARED}
     yield from _abort_each([each for each in tree.processes() if each.pid in spared], tree, output, on_output, dumps)
 
@@ -73,7 +73,7 @@ def _abort_each(
 
 
 def _ask(files: dict[Process, str], dumps: dict[int, Dump]) -> Generator[None]:
-    """All at the same moment. The files stay open, since the signal may wake a process that then exits."""
+    """Signals all the processes at once and reads their stacks. The files are opened first, in case one then exits."""
     with ExitStack() as stack:
         opened = {}
         for process, path in files.items():
@@ -102,7 +102,7 @@ def _why_not_abort(process: Process) -> str:
 
 
 def _abort(process: Process, output: int | None, deadline: float) -> Generator[None, None, bytes]:
-    """Returns what it printed. Its standard error may lead to a file, or to a reader that is stopped now."""
+    """Aborts a process and returns what it printed, also if its standard error goes to a file or a paused reader."""
     # A limit of one byte turns core dumps off even where the kernel pipes them to a program, which 0 does not.
     hard = resource.prlimit(process.pid, resource.RLIMIT_CORE)[1]
     resource.prlimit(process.pid, resource.RLIMIT_CORE, (1 if hard else 0, hard))
@@ -117,7 +117,7 @@ def _abort(process: Process, output: int | None, deadline: float) -> Generator[N
         send(process, signal.SIGABRT)
         send(process, signal.SIGCONT)
         while True:
-            # The link goes as it begins to exit. To let go of its memory and its card may take seconds more.
+            # The `exe` link vanishes as the process begins to exit. Freeing its memory and card may take seconds more.
             is_over = not _target(f"/proc/{process.pid}/exe") or time.monotonic() > deadline
             for source in sources:
                 with suppress(BlockingIOError):
@@ -128,7 +128,7 @@ def _abort(process: Process, output: int | None, deadline: float) -> Generator[N
 
 
 def _hooks_file(process: Process) -> str | None:
-    """The last one, since a tipc that runs under another has added a hook of its own."""
+    """Returns the file that the process dumps its stacks to: the last one, as a nested tipc adds its own hook."""
     folder = f"/proc/{process.pid}/fd"
     with suppress(OSError):
         paths = (f"{folder}/{number}" for number in reversed(os.listdir(folder)))

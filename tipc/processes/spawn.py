@@ -16,13 +16,13 @@ from typing import Any
 
 from tipc.processes.command import DEFAULT_ENVIRONMENT, Command, bash_words, encode
 
-# A node of a cluster may not see tipc's files, so the program goes through the socket, as far as this reads it.
+# A cluster node may not see tipc's files, so the supervisor's source goes through the socket to a small loader.
 _SUPERVISOR = Path(__file__).with_name("supervisor.py").read_bytes()
 _LOADER = (
     f"import os\ns=b''\nwhile len(s)<{len(_SUPERVISOR)}:s+=os.read(0,{len(_SUPERVISOR)}-len(s)) or os._exit(0)\nexec(s)"
 )
 _PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
-# Words that bash takes as its own, although a program of that name may exist.
+# Bash treats these words as builtins or keywords, even if a program of that name exists.
 _SHELL_WORDS = re.compile(
     r"(\.|alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
     r"|done|echo|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
@@ -33,7 +33,7 @@ _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 def _close_connections() -> None:
-    """A program that uses the library may fork. A copy of a connection would hide tipc's death from its supervisor."""
+    """Closes the connections in a fork of this process, whose copies would hide tipc's death from the supervisors."""
     for connection in _connections:
         connection.close()
 
@@ -42,7 +42,7 @@ os.register_at_fork(after_in_child=_close_connections)
 
 
 class Supervisor:
-    """tipc's end of one. `supervisor.py` describes the messages."""
+    """Talks to one supervisor process. `supervisor.py` describes the messages."""
 
     def __init__(self, connection: socket.socket, is_reusable: bool = True) -> None:
         self.connection, self.is_reusable = connection, is_reusable
@@ -57,7 +57,7 @@ class Supervisor:
             self.connection.sendall(data[sent:], socket.MSG_NOSIGNAL)
 
     def answers(self) -> list[list[str]] | None:
-        """The words of each line that has come, or `None` if the supervisor has died. Does not block."""
+        """Returns the words of each line received so far, or `None` if the supervisor has died. It does not block."""
         try:
             data = self.connection.recv(4096, socket.MSG_DONTWAIT)
         except BlockingIOError:
@@ -70,7 +70,7 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """`ray_link` is a Ray worker's connection to tipc. If the worker dies, it stays open until the job is gone."""
+        """Takes as `ray_link` a Ray worker's connection to tipc, which supervisors hold open if the worker dies."""
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
@@ -82,7 +82,10 @@ class Spawner:
     def spawn(
         self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
-        """The first descriptor takes the output. A `fork` of a warm process knows its command. Raises `OSError`."""
+        """Hands a command to a supervisor, with its output going to the first descriptor. Raises `OSError`.
+
+        `fork` is a supervisor that a warm process has made, and that knows the command already.
+        """
         request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
         if fork:
             fork.send(request, descriptors)
@@ -119,7 +122,8 @@ class Spawner:
                 process.wait(0.1)
 
     def _ways(self, command: Command) -> list[list[bytes]]:
-        """A plain command starts without bash, which is tried next since it can say what is wrong with one."""
+        """Returns the argument lists to try: a plain command directly, then through bash, which explains any failure.
+        """
         direct = [] if self.needs_bash(command) else [command.text.encode().split()]
         return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
 

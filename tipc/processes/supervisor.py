@@ -1,4 +1,4 @@
-"""The parent of a job's command: a small process that runs one job after another, and stays until each is gone.
+"""Supervises jobs: this small process starts one command at a time, and waits until all its processes are gone.
 
 It leads the session, so the command does not, and may call `setsid` or `setpgrp` as under a shell. It also adopts the
 command's orphans. So all that a job starts stays below it, and once it has no child, nothing of the job is left.
@@ -36,7 +36,7 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def process_name(token: str) -> str:
-    """A supervisor takes this name, by which a later run can find it. Linux keeps 15 characters.
+    """Returns the name by which a later run can find a job's supervisor. Linux keeps 15 characters.
 
     It does not have "tipc" in it, or `pkill -9 tipc` would leave nobody to end the jobs.
     """
@@ -44,7 +44,7 @@ def process_name(token: str) -> str:
 
 
 def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
-    """`start` takes a request and the descriptor for the output, and returns the command's process id."""
+    """Runs jobs until tipc goes away. `start` takes a request and the output's descriptor, and returns a process id."""
     # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
     signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -81,7 +81,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
 
 
 def receive(connection: Any) -> tuple[Any, list[int]]:
-    """The next request and its descriptors, or `None` once tipc has gone."""
+    """Returns the next request and its descriptors, or `None` once tipc has gone."""
     try:
         space, flags = _socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS), _socket.MSG_CMSG_CLOEXEC | _socket.MSG_WAITALL
         head, extras, _, _ = connection.recvmsg(4, space, flags)
@@ -119,7 +119,7 @@ def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]
 
 
 def _find(program: bytes, path: bytes | None) -> bytes:
-    """The one that bash would start. The C library's search goes on past a script whose interpreter is gone."""
+    """Finds the program that bash would start. The C library's search would skip a script whose interpreter is gone."""
     if b"/" in program:
         return program
     for folder in () if path is None else path.split(b":"):
@@ -157,7 +157,7 @@ def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> 
 
 
 def _end_job(held: list[int], grace: float) -> None:
-    """Throws the job's output away during the grace, so that a handler which prints is not held up."""
+    """Ends the job with SIGTERM and then SIGKILL, discarding its output so that a handler which prints cannot block."""
     outputs = select.poll()
     for descriptor in held:
         outputs.register(descriptor, select.POLLIN)
@@ -171,7 +171,7 @@ def _end_job(held: list[int], grace: float) -> None:
 
 
 def _touch(mark: int | None) -> None:
-    """If tipc is killed, the time of the run's mark tells the next run until when jobs were writing files."""
+    """Touches the run's marker file, which tells the run after a killed one until when jobs were writing files."""
     try:
         if mark is not None:
             os.utime(mark)
@@ -180,7 +180,7 @@ def _touch(mark: int | None) -> None:
 
 
 def _discard(descriptor: int) -> bool:
-    """Returns whether more may come. Nothing comes from a lease, which is not open for reading."""
+    """Discards pending output, and returns whether more may come. A lease's descriptor is write-only and gives none."""
     try:
         return bool(os.read(descriptor, 1 << 16))
     except OSError as error:
@@ -188,7 +188,7 @@ def _discard(descriptor: int) -> bool:
 
 
 def kill_descendants() -> None:
-    """Returns once they are gone. It tries ever more rarely, since one that ran `sudo` may be out of reach."""
+    """Kills all descendants and waits for them. It retries ever more slowly, as one under `sudo` may be unkillable."""
     seconds = 0.01
     while has_children():
         _signal_descendants(signal.SIGKILL)
@@ -197,7 +197,7 @@ def kill_descendants() -> None:
 
 
 def _signal_descendants(*numbers: int) -> None:
-    """Parents come first, or a shell whose child had ended would go on to its next command."""
+    """Signals all descendants, parents first, so that no shell goes on to its next command when its child ends."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:

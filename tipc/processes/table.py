@@ -20,7 +20,7 @@ class Process(NamedTuple):
 
 
 def read_process(pid: int) -> Process | None:
-    """`None` unless it is running."""
+    """Reads a process from /proc, or returns `None` if it is not running."""
     if not (text := read_file(f"/proc/{pid}/stat", 1024)):
         return None
     head, _, rest = text.rpartition(b")")
@@ -32,7 +32,7 @@ def read_process(pid: int) -> Process | None:
 
 
 class ProcessTable:
-    """One reading serves all the jobs that end at the same moment, until `expire`."""
+    """Caches the list of processes until `expire`, so that one reading serves all the jobs that end together."""
 
     def __init__(self) -> None:
         self._processes: list[Process] | None = None
@@ -55,7 +55,7 @@ class ProcessTable:
         return self._processes
 
     def token(self, process: Process) -> str:
-        """The job token in its environment."""
+        """Returns the job token in the process's environment, or ""."""
         if (known := self._tokens.get(process[:2])) is not None:
             return known
         environment = read_file(f"/proc/{process.pid}/environ", 1 << 22)

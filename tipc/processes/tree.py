@@ -16,14 +16,14 @@ from tipc.processes.table import Process, ProcessTable, read_process
 
 class ProcessTree:
     def __init__(self, token: str, table: ProcessTable, supervisor: int | None = None) -> None:
-        """Without `supervisor`, the job of an earlier run, whose supervisor is found by its name."""
+        """Tracks the job with this token. Without `supervisor`, as for an earlier run's job, it finds that by name."""
         self._token, self._table, self._supervisor = token, table, supervisor
         self._members: list[Process] = []
         self._asked: set[tuple[int, int]] = set()
         self.has_supervisor = False  # as of the last search
 
     def is_alive(self) -> bool:
-        """Expire the table between calls."""
+        """Says whether any of the job's processes may be left. Call the table's `expire` between calls."""
         if not self._members:
             self._search()
             return bool(self._members)
@@ -36,7 +36,7 @@ class ProcessTree:
         return self._members
 
     def end(self, force: bool) -> None:
-        """SIGKILL if `force`, or else one SIGTERM for each process."""
+        """Sends SIGKILL to each process if `force` is set, and otherwise SIGTERM, at most once."""
         self._search()
         for process in _parents_first(self._members):
             if force or process[:2] not in self._asked:
@@ -45,7 +45,8 @@ class ProcessTree:
                 send(process, signal.SIGCONT)  # a stopped process would not see the first
 
     def signal_all(self, number: int) -> None:
-        """Goes on until it finds no new process, since one may start a child just before it is stopped."""
+        """Signals every process, searching until it finds no new one, since one may fork just before it is signalled.
+        """
         reached: set[tuple[int, int]] = set()
         for _ in range(20):
             self._table.expire()
@@ -79,7 +80,7 @@ class ProcessTree:
 
 
 def _parents_first(processes: list[Process]) -> list[Process]:
-    """A shell whose child ended first would go on to its next command, or exit without running its trap.
+    """Sorts parents before children. A shell whose child ended first would go on, or exit without running its trap.
 
     The order of their ids will not do, as those wrap around.
     """
@@ -93,7 +94,7 @@ def _parents_first(processes: list[Process]) -> list[Process]:
 
 
 def _may_signal(process: Process) -> bool:
-    """One that tipc may not signal, as after sudo, would be waited for without end."""
+    """Says whether tipc may signal a process. One that it may not, as under sudo, must not be waited for."""
     try:
         os.kill(process.pid, 0)
     except OSError as error:
@@ -102,7 +103,7 @@ def _may_signal(process: Process) -> bool:
 
 
 def send(process: Process, number: int) -> bool:
-    """Returns whether it arrived. An id that has gone to another process gets nothing."""
+    """Signals a process and returns whether that worked. A process that has reused the id gets nothing."""
     if not (now := read_process(process.pid)) or now.born != process.born:
         return False
     try:
@@ -113,7 +114,7 @@ def send(process: Process, number: int) -> bool:
 
 
 def end_jobs(tokens: Iterable[str], grace: float) -> int:
-    """Of an earlier run. Blocks until they are gone, and returns how many were alive."""
+    """Ends the jobs that an earlier run left, waits until they are gone, and returns how many were alive."""
     table = ProcessTable()
     trees = [ProcessTree(token, table) for token in tokens]
     alive = [tree for tree in trees if tree.is_alive()]

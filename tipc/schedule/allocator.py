@@ -15,7 +15,7 @@ from tipc.schedule.other_runs import OtherRuns
 
 @dataclass(slots=True)
 class _Queue:
-    """The jobs that ask for the same things."""
+    """Holds the waiting jobs that ask for the same resources."""
 
     demand: Demand
     services: tuple[Node, ...]
@@ -31,12 +31,12 @@ class _Holding(NamedTuple):
 
 
 class Allocator:
-    """Jobs start by rank, and later ones fill the gaps.
+    """Grants resources to jobs in rank order, and backfills with later jobs.
 
-    A job that does not fit may be overtaken while jobs that were already running when it began to wait are in its
-    way, since it could not start anyway. Once those have ended, what it needs is kept free for it.
+    A job that does not fit may be overtaken as long as it is blocked by jobs that were already running when it began to
+    wait, since it could not start anyway. Once those have ended, its resources are reserved for it.
 
-    A job is given room together with the services that it needs, so services never take the room of their clients.
+    A job gets its resources together with the services that it needs, so a service never crowds out its clients.
     """
 
     def __init__(self, capacity: Capacity, output_locks: OutputLocks | None, other_runs: OtherRuns) -> None:
@@ -51,7 +51,7 @@ class Allocator:
 
     @property
     def queues(self) -> int:
-        """How many different demands are waiting."""
+        """Counts the different demands that are waiting."""
         return len(self._queues)
 
     def first_in_line(self) -> Node | None:
@@ -69,7 +69,7 @@ class Allocator:
         return (node for _, node in sorted(entry for queue in queues.values() for entry in queue.entries))
 
     def acquire(self) -> list[Node]:
-        """The services that have just been given room, and last the job that needs them; or none, if none fits."""
+        """Grants resources to the next job that fits. Returns its new services and then the job, or an empty list."""
         with ExitStack() as stack:
             return self._acquire(stack)
 
@@ -124,7 +124,7 @@ class Allocator:
         return self._alone(node, demand) if node.must_be_alone else demand
 
     def _alone(self, node: Node, demand: Demand) -> Demand:
-        """A whole card. Where the job's own services leave none, it asks for all the room that they do leave."""
+        """Returns a demand for a whole card or, if the job's own services leave none, for all the memory they leave."""
         sizes, nodes = self._capacity.card_sizes, [*node.services, node]
         services = [self._demand(service) for service in node.services]
         placement = self._place(nodes[:-1], services, {}) or ()
@@ -151,7 +151,7 @@ class Allocator:
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
-        """Jobs without `cpus` never wait for each other, nor for services, which would have to be suspended."""
+        """Says whether enough processors are free. Jobs without `cpus` never wait for each other, or for services."""
         if self._capacity.processors is None:
             return True
         everyone = [*demands, *kept, *(holding.demand for holding in held.values())]
@@ -161,7 +161,7 @@ class Allocator:
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Services always count as in the way: they end only once their clients have been let past."""
+        """Says whether jobs that started before `since` block these. Services always count, as they outlast clients."""
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (
             self._place(nodes, demands, _loads(earlier.values())) is None
@@ -195,7 +195,7 @@ def _loads(holdings: Iterable[_Holding]) -> Loads:
 
 
 def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
-    """The loads, with the cards that will suit these jobs soonest counted as full."""
+    """Returns the loads with the cards that will suit these jobs soonest marked as full, which reserves them."""
     for demand in demands:
         cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
         loads = {**loads, **dict.fromkeys(cards, WHOLE)}

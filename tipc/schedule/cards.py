@@ -24,7 +24,7 @@ def load_of(demand: Demand, card: str, sizes: Mapping[str, int]) -> float:
 def place(
     demands: Sequence[Demand], preferred: Sequence[Sequence[str]], loads: Loads, sizes: Mapping[str, int]
 ) -> Placement | None:
-    """The cards for each of some jobs that must all fit now. Jobs that share go last, each to the emptiest card."""
+    """Picks cards for jobs that must all fit now, or returns `None`. Jobs that share go last, to the emptiest card."""
     placement: Placement = [()] * len(demands)
     for index in sorted(range(len(demands)), key=lambda index: -(demands[index].memory or WHOLE)):
         demand = demands[index]

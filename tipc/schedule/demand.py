@@ -1,4 +1,4 @@
-"""What a run has to share out, and what each job asks for."""
+"""Describes the resources that a run has (`Capacity`) and that each job asks for (`Demand`)."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class Capacity(NamedTuple):
     cardless_slots: int  # how many of the slots may go to jobs that lease no card
     pool: tuple[str, ...] | None = None  # without one, a job gets the cards that it names
     cards_are_remote: bool = False  # a cluster grants them, so the ids as written mean nothing here
-    # On a cluster, the number of services that still leaves room for any job. A job's own services always may run.
+    # On a cluster, this many services still leave space for any job. A job's own services may always run.
     most_services: int | None = None
     card_sizes: Mapping[str, int] = {}  # in bytes; only a card of known size can be shared
     gpu_memory: int | None = None  # of each one-card job whose step does not say
@@ -44,13 +44,13 @@ class Demand(NamedTuple):
     has_own_cpus: bool = False  # its step asks for them; otherwise they are its equal part
 
 
-# The outputs that a job must have to itself, and the other jobs' output folders that it writes inside.
+# This gives the outputs that a job must have to itself, and the other jobs' output folders that it writes inside.
 OutputLocks = Callable[[Job], tuple[Iterable[str], Iterable[str]]]
 NOTHING = Demand()
 
 
 def whole_cards(cards: Iterable[str]) -> tuple[str, ...]:
-    """Those that suit a job with several cards. Of two MIG instances, CUDA would use only one."""
+    """Drops MIG instances, which do not suit a job with several cards, since CUDA would use only one of them."""
     return tuple(card for card in cards if not card.startswith("MIG-"))
 
 

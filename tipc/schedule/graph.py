@@ -1,4 +1,4 @@
-"""Follows the edges: holds each job back until all that it waits for is so."""
+"""Holds each job back until the jobs that it waits for have ended."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from tipc.model.results import Status
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A job on its way through the scheduler."""
+    """Holds a job's state in the scheduler."""
 
     position: int  # in the plan
     rank: int  # in the order of starting
@@ -21,7 +21,7 @@ class Node:
     has_shared: bool = False  # another job has been on that card with it
     must_be_alone: bool = False  # it ran out of memory while it shared
     waiters: list["Node"] = field(default_factory=list)  # for its result
-    # Those that need less than its result: a turn after its process, or a service that can be started. `None` once
+    # These wait only for its process to end or, if it is a service, until it can be started. The list is `None` once
     # they have been let through.
     early_waiters: list["Node"] | None = field(default_factory=list)
 
@@ -33,7 +33,7 @@ class _OpenGroup:
 
 
 class Graph:
-    """Jobs arrive in plan order, so whatever one waits for has arrived already. Only unfinished jobs are kept."""
+    """Tracks the unfinished jobs. They arrive in plan order, so whatever a job waits for has arrived already."""
 
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
@@ -50,7 +50,7 @@ class Graph:
         return iter(self._nodes.values())
 
     def add(self, node: Node) -> bool:
-        """Returns whether it has nothing to wait for."""
+        """Adds a job, and returns whether it has nothing to wait for."""
         job = node.job
         for kind, target, order_only in job.edges:
             waiters: list[Node] | None = None
@@ -71,12 +71,12 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Its process has ended, or it is a service that can be started. Returns the jobs that are now free to go."""
+        """Releases the jobs that wait only for this process to end, or for this service to be startable."""
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)
 
     def finish(self, node: Node, status: Status) -> list[Node]:
-        """Returns the jobs that are now free to go."""
+        """Removes a finished job, and returns the jobs that are now free to start."""
         job = node.job
         del self._nodes[job.id]
         if status in ("failed", "timeout", "blocked"):
@@ -92,7 +92,7 @@ class Graph:
         return released
 
     def obstacle(self, node: Node) -> str | None:
-        """The failed job that keeps this one from running, or "" where something that it needs was cancelled."""
+        """Returns the id of the failed job that blocks this one, "" if a job that it needs was cancelled, or `None`."""
         if not self._failure_behind:
             return None
         needed = [*node.job.targets(EdgeKind.PASSED, EdgeKind.READY), *(service.job.id for service in node.services)]

@@ -1,6 +1,6 @@
-"""Ranks jobs so that a parallel run ends soon: the widest first, and among equals the longest remaining chain.
+"""Ranks jobs so that a parallel run ends soon: those with the most cards first, then the longest chain of jobs.
 
-Jobs of one width fill the cards without gaps, and narrow ones that come last fill the gaps that the wide ones leave.
+Jobs of one width pack the cards well, and narrow ones that come last use the cards that the wide ones leave idle.
 """
 
 from collections import defaultdict
@@ -18,7 +18,7 @@ Lengths = Callable[[Sequence[Job]], Sequence[float | None]]  # the seconds that 
 def ranked_batches(
     jobs: Iterable[Job], capacity: Capacity, lengths: Lengths | None, output_locks: OutputLocks | None
 ) -> Iterator[list[Node]]:
-    """The jobs in plan order, each with its rank. Where there is nothing to gain, the rank is the place in the plan."""
+    """Yields the jobs in plan order, each with its rank. If reordering gains nothing, ranks follow the plan."""
     nodes = (Node(position, position, job) for position, job in enumerate(jobs))
     if capacity.cardless_slots == 1:  # one job at a time, or one card
         yield from ([node] for node in nodes)
@@ -32,7 +32,7 @@ def ranked_batches(
 
 
 def filled_in(jobs: Sequence[Job], known: Sequence[float | None]) -> list[float]:
-    """A job of unknown length is taken to be like the others of its step."""
+    """Fills in unknown durations with the median of the job's step, or else of all steps."""
     by_step = defaultdict(list)
     for job, seconds in zip(jobs, known, strict=False):
         if seconds is not None:
@@ -49,7 +49,7 @@ def filled_in(jobs: Sequence[Job], known: Sequence[float | None]) -> list[float]
 def _keys(
     jobs: Sequence[Job], seconds: Sequence[float], capacity: Capacity, output_locks: OutputLocks | None
 ) -> list[tuple[int, float]]:
-    """What to sort by. Ties keep the plan's order."""
+    """Returns each job's sort key. Ties keep the plan's order."""
     chains = _chains(jobs, seconds)
     cards = len(capacity.pool or ())
     work: defaultdict[int, float] = defaultdict(float)
@@ -59,8 +59,8 @@ def _keys(
     time_left = list(zip(widths, accumulate(work[width] for width in widths), strict=True))  # as each width begins
     keys = []
     for job, (width, chain) in zip(jobs, chains, strict=True):
-        # A long chain that waited for its own width's turn would end last, so it moves up among wider jobs, as far
-        # as it can run beside them.
+        # A long chain of narrow jobs would end last if it waited for all wider jobs, so it moves up among those that it
+        # can run beside.
         for wider, left in time_left:
             if wider >= width and wider + job.width <= cards:
                 width = wider
@@ -78,7 +78,7 @@ def _keys(
 
 
 def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
-    # Jobs that take turns on a lock or a file may pass things on through it, so their whole matrix stays in order.
+    # Jobs that share a lock or a file may pass data through it, so their whole matrix stays in order.
     if job.rules.lock is not None or (output_locks and any(output_locks(job)[0])):
         return job.key.file
     # The clients of a service stay together, so that it need not run for long.
@@ -86,7 +86,7 @@ def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
 
 
 def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
-    """For each job, the greatest width and the longest time among the chains that start with it."""
+    """Returns for each job the greatest width and the longest time among the chains of jobs that start with it."""
     behind: dict[Target, tuple[int, float]] = {}
     chains = []
     for job, length in zip(reversed(jobs), reversed(seconds), strict=True):

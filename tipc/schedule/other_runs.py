@@ -1,4 +1,4 @@
-"""What the allocator needs to know of the other runs on the machine."""
+"""Defines how the allocator shares cards with the other runs on the machine."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,21 +8,21 @@ from tipc.schedule.graph import Node
 
 
 class OtherRuns:
-    """This one stands for a machine on which the run is alone."""
+    """Stands for a machine with no other runs. A subclass does the real sharing."""
 
     is_waiting = False  # some job could start, but for them
     may_be_waited_for = False  # what is in its way may itself be waiting for this run's cards
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """The cards that they hold, or have waited longer for. None of them takes a card until this is left."""
+        """Yields the cards that other runs hold or have waited longer for. They take no card inside this context."""
         yield {}
 
     def take(self, node: Node, load: float) -> None:
-        """Tell them that the job has its cards. Called inside `look`."""
+        """Tells other runs that the job has taken its cards. Call it inside `look`."""
 
     def wait_for(self, cards: Collection[str]) -> None:
-        """Keep this run's place in line for these cards, or with none, leave the line."""
+        """Keeps this run's place in line for these cards, or leaves the line if there are none."""
 
     def give_back(self, node: Node) -> None:
-        """The job's processes are gone."""
+        """Tells other runs that the job's cards are free again."""

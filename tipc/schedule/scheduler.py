@@ -14,12 +14,12 @@ from tipc.schedule.graph import Graph, Node
 from tipc.schedule.order import Lengths, ranked_batches
 from tipc.schedule.other_runs import OtherRuns
 
-# How far the scheduler reads ahead in the plan for something to start. This bounds its memory and its cost per job.
+# The scheduler reads this far ahead in the plan for a job to start, which bounds its memory and cost per job.
 LOOK_AHEAD_JOBS = 50_000
 LOOK_AHEAD_DEMANDS = 128
 
-# Three are for services alone. "stop" ends one whose clients have all ended. "suspend" ends one that is in another
-# job's way, and it starts again when a client can run. "skip" is for one that no client came to use.
+# The last three actions are for services. "stop" ends one whose clients have all ended. "suspend" ends one that is in
+# another job's way, until a client can run. "skip" is for one that no client used.
 Action = Literal["start", "reuse", "block", "cancel", "stop", "suspend", "skip"]
 
 
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
 
 @dataclass(slots=True)
 class _Service:
-    """One whose own needs are met."""
+    """Tracks a service whose own needs are met."""
 
     node: Node
     state: Literal["off", "starting", "ready", "ending"] = "off"
@@ -40,7 +40,7 @@ class _Service:
 
 
 class Scheduler:
-    """Take decisions from `decide`, and report back with `ready`, `suspended`, `exited` and `finish`."""
+    """Decides what to do with each job. Call `decide`, and report with `ready`, `suspended`, `exited` and `finish`."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Scheduler:
         lengths: Lengths | None = None,
         other_runs: OtherRuns | None = None,
     ) -> None:
-        """`clients` counts the jobs of the whole plan that need each service."""
+        """Takes the jobs in plan order. `clients` counts the jobs of the whole plan that need each service."""
         self._batches = ranked_batches(jobs, capacity, lengths, output_locks)
         self._batch: deque[Node] = deque()
         self._other_runs = other_runs or OtherRuns()
@@ -67,7 +67,7 @@ class Scheduler:
         self._stopping = False
 
     def decide(self) -> Decision | None:
-        """The next thing to do, or `None` until something is reported or other runs let go of their cards."""
+        """Returns the next decision, or `None` until something is reported or other runs free their cards."""
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
             if not allocator.has_slot or (self._services and self._is_suspending()):
@@ -97,13 +97,13 @@ class Scheduler:
         return self._other_runs.is_waiting
 
     def run_alone(self, node: Node) -> None:
-        """It ran out of memory on a card that it shared, and is to start again with that card to itself."""
+        """Queues a job again with a card to itself, after it ran out of memory on a shared one."""
         self._allocator.release(node)
         node.must_be_alone = True
         self._classify(node)
 
     def ready(self, node: Node, is_ready: bool = True) -> None:
-        """A service whose command has exited is ready no longer, although it takes a while to finish."""
+        """Reports that a service is ready, or that it no longer is because its command has exited."""
         service = self._services[node.job.id]
         if service.state == "ready" and not is_ready:
             service.state = "starting"
@@ -121,7 +121,7 @@ class Scheduler:
             self._wind_up(service)
 
     def exited(self, node: Node) -> None:
-        """Its processes have ended, but its verdict waits for its reference. It holds nothing meanwhile."""
+        """Reports that a job's processes have ended, which frees its resources while it waits for its reference."""
         self._allocator.release(node)
         for other in self._graph.let_through(node):
             self._classify(other)
@@ -144,25 +144,25 @@ class Scheduler:
                 self._wind_up(service)
 
     def stop(self) -> None:
-        """From now on, only jobs marked `always` start."""
+        """Cancels the waiting jobs. From now on, only jobs marked `always` start."""
         self._stopping = True
         for node in self._take_back():
             self._classify(node)
 
     def waiting(self) -> list[Job]:
-        """The jobs that have been read and have not finished. With nothing running, they wait for each other."""
+        """Returns the jobs that were read and have not finished. If none is running, they are deadlocked."""
         return [node.job for node in self._graph]
 
     def _read(self, node: Node) -> None:
         job = node.job
-        # One that is reused at once is finished before the next is read, so nothing can wait for it in the graph.
+        # A job that is reused at once finishes before the next is read, so it need not enter the graph.
         if not (job.edges or job.is_service) and (earlier := self._reuse.earlier_pass(job)):
             self._decided.append(Decision(node, "reuse", "", earlier))
         elif self._graph.add(node):
             self._classify(node)
 
     def _classify(self, node: Node) -> None:
-        """Decide about a job that waits for no other any more."""
+        """Decides what to do with a job that no longer waits for any other."""
         job = node.job
         if (cause := self._graph.obstacle(node)) is not None:
             self._decided.append(Decision(node, "block" if cause else "cancel", cause))
@@ -192,14 +192,14 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """The jobs that are queued or admitted, to be decided on anew. A service that has clients just goes off."""
+        """Withdraws the queued and admitted jobs, and returns them for a new decision, except services with clients."""
         admitted, self._admitted = self._admitted, []
         for node in admitted:
             self._allocator.release(node)
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """It has no client left."""
+        """Stops a service that has no client left, or decides about it if it never ran."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"
@@ -211,13 +211,13 @@ class Scheduler:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
 
     def _make_room(self) -> bool:
-        """Where only services run and they leave room for no job, suspend some of them."""
+        """Suspends some services if only services are running and no job fits beside them."""
         states = [service.state for service in self._services.values()]
         if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):
             return False
         running = [service for service in self._services.values() if service.state != "off"]
         if not self._other_runs.is_waiting:
-            # Those that it does need may be spread over the cards in a way that leaves it none.
+            # If only its own services run, suspend those too, since they may be spread so that no card is left.
             running = [service for service in running if service.node not in first.services] or running
         elif not self._other_runs.may_be_waited_for:
             return False  # ordinary jobs end by themselves

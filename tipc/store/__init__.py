@@ -1,1 +1,1 @@
-"""What a run leaves on disk, and what later runs and reports read from there."""
+"""Writes and reads what runs leave on disk: run folders, journals and the history."""

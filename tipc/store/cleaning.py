@@ -17,7 +17,7 @@ _OWN_ENTRIES = {JOURNAL, "logs", "jobs"}
 
 
 def own_folders() -> list[Path]:
-    """Those under `.tipc/runs`, by when they were last written, oldest first. A link or a renamed one is left out."""
+    """Returns the run folders under `.tipc/runs`, oldest first. Links and renamed folders are left out."""
     found = []
     for folder in (HOME / "runs").glob("*"):
         header = None if folder.is_symlink() or (folder / JOURNAL).is_symlink() else first_line(folder)
@@ -29,9 +29,9 @@ def own_folders() -> list[Path]:
 
 
 def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
-    """By the name of each folder with a reused job's log and `job.dir`, a run that points there.
+    """Maps the name of each folder whose results one of the `kept` runs reused to that run.
 
-    A name still tells the folder after the project has been moved.
+    It goes by names because they survive a move of the project.
     """
     found: dict[str, Path] = {}
     for folder in kept:
@@ -42,7 +42,7 @@ def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
 
 
 def remove(folder: Path, *, pretend: bool = False) -> str | None:
-    """Returns why it was kept, if it was."""
+    """Removes a run folder, or returns the reason why it was kept."""
     try:
         if others := sorted(set(os.listdir(folder)) - _OWN_ENTRIES):
             return f"it holds {others[0]}, which the run did not make"
@@ -58,7 +58,7 @@ def remove(folder: Path, *, pretend: bool = False) -> str | None:
 
 
 def _empty(folder: Path) -> None:
-    """The journal goes last, so that what an error leaves is still known as a run folder."""
+    """Deletes the journal last, so that after an error what is left is still recognised as a run folder."""
     for path in (folder / "jobs", folder / "logs"):
         if path.is_symlink():
             path.unlink()

@@ -1,4 +1,4 @@
-"""Where run folders are."""
+"""Names, finds and locks run folders."""
 
 import fcntl
 import os
@@ -19,7 +19,7 @@ def new_folder() -> Path:
 
 
 def latest_folder() -> Path:
-    """The folder of the last run that was started from the current folder."""
+    """Returns the folder of the last run that was started from the current folder."""
     try:
         folder = Path(os.fsdecode(_LATEST.read_bytes()))
     except OSError:
@@ -30,7 +30,7 @@ def latest_folder() -> Path:
 
 
 def recent_folders() -> Iterator[Path]:
-    """The latest run's, and then those under `.tipc/runs`, newest first."""
+    """Yields the latest run's folder, and then those under `.tipc/runs`, newest first."""
     with suppress(TipcError):
         yield latest_folder()
     journals = (HOME / "runs").glob(f"*/{JOURNAL}")
@@ -38,7 +38,7 @@ def recent_folders() -> Iterator[Path]:
 
 
 def is_in_use(folder: Path) -> bool:
-    """Whether a run is going on in it. A run locks its journal, and the system lets go even after `kill -9`."""
+    """Says whether a run is using the folder. A run locks its journal, and even `kill -9` releases the lock."""
     try:
         with (folder / JOURNAL).open("rb") as journal:
             fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)

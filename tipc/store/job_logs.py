@@ -17,13 +17,13 @@ _POLL_SECONDS = 0.1
 
 
 def matching(word: str, ids: Iterable[str]) -> list[str]:
-    """An id may itself hold a `*`, so the word is a pattern only if no job has just that id."""
+    """Returns the ids that match a word. An id may itself hold a `*`, so an exact match comes before a pattern."""
     known = list(ids)
     return [word] if word in known else [job_id for job_id in known if fnmatchcase(job_id, word)]
 
 
 def attempt_logs(folder: Path, job_id: str) -> list[Path]:
-    """Oldest first."""
+    """Returns the log of each of a job's attempts, oldest first."""
     names = (f"{file_name(job_id)}{'' if number == 1 else f'.{number}'}.log" for number in count(1))
     return list(takewhile(Path.exists, (folder / "logs" / name for name in names)))
 
@@ -36,7 +36,7 @@ def chunks(path: Path, start: int = 0) -> Iterator[bytes]:
 
 
 def await_job(folder: Path, word: str) -> str | None:
-    """The first job that has this id, or matches it, and has begun or ended. `None` if the run ends with none."""
+    """Waits for a job that matches the word to start or end, and returns its id, or `None` if the run ends first."""
     is_pattern = re.search(r"[*?[]", word)
     for event in _events(folder):
         if (job_id := event.get("id")) == word or (is_pattern and job_id and fnmatchcase(job_id, word)):
@@ -45,7 +45,7 @@ def await_job(folder: Path, word: str) -> str | None:
 
 
 def follow(folder: Path, job_id: str) -> Iterator[bytes]:
-    """From the start of its latest attempt, through any later ones, until it has a result or the run is gone."""
+    """Yields a job's output from its latest attempt on, until it has a result or the run has ended."""
     logs = attempt_logs(folder, job_id)
     number, position, has_result = max(len(logs) - 1, 0), 0, False
     for event in _events(folder):
@@ -63,7 +63,7 @@ def follow(folder: Path, job_id: str) -> Iterator[bytes]:
 
 
 def _events(folder: Path) -> Iterator[dict[str, str]]:
-    """The journal's lines as they are written, with an empty one each time that all so far have been given."""
+    """Yields the journal's records as they are written, and an empty one each time that it has caught up."""
     with (folder / JOURNAL).open("rb") as file:
         unread, is_running = b"", True
         while is_running:

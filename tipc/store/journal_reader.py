@@ -21,7 +21,7 @@ from tipc.store.result_lines import decode, follows_of, result_of
 
 
 class OpenLaunch(NamedTuple):
-    """One that the journal saw begin and not end."""
+    """Describes a launch whose start is in the journal and whose end is not."""
 
     token: str
     host: str
@@ -35,7 +35,7 @@ class ServiceStart(NamedTuple):
 
 @dataclass(slots=True)
 class Entry:
-    """A job's latest result."""
+    """Holds a job's latest result."""
 
     result: JobResult
     moment: float  # its line in the journal, or its time in the history
@@ -44,10 +44,10 @@ class Entry:
 
 
 class Start(NamedTuple):
-    """One of the runs in a folder."""
+    """Holds what one run wrote to the journal. A folder that was resumed has several."""
 
     header: dict[str, Any]
-    # When each job's command last started, and whether that outdates the jobs that follow it.
+    # This maps each job to when its command last started, and to whether that outdates the jobs that follow it.
     launches: dict[str, tuple[float, bool]]
     entries: list[Entry]  # but for those that it reused
     reused: list[str]
@@ -61,7 +61,7 @@ def read_results(folder: str | PathLike[str]) -> Results:
 
 
 def first_line(folder: Path) -> dict[str, Any] | None:
-    """Of its journal, if it has one."""
+    """Returns the first record of the folder's journal, or `None` if there is no journal."""
     try:
         record = json.loads(next(_lines_of(folder / JOURNAL), ""))
     except (OSError, ValueError):
@@ -70,18 +70,18 @@ def first_line(folder: Path) -> dict[str, Any] | None:
 
 
 def entry_of(record: dict[str, Any], moment: float) -> Entry:
-    """From a `finished` line."""
+    """Builds an entry from a `finished` record."""
     return Entry(result_of(record), moment, follows_of(record), moment)
 
 
 def key_of(job_id: str) -> JobKey:
-    """A journal stores a job's key as its id."""
+    """Rebuilds a job's key from its id, which is all that a journal stores."""
     file, step = f"{job_id}:".split(":", 2)[:2]
     return JobKey(job_id, file, step)
 
 
 class Journal:
-    """All that a run folder has recorded."""
+    """Replays a run folder's journal, and holds the state that results."""
 
     def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
         self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
@@ -111,7 +111,7 @@ class Journal:
                 raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({cause})") from None
 
     def results(self) -> Results:
-        """Of the folder as a whole."""
+        """Returns the results of all the runs in the folder together."""
         outdated = self._outdated()
         dropped = self.obsolete.union(outdated)
         entries = [entry for job_id, entry in self.entries.items() if job_id not in dropped]
@@ -129,7 +129,7 @@ class Journal:
         )
 
     def latest_results(self) -> Results:
-        """Of the jobs that the latest run selected."""
+        """Returns the results of the jobs that the latest run selected."""
         latest = {job_id: entry for job_id, entry in self.entries.items() if entry.mentioned > self._header_line}
         outdated = [job_id for job_id in self._outdated() if latest.pop(job_id, None)] if self._header_line > 1 else []
         return self._results(
@@ -164,7 +164,7 @@ class Journal:
         )
 
     def _outdated(self) -> list[str]:
-        """The results that no longer count. A failure always counts, until its job runs again."""
+        """Returns the ids of the results that no longer count. A failure always counts, until its job runs again."""
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())
         for job_id, entry in self.entries.items():
@@ -284,7 +284,7 @@ class Journal:
 
 
 def _left_out_in(header: dict[str, Any]) -> dict[str, str]:
-    """Earlier releases did not record this."""
+    """Returns why each matrix was left out of the run. Earlier releases did not record this."""
     return {path: str(reason) for path, reason in header.get("left_out", {}).items()}
 
 

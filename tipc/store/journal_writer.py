@@ -21,7 +21,7 @@ AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing t
 
 
 class JournalWriter:
-    """Holds the folder's lock for as long as it is open. The system lets go of it even after `kill -9`."""
+    """Appends events, and holds the folder's lock until it is closed. Even `kill -9` releases the lock."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / JOURNAL
@@ -47,7 +47,7 @@ class JournalWriter:
         os.close(self._descriptor)
 
     def lines(self) -> Iterator[str]:
-        """All that it holds. This works even where a job has removed the run folder."""
+        """Yields the journal's lines from the open descriptor, which works even if a job has removed the run folder."""
         with open(self._descriptor, encoding="utf-8-sig", errors="replace", closefd=False) as file:
             file.seek(0)
             yield from file

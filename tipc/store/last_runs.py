@@ -1,4 +1,4 @@
-"""When each job, step and matrix last ran, by which a result is known to be out of date."""
+"""Tracks when each job, step and matrix last ran, to tell which results are out of date."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from tipc.model.results import JobResult
 
 
 def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
-    """What the result rests on. Once any of these runs again, it is out of date."""
+    """Returns the jobs and steps that a result depends on. Once any of them runs again, it is out of date."""
     if result.status in ("blocked", "cancelled"):
         return (result.blocked_by,) if result.blocked_by else ()
     references = () if result.status == "passed" else job.targets(EdgeKind.REFERENCE)  # only a pass waits for one
@@ -15,7 +15,7 @@ def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
 
 
 class LastRuns:
-    """Moments are line numbers of a journal, or times in the history. Reusing and reporting both judge by this."""
+    """Maps jobs, steps and matrices to when they last ran, as a journal's line number or a time in the history."""
 
     def __init__(self) -> None:
         self._moments: dict[Target, float] = {}
@@ -26,7 +26,7 @@ class LastRuns:
         return other
 
     def latest(self, targets: Iterable[Target]) -> float:
-        """0 if none of them has run."""
+        """Returns when any of the targets last ran, or 0 if none has."""
         return max([self._moments.get(target, 0) for target in targets], default=0)
 
     def note_run(self, key: JobKey, moment: float) -> None:
@@ -35,5 +35,5 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """A skipped job changes nothing itself, but what comes after it also comes after all that it follows."""
+        """Notes a skipped job as having run when the jobs before it last did, so that their reruns pass through it."""
         self.note_run(key, self.latest(follows))

@@ -31,7 +31,7 @@ DROP TABLE files
 
 
 def upgrade_line(record: dict[str, Any], version: int) -> dict[str, Any]:
-    """Takes a line of a journal in that format."""
+    """Converts a journal record from format `version` to the present one."""
     if version == 1:
         return {name: value for name, value in record.items() if name not in _NO_LONGER_READ}
     return record

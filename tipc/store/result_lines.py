@@ -1,4 +1,4 @@
-"""A job's result as a `finished` line of the journal, and back."""
+"""Converts a job's result to a `finished` line of the journal, and back."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -18,7 +18,7 @@ _FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
 _RARE = frozenset(_FIELDS[_FIELDS.index("tolerances") :])  # a line holds these only where they are set
 _STATUSES = get_args(Status)
 _NUMBER = (int, TypedFloat)
-# These are exact, since `False` would pass for an int.
+# Types are compared exactly, since `isinstance` would take `False` for an int.
 _TYPES: dict[str, Collection[type]] = {
     **dict.fromkeys(_FIELDS, (str, bool, list, dict, NoneType, *_NUMBER)),
     **dict.fromkeys(("id", "source", "step", "command", "cwd", "reason", "tail", "created"), (str,)),
@@ -50,7 +50,7 @@ def follows_of(record: dict[str, Any]) -> tuple[Target, ...] | None:
 
 
 def result_of(record: dict[str, Any]) -> JobResult:
-    """Checked here, so that no report trips over a journal that was edited."""
+    """Builds a result from a record, checking its types so that no report trips over an edited journal."""
     result = JobResult(
         id=record["id"],
         step=record["step"],

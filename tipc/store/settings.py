@@ -1,11 +1,11 @@
-"""The options that a run remembers, so that a rerun does not pass on other values."""
+"""Handles the options that a run remembers, so that a rerun cannot pass with different values."""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
 from tipc.store.journal_reader import Journal
 
-# The values by what a later run can replace, as in {"--set size": ["size=1", "size=64"], "--cpu": []}.
+# Each key is what a later run can replace, as in {"--set size": ["size=1", "size=64"], "--cpu": []}.
 Settings = Mapping[str, Sequence[str]]
 FLAGS = ("--cpu", "--prepare")
 ONLY_FOR_REUSE = ("--inputs", "--ignore-env")  # these change no job
@@ -14,7 +14,7 @@ _REMEMBERED = (*_SEPARATORS, *FLAGS, *ONLY_FOR_REUSE, "--python", "--dialect", "
 
 
 def settings_in(words: Iterable[str]) -> Settings:
-    """Takes the words of a command line."""
+    """Picks the remembered options out of the words of a command line."""
     settings: dict[str, list[str]] = {}
     rest = iter(words)
     for word in rest:
@@ -41,17 +41,17 @@ def as_typed(settings: Settings) -> str:
 
 
 def with_replaced(earlier: Settings, given: Settings) -> Settings:
-    """The given ones come last, since of two edits to one line the later counts."""
+    """Merges two sets of settings. The given ones come last, since the later of two edits to one line wins."""
     return {**{name: values for name, values in earlier.items() if name not in given}, **given}
 
 
 def settings_in_line(rerun: str | None) -> Settings:
-    """Earlier releases stored a run's settings only in the rerun lines of its failures."""
+    """Reads the settings from a failure's rerun command, the only place where earlier releases stored them."""
     return settings_in(shlex.split(rerun)) if rerun and rerun.startswith("tipc run ") else {}
 
 
 def settings_of(journal: Journal) -> Settings:
-    """Those of the latest run in the folder."""
+    """Returns the settings of the latest run in the journal."""
     if "settings" in journal.header:
         return dict(journal.header["settings"])
     lines = (entry.result.rerun for entry in reversed(journal.entries.values()))

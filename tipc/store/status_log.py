@@ -1,4 +1,4 @@
-"""The results file of the TIPC bash drivers, which people's CI greps."""
+"""Writes the results file of the TIPC bash drivers, which existing CI scripts grep."""
 
 import os
 import re

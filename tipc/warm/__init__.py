@@ -1,1 +1,1 @@
-"""Warm starts: Python jobs are forked from a process that has done their imports. `inside/` is that process."""
+"""Starts Python jobs warm, by forking them from a process that has done their imports. `inside/` is its code."""

@@ -14,7 +14,7 @@ from tipc.warm.python_command import Cold, PythonCommand, parse
 
 MOST_PROCESSES = 16
 LONGEST_WAIT = 300.0
-# Imports that take this much longer than a job's whole time-out are taken to hang.
+# An import that takes this much longer than the job's whole time-out is assumed to hang.
 WAIT_BEYOND_TIMEOUT = 20.0
 _MOST_RESTARTS = 2  # for one job, where what was imported keeps changing
 _TRAIT_NAMES = {"(folder)": "their script's folder", "(script)": "their script", "(arguments)": "their arguments"}
@@ -24,7 +24,7 @@ _Traits = Mapping[str, str]  # a job's variables, and `(folder)`, `(script)` and
 
 @dataclass
 class _Kind:
-    """Jobs with the same interpreter, options, working folder and modules."""
+    """Groups the jobs with the same interpreter, options, working folder and preloaded modules."""
 
     decisive: set[str] = field(default_factory=set)  # the traits that the imports are known to depend on
     cold_targets: set[str] = field(default_factory=set)
@@ -32,7 +32,7 @@ class _Kind:
 
 @dataclass
 class _Absence:
-    """Of a module. A job may yet install it, so it is looked for again, though ever more rarely."""
+    """Remembers that a module is missing. A job may yet install it, so it is tried again, ever more rarely."""
 
     reason: str = ""
     jobs: int = 0  # that have come since
@@ -55,7 +55,7 @@ class _Job:
 
     @property
     def search(self) -> Hashable:
-        """What decides which modules are found."""
+        """Returns a key for the settings that decide which modules Python finds."""
         return id(self.kind), self.traits["(folder)"], self.traits.get("PYTHONPATH")
 
 
@@ -75,7 +75,7 @@ class _Member:
 
 
 class Pool:
-    """Nothing here blocks. Call `advance` after each `Children.wait`."""
+    """Assigns jobs to warm processes without blocking. Call `advance` after each `Children.wait`."""
 
     def __init__(
         self, children: Children[Launch], inherited: Mapping[str, str], remark: Callable[[Launch, str], None]
@@ -91,7 +91,7 @@ class Pool:
         self._said: set[str] = set()
 
     def __contains__(self, launch: Launch) -> bool:
-        """Whether it has yet to start."""
+        """Says whether the launch is still waiting to start."""
         return launch in self._waiting
 
     def start(self, launch: Launch, command: Command, needs_bash: bool) -> None:
@@ -104,7 +104,7 @@ class Pool:
             self._explain(launch, str(reason))
             self._children.start(launch, launch.token, command)
             return
-        # Frameworks depend on the cards. To learn that from the first warm process would hold up all the others.
+        # Assume that the imports depend on the cards. Learning that from the first warm process would delay the others.
         job.kind.decisive.update(name for name in python.env if name.endswith("_VISIBLE_DEVICES"))
         if absence := self._absences.get(job.search):
             absence.jobs += 1
@@ -118,7 +118,8 @@ class Pool:
             os.close(descriptor)
 
     def finish(self, launch: Launch, objection: str) -> bool:
-        """Returns whether it had started warm. `objection` is why it then gave up, if it did."""
+        """Notes a job's end, and returns whether it started warm. `objection` is why it must restart cold, if it must.
+        """
         if launch not in self._running:
             return False
         job, member = self._running.pop(launch)

@@ -1,4 +1,4 @@
-"""tipc's end of one warm process. `inside/server.py` describes the messages."""
+"""Starts and talks to one warm process. `inside/server.py` describes the messages."""
 
 import marshal
 import os
@@ -21,7 +21,7 @@ _EXIT_SECONDS = 2
 
 class WarmProcess:
     def __init__(self, command: Command, python: PythonCommand, inherited: Mapping[str, str]) -> None:
-        """Starts it as that job would start. Raises `OSError`."""
+        """Starts the process with this job's interpreter, folder and variables. Raises `OSError`."""
         job, base = _job(command, python), encode_environment(inherited)
         settings = {"modules": list(command.preload), "inherited": base, "began": time.time_ns(), "job": job}
         # The token is overwritten in place for each job, so it has a real one's length.
@@ -32,7 +32,7 @@ class WarmProcess:
             for end in pipe:
                 stack.callback(os.close, end)
             capture = stack.enter_context(tempfile.TemporaryFile())
-            # The settings do not go through the socket, which may hold less, and which nobody reads as yet.
+            # The settings go through the file, because the socket may be too small and nobody reads it yet.
             capture.write(marshal.dumps(settings, 2))
             capture.flush()
             ours, theirs = _socket_pair()
@@ -51,14 +51,15 @@ class WarmProcess:
             )
 
     def ask_for_fork(self, command: Command, python: PythonCommand) -> Supervisor:
-        """The job's supervisor, which exists once the answer is `forked`. Raises `OSError`."""
+        """Requests a fork, and returns its supervisor, which is usable once the answer is `forked`. Raises `OSError`.
+        """
         ours, theirs = _socket_pair()
         with ours, theirs:
             self.link.send(_job(command, python), [theirs.fileno()])
             return Supervisor(ours.dup(), is_reusable=False)
 
     def dismiss(self) -> None:
-        """It exits, with anything that its imports have started. Jobs that were forked from it go on."""
+        """Makes the process exit, with anything that its imports started. Jobs that were forked from it go on."""
         self.link.connection.close()
 
     def is_gone(self) -> bool:

@@ -1,4 +1,4 @@
-"""Compares a job's file with the one that it must agree with. The suffix of the job's file says how."""
+"""Compares a job's file with the one that it must agree with, in the format that its suffix names."""
 
 import os
 

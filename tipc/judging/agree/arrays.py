@@ -15,7 +15,7 @@ from tipc.judging.agree.differences import Differences, File, Mismatch
 from tipc.judging.agree.npy import StoredArray, blocks
 from tipc.judging.files import Abandoned, Unusable, opened
 
-# Of a block's values as 64-bit numbers. Larger ones are slower, as their memory is fetched from the system each time.
+# This is a block's size as 64-bit numbers. Larger blocks are slower, as each needs fresh memory from the system.
 BLOCK_BYTES = 1 << 19
 
 
@@ -83,7 +83,7 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
 
 
 def _kind(dtype: "np.dtype[Any]") -> object:
-    """Arrays of one kind can be compared."""
+    """Returns a value that is equal for two types if their arrays can be compared."""
     if dtype.names:
         return [(name, dtype[name].shape, _kind(dtype[name].base)) for name in dtype.names]
     if dtype.kind == "V":  # a NaN could not be seen in them
@@ -112,7 +112,7 @@ def _compare_block(
 
 
 def _has_long_integers(*arrays: NDArray[Any]) -> bool:
-    """A 64-bit float cannot hold every one of those."""
+    """Says whether an array holds 64-bit integers, which a 64-bit float cannot always represent."""
     return any(array.dtype.kind in "iu" and array.dtype.itemsize == 8 for array in arrays)
 
 
@@ -123,7 +123,7 @@ def _may_have_been_rounded(values: NDArray[Any], expected: NDArray[Any]) -> bool
 def _outside_tolerance(
     values: NDArray[Any], expected: NDArray[Any], found: Differences
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Which values those are, and how far off each is. The sums are done in a type in which they cannot wrap round."""
+    """Returns a mask of the values that disagree, and each difference, computed in a type that cannot overflow."""
     wide = np.result_type(values, expected, np.longdouble if _has_long_integers(values, expected) else np.float64)
     has_integers = values.dtype.kind in "iu" or expected.dtype.kind in "iu"
     with np.errstate(all="ignore"):

@@ -17,7 +17,7 @@ class File(NamedTuple):
 
 
 class Mismatch(Exception):
-    """The two files have different shapes, so that their values cannot be paired."""
+    """The two files have different shapes, so their values cannot be paired."""
 
 
 class Tolerance(NamedTuple):
@@ -26,7 +26,7 @@ class Tolerance(NamedTuple):
 
 
 def distance(value: float, expected: float) -> float:
-    """It is an exact `int` where one is an integer and the other is whole, as 3 and 4.0 are."""
+    """Returns the absolute difference, as an exact `int` if one value is an integer and the other is whole."""
     has_integer = isinstance(value, int) or isinstance(expected, int)
     if has_integer and all(abs(each) < 1e300 and each % 1 == 0 for each in (value, expected)):
         return abs(int(value) - int(expected))
@@ -37,7 +37,7 @@ class Differences:
     def __init__(
         self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
     ) -> None:
-        """The defaults allow for rounding, which integers do not have. So those get only what the user wrote."""
+        """Applies the default tolerances only to floats, since integers have no rounding error."""
         self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
         self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))
         self.checkpoint, self._mask = checkpoint, mask
@@ -46,7 +46,7 @@ class Differences:
         self._worst = -1.0, ""
 
     def agree(self, value: float, expected: float) -> bool:
-        """As in `numpy.isclose`. Python's integers stay exact, however large."""
+        """Counts a pair of values and says whether they are close, as `numpy.isclose` does. Integers stay exact."""
         self.total += 1
         if value == expected:
             return True
@@ -58,11 +58,11 @@ class Differences:
         return False
 
     def is_worst(self, gap: float) -> bool:
-        """NaN ranks with what is no number, above any amount."""
+        """Says whether a difference is the largest so far. NaN counts as infinite."""
         return (math.inf if math.isnan(gap) else gap) > self._worst[0]
 
     def add(self, place: str, value: object, expected: object, gap: float = math.inf, number: int = 1) -> None:
-        """Notes the worst of this many differences."""
+        """Counts `number` differences, of which the one described is the worst."""
         self.differing += number
         if self.is_worst(gap):
             text = f"{place}: {value} instead of {expected}"
@@ -73,7 +73,7 @@ class Differences:
             self._worst = math.inf if math.isnan(gap) else gap, text
 
     def quoted(self, text: str, around: int = 0) -> str:
-        """Secrets are masked before anything is cut."""
+        """Quotes the part of a text near `around`. Secrets are masked first, so that the cut cannot split one."""
         text = self._mask(text)
         start = max(min(around - _LONGEST_TEXT // 2, len(text) - _LONGEST_TEXT), 0)
         return repr("…" * bool(start) + text[start : start + _LONGEST_TEXT] + "…" * (start + _LONGEST_TEXT < len(text)))

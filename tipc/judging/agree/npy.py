@@ -18,7 +18,7 @@ _HEADER_BYTES = 1 << 14  # NumPy itself refuses a header of over 10,000
 
 class StoredArray:
     def __init__(self, stream: IO[bytes], size: int, name: str) -> None:
-        """`size` is that of the whole stream, in bytes."""
+        """Reads the header of an array from a stream that is `size` bytes long."""
         self.stream, self._name = stream, name
         start = io.BytesIO(stream.read(_HEADER_BYTES))
         try:
@@ -41,7 +41,7 @@ class StoredArray:
         shape, corner, size = (self.shape or (1,))[order], corner[order], size[order]
         strides = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape))]
         first = self._offset + sum(index * stride for index, stride in zip(corner, strides, strict=True))
-        # From the last axis that the block does not span, its values lie side by side in the file.
+        # The values are contiguous in the file from the last axis that the block covers only in part.
         cut = max((axis for axis in range(len(shape)) if size[axis] != shape[axis]), default=0)
         length = size[cut] * strides[cut]
         rows = []
@@ -56,9 +56,10 @@ class StoredArray:
 
 
 def blocks(one: StoredArray, other: StoredArray, most: int) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
-    """The corners and sizes of blocks of at most this many values, which cover the shape that both arrays have.
+    """Yields the corner and size of each block, of at most `most` values, in the shape that both arrays have.
 
-    They follow each other in the files. Where one is in C order and one in Fortran order, they are long in both.
+    Blocks come in file order. If one array is in C order and one in Fortran order, they are shaped for long reads in
+    both.
     """
     order = slice(None, None, -1 if one.is_fortran else 1)
     shape = (one.shape or (1,))[order]

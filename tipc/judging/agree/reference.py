@@ -13,7 +13,7 @@ from tipc.stamps import digest_of, stamp
 
 
 class Side(NamedTuple):
-    """The variant or the reference, as it ended."""
+    """Describes the variant or its reference after it has ended."""
 
     name: str
     rules: Rules
@@ -22,7 +22,7 @@ class Side(NamedTuple):
     digest: str  # of its files, as it left them
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
-        """The number of each repeat but the last, and its copy of one of the files."""
+        """Yields the number of each repeat but the last, with the copy of the file that was kept from it."""
         for repeat in range(1, self.repeats):
             yield repeat, files_of_repeat(self.rules, self.folder, repeat)[index]
 
@@ -31,7 +31,7 @@ class Side(NamedTuple):
 
 
 def compare_files(variant: Side, reference: Side, evidence: Evidence, verdict: Verdict) -> None:
-    """The last file of each side must agree with that of every repeat of the other."""
+    """Checks that each side's last file agrees with that of every repeat of the other side."""
     entries = [entry for entry in variant.rules.agree if entry.stored is None]
     found = Verdict()
     try:
@@ -48,7 +48,7 @@ def compare_files(variant: Side, reference: Side, evidence: Evidence, verdict: V
     except Abandoned:
         verdict.is_partial = True
         return
-    # Asked last, so that it also covers the time that the comparison took.
+    # This check comes last, so that it also catches a change made during the comparison.
     for side in (variant, reference):
         if not side.is_untouched():
             verdict.problems.append(

@@ -1,1 +1,1 @@
-"""The history: an SQLite index of every run that was started from this folder. The journals remain the truth."""
+"""Keeps the history, an SQLite index of every run started from this folder. The journals remain the truth."""

@@ -1,4 +1,4 @@
-"""The history's file and its tables."""
+"""Opens the history's database, and defines its tables."""
 
 import os
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ class HistoryError(TipcError):
 
 
 def history_path() -> str | None:
-    """`None` where the history is switched off."""
+    """Returns the path of the history, or `None` if it is switched off."""
     path = os.environ.get("TIPC_HISTORY") or str(HOME / "history.sqlite")
     return None if path == os.devnull else path
 
@@ -64,7 +64,7 @@ def exists() -> bool:
 
 
 def to_blob(text: str) -> bytes:
-    """Ids and paths may hold bytes that are no text, which SQLite's text columns refuse."""
+    """Encodes an id or a path as a blob, since it may hold invalid UTF-8, which SQLite's text columns refuse."""
     return text.encode(errors="surrogatepass")
 
 
@@ -74,7 +74,7 @@ def from_blob(data: bytes) -> str:
 
 @contextmanager
 def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]:
-    """One transaction. A missing file reads as an empty history. `patience` is how long to wait for a lock."""
+    """Opens the history for one transaction, waiting `patience` seconds for a lock. A missing file reads as empty."""
     import sqlite3
 
     path = history_path()
@@ -89,7 +89,7 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if (version := _format_of(database)) != FORMAT and not write:
-                # Reading leaves the file as it is, so a copy is brought up to date.
+                # Reading must not change the file, so upgrade a copy in memory.
                 original, database = database, stack.enter_context(_connect(":memory:", patience))
                 original.backup(database)
                 database.execute("BEGIN")
@@ -111,7 +111,7 @@ def _connect(name: str, patience: float) -> "closing[Connection]":
 
 
 def _format_of(database: "Connection") -> int:
-    """0 for an empty database."""
+    """Returns the database's format number, or 0 if it is empty."""
     application, version = (
         database.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")
     )

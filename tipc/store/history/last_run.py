@@ -1,4 +1,4 @@
-"""What `tipc bisect` asks the history: the run in which a job last had a result."""
+"""Finds the run in which a job last had a result, for `tipc bisect`."""
 
 import json
 from pathlib import Path
@@ -22,7 +22,7 @@ class LastRun(NamedTuple):
 
 
 def last_run_of(job_id: str, mode: str | None) -> LastRun | None:
-    """It needs no run folder, since CI keeps only the history."""
+    """Returns the job's last run from the history alone, since CI often keeps no run folder."""
     with opened() as database:
         if not (row := database.execute(_RUN, (to_blob(job_id), mode)).fetchone()):
             return None

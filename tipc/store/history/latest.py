@@ -1,4 +1,4 @@
-"""What a new run asks the history: each job's latest result, and how long it takes."""
+"""Gives a new run each job's latest result and usual duration from the history."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -24,10 +24,10 @@ _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE
 
 
 class Latest:
-    """All earlier runs of some matrices in one mode, as if they had shared a folder. Moments are times."""
+    """Presents all earlier runs of some matrices in one mode as if they had shared one run folder."""
 
     def __init__(self, mode: str, files: Sequence[str], jobs: Sequence[Job]) -> None:
-        """`jobs` are those of the new run."""
+        """Reads the latest results of `files`. `jobs` are the new run's jobs."""
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
         self.broke_off: set[str] = set()
@@ -59,7 +59,7 @@ class Latest:
 
 
 def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> LastRuns:
-    """One query serves all the files, since the index needs a mode and each query would go through every job."""
+    """Returns when each job last ran in any other mode. This scans all jobs, so one query serves all the files."""
     runs, wanted = LastRuns(), set(map(to_blob, files))
     for file, name, launched in database.execute(_IN_OTHER_MODES, (mode,)):
         if file in wanted:
@@ -68,14 +68,14 @@ def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> 
 
 
 def _origin(database: "Connection", run: int) -> str:
-    """Another run may have the name by now, or take it soon, and its files must not be mistaken for these."""
+    """Returns a run's folder, marked "(removed)" if the run is gone, so that a new run there is not mistaken for it."""
     folder, journal = database.execute("SELECT folder, journal FROM runs WHERE id = ?", (run,)).fetchone()
     header = first_line(Path(path := from_blob(folder)))
     return path if header and header.get("time") == journal else f"{path} (removed)"
 
 
 def lengths(mode: str, jobs: Sequence[Job]) -> list[float | None]:
-    """A job that failed may have ended early, so that does not count."""
+    """Returns each job's median duration in recent runs. Failed runs are ignored, as they may have ended early."""
     with suppress(HistoryError):  # the end of the run will say so
         if exists():
             import statistics

@@ -1,4 +1,3 @@
-"""Which runs in the history belong to another line of work, such as a topic branch."""
 
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ _SECONDS = 30
 
 
 def unrelated_runs(database: "Connection", run: Results) -> set[int]:
-    """Those that are not at an ancestor of this run's commit. Where git cannot tell, those of another branch."""
+    """Returns the runs that are not at an ancestor of this run's commit or, if git cannot tell, on its branch."""
     query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
     if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
         return set()

@@ -1,4 +1,4 @@
-"""Runs that are not in the history yet: those that are going on, were killed, or found it locked.
+"""Tracks the runs that are not in the history yet, because they are running, were killed or found it locked.
 
 Each leaves a note in `.tipc/pending` as it starts. Without that, `--changed` could reuse a pass that such a run has
 since turned into a failure.
@@ -30,7 +30,7 @@ class Note(NamedTuple):
 
 
 def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
-    """`None` where it cannot be written: with --out, the current folder need not be writable."""
+    """Leaves a note and returns its path, or `None` if that fails: with --out, this folder may be read-only."""
     path = _FOLDER / f"{os.urandom(8).hex()}.json"
     note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
     try:
@@ -42,7 +42,7 @@ def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
 
 
 def check_runs_are_remembered() -> None:
-    """Raises `HistoryError` where a run can leave neither a note nor a result, so that earlier ones may be missing."""
+    """Raises `HistoryError` if runs can write neither a note nor the history, which may then be out of date."""
     nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         with opened(write=True) as database:
@@ -55,7 +55,7 @@ def drop_note(path: Path) -> None:
 
 
 def catch_up(*, even_running: bool = False) -> None:
-    """Raises `HistoryError` if there are such runs and they cannot be added."""
+    """Adds the pending runs to the history, or raises `HistoryError` if it cannot."""
     for path, note in _notes():
         if (is_running := is_in_use(Path(note.folder))) and not even_running:
             continue

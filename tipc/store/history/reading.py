@@ -1,4 +1,4 @@
-"""What reports ask the history: the course of each job."""
+"""Reads each job's past results from the history, for reports."""
 
 import json
 import math
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 RECENT = 30
-# Metrics are held against the latest passes, and against a few stretches spread over all the time before those.
+# Metrics are compared with the latest passes, and with a few short stretches sampled from all earlier ones.
 _LATEST_PASSES, _STRETCHES, _STRETCH = 48, 6, 8
 _EARLIER = "WHERE job = :job AND started < :before AND NOT is_unrelated(run)"
 _ALIKE = "(:machine = '' OR machine_of(environment) IN ('', :machine))"
@@ -34,7 +34,8 @@ class KnownJob(NamedTuple):
 
 class Reader:
     def __init__(self, database: "Connection", run: Results | None = None) -> None:
-        """With a `run`, it sees only what came before that, in its own line of work."""
+        """Reads the whole history or, given a `run`, only the earlier runs at its commit and that commit's ancestors.
+        """
         self._database = database
         self._run = cache(self._read_run)
         self._before = run.started if run else math.inf
@@ -46,7 +47,7 @@ class Reader:
         return [KnownJob(number, mode, from_blob(name)) for number, mode, name in rows]
 
     def jobs_of(self, mode: str, job_ids: Iterable[str]) -> dict[str, int]:
-        """The numbers of all the jobs that are in the same matrices as these."""
+        """Maps ids to row numbers for all the jobs in the same matrices as these."""
         files = {key_of(job_id).file for job_id in job_ids}
         query = "SELECT name, id FROM jobs WHERE mode = ? AND file = ?"
         rows = (row for file in files for row in self._database.execute(query, (mode, to_blob(file))))
@@ -87,7 +88,7 @@ class Reader:
         return past._replace(results=[by_run[run] for run in sorted(by_run)], accepted=accepted)
 
     def _accepted(self, job: int, machine: str) -> float:
-        """What was accepted on another branch, or for another kind of machine, does not count."""
+        """Returns when the job's baseline was last accepted, ignoring other branches and other kinds of machine."""
         counts = f"""SELECT NOT is_unrelated(run) AND {_ALIKE} FROM results
             WHERE job = :job AND started >= baselines.started ORDER BY started LIMIT 1"""
         query = f"SELECT max(started) FROM baselines WHERE job = :job AND started <= :before AND ifnull(({counts}), 1)"
@@ -106,7 +107,7 @@ class Reader:
         return found
 
     def _read_machine(self, environment: str) -> str:
-        """Results of earlier releases have none, and count for any."""
+        """Returns an environment's kind of machine. Results of earlier releases give "", which matches any."""
         digests = environment.split()[:1]
         return own_facts("".join(digests), environments(self._database, set(digests))).get("machine", "")
 
@@ -121,9 +122,9 @@ def _table(text: str | None) -> Any:
 
 
 def with_past(results: Results, *, trends: bool = False, absent: bool = False) -> Results:
-    """Adds what came before this run. Without `trends`, only as much as it takes to tell what is new.
+    """Adds each job's past to the results. Without `trends`, it adds only enough to tell what is new.
 
-    With `absent`, it does so too for the jobs of the same matrices that have no result in this run.
+    With `absent`, it also adds the past of the jobs in the same matrices that have no result in this run.
     """
     if not exists():
         return results

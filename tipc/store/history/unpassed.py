@@ -1,4 +1,4 @@
-"""What `--failed` and `tipc clean` ask the history."""
+"""Finds the jobs that have not passed, for `--failed`, and the known run folders, for `tipc clean`."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _LATEST_RUN = "SELECT max(started) FROM jobs JOIN runs ON runs.id = run WHERE jo
 
 
 class Unpassed(NamedTuple):
-    """A job whose latest result is no pass, and the run that gave it."""
+    """Describes a job whose latest result is not a pass, and the run that gave it."""
 
     id: str
     status: str
@@ -24,7 +24,7 @@ class Unpassed(NamedTuple):
 
 
 def unpassed(mode: str, files: Iterable[str]) -> tuple[list[Unpassed], float]:
-    """Also returns when the latest run of these matrices started, or 0 if there was none."""
+    """Returns the jobs that have not passed, and when the latest run of these matrices started, or 0 if none did."""
     with opened() as database:
         keys = [(mode, to_blob(file)) for file in files]
         rows = [row for key in keys for row in database.execute(_UNPASSED, key)]

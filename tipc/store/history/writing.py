@@ -19,7 +19,7 @@ _FATES = ("passed", "failed", "timeout")
 
 
 def add_journal(database: "Connection", journal: Journal) -> int:
-    """Returns how many results it holds."""
+    """Adds a journal's runs to the history, and returns how many results it holds."""
     tables = [(digest, json.dumps(facts)) for digest, facts in journal.environments.items()]
     database.executemany("INSERT OR IGNORE INTO environments VALUES (?, ?)", tables)
     total = 0
@@ -31,7 +31,7 @@ def add_journal(database: "Connection", journal: Journal) -> int:
             "WHERE mode = ?1 AND name = ?2 AND moment <= ?3",
             [(mode, to_blob(job_id), *launch) for job_id, launch in start.launches.items()],
         )
-        # The lengths of an interactive run mean nothing, and a debugger may have changed its outcome.
+        # The durations of an interactive run mean nothing, and a debugger may have changed its results.
         if not start.header.get("interactive"):
             total += _add_results(database, journal, start, run)
             _update_unpassed(database, journal, start, run)
@@ -84,7 +84,7 @@ def _update_unpassed(database: "Connection", journal: Journal, start: Start, run
 
 
 def forget_passes(database: "Connection", mode: str, files: Iterable[str], before: float) -> None:
-    """For a run that left no record, and may have run any job of these matrices."""
+    """Forgets the latest results of these matrices, after a run that left no record and may have run any job."""
     database.executemany(
         "UPDATE jobs SET line = NULL, moment = ?3 WHERE mode = ?1 AND file = ?2 AND moment < ?3",
         [(mode, to_blob(file), before) for file in files],

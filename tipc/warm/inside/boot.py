@@ -1,4 +1,4 @@
-"""The script that starts a warm process. Any Python can read it, so that one that is too old can say so."""
+"""Starts a warm process. This script is valid in any Python, so that one that is too old can say so."""
 
 import sys
 
@@ -13,7 +13,7 @@ if __name__ == "__main__":
         os.write(int(sys.argv[1]), b"unfit warm starts need CPython 3.7 or later\n")
         sys.exit()
 
-    # An empty stand-in for tipc's top package, whose own code needs a newer Python and other libraries.
+    # Use an empty stand-in for tipc's top package, whose own code needs a newer Python and other libraries.
     real = {name: sys.modules.pop(name) for name in started_with if name.partition(".")[0] == "tipc"}
     sys.modules["tipc"] = type(sys)("tipc")
     sys.modules["tipc"].__path__ = [__file__.rsplit("/", 3)[0]]

@@ -19,8 +19,8 @@ _Module = type(sys)
 
 
 def loose_submodules(loaded: set[str]) -> set[str]:
-    """Those of the newly loaded modules that do not come with their own package."""
-    # A module moves to the end once it has loaded, so one that its package imports comes before that.
+    """Returns the newly loaded submodules that importing their parent package would not load."""
+    # A module moves to the end of `sys.modules` once loaded, so a submodule that its package imports precedes it.
     places = {name: place for place, name in enumerate(sys.modules)}
     loose = set()
     for name in loaded:
@@ -33,10 +33,10 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """In a job's process. The packages keep their attributes, since their own code needs them."""
+    """Watches a job's use of such submodules. They stay attributes of their packages, whose own code needs them."""
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
-        """`by_entry` has the loose submodules of each entry of `preload`."""
+        """Starts watching. `by_entry` maps each entry of `preload` to its `loose_submodules`."""
         self._by_entry, self._give_up = by_entry, give_up
         self._preloaded = set(sys.modules) - {"__main__"}
         self._children: dict[str, set[str]] = {}  # those that the job has yet to import, by package
@@ -50,13 +50,13 @@ class Borrowed:
         self.await_imports()
 
     def await_imports(self) -> None:
-        """Marks each of them so that `Imports` notices its import."""
+        """Marks each watched submodule so that `Imports` notices when the job imports it."""
         for parent, children in self._children.items():
             for child in children:
                 _mark(f"{parent}.{child}", True)
 
     def note_import(self, name: str) -> None:
-        """The job's own import makes that module its own, and for an entry of `preload` all that came with it."""
+        """Stops watching a module that the job has imported and, for an entry of `preload`, all that came with it."""
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")
             if child in self._children.get(parent, ()):
@@ -85,7 +85,7 @@ class Borrowed:
 
 
 def _loads_lazily(package: Any, child: str) -> bool:
-    """As NumPy does with `numpy.random`."""
+    """Says whether the package would load this submodule on first use, as NumPy does with `numpy.random`."""
     try:
         module_names(package)["__getattr__"](child)
     except (KeyError, AttributeError):

@@ -16,7 +16,7 @@ _METADATA = (".dist-info", ".egg-info", ".egg-link")
 
 
 def module_names(module: object) -> dict[str, Any]:
-    """Without running any code of a lazy module."""
+    """Returns a module's namespace without triggering a lazy module's code."""
     try:
         return object.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:
@@ -35,7 +35,7 @@ def is_standard(origin: str | None) -> bool:
 
 
 def offered(folder: str, sought: set[str], with_metadata: bool = True) -> set[str]:
-    """Those entries of a folder in `sys.path` that bear on the imports."""
+    """Returns the entries of a `sys.path` folder that could affect the imports."""
     return _relevant(folder, listing(folder), sought, with_metadata)
 
 
@@ -47,7 +47,7 @@ def listing(folder: str) -> list[str]:
 
 
 class Files:
-    """Create it before the imports, since a job that is running may change something meanwhile."""
+    """Detects changes to the imported files. Create it before the imports, so it sees changes made during them."""
 
     def __init__(self, began: int) -> None:
         self._began = began
@@ -81,7 +81,7 @@ class Files:
 
 
 def _is_path_file(folder: str, name: str) -> bool:
-    """Outside a site folder, a `.pth` file is more likely a checkpoint."""
+    """Says whether Python reads this as a path file. Outside a site folder, a `.pth` is more likely a checkpoint."""
     return name.endswith(".pth") and folder.endswith("-packages")
 
 
@@ -95,7 +95,7 @@ def _relevant(folder: str, names: list[str], sought: set[str], with_metadata: bo
 
 
 def _interpreter_files() -> list[str]:
-    """Those that decide which Python starts, and with what packages."""
+    """Returns the files that decide which Python starts, and with what packages."""
     files, folder = [sys.executable, os.path.join(sys.prefix, "pyvenv.cfg")], os.getcwd()
     if "PYENV_ROOT" in os.environ:
         files.append(os.path.join(os.environ["PYENV_ROOT"], "version"))

@@ -11,16 +11,16 @@ import io
 
 
 def freeze() -> None:
-    """After the imports. They have left no file open, so only a finaliser that is written in Python counts."""
+    """Freezes the imports' objects, unless one has a finaliser in Python. No file is open, so others do not matter."""
     for kind in set(map(type, gc.get_objects())):
-        # pyparsing's, which setuptools and Matplotlib bring, only warns of a grammar that was left unfinished.
+        # pyparsing, which setuptools and Matplotlib import, has a finaliser that only prints a warning.
         if hasattr(_finaliser(kind), "__code__") and "pyparsing" not in str(kind.__module__):
             return
     gc.freeze()
 
 
 def thaw_if_needed() -> None:
-    """The job's last exit handler. Frozen objects are not listed, so it looks at the job's own."""
+    """Unfreezes everything at the job's exit if one of the job's own objects needs finalising."""
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if _finaliser(kind)}
     if any(type(each) in kinds and not _is_closed_file(each) for each in objects):

@@ -1,4 +1,4 @@
-"""The random generators that libraries seed as they are imported, and that every fork would otherwise share."""
+"""Reseeds the random generators that libraries seed on import, which every fork would otherwise share."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _seed = random.Random.seed
 
 
 class _Default:
-    """A library's default generator. This is the way of PyTorch and Paddle, whose cards get theirs on first use."""
+    """Wraps the default generator of PyTorch or Paddle, which seed their GPU generators only on first use."""
 
     def __init__(self, generator: Any, seed_bits: int = 64) -> None:
         self._generator, self._seed_bits = generator, seed_bits
@@ -30,7 +30,7 @@ class _Default:
         self._generator.set_state(state)
 
     def position(self) -> object:
-        """The state, in a form that can be compared."""
+        """Returns the state, in a form that can be compared."""
         state = self.state()
         if hasattr(state, "tolist"):
             return state.tolist()
@@ -85,7 +85,7 @@ class _NumPy(_Default):
 
 
 def defaults() -> dict[str, _Default]:
-    """Of the libraries that are loaded."""
+    """Returns the default generator of each library that is loaded."""
     found: dict[str, _Default] = {"random": _Python(_shared())}
     if "numpy.random.mtrand" in sys.modules:
         found["numpy"] = _NumPy(sys.modules["numpy.random.mtrand"]._rand)
@@ -102,7 +102,7 @@ def positions() -> dict[str, object]:
 
 
 def used_since(before: dict[str, object]) -> dict[str, Any]:
-    """The default generators that were seeded or drawn from. Where a chosen seed decides the state, with that state."""
+    """Maps each default generator that was seeded or used to its state, or to `None` if its seed was random."""
     used = {}
     for name, generator in defaults().items():
         is_chosen = generator.has_chosen_seed()
@@ -112,7 +112,7 @@ def used_since(before: dict[str, object]) -> dict[str, Any]:
 
 
 def start_watching() -> None:
-    """A `Random` does not tell whether it was given a seed, so that is noted as it happens."""
+    """Patches `Random.seed` to note which generators get no seed, since a `Random` cannot tell afterwards."""
 
     def seed(generator: Any, a: Any = None, *rest: Any, **named: Any) -> None:
         _unseeded.pop(id(generator), None)
@@ -136,7 +136,7 @@ def stop_watching() -> None:
 
 
 def refresh() -> None:
-    """In a job's process: draw what a new process would have drawn for itself."""
+    """Gives a job's process the fresh random seeds that a new process would have drawn."""
     for generator in list(_unseeded.values()):
         _seed(generator)
     for bits in _unseeded_in_numpy:

@@ -33,7 +33,7 @@ def descriptors() -> dict[int, str]:
 
 
 def find_hazard(own: dict[int, str]) -> str | None:
-    """What the imports did, as the end of a sentence. `own` are the descriptors that the warm process opened."""
+    """Returns why forking is unsafe, worded to follow "importing X". `own` are the warm process's own descriptors."""
     has_process = _lasts(has_children)
     getattr(sys.modules.get("subprocess"), "_cleanup", bool)()  # it keeps the pipe of a process that nobody waited for
     now = descriptors()
@@ -76,7 +76,7 @@ def _has_threads() -> bool:
 
 
 def _lasts(condition: Callable[[], bool]) -> bool:
-    """A process or a thread that has done its work may take a moment to end."""
+    """Says whether a condition holds for a while, since a finished process or thread may take a moment to end."""
     for _ in range(20):
         if not condition():
             return False

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 
 class Import:
-    """What importing one module depended on, and what it did."""
+    """Records what importing one module depended on, and what it did."""
 
     def __init__(self, name: str) -> None:
         self.name, self.watch = name, Watch()
         self.env_before, self.path_before = variables.snapshot(), list(sys.path)
         self.cwd = os.getcwd()
-        # The earlier imports that it relied on, each with the variables that it had changed by then.
+        # These are the earlier imports that it relied on, each with the variables that it had changed by then.
         self.needs: list[tuple[Package, list[bytes]]] = []
         self._submodules: list[str] = []  # those that it added to packages which were loaded before it
 
@@ -61,7 +61,8 @@ class Import:
         return self.name.partition(".")[0]
 
     def hide_submodules(self) -> None:
-        """Or a script could say `import a` and use `a.b`, which only this import has loaded."""
+        """Hides the submodules that this import added to earlier packages, so `import a` alone does not provide `a.b`.
+        """
         for name in list(self._submodules):
             names, child = _place_in_parent(name)
             if child in names and names[child] is sys.modules.get(name):
@@ -95,7 +96,7 @@ def _place_in_parent(name: str) -> tuple[dict[str, Any], str]:
 
 
 class Package:
-    """The modules of one top-level package that one import has loaded."""
+    """Groups the modules of one top-level package that one import has loaded."""
 
     def __init__(self, name: str, origin: Import) -> None:
         self.name, self.origin, self.is_named = name, origin, name == origin.top
@@ -121,7 +122,7 @@ class Imports:
         vars(self._bootstrap)["_lock_unlock_module"] = self._notice
 
     def can_notice(self) -> bool:
-        """Tries it out, since it rests on Python's internals."""
+        """Tests that imports can be noticed on this Python, since the method relies on its internals."""
         name = "tipc_trial"
         noticed: list[Package] = []
         module = sys.modules[name] = type(sys)(name)
@@ -153,7 +154,7 @@ class Imports:
             package.set_awaited(True)
 
     def stop_awaiting(self, package: Package) -> None:
-        """The package that was named in `preload` brings all the others along."""
+        """Stops watching for a package's import and, if `preload` named it, for all the packages that came with it."""
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)
         if self.borrowed:

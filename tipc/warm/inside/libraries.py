@@ -1,4 +1,4 @@
-"""Tells whether compiled code may have read a variable. Its calls cannot be watched, so the name is looked for."""
+"""Tells whether compiled code may have read a variable, by searching its file for the variable's name."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _answers: dict[tuple[str, bytes], bool] = {}
 
 
 def mappings() -> list[tuple[str, str]]:
-    """The permissions and the file of each piece of this process's memory."""
+    """Returns the permissions and the file of each memory mapping of this process."""
     with open("/proc/self/maps", "rb") as file:
         rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in file]
     return [(row[1], row[5]) for row in rows if len(row) == 6]
@@ -39,7 +39,7 @@ def may_read(libraries: set[str], name: bytes) -> bool:
 
 
 def _is_exempt(path: str, name: bytes) -> bool:
-    """What Python and the system's libraries read is listed in `variables.py`, and they are full of words like SEED."""
+    """Skips Python and the system's libraries, which are full of words like SEED. `variables.py` lists their reads."""
     file = os.path.basename(path)
     is_python = file.startswith(("python", "libpython")) or "/lib-dynload/" in path
     return is_python or (b"_" not in name and file.startswith(_SYSTEM_LIBRARIES))
@@ -71,7 +71,7 @@ def _begins_word(content: mmap.mmap, text: bytes, start: int, end: int) -> bool:
 
 
 def _constants(content: mmap.mmap) -> list[tuple[int, int]]:
-    """Where an ELF file keeps its strings, which is a small part of one that holds GPU code."""
+    """Returns the spans in which an ELF file keeps its strings. They are a small part of a file with GPU code."""
     if content[:6] != b"\x7fELF\x02\x01":
         return [(0, len(content))]
     table, size, count, names = struct.unpack_from("<40xQ10xHHH", content)

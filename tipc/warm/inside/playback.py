@@ -1,7 +1,7 @@
 """Plays an import back when a job's own code comes to it.
 
 A script may set variables or extend `sys.path` before it says `import torch`. So what the import printed and set is
-held back until then, and at that moment the job is compared with how things stood in the warm process.
+held back until then, and at that moment the job is compared with the state in which the warm process did the import.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class Playback:
     def __init__(self, imports: Imports, give_up: Callable[[str], None]) -> None:
-        """`give_up` takes the reason why the job must start again cold, and does not return."""
+        """Prepares the playback. `give_up` takes the reason why the job must restart cold, and does not return."""
         self._imports, self._give_up = imports, give_up
         self._positions, self._arguments = generators.positions(), sys.argv[1:]
         self._strict_filters, self._finder_ids = _strict_filters(), set(map(id, sys.meta_path))
@@ -31,13 +31,13 @@ class Playback:
         self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
     def rewind(self, old_folders: list[str], folders: list[str]) -> None:
-        """Makes it look as if nothing had been imported yet, by a script in another folder."""
+        """Undoes the imports' visible effects, and puts this job's script folder in place of the first job's."""
         for each in reversed(self._imports.all):
             each.hide_submodules()
             for name in each.changed:
                 variables.assign(name, each.env_before.get(name, variables.UNSET))
             for path in (each.path_before, each.path_after):
-                # By identity, since the same folder may be there a second time, through PYTHONPATH.
+                # Compare by identity, since PYTHONPATH may add the same folder a second time.
                 path[:] = [folders[0] if old_folders and entry is old_folders[0] else entry for entry in path]
         sys.path[:] = self._imports.all[0].path_before
         loose = {each.name: each.loose for each in self._imports.all if each.is_noticeable}
@@ -129,7 +129,7 @@ class Playback:
 
 
 def _strict_filters() -> list[Any]:
-    """Those that would have made the import fail on a warning. A library's filter for a class of its own would not."""
+    """Returns the warning filters that could have made the import fail, ignoring those for a library's own classes."""
     filters = module_names(sys.modules.get("warnings")).get("filters", ())
     return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
 

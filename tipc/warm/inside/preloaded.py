@@ -1,4 +1,4 @@
-"""The imports of a warm process, and whether they are what a given job's own would be."""
+"""Does a warm process's imports, and decides whether they equal those that a given job would do itself."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _MOST_OUTPUT = 10_000_000
 
 
 class Preloaded:
-    """`load` and `judge` return an answer for tipc, as `server.py` lists them, or `None` if all is well."""
+    """Holds the imports. `load` and `judge` return one of the answers that `server.py` lists, or `None` on success."""
 
     def __init__(self, settings: dict[str, Any], started_with: set[str]) -> None:
         self._modules: list[str] = settings["modules"]
         self._first = Program(settings["job"])
         self._inherited: dict[bytes, bytes] = settings["inherited"]
         self._given = {**self._inherited, **self._first.env}
-        # What the warm process has imported for itself was not looked for in the script's folder.
+        # These modules were imported before the script's folder was on the path, so a file there could not shadow them.
         self._own_modules = {name.partition(".")[0] for name in set(sys.modules) - started_with}
         self._boot = sys.modules["__main__"]  # whose code is still running
         sys.modules["__main__"] = new_main_module()
@@ -86,7 +86,7 @@ class Preloaded:
         return f"differs {' '.join(differences)}" if differences else None
 
     def become(self, program: Program, give_up: Callable[[str], None]) -> None:
-        """In the job's process."""
+        """Turns this fork into the job's process, by setting its arguments, variables and random seeds."""
         program.introduce()
         watch.update_kept_arguments()
         sys.path_importer_cache.clear()  # it remembers the folders that were missing
@@ -98,7 +98,8 @@ class Preloaded:
         Playback(self._imports, give_up).rewind(self._first.folders, program.folders)
 
     def clean_up(self) -> None:
-        """The warm process runs no exit handlers, since those of the imports are the jobs' to run."""
+        """Removes the imports' temporary files, since their exit handlers run in the jobs and not in the warm process.
+        """
         for path in self._temporary:
             if os.path.isdir(path):
                 import shutil
@@ -128,7 +129,7 @@ class Preloaded:
         return None
 
     def _changes(self, program: Program) -> dict[bytes, bytes | None]:
-        """The variables in which it differs from the job that this process was started for."""
+        """Returns the variables in which a job differs from the one that this process was started for."""
         names = {*program.env, *self._first.env} - {variables.TOKEN}
         names -= {name for name in (b"_", b"SHLVL") if self._is_set_by_shim(name)}  # whatever the job had
         values = {name: program.env.get(name, self._inherited.get(name)) for name in names}

@@ -1,4 +1,4 @@
-"""A job's script or module, and how Python itself would set it up and run it."""
+"""Sets up and runs a job's script or module as Python itself would."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Program:
             names["__file__"] = self.file
 
     def run(self) -> int:
-        """Returns the exit status, unless the program raises `SystemExit`."""
+        """Runs the program and returns its exit status, unless it raises `SystemExit`."""
         if not self.is_module:
             return self._run_script()
         import runpy
@@ -55,7 +55,8 @@ class Program:
         return _failure_status()
 
     def _run_script(self) -> int:
-        """Through Python's own routine, since `compile` accepts files that it refuses, such as ill-encoded ones."""
+        """Runs the script through Python's C API, since `compile` accepts ill-encoded files that Python refuses.
+        """
         path = os.fsencode(self.file)
         libc.fopen.restype = ctypes.c_void_p
         file = libc.fopen(path, b"rbe")
@@ -68,7 +69,7 @@ class Program:
 
 
 def new_main_module() -> Any:
-    """`__main__` as Python has it before the script starts."""
+    """Returns a `__main__` module as Python has it before a script starts."""
     module = type(sys)("__main__")
     vars(module).update(__loader__=sys.__spec__.loader, __builtins__=sys.modules["builtins"])
     if "__annotations__" in vars(sys.modules["__main__"]):

@@ -38,11 +38,11 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Takes a job's new process out of its supervisor's code."""
+    """Unwinds a job's new process out of its supervisor's code."""
 
 
 def serve_forks(started_with: set[str]) -> Program:
-    """Returns only in a job's process, with everything set for the program to run."""
+    """Serves tipc's requests for forks. It returns only in a job's process, with the program ready to run."""
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     link, capture, pipe = map(int, sys.argv[1:])
     connection = _socket.socket(fileno=link)
@@ -109,7 +109,7 @@ class _Forks:
         supervisor.adopt_orphans(False)
 
     def supervise(self, link: int) -> None:
-        """Returns only in the job's process."""
+        """Becomes the job's supervisor and forks the job. It returns only in the job's process."""
         os.setsid()
         self._supervisor = os.getpid()
         self._objection = mmap.mmap(-1, 1024)  # shared with the job, which has no descriptor to spare for it
@@ -153,7 +153,7 @@ class _Forks:
 
 
 def _capture_output(capture: int, pipe: int) -> bytes:
-    """Returns what has been printed so far, as by `sitecustomize`."""
+    """Redirects output to `capture`, and returns what was printed before, for example by `sitecustomize`."""
     sys.stdout.flush()
     sys.stderr.flush()
     printed = os.read(pipe, 1 << 16) if _is_ready({pipe: select.POLLIN}, 0) else b""
@@ -164,7 +164,7 @@ def _capture_output(capture: int, pipe: int) -> bytes:
 
 
 def _start_guard(connection: Any) -> int:
-    """Goes on in a child. Until that writes to the returned descriptor, the parent stands ready to kill it.
+    """Forks and returns in the child. The parent kills it if tipc ends before it writes to the returned descriptor.
 
     An import may hang, in C too, or start processes, and none of that may outlive tipc, however tipc ends.
     """

@@ -1,4 +1,4 @@
-"""The environment, which Python and C each keep a copy of."""
+"""Reads and sets environment variables, of which Python and C each keep their own copy."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     Snapshot = dict[bytes, Value]
 
 TOKEN = b"TIPC_JOB_TOKEN"
-# tipc's own, which differ for every job. No import depends on them just because it goes through all variables.
+# tipc sets these anew for every job. An import that merely lists all variables does not depend on them.
 BOOKKEEPING = (TOKEN, b"TIPC_HELD_LEASES")
 UNSET = (None, None)
-# Read before any script runs: by pyenv, the loader, the C library or Python itself.
+# pyenv, the loader, the C library or Python itself reads these before any script runs.
 _EARLY_NAMES = b"HOME PATH LANG LANGUAGE LOCPATH GCONV_PATH GLIBC_TUNABLES TZ TZDIR".split()
 _EARLY_PREFIXES = tuple(b"PYTHON _PYTHON __PYVENV PYENV_ LD_ LC_ MALLOC_ MIMALLOC_ OPENSSL_".split())
 
@@ -55,13 +55,16 @@ def assign(name: bytes, value: Value) -> None:
 
 
 def kept_copies() -> list[dict[str, str]]:
-    """Such as a module's `ENV = os.environ.copy()`. The collector lists only its holder, as it has only strings."""
+    """Finds the copies of the environment that modules keep, such as `ENV = os.environ.copy()`.
+
+    The collector does not track a dict of strings, so they are found through the objects that hold them.
+    """
     name = TOKEN.decode()
     return [each for each in gc.get_referents(*gc.get_objects()) if type(each) is dict and name in each]
 
 
 def update_bookkeeping(copy: dict[str, str]) -> None:
-    """So that a program which the job starts with this copy belongs to the job, and finds its leases."""
+    """Updates a copy of the environment, so that a program started with it has this job's token and leases."""
     for name in map(os.fsdecode, BOOKKEEPING):
         if name in os.environ:
             copy[name] = os.environ[name]
@@ -70,7 +73,7 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 
 
 def token_address() -> int:
-    """In the block that /proc shows as the environment, where tipc looks for a job's strays. Ask before any import."""
+    """Returns the token's address in the environment that /proc shows to tipc. Call it before any import."""
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))
 

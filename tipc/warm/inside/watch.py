@@ -20,7 +20,7 @@ _register, _unregister = atexit.register, atexit.unregister
 
 
 class Watch:
-    """It looks on from `start` to `stop`."""
+    """Records what the code that runs between `start` and `stop` reads and sets."""
 
     def __init__(self) -> None:
         self.variables: set[bytes] = set()  # read or set by name
@@ -61,7 +61,7 @@ class Watch:
 
 
 def update_kept_arguments() -> None:
-    """For a module that has said `from sys import argv`."""
+    """Updates the list that a module holds after `from sys import argv`."""
     _arguments[:] = sys.argv
 
 
@@ -121,7 +121,7 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _prefix_for_tqdm(reader: Any) -> str | None:
-    """tqdm, which PyTorch imports, goes through `os.environ.items()` only to pick out those such as TQDM_DISABLE."""
+    """Returns the prefix that tqdm filters by, if it is tqdm that lists the environment. It reads only those names."""
     is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
     prefix = reader.f_locals.get("prefix") if is_tqdm else None
     return prefix if isinstance(prefix, str) else None
@@ -180,6 +180,6 @@ _arguments = _Arguments()
 
 
 def watch_files() -> None:
-    """Python 3.7 has no way to."""
+    """Starts watching the files that imports open. Python 3.7 has no audit hooks, so there it does nothing."""
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(_audit)
