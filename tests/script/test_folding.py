@@ -24,7 +24,7 @@ from tipc.script.pipelines import Pipeline
 from tipc.script.recording import Recording
 from tipc.script.sources import Sources
 from tipc.script.templates import Sample, Templates
-from tipc.script.trace import Event, Invocation, Turn
+from tipc.script.trace import Event, Invocation, Iteration
 from tipc.script.words import plain
 
 AXES = {
@@ -79,12 +79,12 @@ def test_any_commands_come_out_as_they_went_in(seed):
     assert [shlex.split(job.command) for job in jobs] == [words_of(row) for row in ROWS]
 
 
-def action(text, turns=(), pid=None):
+def action(text, iterations=(), pid=None):
     words = text.split()
     kind = {"wait": "wait", "mkdir": "files", "cp": "files", "grep": "files"}.get(words[0], "program")
     fields = {"cwd": os.getcwd(), "text": text} | dict.fromkeys(("stack", "cds", "trapped", "errexit"), "")
     event = Event("program", fields, words, [])
-    return Action(kind, event, Pipeline([event], False, False), turns, plain(*words), pid=pid)
+    return Action(kind, event, Pipeline([event], False, False), iterations, plain(*words), pid=pid)
 
 
 def sweep(actions):
@@ -158,8 +158,8 @@ def test_a_job_needs_what_it_may_use_and_no_other_experiment(text, needs):
 
 
 def test_rounds_that_build_on_each_other_are_a_chain():
-    turns = [(Turn("1", "1", number, "r", str(number)),) for number in (1, 2, 3)]
-    _, jobs = sweep([action(f"python t.py --start m{at} --out m{at + 1}", each) for at, each in enumerate(turns)])
+    iterations = [(Iteration("1", "1", number, "r", str(number)),) for number in (1, 2, 3)]
+    _, jobs = sweep([action(f"python t.py --start m{at} --out m{at + 1}", each) for at, each in enumerate(iterations)])
     assert [job.needs for job in jobs] == [(), (jobs[0].id,), (jobs[1].id,)]
 
 
@@ -168,15 +168,15 @@ def test_a_loop_over_stages_is_no_axis(texts):
     actions = []
     for number, seed in enumerate("12", 1):
         for step, text in enumerate(texts, 1):
-            turns = Turn("0", "outer", number, "seed", seed), Turn(seed, "inner", step, "stage", text)
-            actions.append(action(f"python {text} --seed {seed}", turns))
+            iterations = Iteration("0", "outer", number, "seed", seed), Iteration(seed, "inner", step, "stage", text)
+            actions.append(action(f"python {text} --seed {seed}", iterations))
     table, jobs = sweep(actions)
     assert table["axes"] == {"seed": [1, 2]}
     assert [job.needs for job in jobs] == [(), (jobs[0].id,), (), (jobs[2].id,)]
 
 
 def test_a_folder_that_only_the_first_turn_makes_is_there_for_all():
-    first, second = ((Turn("1", "1", number, "n", str(number)),) for number in (1, 2))
+    first, second = ((Iteration("1", "1", number, "n", str(number)),) for number in (1, 2))
     table, _ = sweep([action("mkdir -p d", first), action("python t.py 1", first), action("python t.py 2", second)])
     assert [(step.get("needs"), step["over"]) for step in table["steps"].values()] == [(None, []), (["files"], ["n"])]
     steps = pasted("python t.py 1; mkdir -p d; python u.py 1; python t.py 2; python u.py 2")["steps"]
@@ -188,25 +188,27 @@ def test_each_job_makes_the_folder_that_it_relies_on():
     assert table["steps"]["t"]["run"][0] == "mkdir -p {{ arg }};"
 
 
-def random_actions(rng, ids, turns=(), pid=None):
+def random_actions(rng, ids, iterations=(), pid=None):
     for _ in range(rng.randint(1, 4)):
         draw, loop = rng.random(), str(next(ids))
-        if draw < 0.35 and len(turns) < 3:
+        if draw < 0.35 and len(iterations) < 3:
             name, seed, is_pasted = rng.choice(["a", "b", "i", ""]), rng.random(), rng.random() < 0.4
             is_parallel = not pid and rng.random() < 0.3
             for number, value in enumerate(rng.sample(["1", "2", "x", "p/q"], rng.randint(1, 3)), 1):
-                inner = (*turns, Turn(loop, f"{seed}", number, name, value))
+                inner = (*iterations, Iteration(loop, f"{seed}", number, name, value))
                 for each in random_actions(random.Random(seed), ids, inner, f"p{next(ids)}" if is_parallel else pid):
-                    each.turns = tuple(turn for turn in each.turns if not (is_pasted and turn.run == loop))
+                    each.iterations = tuple(
+                        iteration for iteration in each.iterations if not (is_pasted and iteration.run == loop)
+                    )
                     if rng.random() < 0.95:
                         yield each
-            yield from [action("wait", turns)] * (is_parallel and rng.random() < 0.8)
+            yield from [action("wait", iterations)] * (is_parallel and rng.random() < 0.8)
             continue
-        words = [rng.choice(["{}", f"--o{depth} {{}}", "--out r/{}", ""]) for depth in range(len(turns))]
-        words = " ".join(word.format(turn.value) for word, turn in zip(words, turns, strict=True))
+        words = [rng.choice(["{}", f"--o{depth} {{}}", "--out r/{}", ""]) for depth in range(len(iterations))]
+        words = " ".join(word.format(iteration.value) for word, iteration in zip(words, iterations, strict=True))
         name = rng.choice(["train", "train", "eval", "eval_b", "t", "u", "report"])
         tool = rng.choice(["mkdir -p d", "cp a b", "grep x y"]) if draw > 0.8 else f"python {name}.py"
-        yield action(f"{tool} {words}", turns, pid or (f"p{loop}" if 0.7 < draw < 0.75 else None))
+        yield action(f"{tool} {words}", iterations, pid or (f"p{loop}" if 0.7 < draw < 0.75 else None))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TIPC_TEST_SWEEPS", 150))))
@@ -234,7 +236,7 @@ def test_any_sweep_folds_and_keeps_its_order(seed):
         behind[job.id] = {each for other in waited for each in (other.id, *behind[other.id])}
     for (one, first), (two, second) in combinations(zip(started, working, strict=True), 2):
         between = actions[actions.index(one) : actions.index(two)]
-        is_waited = one.pid and any(each.kind == "wait" for each in between) and not two.turns and not two.pid
+        is_waited = one.pid and any(each.kind == "wait" for each in between) and not two.iterations and not two.pid
         if one.pid == two.pid or (is_waited and two is started[-1]):
             is_locked = first.rules.lock and first.rules.lock == second.rules.lock
             assert first.id in behind[second.id] or is_locked, (first.id, second.id)

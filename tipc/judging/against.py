@@ -103,8 +103,8 @@ def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: 
 def _problems(metric: Metric, value: float, base: float, theirs: str) -> Iterator[str]:
     is_better = metric.better == ("higher" if value > base else "lower")
     if metric.within is not None and not is_better and not is_within(metric.within, value, base):
-        gap = abs(value - base)
-        amount = f"{gap / abs(base) * 100:.4g}%" if metric.within.endswith("%") and base else f"{gap:.6g}"
+        difference = abs(value - base)
+        amount = f"{difference / abs(base) * 100:.4g}%" if metric.within.endswith("%") and base else f"{difference:.6g}"
         yield f"{amount} {'above' if value > base else 'below'} {theirs}, so not within {metric.within}"
     if metric.min_ratio is None and metric.max_ratio is None:
         return

@@ -52,8 +52,10 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
     except csv.Error as error:
         raise Unusable(f"{name} is not valid CSV: {error} at line {reader.line_num}") from None
     for column in columns:
-        if gap := _missing_line(column, filled):
-            raise Unusable(f"{column} is empty in line {gap} of {name}, where a value is due; it may stand for a NaN")
+        if missing := _missing_line(column, filled):
+            raise Unusable(
+                f"{column} is empty in line {missing} of {name}, where a value is due; it may stand for a NaN"
+            )
 
 
 def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:

@@ -3,17 +3,20 @@
 import glob
 import hashlib
 import os
-from collections.abc import Collection
+import stat
+import struct
+import weakref
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from tipc.judging import nfs
 from tipc.judging.files import is_csv
-from tipc.judging.writes import Writes
 from tipc.model.rules import Rules
 from tipc.stamps import stamp, stamps_before
 
 _SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
+_WRITTEN_OR_REPLACED = 0x2 | 0x400 | 0x800  # inotify's IN_MODIFY, IN_DELETE_SELF and IN_MOVE_SELF
+_EVENT = struct.Struct("iIII")  # those of a watched file carry no name
 
 
 class EarlierOutputs:
@@ -29,13 +32,13 @@ class EarlierOutputs:
         for path in filter(os.path.isfile, metric_files):
             with suppress(OSError):
                 self._contents[path] = (size := os.path.getsize(path)), _digest(path, size)
-        self._writes = Writes(() if is_remote else self._contents)
+        self._writes = _WriteWatcher(() if is_remote else self._contents)
 
     def refresh(self) -> None:
         """Refreshes the NFS cache for a remote job's outputs. Call it after the job ends and before reading them."""
-        nfs.refresh(self._remote_paths, self._own_paths)  # for a glob, that opens the folders above it
+        _refresh_nfs(self._remote_paths, self._own_paths)  # for a glob, that opens the folders above it
         if self._remote_paths:
-            nfs.refresh([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
+            _refresh_nfs([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
 
     def matches(self, pattern: str) -> list[str]:
         """Expands a glob. The part that exists is taken literally, since a job's folder may have `[` or `*` in its
@@ -49,8 +52,7 @@ class EarlierOutputs:
         return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
     def _is_own(self, path: str, root: Path) -> bool:
-        """Says whether a match is tipc's journal or a log. Folders above `root` are ignored: `job.dir` is in `.tipc`.
-        """
+        """Says whether a match is tipc's journal or a log. It ignores what is above `root`, to allow `job.dir`."""
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
@@ -91,3 +93,64 @@ def _digest(path: str, size: int) -> bytes:
         start = file.read(min(size, _SAMPLE))
         file.seek(max(size - _SAMPLE, 0))
         return hashlib.blake2s(start + file.read(min(size, _SAMPLE))).digest()
+
+
+def _refresh_nfs(paths: Iterable[str], own: Collection[str]) -> None:
+    """Makes this machine see what a node wrote to these paths over NFS, by opening all in and above them but `own`.
+
+    An NFS client answers `stat` from its cache for up to a minute, and for as long remembers that a name does not
+    exist. All that it promises is that opening a file fetches the state in which its writer closed it. Opening a folder
+    does the same for the folder, and if that has changed, the client forgets the names in it.
+    """
+    for path in map(os.path.abspath, paths):
+        _open_from_the_top(path)
+        if (target := os.path.realpath(path)) != path:
+            _open_from_the_top(target)
+        for folder, folders, files in os.walk(path):  # which opens each folder to list it
+            folders[:] = [name for name in folders if os.path.join(folder, name) not in own]
+            for name in files:  # rewriting a file leaves its folder unchanged
+                _open(os.path.join(folder, name))
+
+
+def _open_from_the_top(path: str) -> None:
+    for each in (*reversed(Path(path).parents), Path(path)):
+        _open(each)
+
+
+def _open(path: str | Path) -> None:
+    with suppress(OSError):  # the check that reads it says what is wrong
+        mode = os.stat(path).st_mode
+        if stat.S_ISREG(mode) or stat.S_ISDIR(mode):  # opening a pipe or a device would have effects
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+
+
+class _WriteWatcher:
+    """Tells a file that was rewritten with the same content from one that was only touched.
+
+    It uses inotify, which sees only what happens on this machine.
+    """
+
+    def __init__(self, paths: Collection[str]) -> None:
+        self._watches: dict[str, int] = {}
+        self._fired: set[int] = set()
+        if not paths:
+            return
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        if (events := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) >= 0:
+            self._events = events
+            weakref.finalize(self, os.close, events)
+            self._watches = {
+                path: libc.inotify_add_watch(events, os.fsencode(path), _WRITTEN_OR_REPLACED) for path in paths
+            }
+
+    def was_only_touched(self, path: str) -> bool:
+        """Says whether a file with new times was only touched. Unlike writing, `touch` moves the access time too."""
+        status = os.stat(path)
+        if (watch := self._watches.get(path, -1)) < 0:
+            return status.st_atime_ns == status.st_mtime_ns
+        with suppress(BlockingIOError):
+            while data := os.read(self._events, 256 * _EVENT.size):
+                self._fired.update(event[0] for event in _EVENT.iter_unpack(data))
+        return watch not in self._fired and status.st_atime_ns >= status.st_mtime_ns

@@ -28,8 +28,7 @@ class Evidence(NamedTuple):
     to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
 
     def candidate(self, stored: str) -> str:
-        """Returns where to keep the job's file until it replaces `stored`, as another job may overwrite the original.
-        """
+        """Returns where to keep the job's file until it replaces `stored`, as another job may overwrite the file."""
         return f"{self.folder}.golden/{self.to_update.index(stored)}"
 
     def name(self, path: str) -> str:

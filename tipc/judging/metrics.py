@@ -48,7 +48,9 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
             continue
         unit = next((reading.unit for reading in readings if math.isfinite(reading.value)), "")
         if odd := next((reading for reading in readings if not reading.in_unit(unit)), None):
-            _doubt(metric, f"{metric.name} is {odd.text} in one repeat, but has {unit_text(unit)} in another", verdict)
+            _report_bad_value(
+                metric, f"{metric.name} is {odd.text} in one repeat, but has {unit_text(unit)} in another", verdict
+            )
         readings = [reading.in_unit(unit) or MetricValue(math.nan, reading.text) for reading in readings]
         value, text, *_ = verdict.readings[metric.name] = median_of(readings)
         if len(repeats) > 1:
@@ -65,10 +67,10 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
         if broken := broken_bound(metric, value):
             verdict.problems.append(f"{claim}, {broken}")
         elif not math.isfinite(value) and text and not odd:
-            _doubt(metric, f"{metric.name} is {text!r}, which is not a number", verdict)
+            _report_bad_value(metric, f"{metric.name} is {text!r}, which is not a number", verdict)
 
 
-def _doubt(metric: Metric, message: str, verdict: Verdict) -> None:
+def _report_bad_value(metric: Metric, message: str, verdict: Verdict) -> None:
     """Reports a bad value as a problem, or as a warning if the metric has no bound and so can fail no job."""
     (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
 
@@ -158,7 +160,7 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
             name = point_name(metric, curve.first_bad)
         start = len(evidence.mask(reading.line[: reading.place]))
         excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
-        _doubt(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
+        _report_bad_value(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
         verdict.readings[metric.name] = MetricValue(math.nan, "")  # without text, as all has been said
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])

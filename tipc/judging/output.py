@@ -71,8 +71,7 @@ class _Reader:
         return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """Looks for a NaN that got separated from its label, as when a tensor wraps or another rank's output cuts in.
-        """
+        """Looks for a NaN that got separated from its label, as when a tensor wraps or another rank's output cuts in."""
         is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
         if is_unreadable:
             self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)

@@ -21,8 +21,7 @@ class MetricValue(NamedTuple):
     resolution: float = 0  # one unit of the last digit that was printed, where that is known
 
     def as_printed(self, text: str) -> "MetricValue":
-        """Sets the resolution from the printed digits, as a share of the value, so that any unit or multiplier cancels.
-        """
+        """Sets the resolution from the printed digits, as a share of the value, which holds in any unit."""
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
         return self._replace(resolution=abs(self.value) / units) if units else self
 

@@ -167,7 +167,7 @@ class DriverHabits:
 
 
 def _turn(action: Action, name: str) -> str | None:
-    return next((turn.value for turn in reversed(action.turns) if turn.name == name), None)
+    return next((iteration.value for iteration in reversed(action.iterations) if iteration.name == name), None)
 
 
 def _cards(text: str | None) -> tuple[str, ...] | None:

@@ -122,8 +122,7 @@ class Spawner:
                 process.wait(0.1)
 
     def _ways(self, command: Command) -> list[list[bytes]]:
-        """Returns the argument lists to try: a plain command directly, then through bash, which explains any failure.
-        """
+        """Returns the argument lists to try: a plain command directly, then through bash, which explains a failure."""
         direct = [] if self.needs_bash(command) else [command.text.encode().split()]
         return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
 

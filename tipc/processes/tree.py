@@ -45,8 +45,7 @@ class ProcessTree:
                 send(process, signal.SIGCONT)  # a stopped process would not see the first
 
     def signal_all(self, number: int) -> None:
-        """Signals every process, searching until it finds no new one, since one may fork just before it is signalled.
-        """
+        """Signals every process, searching until it finds no new one, since one may fork just before its signal."""
         reached: set[tuple[int, int]] = set()
         for _ in range(20):
             self._table.expire()

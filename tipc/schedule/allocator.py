@@ -131,7 +131,7 @@ class Allocator:
         on_cards = zip(services, placement, strict=False)
         loads = add_loads({}, ((card, load_of(each, card, sizes)) for each, cards in on_cards for card in cards))
         left = sorted((sizes.get(card, 0) - loads.get(card, 0) for card in demand.choices), reverse=True)
-        for memory in (None, *(int(room) for room in left if room > (demand.memory or 0))):
+        for memory in (None, *(int(free) for free in left if free > (demand.memory or 0))):
             if self._place(nodes, [*services, demand._replace(memory=memory)], {}) is not None:
                 return demand._replace(memory=memory)
         return demand

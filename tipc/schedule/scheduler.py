@@ -62,7 +62,7 @@ class Scheduler:
         self._clients = Counter(clients)  # those that have not finished
         self._unused = set(self._clients)  # services that no client has passed with
         self._services: dict[str, _Service] = {}
-        self._admitted: list[Node] = []  # these have their room, and wait for their services to get ready
+        self._admitted: list[Node] = []  # these have their resources, and wait for their services to get ready
         self._decided: deque[Decision] = deque()
         self._stopping = False
 
@@ -88,7 +88,7 @@ class Scheduler:
             elif may_read and not self.waits_for_other_runs and (batch := next(self._batches, None)):
                 self._batch += batch
                 self._read(self._batch.popleft())
-            elif not self._make_room():
+            elif not self._suspend_services():
                 return None
         return self._decided.popleft()
 
@@ -210,7 +210,7 @@ class Scheduler:
     def _is_suspending(self) -> bool:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
 
-    def _make_room(self) -> bool:
+    def _suspend_services(self) -> bool:
         """Suspends some services if only services are running and no job fits beside them."""
         states = [service.state for service in self._services.values()]
         if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):

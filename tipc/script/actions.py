@@ -10,13 +10,12 @@ from more_itertools import intersperse, longest_common_prefix
 from tipc.errors import Fault
 from tipc.model.job import CARDS_VARIABLE
 from tipc.script import programs
-from tipc.script.branches import Branches
 from tipc.script.pipelines import Pipeline, Sink, find_pipelines, has_own_input, in_order, is_file
 from tipc.script.sources import Sources
-from tipc.script.trace import Event, Trace, Turn
+from tipc.script.trace import Event, Iteration, Trace
 from tipc.script.words import Word, Words, plain, spelt, syntax, words_of
 
-Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a look changes nothing, and is not replayed
+Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a "look" only reads, and is not replayed
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -25,7 +24,7 @@ class Action:
     kind: Kind
     event: Event
     pipeline: Pipeline
-    turns: tuple[Turn, ...]
+    iterations: tuple[Iteration, ...]
     words: Words
     tail: Words = field(default_factory=list)  # redirections, and the rest of the pipeline
     must_pass: bool = True
@@ -35,7 +34,7 @@ class Action:
     cards: str | None = None
     gpu_count: int | None = None  # the cards that it asks a scheduler for
     timeout: float | None = None
-    pid: str | None = None  # of the background process that it runs in, beside those that have another
+    pid: str | None = None  # of its background process; actions with different ids may run at the same time
     name: str | None = None  # for its step
     metrics: dict[str, Any] = field(default_factory=dict)
 
@@ -99,18 +98,18 @@ class Translator:
         for sink in pipeline.sinks:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
-                turns = tuple(longest_common_prefix(each.main.turns for each in sharers))
+                iterations = tuple(longest_common_prefix(each.main.iterations for each in sharers))
                 words = [*syntax(": >"), self._path(sink.path, pipeline.main)]
                 pids = {self.branches.of(each.main) for each in sharers}
                 alone, pid = Pipeline([pipeline.main], False, False), pids.pop() if len(pids) == 1 else None
-                yield Action("files", pipeline.main, alone, turns, words, pid=pid)
+                yield Action("files", pipeline.main, alone, iterations, words, pid=pid)
 
     def _appends(self, sink: Sink) -> bool:
         return sink.appends or len(self._sharers[sink.opening, sink.path]) > 1
 
     def _action(self, pipeline: Pipeline) -> Action:
         main, commands = pipeline.main, pipeline.commands
-        action = Action("look", main, pipeline, main.turns, words_of(main), pid=self.branches.of(*commands))
+        action = Action("look", main, pipeline, main.iterations, words_of(main), pid=self.branches.of(*commands))
         if any((programs.handed_on(each.words) or each.words[0]) in programs.KILLERS for each in commands):
             action.kind, action.words = "kill", [word for each in commands for word in plain(*each.words)]
         elif main.kind == "idle":
@@ -309,3 +308,40 @@ def seconds(text: str) -> float | None:
         return None
     value = float(match[1]) * _UNITS[match[2]]
     return int(value) if value.is_integer() else value
+
+
+class Branches:
+    """Finds the background process, or branch, that each command runs in.
+
+    Where background processes are nested, the outermost one counts, unless it only starts others, as `parallel &` does.
+    """
+
+    def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:
+        self._background = {event.fields["pid"] for event in events if event.kind == "background"}
+        self._inner: dict[str, dict[str, None]] = {}
+        self._working: set[str] = set()
+        self.with_programs: set[str] = set()
+        self.with_others: set[str] = set()  # those that start a program in a background of their own
+        waiting: set[str] = set()
+        for pipeline in pipelines:
+            pids = self.around(*pipeline.commands)
+            if pipeline.main.words[0] == "wait":
+                waiting.update(pids)
+            elif pipeline.programs or pipeline.sinks or programs.changes_files(pipeline.main.words):
+                self._working.update(pids[-1:], waiting.intersection(pids))
+                for depth, pid in enumerate(pids):
+                    self._inner.setdefault(pid, {}).update(dict.fromkeys(pids[depth + 1 :]))
+            if pipeline.programs:
+                self.with_programs.update(pids)
+                self.with_others.update(pids[:-1])
+
+    def around(self, *events: Event) -> list[str]:
+        """Returns the ids of the background processes that enclose these events, outermost first."""
+        pids = dict.fromkeys(pid for event in events for pid in event.fields["pids"].split())
+        return [pid for pid in pids if pid in self._background]
+
+    def of(self, *events: Event) -> str | None:
+        return next((pid for pid in self.around(*events) if pid in self._working), None)
+
+    def within(self, pids: list[str]) -> list[str]:
+        return [inner for pid in pids for inner in self._inner.get(pid, ())]

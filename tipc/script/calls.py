@@ -15,7 +15,7 @@ from tipc.script import programs
 from tipc.script.actions import Action, seconds
 from tipc.script.meaning import Meaning
 from tipc.script.recording import Recording
-from tipc.script.trace import Turn
+from tipc.script.trace import Iteration
 from tipc.script.words import Word, Words, plain, shell_text, syntax
 
 
@@ -27,16 +27,16 @@ class Call:
     mode: str
     before: list[Action] = field(default_factory=list)
     after: list[Action] = field(default_factory=list)
-    ready: str | None = None  # makes it a service
+    ready: str | None = None  # the readiness command, if the call is a service
     services: list["Call"] = field(default_factory=list)  # those that run beside it
     is_probe: bool = False  # the script expects that it may fail
     is_vital: bool = False  # the script does not go on once it has failed
-    blocks: bool = True  # the jobs that follow it in its turn need it
-    program: object = None  # the same for the calls that may share a step; without one, those of one place may
-    family: object = None  # the same for experiments beside each other, even where they cannot share a step
+    blocks: bool = True  # the jobs that follow it in its iteration need it
+    program: object = None  # equal for calls that may share a step; if `None`, calls from one place may
+    family: object = None  # equal for parallel experiments, even if they cannot share a step
     start: int = 0  # its place among the actions
     end: float = 0  # the place by which it has ended
-    turns: tuple[Turn, ...] = ()  # of the matrix's loops
+    iterations: tuple[Iteration, ...] = ()  # of the matrix's loops
 
     @cached_property
     def meaning(self) -> Meaning:
@@ -66,7 +66,7 @@ class Call:
 
     @property
     def is_cleanup(self) -> bool:
-        return bool(self.main.event.fields["trapped"]) and not self.main.turns
+        return bool(self.main.event.fields["trapped"]) and not self.main.iterations
 
     def statements(self) -> list[tuple[object, Words]]:
         """Returns the command in pieces, each with a key that matches the same piece in the step's other jobs."""
@@ -97,19 +97,21 @@ def _lenient(action: Action) -> Words:
 
 def drop_derived_loops(actions: list[Action]) -> None:
     """Drops each loop that always runs once with a value set by the outer loops, since it only sets a variable."""
-    turns: dict[tuple[str, str], set[tuple[int, str]]] = {}
+    iterations: dict[tuple[str, str], set[tuple[int, str]]] = {}
     for action in actions:
-        for turn in action.turns:
-            turns.setdefault((turn.loop, turn.name), set()).add((turn.number, turn.value))
-    derived = {loop for loop, seen in turns.items() if len(seen) > 1 and {number for number, _ in seen} == {1}}
+        for iteration in action.iterations:
+            iterations.setdefault((iteration.loop, iteration.name), set()).add((iteration.number, iteration.value))
+    derived = {loop for loop, seen in iterations.items() if len(seen) > 1 and {number for number, _ in seen} == {1}}
     for action in actions if derived else ():
-        action.turns = tuple(turn for turn in action.turns if (turn.loop, turn.name) not in derived)
+        action.iterations = tuple(
+            iteration for iteration in action.iterations if (iteration.loop, iteration.name) not in derived
+        )
 
 
 def find_calls(recording: Recording, mode: str) -> list[Call]:
     """Returns a call for each program that the script starts, with no file changes attached yet."""
     calls = {
-        action: Call(action, mode, start=place, end=place, turns=action.turns)
+        action: Call(action, mode, start=place, end=place, iterations=action.iterations)
         for place, action in enumerate(recording.actions)
         if action.kind == "program"
     }
@@ -147,7 +149,7 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
         if waiting and last and can_follow(last, waiting):
             last.after = waiting
         elif waiting:
-            ordered.append(Call(waiting[-1], mode, before=waiting[:-1], turns=waiting[-1].turns))
+            ordered.append(Call(waiting[-1], mode, before=waiting[:-1], iterations=waiting[-1].iterations))
     for place, call in enumerate(ordered):  # they run one after another
         call.start = call.end = place
     return ordered
@@ -155,7 +157,7 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
 
 def setting(action: Action) -> tuple[object, ...]:
     """Returns the loop iterations, folder and trap of an action. Actions can share a job only if these match."""
-    return action.turns, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
+    return action.iterations, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
 def can_follow(call: Call, actions: list[Action]) -> bool:
@@ -227,7 +229,7 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
             clients.append(calls[action])
     service.ready = shell_text(probe.words) if probe else f"sleep {waited or 1:g}"
     for client in clients:
-        if client.turns[: len(service.turns)] != service.turns:
+        if client.iterations[: len(service.iterations)] != service.iterations:
             raise _outlives_its_loop(service, recording)
         client.services.append(service)
         if programs.is_monitor(service.main.event.words):
@@ -241,10 +243,12 @@ def _polls(action: Action, service: Call, between: list[Action], recording: Reco
     """Says whether the action polls the service. In a recording the first try succeeds, so it appears only once."""
     if recording.sources.guard(action.event).condition in ("while", "until"):
         return True
-    if len(action.turns) <= len(service.turns) or action.texts[0] not in ("curl", "wget", "nc"):
+    if len(action.iterations) <= len(service.iterations) or action.texts[0] not in ("curl", "wget", "nc"):
         return False
-    run = action.turns[-1].run
-    return sum(each.kind == "program" and run in (turn.run for turn in each.turns) for each in between) == 1
+    run = action.iterations[-1].run
+    return (
+        sum(each.kind == "program" and run in (iteration.run for iteration in each.iterations) for each in between) == 1
+    )
 
 
 def _outlives_its_loop(service: Call, recording: Recording) -> MatrixError:

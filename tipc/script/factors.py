@@ -30,7 +30,7 @@ class Rank(IntEnum):
 class Column(NamedTuple):
     name: str
     rank: Rank
-    values: tuple[str, ...]  # for each turn
+    values: tuple[str, ...]  # for each iteration
 
 
 Axis = list[Column]  # several columns make rows
@@ -68,9 +68,13 @@ def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
     varying = _ranked([column for column in given if _size([column]) > 1])
     if all(len(run) == 1 for run in runs):
         return fixed
-    keys = [(number, *(column.values[turn] for column in varying)) for number, run in enumerate(runs) for turn in run]
+    keys = [
+        (number, *(column.values[iteration] for column in varying))
+        for number, run in enumerate(runs)
+        for iteration in run
+    ]
     varying += [_counter("repeat", keys)]
-    turn = _counter("turn", [key[0] for key in keys])
+    iteration = _counter("turn", [key[0] for key in keys])
     tiers = ([column for column in varying if column.rank <= rank] for rank in Rank)
     # Use the best-ranked columns that tell the iterations apart, even if they fit no nested loops and must be rows.
     columns = next(tier for tier in tiers if _count(tier, runs) == len(keys))
@@ -78,7 +82,7 @@ def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
     axes = _with_rows(nest, runs) if nest else [_identifying(columns, runs)]
     is_sparse = 2 * len(keys) < len(runs) * math.prod(map(_size, axes)) and columns[-1].rank is not Rank.LOOP
     if not _fits(axes, runs) or (is_sparse and len(runs) > 1):
-        return [*fixed, [turn]]
+        return [*fixed, [iteration]]
     names = [column.name for column in (*given, *varying)]
     taken = [column for axis in axes for column in axis]
     for axis in (axis for axis in axes if len(axis) > 1 and _size(axis) <= 2 * _FEW_ROWS):
@@ -132,7 +136,7 @@ def _size(axis: Axis) -> int:
 
 def _count(columns: list[Column], runs: list[range]) -> int:
     """Counts the iterations that these columns tell apart."""
-    return sum(len({tuple(column.values[turn] for column in columns) for turn in run}) for run in runs)
+    return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 
 def _split(axis: Axis, groups: Sequence[Sequence[int]]) -> list[list[int]] | None:

@@ -113,7 +113,7 @@ class _Folder:
         self._axis_of: dict[Loop, str] = {}
         self._rows: dict[str, list[dict[str, str]]] = {}  # of each axis; most have one column, of the same name
         self._axes: dict[str, dict[str, Scalar]] = {}  # the values of each column
-        self._counted: set[Loop] = set()  # the loops whose axis is the number of the turn
+        self._counted: set[Loop] = set()  # the loops whose axis is the number of the iteration
         self._find_axes()
         self._vars: dict[str, Any] = {}
         self._find_interpreter(calls, python)
@@ -217,10 +217,12 @@ class _Folder:
 
     def _sample(self, node: Node) -> Sample:
         params = {"mode": node.mode} if self._modes else {}
-        for depth, (loop, turn) in enumerate(zip(node.site.loops, node.turns, strict=True)):
-            numbers = list(loop.runs[node.mode, node.turns[:depth], turn.run]) if loop in self._counted else None
+        for depth, (loop, iteration) in enumerate(zip(node.site.loops, node.iterations, strict=True)):
+            numbers = (
+                list(loop.runs[node.mode, node.iterations[:depth], iteration.run]) if loop in self._counted else None
+            )
             columns = list(self._rows[self._axis_of[loop]][0])
-            params |= _row(columns, str(numbers.index(turn.number) + 1) if numbers else turn.value)
+            params |= _row(columns, str(numbers.index(iteration.number) + 1) if numbers else iteration.value)
         return Sample(params, node.call.variables if node.call else {})
 
     # Names for fixed texts
@@ -408,7 +410,7 @@ class _Folder:
             yield sources.fault(self.held_back.call.main.event.place, message, warning=True)
         for one, two in held_by_order_alone(self._structure.nodes):
             if one.step and two.step and one.call and two.call and two.call.main.kind == "program":
-                if (self._is_parallel or len(two.turns) >= len(one.turns)) and not two.call.uses(one.call):
+                if (self._is_parallel or len(two.iterations) >= len(one.iterations)) and not two.call.uses(one.call):
                     continue
                 message = (
                     f"only `{'lock' if self._is_parallel else 'serial'}` keeps `{two.step.name}` behind "

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tipc.script.chores import is_mkdir
+from tipc.script.file_changes import is_mkdir
 from tipc.script.structure import Node, StepGroup, Structure, shared_length
 
 After = dict[StepGroup, list[StepGroup]]
@@ -128,11 +128,13 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
     """
     depth, peers = shared_length(step.site.loops, other.site.loops), defaultdict(list)
     for node in other.nodes:
-        peers[node.turns[:depth]].append(node)
-    masks = {turns: sum(bits[each] for each in own) for turns, own in peers.items()}
+        peers[node.iterations[:depth]].append(node)
+    masks = {iterations: sum(bits[each] for each in own) for iterations, own in peers.items()}
     for node in step.nodes:
-        if node.call and masks.get(node.turns[:depth], 0) & ~behind[node]:
-            loose = (each.call for each in peers[node.turns[:depth]] if each.call and not bits[each] & behind[node])
+        if node.call and masks.get(node.iterations[:depth], 0) & ~behind[node]:
+            loose = (
+                each.call for each in peers[node.iterations[:depth]] if each.call and not bits[each] & behind[node]
+            )
             if any(map(node.call.uses, loose)):
                 return node
     return None
@@ -141,6 +143,6 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
     """Yields the pairs of jobs across the end of an inner loop. `after` cannot order these: it awaits whole steps."""
     for one, two in pairwise(node for node in nodes if node.call):
-        shared = shared_length(one.turns, two.turns)
-        if 0 < shared < len(one.turns) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:
+        shared = shared_length(one.iterations, two.iterations)
+        if 0 < shared < len(one.iterations) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:
             yield one, two

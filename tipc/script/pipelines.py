@@ -109,7 +109,7 @@ class _Openings:
                 )
                 paths = [event.path(word) for word in event.words[1:] if not word.startswith("-")]
                 is_inherited = (
-                    event.streams[0] == event.fields["inherited"] or event.turns != pipeline.commands[0].turns
+                    event.streams[0] == event.fields["inherited"] or event.iterations != pipeline.commands[0].iterations
                 )
                 pipeline.sinks += [Sink(path, appends, event, is_inherited) for path in paths if is_file(path)]
         last = pipeline.commands[-1]

@@ -14,8 +14,8 @@ from tipc.script.ending import check_ending, early_stop, last_words, refuse_unsu
 from tipc.script.slurm import refuse_unseen_jobs, without_submissions
 from tipc.script.sources import FILE_TEST, Sources
 from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
-from tipc.script.trials import Answers, Outcome, Trials
-from tipc.script.unknowns import Doubt, Doubts, cannot_know
+from tipc.script.trials import Answers, DryRun, Trials
+from tipc.script.unknowns import Unknown, Unknowns, cannot_know
 
 _MOST_PASSES = 12
 _SLOW_PACE = 90_061  # a day, an hour, a minute and a second
@@ -37,7 +37,7 @@ class Recording:
     env: Mapping[str, str]  # that the script began with
     read: set[str]  # the paths whose content counted
     tested: set[str]  # and those of which it counted only whether they are there
-    lists_files: bool  # so that no list of paths says what it rests on
+    lists_files: bool  # it depends on a folder listing, so `read` and `tested` are not the whole story
 
 
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
@@ -47,25 +47,25 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
-    turned: list[Doubt] = []  # the checks that the script passes only with what a program would have written
+    inverted: list[Unknown] = []  # the checks that the script passes only with what a program would have written
     may_guess = True  # a right guess saves the second pass, which most drivers would need
 
-    def outcome_of(found: Trace, used: Invocation, answers: Answers) -> Outcome:
-        def rerun(more: Answers, texts: Mapping[str, str]) -> Outcome:
+    def dry_run_of(found: Trace, used: Invocation, answers: Answers) -> DryRun:
+        def rerun(more: Answers, texts: Mapping[str, str]) -> DryRun:
             changed = replace(used, replaced={**used.replaced, **texts})
             # An answer that is inverted twice is the tool's own.
             both = {**answers, **more}
             both = {key: each for key, each in both.items() if not answers.get(key) == more.get(key) == "invert"}
-            other = outcome_of(_trace(changed, folders, both), changed, both)
+            other = dry_run_of(_trace(changed, folders, both), changed, both)
             # On this path too, a tool that fails only because a program's file is missing must not count as a failure.
-            new = {key: each for key, each in other.doubts.settled.items() if key not in both}
+            new = {key: each for key, each in other.unknowns.settled.items() if key not in both}
             return other.rerun(new, {}) if new and other.failures else other
 
         sources = Sources(used, found.events)
         refuse_unsupported(found, sources)
         translator = Translator(found, sources, used.folder)
         actions = tidy(without_submissions(list(translator.actions()), sources), sources, translator.warnings)
-        return Outcome(actions, found, sources, translator, Doubts(actions, translator, sources, used.folder), rerun)
+        return DryRun(actions, found, sources, translator, Unknowns(actions, translator, sources, used.folder), rerun)
 
     for _ in range(_MOST_PASSES):
         first = _trace(replace(invocation, may_guess=may_guess), folders, settled)
@@ -78,38 +78,40 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
         if wanted := [folder for folder in _unwritable_folders(first) if folder not in folders]:
             folders += wanted
             continue
-        outcome = outcome_of(first, invocation, settled)
-        doubts = outcome.doubts
+        dry_run = dry_run_of(first, invocation, settled)
+        unknowns = dry_run.unknowns
         guessed = {_key(event) for event in first.events if "forgiven" in event.fields}
         failed = {_key(event) for event in first.events if event.status and "forgiven" not in event.fields}
-        if any(doubts.settled.get(key) != "forgive" for key in guessed):
+        if any(unknowns.settled.get(key) != "forgive" for key in guessed):
             may_guess = False
             continue
-        is_done = doubts.settled.keys() <= settled.keys() | (guessed - failed)
-        settled |= doubts.settled
+        is_done = unknowns.settled.keys() <= settled.keys() | (guessed - failed)
+        settled |= unknowns.settled
         if not is_done:
             continue
         has_failed = early_stop(first) or (first.status and sources.ends_with_test())
-        if not (has_failed and (check := _failed_check(outcome, turned))):
+        if not (has_failed and (check := _failed_check(dry_run, inverted))):
             break
-        turned.append(check)
+        inverted.append(check)
         if check.command:
             settled[check.place, check.command] = "invert"
         else:
-            invocation = replace(invocation, replaced={**invocation.replaced, **sources.turned(check.place, FILE_TEST)})
+            invocation = replace(
+                invocation, replaced={**invocation.replaced, **sources.inverted(check.place, FILE_TEST)}
+            )
     else:
         raise sources.error(Place("", 0), f"the script still takes new ways after {_MOST_PASSES} recordings")
 
-    refuse_unseen_jobs(outcome.actions, first, sources)
-    _refuse_process_ids(outcome, sources)
-    trials = Trials(outcome, turned)
-    warnings = outcome.translator.warnings + doubts.warnings
-    for doubt in ({(each.place, each.command): each for each in turned} | doubts.found).values():
-        warnings += trials.run(doubt)
+    refuse_unseen_jobs(dry_run.actions, first, sources)
+    _refuse_process_ids(dry_run, sources)
+    trials = Trials(dry_run, inverted)
+    warnings = dry_run.translator.warnings + unknowns.warnings
+    for unknown in ({(each.place, each.command): each for each in inverted} | unknowns.found).values():
+        warnings += trials.run(unknown)
     warnings += check_ending(first, sources)
     if place := _stopwatch(first, sources):
         slow = replace(invocation, pace=_SLOW_PACE)
-        warnings += trials.with_slower_programs(place, outcome_of(_trace(slow, folders, settled), slow, settled))
+        warnings += trials.with_slower_programs(place, dry_run_of(_trace(slow, folders, settled), slow, settled))
     warnings += trials.drop_time_stamps()
     if tries_failures and sources.search(r"\$\{?(\?|PIPESTATUS)"):
         warnings += trials.with_failing_programs()
@@ -123,9 +125,9 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
         sources,
         list(dict.fromkeys(warnings)),
         first.env,
-        doubts.read | {path for file, path in sources.paths.items() if file not in sources.generated},
-        doubts.tested | {event.path(event.words[0]) for event in first.events if _names_a_path(event)},
-        any(event.kind == "listing" for event in first.events) or any(map(_lists_files, outcome.actions)),
+        unknowns.read | {path for file, path in sources.paths.items() if file not in sources.generated},
+        unknowns.tested | {event.path(event.words[0]) for event in first.events if _names_a_path(event)},
+        any(event.kind == "listing" for event in first.events) or any(map(_lists_files, dry_run.actions)),
     )
 
 
@@ -134,15 +136,20 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
     return trace(invocation, folders, answers)
 
 
-def _failed_check(outcome: Outcome, turned: list[Doubt]) -> Doubt | None:
+def _failed_check(dry_run: DryRun, inverted: list[Unknown]) -> Unknown | None:
     """Returns the last check that may decide the script's status and failed for lack of a program's output."""
-    for event in reversed(outcome.events):
+    for event in reversed(dry_run.events):
         if event.status and event.kind in ("test", "tool"):
             key = event.place, event.words[0] if event.kind == "tool" else None
-            doubt = outcome.doubts.found.get(key)
-            is_new = key not in [(each.place, each.command) for each in turned]
-            if doubt and is_new and (doubt.answer == "invert" or not key[1]) and outcome.sources.may_judge(doubt.place):
-                return doubt
+            unknown = dry_run.unknowns.found.get(key)
+            is_new = key not in [(each.place, each.command) for each in inverted]
+            if (
+                unknown
+                and is_new
+                and (unknown.answer == "invert" or not key[1])
+                and dry_run.sources.may_judge(unknown.place)
+            ):
+                return unknown
     return None
 
 
@@ -192,7 +199,7 @@ def _unwritable_folders(first: Trace) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def _refuse_process_ids(outcome: Outcome, sources: Sources) -> None:
-    for action in outcome.actions:
+def _refuse_process_ids(dry_run: DryRun, sources: Sources) -> None:
+    for action in dry_run.actions:
         if action.kind in ("program", "files") and any(UNKNOWN in word.text for word in (*action.words, *action.tail)):
             raise sources.error(action.event.place, cannot_know("the ids of processes"))

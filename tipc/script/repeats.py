@@ -13,9 +13,9 @@ from tipc.script.calls import Call
 from tipc.script.factors import Column, Rank, find_axes, stems
 from tipc.script.meaning import comes_first, identifier
 from tipc.script.scalars import typed
-from tipc.script.trace import Turn
+from tipc.script.trace import Iteration
 
-JOINT = "\x1f"  # between the names, and between the values, in the turn of an axis of rows
+JOINT = "\x1f"  # between the names, and between the values, in the iteration of an axis of rows
 _is_index = re.compile(r"(?i)|[ijk_]|ii|(.*_)?(idx|index|task_id|count|counter)").fullmatch
 _is_incidental = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices|port|log|log_?(file|dir))").fullmatch
 Calls = list[Call]
@@ -24,7 +24,7 @@ Calls = list[Call]
 def find_repeats(calls: Calls, private: Sequence[str]) -> None:
     """Sets each call's `iterations`. No axis gets a value that contains one of the `private` texts."""
     for call in calls:
-        call.turns = ()
+        call.iterations = ()
     _Finder(private).fold([[call for call in calls if not call.is_cleanup]], 0)
 
 
@@ -34,23 +34,25 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # of the axes so far, by their values
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Finds the repeats inside `runs`, the bodies of an outer repeat, which covers `depth` of the script's loops.
-        """
+        """Finds the repeats inside `runs`, the bodies of an outer repeat that covers `depth` of the script's loops."""
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
             is_one_program = len({call.program for call in calls}) == 1
             end = depth
             if is_one_program:
-                turns, end = [[[call] for call in run] for run in block], max(len(call.main.turns) for call in calls)
-            elif all(len(call.main.turns) > depth for call in calls):
-                turns, end = _turns_of_loops(block, depth)
+                iterations, end = (
+                    [[[call] for call in run] for run in block],
+                    max(len(call.main.iterations) for call in calls),
+                )
+            elif all(len(call.main.iterations) > depth for call in calls):
+                iterations, end = _iterations_of_loops(block, depth)
             elif _set_prelude_apart(block, depth):
                 self.fold(block, depth, heeds_loops=heeds_loops)
                 continue
             else:
-                turns = _pasted_turns(block)
-            bodies = [body for run in turns for body in run]
-            ranges = [range(*ends) for ends in pairwise(accumulate(map(len, turns), initial=0))]
+                iterations = _pasted_iterations(block)
+            bodies = [body for run in iterations for body in run]
+            ranges = [range(*ends) for ends in pairwise(accumulate(map(len, iterations), initial=0))]
             for axis in find_axes(list(self._columns(bodies, ranges, slice(depth, end))), ranges):
                 loop, name = str(next(self._ids)), JOINT.join(column.name for column in axis)
                 numbers: dict[str, int] = {}
@@ -58,7 +60,9 @@ class _Finder:
                 for body, *values in zip(bodies, *(column.values for column in axis), strict=True):
                     value = JOINT.join(values)
                     for call in body:
-                        call.turns += (Turn(loop, loop, numbers.setdefault(value, len(numbers) + 1), name, value),)
+                        call.iterations += (
+                            Iteration(loop, loop, numbers.setdefault(value, len(numbers) + 1), name, value),
+                        )
             if not is_one_program:
                 self.fold(bodies, end, heeds_loops=end > depth)
 
@@ -110,7 +114,9 @@ def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
         main = call.main
         given = call.meaning.options | {identifier(name): text for name, text in main.env.items()}
         given |= {"folder": os.path.relpath(call.cwd), "gpu": main.cards or given.get("gpu", "")}
-        facts: dict[tuple[str, str], str | None] = {("loop", turn.name): turn.value for turn in main.turns[loops]}
+        facts: dict[tuple[str, str], str | None] = {
+            ("loop", iteration.name): iteration.value for iteration in main.iterations[loops]
+        }
         facts |= {("option", name): text for name, text in given.items()}
         facts |= {("variable", name.lower()): text for name, text in call.variables.items()}
         found.append(facts)
@@ -123,7 +129,10 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
     for run in runs:
         for one, two in pairwise(run):
             following[one.program].add(two.program)
-            if depth is not None and one.main.turns[depth : depth + 1] == two.main.turns[depth : depth + 1] != ():
+            if (
+                depth is not None
+                and one.main.iterations[depth : depth + 1] == two.main.iterations[depth : depth + 1] != ()
+            ):
                 following[two.program].add(one.program)
     reached: dict[object, frozenset[object]] = {}
     for program in dict.fromkeys(call.program for run in runs for call in run):
@@ -139,20 +148,20 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
     return list(blocks.values())
 
 
-def _turns_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
+def _iterations_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
     """Splits each run by the loop at `depth` and any loops that are its whole body. Also returns the depth reached."""
     end = depth + 1
     while True:
-        turns = [_bodies(run, end) for run in runs]
-        bodies = [body for run in turns for body in run]
-        is_inside = all(len(call.main.turns) > end for body in bodies for call in body)
+        iterations = [_bodies(run, end) for run in runs]
+        bodies = [body for run in iterations for body in run]
+        is_inside = all(len(call.main.iterations) > end for body in bodies for call in body)
         if not is_inside or len(_blocks(bodies, end)) > 1:
-            return turns, end
+            return iterations, end
         end += 1
 
 
 def _bodies(run: Calls, depth: int) -> list[Calls]:
-    return [list(body) for _, body in groupby(run, lambda call: call.main.turns[:depth])]
+    return [list(body) for _, body in groupby(run, lambda call: call.main.iterations[:depth])]
 
 
 def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
@@ -162,7 +171,7 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
     returns = [(one, two) for run in runs for one, two in pairwise(run) if one.program != head.program == two.program]
     is_prelude = any(
         comes_first(one.meaning.stage, head.meaning.stage)
-        or one.main.turns[depth : depth + 1] == two.main.turns[depth : depth + 1] != ()
+        or one.main.iterations[depth : depth + 1] == two.main.iterations[depth : depth + 1] != ()
         for one, two in returns
     )
     for call in leading if is_prelude else ():
@@ -170,7 +179,7 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
     return is_prelude
 
 
-def _pasted_turns(runs: list[Calls]) -> list[list[Calls]]:
+def _pasted_iterations(runs: list[Calls]) -> list[list[Calls]]:
     """Splits pasted blocks into iterations, each starting at a call, or a run of calls, of the first program."""
     head = runs[0][0].program
     rows = [list(row) for run in runs for program, row in groupby(run, lambda call: call.program) if program == head]

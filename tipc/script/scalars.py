@@ -1,4 +1,3 @@
-
 import re
 
 from tipc.model.values import Scalar, TypedFloat

@@ -89,8 +89,7 @@ class Sources:
         ]
 
     def with_do_and_done(self) -> dict[str, str]:
-        """Rewrites loops like `for ((…)) { … }` with `do` and `done`, which the recorder needs. Returns texts by path.
-        """
+        """Rewrites loops like `for ((…)) { … }` with `do` and `done`, for the recorder. Returns the texts by path."""
         changed = {}
         for file, path in self.paths.items():
             text = "\n".join(self.lines(file))
@@ -170,7 +169,7 @@ class Sources:
                 )
         return False
 
-    def turned(self, place: Place, holding: str) -> dict[str, str]:
+    def inverted(self, place: Place, holding: str) -> dict[str, str]:
         """Negates the tests on this line that match `holding`. Returns the script's new text by path, or nothing."""
         lines, span = list(self.lines(place.file)), self.span(place)
         test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"

@@ -16,7 +16,7 @@ from tipc.script import programs
 from tipc.script.calls import Call
 from tipc.script.factors import merged_order
 from tipc.script.meaning import program_name
-from tipc.script.trace import Turn
+from tipc.script.trace import Iteration
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Loop:
     """Stands for a loop of the script. A loop that is reached from different outer loops counts once for each."""
 
     name: str
-    runs: dict[object, dict[int, str]] = field(default_factory=dict)  # for each run, the value of each turn
+    runs: dict[object, dict[int, str]] = field(default_factory=dict)  # for each run, the value of each iteration
     needs_opener: bool = False
 
 
@@ -48,7 +48,7 @@ class Node:
 
     call: Call | None
     mode: str
-    turns: tuple[Turn, ...]
+    iterations: tuple[Iteration, ...]
     site: Site
     parent: "Node | None" = None
     needs: list["Node"] = field(default_factory=list)  # its parent, and any others that the parent does not need
@@ -120,13 +120,13 @@ class Structure:
 
     def _link(self) -> Iterator[Node]:
         """Yields a node for each job, linked to the earlier jobs that it needs in the enclosing loop bodies."""
-        latest: dict[tuple[str, tuple[Turn, ...]], list[Node]] = defaultdict(list)
+        latest: dict[tuple[str, tuple[Iteration, ...]], list[Node]] = defaultdict(list)
         opened = set()
         previous: Node | None = None
 
         def add(node: Node, opening: Call) -> Node:
             nonlocal previous
-            scopes = (latest[node.mode, node.turns[:depth]] for depth in range(len(node.turns), -1, -1))
+            scopes = (latest[node.mode, node.iterations[:depth]] for depth in range(len(node.iterations), -1, -1))
             earlier = (other for scope in scopes for other in reversed(scope))
             services = node.call.services if node.call else ()
             usable = (each for each in earlier if not each.call or not each.call.ready or each.call in services)
@@ -134,24 +134,24 @@ class Structure:
                 node.needs = [] if opening.is_cleanup else list(islice(usable, 1))
             else:
                 nodes = list(usable)
-                node.needs = _needs_in_turn(opening, [each for each in nodes if each.turns], previous) or _needs(
-                    self._blocks[node.site.block], [each for each in nodes if not each.turns]
-                )
+                node.needs = _needs_in_iteration(
+                    opening, [each for each in nodes if each.iterations], previous
+                ) or _needs(self._blocks[node.site.block], [each for each in nodes if not each.iterations])
             previous = node
             node.parent = node.needs[-1] if node.needs else None
             if not (node.call and node.call.is_probe):
-                latest[node.mode, node.turns].append(node)
+                latest[node.mode, node.iterations].append(node)
             return node
 
         for call, site in self._placed:
             for depth, loop in enumerate(site.loops, 1):
-                if loop.needs_opener and (call.mode, call.turns[:depth]) not in opened:
-                    opened.add((call.mode, call.turns[:depth]))
+                if loop.needs_opener and (call.mode, call.iterations[:depth]) not in opened:
+                    opened.add((call.mode, call.iterations[:depth]))
                     opener = self._openers.setdefault(
                         loop, Site(site.loops[:depth], f"each_{loop.name if loop.name.isidentifier() else 'turn'}")
                     )
-                    yield add(Node(None, call.mode, call.turns[:depth], opener), call)
-            yield add(Node(call, call.mode, call.turns, site), call)
+                    yield add(Node(None, call.mode, call.iterations[:depth], opener), call)
+            yield add(Node(call, call.mode, call.iterations, site), call)
 
     def _group(self) -> list[StepGroup]:
         steps: dict[object, StepGroup] = {}
@@ -179,7 +179,9 @@ class Structure:
             last: dict[StepGroup | None, int] = {}
             for index, node in enumerate(siblings):
                 if last.get(node.step, index - 1) != index - 1:
-                    found.append(node.site.loops[: shared_length(siblings[last[node.step]].turns, node.turns) + 1])
+                    found.append(
+                        node.site.loops[: shared_length(siblings[last[node.step]].iterations, node.iterations) + 1]
+                    )
                 last[node.step] = index
         if not found:
             try:
@@ -229,7 +231,7 @@ def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
     return needs
 
 
-def _needs_in_turn(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
+def _needs_in_iteration(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
     """Picks a call's needs so that its parent is the previous job or an ancestor of it, as a plan's order requires."""
     needs, possible = _needs([call], earlier), set(_lineage(previous))
     if not needs or needs[-1] in possible:
@@ -260,26 +262,28 @@ def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
     found: dict[tuple[tuple[Loop, ...], object], list[Call]] = defaultdict(list)
     for call in calls:
         around: tuple[Loop, ...] = ()
-        for depth, turn in enumerate(call.turns):
-            run = call.mode, call.turns[:depth], turn.run
+        for depth, iteration in enumerate(call.iterations):
+            run = call.mode, call.iterations[:depth], iteration.run
             if run not in loop_of_run:
-                seen[where := (*run[:2], turn.loop, turn.name)] += 1
-                loop_of_run[run] = loops.setdefault((around, turn.loop, turn.name, seen[where]), Loop(turn.name))
-            loop_of_run[run].runs.setdefault(run, {})[turn.number] = turn.value
+                seen[where := (*run[:2], iteration.loop, iteration.name)] += 1
+                loop_of_run[run] = loops.setdefault(
+                    (around, iteration.loop, iteration.name, seen[where]), Loop(iteration.name)
+                )
+            loop_of_run[run].runs.setdefault(run, {})[iteration.number] = iteration.value
             around += (loop_of_run[run],)
         place = call.main.event.stack, call.main.kind, os.path.basename(call.main.event.words[0]) in programs.TOOLS
         key = call.program or place
-        seen[call.mode, call.turns, key] += 1
-        found[around, (key, seen[call.mode, call.turns, key])].append(call)
+        seen[call.mode, call.iterations, key] += 1
+        found[around, (key, seen[call.mode, call.iterations, key])].append(call)
     sites: dict[tuple[tuple[Loop, ...], str], list[tuple[Site, set[object]]]] = defaultdict(list)
     site_of: dict[Call, Site] = {}
     for (around, _), together in found.items():
-        name, turns = _step_name(together), {(call.mode, call.turns) for call in together}
+        name, iterations = _step_name(together), {(call.mode, call.iterations) for call in together}
         # The branches of an `if` that start the same program are one step.
-        branches = (each for each in sites[around, name] if each[1].isdisjoint(turns))
+        branches = (each for each in sites[around, name] if each[1].isdisjoint(iterations))
         if (site := next(branches, None)) is None:
             sites[around, name].append(site := (Site(around, name), set()))
-        site[1].update(turns)
+        site[1].update(iterations)
         site_of |= dict.fromkeys(together, site[0])
     return [(call, site_of[call]) for call in calls]
 

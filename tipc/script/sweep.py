@@ -10,7 +10,7 @@ from more_itertools import unique_everseen
 
 from tipc.script import programs
 from tipc.script.calls import Call
-from tipc.script.chores import with_chores
+from tipc.script.file_changes import with_file_changes
 from tipc.script.meaning import comes_first, program_name
 from tipc.script.recording import Recording
 from tipc.script.repeats import find_repeats
@@ -33,39 +33,44 @@ def arrange(
     _name_programs(calls)
     if by_stretch:
         _part_stretches(calls)
-    calls = with_chores(calls, recording.actions)
+    calls = with_file_changes(calls, recording.actions)
     if by_batch:
         waits = {call.end for call in calls if call.start < call.end}
         _part_batches(calls, waits)
     find_repeats(calls, private)
     if not any(call.ready for call in calls):
-        crowds = Counter((call.turns, call.meaning.stage) for call in calls if call.main.kind == "program")
+        crowds = Counter((call.iterations, call.meaning.stage) for call in calls if call.main.kind == "program")
         for call, following in pairwise(calls):
             # Programs in one iteration are dependent stages, unless they look like `eval_a` and `eval_b` or are many
             # alike.
             one, two = call.meaning, following.meaning
-            is_crowd = crowds[call.turns, ""] > 2 and not {"script", "arg"} >= one.options.keys() & two.options.keys()
-            is_alike = call.turns == following.turns and one.stage == two.stage and (one.stage or is_crowd)
-            call.blocks = following.uses(call) or bool(call.turns and (call.before or not is_alike))
+            is_crowd = (
+                crowds[call.iterations, ""] > 2 and not {"script", "arg"} >= one.options.keys() & two.options.keys()
+            )
+            is_alike = call.iterations == following.iterations and one.stage == two.stage and (one.stage or is_crowd)
+            call.blocks = following.uses(call) or bool(call.iterations and (call.before or not is_alike))
     return calls
 
 
 def _part_stretches(calls: list[Call]) -> None:
     """Splits the calls into stretches of consecutive loops and calls that start the same programs."""
-    loops = [list(own) for _, own in groupby(calls, lambda call: call.main.turns[0].run if call.main.turns else call)]
+    loops = [
+        list(own)
+        for _, own in groupby(calls, lambda call: call.main.iterations[0].run if call.main.iterations else call)
+    ]
     for number, (_, stretch) in enumerate(groupby(loops, lambda own: {call.program for call in own})):
         for call in chain.from_iterable(stretch):
             call.program = call.program, number
 
 
 def _part_batches(calls: list[Call], waits: set[float]) -> None:
-    batches: dict[object, set[int]] = defaultdict(set)  # those that each turn of the script's loops has calls in
+    batches: dict[object, set[int]] = defaultdict(set)  # those that each iteration of the script's loops has calls in
     for call in calls:
         call.program = call.program, (batch := sum(wait < call.start for wait in waits))
-        for turn in call.main.turns:
-            batches[turn].add(batch)
+        for iteration in call.main.iterations:
+            batches[iteration].add(batch)
     for call in calls:
-        call.main.turns = tuple(turn for turn in call.main.turns if len(batches[turn]) == 1)
+        call.main.iterations = tuple(iteration for iteration in call.main.iterations if len(batches[iteration]) == 1)
 
 
 def side_by_side(calls: list[Call]) -> list[tuple[Call, Call]]:
@@ -114,7 +119,7 @@ def _barriers(calls: list[Call]) -> set[Call]:
     """Returns the setup calls, which prepare for everything after them. No step has jobs on both sides of one."""
     names = {call: program_name(call.main.event.words) for call in calls}
     times = Counter(names.values())
-    pairs = [(one, two) for one, two in pairwise(calls) if not one.main.turns and not one.main.pid]
+    pairs = [(one, two) for one, two in pairwise(calls) if not one.main.iterations and not one.main.pid]
     alone = {one for one, two in pairs if times[names[one]] == 1 and two.meaning.may_use(one.meaning)}
     # A setup tool may be called several times in a row, as `pip install` often is.
     tools = {names[one] for one, two in pairs if names[one] == names[two] and one.meaning.stage == "prepare"}
@@ -124,20 +129,22 @@ def _barriers(calls: list[Call]) -> set[Call]:
 def _name_programs(calls: list[Call]) -> None:
     """Gives calls the same `program` if they are parallel experiments, and not stages of one experiment."""
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
-    # A loop may pick another program in each turn.
+    # A loop may pick another program in each iteration.
     bodies: dict[object, list[list[Call]]] = defaultdict(list)
-    for turns, body in groupby(calls, lambda call: call.main.turns):
-        bodies[tuple(turn.loop for turn in turns), turns[-1].name if turns else None].append(list(body))
+    for iterations, body in groupby(calls, lambda call: call.main.iterations):
+        bodies[tuple(iteration.loop for iteration in iterations), iterations[-1].name if iterations else None].append(
+            list(body)
+        )
     same: dict[object, object] = {}
-    for loop, turns_of_loop in bodies.items():
-        if loop != ((), None) and len(set(map(len, turns_of_loop))) == 1:
-            together = {(names[a], names[b]) for body in turns_of_loop for a in body for b in body if a is not b}
-            for column in zip(*turns_of_loop, strict=True):
+    for loop, iterations_of_loop in bodies.items():
+        if loop != ((), None) and len(set(map(len, iterations_of_loop))) == 1:
+            together = {(names[a], names[b]) for body in iterations_of_loop for a in body for b in body if a is not b}
+            for column in zip(*iterations_of_loop, strict=True):
                 first, *others = unique_everseen(names[call] for call in column)
                 same |= {name: same.get(first, first) for name in others if (first, name) not in together}
     kinds = {call: same.get(name, name) for call, name in names.items()}
     ancestries, rounds = _follow_outputs(calls, kinds)
-    # A loop over stages, as in `for mode in train test`, or over rounds, is no axis: its turns are steps.
+    # A loop over stages, as in `for mode in train test`, or over rounds, is no axis: its iterations are steps.
     stages: set[LoopKey] = set()
     for one, two in pairwise(calls):
         is_next_stage = comes_first(one.meaning.stage, two.meaning.stage) and kinds[one] == kinds[two]
@@ -145,15 +152,19 @@ def _name_programs(calls: list[Call]) -> None:
     barriers, epoch = _barriers(calls), 0
     for call in calls:
         epoch += call in barriers
-        numbers = tuple(turn.number for turn in call.main.turns if (turn.loop, turn.name) in rounds)
-        call.main.turns = tuple(turn for turn in call.main.turns if (turn.loop, turn.name) not in rounds | stages)
+        numbers = tuple(
+            iteration.number for iteration in call.main.iterations if (iteration.loop, iteration.name) in rounds
+        )
+        call.main.iterations = tuple(
+            iteration for iteration in call.main.iterations if (iteration.loop, iteration.name) not in rounds | stages
+        )
         call.family = kinds[call], call.meaning.stage, ancestries[call][kinds[call]], numbers
         call.program = call.family, epoch, call.ready is None, call.is_probe
 
 
 def _loops_between(one: Call, two: Call) -> list[LoopKey]:
     """Returns the loop, if any, that has the two calls in different iterations."""
-    pairs = zip(one.main.turns, two.main.turns, strict=False)
+    pairs = zip(one.main.iterations, two.main.iterations, strict=False)
     return [(first.loop, first.name) for first, second in pairs if first.run == second.run and first != second][:1]
 
 

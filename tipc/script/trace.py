@@ -20,7 +20,7 @@ from tipc.script import programs
 from tipc.script.sandbox.choice import run_sandboxed
 
 MAX_EVENTS = 20_000  # a command gives two
-MAX_TURNS = 1_000  # of one `while` loop
+MAX_ITERATIONS = 1_000  # of one `while` loop
 MAX_IDLE_SECONDS = 20
 UNKNOWN = "7070707"  # stands for what a program would print; digits, so that arithmetic goes on
 STARTED = "tipc: a program has started"
@@ -38,7 +38,7 @@ class Place(NamedTuple):
     line: int
 
 
-class Turn(NamedTuple):
+class Iteration(NamedTuple):
     """Identifies one pass through the body of a loop."""
 
     run: str  # tells this run of the loop from others
@@ -56,7 +56,7 @@ class Invocation:
     replaced: Mapping[str, str] = field(default_factory=dict)  # the text that the script is to find in these files
     now: int = field(default_factory=lambda: int(time.time()))
     pace: int = 1  # the seconds that each program seems to take; the clock moves for nothing else
-    may_guess: bool = False  # that a copy which fails lacks only what a program would have written, and let it pass
+    may_guess: bool = False  # let a failing copy pass, guessing that a program would have written its source
     nonce: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -90,13 +90,13 @@ class Event:
         return next(named, Place("", 0))
 
     @cached_property
-    def turns(self) -> tuple[Turn, ...]:
-        turns = []
+    def iterations(self) -> tuple[Iteration, ...]:
+        iterations = []
         for text in self.fields.get("loops", "").split("\x1e")[:-1]:
             run, loop, number, assignment = text.split("\x1f", 3)
             name, _, value = assignment.partition("=")
-            turns.append(Turn(run, loop, int(number), name, value))
-        return tuple(turns)
+            iterations.append(Iteration(run, loop, int(number), name, value))
+        return tuple(iterations)
 
     @property
     def streams(self) -> list[str]:
@@ -196,9 +196,11 @@ class _Progress:
         elif time.monotonic() - self._moved > MAX_IDLE_SECONDS:
             return f"starts no further command for {MAX_IDLE_SECONDS} s"
         for name in new:
-            turns = re.match(r"kind=loop\0.*\0turns=([0-9]+)", _read(self._events / os.path.basename(name)), re.DOTALL)
-            if turns and int(turns[1]) >= MAX_TURNS:
-                return f"goes round a loop more than {MAX_TURNS:,} times"
+            iterations = re.match(
+                r"kind=loop\0.*\0turns=([0-9]+)", _read(self._events / os.path.basename(name)), re.DOTALL
+            )
+            if iterations and int(iterations[1]) >= MAX_ITERATIONS:
+                return f"goes round a loop more than {MAX_ITERATIONS:,} times"
         return None
 
 

@@ -12,26 +12,26 @@ from tipc.script import programs
 from tipc.script.actions import Action, Translator, is_quiet
 from tipc.script.pipelines import Pipeline
 from tipc.script.sources import FILE_TEST, Sources
-from tipc.script.trace import Answer, Event, Place, Trace, Turn
-from tipc.script.unknowns import Doubt, Doubts, cannot_know
+from tipc.script.trace import Answer, Event, Iteration, Place, Trace
+from tipc.script.unknowns import Unknown, Unknowns, cannot_know
 from tipc.script.words import Word, plain, syntax
 
 Answers = Mapping[tuple[Place, str], Answer]
 # This key makes each tool that receives a made-up answer pass one on.
 _FOLLOW = Place("", 0), "follow"
-_DEEPEST = 3  # doubts within doubts
+_DEEPEST = 3  # how deeply trials may nest
 
 
-class Outcome(NamedTuple):
+class DryRun(NamedTuple):
     """Holds one run of the script in the sandbox, with the actions and unknowns found in it."""
 
     actions: list[Action]
     trace: Trace
     sources: Sources
     translator: Translator
-    doubts: Doubts
+    unknowns: Unknowns
     # This runs the script again, with further faked answers and replaced script texts.
-    rerun: Callable[[Answers, Mapping[str, str]], "Outcome"]
+    rerun: Callable[[Answers, Mapping[str, str]], "DryRun"]
 
     @property
     def events(self) -> list[Event]:
@@ -44,10 +44,10 @@ class Outcome(NamedTuple):
 
 
 class Trials:
-    def __init__(self, first: Outcome, turned: Collection[Doubt] = (), depth: int = 0) -> None:
+    def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
         """Takes as `inverted` the unknowns whose answers were inverted in `first` so that the script would go on."""
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
-        self._turned, self._depth = {(doubt.place, doubt.command) for doubt in turned}, depth
+        self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
         self._facts = {action: _facts(action) for action in first.actions}  # as they were before any was mended
         self._dropped: set[Action] = set()
         self._added: dict[Action | None, list[Action]] = {}  # by the action that they come before
@@ -61,103 +61,103 @@ class Trials:
         places = [*self._first.actions, None]
         return [each for at in places for each in (*self._added.get(at, ()), at) if each and each not in self._dropped]
 
-    def run(self, doubt: Doubt) -> list[Fault]:
+    def run(self, unknown: Unknown) -> list[Fault]:
         """Tries another answer for the unknown. Returns warnings, or raises an error if the jobs depend on it."""
-        if doubt.answer == "print" and doubt.command:
-            effect = self._try_value(doubt, doubt.command)
+        if unknown.answer == "print" and unknown.command:
+            effect = self._try_value(unknown, unknown.command)
         else:
-            other = self._opposite(doubt)
-            if other is None or self._is_verdict(doubt, other):
-                self._keep_verdict(doubt)
+            other = self._opposite(unknown)
+            if other is None or self._is_verdict(unknown, other):
+                self._keep_verdict(unknown)
                 return []
-            if (doubt.place, doubt.command) in self._turned:
-                raise self._refusal(doubt)
-            if doubt.is_slight:
+            if (unknown.place, unknown.command) in self._inverted:
+                raise self._refusal(unknown)
+            if unknown.is_slight:
                 return []
-            other = self._without_doubts(doubt, other)
-            effect = self._compare(doubt, other) if doubt.command else self._try_file_test(doubt, other)
-        message = f"a recording cannot know {doubt.what}; {effect or 'no job depends on it'}"
-        return [self._sources.fault(doubt.place, message, warning=True)]
+            other = self._without_unknowns(unknown, other)
+            effect = self._compare(unknown, other) if unknown.command else self._try_file_test(unknown, other)
+        message = f"a recording cannot know {unknown.what}; {effect or 'no job depends on it'}"
+        return [self._sources.fault(unknown.place, message, warning=True)]
 
-    def _refusal(self, doubt: Doubt) -> MatrixError:
-        return self._sources.error(doubt.place, cannot_know(doubt.what))
+    def _refusal(self, unknown: Unknown) -> MatrixError:
+        return self._sources.error(unknown.place, cannot_know(unknown.what))
 
-    def _opposite(self, doubt: Doubt) -> Outcome | None:
+    def _opposite(self, unknown: Unknown) -> DryRun | None:
         """Reruns the script with the answer inverted. Returns `None` for a test that `set -e` makes fatal anyway."""
-        if doubt.command:
-            return self._rerun({(doubt.place, doubt.command): "invert"}, {})
-        tests = self._tests(doubt)
-        if "e" in tests[0].fields["options"] and self._sources.is_bare_test(doubt.place):
+        if unknown.command:
+            return self._rerun({(unknown.place, unknown.command): "invert"}, {})
+        tests = self._tests(unknown)
+        if "e" in tests[0].fields["options"] and self._sources.is_bare_test(unknown.place):
             return None
-        if not (texts := self._sources.turned(doubt.place, FILE_TEST)):
-            if doubt.is_slight and tests[0].place != tests[0].stack[0]:
+        if not (texts := self._sources.inverted(unknown.place, FILE_TEST)):
+            if unknown.is_slight and tests[0].place != tests[0].stack[0]:
                 return self._first  # the line that looked like a verdict is another one
-            raise self._refusal(doubt)
+            raise self._refusal(unknown)
         return self._rerun({}, texts)
 
-    def _tests(self, doubt: Doubt) -> list[Event]:
-        return [event for event in self._first.events if event.kind == "test" and event.place == doubt.place]
+    def _tests(self, unknown: Unknown) -> list[Event]:
+        return [event for event in self._first.events if event.kind == "test" and event.place == unknown.place]
 
-    def _is_verdict(self, doubt: Doubt, other: Outcome) -> bool:
+    def _is_verdict(self, unknown: Unknown, other: DryRun) -> bool:
         # A script that ends with `[ ! -f done ] && train` fails only by accident when it skips the work.
-        is_skip = not doubt.command and "&&" in self._sources.line(doubt.place)
-        return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(doubt.place))
+        is_skip = not unknown.command and "&&" in self._sources.line(unknown.place)
+        return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(unknown.place))
 
-    def _keep_verdict(self, doubt: Doubt) -> None:
+    def _keep_verdict(self, unknown: Unknown) -> None:
         """Adds a check that fails the real run unless it gets the answer with which the script passed."""
         looks = {
             last: action
             for action in self._first.actions
-            if ((last := action.pipeline.commands[-1]).place, last.words[0]) == (doubt.place, doubt.command)
+            if ((last := action.pipeline.commands[-1]).place, last.words[0]) == (unknown.place, unknown.command)
         }
-        events = list(looks) if doubt.command else self._tests(doubt)
-        answers = {(event.status == 0) != ((doubt.place, doubt.command) in self._turned) for event in events}
-        is_compound = not doubt.command and re.search(r" -[ao] |&&|\|\|", events[0].fields["text"])
+        events = list(looks) if unknown.command else self._tests(unknown)
+        answers = {(event.status == 0) != ((unknown.place, unknown.command) in self._inverted) for event in events}
+        is_compound = not unknown.command and re.search(r" -[ao] |&&|\|\|", events[0].fields["text"])
         is_work = any(each.kind != "look" or each.pipeline.programs for each in looks.values())
         if len(answers) != 1 or is_compound or is_work:
-            raise self._refusal(doubt)
+            raise self._refusal(unknown)
         passes = answers.pop()
         self._checks |= dict.fromkeys(looks.values(), passes)
         order = {event: index for index, event in enumerate(self._first.events)}
-        for test in () if doubt.command else events:
+        for test in () if unknown.command else events:
             words = [*syntax("[" if passes else "[ !"), *plain(*test.words), *syntax("]")]
             pid = self._first.translator.branches.of(test)
-            check = Action("files", test, Pipeline([test], False, False), test.turns, words, pid=pid)
+            check = Action("files", test, Pipeline([test], False, False), test.iterations, words, pid=pid)
             following = next((each for each in self._first.actions if order[each.event] > order[test]), None)
             self._added.setdefault(following, []).append(check)
 
-    def _without_doubts(self, doubt: Doubt, other: Outcome) -> Outcome:
+    def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
         """Runs the trials for any new unknowns on the other path through the script, and returns the mended run."""
-        new = [each for key, each in other.doubts.found.items() if key not in self._first.doubts.found]
+        new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
-            raise self._refusal(doubt)
+            raise self._refusal(unknown)
         inner = Trials(other, depth=self._depth + 1)
         for each in new:
             inner.run(each)
         return other._replace(actions=inner.actions())
 
-    def _try_value(self, doubt: Doubt, command: str) -> str | None:
-        other = self._rerun({(doubt.place, command): "print", _FOLLOW: "print"}, {})
-        effect = self._compare(doubt, other)
-        table = self._rerun({(doubt.place, command): "table", _FOLLOW: "table"}, {})
+    def _try_value(self, unknown: Unknown, command: str) -> str | None:
+        other = self._rerun({(unknown.place, command): "print", _FOLLOW: "print"}, {})
+        effect = self._compare(unknown, other)
+        table = self._rerun({(unknown.place, command): "table", _FOLLOW: "table"}, {})
         if "syntax error" not in table.trace.output:  # as it is where the script counts with the answer
-            effect = self._compare(doubt, table) or effect
+            effect = self._compare(unknown, table) or effect
         # One made-up value may not flip the script's tests of it, so each test is inverted too.
         tests = {(each.place, each.words[0]): each for each in other.events if each.kind == "decision"}
-        for place, name in sorted({*tests, (doubt.place, "")}):
+        for place, name in sorted({*tests, (unknown.place, "")}):
             line, test = self._sources.line(place), tests.get((place, name))
-            texts = self._sources.turned(place, rf"\b{name}\b" if name else r"\$\(|`")
+            texts = self._sources.inverted(place, rf"\b{name}\b" if name else r"\$\(|`")
             is_case = re.search(rf"\bcase\b[^;]*{name or '[(`]'}.*\bin\b", line)
             is_parsed = "=~" in line and self._sources.search(r"^(?!.*\b(echo|printf) ).*BASH_REMATCH")
             is_fatal = test and "e" in test.fields["options"] and re.match(r"\[|test ", line)
             if is_case or is_parsed or (test and not texts) or (is_fatal and self._sources.is_bare_test(place)):
-                raise self._refusal(doubt)
+                raise self._refusal(unknown)
             if texts:
-                turned = other.rerun({}, texts) if test else self._rerun({}, texts)
-                effect = self._compare(doubt, self._without_doubts(doubt, turned)) or effect
+                inverted = other.rerun({}, texts) if test else self._rerun({}, texts)
+                effect = self._compare(unknown, self._without_unknowns(unknown, inverted)) or effect
         return effect
 
-    def with_slower_programs(self, place: Place, other: Outcome) -> list[Fault]:
+    def with_slower_programs(self, place: Place, other: DryRun) -> list[Fault]:
         """Keeps made-up durations out of files and programs, by comparing with a run in which the clock is faster.
 
         A time of day may reach them, and gets its own warning in `caveats`.
@@ -176,7 +176,7 @@ class Trials:
         return warnings
 
     def drop_time_stamps(self) -> list[Fault]:
-        """Drops the lines that the script appends to a log with `date`, which would bear the time of the recording."""
+        """Drops the lines that the script logs with `date`, which would bear the time of the recording."""
         warnings, stamp = [], None
         for action in self._first.actions:
             if action.event.words[0] == "date":
@@ -205,9 +205,8 @@ class Trials:
             if (event.place, *event.words[:2]) not in known
         ]
 
-    def _differences(self, other: Outcome) -> list[tuple[list[Action], list[Action], Action | None]]:
-        """Returns each stretch that differs as: the first run's actions, the other's, and the first run's next action.
-        """
+    def _differences(self, other: DryRun) -> list[tuple[list[Action], list[Action], Action | None]]:
+        """Returns each stretch that differs as: the first run's actions, the other's, and the first run's next action."""
         ours, theirs = (
             [each for each in side.actions if each.kind in ("program", "files")] for side in (self._first, other)
         )
@@ -222,14 +221,14 @@ class Trials:
             if tag != "equal"
         ]
 
-    def _compare(self, doubt: Doubt, other: Outcome) -> str | None:
+    def _compare(self, unknown: Unknown, other: DryRun) -> str | None:
         if other.failures > self._first.failures:
-            message = f"a recording cannot know {doubt.what}, and the script's verdict depends on it"
-            raise self._sources.error(doubt.place, f"{message}; move this check into a program of its own")
+            message = f"a recording cannot know {unknown.what}, and the script's verdict depends on it"
+            raise self._sources.error(unknown.place, f"{message}; move this check into a program of its own")
         effect = None
         for ours, theirs, _ in self._differences(other):
             if not all(_is_remark(action) and not self._is_used(action) for action in (*ours, *theirs)):
-                raise self._refusal(doubt)
+                raise self._refusal(unknown)
             self._dropped.update(ours)
             effect = f"the matrix leaves out what line {(ours or theirs)[0].event.place.line} writes of it"
         return effect
@@ -250,34 +249,36 @@ class Trials:
             for word in (*event.words[1:], event.streams[0])
         }
 
-    def _try_file_test(self, doubt: Doubt, other: Outcome) -> str | None:
+    def _try_file_test(self, unknown: Unknown, other: DryRun) -> str | None:
         effect = None
         for ours, theirs, following in self._differences(other):
-            if len(ours) == len(theirs) == 1 and self._choose_at_run_time(doubt, ours[0], theirs[0], other):
+            if len(ours) == len(theirs) == 1 and self._choose_at_run_time(unknown, ours[0], theirs[0], other):
                 effect = effect or "the jobs look when they start"
             elif all(action.kind == "files" for action in (*ours, *theirs)):
                 for action in ours:
-                    _guard(action, _tests_before(action, self._first, doubt.place)[-1:], is_turned=False)
+                    _guard(action, _tests_before(action, self._first, unknown.place)[-1:], is_inverted=False)
                 for action in theirs:
-                    _guard(action, _tests_before(action, other, doubt.place)[-1:], is_turned=True)
-                    action.turns = self._as_our_turns(action.turns)
+                    _guard(action, _tests_before(action, other, unknown.place)[-1:], is_inverted=True)
+                    action.iterations = self._as_our_iterations(action.iterations)
                 self._added.setdefault(following, []).extend(theirs)
                 effect = effect or "the jobs look when they start"
             elif not any(action.kind == "program" for action in theirs):
                 effect = "the matrix runs the jobs that the script would then leave out (see `skip_if`)"
             else:
-                raise self._refusal(doubt)
+                raise self._refusal(unknown)
         return effect
 
-    def _as_our_turns(self, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+    def _as_our_iterations(self, iterations: tuple[Iteration, ...]) -> tuple[Iteration, ...]:
         """Translates another run's iterations into the first run's, since loops get new ids in each run."""
-        for depth in range(len(turns), 0, -1):
+        for depth in range(len(iterations), 0, -1):
             for event in self._first.events:
-                if [turn[1:] for turn in event.turns[:depth]] == [turn[1:] for turn in turns[:depth]]:
-                    return event.turns[:depth] + turns[depth:]
-        return turns
+                if [iteration[1:] for iteration in event.iterations[:depth]] == [
+                    iteration[1:] for iteration in iterations[:depth]
+                ]:
+                    return event.iterations[:depth] + iterations[depth:]
+        return iterations
 
-    def _choose_at_run_time(self, doubt: Doubt, ours: Action, theirs: Action, other: Outcome) -> bool:
+    def _choose_at_run_time(self, unknown: Unknown, ours: Action, theirs: Action, other: DryRun) -> bool:
         """Tries to make the job choose an argument itself, where the script passes a file only if that file exists."""
         facts, other_facts = self._facts[ours], _facts(theirs)
         if facts[0] != other_facts[0] or facts[2:] != other_facts[2:] or len(ours.words) != len(theirs.words):
@@ -286,8 +287,8 @@ class Trials:
         for index, (one, two) in enumerate(zip(ours.words, theirs.words, strict=True)):
             if one == two:
                 continue
-            choices = [(test, two, one) for test in _tests_before(theirs, other, doubt.place) if test.status]
-            choices += [(test, one, two) for test in _tests_before(ours, self._first, doubt.place) if not test.status]
+            choices = [(test, two, one) for test in _tests_before(theirs, other, unknown.place) if test.status]
+            choices += [(test, one, two) for test in _tests_before(ours, self._first, unknown.place) if not test.status]
             fitting = [choice for choice in choices if choice[1].text.endswith(choice[0].words[1])]
             if not fitting or one.is_syntax or two.is_syntax:
                 return False
@@ -305,7 +306,7 @@ class Trials:
 
 def _facts(action: Action) -> tuple[object, ...]:
     environment = tuple(action.env.items()) if action.kind == "program" else ()
-    where = action.event.stack, tuple(turn.value for turn in action.turns)
+    where = action.event.stack, tuple(iteration.value for iteration in action.iterations)
     return where, tuple(action.words), tuple(action.tail), action.event.cwd, action.log, action.cards, environment
 
 
@@ -316,15 +317,15 @@ def _is_remark(action: Action) -> bool:
     )
 
 
-def _tests_before(action: Action, outcome: Outcome, place: Place) -> list[Event]:
-    earlier = outcome.events[: outcome.events.index(action.event)]
+def _tests_before(action: Action, dry_run: DryRun, place: Place) -> list[Event]:
+    earlier = dry_run.events[: dry_run.events.index(action.event)]
     return [event for event in earlier if event.kind == "test" and event.place == place]
 
 
-def _guard(action: Action, tests: list[Event], *, is_turned: bool) -> None:
+def _guard(action: Action, tests: list[Event], *, is_inverted: bool) -> None:
     """Prefixes a file change with the test that it depends on, so that the real run makes that test."""
     for test in tests:
-        is_wanted = bool(test.status) == is_turned
+        is_wanted = bool(test.status) == is_inverted
         operator, path = test.words[0], test.words[1] if test.cwd == action.event.cwd else test.path(test.words[1])
         condition = [*syntax("[ !" if is_wanted else "["), *plain(operator, path), *syntax("] ||")]
         action.words = condition + action.words

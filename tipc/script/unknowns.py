@@ -12,7 +12,7 @@ from tipc.script import programs
 from tipc.script.actions import Action, Translator, is_quiet
 from tipc.script.meaning import program_name
 from tipc.script.sources import Sources
-from tipc.script.trace import Answer, Event, Place, Turn
+from tipc.script.trace import Answer, Event, Iteration, Place
 
 _MISSING = r"([^\s'`\"\u2018\u2019]+)['\"\u2019]?(?: for reading)?(?:: | \()No such file"
 _OUTPUT_OPTION = re.compile(r"-o|--?(\w+[_-])?(out|output|save|results?|metrics|report)([_-]?(file|path|json|csv|to))?")
@@ -27,19 +27,21 @@ _makes_inputs = re.compile(
 ).search
 
 
-class Doubt(NamedTuple):
+class Unknown(NamedTuple):
+    """Marks a place where the script uses something that only a real run of its programs could tell."""
+
     place: Place
     what: str  # for messages
-    command: str | None = None  # the one whose answer is in doubt; `None` for a test of a file
+    command: str | None = None  # the one whose answer is unknown; `None` for a test of a file
     answer: Answer = "print"
     is_slight: bool = False  # the file counts as it is now, unless the script's verdict hangs on it
 
 
-class Doubts:
+class Unknowns:
     """Finds a run's unknowns, by going through it in order and tracking the paths that programs may have written."""
 
     def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
-        self.found: dict[tuple[Place, str | None], Doubt] = {}
+        self.found: dict[tuple[Place, str | None], Unknown] = {}
         self.settled: dict[tuple[Place, str], Answer] = {}  # answers that every recording is to get
         self.read: set[str] = set()  # the paths whose content counted
         self.tested: set[str] = set()  # and those of which it counted only whether they are there
@@ -50,8 +52,10 @@ class Doubts:
         self._logs = {sink.path for each in recorded if each.kind == "program" for sink in each.pipeline.sinks}
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
-        self._started: list[tuple[Turn, ...]] = []  # the turns in which programs have started
-        self._queued: dict[str | None, list[tuple[Turn, ...]]] = {}  # and those of Slurm jobs that nothing has awaited
+        self._started: list[tuple[Iteration, ...]] = []  # the iterations in which programs have started
+        self._queued: dict[
+            str | None, list[tuple[Iteration, ...]]
+        ] = {}  # and those of Slurm jobs that nothing has awaited
         self._has_made_environment = self._has_made_inputs = False
         self._listed: set[str] = set()  # the patterns that were matched before a program could add to them
         self._missing_folder: Event | None = None  # the latest test that found none
@@ -82,11 +86,11 @@ class Doubts:
             if key not in self.found and event.words[0] in ("-d", "-e") and not self._is_unknown(path):
                 self._missing_folder = event
             if key not in self.found or self.found[key].is_slight:
-                self.found[key] = Doubt(event.place, what)
+                self.found[key] = Unknown(event.place, what)
             return
         self.tested.add(path)
         if is_open and self._sources.may_judge(event.place):
-            self.found.setdefault(key, Doubt(event.place, what, is_slight=True))
+            self.found.setdefault(key, Unknown(event.place, what, is_slight=True))
 
     def _see_source(self, event: Event) -> None:
         word = event.words[-1]
@@ -104,14 +108,19 @@ class Doubts:
         """Says whether an earlier program may have written the path. One named after a later iteration is ruled out."""
         if event.path(word) in self._logs and event.path(word) not in self._written:
             return False  # it is that of a program which is yet to start
-        own = {turn.run: turn.number for turn in event.turns if _is_named_after(word, turn.value)}
+        own = {
+            iteration.run: iteration.number for iteration in event.iterations if _is_named_after(word, iteration.value)
+        }
         earlier = chain(self._queued.get(self._translator.branches.of(event), ()), reversed(self._started))
-        return any(all(own.get(turn.run, turn.number) == turn.number for turn in turns) for turns in earlier)
+        return any(
+            all(own.get(iteration.run, iteration.number) == iteration.number for iteration in iterations)
+            for iterations in earlier
+        )
 
     def _see_listing(self, event: Event) -> None:
         """Refuses a loop over files that a program may be meant to make."""
         place, pattern = event.place, "".join(event.words)
-        if not pattern:  # a loop with no turn, under `nullglob`
+        if not pattern:  # a loop with no iteration, under `nullglob`
             place = Place(place.file, int(event.fields["line"].partition(",")[0]))
             if not re.search(r"\bfor \w+ in ([^;]*[*?](?!\])|\$\w)", self._sources.line(place)):
                 return
@@ -156,7 +165,7 @@ class Doubts:
         what = self._unknown_source(action)
         if action.kind == "program":
             is_queued = action.pid and "SLURM_JOB_ID" in action.event.declarations
-            (self._queued.setdefault(action.pid, []) if is_queued else self._started).append(action.turns)
+            (self._queued.setdefault(action.pid, []) if is_queued else self._started).append(action.iterations)
             self._note_paths(action.event)
             self._has_made_environment |= not {"venv", "virtualenv", "uv"}.isdisjoint(action.event.words[:3])
             self._has_made_inputs |= bool(_makes_inputs(os.path.basename(program_name(action.event.words))))
@@ -192,9 +201,9 @@ class Doubts:
                 self.settled[key] = "print"  # the ids of processes, which a `kill` then gets
         elif pipeline.is_captured:
             if not (programs.is_activation(action.event.words) or self._is_only_shown(action)):
-                self.found.setdefault(key, Doubt(last.place, what, last.words[0]))
+                self.found.setdefault(key, Unknown(last.place, what, last.words[0]))
         elif is_asked:
-            self.found[key] = Doubt(last.place, what, last.words[0], "invert")
+            self.found[key] = Unknown(last.place, what, last.words[0], "invert")
         elif action.kind in ("program", "files") and (guard.condition in ("if", "elif") or _has_fallback(guard.then)):
             message = f"the matrix holds only what the script does when `{action.event.words[0]}` succeeds here"
             self.warnings.append(self._sources.fault(last.place, message, warning=True))
@@ -235,7 +244,7 @@ class Doubts:
             self.settled[key] = "forgive"
         elif self._is_asked(action) and self._sources.may_judge(last.place):
             what = f"what a program will have written to {self._shown(paths[-1])}"
-            self.found.setdefault(key, Doubt(last.place, what, last.words[0], "invert", is_slight=True))
+            self.found.setdefault(key, Unknown(last.place, what, last.words[0], "invert", is_slight=True))
 
     def _unknown_source(self, action: Action) -> str | None:
         for event in action.pipeline.commands:
@@ -259,8 +268,7 @@ class Doubts:
         return None
 
     def _is_old_output(self, event: Event, path: str) -> bool:
-        """Says whether a file may be an earlier run's output. Programs write files unasked, so only plain input is not.
-        """
+        """Says whether a file may be an earlier run's output, as any may be that does not look like input."""
         name = self._shown(path)
         is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
         is_input = name.endswith((".py", ".sh")) or (_is_input(name) and not _is_output(name))

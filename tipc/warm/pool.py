@@ -118,8 +118,7 @@ class Pool:
             os.close(descriptor)
 
     def finish(self, launch: Launch, objection: str) -> bool:
-        """Notes a job's end, and returns whether it started warm. `objection` is why it must restart cold, if it must.
-        """
+        """Notes a job's end, and returns whether it started warm. An `objection` says why it must restart cold."""
         if launch not in self._running:
             return False
         job, member = self._running.pop(launch)

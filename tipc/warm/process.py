@@ -51,8 +51,7 @@ class WarmProcess:
             )
 
     def ask_for_fork(self, command: Command, python: PythonCommand) -> Supervisor:
-        """Requests a fork, and returns its supervisor, which is usable once the answer is `forked`. Raises `OSError`.
-        """
+        """Requests a fork, and returns its supervisor, which exists once the answer is `forked`. Raises `OSError`."""
         ours, theirs = _socket_pair()
         with ours, theirs:
             self.link.send(_job(command, python), [theirs.fileno()])

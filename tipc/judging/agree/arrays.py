@@ -76,8 +76,8 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
         raise Mismatch(f"{subject} has the shape {ours.shape} instead of {theirs.shape}")
     if _kind(ours.dtype) != _kind(theirs.dtype):
         raise Mismatch(f"{subject} has the type {ours.dtype} instead of {theirs.dtype}")
-    room = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # or each read would be short
-    for corner, size in blocks(ours, theirs, room // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8) or 1):
+    block_bytes = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # or each read would be short
+    for corner, size in blocks(ours, theirs, block_bytes // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8) or 1):
         found.checkpoint()
         _compare_block(ours.block(corner, size), theirs.block(corner, size), label, corner, found)
 
@@ -101,14 +101,22 @@ def _compare_block(
     found.total += values.size
     if not (differs := values != expected).any() and not _may_have_been_rounded(values, expected):
         return
-    gaps = None
+    distances = None
     if values.dtype.kind in "iufc":
-        differs, gaps = _outside_tolerance(values, expected, found)
+        differs, distances = _outside_tolerance(values, expected, found)
     if number := int(np.count_nonzero(differs)):
-        worst = np.unravel_index(np.argmax(differs if gaps is None else np.where(differs, gaps, -1)), values.shape)
+        worst = np.unravel_index(
+            np.argmax(differs if distances is None else np.where(differs, distances, -1)), values.shape
+        )
         index = [int(at) + start for at, start in zip(worst, [*corner, *[0] * values.ndim], strict=False)]
         shown = (_shown(each[worst], found) for each in (values, expected))
-        found.add(f"{label}{index}", next(shown), next(shown), math.inf if gaps is None else float(gaps[worst]), number)
+        found.add(
+            f"{label}{index}",
+            next(shown),
+            next(shown),
+            math.inf if distances is None else float(distances[worst]),
+            number,
+        )
 
 
 def _has_long_integers(*arrays: NDArray[Any]) -> bool:
@@ -128,14 +136,14 @@ def _outside_tolerance(
     has_integers = values.dtype.kind in "iu" or expected.dtype.kind in "iu"
     with np.errstate(all="ignore"):
         values, expected = values.astype(wide), expected.astype(wide)
-        gaps = np.where(values == expected, 0, np.abs(values - expected))
+        distances = np.where(values == expected, 0, np.abs(values - expected))
         allowed = found.for_floats.atol + found.for_floats.rtol * np.abs(expected)
         if has_integers:
             are_whole = (values == values.round()) & (expected == expected.round())
             allowed = np.where(are_whole, found.for_integers.atol + found.for_integers.rtol * np.abs(expected), allowed)
-        agrees = (gaps == 0) | ((gaps <= allowed) & np.isfinite(gaps))
-    found.largest = max(found.largest, float(np.max(gaps, where=agrees, initial=0)))
-    return ~agrees, gaps
+        agrees = (distances == 0) | ((distances <= allowed) & np.isfinite(distances))
+    found.largest = max(found.largest, float(np.max(distances, where=agrees, initial=0)))
+    return ~agrees, distances
 
 
 def _shown(value: Any, found: Differences) -> str:

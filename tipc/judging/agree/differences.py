@@ -50,27 +50,27 @@ class Differences:
         self.total += 1
         if value == expected:
             return True
-        gap = distance(value, expected)
-        atol, rtol = self.for_integers if isinstance(gap, int) else self.for_floats
-        if gap <= atol + rtol * abs(expected) and gap < math.inf:
-            self.largest = max(self.largest, gap)
+        difference = distance(value, expected)
+        atol, rtol = self.for_integers if isinstance(difference, int) else self.for_floats
+        if difference <= atol + rtol * abs(expected) and difference < math.inf:
+            self.largest = max(self.largest, difference)
             return True
         return False
 
-    def is_worst(self, gap: float) -> bool:
+    def is_worst(self, difference: float) -> bool:
         """Says whether a difference is the largest so far. NaN counts as infinite."""
-        return (math.inf if math.isnan(gap) else gap) > self._worst[0]
+        return (math.inf if math.isnan(difference) else difference) > self._worst[0]
 
-    def add(self, place: str, value: object, expected: object, gap: float = math.inf, number: int = 1) -> None:
+    def add(self, place: str, value: object, expected: object, difference: float = math.inf, number: int = 1) -> None:
         """Counts `number` differences, of which the one described is the worst."""
         self.differing += number
-        if self.is_worst(gap):
+        if self.is_worst(difference):
             text = f"{place}: {value} instead of {expected}"
-            if math.isfinite(gap):
-                text += f", off by {gap:.4g}"
+            if math.isfinite(difference):
+                text += f", off by {difference:.4g}"
             elif str(value) == str(expected) and "nan" in str(value).lower():
                 text = f"{place}: {value} in both, and NaN never agrees"
-            self._worst = math.inf if math.isnan(gap) else gap, text
+            self._worst = math.inf if math.isnan(difference) else difference, text
 
     def quoted(self, text: str, around: int = 0) -> str:
         """Quotes the part of a text near `around`. Secrets are masked first, so that the cut cannot split one."""

@@ -37,8 +37,10 @@ def _compare(top: Any, expected_top: Any, record: str, found: Differences) -> No
                 break
             if type(value) in (int, float) and type(expected) in (int, float):
                 if not found.agree(value, expected):
-                    gap = distance(value, expected)
-                    found.add(record + _path(place, found) if found.is_worst(gap) else "", value, expected, gap)
+                    difference = distance(value, expected)
+                    found.add(
+                        record + _path(place, found) if found.is_worst(difference) else "", value, expected, difference
+                    )
                 continue
             found.total += 1
             if type(value) is not type(expected) or value != expected:

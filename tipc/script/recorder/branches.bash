@@ -1,4 +1,4 @@
-# Follows xargs and GNU parallel. Each command that they start is a turn of a loop, in a background process of its own.
+# Follows xargs and GNU parallel. Each command that they start is a loop iteration, in its own background process.
 
 __tipc_refuse() { # WHAT [LINE]
     __tipc_note unsupported "text=$1" "line=${2-}"

@@ -38,7 +38,7 @@ wait() { __tipc_builtin idle wait "$@"; }
 kill() {
     __tipc_builtin idle kill "$@"
     [[ ${1-} == -0 ]] || return 0
-    # `kill -0` passes and fails by turns, so that a liveness check passes and a loop that waits for the exit ends.
+    # `kill -0` alternately passes and fails, so that a liveness check passes and a waiting loop ends.
     ((__tipc_asked[line$BASH_LINENO]++ % 2 == 0))
 }
 

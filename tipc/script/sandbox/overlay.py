@@ -28,8 +28,7 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
-        """Keeps the copies in `root`, which holds .tipc. In `folders`, the script may write even if the user may not.
-        """
+        """Keeps the copies in `root`, which holds .tipc. In `folders`, the script may write without permission."""
         self._root, self._folders = root, folders
         self._copied = {"/", "/.tipc", *HIDDEN}  # what is missing from `root` among these has been deleted
         self._merged = {"/"}  # copied folders whose other entries are still the real ones
@@ -98,8 +97,7 @@ class Overlay:
         return self.locate(path)
 
     def for_writing(self, path: str, *, keeps_content: bool = True) -> str:
-        """Copies a path and the folders above it, so that the script can change or create it, and returns its location.
-        """
+        """Copies a path and the folders above it, for the script to change or create, and returns its location."""
         if is_within(path, "/.tipc") and not path.startswith("/.tipc/events/"):
             raise failure(errno.EROFS)
         if (location := self.locate(path)) != path or path in DEVICES or path.startswith("/proc/"):

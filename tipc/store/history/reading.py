@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tipc import git
 from tipc.model.environment import own_facts
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.model.results import Results
 from tipc.store.history.database import exists, from_blob, opened, to_blob
 from tipc.store.history.latest import environments
-from tipc.store.history.lineage import unrelated_runs
 from tipc.store.journal_reader import key_of
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _LATEST_PASSES, _STRETCHES, _STRETCH = 48, 6, 8
 _EARLIER = "WHERE job = :job AND started < :before AND NOT is_unrelated(run)"
 _ALIKE = "(:machine = '' OR machine_of(environment) IN ('', :machine))"
 _RESULTS = f"SELECT run, status, seconds, flaky, failed_tests, {_ALIKE}, metrics, units, resolutions FROM results"
+_GIT_SECONDS = 30
 
 
 class KnownJob(NamedTuple):
@@ -34,12 +35,11 @@ class KnownJob(NamedTuple):
 
 class Reader:
     def __init__(self, database: "Connection", run: Results | None = None) -> None:
-        """Reads the whole history or, given a `run`, only the earlier runs at its commit and that commit's ancestors.
-        """
+        """Reads the whole history or, given a `run`, only the earlier runs at its commit or an ancestor of it."""
         self._database = database
         self._run = cache(self._read_run)
         self._before = run.started if run else math.inf
-        database.create_function("is_unrelated", 1, (unrelated_runs(database, run) if run else set()).__contains__)
+        database.create_function("is_unrelated", 1, (_unrelated_runs(database, run) if run else set()).__contains__)
         database.create_function("machine_of", 1, cache(self._read_machine))
 
     def jobs(self) -> list[KnownJob]:
@@ -150,3 +150,15 @@ def _pasts(reader: Reader, results: Results, trends: bool, absent: bool) -> Iter
     for job_id, number in numbers.items() if absent else ():
         if past := reader.past(number, 1):
             yield job_id, past
+
+
+def _unrelated_runs(database: "Connection", run: Results) -> set[int]:
+    """Returns the runs that are not at an ancestor of this run's commit or, if git cannot tell, on its branch."""
+    query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
+    if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
+        return set()
+    ancestors = set(git.answer("rev-list", run.commit, "--", seconds=_GIT_SECONDS).split())
+    others = [row for row in others if row[1] not in ancestors]
+    if others and ancestors and git.answer("rev-parse", "--is-shallow-repository") == "false":
+        return {number for number, _, _ in others}
+    return {number for number, _, branch in others if branch and run.branch and branch != run.branch}

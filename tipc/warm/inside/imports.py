@@ -61,8 +61,7 @@ class Import:
         return self.name.partition(".")[0]
 
     def hide_submodules(self) -> None:
-        """Hides the submodules that this import added to earlier packages, so `import a` alone does not provide `a.b`.
-        """
+        """Hides the submodules that this import added to earlier packages, so `import a` does not provide `a.b`."""
         for name in list(self._submodules):
             names, child = _place_in_parent(name)
             if child in names and names[child] is sys.modules.get(name):

@@ -98,8 +98,7 @@ class Preloaded:
         Playback(self._imports, give_up).rewind(self._first.folders, program.folders)
 
     def clean_up(self) -> None:
-        """Removes the imports' temporary files, since their exit handlers run in the jobs and not in the warm process.
-        """
+        """Removes the imports' temporary files, since the warm process runs none of their exit handlers."""
         for path in self._temporary:
             if os.path.isdir(path):
                 import shutil

@@ -55,8 +55,7 @@ class Program:
         return _failure_status()
 
     def _run_script(self) -> int:
-        """Runs the script through Python's C API, since `compile` accepts ill-encoded files that Python refuses.
-        """
+        """Runs the script through Python's C API, since `compile` accepts ill-encoded files that Python refuses."""
         path = os.fsencode(self.file)
         libc.fopen.restype = ctypes.c_void_p
         file = libc.fopen(path, b"rbe")

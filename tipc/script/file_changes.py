@@ -15,35 +15,38 @@ from tipc.script.words import Word, plain, spelt, syntax
 _GATHERERS = ("grep", "tail", "mkdir")  # after a program, these make nothing that a later one relies on
 
 
-def with_chores(calls: list[Call], actions: list[Action]) -> list[Call]:
-    """Attaches each file change to its call, and returns the calls with extra jobs for the changes that no call owns.
-    """
+def with_file_changes(calls: list[Call], actions: list[Action]) -> list[Call]:
+    """Attaches each file change to its call, and returns the calls, with extra jobs for the unattached changes."""
     places = {action: place for place, action in enumerate(actions)}
     ends = [-1, *(call.start for call in calls), len(actions)]
-    gaps = [[each for each in actions[start + 1 : end] if each.kind == "files"] for start, end in pairwise(ends)]
+    between_calls = [
+        [each for each in actions[start + 1 : end] if each.kind == "files"] for start, end in pairwise(ends)
+    ]
     numbers: dict[object, list[int]] = defaultdict(list)
     for number, call in enumerate(calls):
         numbers[call.program].append(number)
     # Scripts often paste one block for each call. The tools before a program's first call show how its blocks begin,
     # and those after its last call show how they end.
-    opening = {program: _tools(gaps[own[0]]) | {"mkdir"} for program, own in numbers.items()}
-    closing = {program: _tools(gaps[own[-1] + 1] if own[1:] else ()) for program, own in numbers.items()}
+    opening = {program: _tools(between_calls[own[0]]) | {"mkdir"} for program, own in numbers.items()}
+    closing = {program: _tools(between_calls[own[-1] + 1] if own[1:] else ()) for program, own in numbers.items()}
     trailing, leading = list[list[Action]](), list[list[Action]]()
-    for call, following, gap in zip(calls, [*calls[1:], None], gaps[1:], strict=True):
+    for call, following, between in zip(calls, [*calls[1:], None], between_calls[1:], strict=True):
         if following and following.is_cleanup == call.is_cleanup:
-            own = _take(gap, _count_own(call, following, gap, closing[call.program] - opening[following.program]))
+            own = _take(
+                between, _count_own(call, following, between, closing[call.program] - opening[following.program])
+            )
         else:
-            own = _take(gap, sum(not following or not action.event.fields["trapped"] for action in gap))
+            own = _take(between, sum(not following or not action.event.fields["trapped"] for action in between))
         call.after = list(takewhile(partial(_can_join, call, actions, places), own))
-        if not following and not call.main.turns and (others := numbers[call.program][:-1]):
+        if not following and not call.main.iterations and (others := numbers[call.program][:-1]):
             del call.after[len(calls[others[-1]].after) :]  # the rest concerns all the calls
         if call.after and not can_follow(call, call.after):
             _write_log_itself(call)
         call.is_vital |= any(action.must_pass or action.texts[0] not in _GATHERERS for action in call.after)
         trailing.append(own[len(call.after) :])
-    for call, gap in zip(calls, gaps, strict=False):
-        leading.append(_take(gap, len(gap) - len(list(takewhile(partial(_can_lead, call), reversed(gap))))))
-        call.before = gap
+    for call, between in zip(calls, between_calls, strict=False):
+        leading.append(_take(between, len(between) - len(list(takewhile(partial(_can_lead, call), reversed(between))))))
+        call.before = between
     common = {action for each in numbers.values() for action in _share(calls, each, leading)}
     ordered: list[Call] = []
     openers: dict[object, set[object]] = defaultdict(set)
@@ -74,21 +77,21 @@ def _tools(actions: Iterable[Action]) -> set[str]:
     return {action.texts[0] for action in actions}
 
 
-def _count_own(call: Call, following: Call, gap: list[Action], closing: set[str]) -> int:
+def _count_own(call: Call, following: Call, between: list[Action], closing: set[str]) -> int:
     """Counts the leading changes in `between` that finish `call`. The rest prepare `following`."""
-    shared = shared_length(call.main.turns, following.main.turns)
+    shared = shared_length(call.main.iterations, following.main.iterations)
     count = 0
-    for number, action in enumerate(gap, 1):
-        inner = action.turns[shared : shared + 1]
-        is_next = inner and inner == following.main.turns[shared : shared + 1]
+    for number, action in enumerate(between, 1):
+        inner = action.iterations[shared : shared + 1]
+        is_next = inner and inner == following.main.iterations[shared : shared + 1]
         if is_next or (action.pid != call.main.pid and not call.precedes(following)):
             break
         is_closing = action.texts[0] in closing or action.texts[0] == "grep"
         is_in_branch = action.pid == call.main.pid != following.main.pid and action.pid
         if (
             is_in_branch
-            or (inner and inner == call.main.turns[shared : shared + 1])
-            or (is_closing and all(map(is_mkdir, gap[count : number - 1])))
+            or (inner and inner == call.main.iterations[shared : shared + 1])
+            or (is_closing and all(map(is_mkdir, between[count : number - 1])))
         ):
             count = number
     return count
@@ -102,9 +105,9 @@ def _can_join(call: Call, actions: list[Action], places: dict[Action, int], acti
 
 
 def _can_lead(call: Call, action: Action) -> bool:
-    is_around = is_mkdir(action) and action.turns == call.main.turns[: len(action.turns)] != ()
+    is_around = is_mkdir(action) and action.iterations == call.main.iterations[: len(action.iterations)] != ()
     is_alike = setting(action)[1:] == setting(call.main)[1:] and action.pid in (None, call.main.pid)
-    return is_alike and (is_around or action.turns == call.main.turns)
+    return is_alike and (is_around or action.iterations == call.main.iterations)
 
 
 def _write_log_itself(call: Call) -> None:
@@ -123,7 +126,7 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
-    if following and not following.uses(first) and not (first.precedes(following) and (rest or first.main.turns)):
+    if following and not following.uses(first) and not (first.precedes(following) and (rest or first.main.iterations)):
         for number in own:
             before = calls[number].before
             leading[number] += _take(before, sum(action.pid is None for action in before))
@@ -135,9 +138,9 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
     extra = max(len(first.before) - max(len(call.before) for call in rest), 0)
     common = _take(first.before, extra if is_outermost or not makes_folders else 0)
     leading[own[0]] += common
-    if is_outermost and not (own[0] and shared_length(calls[own[0] - 1].main.turns, first.main.turns)):
-        for action in common if not any(each.turns for each in leading[own[0]] if each not in common) else ():
-            action.turns = ()
+    if is_outermost and not (own[0] and shared_length(calls[own[0] - 1].main.iterations, first.main.iterations)):
+        for action in common if not any(each.iterations for each in leading[own[0]] if each not in common) else ():
+            action.iterations = ()
     if all(_can_repeat(action) for call in (first, *rest) for action in call.before):
         # Each call repeats the previous call's `mkdir`, unless it has one of its own instead.
         for earlier, call in pairwise((first, *rest)):
@@ -152,13 +155,17 @@ def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int
     """Makes one job of each stretch of file changes, inside the loop iterations that it shares with `near`."""
 
     def stretch_of(action: Action) -> tuple[int, object]:
-        return shared_length(near.main.turns, action.turns), (setting(action)[1:], action.pid, action in common)
+        return shared_length(near.main.iterations, action.iterations), (
+            setting(action)[1:],
+            action.pid,
+            action in common,
+        )
 
     jobs, seen = [], Counter[object]()
     for (depth, _), group in groupby(actions, stretch_of):
         *before, last = stretch = list(group)
         seen[kind := (side, near.program, depth, frozenset(_tools(stretch)), last in common)] += 1
-        job = Call(replace(last, turns=last.turns[:depth]), near.mode, before, program=(kind, seen[kind]))
+        job = Call(replace(last, iterations=last.iterations[:depth]), near.mode, before, program=(kind, seen[kind]))
         job.start, job.end = places[last], near.end if last.pid and last.pid == near.main.pid else places[last]
         job.is_vital = side == "before" or any(each.must_pass or each.texts[0] not in _GATHERERS for each in stretch)
         jobs.append(job)
