@@ -70,11 +70,11 @@ class Warm:
         self.project.write(f"{folder}/{name}.py", f"import os, sys\n{note}{textwrap.dedent(code)}")
 
     def importers(self):
-        """The process id at each import."""
+        """Returns the process id at each import."""
         return self.project.read("imports").split() if (self.project.root / "imports").exists() else []
 
     def run(self, *commands, preload="heavy", **options):
-        """Each job's result, with `output` from its first attempt."""
+        """Returns each job's result, with `output` from its first attempt."""
         (self.project.root / "imports").unlink(missing_ok=True)
         steps = {f"s{n}": each if isinstance(each, Step) else Step(each) for n, each in enumerate(commands)}
         folder = f"runs/{os.urandom(4).hex()}"
@@ -83,7 +83,7 @@ class Warm:
         return jobs
 
     def outputs(self, *commands, **options):
-        """Of jobs that must pass at the first attempt."""
+        """Returns the outputs of the jobs, which must pass at the first attempt."""
         jobs = self.run(*commands, **options)
         assert [(job.status, list(job.warnings)) for job in jobs] == [("passed", [])] * len(jobs), self.first_outputs
         return [output.strip() for output in self.first_outputs]
@@ -119,7 +119,7 @@ class Warm:
         )
 
     def assert_same_endings(self, python):
-        """Also where the job fails, so these are the attempts before the cold one that confirms it."""
+        """Looks at first attempts, because a warm job that fails is run again cold."""
         self.module("import atexit; atexit.register(print, 'heavy has ended'); cycle = []; cycle.append(cycle)")
         for name, code in ENDINGS.items():
             text = f"import os, signal, sys, time\nimport heavy\n{code}\n"

@@ -52,7 +52,7 @@ class Masker:
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.secrets: list[str] = []  # the longest first, since one may hold another
-        self._names: dict[str, str] = {}  # of the variable or var that holds a secret, by its value
+        self._names: dict[str, str] = {}  # for each secret, the variable or var that holds it
         for name, value in variables.items():
             self.learn_from(value)
             if is_secret_name(name):

@@ -1,4 +1,4 @@
-"""`agree`: two files, compared value by value."""
+"""Tests `agree`, which compares two files value by value."""
 
 import io
 import json

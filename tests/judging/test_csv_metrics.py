@@ -1,4 +1,4 @@
-"""Metrics in the columns of a CSV file."""
+"""Tests metrics in the columns of a CSV file."""
 
 import pytest
 from support import run_steps
@@ -80,7 +80,7 @@ def test_a_curve_that_has_grown_since_the_last_run_does_not_lose_its_start(proje
 
 
 def table(values):
-    """A row for each step, in which `_` stands for an empty cell."""
+    """Each step is a row, in which `_` stands for an empty cell."""
     return "step,train.loss\n" + "".join(f"{step},{value.strip('_')}\n" for step, value in enumerate(values))
 
 

@@ -1,4 +1,4 @@
-"""Ways in which one run could pass what did not pass."""
+"""A job that did not meet its checks must never be reported as passed."""
 
 import json
 import os

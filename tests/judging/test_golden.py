@@ -1,4 +1,4 @@
-"""`golden` and --update-golden."""
+"""Tests `golden` and --update-golden."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""`junit`: the tests inside a job."""
+"""Tests `junit`, which reads the results of the tests inside a job."""
 
 import sys
 

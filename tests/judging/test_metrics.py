@@ -1,4 +1,4 @@
-"""Metrics as programs really write them."""
+"""Tests metrics as programs really write them."""
 
 import os
 import random

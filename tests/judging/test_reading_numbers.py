@@ -1,4 +1,4 @@
-"""Multipliers, units, unreadable values and globs, for labels, patterns and files alike."""
+"""Tests multipliers, units, unreadable values and globs, for labels, patterns and files alike."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ SOURCES = [{"label": "v"}, {"pattern": r"v: ([\d.]+)"}]
 
 
 def read(output, **keys):
-    """The value and the unit, or None where it is unreadable."""
+    """Returns the value and the unit, or None if it is unreadable."""
     metric = Metric("v", max=1e30, **keys)
     series = Series(metric)
     read_output(Rules(FileRules("", "", ""), metrics=(metric,)), map(Piece, output.split("\n")), {"v": series}, str)

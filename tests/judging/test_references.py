@@ -1,4 +1,4 @@
-"""`against`: what a variant is held to, and when."""
+"""Tests what `against` compares a variant with, and when."""
 
 import json
 import signal
@@ -20,7 +20,7 @@ AGREE = [{"file": "{{ job.dir }}/out.txt"}]
 
 
 def printing(values, **keys):
-    """A step whose jobs print, and write, the value for their `p`."""
+    """Returns a step whose jobs print, and write, the value for their `p`."""
     command = "echo {{ p }} >> ran; echo v=$V | tee {{ job.dir }}/out.txt"
     return Step(command, env={"V": {"by": "p", **values}}, against=FP32, **keys)
 
@@ -204,7 +204,7 @@ def test_a_file_that_is_replaced_before_the_comparison_never_agrees(project):
 
 
 def resumed(project, step, axes=AXES):
-    """Whether the folder has passed, and the jobs that ran."""
+    """Returns whether the folder has passed, and the jobs that ran."""
     results = run_steps({"s": step}, axes, out="run", resume=True)
     assert results.ok == read_merged([project.root / "run"]).ok
     return results.ok, project.new_words("ran")

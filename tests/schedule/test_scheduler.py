@@ -1,4 +1,4 @@
-"""The scheduler on a simulated clock, with seeded random graphs, widths, locks and failures."""
+"""Runs the scheduler on a simulated clock, with seeded random graphs, widths, locks and failures."""
 
 import heapq
 import itertools

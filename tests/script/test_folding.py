@@ -1,4 +1,4 @@
-"""The parts of folding that need no sandbox. tests/integration has the recordings."""
+"""Tests the parts of folding that need no sandbox. tests/integration has the recordings."""
 
 import os
 import random
@@ -88,7 +88,7 @@ def action(text, iterations=(), pid=None):
 
 
 def sweep(actions):
-    """The table and the jobs, which are shown to be those of the actions."""
+    """Returns the table and the planned jobs, after checking that they match the actions."""
     sources = Sources(Invocation("s.sh", [], os.getcwd()), [])
     recording = Recording(actions, sources, [], {}, set(), set(), False)
     table = checked_fold(fold_sweep(recording, "s"), sources).table

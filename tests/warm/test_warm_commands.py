@@ -1,4 +1,4 @@
-"""Which commands can start warm, and that their words are the ones that bash would pass."""
+"""Tests which commands can start warm, and that their words are the ones that bash would pass."""
 
 import os
 import random

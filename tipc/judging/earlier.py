@@ -16,7 +16,7 @@ from tipc.stamps import stamp, stamps_before
 
 _SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
 _WRITTEN_OR_REPLACED = 0x2 | 0x400 | 0x800  # inotify's IN_MODIFY, IN_DELETE_SELF and IN_MOVE_SELF
-_EVENT = struct.Struct("iIII")  # those of a watched file carry no name
+_EVENT = struct.Struct("iIII")  # the events of a watched file carry no name
 
 
 class EarlierOutputs:
@@ -25,7 +25,7 @@ class EarlierOutputs:
         self._own_paths = own_paths
         self._remote_paths = list(rules.outputs) if is_remote else []
         self._patterns = {metric.file for metric in rules.metrics if metric.file}
-        self.refresh()  # or what another job has just written might count as this one's
+        self.refresh()  # otherwise another job's recent writes might count as this one's
         metric_files = [path for pattern in self._patterns for path in self.matches(pattern)]
         self._stamps = stamps_before({*rules.outputs, *metric_files}, own_paths)
         self._contents: dict[str, tuple[int, bytes]] = {}

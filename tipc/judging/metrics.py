@@ -161,7 +161,7 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
         start = len(evidence.mask(reading.line[: reading.place]))
         excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
         _report_bad_value(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
-        verdict.readings[metric.name] = MetricValue(math.nan, "")  # without text, as all has been said
+        verdict.readings[metric.name] = MetricValue(math.nan, "")  # no text, so it is not reported twice
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])
     if values.not_finite and math.isfinite(reading.value):

@@ -43,7 +43,7 @@ class _Reader:
         self._unit, self._named_unit = metric.unit or "", around.unit
         # A pattern may be meant to gather all the numbers of a line, for a statistic.
         self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
-        self._watched_lines = 0.0  # in how many more a NaN without a label may be this metric's
+        self._watched_lines = 0.0  # for how many more lines an unlabelled NaN may be this metric's
 
     def read(self, line: str, own_start: int, own_end: float) -> None:
         texts = self._read(self._source, line)
@@ -71,7 +71,7 @@ class _Reader:
         return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """Looks for a NaN that got separated from its label, as when a tensor wraps or another rank's output cuts in."""
+        """Looks for a NaN that is apart from its label, as when a tensor wraps or another rank's output cuts in."""
         is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
         if is_unreadable:
             self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)

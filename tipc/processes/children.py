@@ -41,7 +41,7 @@ class _Child(Generic[Key]):
     ask_at: float = math.inf
     kill_at: float = math.inf
     collecting: Generator[None] | None = None  # its stacks, before it is ended
-    is_hung: bool = False  # and those that outlive its grace have yet to give their stacks
+    is_hung: bool = False  # processes that outlive the grace period will be aborted for their stacks
     dumps: dict[int, Dump] = field(default_factory=dict)
 
 

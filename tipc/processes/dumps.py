@@ -60,7 +60,7 @@ def _abort_each(
     dumps: dict[int, Dump],
 ) -> Generator[None]:
     deadline = time.monotonic() + _SECONDS
-    if processes:  # or a launcher, and the other ranks, would notice the first death
+    if processes:  # pause all, so that a launcher and the other ranks do not react to the first death
         tree.signal_all(signal.SIGSTOP)
     for process in processes:
         if time.monotonic() < deadline:

@@ -13,7 +13,7 @@ _TOKEN_ENTRY = f"\0{TOKEN_VARIABLE}=".encode()
 
 class Process(NamedTuple):
     pid: int
-    born: int  # with the id, this names one process for good
+    born: int  # the start time, which tells apart processes that had the same id
     parent: int
     session: int
     name: bytes

@@ -85,7 +85,7 @@ class Allocator:
         loads, kept_locks = _loads(self._held.values()), NO_LOCKS
         kept_cpus: list[Demand] = []
         outside: Loads | None = None  # asked for only once a job would fit
-        wanted: tuple[str, ...] = ()  # by the first job that has only other runs in its way
+        wanted: tuple[str, ...] = ()  # the cards for the first job that only other runs are blocking
         for queue in sorted(self._queues.values(), key=lambda queue: queue.entries[0][0]):
             if not self._has_slots_for(queue):
                 continue

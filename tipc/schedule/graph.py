@@ -16,11 +16,11 @@ class Node:
     job: Job
     waits: int = 0
     services: tuple["Node", ...] = ()  # all that must be running beside it, each after those that it needs itself
-    cards: tuple[str, ...] | None = None  # those that it holds
+    cards: tuple[str, ...] | None = None  # the cards that it holds
     may_share: bool = False  # it holds only a part of its card
     has_shared: bool = False  # another job has been on that card with it
     must_be_alone: bool = False  # it ran out of memory while it shared
-    waiters: list["Node"] = field(default_factory=list)  # for its result
+    waiters: list["Node"] = field(default_factory=list)  # the jobs that wait for its result
     # These wait only for its process to end or, if it is a service, until it can be started. The list is `None` once
     # they have been let through.
     early_waiters: list["Node"] | None = field(default_factory=list)

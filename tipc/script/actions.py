@@ -35,7 +35,7 @@ class Action:
     gpu_count: int | None = None  # the cards that it asks a scheduler for
     timeout: float | None = None
     pid: str | None = None  # of its background process; actions with different ids may run at the same time
-    name: str | None = None  # for its step
+    name: str | None = None  # the name for its step
     metrics: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -63,7 +63,7 @@ class Cache:
         names = sorted({"PATH", "HOME", *re.findall(r"(?:\$\{?[#!]?|\b(?=[A-Z]|\w+_proxy))([A-Za-z_]\w*)", text)})
         names = [name for name in names if name not in ("_", "OLDPWD", "PWD", "SHLVL")]
         entry = {"read": read, "tested": tested, "names": " ".join(names), "state": self._state(read, tested, names)}
-        with suppress(OSError):  # it is only slower without
+        with suppress(OSError):  # the cache only saves time
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
                 json.dump({**entry, "value": _spelt_out(value)}, file)

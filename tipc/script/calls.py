@@ -28,7 +28,7 @@ class Call:
     before: list[Action] = field(default_factory=list)
     after: list[Action] = field(default_factory=list)
     ready: str | None = None  # the readiness command, if the call is a service
-    services: list["Call"] = field(default_factory=list)  # those that run beside it
+    services: list["Call"] = field(default_factory=list)  # the services that run beside it
     is_probe: bool = False  # the script expects that it may fail
     is_vital: bool = False  # the script does not go on once it has failed
     blocks: bool = True  # the jobs that follow it in its iteration need it

@@ -54,7 +54,10 @@ def fold_commands(
         if may_join and lines[-1][1] == jobs and (text == ";" or len(lines[-1][0]) + len(text) < _LINE_WIDTH):
             lines[-1] = (lines[-1][0] + ("" if text == ";" else " ") + text, jobs)
         elif may_join and lines[-1][1] == jobs and (last := re.search(r" (--?[\w.-]+)\Z", lines[-1][0])):
-            lines[-1:] = [(lines[-1][0][: last.start()], jobs), (f"{last[1]} {text}", jobs)]  # it stays by its value
+            lines[-1:] = [
+                (lines[-1][0][: last.start()], jobs),
+                (f"{last[1]} {text}", jobs),
+            ]  # keep the option with its value
         else:
             lines.append((text, jobs))
     run: list[Any] = []

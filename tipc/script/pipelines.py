@@ -22,8 +22,8 @@ class Sink(NamedTuple):
 class Pipeline:
     commands: list[Event]
     is_captured: bool  # the script reads its output, as with $(…)
-    has_unseen_input: bool  # that comes from a group of commands
-    sinks: list[Sink] = field(default_factory=list)  # of each `tee`, and last of the pipeline itself
+    has_unseen_input: bool  # its input comes from a group of commands, which the recorder cannot capture
+    sinks: list[Sink] = field(default_factory=list)  # the files of each `tee`, and last the pipeline's own
     output: Sink | None = None
 
     @property

@@ -26,7 +26,7 @@ Tidy = Callable[[list[Action], Sources, list[Fault]], list[Action]]
 
 
 class Recordings:
-    begun = 0  # for whoever shows progress
+    begun = 0  # how many runs in the sandbox have started, for the progress display
 
 
 @dataclass
@@ -34,9 +34,9 @@ class Recording:
     actions: list[Action]
     sources: Sources
     warnings: list[Fault]
-    env: Mapping[str, str]  # that the script began with
-    read: set[str]  # the paths whose content counted
-    tested: set[str]  # and those of which it counted only whether they are there
+    env: Mapping[str, str]  # the environment that the script began with
+    read: set[str]  # the paths whose content mattered
+    tested: set[str]  # the paths of which only the existence mattered
     lists_files: bool  # it depends on a folder listing, so `read` and `tested` are not the whole story
 
 

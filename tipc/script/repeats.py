@@ -31,7 +31,7 @@ def find_repeats(calls: Calls, private: Sequence[str]) -> None:
 class _Finder:
     def __init__(self, private: Sequence[str]) -> None:
         self._private, self._ids = private, count()
-        self._names: dict[tuple[str, ...], str] = {}  # of the axes so far, by their values
+        self._names: dict[tuple[str, ...], str] = {}  # the names of the axes so far, by their values
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
         """Finds the repeats inside `runs`, the bodies of an outer repeat that covers `depth` of the script's loops."""
@@ -140,7 +140,7 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
         while stack:
             stack += (new := following[stack.pop()] - seen)
             seen |= new
-        reached[program] = frozenset(seen)  # the same for just those programs that lead to each other
+        reached[program] = frozenset(seen)  # equal for programs that alternate with each other
     blocks: dict[object, list[Calls]] = defaultdict(list)
     for run in runs:
         for key, calls in groupby(run, lambda call: reached[call.program]):

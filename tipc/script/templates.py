@@ -25,7 +25,7 @@ class Sample(NamedTuple):
 class Ref(NamedTuple):
     name: str
     is_plain: bool = True  # all its values are safe without quotes
-    template: str | None = None  # that stands for it, where it has no name after all
+    template: str | None = None  # the text to write instead of the name, if any
 
 
 Pieces = list[str | Ref]

@@ -130,7 +130,7 @@ class Trace(NamedTuple):
     output: str
     screen: str  # the pipe that stands for the user's terminal
     excess: str | None
-    env: dict[str, str]  # that the script began with
+    env: dict[str, str]  # the environment that the script began with
 
 
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:

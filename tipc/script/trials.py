@@ -48,7 +48,7 @@ class Trials:
         """Takes as `inverted` the unknowns whose answers were inverted in `first` so that the script would go on."""
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
-        self._facts = {action: _facts(action) for action in first.actions}  # as they were before any was mended
+        self._facts = {action: _facts(action) for action in first.actions}  # taken before any trial changes them
         self._dropped: set[Action] = set()
         self._added: dict[Action | None, list[Action]] = {}  # by the action that they come before
         self._checks: dict[Action, bool] = {}  # the looks that the real run is to make, and whether each must pass
@@ -140,7 +140,7 @@ class Trials:
         other = self._rerun({(unknown.place, command): "print", _FOLLOW: "print"}, {})
         effect = self._compare(unknown, other)
         table = self._rerun({(unknown.place, command): "table", _FOLLOW: "table"}, {})
-        if "syntax error" not in table.trace.output:  # as it is where the script counts with the answer
+        if "syntax error" not in table.trace.output:  # a table breaks any arithmetic on the answer
             effect = self._compare(unknown, table) or effect
         # One made-up value may not flip the script's tests of it, so each test is inverted too.
         tests = {(each.place, each.words[0]): each for each in other.events if each.kind == "decision"}
@@ -206,7 +206,7 @@ class Trials:
         ]
 
     def _differences(self, other: DryRun) -> list[tuple[list[Action], list[Action], Action | None]]:
-        """Returns each stretch that differs as: the first run's actions, the other's, and the first run's next action."""
+        """Returns, for each stretch that differs, the actions of both runs and the first run's next action."""
         ours, theirs = (
             [each for each in side.actions if each.kind in ("program", "files")] for side in (self._first, other)
         )

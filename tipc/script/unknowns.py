@@ -43,8 +43,8 @@ class Unknowns:
     def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
         self.found: dict[tuple[Place, str | None], Unknown] = {}
         self.settled: dict[tuple[Place, str], Answer] = {}  # answers that every recording is to get
-        self.read: set[str] = set()  # the paths whose content counted
-        self.tested: set[str] = set()  # and those of which it counted only whether they are there
+        self.read: set[str] = set()  # the paths whose content mattered
+        self.tested: set[str] = set()  # the paths of which only the existence mattered
         self.warnings: list[Fault] = []
         self._translator, self._sources, self._root = translator, sources, root
         # The recorder puts an empty file in the place of an input that a program would have written.
@@ -107,7 +107,7 @@ class Unknowns:
     def _may_be_written(self, event: Event, word: str) -> bool:
         """Says whether an earlier program may have written the path. One named after a later iteration is ruled out."""
         if event.path(word) in self._logs and event.path(word) not in self._written:
-            return False  # it is that of a program which is yet to start
+            return False  # it is the log of a program that has not started yet
         own = {
             iteration.run: iteration.number for iteration in event.iterations if _is_named_after(word, iteration.value)
         }
@@ -184,7 +184,7 @@ class Unknowns:
             if pipeline.is_captured or action.kind == "files" or guard.is_tested:
                 self._note_reads(action)
             elif last.words[0] == "which" and last.status and last.fields["errexit"]:
-                self.settled[key] = "forgive"  # it may be in an environment that is left out
+                self.settled[key] = "forgive"  # the program may be in an environment that was not activated
             if action.kind == "look" and not pipeline.is_captured and programs.is_check(last.words):
                 self._see_old_check(action)
             return

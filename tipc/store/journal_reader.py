@@ -94,7 +94,7 @@ class Journal:
         self.services: dict[str, ServiceStart] = {}  # how each was last started
         self.environments: dict[str, Facts] = {}
         self.starts: list[Start] = []
-        self._times: dict[float, float] = {}  # of the lines that hold results
+        self._times: dict[float, float] = {}  # the time of each line that holds a result
         self.sources: dict[str, None] = {}
         self.selections: list[Mapping[str, Any]] = []
         self.obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported

@@ -35,7 +35,7 @@ class _Absence:
     """Remembers that a module is missing. A job may yet install it, so it is tried again, ever more rarely."""
 
     reason: str = ""
-    jobs: int = 0  # that have come since
+    jobs: int = 0  # how many jobs have asked for it since
 
 
 @dataclass(eq=False)

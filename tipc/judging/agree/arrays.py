@@ -76,7 +76,7 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
         raise Mismatch(f"{subject} has the shape {ours.shape} instead of {theirs.shape}")
     if _kind(ours.dtype) != _kind(theirs.dtype):
         raise Mismatch(f"{subject} has the type {ours.dtype} instead of {theirs.dtype}")
-    block_bytes = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # or each read would be short
+    block_bytes = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # mixed orders need more
     for corner, size in blocks(ours, theirs, block_bytes // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8) or 1):
         found.checkpoint()
         _compare_block(ours.block(corner, size), theirs.block(corner, size), label, corner, found)

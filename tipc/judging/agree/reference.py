@@ -19,7 +19,7 @@ class Side(NamedTuple):
     rules: Rules
     folder: str
     repeats: int
-    digest: str  # of its files, as it left them
+    digest: str  # the digest of its files as it left them
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
         """Yields the number of each repeat but the last, with the copy of the file that was kept from it."""

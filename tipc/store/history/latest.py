@@ -31,7 +31,7 @@ class Latest:
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
         self.broke_off: set[str] = set()
-        has_edges = any(job.edges or job.is_service for job in jobs)  # or nobody asks when a job last ran
+        has_edges = any(job.edges or job.is_service for job in jobs)  # only edges need to know when a job last ran
         with opened() as database:
             origin = cache(partial(_origin, database))
             for file in files:

@@ -137,7 +137,7 @@ def _strict_filters() -> list[Any]:
 def _claims(finder: Any, module: str) -> bool:
     try:
         return (getattr(finder, "find_spec", None) or finder.find_module)(module, None) is not None
-    except Exception:  # as a hook does that blocks the module
+    except Exception:  # a hook that blocks the module raises
         return True
 
 

@@ -37,7 +37,7 @@ class Preloaded:
         self._files, self._imports = Files(settings["began"]), Imports()
         self._sought: set[str] = set()
         self._temporary: list[str] = []
-        self._copies: list[dict[str, str]] = []  # of the environment
+        self._copies: list[dict[str, str]] = []  # the copies of the environment that modules keep
         # Python's start cannot be watched, so a variable counts as read if any code that ran then names it.
         self._env, self._early_libraries = variables.snapshot(), libraries.loaded()
         early = [file for file in module_files(started_with - {"__main__"}) if not is_standard(file)]
