@@ -1,4 +1,4 @@
-"""The library: `Matrix`, `load`, `run`, `ab` and `bisect`."""
+"""Provides the library: `Matrix`, `load`, `run`, `ab` and `bisect`."""
 
 import os
 import signal
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Matrix(MatrixKeys):
-    """Axes, and the steps that run over them. Building one checks it, and raises `MatrixError`."""
+    """A matrix holds axes and the steps that run over them. Building one checks it, and may raise `MatrixError`."""
 
     _spec: MatrixSpec = field(init=False, repr=False, compare=False)
-    _setting_words: Sequence[str] = field(default=(), init=False, repr=False, compare=False)  # those of `load`
+    _setting_words: Sequence[str] = field(default=(), init=False, repr=False, compare=False)  # `load` sets these.
 
     def __post_init__(self) -> None:
         values = ((key, _plain(getattr(self, key))) for key in MATRIX.keys)
@@ -50,7 +50,7 @@ class Matrix(MatrixKeys):
         pairwise: bool = False,
         since: str | None = None,
     ) -> Iterator[Job]:
-        """The jobs in the order that nested loops would run them, made one at a time. Nothing is started."""
+        """Yield the jobs one at a time, in the order that nested loops would run them. Nothing is started."""
         from tipc.session.since import select_since
 
         selection = Selection.of(where, steps, only, shard, pairwise, since=since)
@@ -125,7 +125,7 @@ def run(
 ) -> Results:
     """Run the jobs as `tipc run` does, but print nothing. A failed job is a result; bad input raises `TipcError`.
 
-    After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then lets the signal take its usual course.
+    After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then passes the signal on to its usual handler.
     """
     from tipc.execute.options import DEFAULT_GRACE, Options
     from tipc.session.resuming import choose_folder
@@ -193,7 +193,7 @@ def ab(
     pairwise: bool = False,
     since: str | None = None,
 ) -> "AbResults":
-    """Hold the working tree against a commit as `tipc ab` does, but print nothing. Bad input raises `TipcError`."""
+    """Compare the working tree with a commit as `tipc ab` does, but print nothing. Bad input raises `TipcError`."""
     from tipc.analysis.verdicts.tolerance import Tolerances
     from tipc.commits.ab import compare_with
     from tipc.commits.side import DEFAULT_ROUNDS
@@ -246,7 +246,7 @@ def bisect(
 
 @contextmanager
 def _passing_signals_on() -> Iterator[None]:
-    """Once the jobs have ended and the worktree is gone, a signal takes its usual course."""
+    """Raises an interrupting signal again, once the jobs have ended and the worktree is gone."""
     from tipc.session.trial import Interrupted
 
     try:
@@ -279,7 +279,7 @@ def _is_set(value: object) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """A copy made of the dicts, lists and scalars that TOML would give."""
+    """Returns a copy made of the dicts, lists and scalars that TOML would give."""
     if isinstance(value, str | int | float) or value is None:
         return value
     if isinstance(value, list | tuple | range):

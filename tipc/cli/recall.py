@@ -60,7 +60,7 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
 
     probe = _probe(given, folder)
     failures = failures_of(probe.whole, folder)
-    untried, unselected, request = list(failures.gaps), list[str](), None
+    untried, unselected, request = list(failures.unfinished), list[str](), None
     for jobs in _by_settings(failures.jobs, given):
         earlier, inputs = jobs[0].settings, probe
         with suppress(TipcError):  # it matters only if there is a job to run with them

@@ -1,4 +1,4 @@
-"""`tipc ab`: holds the working tree against a commit."""
+"""Compares the working tree with a commit, for `tipc ab`."""
 
 import os
 import time
@@ -29,10 +29,10 @@ from tipc.session.preflight import Survey
 @dataclass(frozen=True)
 class AbResults:
     ref: str
-    commit: str  # the full hash of `ref`
+    commit: str  # This is the full hash of `ref`.
     comparison: Comparison = field(default_factory=Comparison, repr=False)
-    jobs: Sequence[JobResult] = field(default=(), repr=False)  # as they ended in the working tree
-    gaps: Sequence[str] = ()  # why some jobs could not be compared
+    jobs: Sequence[JobResult] = field(default=(), repr=False)  # These ran in the working tree.
+    gaps: Sequence[str] = ()  # Each text says why some jobs could not be compared.
 
     @property
     def changes(self) -> list[Change]:
@@ -66,7 +66,7 @@ def compare_with(
     links: Sequence[str],
     notify: Notify,
 ) -> AbResults:
-    """`suite` is `None` where `--since` has left no job."""
+    """Runs the suite at `ref` and in the working tree. `suite` is `None` where `--since` has left no job."""
     if rounds < 1:
         raise TipcError("--rounds must be 1 or more")
     commit = git.resolve(ref)
@@ -78,16 +78,16 @@ def compare_with(
     with closing(Worktree(links)) as worktree:
         worktree.check_out(commit)
         found.run(Side(suite, worktree.scratch, notify, worktree), Side(suite, worktree.scratch, notify), options)
-        gaps = list(_uncompared(found, ref))
+        uncompared = list(_uncompared(found, ref))
         if gained := {job_id: job for job_id, job in found.new.items() if _falls_short(found.base[job_id], job)}:
             notify(f"checking that your files alone mend what fails or is missing at {ref}")
-            gaps += _not_mended(gained, _copy_of_working_tree(suite, worktree, notify), options)
+            uncompared += _not_mended(gained, _copy_of_working_tree(suite, worktree, notify), options)
     ended = [found.new[job.id] for job in jobs if job.id in found.new]
     changes = [change for job in ended for change in _changes_of(job, found)]
     moves = [change for change in changes if change.kind in ("worse", "better", "moved")]
     judged = [job for job in ended if found.is_judged(job.id) and found.changes[job.id]]
     groups = grouped(moves, judged, PastRun(time.time(), commit), PastRun(time.time(), *commit_here()))
-    return AbResults(ref, commit, Comparison(changes, list(groups)), ended, gaps)
+    return AbResults(ref, commit, Comparison(changes, list(groups)), ended, uncompared)
 
 
 def _changes_of(job: JobResult, found: Rounds) -> Iterator[Change]:
@@ -105,7 +105,7 @@ def _changes_of(job: JobResult, found: Rounds) -> Iterator[Change]:
 
 
 def _broken_tests(before: JobResult, job: JobResult) -> set[str]:
-    """As for a whole job, a test's old error does not excuse another one."""
+    """Returns the tests that newly fail, or that fail with another error than before."""
     known = {(case.full_name, signatures(case.message, ())) for case in before.failed_tests}
     return {case.full_name for case in job.failed_tests if (case.full_name, signatures(case.message, ())) not in known}
 
@@ -126,7 +126,7 @@ def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
 
 
 def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> Side:
-    """It has the tracked files as they are now, and like any other commit, lacks the untracked ones."""
+    """Checks out the tracked files as they are now. Like any commit, the copy lacks the untracked ones."""
     patch = worktree.scratch / "edits.patch"
     patch.write_bytes(os.fsencode(git.output("diff-index", "--patch", "--binary", "--ignore-submodules", "HEAD")))
     worktree.check_out("HEAD")
@@ -138,7 +138,7 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """How a job in a worktree did less than in the checkout, if it did."""
+    """Returns how a job did less in a worktree than in the checkout, or "" if it did not."""
     if job.failed and not new.failed:
         return final_error(job)
     missing = [name for name, value in new.metrics.items() if value is not None and job.metrics.get(name) is None]
@@ -146,7 +146,7 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 
 
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
-    """A job that falls short in any worktree has not been mended, but was never compared."""
+    """Yields a message on the jobs that fall short in any worktree: they were not mended, but never compared."""
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:
         yield (

@@ -1,4 +1,4 @@
-"""`tipc bisect`: finds the commit at which a job began to fail, or one of its metrics moved."""
+"""Finds the commit at which a job began to fail, or one of its metrics moved, for `tipc bisect`."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing

@@ -1,4 +1,4 @@
-"""Sorts the user's checkout into the project's own files and what merely lies there."""
+"""Sorts the user's checkout into tracked files, untracked files and virtual environments."""
 
 import os
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from tipc.errors import TipcError
 
 
 class Checkout:
-    """A name is a path from its top folder."""
+    """Lists the files of the checkout by their names, which are paths from its top folder."""
 
     def __init__(self) -> None:
         self.top = Path(git.top_folder())
         self.here = Path.cwd().relative_to(self.top)
         files = self._listed(".", "--recurse-submodules")
-        self.tracked = {".", *_with_folders(files)}  # with their folders
+        self.tracked = {".", *_with_folders(files)}  # This includes their folders.
         repositories = [name for name in self.tracked if os.path.exists(self.top / name / ".git")]
         self.ignored, self.untracked = set[str](), set[str]()  # a folder stands for all that is in it
         for folder in {".", *repositories}:
@@ -27,12 +27,12 @@ class Checkout:
         self.environments = {str(folder.relative_to(self.top)) for folder in found}
 
     def name_of(self, path: str | Path) -> str | None:
-        """Of what the path really leads to, if that is in the checkout."""
+        """Returns the name of what the path really leads to, or `None` if that is outside the checkout."""
         real = Path(os.path.realpath(path))
         return str(real.relative_to(self.top)) if real.is_relative_to(self.top) else None
 
     def link_name(self, link: str) -> str:
-        """Takes the value of a `--link`, which may itself be a link to another disk."""
+        """Checks the value of a `--link` and returns its name. It may itself be a link to another disk."""
         if not os.path.exists(link):
             raise TipcError(f"--link {link}: there is no such file or folder")
         path = Path(os.path.abspath(link))
@@ -60,7 +60,7 @@ def _with_folders(names: list[str]) -> Iterator[str]:
 
 
 def _environments(folder: Path, depth: int = 2) -> Iterator[Path]:
-    """As deep as `.pixi/envs/default`. It looks at only a few entries, since the folder may be a data set."""
+    """Yields environments as deep as `.pixi/envs/default`. It reads few entries, as the folder may be a data set."""
     if os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta"):
         yield folder
     elif depth:

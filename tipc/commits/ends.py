@@ -1,4 +1,4 @@
-"""The good and the bad commit between which a bisection begins."""
+"""Chooses the good and the bad commit between which a bisection begins."""
 
 from contextlib import suppress
 
@@ -33,7 +33,7 @@ def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, ba
 
 
 def _ends_in(results: Results, job_id: str, metric: str | None) -> tuple[PastRun, PastRun]:
-    """They are the ones that the run's summary gave."""
+    """Returns the last good and the first bad run, as the run's summary gave them."""
     [job] = [each for each in results.jobs if each.id == job_id]
     worse = {group.metric: group for group in slowdowns(results) if job in group.jobs}
     if metric in worse:

@@ -1,4 +1,4 @@
-"""Sees to it that jobs in the worktree run its code, and refuses those that would not."""
+"""Makes sure that jobs in the worktree run its code, and refuses those that would not."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _INSTALLS_THE_PROJECT = re.compile(
 
 
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
-    """Call it inside the worktree. The answer holds until one of the folders that it returns changes."""
+    """Checks the jobs, from inside the worktree. The check holds until one of the returned folders changes."""
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), Selection(Project(), ())
     for job in jobs:
@@ -79,7 +79,7 @@ class _Examination:
                         raise _leads_to_checkout(job, os.path.realpath(each))
 
     def _refuse_installing(self, job: Job, words: Sequence[str]) -> None:
-        """Unless it is into an environment that the jobs make, which is then the worktree's own."""
+        """Refuses a job that installs the project, unless into an environment that is the worktree's own."""
         if found := _INSTALLS_THE_PROJECT(" ".join(words).replace(os.getcwd(), ".")):
             programs = (_path(job, word) for word in words if "/bin/" in word and "$" not in word)
             if not any(Path(program).parent.resolve().is_relative_to(self._tree) for program in programs):
@@ -90,7 +90,7 @@ class _Examination:
 
     def _pythons(self, job: Job, words: list[str], script_words: list[str], path: str) -> dict[str, str]:
         def present(words: list[str]) -> list[str]:
-            """A missing program either fails its job, or is yet to be made in the tree."""
+            """Drops missing programs, since one either fails its job or is yet to be made in the tree."""
             return [word for word in words if "/" not in word or os.path.exists(_path(job, word))]
 
         try:
@@ -104,7 +104,7 @@ class _Examination:
         return found
 
     def _prepare(self, python: str, cwd: str, env: Mapping[str, str], is_used: bool) -> None:
-        """A Python that no job names gets the hook where it can, but is no reason to refuse."""
+        """Gives this Python the hook. If that fails for one that no job uses, it is no reason to refuse."""
         try:
             # A job may leave out the user's own packages, and with them a .pth file that lies there.
             for without_user in ("1", ""):
@@ -138,7 +138,7 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """A build in an ignored folder of the checkout stays as it is, whatever the commit."""
+        """Forbids imports from a build in an ignored folder of the checkout, which is the same at every commit."""
         is_built = self._checkout.name_of(folder) and not self._hook.moved(folder) and not folder.endswith("-packages")
         if copies := self._installs.copies_in(folder) if is_built else set():
             self._hook.refuse_copies_of(copies)
@@ -146,7 +146,7 @@ class _Examination:
 
 
 def _refuse_extensions(checkout: Checkout, tree: Path) -> None:
-    """Without its compiled part, a package may quietly fall back on slower code."""
+    """Refuses extensions that only the checkout has, since a package may quietly fall back on slower code."""
     for name in sorted(checkout.untracked):
         folder = os.path.dirname(name)
         is_in_package = name.endswith(".so") and os.path.join(folder, "__init__.py") in checkout.tracked

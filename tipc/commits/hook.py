@@ -12,7 +12,7 @@ _VARIABLE = "TIPC_WORKTREE"
 
 
 class Hook:
-    """It is a `sitecustomize` on PYTHONPATH. A job may set that anew, so `add_to` gives it a second way in."""
+    """The hook is a `sitecustomize` on PYTHONPATH. A job may set that anew, so `add_to` gives it a second way in."""
 
     def __init__(self, checkout: Checkout, place: Place) -> None:
         self._checkout, self._place = checkout, place
@@ -21,7 +21,7 @@ class Hook:
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """For a tree that has just been written, and has no links yet."""
+        """Writes the hook into a tree that has just been checked out, and has no links yet."""
         top, tree = self._checkout.top, self._place.tree
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
         self._shared = {str(top / name) for name in ignored | self._checkout.environments}
@@ -31,7 +31,7 @@ class Hook:
         self.refuse_copies_of(())
 
     def refuse_copies_of(self, modules: Collection[str]) -> None:
-        """A job that imports one of these from outside the tree is ended."""
+        """Makes the hook end any job that imports one of these modules from outside the tree."""
         self._installed.update(modules)
         arguments = (str(self._checkout.top), str(self._place.tree), self._shared, self._installed, str(self._refusal))
         # The text only ever grows, so Python never takes the bytecode of an earlier one for this one's.
@@ -45,7 +45,7 @@ class Hook:
         return {"PYTHONPATH": ":".join([str(self._folder), *entries]), _VARIABLE: str(self._place.tree)}
 
     def add_to(self, site: str) -> None:
-        """A .pth file holds even under `python -I`. It does nothing in any process that is not of this worktree."""
+        """Adds a .pth file, which works even under `python -I`. It does nothing outside this worktree's processes."""
         tree, file = str(self._place.tree), str(self._folder / "sitecustomize.py")
         # The current folder tells of a child that was started with an empty environment.
         is_ours = f"os.environ.get({_VARIABLE!a}) == {tree!a} or (os.path.realpath('/proc/self/cwd') + '/')"
@@ -54,7 +54,7 @@ class Hook:
         self._place.add_start_up_file(site, f"import os, sys; ({is_ours}) and exec({code}, {{'__name__': 'tipc'}})")
 
     def take_refusal(self) -> str:
-        """What a job did for which it was ended, if any was."""
+        """Returns and forgets why the hook ended a job, or "" if it ended none."""
         if not self._refusal.exists():
             return ""
         reason = os.fsdecode(self._refusal.read_bytes())

@@ -23,7 +23,7 @@ _BUILT = (".so", "_editable_loader.py")  # meson-python's loader builds in the c
 class Installs:
     def __init__(self, checkout: Checkout, tree: Path) -> None:
         self._checkout, self._tree = checkout, tree
-        self._folders = {canonicalize_name(checkout.top.name): "."}  # of the project's packages, by name
+        self._folders = {canonicalize_name(checkout.top.name): "."}  # It maps the project's packages to folders.
         for name in sorted(checkout.tracked, key=len, reverse=True):
             if os.path.basename(name) in _DECLARATIONS:
                 with suppress(OSError):
@@ -34,7 +34,7 @@ class Installs:
         self._modules = {".".join(parts[start:]) for parts in paths for start in range(len(parts))}
 
     def modules_in(self, folders: Sequence[str]) -> set[str]:
-        """Those of the project's modules that the packages in these folders offer, as copies or through a link."""
+        """Returns the project's modules that the packages in these folders offer, as copies or through a link."""
         found: set[str] = set()
         for package in distributions(path=list(folders)):
             if self._is_in_tree(str(package.locate_file(""))):
@@ -61,7 +61,7 @@ class Installs:
         return found & self._modules
 
     def copies_in(self, folder: str) -> set[str]:
-        """The project's packages in a folder such as `build/lib`."""
+        """Returns the project's packages in a folder such as `build/lib`."""
         return {file.parent.name for file in Path(folder).glob("*/__init__.py")} & self._modules
 
     def _is_in_tree(self, path: str) -> bool:
@@ -78,7 +78,7 @@ class Installs:
 
 
 def _origin(package: Distribution) -> tuple[str, bool]:
-    """The folder from which it was installed, and whether it is editable."""
+    """Returns the folder from which the package was installed, and whether it is editable."""
     with suppress(ValueError, LookupError, TypeError):
         origin = json.loads(package.read_text("direct_url.json") or "")
         return unquote(origin["url"].removeprefix("file://")), bool(origin["dir_info"].get("editable"))
@@ -86,6 +86,6 @@ def _origin(package: Distribution) -> tuple[str, bool]:
 
 
 def _modules(files: Iterable[str]) -> Iterator[str]:
-    """The outermost ones, which in a namespace package have a dot."""
+    """Yields the outermost modules among these files. In a namespace package their names have a dot."""
     stems = {file.removesuffix(".py").removesuffix("/__init__") for file in files if file.endswith(".py")}
     return (stem.replace("/", ".") for stem in stems if os.path.dirname(stem) not in stems)

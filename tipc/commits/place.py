@@ -1,4 +1,4 @@
-"""Where a worktree lies, and how it goes away again, even after a kill."""
+"""Chooses where a worktree lies, and removes it again, even after a kill."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ _PREFIX, _LOCK = ".tipc-", "worktree.lock"
 
 
 class Place:
-    """A private folder, which is in use for as long as its lock is held, and the tree that belongs to it."""
+    """Owns a private folder and the tree that belongs to it. They are in use for as long as its lock is held."""
 
     def __init__(self, folder: Path, lock: int) -> None:
         self.folder, self._lock = folder, lock
@@ -59,7 +59,7 @@ class Place:
             remove(Path(prefix + str(self.tree)))
 
     def clear(self) -> None:
-        """The lock goes last, so that a later run finishes what this one could not."""
+        """Removes everything. The lock goes last, so that a later run finishes what this one could not."""
         if self._lock < 0:
             return
         with suppress(OSError):
@@ -92,7 +92,7 @@ def _clear_if_unused(folder: Path) -> None:
 
 
 def _parents(checkout: Path) -> list[Path]:
-    """Best first. Beside the checkout, a cluster's nodes see the tree, and a path such as `../data` still holds."""
+    """Lists folders for a worktree, best first. Beside the checkout, nodes see it and `../data` still holds."""
     if chosen := os.environ.get(VARIABLE):
         found = [Path(chosen)]
     else:
@@ -105,7 +105,7 @@ def _parents(checkout: Path) -> list[Path]:
 
 
 def remove(path: Path) -> None:
-    """It never follows a link."""
+    """Removes a file or a folder, and never follows a link."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return

@@ -1,4 +1,4 @@
-"""Runs a plan on two sides in turns, and repeats each job until its metrics are decided."""
+"""Runs a plan on two sides alternately, and repeats each job until its metrics are decided."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,14 @@ from tipc.analysis.verdicts.changes import Change
 from tipc.analysis.verdicts.comparison import fail_alike
 from tipc.analysis.verdicts.paired import FALSE_ALARMS, Pair, judge
 from tipc.analysis.verdicts.tolerance import Tolerances
-from tipc.commits.side import Notify, Side, on_first_cards, pool_of, take_turns
+from tipc.commits.side import Notify, Side, on_first_cards, pool_of, run_both
 from tipc.execute.options import Options
 from tipc.model.job import Job
 from tipc.model.results import JobResult
 
 
 class Rounds:
-    """It walks the plan once, in order, so that each job finds the files that it would find in a run."""
+    """Walks the plan once, in order, so that each job finds the files that it would find in a run."""
 
     def __init__(self, jobs: Sequence[Job], tolerances: Tolerances, most: int, progress: Notify) -> None:
         self._jobs, self._tolerances, self._most, self._progress = jobs, tolerances, most, progress
@@ -23,8 +23,8 @@ class Rounds:
         # Each look at each metric is one more chance of a false alarm.
         self._chance = FALSE_ALARMS / max(sum(map(len, self._names.values())), 1) / most
         self._pairs: defaultdict[str, list[Pair]] = defaultdict(list)
-        self.base: dict[str, JobResult] = {}  # a pass, if there was any
-        self.new: dict[str, JobResult] = {}  # a failure, if there was any
+        self.base: dict[str, JobResult] = {}  # This keeps a pass, if there was any.
+        self.new: dict[str, JobResult] = {}  # This keeps a failure, if there was any.
         self.changes: defaultdict[str, dict[str, Change | None]] = defaultdict(dict)  # by job and metric
         self.unrepeatable: set[str] = set()  # they passed at first, and then failed alike on both sides
 
@@ -36,7 +36,7 @@ class Rounds:
             pinned = on_first_cards(options, pool, batch, self._jobs)
             ids, done = [job.id for job in batch], done + len(batch)
             for number in range(1, self._most + 1):
-                before, after = take_turns(base, new, ids, pinned, number)
+                before, after = run_both(base, new, ids, pinned, number)
                 for job_id, result in after.items():
                     self._add(before[job_id], result)
                 for job_id in ids:
@@ -45,11 +45,11 @@ class Rounds:
                     break
 
     def is_judged(self, job_id: str) -> bool:
-        """Whether the job's metrics count. Where its status has changed, that is the verdict."""
+        """Tells whether the job's metrics count. Where its status has changed, that is the verdict."""
         return self.new[job_id].status == "passed" or _measure_alike(self.base[job_id], self.new[job_id])
 
     def _is_open(self, job_id: str, rounds: int) -> bool:
-        """Whether another round could tell more."""
+        """Tells whether another round could show more."""
         base = self.base[job_id]
         if (base.failed or base.status == "blocked") and self.new[job_id].status == "passed":
             return rounds == 1  # one chance failure of the base must not hide a slowdown
@@ -87,7 +87,7 @@ class Rounds:
 
 
 def _measure_alike(before: JobResult, after: JobResult) -> bool:
-    """A job that fails on both sides only by a check, such as a bound, can still get worse."""
+    """Tells whether both runs gave metrics to compare: both passed, or failed only by a check such as a bound."""
     fail_a_check = all(job.status == "failed" and job.exit_code == 0 and job.metrics for job in (before, after))
     return fail_a_check or before.status == after.status == "passed"
 
@@ -97,7 +97,7 @@ def _is_undecided(change: Change | None) -> bool:
 
 
 def _batches(jobs: Sequence[Job], most: int, cards: int | None) -> Iterator[list[Job]]:
-    """Neighbours of one step that can all start at once. One that had to queue might get another card each time."""
+    """Groups neighbours of a step that can all start at once. A queued job might get another card each time."""
     for _, of_step in groupby(jobs, key=lambda job: job.key.groups):
         batch: list[Job] = []
         for job in of_step:

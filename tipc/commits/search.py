@@ -14,9 +14,9 @@ class Finding(NamedTuple):
 
 
 class Narrowed(NamedTuple):
-    candidates: Sequence[str]  # oldest first; one of them is the first bad commit
-    last_good: str  # a commit that was tested, and if possible a parent of the first candidate
-    skipped: dict[str, str]  # why, by commit
+    candidates: Sequence[str]  # One of these is the first bad commit. The oldest comes first.
+    last_good: str  # It was tested, and is if possible a parent of the first candidate.
+    skipped: dict[str, str]  # This has the reason for each skipped commit.
 
 
 def check_ends(good: str, bad: str) -> None:
@@ -38,8 +38,8 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
         # A breakage often lasts for many commits, so each further skip moves twice as far from the middle.
         commit = untested[min(2**skips_in_a_row - 1, len(untested) - 1)]
         verdict, why = test(commit)
-        if verdict == "bad" and (doubt := _inherited(commit, goods, test)):
-            verdict, why = "skipped", doubt
+        if verdict == "bad" and (inherited := _inherited(commit, goods, test)):
+            verdict, why = "skipped", inherited
         notify(f"{commit[:10]} is {verdict}, out of {count(len(untested), 'untested commit')}: {why}")
         skips_in_a_row = skips_in_a_row + 1 if verdict == "skipped" else 0
         if verdict == "good":
@@ -64,6 +64,6 @@ def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]
 
 
 def _best_first(bad: str, goods: Sequence[str]) -> list[str]:
-    """Git knows which commit splits the rest most evenly, whatever merges there are."""
+    """Lists the commits by how evenly they split the rest, which git works out whatever merges there are."""
     lines = git.output("rev-list", "--bisect-all", bad, "--not", *goods, "--").splitlines()
     return [line.split()[0] for line in lines]

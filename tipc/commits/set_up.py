@@ -17,29 +17,29 @@ from tipc.shell.mentions import words_in
 from tipc.stamps import is_intact
 from tipc.store.last_runs import LastRuns
 
-_MOST_FILES = 1000  # that are looked at in a folder, since it may be a data set
+_MOST_FILES = 1000  # Only this many are looked at in a folder, since it may be a data set.
 
 
 class _Kept(NamedTuple):
     result: JobResult
     creates: tuple[str, ...]
-    named: frozenset[str]  # what it may have written, if it has no `creates`
+    named: frozenset[str]  # It may have written these, if it has no `creates`.
     moment: int
 
 
 class SetUp(Reuse):
-    """A failure is kept too, or a broken build would be tried again for each job that needs it."""
+    """Reuses results within one side. It keeps failures too, or a broken build would run again for each job."""
 
     def __init__(self) -> None:
         super().__init__()
         self._kept: dict[str, _Kept] = {}
         self._passed: set[str] = set()
-        self._left: dict[str, int] = {}  # the state of each named path when this side last ran
+        self._left: dict[str, int] = {}  # This has the state of each named path when this side last ran.
         self._last_runs, self._clock = LastRuns(), count(1)
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
-        """The `wanted` jobs of the next trial run whatever is known of them."""
+        """Prepares for the next trial, in which the `wanted` jobs run even if they have a kept result."""
         self._wanted, self._folder = wanted, str(folder)
         # The other side may have put its own build or model in a place that both use.
         changed = {path for path, state in self._left.items() if _state_of(path) != state}
@@ -82,7 +82,7 @@ class SetUp(Reuse):
 
 
 def _named_paths(job: Job) -> Iterator[str]:
-    """With the target of a `>`, and without the folders that hold the whole project."""
+    """Yields the paths that the job names, including the target of a `>`, but no folder that holds the project."""
     texts = (re.sub(r"(?<!>)>(?![>&])", " ", text) for text in job.texts if text)
     for word in chain(job.env.values(), *(words_in(text, job.env) for text in texts)):
         path = os.path.abspath(os.path.join(job.cwd, os.path.expanduser(word)))

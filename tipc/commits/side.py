@@ -1,4 +1,4 @@
-"""One version of the project, on which jobs can be run again and again."""
+"""Runs jobs again and again on one version of the project."""
 
 import copy
 import os
@@ -24,7 +24,7 @@ DEFAULT_ROUNDS = 20
 
 
 class Side:
-    """The user's own working tree, or with `worktree`, the commit that is checked out there."""
+    """A side is the user's own working tree, or with `worktree`, the commit that is checked out there."""
 
     def __init__(self, suite: Suite, scratch: Path, notify: Notify, worktree: Worktree | None = None) -> None:
         self._specs = [_from_here(planner.spec) for planner in suite.planners]
@@ -50,16 +50,16 @@ class Side:
         return Suite(self._specs, self._mode, self._selection).jobs()
 
 
-def take_turns(
+def run_both(
     base: Side, new: Side, ids: Sequence[str], options: Options, round_number: int
 ) -> tuple[dict[str, JobResult], dict[str, JobResult]]:
-    """Each side goes first in every other round, so that a steady drift favours neither."""
+    """Runs the jobs on both sides. Each goes first in every other round, so that a steady drift favours neither."""
     results = {side: side.run(ids, options) for side in ((base, new) if round_number % 2 else (new, base))}
     return results[base], results[new]
 
 
 def pool_of(options: Options) -> tuple[str, ...] | None:
-    """The cards that `--gpus` names. It is asked once, since `free` could name others in each round."""
+    """Returns the cards that `--gpus` names. Ask only once, since `free` could name others in each round."""
     if options.gpus is None:
         return None
     machine = MachineCards(Accelerator(options.accelerator), options.card_bytes)
@@ -70,7 +70,7 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """With no card to spare, the `batch` gets the same ones on both sides."""
+    """Narrows the pool to just the cards that the `batch` needs, so that it gets the same ones on both sides."""
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
     services = sum(job.width for job in others if job.is_service)  # these keep their cards while their clients run
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services
@@ -78,7 +78,7 @@ def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence
 
 
 def _from_here(spec: MatrixSpec) -> MatrixSpec:
-    """An id begins with the matrix's path from the current folder, and must be the same in a worktree."""
+    """Makes the matrix's path relative, because ids begin with it and must be the same in a worktree."""
     if not os.path.isabs(spec.origin.file):
         return spec
     spec = copy.copy(spec)

@@ -1,4 +1,4 @@
-"""What makes a commit good or bad in a bisection: a job's failure, or a shift in one of its metrics."""
+"""Judges a commit as good or bad in a bisection, by a job's failure or by a shift in one of its metrics."""
 
 import math
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from tipc.commits.search import Finding
 from tipc.errors import TipcError, count
 from tipc.model.results import JobResult
 
-Run = Callable[[str], JobResult]  # runs the job at this commit
+Run = Callable[[str], JobResult]  # It runs the job at this commit.
 
 LINK_ADVICE = "if it needs files that are not in git, name them with --link"
 _CONFIRMATIONS = 2
-_LEAST_SHARE = 1 / 3  # of the whole move, for which a commit is blamed
-_MISTAKES = 0.002  # the chance of taking one commit for the wrong kind
+_LEAST_SHARE = 1 / 3  # A commit is blamed only for at least this part of the whole move.
+_MISTAKES = 0.002  # This is the chance of misjudging one commit.
 
 
 class Symptom(Protocol):
@@ -56,7 +56,7 @@ class Failure:
         return self._judge(self._run(commit))
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """A job that fails only now and then would have led the search astray."""
+        """Runs both commits again, since a job that fails only now and then would have led the search astray."""
         for commit, expected in [(last_good, "good"), (first_bad, "bad")] * _CONFIRMATIONS:
             if (found := self.test(commit)).verdict != expected:
                 advice = "the job is flaky, so give its step a `repeat` that makes it fail every time"
@@ -79,7 +79,7 @@ class _Unmeasured(TipcError):
 
 
 class Shift:
-    """Each commit takes turns with the good end, so that a machine that drifts does not mislead the search."""
+    """Measures each commit alternately with the good end, so that a drifting machine does not mislead the search."""
 
     def __init__(self, run: Run, good: str, bad: str, metric: str, rounds: int) -> None:
         self._run, self._good, self._metric, self._rounds = run, good, metric, rounds

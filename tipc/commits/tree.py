@@ -30,7 +30,7 @@ def write_tree(checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
-    """The user's repository does the writing, since it has the filters, the LFS files and a partial clone's remote."""
+    """Writes through the user's repository, which has the filters, the LFS files and a partial clone's remote."""
     settings = [word for each in _SETTINGS for word in ("-c", each)]
     source = ["-C", str(tree), f"--git-dir={repository}", f"--work-tree={tree}", *settings]
     if not git.answer(*source, "rev-parse", "--verify", commit + "^{commit}"):
@@ -46,7 +46,7 @@ def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _make_repository(source: list[str], commit: str, tree: Path) -> None:
-    """Jobs may ask git where they are. This one borrows the user's objects, and what a job does to it stays here."""
+    """Gives the tree a repository for jobs that call git. It borrows the user's objects, and changes stay in it."""
 
     def path_of(name: str) -> str:
         return git.output(*source, "rev-parse", "--git-path", name).removesuffix("\n")
@@ -63,7 +63,7 @@ def _make_repository(source: list[str], commit: str, tree: Path) -> None:
 
 
 def _submodule(repository: str, checkout: Path, tree: Path, path: str) -> str | None:
-    """Its local repository, which git keeps by name even after the submodule has been moved or removed."""
+    """Finds a submodule's repository, which git keeps by name even after the submodule is moved or removed."""
     if (checkout / path / ".git").exists():
         return _ask(checkout / path, "rev-parse", "--absolute-git-dir")
     if (checkout / path).is_dir() and not any((checkout / path).iterdir()):

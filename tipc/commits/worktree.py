@@ -1,4 +1,4 @@
-"""The temporary worktree in which jobs run at another commit."""
+"""Provides the temporary worktree in which jobs run at another commit."""
 
 import os
 import re
@@ -29,9 +29,9 @@ class Worktree:
         self._place = Place.beside(self._checkout.top)
         self._tree, self._commit = self._place.tree, ""
         self._hook = Hook(self._checkout, self._place)
-        self._examined: dict[str, int] | None = None  # when each folder of packages had last changed, as it was read
-        self._moved_in = cache(self._move_in)  # so that what jobs write in the tree does not change the answer
-        self.scratch = self._place.folder / "scratch"  # for the caller's own files
+        self._examined: dict[str, int] | None = None  # This has the last change of each folder of packages.
+        self._moved_in = cache(self._move_in)  # The cache keeps what jobs write from changing the answer.
+        self.scratch = self._place.folder / "scratch"  # The caller may keep its own files here.
         self.scratch.mkdir()
 
     def check_out(self, commit: str) -> None:
@@ -74,7 +74,7 @@ class Worktree:
             self._examined = _changed_at(examine(jobs(), self._checkout, self._tree, self._hook))
 
     def _make_links(self, commit: str) -> None:
-        """Virtual environments get one unasked, for commands such as `.venv/bin/python`."""
+        """Links the `--link` paths into the tree, and also virtual environments, for `.venv/bin/python`."""
         for name in sorted(self._links | self._checkout.environments):
             link, target = self._tree / name, self._checkout.top / name
             if link.resolve() == target.resolve():  # it lies in a folder that is linked already
@@ -97,13 +97,13 @@ class Worktree:
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
     def _move_in(self, value: str, is_code: bool) -> str:
-        """A value may be a list of paths, or have one among other words."""
+        """Points the paths in a variable's value at the tree. It may be a list of paths, or have one among words."""
         value = ":".join(self._moved(part, is_code) if part.startswith("/") else part for part in value.split(":"))
         path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""
         return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
     def _moved(self, path: str, is_code: bool) -> str:
-        """Untracked data stays where it is. An untracked program was built from the checkout, so it does not."""
+        """Points a path at the tree. Untracked data stays, but not untracked programs, which the checkout built."""
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):
             return path

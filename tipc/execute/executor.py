@@ -1,4 +1,4 @@
-"""What the runner asks of a place where jobs run."""
+"""Defines `Executor`, the interface of a back end that starts jobs, and the reports that it sends back."""
 
 import os
 from abc import ABC, abstractmethod
@@ -12,16 +12,16 @@ from tipc.processes.command import Command, Dump, Exit
 
 @dataclass(slots=True, eq=False)
 class Launch:
-    """One attempt at a job, or its `skip_if` command."""
+    """Describes one process to start: an attempt at a job, or its `skip_if` command."""
 
-    job: Job  # as planned: `job.rules.late_names` says whether the command depends on the cards or the port
-    token: str  # 15 hex digits, unique; the command's environment holds it as TOKEN_VARIABLE
-    cards: int  # how many a cluster must grant
-    timeout: float | None  # the runner enforces it, from `Began` on
-    # Takes the cards that a cluster granted (`None` locally), and a free port where the job uses `job.port`.
+    job: Job  # It is as planned; `job.rules.late_names` says whether its command needs the cards or the port.
+    token: str  # These 15 hex digits are unique, and the command's environment holds them as TOKEN_VARIABLE.
+    cards: int  # A cluster must grant this many.
+    timeout: float | None  # The runner enforces it, from `Began` on.
+    # This takes the granted cards (`None` unless `grants_cards`), and a free port if the launch wants one.
     command: Callable[[tuple[str, ...] | None, int | None], Command]
-    log: str | None  # a new file, so only a node that shares the run folder can see it
-    cpus: int | None = None  # how many a cluster must grant, in place of the run's default
+    log: str | None  # The file is new, so only a node that shares the run folder can see it.
+    cpus: int | None = None  # A cluster must grant this many, in place of the run's default.
 
     @property
     def wants_port(self) -> bool:
@@ -33,30 +33,30 @@ class Began(NamedTuple):
 
     launch: Launch
     node: str
-    host: str  # the address at which other jobs reach it
-    cards: tuple[str, ...] | None = None  # as granted by a cluster
+    host: str  # Other jobs reach it at this address.
+    cards: tuple[str, ...] | None = None  # A cluster granted these.
 
 
 class Output(NamedTuple):
     launch: Launch
-    data: bytes  # standard output and standard error together
+    data: bytes  # Standard output and standard error come together.
 
 
 class Ended(NamedTuple):
     """The command and all that it started are gone. Every launch gets exactly one of these, last."""
 
     launch: Launch
-    exit_code: int | None  # 128 + N after signal N; `None` where there is none, and then `problem` says why
+    exit_code: int | None  # It is 128 + N after signal N. Where it is `None`, `problem` says why.
     problem: str = ""
-    lost: bool = False  # its node went away, so it is tried again without using up a retry
-    seconds: float | None = None  # how long the command took, where its node measured that
+    lost: bool = False  # Its node went away, so it is tried again without using up a retry.
+    seconds: float | None = None  # The command took this long, if its node measured that.
     peak_memory: int | None = None
-    was_warm: bool = False  # it was forked from a process that had done its imports
-    dumps: Sequence[Dump] = ()  # after `stop_hung`
+    was_warm: bool = False  # It was forked from a process that had done its imports.
+    dumps: Sequence[Dump] = ()  # `stop_hung` collects these stacks.
 
 
 class Remark(NamedTuple):
-    """Something that the user should know. Each text is shown once in a run."""
+    """Tells the user something. Each text is shown once in a run."""
 
     launch: Launch
     text: str
@@ -66,10 +66,10 @@ Report = Began | Output | Remark | Ended
 
 
 class Machine(NamedTuple):
-    """A node of a cluster."""
+    """Describes a node of a cluster."""
 
     cards: int
-    jobs: float  # how many at once its processors and memory allow; each takes one over this of the node
+    jobs: float  # Its processors and memory allow this many jobs at once.
 
 
 class Executor(ABC):
@@ -79,58 +79,58 @@ class Executor(ABC):
     of `--executor-option`. It raises `TipcError` for an option that it does not know.
     """
 
-    name: str  # Its key in the registry.
+    name: str  # This is its key in the registry.
     runs_here = True  # Jobs run on this machine, so they share its programs, processors, clock and open files.
     grants_cards = False  # The back end chooses each job's cards, so tipc keeps no pool of its own.
-    default_slots = 1  # How many jobs run at once without `-j`.
+    default_slots = 1  # This many jobs run at once without `-j`.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
-        """Raise `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""
+        """Raises `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""
 
     @abstractmethod
     def start(self, launch: Launch) -> None:
-        """Does not block."""
+        """Starts or queues the launch, without blocking. `wait` reports what becomes of it."""
 
     @abstractmethod
     def stop(self, launch: Launch, force: bool = False) -> None:
-        """End it, queued or running, with all its descendants: politely first, unless `force`. Does not block."""
+        """Ends a queued or running launch and its descendants, without blocking. `force` skips the grace."""
 
     @abstractmethod
     def stop_hung(self, launch: Launch) -> None:
-        """End one that has begun, politely, after a few seconds at most for its stacks. Does not block."""
+        """Ends a running launch after a few seconds at most for collecting its stacks, without blocking."""
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
-        """Stop the processes of every launch, or let them go on. tipc itself stops as soon as this returns."""
+        """Stops the processes of every launch, or lets them go on. tipc itself stops as soon as this returns."""
 
     def check_cpus(self, job: Job) -> None:  # noqa: B027
-        """Raise `TipcError` unless a node of a cluster has both its `cpus` and its cards. Called after `connect`."""
+        """Raises `TipcError` unless some node has both the job's `cpus` and its cards. It follows `connect`."""
 
     def machines(self, cpus: int | None = None) -> Sequence[Machine]:
-        """A cluster's nodes, in a fixed order, with their room for jobs of this size. Asked after `connect`."""
+        """Lists a cluster's nodes in a fixed order, as they hold jobs with these `cpus`. It follows `connect`."""
         return ()
 
     def has_exited(self, launch: Launch) -> bool:
-        """Whether its command is known to have ended, although `Ended` has yet to come."""
+        """Tells whether its command is known to have ended, although `Ended` has yet to come."""
         return False
 
     def process_ids(self, launch: Launch) -> Sequence[int]:
-        """Of its command and all that this started, where it runs on this machine."""
+        """Returns the ids of the launch's process and its descendants, if they run on this machine."""
         return ()
 
     @abstractmethod
     def wait(self, seconds: float) -> list[Report]:
-        """What has happened since the last call, waiting at most this long for something.
+        """Returns what has happened since the last call, and waits at most this long for something to happen.
 
         Raises `TipcError`, once, if the run cannot go on. Launches can still be stopped and waited for after that.
         """
 
     @abstractmethod
     def reclaim(self, tokens: Collection[str]) -> int:
-        """End what is left of the launches of a run that was killed, and return how many were alive."""
+        """Ends what is left of the launches of a run that was killed, and returns how many were alive."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of the engine. The runner has stopped every launch by now."""
+        """Releases the back end. The runner has stopped every launch by now."""
 
 
 def ended(launch: Launch, ending: Exit) -> Ended:
@@ -145,6 +145,6 @@ def ended(launch: Launch, ending: Exit) -> Ended:
 
 
 def not_started(launch: Launch, reason: str, folder: str | None = None) -> Ended:
-    """`folder` is given where the fault lies with the command's own."""
+    """Reports a launch that could not start. Pass `folder` if the command's working folder is at fault."""
     where = f" in {os.path.relpath(folder)}" if folder else ""
     return Ended(launch, None, f"cannot start{where}: {reason}")

@@ -1,4 +1,4 @@
-"""How a run is to go."""
+"""Holds and checks the options of a run, whether they come from the command line or the library."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,8 +20,8 @@ class Options:
     changed: bool = False
     inputs: Sequence[str] = ()
     ignore_env: Sequence[str] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)  # those that a rerun takes again, without secrets
-    broke_off: Collection[str] = ()  # the jobs for which `skip_if` is not asked, as they failed in an earlier run
+    settings: Mapping[str, Any] = field(default_factory=dict)  # A rerun takes these again. They hold no secrets.
+    broke_off: Collection[str] = ()  # These jobs failed in an earlier run, so their `skip_if` is not asked.
     timeout: float | None = None
     retries: int | None = None
     fail_fast: bool = False
@@ -34,7 +34,7 @@ class Options:
     accelerator: str | None = None
     interactive: bool = False
     update_golden: bool = False
-    rerun: str | None = None  # the command line that `--only ID` turns into a rerun of one job
+    rerun: str | None = None  # With `--only ID` added, this command line reruns one job.
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:

@@ -1,1 +1,1 @@
-"""The back ends that start a job: this machine, Slurm and Ray."""
+"""Holds the back ends that start jobs. `registry` lists them."""

@@ -1,4 +1,4 @@
-"""What the Slurm and Ray executors share.
+"""Holds what the Slurm and Ray executors share.
 
 The engine starts a small program of tipc's on a node, which makes an `Offer`. It runs nothing until tipc answers with
 the command, so a launch that was stopped in the queue, or whose tipc was killed, can never begin.
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 log = masked_logger("tipc.cluster")
 
-ANSWER_SECONDS = 30  # beyond the grace, for a node that was told to end a job
-_PAUSE_SECONDS = 5  # for the nodes to confirm that their jobs are paused
+ANSWER_SECONDS = 30  # A node that was told to end a job gets this long beyond the grace.
+_PAUSE_SECONDS = 5  # The nodes get this long to confirm that their jobs are paused.
 # Lightning and many training scripts take these to mean that Slurm has started their workers, and then start none.
 SLURM_TASK_VARIABLES = (
     "SLURM_NTASKS",
@@ -45,26 +45,26 @@ def needs_text(cards: int, cpus: int | None) -> str:
 
 
 class Offer(NamedTuple):
-    """What a node has for a launch."""
+    """Describes what a node has set aside for a launch."""
 
     node: str
-    host: str  # its address
-    cards: Sequence[str]  # as the job must name them, which is from 0 on where it can see no others
-    node_cards: Sequence[str]  # the same cards as the node numbers them, for the journal
+    host: str  # This is its address.
+    cards: Sequence[str]  # The job must use these names, which count from 0 if it can see no other cards.
+    node_cards: Sequence[str]  # The journal gets the node's own numbers for the same cards.
     is_amd: bool
-    ports: Sequence[int]  # free now
-    missing_paths: Sequence[str]  # of those that it was asked about
+    ports: Sequence[int]  # These are free now.
+    missing_paths: Sequence[str]  # The node was asked about these and cannot see them.
 
 
 @dataclass(eq=False)
 class Submission:
-    """A launch that has been handed to the engine."""
+    """Tracks a launch that has been handed to the cluster."""
 
     launch: Launch
-    node: str | None = None  # once it has begun
+    node: str | None = None  # It is set once the launch has begun.
     port: int | None = None
     is_stopped: bool = False  # tipc has asked for its end
-    is_paused: bool = False  # as its node has confirmed
+    is_paused: bool = False  # Its node has confirmed the pause.
     has_exited: bool = False  # its command ended by itself, before any order to stop had reached the node
     give_up_at: float = math.inf
 
@@ -75,7 +75,7 @@ SubmissionT = TypeVar("SubmissionT", bound=Submission)
 class ClusterExecutor(Executor, Generic[SubmissionT]):
     runs_here = False
     grants_cards = True
-    default_slots = 32  # fills four machines of eight cards, and is modest in a queue that others share
+    default_slots = 32  # This fills four machines of eight cards, and is modest in a shared queue.
 
     def __init__(self, grace: float) -> None:
         self._grace = grace
@@ -87,14 +87,14 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         self._halted = self._any_began = False
         self._paused_at: float | None = None
         self._paused_seconds = 0.0
-        self._postponed: list[tuple[SubmissionT, Offer]] = []  # offers that came during a pause
+        self._postponed: list[tuple[SubmissionT, Offer]] = []  # These offers came during a pause.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
         # Each launch checks these itself: a probe could wait in the queue for hours, and would see only one node.
         self._folders = list(dict.fromkeys(folders))
 
     def wait(self, seconds: float) -> list[Report]:
-        if self._fault:  # a call after the one that found it, so that the results which came with it are recorded
+        if self._fault:  # It is raised one call late, so that the results which came with it are recorded.
             fault, self._fault = self._fault, None
             raise fault
         self._poll(0 if self._reports else seconds)
@@ -131,21 +131,21 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
 
     @abstractmethod
     def _answer_offer(self, submission: SubmissionT, command: Command | None) -> None:
-        """Tell its node what to run, if anything."""
+        """Tells the node what to run, or with `None`, to run nothing."""
 
     @abstractmethod
     def _ask_for_stacks(self, submission: SubmissionT) -> None:
-        """Its node collects them before it heeds the order to stop, which follows."""
+        """Has the node collect the stacks before it heeds the order to stop, which follows."""
 
     @abstractmethod
     def _send_pause(self, submission: SubmissionT, paused: bool) -> None: ...
 
     @abstractmethod
     def _supervise(self, now: float) -> None:
-        """Act on what is due."""
+        """Acts on the deadlines that have passed. It is called after each poll."""
 
     def _now(self) -> float:
-        """By a clock that leaves out the pauses."""
+        """Returns the time by a clock that leaves out the pauses."""
         return time.monotonic() - self._paused_seconds
 
     def _running(self) -> list[SubmissionT]:
@@ -164,7 +164,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         source.close()
 
     def _paths(self, launch: Launch) -> list[str]:
-        """Those that its node must see. The log is among them, as the node might have a folder of the same name."""
+        """Returns the paths that the node must see. The new log tells a shared folder from one of the same name."""
         return [*self._folders, launch.log] if launch.log else self._folders
 
     def _consider(self, submission: SubmissionT, offer: Offer) -> None:
@@ -209,7 +209,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         self._reports.append(report)
 
     def _halt(self, message: str) -> None:
-        """Stop the run. No launch begins after this, and none ends for this reason until the runner stops it."""
+        """Stops the run. No launch begins after this, and none ends for this reason until the runner stops it."""
         if not self._halted:
             log.debug("stopping the run: %s", message)
             self._halted, self._fault = True, (RunError if self._any_began else TipcError)(message)

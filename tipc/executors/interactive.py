@@ -1,4 +1,4 @@
-"""`--interactive`: one job gets a terminal, so that a debugger works in it.
+"""Gives one job a terminal for `--interactive`, so that a debugger works in it.
 
 The job's terminal is a new one, to which tipc passes the keys and from which it passes the output on. So the job still
 has its log and its checks, and Ctrl-C goes to the debugger and not to tipc.

@@ -28,7 +28,7 @@ class LocalExecutor(Executor):
         self._children = Children(self._spawner, grace, self._on_start, self._on_output, self._on_end)
         self._reports: list[Report] = []
         self._ports: dict[Launch, int] = {}
-        self._warm: Pool | None = None  # from the first job with `preload` on
+        self._warm: Pool | None = None  # The first job with `preload` creates it.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
         if not os.path.exists("/proc/self/stat"):

@@ -32,7 +32,7 @@ class Resources:
                 raise TipcError(f"{what}; with --executor {executor.name}, the cluster grants them")
         self._options, self._executor, self._machine = options, executor, machine
         self._pool = None if executor.grants_cards else machine.pool(options.gpus)
-        self.cards: list[str] = []  # those of this machine that the jobs might use
+        self.cards: list[str] = []  # The jobs might use these of this machine's cards.
         self.notes = list(machine.notes)
 
     def fit(self, survey: Survey, folder: Path) -> Capacity:
@@ -107,7 +107,7 @@ class Resources:
 
 
 def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacity:
-    """`places` is how many one-card jobs the cards hold."""
+    """Divides the processors among the jobs. `places` is how many one-card jobs the cards hold."""
     processors = usable_processors()
     for job in survey.most_cpus.values():
         if job.rules.cpus and job.rules.cpus > processors:
@@ -125,7 +125,7 @@ def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacit
 
 
 def _allow_descriptors(jobs_at_once: int) -> None:
-    """Many systems let a program open 1,024 files unless it asks for more."""
+    """Raises the limit on open files, which on many systems is 1,024 unless a program asks for more."""
     needed, (allowed, most) = 100 + 5 * jobs_at_once, resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= most < needed:
         raise TipcError(f"{jobs_at_once} jobs at once need {needed} open files, and `ulimit -Hn` is {most}; lower -j")

@@ -25,9 +25,9 @@ class Checker:
 
     def __init__(self, matrices: Sequence[MatrixSpec]) -> None:
         self.faults = [fault for matrix in matrices for fault in matrix.origin.warnings]
-        self.cut_short: list[str] = []  # the files with more jobs than were planned
+        self.cut_short: list[str] = []  # These files have more jobs than were planned.
         self._not_empty: set[MatrixSpec] = set()
-        # The files that one run could take together. A config and its conversion would have the same ids.
+        # Files are grouped as one run could take them. A config and its conversion would have the same ids.
         runs: dict[tuple[str, str], list[MatrixSpec]] = defaultdict(list)
         for matrix in matrices:
             for mode in matrix.modes or [""]:
@@ -70,7 +70,7 @@ class Checker:
 
 
 def _unset_axes(namespace: Namespace) -> Iterator[Fault]:
-    """The file is sound, but has no jobs to check until its variables are set."""
+    """Yields a warning for each axis that reads an unset variable, since its jobs cannot be checked."""
     for axis in namespace.spec.axes:
         try:
             choose(namespace.spec.axes[axis], namespace.scope({}))
@@ -82,7 +82,7 @@ def _unset_axes(namespace: Namespace) -> Iterator[Fault]:
 
 
 def _faults_by_step(matrix: MatrixSpec, mode: str) -> Iterator[Fault]:
-    """A plan ends at its first fault, which may hide those of other steps."""
+    """Plans each step alone, because a plan ends at its first fault and may hide those of other steps."""
     for step in matrix.steps:
         try:
             consume(Suite([matrix], mode, Selection(steps=(step,))).jobs(), JOBS_PER_MODE)

@@ -1,4 +1,4 @@
-"""Which commit a run tests."""
+"""Finds the commit and the branch that a run tests."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ _BRANCH_VARIABLES = (
 
 
 def commit_here() -> tuple[str, bool]:
-    """Its hash, or "" outside a repository, and whether tracked files differ from it."""
+    """Returns the hash of HEAD, or "" outside a repository, and whether tracked files differ from it."""
     if not any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
         return "", False
     words = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no")
@@ -23,7 +23,7 @@ def commit_here() -> tuple[str, bool]:
 
 
 def branch_here() -> str:
-    """Empty where neither git nor a pipeline names one."""
+    """Returns the branch that git or the CI system names, or "" if neither does."""
     named = (value for name in _BRANCH_VARIABLES.split() if (value := os.environ.get(name)))
     branch = git.answer("symbolic-ref", "--quiet", "--short", "HEAD", seconds=_SECONDS) or next(named, "")
     return os.fsencode(branch).decode(errors="replace")

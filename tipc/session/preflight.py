@@ -1,4 +1,4 @@
-"""Everything that can be refused before a job starts."""
+"""Checks the whole plan before any job starts, and gathers the facts that the run needs about it."""
 
 import os
 import shlex
@@ -29,21 +29,21 @@ class Survey:
     """Plans every job once, so that a fault in the last one shows before the first one runs."""
 
     def __init__(self, suite: Suite, executor: Executor | None, keeps_all: bool = False) -> None:
-        """With no executor, nothing is going to run."""
-        self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # those that tipc writes itself
+        """Pass no executor where nothing is going to run. `keeps_all` keeps even a large plan in memory."""
+        self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # tipc itself writes these.
         self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
-        self.planned: Counter[str] = Counter()  # by the key of each matrix
+        self.planned: Counter[str] = Counter()  # This counts the jobs by their matrix's key.
         self.total = 0
         self.widest: Job | None = None
         self.named_cards: dict[str, None] = {}
-        self.one_card_jobs: dict[tuple[str, int | None], Job] = {}  # one for each card and `gpu_memory`
-        self.widths: Counter[int] = Counter()  # how many jobs ask for each number of cards
-        self.most_at_once = 0  # with no limit on slots or cards
+        self.one_card_jobs: dict[tuple[str, int | None], Job] = {}  # This has one for each card and `gpu_memory`.
+        self.widths: Counter[int] = Counter()  # This counts the jobs by their number of cards.
+        self.most_at_once = 0  # This many jobs could run at once with no limit on slots or cards.
         self.cpus: set[int | None] = set()
-        self.most_cpus: dict[int, Job] = {}  # for each number of cards, the job with the largest `cpus`
+        self.most_cpus: dict[int, Job] = {}  # This has the job with the most `cpus` for each number of cards.
         self.has_always = False
         self.services, self.outputs = Services(), Outputs(suite.planners)
-        self.references: Counter[str] = Counter()  # how many variants each has
+        self.references: Counter[str] = Counter()  # This counts the variants of each reference.
         self._has_late_reference = False
         self._last_rules: Rules | None = None
         self._suite, self._runs_here = suite, executor and executor.runs_here
@@ -67,7 +67,7 @@ class Survey:
         self.output_locks = self.outputs.locks if self.outputs.needs_locks else None
 
     def jobs(self) -> Iterable[Job]:
-        """A small run need not be planned again, and a large one is not kept in memory."""
+        """Returns the jobs. A small plan is kept in memory, and a large one is made again."""
         return self._first_jobs if self.total <= self._most_kept else self._suite.jobs()
 
     def _add(self, job: Job) -> None:
@@ -140,7 +140,7 @@ def _missing_interpreter(job: Job) -> str | None:
         program = shlex.split(job.command)[0]
     is_path = "/" in program
     if program != job.rules.interpreter and not (is_plain(program) and program.startswith("python")):
-        return None  # shell text, whose meaning only bash knows
+        return None  # This is shell text, whose meaning only bash knows.
     if job.rules.skip_if or job.rules.allow_failure:
         return None
     if job.follows and (is_path or "PATH" in job.env):

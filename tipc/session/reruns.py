@@ -1,4 +1,4 @@
-"""`--failed`: finds the jobs whose latest result is no pass."""
+"""Finds the jobs for `--failed`, which are those whose latest result is not a pass."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -20,15 +20,17 @@ from tipc.store.settings import settings_of
 
 class Failures(NamedTuple):
     jobs: list[Unpassed]
-    gaps: list[str]  # what else keeps the earlier runs from having passed
-    latest: float = 0.0  # when the latest run started; a job of an earlier one may since have left the plan for good
+    unfinished: list[str]  # Each text tells of jobs that never ended, which also keep a run from passing.
+    latest: float = 0.0  # The latest run started at this time. A job of an earlier run may have left the plan since.
 
 
 def failures_of(suite: Suite, folder: Path | None) -> Failures:
-    """Without a folder, they are those that the history knows, and those of the latest run."""
+    """Finds the folder's failures, or without a folder, those in the history and in the latest run."""
     if folder is not None:
         found = [_in_folder(suite, each) for each in run_folders(folder)]
-        return Failures([job for each in found for job in each.jobs], [gap for each in found for gap in each.gaps])
+        return Failures(
+            [job for each in found for job in each.jobs], [text for each in found for text in each.unfinished]
+        )
     jobs, latest = list[Unpassed](), 0.0
     with suppress(HistoryError):  # the end of the run will say so
         catch_up()
@@ -45,7 +47,7 @@ def failures_of(suite: Suite, folder: Path | None) -> Failures:
 
 
 def select_among(suite: Suite, ids: Collection[str]) -> Suite | None:
-    """A service may have failed because of what its clients asked, so without them its pass would prove nothing."""
+    """Selects these jobs and the clients of any service among them, since a client may have made it fail."""
     chosen: dict[str, None] = {}
     for job in suite.jobs():
         if job.id in ids or any(service in chosen for service in job.targets(EdgeKind.READY)):
@@ -71,5 +73,5 @@ def _in_folder(suite: Suite, folder: Path) -> Failures:
         if status not in ("passed", "skipped") and key_of(job_id).file in keys
     ]
     rest = run.unfinished - len(cut_off)
-    gaps = [f"{folder} has {count(rest, 'job')} that never ended, which only --resume takes up"] if rest > 0 else []
-    return Failures(jobs, gaps, started)
+    text = f"{folder} has {count(rest, 'job')} that never ended, which only --resume takes up"
+    return Failures(jobs, [text] if rest > 0 else [], started)

@@ -1,4 +1,4 @@
-"""Gives the decision on reuse its records: the folder's journal for `--resume`, and the history for `--changed`."""
+"""Decides which results a run reuses: the folder's own for `--resume`, and the history's for `--changed`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ from tipc.store.journal_reader import Journal
 
 
 class Earlier(NamedTuple):
-    """What a run takes from those before it."""
+    """Holds what a run takes from the runs before it."""
 
     keys: Keys
     reuse: Reuse
@@ -34,7 +34,7 @@ class Earlier(NamedTuple):
 
 
 def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, journal: Journal | None) -> Earlier:
-    """`journal` is that of the folder, if the run is a resumed one."""
+    """Decides what to reuse. Pass the folder's `journal` if the run is resumed."""
     if options.update_golden:
         check_update(suite)
     if journal:
@@ -51,7 +51,7 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
 
 
 def plan_changed(suite: Suite, options: Options) -> tuple[list[Job], dict[str, str]]:
-    """All the jobs, and by id, why each would run that would."""
+    """Returns all the jobs and, by id, the reason for each that `--changed` would run."""
     survey = Survey(suite, None, keeps_all=True)
     jobs, keys = list(survey.jobs()), Keys(survey.jobs, options, survey.own_paths)
     try:
@@ -92,7 +92,7 @@ def _from_history(suite: Suite, options: Options, survey: Survey, folder: Path, 
 
 
 def _dropped_failures(journal: Journal, obsolete: Sequence[str]) -> list[str]:
-    """Narrowing an axis with --set turns a folder from failed to passed, which should not happen in silence."""
+    """Warns of failed jobs that left the plan, since narrowing an axis with --set can make a folder pass."""
     entries = (journal.entries.get(job_id) for job_id in obsolete if job_id not in journal.obsolete)
     failed = [entry.result.id for entry in entries if entry and entry.result.failed]
     text = f"warning: the plan no longer has {count(len(failed), 'job')} that failed, and reports now leave out"

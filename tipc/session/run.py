@@ -36,9 +36,11 @@ log = masked_logger("tipc.run")
 
 
 class Outcome(NamedTuple):
-    results: Results  # of the jobs that this run selected
+    """Tells the caller how a run ended."""
+
+    results: Results  # These cover only the jobs that this run selected.
     whole_folder: Results
-    signal: int | None  # the one that interrupted the run
+    signal: int | None  # This signal interrupted the run.
     history_problem: str | None
 
 

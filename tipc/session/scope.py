@@ -28,7 +28,7 @@ def latest_run_of(suite: Suite, option: str) -> Path:
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
-    """Why the run with this first line is not one that the suite can go on with."""
+    """Returns why the suite cannot continue the run with this journal header, or `None` if it can."""
     sources, files = header.get("sources"), header.get("files")
     if isinstance(files, dict):
         is_related = any(planner.key in files for planner in suite.planners)
@@ -48,7 +48,7 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
-    """The selectors of every run in the folder, applied to the matrices as they are now."""
+    """Applies the selectors of every run in the folder to the matrices as they are now."""
     return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
 
 
@@ -60,7 +60,7 @@ def jobs_of(suites: list[Suite]) -> list[Job]:
 
 
 def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
-    """Takes the folder's suites and all their jobs."""
+    """Works out the scope of a resumed run from the folder's suites and all their jobs."""
     files = {planner.key: planner.source for planner in suites[0].planners}
     planned, seen = Counter(job.key.file for job in jobs), {job.id for job in jobs}
     outdated = [job.id for job in jobs if (entry := journal.entries.get(job.id)) and inspector.difference(job, entry)]
@@ -81,7 +81,7 @@ def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspec
 
 
 def _plan_size(suites: list[Suite], planned: Counter[str]) -> int:
-    """A selection may be the only way to run a huge plan, so such a plan is not gone through."""
+    """Counts the jobs without any selection. A huge plan is only estimated, since listing it may take too long."""
     if not all(suite.selection.is_partial for suite in suites):
         return planned.total()
     try:

@@ -19,10 +19,10 @@ _ROUNDING = 1e-9
 
 
 class _Node(NamedTuple):
-    """What is left of a cluster's node."""
+    """Holds what is still free on a node of a cluster."""
 
     cards: int
-    parts: tuple[tuple[int | None, float], ...]  # for each `cpus`, the part of the node that such a job takes
+    parts: tuple[tuple[int | None, float], ...]  # A job with these `cpus` takes this part of the node.
     free: float = 1
 
     def after(self, job: Job) -> "_Node":
@@ -30,12 +30,12 @@ class _Node(NamedTuple):
 
 
 class Services:
-    """The services of a plan, and the sets of jobs that have to run at once."""
+    """Collects the services of a plan, and the sets of jobs that have to run at once."""
 
     def __init__(self) -> None:
         self.clients: Counter[str] = Counter()
-        self._with_own_services: dict[str, list[Job]] = {}  # each service, after those that it needs
-        self._sets: dict[object, list[Job]] = {}  # one client of each kind, after all its services
+        self._with_own_services: dict[str, list[Job]] = {}  # Each service follows those that it needs.
+        self._sets: dict[object, list[Job]] = {}  # One client of each kind follows all its services.
 
     def __bool__(self) -> bool:
         return bool(self._with_own_services)
@@ -63,7 +63,7 @@ class Services:
                     raise TipcError(f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}")
 
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
-        """How many can run and still leave room for any job, wherever the engine places them.
+        """Returns how many services can run and still leave space for any job, wherever the cluster places them.
 
         `machines` has the nodes for each `cpus` of the plan.
         """
@@ -83,10 +83,10 @@ class Services:
 
 
 def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
-    """Goes through the whole run in no time, to find jobs that would wait for each other."""
+    """Simulates the whole run, and raises `TipcError` if jobs would wait for each other."""
     scheduler = Scheduler(jobs, Capacity(1, 1, cards_are_remote=True), clients)
     judged: set[str] = set()
-    variants: dict[str, list[Node]] = {}  # those that have run, by the reference for which they wait
+    variants: dict[str, list[Node]] = {}  # These have run, and wait for the reference that is their key.
     while decision := scheduler.decide():
         node = decision.node
         if decision.action == "start" and node.job.is_service:

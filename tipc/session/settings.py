@@ -1,4 +1,4 @@
-"""What a run may store and print of its settings and variables: all but the secrets."""
+"""Removes the secrets from the settings and variables that a run stores or prints."""
 
 import os
 import shlex
@@ -28,13 +28,13 @@ def without_secrets(suite: Suite, settings: Settings) -> Settings:
 
 
 def refuse_masked(settings: Settings) -> None:
-    """A stored setting or a pasted rerun line has the mask where the secret was."""
+    """Refuses a stored or pasted setting that still has the mask in place of its secret."""
     if names := [name for name, values in settings.items() if any(MASK in value for value in values)]:
         raise TipcError(f"{', '.join(names)}: {MASK} stands for a secret, which tipc does not store; give its value")
 
 
 def variable_assignments(suite: Suite) -> str:
-    """What goes before a command, to give it the variables that the matrices have read."""
+    """Returns the `NAME=value` prefix that gives a command the variables that the matrices have read."""
     names = {name for planner in suite.planners for name in variables_read(planner.spec)}
     values = {name: os.environ[name] for name in sorted(names) if name in os.environ and not is_secret_name(name)}
     if not values:
@@ -46,7 +46,7 @@ def variable_assignments(suite: Suite) -> str:
 
 
 def _masker(suite: Suite, texts: Iterable[str]) -> Masker:
-    """Some values show as secrets only in a command, as in `--token {{ t }}`."""
+    """Learns secrets from the jobs too, since some show only in a command, as in `--token {{ t }}`."""
     mask = masker_for(suite.planners)
     mask.learn_from(*texts)
     with suppress(TipcError):  # the run will report that, after any precondition that explains it

@@ -1,4 +1,4 @@
-"""`--since REF`: selects the jobs whose files differ from the merge base, and those that follow them."""
+"""Selects the jobs for `--since REF`: those whose files differ from the merge base, and those that follow them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from tipc.store.journal_reader import key_of
 
 
 def select_since(suite: Suite, for_all: Sequence[str]) -> Suite | None:
-    """`None` if no job is left. The selection names each job, so a later diff cannot change what a run stood for."""
+    """Returns `None` if no job is left. It selects by id, so a later diff cannot change what a run stood for."""
     selection = suite.selection
     if selection.since is None:
         return suite

@@ -29,7 +29,7 @@ class Redirect:
         self._sought: set[str] = set()
 
     def moved(self, path: str) -> "str | None":
-        """Its counterpart in the worktree, if it leads to the project's code in the checkout."""
+        """Returns the path's counterpart in the worktree, if it leads to the project's code in the checkout."""
         folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
@@ -95,7 +95,7 @@ class Redirect:
         _external.SourceFileLoader.get_code = guarded
 
     def _refuse(self, reason: str) -> None:
-        """It ends the process, since the job might catch an exception and carry on."""
+        """Ends the process, since the job might catch an exception and carry on."""
         try:
             with open(self._refusal, "wb") as file:
                 file.write(os.fsencode(reason))
@@ -105,7 +105,7 @@ class Redirect:
 
 
 def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
-    """A process may come here twice: through a .pth file, and as `sitecustomize`."""
+    """Installs the redirection once, although a process may come here through both .pth and `sitecustomize`."""
     if not any(getattr(finder, "_tree", None) == tree for finder in sys.meta_path):
         Redirect(checkout, tree, shared, installed, refusal).install()
     if __name__ == "sitecustomize":

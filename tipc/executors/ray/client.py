@@ -24,8 +24,8 @@ _DRIVER = "import sys; sys.path[:] = sys.argv[2:]; from tipc.executors.ray.drive
 
 
 class RayOptions(NamedTuple):
-    needs: dict[str, float]  # of each job, besides its cards
-    port: int  # for the workers to connect to; 0 is any
+    needs: dict[str, float]  # Each job reserves these besides its cards.
+    port: int  # The workers connect to this one; 0 means any.
 
 
 def parse_options(options: Sequence[str]) -> RayOptions:
@@ -90,7 +90,7 @@ class RayClient:
             self.wire.send(*message)
 
     def last_error(self) -> str:
-        """Why the driver has ended, as far as its log tells."""
+        """Returns why the driver has ended, as far as its log tells."""
         size = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), 4096, max(size - 4096, 0)).decode(errors="replace").strip().splitlines()
         return lines[-1][:300] if lines and " INFO " not in lines[-1] else "Ray ended its driver"
@@ -105,7 +105,7 @@ class RayClient:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would try a dead address for many minutes."""
+    """Tries the address first, because Ray itself would retry a dead one for many minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()

@@ -1,4 +1,4 @@
-"""The process that joins the Ray cluster for tipc.
+"""Joins the Ray cluster for tipc, as what Ray calls a driver process.
 
 It is a process of its own because Ray takes over signal handlers, cannot be interrupted while it connects, and ends
 its driver without an exception when the cluster goes away.
@@ -23,12 +23,12 @@ from tipc.executors.ray.wire import Wire
 from tipc.executors.ray.worker import Run, serve
 from tipc.processes import tree
 
-_SENT_BY_VALUE = (processes, wire, worker)  # since workers may not have tipc
+_SENT_BY_VALUE = (processes, wire, worker)  # Workers may not have tipc.
 _TASK_POLL_SECONDS = 0.2
 _NODE_POLL_SECONDS = 1.0
 
 
-class _Driver:
+class _RayDriver:
     def __init__(self, wire: Wire) -> None:
         self._wire, self._sending = wire, threading.Lock()
         self._tasks: dict[str, Any] = {}  # by token
@@ -113,7 +113,7 @@ def _first_line(error: Exception) -> str:
 def main(descriptor: int) -> None:
     for module in _SENT_BY_VALUE:
         ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
-    driver = _Driver(Wire(socket.socket(fileno=descriptor)))
+    driver = _RayDriver(Wire(socket.socket(fileno=descriptor)))
     try:
         driver.run()
     except ConnectionResetError:

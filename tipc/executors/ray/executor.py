@@ -19,23 +19,23 @@ from tipc.executors.ray.worker import portable
 from tipc.model.job import Job
 from tipc.processes.command import Command, Exit
 
-_CLEAN_UP_SECONDS = 10  # beyond the grace, for a dead worker's supervisor to end its job, if the machine is there
-_CAUSE_SECONDS = 10  # for Ray to say why a worker has gone
+_CLEAN_UP_SECONDS = 10  # A dead worker's supervisor gets this long beyond the grace to end its job.
+_CAUSE_SECONDS = 10  # Ray gets this long to say why a worker has gone.
 _KEY_SECONDS = 10  # a worker sends its key as soon as it has connected
-_SPARE_CONNECTIONS = 32  # without a key, beyond one for each launch
+_SPARE_CONNECTIONS = 32  # This many may be open without a key, beyond one for each launch.
 
 
 @dataclass(eq=False)
 class _Worker:
     wire: Wire
-    key: bytes = b""  # as much of it as has come
+    key: bytes = b""  # It may arrive in pieces.
     submission: "_Task | None" = None
 
 
 @dataclass(eq=False)
 class _Task(Submission):
-    worker: _Worker | None = None  # from its offer on, for as long as the connection lasts
-    has_failed: bool = False  # as Ray has reported
+    worker: _Worker | None = None  # It is set from the offer on, for as long as the connection lasts.
+    has_failed: bool = False  # Ray has reported a failure.
     is_out_of_memory: bool = False
 
 
@@ -49,8 +49,8 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().__init__(grace)
         self._worker_key, self._tipc_key = os.urandom(KEY_BYTES), os.urandom(KEY_BYTES)
         self._workers: set[_Worker] = set()
-        self._unproven: dict[_Worker, float] = {}  # those that have yet to send the key, and by when; oldest first
-        self._nodes: list[dict[str, float]] = []  # the resources of each live one
+        self._unproven: dict[_Worker, float] = {}  # These must send the key by then. The oldest comes first.
+        self._nodes: list[dict[str, float]] = []  # These are the resources of each live node.
         self._heard_at = self._now()
         self._opened = ExitStack()
 
@@ -114,11 +114,11 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().close()
 
     def _needs(self, cpus: int | None) -> dict[str, float]:
-        """What a job reserves besides its cards."""
+        """Returns what a job reserves besides its cards."""
         return {**self._options.needs, "CPU": cpus} if cpus else self._options.needs
 
     def _shortage(self, cards: int, cpus: int | None = None) -> str:
-        """Ray would keep such a task in its queue for ever."""
+        """Returns why no node fits such a job, or "". Ray would keep it in its queue for ever."""
         needs = self._needs(cpus)
         nodes = [node for node in self._nodes if all(node.get(name, 0) >= amount for name, amount in needs.items())]
         if not nodes:
@@ -134,7 +134,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         self._end(Ended(submission.launch, None, problem))
 
     def _await(self, kind: str, seconds: float = 0) -> Any:
-        """The value of the driver's next message of that kind. For use before the first launch."""
+        """Waits for the driver's next message of that kind and returns its value. Use it only before any launch."""
         failure, deadline = f"the Ray cluster at {self._address}", time.monotonic() + SILENCE_SECONDS + seconds
         try:
             while (message := self._client.wire.receive())[0] != kind:

@@ -1,11 +1,11 @@
-"""The messages between tipc and its Ray driver, and between tipc and each worker."""
+"""Carries the messages between tipc and its Ray driver, and between tipc and each worker."""
 
 import json
 import socket
 import struct
 from typing import Any
 
-_HEADER = "!?I"  # whether it is output, and its length
+_HEADER = "!?I"  # It says whether the message is output, and how long it is.
 _HEADER_BYTES = struct.calcsize(_HEADER)
 KEY_BYTES = 32
 
@@ -24,13 +24,13 @@ class Wire:
         self._send(True, data)
 
     def fill(self) -> None:
-        """Read once. Raises `OSError` if the other end has gone."""
+        """Reads from the socket once. Raises `OSError` if the other end has gone."""
         if not (data := self.connection.recv(1 << 18)):
             raise ConnectionResetError("the connection was closed")
         self._unread += data
 
     def take(self) -> Any:
-        """The next message that has been read whole, if any."""
+        """Returns the next message that has been read whole, or `None`."""
         if len(self._unread) < _HEADER_BYTES:
             return None
         is_output, length = struct.unpack_from(_HEADER, self._unread)

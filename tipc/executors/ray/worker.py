@@ -1,4 +1,4 @@
-"""The Ray task that runs one launch. Workers get this module by value, so they do not need tipc.
+"""Runs one launch as a Ray task. Workers get this module by value, so they do not need tipc.
 
 Ray has no way to talk to a task that is running, and cancelling one does not wait for its processes. So each worker
 keeps a connection to tipc, which carries the offer, the command, the output and any order to stop.
@@ -29,7 +29,7 @@ _OF_THE_MACHINE = re.compile(
 
 
 class Run(NamedTuple):
-    """What all the tasks of a run are told. The environment is not, since Ray would store it."""
+    """Holds what all the tasks of a run are told. The environment is left out, since Ray would store it."""
 
     host: str
     port: int
@@ -51,7 +51,7 @@ def _own_variables(names: re.Pattern[str]) -> dict[str, str]:
 
 
 class _Connection:
-    """A worker's connection to tipc. It lasts from task to task."""
+    """Connects a worker to tipc, and lasts from task to task."""
 
     def __init__(self, run: Run) -> None:
         connection = socket.create_connection((run.host, run.port), _CONNECT_SECONDS)
@@ -81,13 +81,13 @@ class _Connection:
         is_amd = "HIP_VISIBLE_DEVICES" in variables or os.path.exists("/dev/kfd")
         self._wire.send("offer", token, socket.gethostname(), host, cards, cards, is_amd, ports, missing)
         while (answer := self._wire.receive())[0] not in ("run", "decline"):
-            pass  # an order for the job before, which had just ended
+            pass  # This order was for the job before, which had just ended.
         if answer[0] == "run":
             command = Command(*answer[1:])
             self._run(token, command._replace(env={**variables, **command.env}))
 
     def close(self) -> None:
-        """The supervisor then ends whatever is still running."""
+        """Closes the connection, after which the supervisor ends whatever is still running."""
         self._spawner.close()
         self._wire.connection.close()
 
@@ -120,7 +120,7 @@ _connections: dict[Run, _Connection] = {}
 
 
 def serve(run: Run, token: str, wants_port: bool, paths: list[str]) -> str | None:
-    """Returns a message only if the run cannot go on."""
+    """Runs one launch, and returns a message only if the run cannot go on."""
     import ray
 
     if run not in _connections:

@@ -1,17 +1,17 @@
-"""The launches that Slurm will not take for now, as at a limit on submissions."""
+"""Holds the launches that Slurm will not take for now, as at a limit on submissions."""
 
 from tipc.execute.executor import Launch
 
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 1.0, 60.0
-_SPACING_SECONDS = 0.25  # enough for a refusal to come back before the next is tried
+_SPACING_SECONDS = 0.25  # A refusal comes back within this time, before the next launch is tried.
 
 
 class Backlog:
-    """They are tried one at a time, and ever more rarely, until one of the run's own jobs ends and makes room."""
+    """Retries launches one at a time, and ever more rarely, until one of the run's own jobs ends."""
 
     def __init__(self) -> None:
-        self.launches: dict[Launch, int] = {}  # each with its place in the order in which the run started them
-        self.reason = ""  # of the latest refusal
+        self.launches: dict[Launch, int] = {}  # Each has its place in the order in which the run started them.
+        self.reason = ""  # Slurm gave this for its latest refusal.
         self._delay, self._due = _FIRST_DELAY_SECONDS, 0.0
 
     def add_refused(self, launch: Launch, place: int, reason: str, now: float) -> None:

@@ -14,7 +14,7 @@ from tipc.executors.cluster import log
 from tipc.executors.slurm.messages import NO_SUCH_NODE, UNREACHABLE, summarize
 from tipc.processes.command import DEFAULT_ENVIRONMENT
 
-_SLACK_SECONDS = 60  # so that tipc's own time-out comes first
+_SLACK_SECONDS = 60  # This lets tipc's own time-out come first.
 _LONGEST_LIMIT_SECONDS = 365 * 86400
 _QUERY_SECONDS = 90
 _REMOVAL_SECONDS = 120
@@ -34,10 +34,10 @@ _OF_THE_ALLOCATION = re.compile(r"SLURM_(MEM_|CPU_BIND|CPUS_PER_|TRES_|DISTRIBUT
 
 
 class Review(NamedTuple):
-    """What Slurm says about the launches that have not begun, by token."""
+    """Holds what Slurm says about the launches that have not begun, by token."""
 
-    unplaceable: dict[str, str]  # no node could take them, in Slurm's words
-    reasons: dict[str, str]  # why the others wait
+    unplaceable: dict[str, str]  # No node could take these; the values are Slurm's words.
+    reasons: dict[str, str]  # The others wait for these reasons.
     has_other_jobs: bool  # the user has jobs in Slurm that are not this run's
 
 
@@ -61,7 +61,7 @@ class SlurmClient:
         }
 
     def srun(self, name: str, cards: int, cpus: int | None, seconds: float | None) -> list[str]:
-        """All but the program. The user's options override the time and the memory, but not a step's own `cpus`."""
+        """Returns `srun` and its options. The user's override the time and memory, but not a step's own `cpus`."""
         gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
@@ -74,7 +74,7 @@ class SlurmClient:
         return words + self._options + [f"--cpus-per-task={cpus}"] * bool(cpus)
 
     def option(self, name: str, short: str | None = None) -> str | None:
-        """The value that the user gave it."""
+        """Returns the value that the user gave to this option of `srun`, if any."""
         prefixes = [f"{name}=", *filter(None, [short])]
         values = [each[len(prefix) :] for each in self._options for prefix in prefixes if each.startswith(prefix)]
         return values[-1] if values else None
@@ -87,7 +87,7 @@ class SlurmClient:
         return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
 
     def refusal(self, cards: int, cpus: int | None = None, *, alone: bool = False) -> str:
-        """Why Slurm would not take such a job, if so."""
+        """Returns why Slurm would not take such a job, or "" if it would."""
         done = self.trial(cards, cpus, alone=alone)
         return (summarize(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
 
@@ -100,7 +100,7 @@ class SlurmClient:
         return bool(self._queue("%i"))
 
     def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
-        """`waiting` has the cards and `cpus` of each queued launch. `tokens` are those of all the run's launches."""
+        """Asks why the `waiting` launches, given with their cards and `cpus`, wait. `tokens` covers the whole run."""
         refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
             raise TipcError(lost)
@@ -112,14 +112,14 @@ class SlurmClient:
         )
 
     def ask(self, *words: str) -> str:
-        """What one of Slurm's programs prints."""
+        """Runs one of Slurm's programs and returns its output."""
         done = self._run(*words)
         if done.returncode:
             raise TipcError(f"cannot ask Slurm: {words[0]}: {summarize(done.stderr or done.stdout)}")
         return done.stdout
 
     def remove(self, tokens: Collection[str]) -> int:
-        """Cancel their jobs and steps, wait until those are gone, and return how many there were."""
+        """Cancels their jobs and steps, waits until those are gone, and returns how many there were."""
         names, deadline = set(map(job_name, tokens)), time.monotonic() + _REMOVAL_SECONDS
 
         def remaining() -> list[str]:
@@ -154,7 +154,7 @@ class SlurmClient:
                 self.card_kind = entry
 
     def _queue(self, field: str, *options: str) -> dict[str, str]:
-        """One field of this user's jobs, by name."""
+        """Returns one field of this user's jobs, by job name."""
         text = self.ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", f"--format={field}|%j", *options)
         return {name: value for value, _, name in (line.partition("|") for line in text.splitlines())}
 
@@ -168,7 +168,7 @@ class SlurmClient:
                 errors="replace",
                 env=self.environment,
                 timeout=_QUERY_SECONDS,
-                start_new_session=True,  # out of the reach of Ctrl-C
+                start_new_session=True,  # This keeps it out of the reach of Ctrl-C.
             )
         except subprocess.TimeoutExpired:
             raise TipcError(f"cannot reach Slurm: {words[0]} gave no answer in {_QUERY_SECONDS} s") from None

@@ -41,8 +41,8 @@ from tipc.model.job import Job
 from tipc.processes.command import OFFERED_PORTS, RANK_VARIABLES, Command, Dump, bash_words, encode
 
 _CHUNK = 1 << 16
-_WITHDRAWAL_SECONDS = 5  # for srun to leave the queue
-_FIRST_REVIEW_SECONDS, _LAST_REVIEW_SECONDS = 2.0, 60.0  # ever more rarely, as the controller serves everyone
+_WITHDRAWAL_SECONDS = 5  # srun gets this long to leave the queue.
+_FIRST_REVIEW_SECONDS, _LAST_REVIEW_SECONDS = 2.0, 60.0  # Reviews get rarer, as the controller serves everyone.
 _OUTAGE_SECONDS = 300  # queued jobs outlast a restart of the controller
 _STALL_SECONDS = 120  # Slurm may take a minute to notice that there is room for a job
 _HELD_BY_OWN_STEP = "the step that tipc runs in holds what its jobs need; start it from sbatch or salloc"
@@ -51,13 +51,13 @@ _HELD_BY_OWN_STEP = "the step that tipc runs in holds what its jobs need; start 
 @dataclass(eq=False, kw_only=True)
 class _Srun(Submission):
     process: "subprocess.Popen[bytes]"
-    place: int  # in the order in which the run started its launches
+    place: int  # This is its place in the order in which the run started its launches.
     queued_at: float
     open_pipes: int = 2
     unsent: bytes = b""
-    unread: bytes = b""  # the start of a line on standard error
-    messages: str = ""  # Slurm's own
-    outcome: Ended | None = None  # as the node told it, or the reason that tipc withdrew it
+    unread: bytes = b""  # This is an unfinished line of standard error.
+    messages: str = ""  # Slurm itself printed these.
+    outcome: Ended | None = None  # The node reported this, or tipc set it on withdrawing the launch.
     removal: "Future[int] | None" = None
     dumps: list[Dump] = field(default_factory=list)
 
@@ -126,7 +126,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for submission in self._submissions.values():  # left only where the user would not wait
+        for submission in self._submissions.values():  # Any are left only if the user would not wait.
             submission.process.terminate()
         super().close()
 
@@ -208,7 +208,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
     def _send(self, submission: _Srun, data: bytes) -> None:
         assert submission.process.stdin
         submission.unsent += data
-        with suppress(OSError, ValueError):  # full, and tried again later; or else srun has ended
+        with suppress(OSError, ValueError):  # A full pipe is tried again later, or else srun has ended.
             submission.unsent = submission.unsent[os.write(submission.process.stdin.fileno(), submission.unsent) :]
 
     def _srun_ended(self, submission: _Srun) -> None:
@@ -262,7 +262,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         return [each for each in self._submissions.values() if not (each.node or each.is_stopped)]
 
     def _heed_review(self, future: "Future[Review]", now: float) -> None:
-        """Withdraw the launches that Slurm would keep in its queue for ever."""
+        """Withdraws the launches that Slurm would keep in its queue for ever."""
         self._review_every = min(2 * self._review_every, _LAST_REVIEW_SECONDS)
         try:
             review = future.result()
@@ -299,7 +299,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 self._reports.append(Remark(launch, text))
 
     def _withdraw(self, launch: Launch, problem: str) -> None:
-        """End one that has not begun."""
+        """Ends a launch that has not begun."""
         if launch in self._backlog.launches:
             del self._backlog.launches[launch]
             self._reports.append(Ended(launch, None, problem))
@@ -310,7 +310,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
 
 def _shell_source(*names: str) -> str:
-    """The text of bash files of this package. Nodes get it as an argument, since they may not see the package."""
+    """Returns the text of bash files here. Nodes get it as an argument, since they may not see the package."""
     lines = (line.strip() for name in names for line in (files(__package__) / name).read_text().splitlines())
     return "\n".join(line for line in lines if line and not line.startswith("#"))
 
@@ -329,7 +329,7 @@ def _read_offer(facts: str, paths: Sequence[str]) -> Offer:
 
 
 def _instructions(command: Command) -> bytes:
-    """They go through standard input, where no other user can read the environment."""
+    """Encodes a command for the node's standard input, where no other user can read its environment."""
     exports = shlex.join(f"{name}={value}" for name, value in command.env.items())
     text = f'unset {" ".join(SLURM_TASK_VARIABLES)}; export {exports}; "$BASH" {shlex.join(bash_words(command.text))}'
     return encode(f"{command.cwd}\0{text}\0")

@@ -1,4 +1,4 @@
-"""What Slurm's messages, and its reasons for keeping a job in the queue, mean for a launch."""
+"""Interprets Slurm's messages, and its reasons for keeping a job in the queue."""
 
 import re
 
@@ -11,7 +11,7 @@ USER_LIMIT = re.compile(r"QOSMax\w+PerUser\w*|AssocMax(Jobs|SubmitJob)Limit")  #
 _CLOSED_PARTITION = re.compile(r"Required partition not available")
 _FULL_QUEUE = re.compile(r"sleeping and retrying\.\n$")  # srun says no more when it gives up
 
-# Reasons in the queue. The first kind lie in what the job asks for, and the second end when an administrator acts.
+# A job that waits for the first kind of reason never starts. The second kind ends when an administrator acts.
 NEVER_STARTS = re.compile(
     r"Partition(TimeLimit|Config)|BadConstraints|DependencyNeverSatisfied"
     r"|(Assoc|QOS)Max\w+Per(Job|Node)\w*|QOSMin\w+|MaxMemPerLimit"
@@ -27,13 +27,13 @@ _OUT_OF_MEMORY = re.compile(r"oom.kill|Out Of Memory")
 
 
 def summarize(messages: str) -> str:
-    """The last of them, in one line."""
+    """Returns Slurm's last few messages in one line."""
     lines = (re.sub(r"^(\S+: )?(error|fatal): |^srun: ", "", line).strip() for line in messages.splitlines())
     return "; ".join(list(dict.fromkeys(filter(None, lines)))[-3:])
 
 
 def temporary_refusal(messages: str) -> str | None:
-    """Why Slurm did not take a job, if it may take it later."""
+    """Returns why Slurm did not take a job, if it may take it later."""
     if limit := SUBMIT_LIMIT.search(messages):
         return limit[0]
     if _CLOSED_PARTITION.search(messages):
@@ -42,7 +42,7 @@ def temporary_refusal(messages: str) -> str | None:
 
 
 def interpret(launch: Launch, node: str | None, outcome: Ended | None, messages: str, status: int) -> Ended:
-    """`outcome` is as the node told it, or the reason that tipc withdrew the launch. `status` is srun's own."""
+    """Decides how a launch ended, from any `outcome` known so far and from srun's messages and exit `status`."""
     if outcome and (not node or not _CANCELLED.search(messages)):
         is_starved = outcome.exit_code and _OUT_OF_MEMORY.search(messages)
         return outcome._replace(problem="it ran out of the memory that Slurm granted") if is_starved else outcome

@@ -16,7 +16,7 @@ _SIZE = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
 
 
 class _Kind(NamedTuple):
-    """What Slurm tells nodes apart by."""
+    """Holds the properties by which Slurm tells nodes apart."""
 
     cpus: str
     megabytes: str
@@ -25,7 +25,7 @@ class _Kind(NamedTuple):
 
 
 def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
-    """`asked` is the `cpus` of the jobs, if they have any."""
+    """Lists the nodes that the run may use. `asked` is the `cpus` of the jobs, if they have any."""
     config = _settings(client.ask("scontrol", "show", "config"))
     if client.allocation:
         return _of_allocation(client, client.allocation, config, asked)
@@ -105,5 +105,5 @@ def _count_cards(gres: str, wanted: str) -> int:
 
 
 def _size_of_ranges(text: str) -> int:
-    """As in `0-3,8`."""
+    """Counts the numbers in a list of ranges such as `0-3,8`."""
     return sum(int(part.rpartition("-")[2]) - int(part.partition("-")[0]) + 1 for part in text.split(","))
