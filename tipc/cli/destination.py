@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tipc.errors import TipcError
-from tipc.reuse.files.outlets import note_outlets
+from tipc.reuse.files.report_files import note_report_files
 from tipc.store.folder import JOURNAL
 
 
@@ -50,11 +50,11 @@ def write_report(text: str, name: str) -> None:
     if name == "-":
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
-        note_outlets()
+        note_report_files()
         return
     try:
         Path(os.path.realpath(name)).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(data)
     except OSError as error:
         raise TipcError(f"cannot write a report to {name!r}: {error.strerror}") from None
-    note_outlets([name])
+    note_report_files([name])

@@ -14,7 +14,7 @@ from tipc.errors import TipcError
 from tipc.model.environment import UNREADABLE
 from tipc.model.job import Job
 from tipc.reuse.files.project import Project
-from tipc.reuse.files.selection import Selection
+from tipc.reuse.files.selection import FileSelection
 from tipc.reuse.interpreters import Interpreters, behind_shim, is_script
 from tipc.reuse.packages import Installation, UnreadableError, ask
 from tipc.shell.mentions import words_of
@@ -31,7 +31,7 @@ _INSTALLS_THE_PROJECT = re.compile(
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
     """Checks the jobs, from inside the worktree. The check holds until one of the returned folders changes."""
     _refuse_extensions(checkout, tree)
-    examination, selection = _Examination(checkout, tree, hook), Selection(Project(), ())
+    examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
     for job in jobs:
         examination.add(job, words_of(job), selection.script_words(job))
     return examination.sites

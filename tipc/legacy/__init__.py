@@ -1,4 +1,9 @@
-"""PaddlePaddle's TIPC configs. Nothing outside this package knows about Paddle."""
+"""Reads PaddlePaddle's TIPC configs. Nothing outside this package knows about Paddle.
+
+A *driver* is the bash script that runs such a config, and reads it by line number. A *dialect* is tipc's translation of
+one repository's driver. A *slot* is a line as the driver expects it, and a *chain* is a kind of test, such as training
+or serving.
+"""
 
 from tipc.errors import Fault, MatrixError
 from tipc.legacy.chains import why_no_dialect

@@ -42,7 +42,7 @@ def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
 
 
 def _may_end_at(index: int, layout: Layout) -> bool:
-    """Whole sections at the end may be absent."""
+    """Tells whether a config may end before this slot. Whole sections at the end may be absent."""
     return (
         index == len(layout.slots)
         or layout.slots[index].optional
@@ -51,7 +51,10 @@ def _may_end_at(index: int, layout: Layout) -> bool:
 
 
 def _in_order(placed: list[Line | None], layout: Layout) -> bool:
-    """A key of the user's own is fine anywhere, but not one whose usual place holds something else."""
+    """Tells whether every line can be in its right slot.
+
+    A key of the user's own is fine anywhere, but a known key is not if its usual slot holds something else.
+    """
     homes = [layout.homes(line) if line else None for line in placed]
     for index, (line, usual) in enumerate(zip(placed, homes, strict=True)):
         if line is None or usual is None or index in usual:
@@ -63,7 +66,7 @@ def _in_order(placed: list[Line | None], layout: Layout) -> bool:
             is_unused = (held := placed[home]) and held.key == "null" and layout.slots[home].kind == "flag"
             if (
                 home not in (homes[home] or ())
-                and _rivals(index, home, layout)
+                and _suggests_shift(index, home, layout)
                 and not (is_unused and abs(home - index) > 1)
             ):
                 return False
@@ -81,8 +84,8 @@ def _may_hold(slot: Slot, line: Line) -> bool:
     return not line.key.startswith("#") and slot.kind in ("label", "flag", "spare") and not slot.strict
 
 
-def _rivals(index: int, home: int, layout: Layout) -> bool:
-    """Whether a key that is usual in the slot `home` is suspect in the slot `index`."""
+def _suggests_shift(index: int, home: int, layout: Layout) -> bool:
+    """Tells whether a key that is usual in the slot `home` suggests a shifted line when found in the slot `index`."""
     if layout.slots[home].kind == "label":
         return True
     between = layout.slots[min(index, home) : max(index, home)]
@@ -95,7 +98,7 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
     usual = layout.homes(line)
     if index in usual:
         return 0
-    if not _may_hold(layout.slots[index], line) or any(_rivals(index, home, layout) for home in usual):
+    if not _may_hold(layout.slots[index], line) or any(_suggests_shift(index, home, layout) for home in usual):
         return None
     if layout.slots[index].kind == "spare":
         return 0 if line.key == "null" else 0.1
@@ -103,7 +106,10 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
 
 
 def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Steps, _Place] | None:
-    """As for an edit distance, if it is at most `most`. Returns how each place is reached, and where to end."""
+    """Finds the cheapest way to fit the lines to the slots, as for an edit distance, if it costs at most `most`.
+
+    Returns how each place is reached, and the place at which to end.
+    """
     slots = len(layout.slots)
     best: _Steps = {(0, 0): (0, (0, 0))}
     for row in range(len(lines) + 1):

@@ -1,4 +1,4 @@
-"""The whole shared chain: adds the inference sweeps to training, and the `whole_infer` mode."""
+"""Completes the chain that most drivers share, by adding the inference sweeps and the `whole_infer` mode."""
 
 import posixpath
 import re
@@ -19,7 +19,7 @@ _SIDES = {"True": "gpu", "gpu": "gpu", "False": "cpu", "cpu": "cpu"}
 
 
 class Target(NamedTuple):
-    """An exported model to run inference on."""
+    """Describes an exported model to run inference on."""
 
     folder: str
     images: Words
@@ -29,7 +29,7 @@ class Target(NamedTuple):
 
 
 class Pretrained(NamedTuple):
-    """A model of the `whole_infer` mode."""
+    """Describes a model that the `whole_infer` mode starts from."""
 
     name: str
     script: str  # its export command, if it has one
@@ -40,7 +40,7 @@ class Pretrained(NamedTuple):
 
 
 class Chain(Training):
-    """Train, export, infer. The defaults are PaddleOCR's."""
+    """Adds the steps that train, export and infer. The defaults are PaddleOCR's."""
 
     cpu_loops = "mkldnn threads infer_batch_size precision"
     gpu_loops = "trt precision infer_batch_size"
@@ -60,7 +60,7 @@ class Chain(Training):
             quantised = self.trains_with("pact_train")
             target = Target(self.exported_folder(), self.train_images(), quantised, ~quantised, self.cards)
             if pretrained and self.script("inference"):
-                target, pretrained = self._alike(target, pretrained)
+                target, pretrained = self._share_vars(target, pretrained)
             card = self.card
             if NO_CARD in self.gpu.values and not self.cpu:  # a model trained on the CPU still needs a card here
                 card = self.var("infer_card", {"by": "gpu", NO_CARD: self._gpu_id(), "default": card})
@@ -68,7 +68,7 @@ class Chain(Training):
         if pretrained:
             self._add_whole_infer(pretrained)
 
-    def _alike(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
+    def _share_vars(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
         """Moves what differs between the two into vars, so that a conversion has to write inference only once."""
 
         def by_mode(name: str, one: str, other: str) -> tuple[str, str]:
@@ -104,12 +104,12 @@ class Chain(Training):
         return self.out if subfolder == NULL else f"{self.out}/{escape(subfolder)}"
 
     def train_images(self) -> Words:
-        """The input of inference after training."""
+        """Returns the flag that names the input of inference after training."""
         words = self.flag("images", escape(self.config.value("train_images")))
         return [word._replace(slots=("train_images",)) for word in words]
 
     def cpu_skips(self, target: Target) -> list[Condition]:
-        """The combinations of the CPU sweep that the driver leaves out."""
+        """Returns the combinations of the CPU sweep that the driver leaves out."""
         no_mkldnn, precision = self.sweep("mkldnn").is_("False"), self.sweep("precision")
         return [
             no_mkldnn & target.quantised,
@@ -138,8 +138,8 @@ class Chain(Training):
     def _loops(self, side: str) -> list[str]:
         return (self.cpu_loops if side == "cpu" else self.gpu_loops).split()
 
-    def _sides(self) -> dict[str, str]:
-        """The flag's value for "cpu" and for "gpu", in the order that the file lists them."""
+    def _device_values(self) -> dict[str, str]:
+        """Returns the device flag's value for "cpu" and for "gpu", in the order that the file lists them."""
         sides: dict[str, str] = {}
         for value in self.listed("infer_gpu", ""):
             if value in _SIDES:
@@ -152,7 +152,7 @@ class Chain(Training):
 
     def _add_inference(self, prefix: str, target: Target, card: str, **keys: Any) -> None:
         script = self.script_words("inference")
-        for side, value in self._sides().items() if script else ():
+        for side, value in self._device_values().items() if script else ():
             loops = [self.sweep(slot) for slot in self._loops(side)]
             wanted = ALWAYS
             for skip in self.cpu_skips(target) if side == "cpu" else self.gpu_skips(target):
@@ -188,7 +188,7 @@ class Chain(Training):
     # The whole_infer mode
 
     def export_dir_for(self, model: str) -> str:
-        """Where a model of `infer_model` is exported to."""
+        """Returns the folder that a model of `infer_model` is exported to."""
         return posixpath.dirname(model.rstrip("/")) or "."
 
     def quantised_flags(self) -> Iterator[str]:

@@ -44,7 +44,7 @@ _UNKNOWN_CHAIN = "another chain's config"
 _USUAL_START = re.compile(r"=+train_params=+\s+model_name:.*\s+python:.*\s+gpu_list:")
 _TRAINING_KEYS = {"gpu_list", "trainer", "norm_train"}
 _TRAINING_NAME = re.compile(r"train_(\w+_)?infer_python\w*\.txt")
-# For a config whose first line is damaged.
+# The file's name tells the chain of a config whose first line is damaged.
 _BY_NAME = {
     "serving_cpp": _CPP_SERVING,
     "serving": _SERVING,
@@ -55,7 +55,7 @@ _BY_NAME = {
 
 
 def chain_of(text: str, file: str) -> TestChain | None:
-    """A training config is one even where it is broken."""
+    """Returns the chain that a config is for. A training config is recognised even if it is broken."""
     if _USUAL_START.match(text):
         return TRAINING
     name = os.path.basename(file)
@@ -105,7 +105,7 @@ def why_no_dialect(text: str, file: str) -> str | None:
 
 
 def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
-    """The reasons to pass over some of a folder's files, with `None` for a file that is no config at all.
+    """Returns the reasons to pass over some of a folder's files, with `None` for a file that is no config at all.
 
     The driver or the mode says which chain is meant.
     """
@@ -133,5 +133,5 @@ def _why_no_chain(text: str, file: str) -> str | None:
 
 
 def is_named_for_ptq(file: str) -> bool:
-    """PaddleClas's configs for it look like those for training."""
+    """Goes by the file's name, since PaddleClas's configs for post-training quantisation look like training ones."""
     return "ptq" in os.path.basename(file).lower()

@@ -1,4 +1,4 @@
-"""A config's lines by slot name, with a record of what is wrong with them and what has been used."""
+"""Gives a config's lines by slot name, and keeps track of their faults and of which have been used."""
 
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
@@ -50,7 +50,7 @@ class Config:
         return self._lines[slot].key if self.has(slot) else NULL
 
     def value(self, slot: str) -> str:
-        """The line's one value as shell text, which may be the word `null`."""
+        """Returns the line's one value as shell text, which may be the word `null`."""
         text = self._lines[slot].value if self.has(slot) else ""
         if (slot == "python" or "\uff5c" in text) and (problem := foreign_punctuation(text)):
             self.error(slot, problem)
@@ -59,7 +59,7 @@ class Config:
         return self._shell_text(slot, text.replace("|", " "))
 
     def values(self, slot: str) -> list[str]:
-        """The values between `|`."""
+        """Returns the line's values, which `|` separates."""
         text = self._lines[slot].value if self.has(slot) else ""
         if problem := foreign_punctuation(text):
             self.error(slot, problem)
@@ -72,7 +72,7 @@ class Config:
     def per_mode(
         self, slot: str, modes: Sequence[str], otherwise: str | None = "leaves the flag out"
     ) -> dict[str, str]:
-        """The values of `mode=value|mode=value`. Modes with none are absent."""
+        """Returns the values of a line such as `mode=value|mode=value`, by mode. A mode with no value is absent."""
         key, found, lost = self.key(slot), dict[str, str](), False
         for item in self.values(slot):
             mode, equals, value = (part.strip() for part in item.partition("="))
@@ -107,7 +107,7 @@ class Config:
             self._report(self._lines[slot], message, True, modes)
 
     def leftovers(self) -> list[str]:
-        """The lines that say something which the matrix does not, with the headers of any further sections."""
+        """Returns the lines that say something which the matrix does not, with the headers of any further sections."""
         used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
         rest = set(self._rest)
         return [

@@ -13,7 +13,7 @@ from tipc.legacy.lines import Line
 
 @cache
 def all_dialects() -> dict[str, type[Dialect]]:
-    """Each module of `dialects` adds the classes in it that have a name."""
+    """Returns the dialects by name. Every class in a module of `dialects` that sets `name` is one."""
     found = {}
     for module in pkgutil.iter_modules(dialects.__path__, f"{dialects.__name__}."):
         for item in vars(importlib.import_module(module.name)).values():

@@ -1,4 +1,4 @@
-"""The GPU lists of a config, their `use_gpu` values, and Paddle's launcher."""
+"""Handles a config's GPU lists, their `use_gpu` values, and Paddle's launcher."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,7 +21,7 @@ class Devices(Draft):
     cards_flag = "--gpus"
 
     def use_gpu_values(self, gpu_lists: list[str]) -> list[str]:
-        """The value of the `use_gpu` flag for each GPU list."""
+        """Returns the value of the `use_gpu` flag for each GPU list."""
         values = self.config.values("use_gpu")
         paired, extra = values[: len(gpu_lists)], values[len(gpu_lists) :]
         given = f"{count(len(gpu_lists), 'GPU list')} but {count(len(values), 'value')} here"
@@ -36,7 +36,7 @@ class Devices(Draft):
 
     @cached_property
     def _devices(self) -> list[tuple[str, str]]:
-        """Each GPU list with its `use_gpu`."""
+        """Pairs each GPU list with its `use_gpu` value."""
         gpu_lists = []
         for text in self.config.values("gpu_list"):
             try:
@@ -84,7 +84,7 @@ class Devices(Draft):
 
     @cached_property
     def launched(self) -> Condition:
-        """Training goes through Paddle's launcher."""
+        """Holds for the jobs that train through Paddle's launcher."""
         several = self.gpu.where(lambda gpus: len(parse_gpus(gpus).cards) > 1 or bool(parse_gpus(gpus).hosts))
         if several in (ALWAYS, NEVER) or self.many_machines != NEVER:
             return several
@@ -96,16 +96,16 @@ class Devices(Draft):
         return only(self.launched, [*words, Word(f"{self.cards_flag}={{{{ job.gpus }}}}")])
 
     def launch_keys(self, env: dict[str, str]) -> dict[str, Any]:
-        """The keys that a training step needs so that launches do not disturb each other."""
+        """Returns the keys that a training step needs so that launches do not disturb each other."""
         self.config.used.add("gpu_list")
-        # All machines must agree on the ports, so such jobs keep Paddle's fixed ones and take turns.
+        # All machines must agree on the ports, so such jobs keep Paddle's fixed ones and run one at a time.
         port_lock = self.pick("port_lock", self.gpu, lambda gpus: "paddle-port-6070" if parse_gpus(gpus).hosts else "")
         own_logs = {} if self.launched == NEVER else {"PADDLE_LOG_DIR": "{{ job.dir }}/logs"}
         return {"gpus": "{{ gpu }}", "env": env | own_logs, "lock": port_lock}
 
 
 def on_cpu(value: str) -> str:
-    """What a `use_gpu` or `device` value says for the CPU."""
+    """Returns what a `use_gpu` or `device` flag with this value must say to choose the CPU."""
     if is_null(value):
         return value
     return "False" if value.lower() in ("true", "false") else "cpu"

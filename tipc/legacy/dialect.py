@@ -1,4 +1,4 @@
-"""What all the drivers share: the model, the interpreter, the modes and the results file."""
+"""Translates what all drivers share: the model, the interpreter, the modes and the results file."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -79,7 +79,7 @@ class Dialect(Devices, ABC):
         return validate(with_prepare(table, config.file) if prepare else table, origin)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
-        """An error that leaves the other modes usable."""
+        """Reports an error for these modes only, which leaves the others usable."""
         self.refused |= dict.fromkeys(modes, Fault(self.config.file, self.config.number(slot), message))
 
     def _is_looped_over(self, axis: str) -> bool:
@@ -109,7 +109,10 @@ class Dialect(Devices, ABC):
 
 
 def with_prepare(table: dict[str, Any], file: str, script: str = PREPARE_SCRIPT) -> dict[str, Any]:
-    """With a first step that runs `prepare.sh`. That replaces data which all configs share, so files take turns."""
+    """Adds a first step that runs `prepare.sh`.
+
+    That script replaces data which all configs share, so a lock lets only one config run at a time.
+    """
     roots = {name: step for name, step in table["steps"].items() if not step.get("needs")}
     run = f"bash {escape(shlex.join([script, file]))} {{{{ mode }}}}"
     modes = dict.fromkeys(mode for step in roots.values() for mode in step.get("modes", table.get("modes", ())))

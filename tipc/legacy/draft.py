@@ -1,4 +1,4 @@
-"""A matrix in the making: collects the vars, axes and steps that a dialect asks for."""
+"""Collects the vars, axes and steps that a dialect asks for, from which its matrix is made."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,12 +22,12 @@ class Draft:
         self._sweeps: dict[str, Sweep] = {}
 
     def var(self, name: str, formula: Any, *, raw: bool = False) -> str:
-        """Define a var, and return the template that uses it."""
+        """Defines a var, and returns the template that uses it."""
         self.vars[name] = formula
         return "{{ " + name + (" | raw }}" if raw else " }}")
 
     def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
-        """Shell text that depends on a sweep's value: a `by` table, unless it is the same for all."""
+        """Returns a template for text that depends on a sweep's value. It defines a `by` var if the texts differ."""
         texts = {value: choose(value) for value in sweep.values}
         if len(set(texts.values())) <= 1:
             return escape(next(iter(texts.values()), ""))
@@ -35,7 +35,7 @@ class Draft:
         return reference(name, texts.values())
 
     def listed(self, slot: str, name: str) -> list[str]:
-        """A line's values. Those from `--set` count as if the file had them, so that the driver's rules apply."""
+        """Returns a line's values. Those from `--set` count as if the file had them, so the driver's rules apply."""
         values = self.config.values(slot)
         if len(unique := list(dict.fromkeys(values))) < len(values):
             self.config.warn(slot, "a value is repeated; tipc runs it once")
@@ -58,7 +58,7 @@ class Draft:
             self.config.warn(slot, f"`{value}` is neither True nor False to the driver; did you mean {meant}?")
 
     def flag(self, slot: str, value: str | None = None) -> Words:
-        """`key=value`, or nothing where either is null. `value` is a template that stands in for the line's own."""
+        """Returns `key=value`, or nothing if either is null. `value` is a template that replaces the line's own."""
         key = self.config.key(slot)
         text = escape(self.config.value(slot)) if value is None else value
         if key == NULL or is_null(text):
@@ -72,11 +72,11 @@ class Draft:
         return only(~sweep.is_(NULL), words)
 
     def forced_flag(self, slot: str, value: str) -> Words:
-        """`key=value` even where one of them is null, as the drivers write some flags."""
+        """Returns `key=value` even if one of them is null, as the drivers do for some flags."""
         return [Word(f"{escape(self.config.key(slot))}={value}", ALWAYS, (slot,))]
 
     def per_mode(self, name: str, values: dict[str, str], modes: Sequence[str]) -> tuple[str, Condition]:
-        """A var with a value for some of the modes, and the condition that it has one."""
+        """Defines a var with a value for some modes. Returns its template, and the condition that it has a value."""
         if not values:
             return "", NEVER
         table = {mode: typed(escape(value)) for mode, value in values.items()}
@@ -88,7 +88,7 @@ class Draft:
         return reference(name, values.values()), ALWAYS if is_complete else Condition(f"{name} != ''", f"{name} == ''")
 
     def script(self, slot: str) -> str:
-        """A line that holds a program and its arguments; empty where it is null."""
+        """Returns the program and arguments that a line holds, or "" if it is null."""
         text = self.config.value(slot)
         if self.cpu:
             text = re.sub(r"(?<=device[ =])gpu\b", "cpu", re.sub(r"(?<=use[_-]gpu[ =])[Tt]rue\b", "False", text))
@@ -98,7 +98,7 @@ class Draft:
         return [Word(escape(script), ALWAYS, (slot,))] if (script := self.script(slot)) else []
 
     def words(self, order: str, given: dict[str, Words]) -> Words:
-        """Each name in `order` is one of `given`, or else a slot whose line is passed on as it stands."""
+        """Returns the words in `order`. Each name there is a key of `given`, or a slot whose line becomes a flag."""
         return [word for name in order.split() for word in (given[name] if name in given else self.flag(name))]
 
     def add_step(self, name: str, words: Words, over: Sequence[Sweep] = (), **keys: Any) -> None:

@@ -18,6 +18,8 @@ _SOURCED = re.compile(r"""^\s*(?:source|\.)\s+["']?([\w./-]+)["']?\s*$""", re.MU
 
 
 class Driver(NamedTuple):
+    """Describes the bash script that runs a legacy config."""
+
     path: str
     folder: str  # from which it is run; absolute
     chain: TestChain | None
@@ -34,7 +36,7 @@ class Driver(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """The end of the message for a driver that cannot be recorded. Only the training chain has dialects."""
+        """Ends the message for a driver that cannot be recorded. Only the training chain has dialects to suggest."""
         if self.chain is not TRAINING:
             return ""
         return "; if it starts the same commands as a driver that tipc knows, name that one with --dialect"
@@ -54,7 +56,7 @@ class Driver(NamedTuple):
 
 
 class Drivers:
-    """Looks at each folder and script once."""
+    """Finds the drivers of configs, and looks at each folder and script only once."""
 
     def __init__(self, dialects: Callable[[], Mapping[str, type[Dialect]]]) -> None:
         self._dialects = dialects
@@ -98,14 +100,14 @@ class Drivers:
 
 
 def fingerprint(*scripts: str) -> str:
-    """Of a driver and what it sources. Comments, empty lines and indentation do not count."""
+    """Returns a digest of a driver and what it sources. Comments, empty lines and indentation do not count."""
     lines = (line.strip() for script in scripts for line in script.split("\n"))
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _folders_above(file: str) -> Iterator[str]:
-    """Up to the top of the config's repository, and last the current one, whose driver a user would run."""
+    """Yields the folders up to the top of the config's repository, and last the current one, where a user would be."""
     folder = os.path.dirname(os.path.abspath(file))
     while folder != "/":
         yield folder
@@ -116,7 +118,7 @@ def _folders_above(file: str) -> Iterator[str]:
 
 
 def _driver_in(folder: str, names: tuple[str, ...]) -> str | None:
-    """Outside the current folder, a script counts only where it lies above the config itself."""
+    """Returns the script in the folder that has one of these names. Only in the current one does `test_tipc/` count."""
     places = (folder, f"{folder}/test_tipc") if folder == os.getcwd() else (folder,)
     paths = (os.path.join(place, name) for place in places for name in names)
     return next((os.path.relpath(path) for path in paths if os.path.isfile(path)), None)

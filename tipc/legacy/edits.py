@@ -1,4 +1,4 @@
-"""`--edit KEY:VALUE`: a config's text with other values on some lines."""
+"""Applies `--edit KEY:VALUE`, which gives some lines of a config other values."""
 
 from collections.abc import Sequence
 

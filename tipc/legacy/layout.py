@@ -1,4 +1,4 @@
-"""What a driver expects on each line."""
+"""Describes what a driver expects on each line of a config."""
 
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,10 @@ Kind = Literal["header", "separator", "label", "flag", "spare"]
 
 
 class Slot(NamedTuple):
-    """A `label` has a key that the driver does not pass on; a `flag` has one that it does; a `spare` has any."""
+    """Describes one line of a config.
+
+    The driver passes a `flag`'s key on to the program, and not a `label`'s. A `spare` line may have any key.
+    """
 
     name: str
     kind: Kind
@@ -32,13 +35,13 @@ class Layout:
         self._homes: dict[str, frozenset[int]] = {}
 
     def homes(self, line: Line) -> frozenset[int]:
-        """The slots in which this line's key is usual."""
+        """Returns the line's homes, which are the indices of the slots in which its key is usual."""
         if line.key not in self._homes:
             self._homes[line.key] = frozenset(index for index, slot in enumerate(self.slots) if slot.is_usual(line))
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """With other slots in the place of the named ones, and more at the end."""
+        """Returns a layout with other slots in the place of the named ones, and more at the end."""
         return Layout(*(replaced.get(slot.name, slot) for slot in self.slots), *added)
 
     def pick(self, names: str) -> list[Slot]:

@@ -1,4 +1,4 @@
-"""A legacy config as numbered `key:value` lines."""
+"""Splits a legacy config into numbered `key:value` lines."""
 
 import re
 import unicodedata

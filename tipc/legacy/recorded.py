@@ -1,4 +1,4 @@
-"""What tipc knows of Paddle's drivers as a family, and uses to tidy a recording of any of them."""
+"""Tidies the recording of a Paddle driver, using the conventions that all of them share."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from tipc.script.sources import Sources
 from tipc.script.words import Word, shell_text, spelt
 
 _RESULT = re.compile(r"Run (?:successfully|failed) with command - (.*?)(?:\\033\[0m)?\Z", re.DOTALL)
-# Counters, and facts for the log parser of the benchmark chain.
+# The drivers use these as counters, and as facts for the log parser of the benchmark chain.
 _OWN_VARIABLE = r"[Cc]ount|str_tmp|frame_(version|commit)|model_(branch|commit|run_time)"
 _SCRATCH_CONFIG = "benchmark_train.txt"
 _ON_CPU = re.compile(r"use[_-]gpu[= ](false|0)\b|device[= ]cpu\b", re.IGNORECASE)
@@ -29,8 +29,11 @@ _ON_GPU = re.compile(r"use[_-]gpu[= ](true|1)\b|device[= ]gpu\b", re.IGNORECASE)
 _STEPS = {"eval": "eval", "inference": "infer", "kl_quant": "export"}
 
 
-class DriverHabits:
-    """Without a config, as for `tipc import`, only the results file is recognised."""
+class DriverConventions:
+    """Recognises the drivers' conventions in a recording.
+
+    Without a config, as for `tipc import`, it recognises only the results file.
+    """
 
     def __init__(self, config_text: str | None) -> None:
         self._text = config_text
@@ -48,7 +51,7 @@ class DriverHabits:
             if self._is_result_line(action) or (self._text is not None and self._is_absorbed(action, last, sources)):
                 continue
             if self._text is not None and action.kind == "program":
-                if self._is_slip(action):
+                if self._is_no_command(action):
                     message = f"`{shell_text(action.words[:2])}` is left out: it is no command, and fails in the driver"
                     warnings.append(sources.fault(action.event.place, message, warning=True))
                     continue
@@ -83,7 +86,10 @@ class DriverHabits:
         return keys
 
     def _is_result_line(self, action: Action) -> bool:
-        """Replaying `status_check` would record a success that never was, so tipc writes these lines itself."""
+        """Tells whether this writes a line of the results file, and notes the file's path and format if so.
+
+        Replaying `status_check` would record a success that never was, so tipc writes these lines itself.
+        """
         if action.event.kind != "text" or not (match := _RESULT.search(action.event.words[-1])):
             return False
         if action.pipeline.sinks and not self._status_logs:
@@ -95,7 +101,7 @@ class DriverHabits:
         return True
 
     def _is_absorbed(self, action: Action, last: Action | None, sources: Sources) -> bool:
-        """Whether the matrix has no need of this, or says it with a key of the job before it."""
+        """Tells whether the matrix has no need of this action, or says it with a key of the job before it."""
         words = action.event.words
         if action.kind == "look":
             return re.match(rf"export ({_OWN_VARIABLE})=", sources.line(action.event.place)) is not None
@@ -113,7 +119,7 @@ class DriverHabits:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """What the log parser of the benchmark chain, which no repository holds, is asked to find."""
+        """Turns the options of the benchmark chain's log parser, which no repository holds, into metrics."""
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))
         skip = int(text) if (text := options.get("--skip_steps", "")).isdigit() else 0
@@ -122,8 +128,8 @@ class DriverHabits:
             "loss": {"label": loss or "loss", "better": "lower"},
         }
 
-    def _is_slip(self, action: Action) -> bool:
-        """Whether the driver takes for a command what is `null`, a flag, an assignment or a piece of the config."""
+    def _is_no_command(self, action: Action) -> bool:
+        """Tells whether the driver runs `null`, a flag, an assignment or a piece of the config as a command."""
         program, *words = action.event.words
         if NULL in (program, *words[:1]) or program.startswith("-"):
             return True
@@ -136,7 +142,7 @@ class DriverHabits:
         return not is_name or program in re.findall(r"[\w.+-]+", self._text or "")
 
     def _step_name(self, action: Action) -> str | None:
-        """That of the dialects, going by the line of the config that holds the command."""
+        """Returns the name that a dialect would give this step, going by the config's line that holds the command."""
         texts, found = set(action.texts), list[tuple[int, str]]()
         for line in self._lines:
             words = [word.strip("'\"") for word in line.value.split()]
@@ -146,15 +152,18 @@ class DriverHabits:
         name = max(found)[1] if found else None
         if name == "train":
             self._trainer = action
-        device = _turn(action, "use_gpu")
+        device = _loop_value(action, "use_gpu")
         return f"infer_{'cpu' if device in ('False', 'cpu') else 'gpu'}" if name == "infer" and device else name
 
     def _give_cards(self, action: Action) -> None:
-        """The drivers often set no variable, or leave an old one set, so the config's GPU list counts first."""
+        """Sets the action's cards.
+
+        The config's GPU list counts first, as drivers often leave the variable unset or stale.
+        """
         text = " ".join(action.texts)
         if "paddle.distributed.launch" in text and _take_launcher_cards(action):
             return
-        listed, device = _cards(_turn(action, "gpu")), _turn(action, "use_gpu")
+        listed, device = _cards(_loop_value(action, "gpu")), _loop_value(action, "use_gpu")
         if device in ("False", "cpu") or (device is None and _ON_CPU.search(text) and not listed):
             action.cards = NO_CARD
         elif listed is not None and (listed or device is None):
@@ -166,7 +175,7 @@ class DriverHabits:
         action.env.pop(CARDS_VARIABLE, None)
 
 
-def _turn(action: Action, name: str) -> str | None:
+def _loop_value(action: Action, name: str) -> str | None:
     return next((iteration.value for iteration in reversed(action.iterations) if iteration.name == name), None)
 
 
@@ -197,7 +206,7 @@ def _take_launcher_cards(action: Action) -> bool:
 
 
 def essentials(actions: list[Action]) -> list[object]:
-    """What a dialect must do too, if it is to stand for the driver. Logs, their folders and cards are tipc's affair."""
+    """Returns what a dialect must also do to stand in for the driver. Logs, their folders and cards may differ."""
     found: list[object] = []
     for action in actions:
         words = action.event.words

@@ -1,4 +1,4 @@
-"""The first half of the shared chain: training, evaluation and export, for each GPU list, AMP value and trainer."""
+"""Translates training, evaluation and export, for each GPU list, AMP value and trainer."""
 
 from functools import cached_property
 from itertools import product
@@ -16,7 +16,10 @@ STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_
 
 
 class Training(Dialect):
-    """The defaults are PaddleOCR's. Names in an `_order` are slots, or keys of the matching `_words` method."""
+    """Adds the training steps. The defaults are PaddleOCR's.
+
+    Each name in an `_order` is a slot, or a key of what the matching `_words` method returns.
+    """
 
     # For each slot that can name a trainer, in the order that the driver tries them: the slots of its training
     # command, and of its export command.
@@ -85,14 +88,14 @@ class Training(Dialect):
 
     @cached_property
     def cards(self) -> str:
-        """The GPU list without its addresses, as paths have it."""
+        """Gives the GPU list without its addresses, as it appears in paths."""
         if self.many_machines == NEVER:
             return self.gpu.text
         return self.pick("cards", self.gpu, lambda gpus: gpus.rpartition(";")[2])
 
     @cached_property
     def card(self) -> str:
-        """The one card of evaluation, export and inference."""
+        """Gives the one card that evaluation, export and inference use."""
         first = {gpus: parse_gpus(gpus).cards[0] for gpus in self.gpu.values if "," in gpus or ";" in gpus}
         return self.var("card", {"by": "gpu", **first, "default": self.gpu.text}) if first else self.gpu.text
 
@@ -110,12 +113,12 @@ class Training(Dialect):
 
     @cached_property
     def stem(self) -> str:
-        """The start of the combination's log names."""
+        """Gives the start of the combination's log names."""
         return f"{self._label}_nodes_{self.nodes}"
 
     @cached_property
     def out(self) -> str:
-        """The combination's output folder."""
+        """Gives the combination's output folder."""
         if self.always_counts_nodes:
             return self.var("out", self.stem + self.out_suffix)
         counts = {gpus: len(parse_gpus(gpus).hosts) for gpus in self.gpu.values}
@@ -123,7 +126,7 @@ class Training(Dialect):
         return self.var("out", self._label + suffix + self.out_suffix)
 
     def checkpoint(self, out: str) -> Word:
-        """Where training into the folder `out` leaves its weights."""
+        """Returns the path at which training into the folder `out` leaves its weights."""
         return Word(f"{out}/{escape(self.config.value('checkpoint'))}", ALWAYS, ("checkpoint",))
 
     def weights_flag(self, slot: str, out: str | None = None) -> Words:
@@ -133,7 +136,7 @@ class Training(Dialect):
     # Commands
 
     def environment(self) -> dict[str, str]:
-        """For all jobs of the training modes."""
+        """Returns the variables that all jobs of the training modes get."""
         return {}
 
     def train_words(self) -> dict[str, Words]:
@@ -192,7 +195,10 @@ class Training(Dialect):
         return words
 
     def _builds_on(self, sources: dict[tuple[str, str, str], tuple[str, str, str]]) -> dict[str, Any] | None:
-        """`sources` has the training that each of some others reads, both by GPU list, AMP value and trainer."""
+        """Returns the training step's `builds_on`.
+
+        `sources` maps a training job to the one whose weights it reads, each as GPU list, AMP value and trainer.
+        """
         if len(self.gpu.values) < len(self._devices):  # a GPU list then names no one job
             return None
 
@@ -232,7 +238,7 @@ class Training(Dialect):
         return [self.gpu, self.amp, self.trainer]
 
     def add_training(self) -> bool:
-        """Returns whether there is an export for inference to follow."""
+        """Adds training, evaluation and export, and returns whether there is an export for inference to follow."""
         if not all([sweep.values for sweep in self.loops]):  # noqa: C419 - reading each one reports its faults
             return False
         self.add_train()
@@ -280,6 +286,6 @@ class Training(Dialect):
         self.add_step("export", self.export_command(), when=self.exports, **self.follow_up("export"))
 
     def follow_up(self, log_name: str) -> dict[str, Any]:
-        """The keys of a step that reads what training wrote."""
+        """Returns the keys of a step that reads what training wrote."""
         log = f"{self.stem}_{log_name}.log" if self.logs_eval_and_export else None
         return {"needs": ["train"], "gpus": self.card, "env": self.environment(), "log": log}

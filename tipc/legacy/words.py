@@ -1,4 +1,4 @@
-"""Pieces of a command, and conditions that drop out where the config settles them."""
+"""Builds a command from words with conditions. A condition drops out where the config settles it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ _LINE_WIDTH = 110
 
 
 class Condition(NamedTuple):
+    """Holds a `when` expression and its negation, so that both stay short and readable."""
+
     text: str
     opposite: str
 
@@ -47,6 +49,8 @@ def holds(truth: bool) -> Condition:
 
 
 class Word(NamedTuple):
+    """Holds a piece of a command, which is left out unless its condition holds."""
+
     text: str  # a template of shell text
     when: Condition = ALWAYS
     slots: tuple[str, ...] = ()  # the lines that it holds
@@ -61,7 +65,10 @@ def only(condition: Condition, words: Words | str) -> Words:
 
 
 def to_command(words: Words) -> str | list[Any]:
-    """The value of `run`, with neighbours joined into lines of a readable length. `--append` looks for the `&&`."""
+    """Returns the value of `run`, with neighbouring words joined into lines of a readable length.
+
+    An `&&` always starts a new line, since `--append` looks for it there.
+    """
     lines: list[Word] = []
     for word in words:
         if (
@@ -78,12 +85,12 @@ def to_command(words: Words) -> str | list[Any]:
 
 
 def reference(name: str, values: Iterable[str]) -> str:
-    """The template for a name whose values are shell text."""
+    """Returns the template for a name whose values are shell text."""
     return "{{ " + (name if all(is_plain(value) for value in values if value) else f"{name} | raw") + " }}"
 
 
 class Sweep:
-    """A list that the driver loops over. It becomes an axis, unless all that it holds is `null`."""
+    """Holds a list that the driver loops over. It becomes an axis, unless all that it holds is `null`."""
 
     def __init__(self, name: str, values: Sequence[str], *, as_text: bool = False, inline: bool = False) -> None:
         self.name, self.values = name, list(values)

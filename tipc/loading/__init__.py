@@ -1,4 +1,4 @@
-"""From paths to matrices: one file of either format, or folders of them."""
+"""Loads matrices from paths, each of which is a TOML file, a legacy config or a folder of them."""
 
 import os
 from collections import defaultdict
@@ -28,7 +28,7 @@ class Loaded:
         return list(self.broken.values())
 
     def left_out(self) -> dict[str, str]:
-        """Why each matrix that was found is not among `matrices`, by its path from the current folder."""
+        """Returns why each matrix that was found is not among `matrices`, by its path from the current folder."""
         reasons = {path: f"broken: {error}" for path, error in self.broken.items()}
         reasons |= {path: reason for reason, paths in self.passed_over.items() if reason != UNRELATED for path in paths}
         return {os.path.relpath(path): reason for path, reason in reasons.items()}
@@ -56,7 +56,10 @@ def load_file(path: str | os.PathLike[str], options: LoadOptions) -> MatrixSpec:
 
 
 def load_all(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool = False) -> Loaded:
-    """Reads on past faults. With `prefer_toml`, a folder's `x.txt` yields to the `x.toml` that it was converted to."""
+    """Loads all that it can, and collects the errors of the rest.
+
+    With `prefer_toml`, a folder's `x.txt` is passed over if the `x.toml` that it was converted to is there.
+    """
     findings = search(paths, options, prefer_toml=prefer_toml and options.driver is None)
     loaded = Loaded(broken=findings.unreadable, passed_over=findings.passed_over)
     _load(findings.files, options, loaded)

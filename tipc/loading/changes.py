@@ -1,4 +1,4 @@
-"""What `--set`, `--python` and `--append` do to a matrix."""
+"""Applies `--set`, `--python` and `--append` to a matrix."""
 
 import os
 import re
@@ -51,7 +51,7 @@ class Changes:
                 raise TipcError(f"--append: there is no step {step!r}{suggest(step, self._steps)}")
 
     def _refuse_new_values(self, matrix: MatrixSpec) -> None:
-        """A recording shows what the driver does with the values that it was given, and no more."""
+        """Refuses a value that the driver was not recorded with, since nothing shows what it would do with that."""
         for name, texts in self._overrides.items():
             known = [str(value) for value in matrix.axes.get(name, ())]
             for text in (text for text in texts if known and text.lower() not in map(str.lower, known)):
@@ -60,7 +60,7 @@ class Changes:
 
 
 def anchored(interpreter: str) -> str:
-    """A path that was typed from the current folder, as it is from any other."""
+    """Makes an interpreter's relative path absolute, so that it also works in a step with a `cwd`."""
     program, space, options = (interpreter, "", "") if os.path.exists(interpreter) else interpreter.partition(" ")
     if "/" not in program or os.path.isabs(program) or not os.path.exists(program):
         return interpreter
@@ -70,7 +70,7 @@ def anchored(interpreter: str) -> str:
 
 
 def _appended(run: Any, words: list[str]) -> list[Any]:
-    """The words go before the first part that begins with an operator, such as `&& cp …` or `| tee …`."""
+    """Adds the words to a command, before the first part that begins with an operator, such as `&& cp …`."""
     parts = several(run)
     texts = [part if isinstance(part, str) else part["arg"] for part in parts]
     end = next((index for index, text in enumerate(texts) if index and starts_with_operator(text)), len(parts))

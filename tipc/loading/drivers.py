@@ -9,7 +9,7 @@ from typing import Any
 from tipc.errors import Fault, MatrixError, NoJobs, TipcError
 from tipc.legacy import read_legacy
 from tipc.legacy.drivers import Driver
-from tipc.legacy.recorded import DriverHabits, essentials
+from tipc.legacy.recorded import DriverConventions, essentials
 from tipc.loading.options import LoadOptions
 from tipc.loading.scripts import checked_fold
 from tipc.model.job import CARDS_VARIABLE, Job
@@ -23,8 +23,11 @@ from tipc.script.trace import Invocation
 def record_config(
     path: str, text: str, driver: Driver, options: LoadOptions, python: str | None
 ) -> tuple[dict[str, Any], list[Recording]]:
-    """An entry for the cache, whose table is `None` where the dialect is to be kept, and what it was made from."""
-    habits = DriverHabits(text)
+    """Returns an entry for the cache, and the recordings that it was made from.
+
+    The entry's table is `None` if a dialect starts just what the driver does, and is to be used in its place.
+    """
+    conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}
     refusals: dict[str, MatrixError] = {}
     argument = path if driver.folder == os.getcwd() else os.path.relpath(path, driver.folder)
@@ -34,7 +37,7 @@ def record_config(
         arguments = [argument, *filter(None, (mode, options.gpu_id))]
         script = os.path.relpath(driver.path, driver.folder)
         try:
-            recordings[mode] = record(Invocation(script, arguments, driver.folder, replaced), habits.tidy)
+            recordings[mode] = record(Invocation(script, arguments, driver.folder, replaced), conventions.tidy)
             _refuse_lost_edits(recordings[mode], argument, options)
         except MatrixError as error:
             refusals[mode] = _naming(error, path, driver)
@@ -43,10 +46,10 @@ def record_config(
     made = list(recordings.values())
     if driver.may_match_a_dialect and _dialect_agrees(path, text, recordings, refusals, driver):
         return {"table": None}, made
-    name = habits.model_name or Path(path).stem
+    name = conventions.model_name or Path(path).stem
     try:
         folded = checked_fold(fold_driver(recordings, name, python), made[0].sources)
-        table = folded.table | habits.file_keys(recordings)
+        table = folded.table | conventions.file_keys(recordings)
     except MatrixError as error:
         raise _naming(error, path, driver) from None
     modes_of: dict[Fault, list[str]] = {}
@@ -88,7 +91,10 @@ def _dialect_agrees(
 
 
 def _starts_the_same(jobs: list[Job], recording: Recording, text: str, driver: Driver) -> bool:
-    """Only bash knows what words a command has, so the dialect's commands are recorded too."""
+    """Tells whether a dialect's jobs start the same programs as the recorded driver.
+
+    Only bash knows what words a command has, so the dialect's commands are recorded too.
+    """
     started = [action for action in recording.actions if action.kind == "program"]
     jobs = [job for job in jobs if job.command != "true"]
     if not jobs or abs(len(jobs) - len(started)) > len(started) // 2:
@@ -104,7 +110,7 @@ def _starts_the_same(jobs: list[Job], recording: Recording, text: str, driver: D
         script.write("\n".join(lines))
         script.flush()
         try:
-            planned = record(Invocation(script.name, [], driver.folder), DriverHabits(text).tidy)
+            planned = record(Invocation(script.name, [], driver.folder), DriverConventions(text).tidy)
         except MatrixError:
             return False
     return essentials(planned.actions) == essentials(recording.actions)

@@ -21,7 +21,7 @@ _FILE_NAME = re.compile(r"[\w~./*-]+")
 
 
 def is_matrix(text: str, path: str) -> bool:
-    """Whether it has steps or axes, or starts from a file that has, even with a slip in how it says so."""
+    """Tells whether the file has steps or axes, or includes one that has, even with a typo in how it says so."""
     if _has_steps_or_axes(text):
         return True
     if os.path.basename(path).lower() in _OTHER_TOOLS:
@@ -48,7 +48,7 @@ def is_matrix(text: str, path: str) -> bool:
 
 
 def start_of(path: str, size: int) -> str | None:
-    """`None` if the file cannot be read."""
+    """Returns the text in a file's first `size` bytes, or `None` if it cannot be read."""
     try:
         with open(path, "rb") as file:
             start = file.read(size)
@@ -74,5 +74,5 @@ def _head(text: str) -> str:
     return _HEADER.split(text, maxsplit=1)[0]
 
 
-def _is_near(word: str, meant: str, slips: int) -> bool:
-    return abs(len(word) - len(meant)) <= slips and edit_distance(word, meant) <= slips
+def _is_near(word: str, meant: str, typos: int) -> bool:
+    return abs(len(word) - len(meant)) <= typos and edit_distance(word, meant) <= typos

@@ -1,4 +1,4 @@
-"""The options that decide what a file is read as."""
+"""Defines the options that decide how a file is read."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

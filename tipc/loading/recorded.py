@@ -1,4 +1,4 @@
-"""The matrix of a legacy config whose driver has to be recorded, from the cache where that has it."""
+"""Gets the matrix of a legacy config by recording its driver, or from the cache of earlier recordings."""
 
 import os
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class RecordedConfigs:
         self._python = anchored(python[-1]) if python else None
 
     def read_all(self, configs: Sequence[tuple[str, str, Driver]]) -> list[MatrixSpec | MatrixError | NoSandbox | None]:
-        """`None` where the config's dialect starts just what its driver does."""
+        """Returns a matrix or an error for each config, or `None` if its dialect starts just what its driver does."""
         keys = [(*config, self._options.mode, self._options.gpu_id, self._python) for config in configs]
         entries: list[Entry | MatrixError | NoSandbox | None] = [self._cache.get(key) for key in keys]
         if missing := [index for index, entry in enumerate(entries) if entry is None]:

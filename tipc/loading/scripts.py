@@ -1,4 +1,4 @@
-"""From a bash script to a matrix that is shown to plan just what the script starts."""
+"""Turns a bash script into a matrix, and checks that the matrix plans just what the script starts."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import PurePath
 
 from tipc.errors import Fault, MatrixError, TipcError
-from tipc.legacy.recorded import DriverHabits
+from tipc.legacy.recorded import DriverConventions
 from tipc.matrix.files import read_text
 from tipc.matrix.origin import Origin
 from tipc.matrix.spec import MatrixSpec
@@ -32,14 +32,14 @@ def import_script(script: str, arguments: list[str]) -> MatrixSpec:
         raise MatrixError(
             Fault(script, 1, f"tipc records bash scripts, and this one is for `{first_line[2:].strip()}`")
         )
-    habits = DriverHabits(config_text=None)
+    conventions = DriverConventions(config_text=None)
     try:
-        recording = record(Invocation(script, arguments, os.getcwd()), habits.tidy, tries_failures=True)
+        recording = record(Invocation(script, arguments, os.getcwd()), conventions.tidy, tries_failures=True)
     except NoSandbox as error:
         raise TipcError(f"cannot record {script}, since {error}") from None
     folded = checked_fold(fold_sweep(recording, PurePath(script).stem), recording.sources)
     warnings = list(dict.fromkeys([*recording.warnings, *folded.warnings]))
-    return validate(folded.table | habits.file_keys(), Origin(script, warnings=warnings))
+    return validate(folded.table | conventions.file_keys(), Origin(script, warnings=warnings))
 
 
 def checked_fold(folded: Folded, sources: Sources) -> Folded:

@@ -55,7 +55,7 @@ def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> 
 
 
 def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
-    """Links come last, so that a file's own path, and with it its ids, wins over that of a link."""
+    """Yields the files that may be matrices. Links come last, so that job ids come from a file's own path."""
     seen: set[str] = set()
     folders, links = [top], list[str]()
     while folders or links:

@@ -14,7 +14,7 @@ _OUTSIDE = Position(last="x")  # within a word, and in no quotes
 
 
 def render_command(parts: Iterable[Template], values: Values) -> str:
-    """Join the parts with spaces, quoting each value for the place where it stands."""
+    """Joins the parts with spaces, and quotes each value for the place where it stands."""
     out: list[str] = []
     position, inserted = Position(), 0
     unread = 0  # the shell text in `out` from here on is read as a whole, since a word may span two pieces

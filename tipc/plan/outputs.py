@@ -1,4 +1,4 @@
-"""Jobs that name the same output, where one could pass on a file that the other wrote."""
+"""Finds jobs that name the same output, where one could pass on a file that the other wrote."""
 
 import os
 import re
@@ -14,16 +14,16 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class Outputs:
-    """The paths that the jobs of a plan must write. Those in a job's own folder cannot clash, and are left out."""
+    """Collects the paths that a plan's jobs must write. Those in a job's own folder cannot clash, and are left out."""
 
     def __init__(self, planners: Iterable[Planner]) -> None:
         self._planners = {planner.key: planner for planner in planners}
         self._writers: dict[str, list[Writer]] = {}  # the latest of each step, in the order of the plan
         self._contested: set[str] = set()
-        self._folders: set[str] = set()  # all that hold an output
+        self._folders: set[str] = set()  # every folder that holds an output
         self._glob_starts: set[str] = set()  # of each metric's glob, the part before its first wildcard
         self._warned: set[Group] = set()
-        self._compared: dict[str, str] = {}  # by whom each is written
+        self._compared: dict[str, str] = {}  # the id of the job that writes each compared file
         self._refused: set[Group] = set()
         self.warnings: list[Fault] = []
         self.errors: list[Fault] = []
@@ -50,7 +50,7 @@ class Outputs:
         return bool(self._contested or self._glob_starts) or not self._folders.isdisjoint(self._writers)
 
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
-        """Those of its outputs that it must have to itself, and the other jobs' outputs that hold one of its own."""
+        """Returns the outputs that the job must have to itself, and other jobs' outputs that hold one of its own."""
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
         if self._glob_starts:  # `resnet*.json` must not find the file that a job of resnet50 writes meanwhile
@@ -61,7 +61,7 @@ class Outputs:
         ]
 
     def _refuse(self, job: Job, path: str, other_id: str) -> None:
-        """Taking turns is not enough for a file that is read after its job has ended."""
+        """Reports two jobs that write one compared file. A lock would not help, as it is read after the job ends."""
         if (step := job.key.groups[0]) not in self._refused:
             self._refused.add(step)
             message = (

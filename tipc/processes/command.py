@@ -1,10 +1,11 @@
-"""A command, as it is handed to the machine that runs it."""
+"""Defines what is sent to the machine that runs a command, and what comes back."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 TOKEN_VARIABLE = "TIPC_JOB_TOKEN"
-OFFERED_PORTS = 4  # by a node of a cluster, since one may be promised to a job that has not opened it yet
+# A cluster's node offers several free ports, since one may be promised to a job that has not opened it yet.
+OFFERED_PORTS = 4
 # Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
 # CUDA numbers the cards by speed unless it is told to follow the bus, as nvidia-smi and the driver's library do.
 DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -13,6 +14,8 @@ _LONGEST_ARGUMENT = 30_000  # characters, of up to four bytes; Linux takes 128 k
 
 
 class Command(NamedTuple):
+    """Holds a job's shell text, with all that is needed to start it."""
+
     text: str  # for bash
     cwd: str  # absolute
     env: Mapping[str, str]  # on top of tipc's own environment
@@ -25,7 +28,7 @@ class Command(NamedTuple):
 
 
 class Dump(NamedTuple):
-    """The stacks of one Python process."""
+    """Holds the stacks of one Python process."""
 
     pid: int
     parent: int
@@ -35,17 +38,19 @@ class Dump(NamedTuple):
 
 
 class Exit(NamedTuple):
+    """Says how a command ended, or why it could not be started."""
+
     code: int | None  # as bash would give it; `None` where the command could not be started
     seconds: float | None = None  # by the supervisor's clock, which is right even if tipc was held up
     peak_kilobytes: int | None = None
     problem: str = ""  # why it could not be started
-    folder: str | None = None  # where that is the fault of the command's folder
+    folder: str | None = None  # the command's folder, if that is why it could not be started
     objection: str = ""  # why a command that had started warm must start again cold
-    dumps: Sequence[Dump] = ()  # if it was stopped as hung
+    dumps: Sequence[Dump] = ()  # the stacks of a command that was stopped as hung
 
 
 def bash_words(text: str) -> list[str]:
-    """The arguments with which bash runs this text. A long one goes in pieces, which bash joins again."""
+    """Returns the arguments with which bash runs this text. A long text goes in pieces, which bash joins again."""
     words = ["-e", "-o", "pipefail", "-c"]
     if len(text) <= _LONGEST_ARGUMENT:
         return [*words, text]
@@ -55,5 +60,5 @@ def bash_words(text: str) -> list[str]:
 
 
 def encode(text: str) -> bytes:
-    """The bytes that the matrix file held, whatever the locale."""
+    """Returns the bytes that the matrix file held, whatever the locale."""
     return text.encode(errors="surrogateescape")

@@ -1,1 +1,1 @@
-"""Which earlier results still hold: the key of a job, and the one decision for `--resume` and `--changed`."""
+"""Decides which earlier results still hold, for both `--resume` and `--changed`, by comparing each job's key."""

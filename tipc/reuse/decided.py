@@ -18,7 +18,10 @@ _MOST_REASONS = 3
 
 
 class Decided(Reuse):
-    """A job that was expected to be skipped may run after all, and then nothing that follows it is reused."""
+    """Answers the running loop's questions about reuse.
+
+    A job that was expected to be skipped may run after all, and then nothing that follows it is reused.
+    """
 
     def __init__(
         self, suite: Suite, jobs: Sequence[Job], records: Records, inspector: Inspector, broke_off: Collection[str] = ()
@@ -46,7 +49,7 @@ class Decided(Reuse):
             self._this_run.note_skip(job.key, basis_of(result, job))
 
     def explanation(self) -> list[str]:
-        """A line on why earlier passes do not count, and one on how to keep more of them."""
+        """Returns a line on why earlier passes do not count, and one on how to keep more of them."""
         lost = {job_id: self.reasons[job_id] for job_id in self._standings if job_id in self.reasons}
         lost = {job_id: reason for job_id, reason in lost.items() if job_id in self._entries}
         # A job that runs only because another does says nothing new.

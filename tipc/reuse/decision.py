@@ -10,12 +10,12 @@ from tipc.reuse.records import Records, Standing
 from tipc.store.last_runs import LastRuns
 
 ALWAYS = Difference("it is marked `always`, and other jobs run")
-_CREATES = "`creates` says what a job makes"
-_FATES = {"timeout": "timed out", "failed": "failed"}
+_ADVICE = "`creates` says what a job makes"
+_STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Where a step stands in its matrix. Steps that this run does not select have one too."""
+    """Describes a step's place in the order of its matrix. Steps that this run does not select have one too."""
 
     earlier: frozenset[Group]  # all the steps that it waits for, directly or not
     may_undo: bool  # it comes `after` some of them, or is marked `always`
@@ -53,7 +53,7 @@ def _own_reason(job: Job, records: Records, last_runs: LastRuns, standing: Stand
             "it broke off when it last ran" if job.id in records.broke_off else "it has no earlier result"
         )
     if (status := entry.result.status) != "passed" or standing is None:
-        return Difference(f"it {_FATES.get(status, f'was {status}')} last time")
+        return Difference(f"it {_STATUS_VERBS.get(status, f'was {status}')} last time")
     if standing.difference:
         return standing.difference
     for target in job.follows:
@@ -79,7 +79,7 @@ def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings:
 
 
 def _followers(jobs: Sequence[Job], sources: set[str]) -> Iterator[tuple[str, Difference]]:
-    """The further jobs that run because something before them does."""
+    """Yields the further jobs that must run because something before them does."""
     running: set[Target] = set(sources)  # a reference may come later in the plan than its variant
     for job in jobs:
         if job.id not in sources:
@@ -99,7 +99,7 @@ def _undone(
     records: Records,
     standings: Mapping[str, Standing],
 ) -> Iterator[tuple[str, Difference]]:
-    """The passed jobs whose work a running job may not find any more.
+    """Yields the passed jobs that must run again, because a running job may no longer find what they made.
 
     In a fresh run, a clean-up comes last. In a rerun it has removed what the set-up made, so the set-up must run too.
     """
@@ -115,10 +115,10 @@ def _undone(
                 step for step, order in undoers if own_step in order.earlier and records.last_runs.latest([step]) > ran
             ]
             # A step that the running one waits for would have run before it in a fresh run too.
-            if culprit := next((step for step in since for user in later if _may_come_later(step, user, steps)), None):
-                yield job.id, Difference(f"{_name(culprit)} has run since, and may have undone its work", _CREATES)
+            if undoer := next((step for step in since for user in later if _may_come_later(step, user, steps)), None):
+                yield job.id, Difference(f"{_name(undoer)} has run since, and may have undone its work", _ADVICE)
             elif job.id in needed and standings[job.id].may_be_gone:
-                yield job.id, Difference("a job that needs it runs, and what it made may be gone", _CREATES)
+                yield job.id, Difference("a job that needs it runs, and what it made may be gone", _ADVICE)
         if job.id in sources or (job.is_service and job.id in needed):
             needed.update(job.targets(EdgeKind.PASSED, EdgeKind.READY))
         if job.id in sources and not job.rules.always:

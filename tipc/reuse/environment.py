@@ -1,4 +1,4 @@
-"""The environment part of a job's key."""
+"""Works out the part of a job's key that describes its environment: the machine, the variables and the packages."""
 
 import os
 from collections import Counter
@@ -19,11 +19,13 @@ from tipc.reuse.variables import Variables
 from tipc.shell.mentions import words_of
 
 _Pairs = tuple[tuple[str, str], ...]
-_STEER_PYTHON = ("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION", "HOME", "PATH")
+_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYENV_VERSION", "HOME", "PATH")
 _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot change a result"
 
 
 class Environments:
+    """Describes each job's environment as a few tables of facts, which are stored by their digests."""
+
     def __init__(
         self,
         executor: Sequence[str],
@@ -43,7 +45,7 @@ class Environments:
         self._table_of, self._digests_of = cache(self._make_table), cache(self._make_digests)
 
     def digests(self, job: Job) -> str:
-        """Of the tables that describe its environment now. An earlier job may have installed something."""
+        """Returns the digests of the job's tables as they are now. An earlier job may have installed something."""
         self._interpreters.forget()
         if any(_changed_at(path) != moment for path, moment in self._watched.items()):
             self._watched.clear()
@@ -52,7 +54,7 @@ class Environments:
         return self._digests(job)
 
     def difference(self, job: Job, digests: str, recorded: Tables) -> Difference | None:
-        """Why a result with these digests does not count any more."""
+        """Says why a result with these digests does not count any more, or returns `None` if it does."""
         now = self._digests(job)
         if problem := self.tables[now.split()[1]].get(UNREADABLE):
             return Difference(problem)
@@ -76,12 +78,12 @@ class Environments:
         words, named = [*words_of(job), *self._script_words(job)], tuple(self._variables.named_in(job.texts).items())
         imports = [job.env.get("PYTHONPATH", self._python_path)]
         imports += [word.partition("=")[2] for word in words if word.startswith("PYTHONPATH=")]
-        env = tuple((name, job.env[name]) for name in _STEER_PYTHON if name in job.env) if job.env else ()
+        env = tuple((name, job.env[name]) for name in _PYTHON_VARIABLES if name in job.env) if job.env else ()
         try:
             pythons = tuple(self._interpreters.of(words, job.cwd, job.env.get("PATH", self._path)).items())
         except UnreadableError as error:
             return self._unreadable(str(error))
-        # Any other that gives no answer, such as a shim with nothing behind it, is of no use to the job either.
+        # Only the interpreters that the job names must answer. Another may be a shim with nothing behind it.
         needed = tuple(word for word, _ in pythons if word in words and is_python(word))
         return self._digests_of(named, pythons, needed, job.cwd, env, ":".join(imports))
 
@@ -95,14 +97,14 @@ class Environments:
         if silent := [word for word in needed if not tables[word]]:
             return self._unreadable(f"{silent[0]} does not say which packages it has")
         found = {INTERPRETER + self._mask(word): table for word, table in tables.items() if table}
-        return " ".join([self._of_run, self._store(dict(named) | found), *dict.fromkeys(found.values())])
+        return " ".join([self._run_digest, self._store(dict(named) | found), *dict.fromkeys(found.values())])
 
     def _unreadable(self, problem: str) -> str:
-        """The run's facts still serve the reports."""
-        return f"{self._of_run} {self._store({UNREADABLE: self._mask(problem)})}"
+        """Returns digests that match no environment. They still include the run's facts, which the reports show."""
+        return f"{self._run_digest} {self._store({UNREADABLE: self._mask(problem)})}"
 
     def _make_table(self, python: str, cwd: str, env: _Pairs, imports: str) -> str:
-        """It is empty for an interpreter that gives no answer."""
+        """Stores the table of one interpreter and returns its digest, or "" if the interpreter gives no answer."""
         python = behind_shim(python, cwd, {**os.environ, **dict(env)})
         self._watched[python] = _changed_at(python)
         # One answer serves `python` and `python3` in every folder, unless a script such as pyenv's picks by the folder.
@@ -123,8 +125,11 @@ class Environments:
         return found
 
     @cached_property
-    def _of_run(self) -> str:
-        """The jobs of a cluster do not run on this machine, so its kind and its driver say nothing of them."""
+    def _run_digest(self) -> str:
+        """Holds the digest of the facts that all jobs of the run share.
+
+        The jobs of a cluster do not run on this machine, so its kind and its driver say nothing of them.
+        """
         name, *options = self._executor
         driver, models = driver_and_models() if name == "local" else ("", [])
         machine = os.environ.get("TIPC_MACHINE") or (_kind_of_machine(models) if name == "local" else f"{name} cluster")

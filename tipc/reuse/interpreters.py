@@ -31,7 +31,7 @@ _VERBS = {"run", "activate", "load"}
 
 
 class Interpreters:
-    """Remembers what it has found until `forget` is called."""
+    """Finds interpreters, and remembers what it has found until `forget` is called."""
 
     def __init__(self) -> None:
         self._names_in, self._venvs = cache(lambda folder: set(names_in(folder))), cache(_venvs)
@@ -43,7 +43,7 @@ class Interpreters:
         self._usual.cache_clear()
 
     def of(self, words: Sequence[str], cwd: str, path: str) -> dict[str, str]:
-        """The path of each, by the word that leads to it."""
+        """Returns the path of each interpreter that these words may start, by the word that leads to it."""
         found, programs = dict(self._usual(cwd, path)), self._programs(path)
         for word in words:
             name = word.rpartition("/")[2]
@@ -57,7 +57,7 @@ class Interpreters:
         return found
 
     def _find_usual(self, cwd: str, path: str) -> dict[str, str]:
-        """Any script may start these."""
+        """Finds the interpreters that any script may start without the command naming them."""
         words = ("python", "python3", *(f"{name}/bin/python" for name in self._venvs(cwd)))
         return {word: python for word in words if (python := _program(word, cwd, path))}
 
@@ -71,7 +71,7 @@ class Interpreters:
             return file
         if file and (interpreter := _shebang(file)) and is_python(interpreter):
             return _program(interpreter, cwd, path)
-        # As for `venv/bin/activate`.
+        # A file in a `bin` folder, such as `venv/bin/activate`, leads to the Python beside it.
         folder = os.path.dirname(word)
         python = _program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
         if not python and word.endswith("/bin/activate"):
@@ -84,7 +84,7 @@ def is_script(file: str) -> bool:
 
 
 def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
-    """The interpreter that a shim of pyenv's picks, where that is plain. Starting the shim takes 0.2 s."""
+    """Returns the interpreter that a pyenv shim picks, if pyenv's files tell. Starting the shim would take 0.2 s."""
     shims, name = os.path.split(python)
     root = Path(shims).parent
     if not shims.endswith("/shims") or not (root / "versions").is_dir():
@@ -98,7 +98,7 @@ def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
 
 
 def _venvs(cwd: str) -> list[str]:
-    """With the usual names, since a job may yet make one."""
+    """Lists the folder's virtual environments, and also the usual names for one, since a job may yet make it."""
     with suppress(OSError), os.scandir(cwd) as entries:
         found = {each.name for each in entries if each.is_dir() and os.path.exists(f"{each.path}/pyvenv.cfg")}
         return sorted({".venv", "venv", *found})

@@ -18,6 +18,8 @@ _METRIC_RULES = ["name", *(name for name, key in METRIC.keys.items() if key.chan
 
 
 class Keys:
+    """Makes a job's key from three digests: of its command and checks, of its files, and of its environment."""
+
     def __init__(self, jobs: Callable[[], Iterable[Job]], options: Options, own_paths: Collection[str]) -> None:
         """`jobs` gives all that will be asked about, and `own_paths` are those that tipc writes itself."""
         self._options = options
@@ -42,7 +44,7 @@ class Keys:
         return {each: facts for each, facts in found if facts is not None}
 
     def difference(self, job: Job, key: Key | None, started: float) -> Difference | None:
-        """`key` is that of an earlier result, whose job began at this time."""
+        """Says how the job now differs from an earlier result, which has this `key` and began at `started`."""
         if key is None:
             return Difference("an earlier release of tipc ran it")
         if key.job != self._job_digest(job):
@@ -51,7 +53,10 @@ class Keys:
         return files or self._environments.difference(job, key.environment, self._recorded)
 
     def stricter_limit(self, job: Job, result: JobResult) -> Difference | None:
-        """Limits are no part of the key, so that raising one for a slow job keeps the passes of the others."""
+        """Says whether an earlier pass would fail under today's time limit or number of retries.
+
+        Limits are no part of the key, so that raising one for a slow job keeps the passes of the others.
+        """
         options = self._options
         limit = options.timeout or job.rules.timeout
         if limit and limit < result.seconds and not (result.time_limit and result.time_limit <= limit):

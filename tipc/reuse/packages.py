@@ -1,4 +1,4 @@
-"""What a Python interpreter has installed."""
+"""Finds out which packages a Python interpreter has installed."""
 
 import json
 import os
@@ -32,9 +32,9 @@ class Installation(NamedTuple):
 
 
 def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
-    """`None` if it does not start, or is no Python."""
+    """Starts the interpreter to learn what it has installed. Returns `None` if it does not start, or is no Python."""
     try:
-        if _keeps_its_arguments(python):
+        if _ignores_its_arguments(python):
             return None
         output = subprocess.run(
             [python, "-c", _PROBE], cwd=cwd, env=env, input=b"", capture_output=True, timeout=_PROBE_SECONDS
@@ -54,19 +54,25 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
             found.sources.append(folder)
     for record in names_in(conda):  # libraries such as cuDNN and MKL are listed only here
         if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
-            found.facts.setdefault(_normal(parts[1]), f"{parts[2]}#{digest(parts[3])}")
+            found.facts.setdefault(_normalised(parts[1]), f"{parts[2]}#{digest(parts[3])}")
     return found
 
 
-def _keeps_its_arguments(program: str) -> bool:
-    """Such a shell script hands the question to no interpreter, and starting it would only do its work once more."""
+def _ignores_its_arguments(program: str) -> bool:
+    """Tells whether this is a shell script that never passes its arguments on.
+
+    It would hand the question to no interpreter, and starting it would only do its work once more.
+    """
     with open(program, "rb") as file:
         is_shell_script = re.match(rb"#!.*[/ ](ba|da)?sh\b", file.readline(200)) is not None
         return is_shell_script and not re.search(rb"\$\{?[@*]", file.read())
 
 
 def sources_digest(folder: str) -> str:
-    """Of the code in a folder or an archive. It is empty for the project's own, which counts among a job's files."""
+    """Returns a digest of the code in a folder or an archive.
+
+    The digest is empty for the project's own code, which already counts among a job's files.
+    """
     if not os.path.exists(folder) or _is_of_project(folder):
         return ""
     paths = _modules(folder) if os.path.isdir(folder) else [folder]
@@ -76,7 +82,7 @@ def sources_digest(folder: str) -> str:
 def _add_packages(folder: str, found: Installation) -> None:
     for entry in names_in(folder):
         if package := _PACKAGE.fullmatch(entry):
-            name, path = _normal(package[1]), os.path.join(folder, entry)
+            name, path = _normalised(package[1]), os.path.join(folder, entry)
             # RECORD has a hash of each file, so it tells two builds of one version apart, but not two installs of one.
             digests = (content_digest(f"{path}/{each}") for each in ("RECORD", "METADATA", "PKG-INFO"))
             build = digest(next((each for each in digests if each != "absent"), ""))
@@ -87,7 +93,7 @@ def _add_packages(folder: str, found: Installation) -> None:
                     found.sources.append(unquote(origin["url"].removeprefix("file://")))
 
 
-def _normal(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 

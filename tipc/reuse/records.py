@@ -1,4 +1,4 @@
-"""What is known of earlier runs, and how each of their results stands today."""
+"""Checks the results of earlier runs against the jobs and the files as they are today."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ from tipc.store.last_runs import LastRuns, basis_of
 
 
 class Records(Protocol):
-    """One folder's journal for `--resume`, or the history for `--changed`."""
+    """Holds the earlier runs: one folder's journal for `--resume`, or the history for `--changed`."""
 
     entries: dict[str, Entry]  # each job's latest result
     last_runs: LastRuns
@@ -31,10 +31,10 @@ class Records(Protocol):
 
 
 class Standing(NamedTuple):
-    """How a job's latest result stands, whatever the other jobs do."""
+    """Says whether a job's latest result is still valid in itself, whatever the other jobs do."""
 
     difference: Difference | None = None
-    may_be_gone: bool = False  # what it made, which matters only to a job that needs it
+    may_be_gone: bool = False  # what the job made may be gone, which matters only to a job that needs it
 
 
 class Inspector:
@@ -47,7 +47,7 @@ class Inspector:
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
-        """Of the jobs that last passed, and of the services that have been started before."""
+        """Returns the standing of each job that last passed, and of each service that has been started before."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
         found = {}
@@ -66,7 +66,7 @@ class Inspector:
         return found
 
     def difference(self, job: Job, entry: Entry) -> Difference | None:
-        """Why a result of any status is not that of the job as it is now."""
+        """Says why a result of any status does not describe the job as it is now, or returns `None` if it does."""
         result = entry.result
         if job.edges and entry.follows is not None and not set(basis_of(result, job)) <= set(entry.follows):
             return Difference("it follows other jobs than it did")
@@ -95,7 +95,10 @@ class Inspector:
         return None
 
     def _may_be_gone(self, job: Job, entry: Entry) -> bool:
-        """Only `creates` says what a job makes. Without it, its run folder and its `log` are the signs of that."""
+        """Tells whether what the job made may no longer be there.
+
+        `creates` is checked elsewhere. Without it, the job's run folder and its `log` are the only signs of its work.
+        """
         if job.rules.creates:
             return False
         if (entry.result.started or 0) < self._here_since:

@@ -1,4 +1,4 @@
-"""Which jobs a branch touches, by git alone."""
+"""Finds the jobs that a branch touches, for `--since`. It needs only git, and no earlier results."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,18 +7,21 @@ from functools import lru_cache
 from tipc import git
 from tipc.errors import TipcError
 from tipc.model.job import Job
-from tipc.reuse.files.outlets import outlets
 from tipc.reuse.files.patterns import Pattern
 from tipc.reuse.files.project import Project, Unknowable
-from tipc.reuse.files.selection import Selection
+from tipc.reuse.files.report_files import report_files
+from tipc.reuse.files.selection import FileSelection
 
 
 def touched(
     jobs: Iterable[Job], ref: str, for_all: Sequence[str], matrix_files: Mapping[str, Collection[str]] | None = None
 ) -> set[str]:
-    """The ids of the jobs whose files differ from the merge base with `ref`. `matrix_files` are by a matrix's key."""
-    project = Project(outlets())
-    selection, changed = Selection(project, for_all), _changed(project, ref)
+    """Returns the ids of the jobs whose files differ from the merge base with `ref`.
+
+    `for_all` are the patterns of `--inputs`, and `matrix_files` has the files of each matrix by its key.
+    """
+    project = Project(report_files())
+    selection, changed = FileSelection(project, for_all), _changed(project, ref)
     names = sorted(changed)
 
     @lru_cache(1024)

@@ -1,4 +1,4 @@
-"""Which of the inherited variables count, and their digests."""
+"""Decides which of the inherited environment variables count in a job's key, and makes their digests."""
 
 import os
 import re
@@ -52,6 +52,6 @@ class Variables:
                 table[VARIABLE + name] = digest(mask(value))
 
     def named_in(self, texts: Iterable[str]) -> Facts:
-        """A variable of the session counts for a job that names it."""
+        """Returns the login's own variables that these texts name. Those count only for a job that names them."""
         names = (VARIABLE + name for name in _NAME.findall(" ".join(texts)))
         return {name: self._of_session[name] for name in names if name in self._of_session}

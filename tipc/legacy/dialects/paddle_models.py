@@ -1,4 +1,4 @@
-"""The 32-line template of PaddlePaddle/models, which community repositories copy."""
+"""Reads the 32-line template of PaddlePaddle/models, which community repositories copy."""
 
 from functools import cached_property
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""PaddleClas: absolute paths, inference from `deploy`, and a `whole_infer` that quantises after training."""
+"""PaddleClas uses absolute paths, infers from `deploy`, and quantises after training in `whole_infer`."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""PaddleDetection: a folder per model, a time limit, an ONNX export and custom operators for DINO."""
+"""PaddleDetection has a folder per model, a time limit, an ONNX export and custom operators for DINO."""
 
 from functools import cached_property
 from itertools import product
@@ -77,7 +77,7 @@ class PaddleDetection(Chain):
 
     def add_train(self, **keys: Any) -> None:
         if "dino_r50_4scale_1x_coco" in self.model_name:
-            self.serial = True  # each combination installs the operators anew, under the others' feet
+            self.serial = True  # each combination installs the operators anew, which would break the others
             install = Word("setup_ms_deformable_attn_op.py install; pip list | grep deformable-detr-ops || true")
             place = {"modes": list(self.training_modes), "gpus": self.card, "cwd": "ppdet/modeling/transformers/ext_op"}
             self.add_step("install_ops", [*self.python, install], self.loops, **place)

@@ -1,4 +1,4 @@
-"""PaddleGAN: no `use_gpu` line, a checkpoint found by a glob, and export arguments without `=`."""
+"""PaddleGAN has no `use_gpu` line, finds its checkpoint by a glob, and writes export arguments without `=`."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""PaddleOCR. The shared chain follows its driver, but for inference on quantised models."""
+"""PaddleOCR's driver differs from the shared chain only in inference on quantised models."""
 
 from tipc.legacy.chain import Chain, Target
 from tipc.legacy.words import Condition

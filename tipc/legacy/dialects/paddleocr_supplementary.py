@@ -1,4 +1,4 @@
-"""PaddleOCR's `test_tipc/supplementary`: training alone, over custom operators, model types and shared convs."""
+"""PaddleOCR's `test_tipc/supplementary` only trains, over custom operators, model types and shared convs."""
 
 from tipc.legacy.dialect import Dialect
 from tipc.legacy.layout import STANDARD, Layout, Slot, flag

@@ -1,4 +1,4 @@
-"""PaddleRec: a checkpoint per mode, output folders that end in `.log`, and no training on several cards."""
+"""PaddleRec has a checkpoint per mode, output folders that end in `.log`, and no training on several cards."""
 
 from typing import Any, ClassVar
 

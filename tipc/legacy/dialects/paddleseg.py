@@ -1,4 +1,4 @@
-"""PaddleSeg: `deploy.yaml`, a checkpoint chosen at run time, and slim trainers that start from the normal one."""
+"""PaddleSeg uses `deploy.yaml`, picks its checkpoint at run time, and starts slim trainers from the normal one."""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,4 @@
-"""PaddleVideo: one value for all modes, model files in place of a folder, and a checkpoint named after the model."""
+"""PaddleVideo has one value for all modes, model files in place of a folder, and a checkpoint named for the model."""
 
 from typing import ClassVar
 

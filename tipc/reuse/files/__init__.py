@@ -1,4 +1,4 @@
-"""The files part of a job's key."""
+"""Works out the part of a job's key that describes its files."""
 
 import fcntl
 import hashlib
@@ -15,10 +15,10 @@ from tipc.errors import TipcError
 from tipc.model.job import Job
 from tipc.model.key import Difference, digest
 from tipc.reuse.files.index import UNREADABLE, Index, home, locked
-from tipc.reuse.files.outlets import note_outlets, outlets
 from tipc.reuse.files.patterns import Pattern, may_hold
 from tipc.reuse.files.project import Project, Unknowable
-from tipc.reuse.files.selection import Selection
+from tipc.reuse.files.report_files import note_report_files, report_files
+from tipc.reuse.files.selection import FileSelection
 
 _IS_SOURCE = re.compile(r"\.(?:py|pyx|pxd|sh|bash|zsh|c|cc|cpp|cxx|h|hpp|cu|cuh|go|rs|java|jl|lua|pl|rb|R)$").search
 _ADVICE = "`inputs` or --inputs says which files a job reads"
@@ -26,14 +26,16 @@ _SECONDS_BETWEEN_TOUCHES = 1
 
 
 class _Summary(NamedTuple):
-    """Of the files of one pattern."""
+    """Sums up the files that one pattern matches."""
 
     digest: str = ""  # empty where none counts
     problem: str = ""
-    void: tuple[float, str] = (0, "")  # results that began before this time do not count, for this reason
+    stale: tuple[float, str] = (0, "")  # results that began before this time do not count, for this reason
 
 
 class Files:
+    """Makes the digest of each job's files, and watches which of them change while a run is going."""
+
     def __init__(self, jobs: Callable[[], Iterable[Job]], for_all: Sequence[str], own_paths: Collection[str]) -> None:
         """Looks at the files of these jobs, and writes nothing. `for_all` are the patterns of `--inputs`."""
         self._jobs, self._for_all = jobs, for_all
@@ -42,16 +44,16 @@ class Files:
         self._has_results = False  # no job starts without a digest, so until one is asked for, none has run
         self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
         self._index, self._project = Index(), Project(own_paths)
-        self._refuse_slips(self._find())
+        self._refuse_unmatched(self._find())
         self._look()
 
     def digest(self, job: Job) -> str:
-        """Of its files as the run began. It is empty where they cannot be known."""
+        """Returns the digest of the job's files as the run began, or "" if they cannot be known."""
         self._has_results = True
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
     def difference(self, job: Job, digest: str, started: float) -> Difference | None:
-        """Why a result with this digest, of a job that started at this time, does not count any more."""
+        """Says why a result with this digest, of a job that started at this time, does not count any more."""
         patterns = self._selection.patterns(job)
         summaries = list(map(self._summary, patterns))
         advice = _ADVICE if patterns and not patterns[0].text else ""
@@ -66,16 +68,17 @@ class Files:
                 return Difference("its files are not the same", advice)
             more = len(changes) - first - 1
             return Difference(changes[-1][1] + f", and {more:,} more" * bool(more), advice)
-        until, why = max((each.void for each in summaries), default=(0, ""))
+        until, why = max((each.stale for each in summaries), default=(0, ""))
         return Difference(why, advice) if started < until else None
 
     def script_words(self, job: Job) -> list[str]:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Returns a descriptor that the supervisor of a job touches when that job has ended, in case tipc is killed.
+        """Creates the run's mark, a file whose times say when the run began and ended, and returns its descriptor.
 
-        No supervisor here sees the jobs of a cluster end, so their run counts as going until `remote_grace` is over.
+        The supervisor of a job touches the mark when that job has ended, in case tipc is killed. No supervisor here
+        sees the jobs of a cluster end, so their run counts as going until `remote_grace` is over.
         """
         try:
             with locked():
@@ -83,7 +86,7 @@ class Files:
                     self._index = Index()
                     self._look()
                 self._index.save()
-                note_outlets()
+                note_report_files()
                 mark = os.open(self._mark_path, os.O_WRONLY | os.O_CREAT, 0o666)
                 fcntl.flock(mark, fcntl.LOCK_EX)
                 os.write(mark, b"%d" % os.fstat(mark).st_ctime_ns)
@@ -123,9 +126,12 @@ class Files:
             self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES)
 
     def _find(self) -> dict[str, str]:
-        """Returns the patterns of `inputs` that match nothing, each with a job that has it."""
+        """Lists the files of all jobs.
+
+        Returns the patterns of `inputs` that match nothing, each with a job that has it.
+        """
         project = self._project
-        self._selection, self._problem = Selection(project, self._for_all), ""
+        self._selection, self._problem = FileSelection(project, self._for_all), ""
         self._wanted: dict[str, None] = {}  # unlike a set, it keeps the files of a folder together, which is quicker
         self._problems: dict[Pattern, str] = {}
         self._in_project: list[str] = []
@@ -148,8 +154,8 @@ class Files:
                     missing.setdefault(pattern.text, job.id)
         return missing
 
-    def _refuse_slips(self, missing: dict[str, str]) -> None:
-        """A slip in a pattern would let a job be reused for ever."""
+    def _refuse_unmatched(self, missing: dict[str, str]) -> None:
+        """Refuses a pattern that matches nothing, since a typo in it would let a job be reused for ever."""
         name = self._project.name
         outputs = {name(path) for job in self._jobs() for path in job.rules.outputs} if missing else set()
         for text, job_id in missing.items():
@@ -159,8 +165,8 @@ class Files:
 
     def _look(self) -> None:
         self._index.look(self._wanted)
-        self._names, self._outlets = sorted(self._index.entries), set(map(self._project.name, outlets()))
-        self._eventful = {*self._index.written, *self._index.remade, *self._index.undone}
+        self._names, self._report_files = sorted(self._index.entries), set(map(self._project.name, report_files()))
+        self._changed_in_runs = {*self._index.written, *self._index.remade, *self._index.undone}
         self._tracked: Collection[str] = ()
         try:
             self._tracked = self._project.tracked
@@ -175,12 +181,12 @@ class Files:
         return digest(sorted({each.digest for each in summaries} - {""}))
 
     def _members(self, pattern: Pattern) -> Sequence[str]:
-        """With those that are gone."""
+        """Returns the files that the pattern matches, including those that have been deleted."""
         names, entries = self._names, self._index.entries
         if not pattern.text:
             present = set(self._in_project)
             names = [name for name in names if name in present or not (entries[name][1] or name[0] == "/")]
-        ignored = {name for name in self._outlets if name != pattern.text and not self._always_counts(name)}
+        ignored = {name for name in self._report_files if name != pattern.text and not self._always_counts(name)}
         return [name for name in pattern.among(names) if name not in ignored] if ignored else pattern.among(names)
 
     def _always_counts(self, name: str) -> bool:
@@ -189,24 +195,24 @@ class Files:
     def _summarise(self, pattern: Pattern) -> _Summary:
         if pattern in self._problems:
             return _Summary(problem=self._problems[pattern])
-        index, lines, void = self._index, [], (0.0, "")
+        index, lines, stale = self._index, [], (0.0, "")
         for name in self._members(pattern):
             _, content, version, _, how = index.entries[name]
-            if version != content or name in self._eventful:
+            if version != content or name in self._changed_in_runs:
                 if self._always_counts(name) or (pattern.is_listed and version):
                     version = content
-                    void = max(void, (index.written.get(name, 0), f"{name} was written while a run was going"))
+                    stale = max(stale, (index.written.get(name, 0), f"{name} was written while a run was going"))
                 elif pattern.is_listed:
-                    void = max(void, (index.remade.get(name, 0), f"{name} {how}"))
-                void = max(void, (index.undone.get(name, 0), f"{name} {how}") if name not in self._tracked else void)
+                    stale = max(stale, (index.remade.get(name, 0), f"{name} {how}"))
+                stale = max(stale, (index.undone.get(name, 0), f"{name} {how}") if name not in self._tracked else stale)
             if version == UNREADABLE:
                 return _Summary(problem=f"{name} cannot be read")
             if version:
                 lines.append(f"{name}\0{version}")
-        return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", void)
+        return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", stale)
 
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
-        """The last change of each file, unless it was only a job's doing. The latest comes last."""
+        """Returns the last change of each file, oldest first, and leaves out those that only a job made."""
         changes = []
         for name in self._members(pattern):
             _, content, version, when, how = self._index.entries[name]

@@ -20,7 +20,7 @@ from tipc.store.folder import HOME
 
 UNREADABLE = "unreadable"
 _FORMAT = zlib.crc32(f"1 {sys.getfilesystemencoding()}".encode())  # names mean nothing in another encoding
-_MOST_BYTES = 1 << 30  # that are read in one look
+_MOST_BYTES = 1 << 30  # read in one look; further files are known only by their size and times
 _MOST_RUNS = 200
 _SECOND = 10**9
 
@@ -37,7 +37,7 @@ def home() -> Path:
 
 
 def here_since() -> float:
-    """When tipc's folder was made, or was copied to this place, as by a CI cache."""
+    """Returns the time when tipc's folder was made, or was copied to this place, as by a CI cache."""
     lock = _identity("lock")
     return lock[1] / _SECOND if lock else math.inf
 
@@ -57,14 +57,16 @@ def locked() -> Iterator[None]:
 
 
 class Index:
+    """Holds what was last seen of each file, and when the earlier runs were going."""
+
     def __init__(self) -> None:
-        """A damaged index is as none."""
+        """Loads the stored index, or starts empty if that is missing or damaged."""
         self.entries: dict[str, Entry] = {}
-        # For some files, the results that began before a certain time are void, whatever their digest:
-        self.written: dict[str, float] = {}  # it was written while a run was going
-        self.remade: dict[str, float] = {}  # the run that began then has changed it
+        # For some files, the results that began before a certain time do not count, whatever their digest:
+        self.written: dict[str, float] = {}  # the file was written while a run was going
+        self.remade: dict[str, float] = {}  # the run that began then has changed the file
         self.undone: dict[str, float] = {}  # the user has changed or deleted what a job wrote
-        self.forgotten = 0.0  # the same for all files
+        self.forgotten = 0.0  # the index was emptied then, which outdates results for all files
         self._runs: list[tuple[int, int]] = []  # when each began and ended, by the file system's clock
         self._dead_marks: list[Path] = []
         self._read, self._has_news, place = _identity("index"), False, None
@@ -80,7 +82,7 @@ class Index:
         return self._read != _identity("index")
 
     def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
-        """Takes in these files and all that it knows. `mark` is that of the caller's run, which is ending."""
+        """Updates the entries of these files and of all known ones. A run that is ending passes its own `mark`."""
         now = time.time()
         if len(self.entries) > len(wanted) + MOST_FILES:
             self.entries, self.written, self.remade, self.undone, self.forgotten = {}, {}, {}, {}, now
@@ -110,7 +112,7 @@ class Index:
         self._runs += killed
 
     def save(self, run: tuple[int, int] | None = None) -> None:
-        """The caller holds the lock. `run` is one that has ended."""
+        """Stores the index, with the start and end of a `run` that has just ended. The caller must hold the lock."""
         if run or self._has_news or self._dead_marks or self._is_moved:
             self._runs = [*self._runs, *filter(None, [run])][-_MOST_RUNS:]
             parts = _identity("lock"), self.entries, self.written, self.remade, self.undone, self.forgotten, self._runs
@@ -121,7 +123,7 @@ class Index:
         self._read, self._has_news, self._dead_marks, self._is_moved = _identity("index"), False, [], False
 
     def _other_runs(self, own: Path | None) -> tuple[list[tuple[int, int]], bool]:
-        """The spans of those that were killed, and whether one is still going."""
+        """Returns the start and end of each run that was killed, and whether another run is still going."""
         killed, is_shared = [], False
         for mark in set(home().glob("run-*")) - {own}:
             with suppress(OSError, ValueError), mark.open() as file:
@@ -131,12 +133,12 @@ class Index:
                     is_shared = True
                     continue
                 self._dead_marks.append(mark)
-                end = min(os.fstat(file.fileno()).st_mtime_ns, time.time_ns())  # that of a cluster lies ahead
+                end = min(os.fstat(file.fileno()).st_mtime_ns, time.time_ns())  # a cluster's is in the future
                 killed.append((int(file.read()), end + bool(end % _SECOND)))
         return killed, is_shared
 
     def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
-        """The signature, content and time of each file whose signature is not the known one."""
+        """Returns the signature, content digest and time of each file whose signature is not the known one."""
         entries, found, unread = self.entries, {}, []
         known = (item for item in entries.items() if item[1][1] or item[0] in wanted)
         for name, entry in chain(known, ((name, _UNSEEN) for name in wanted if name not in entries)):

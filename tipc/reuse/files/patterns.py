@@ -10,14 +10,14 @@ has_wildcard = re.compile(r"[*?[]").search
 
 
 class Pattern(NamedTuple):
-    """Some of a job's files."""
+    """Selects some of a job's files, by a path or a glob."""
 
     text: str  # empty for the whole project
     is_listed: bool = False  # in `inputs`, where a folder stands for all that is in it
     excluded: tuple[str, ...] = ()
 
     def among(self, names: Sequence[str]) -> Sequence[str]:
-        """`names` are sorted, and so is the answer."""
+        """Returns the names that match. `names` must be sorted, and so is the result."""
         found = _matching(self.text, names, self.is_listed)
         for text in self.excluded:
             dropped = set(_matching(text, found, with_folders=True))
@@ -26,7 +26,7 @@ class Pattern(NamedTuple):
 
 
 def may_hold(output: str, pattern: str) -> bool:
-    """Whether a job that writes `output` may make files that match."""
+    """Tells whether a job that writes `output` may make files that match the pattern."""
     for name, part in zip(output.split("/"), pattern.split("/"), strict=False):
         if part == "**":
             return True

@@ -22,7 +22,10 @@ class Unknowable(TipcError):
 
 
 class Project:
-    """A file's name is its path from the current folder. Outside the checkout, an absolute path stays so."""
+    """Lists the project's files by name.
+
+    A name is the path from the current folder, but an absolute path outside the checkout stays absolute.
+    """
 
     def __init__(self, own_paths: Collection[str] = ()) -> None:
         here = Path.cwd()
@@ -49,7 +52,7 @@ class Project:
         return [name for name in found if not (self._is_in_skipped(name.rpartition("/")[0]) or self._is_own(name))]
 
     def files(self, pattern: Pattern) -> list[str]:
-        """It may give some that the pattern excludes."""
+        """Lists the files that match the pattern. The list may still hold some that the pattern excludes."""
         text = pattern.text
         try:
             if not text and self.in_git:
@@ -124,7 +127,7 @@ class Project:
         return self._is_in_skipped(os.path.dirname(folder)) or self._is_skipped(folder)
 
     def _untracked_in(self, folder: str) -> list[str]:
-        """Git names a repository within this one as a whole, so that is asked in its turn."""
+        """Lists the untracked files. Git names a nested repository only as a whole, so that one is asked separately."""
         start = os.path.join(folder, "")
         said = _listed(folder, "--others", "--exclude-standard")
         names = [start + name for name in said.split("\0")[:-1]]
@@ -140,7 +143,7 @@ class Project:
 
 
 def _staged(folder: str) -> tuple[list[str], list[str]]:
-    """All that a repository tracks, and those of its submodules that are checked out."""
+    """Returns the files that a repository tracks, and those of its submodules that are checked out."""
     start, said = os.path.join(folder, ""), "\0" + _listed(folder, "--stage")
     submodules = [start + name for name in re.findall("\x00160000 [^\t]*\t([^\0]*)", said)]
     names = [start + name for name in re.findall("\t([^\0]*)", said)]
@@ -155,7 +158,7 @@ def _listed(folder: str, *options: str) -> str:
 
 
 def _is_ignored() -> bool:
-    """A folder that the repository around it ignores is a project of its own."""
+    """Tells whether the repository ignores the current folder, which is then a project of its own."""
     return bool(git.answer("check-ignore", "."))
 
 
@@ -167,7 +170,7 @@ def _is_journal(path: str) -> bool:
 
 
 def _leads_away(link: str) -> bool:
-    """Whether it is a link to a folder that the path has not been through yet."""
+    """Tells whether this is a link to a folder that the path has not been through yet."""
     real = os.path.join(os.path.realpath(link), "")
     return os.path.isdir(link) and not any(f"{folder.resolve()}/".startswith(real) for folder in Path(link).parents)
 

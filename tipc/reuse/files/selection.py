@@ -1,4 +1,4 @@
-"""Which files are a job's: its `inputs` or else the project, all that its words name, and its stored files."""
+"""Selects a job's files: its `inputs` or else the whole project, all that its words name, and its stored files."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _LONGEST_SCRIPT = 1 << 20
 _Named = dict[Pattern, list[str]]  # the files that a job names, each with its words if it is a shell script
 
 
-class Selection:
+class FileSelection:
     def __init__(self, project: Project, for_all: Sequence[str]) -> None:
         self._project, self._for_all = project, tuple(for_all)
         self._inherited = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
@@ -40,7 +40,7 @@ class Selection:
         return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
-        """Those of the project's shell scripts that it names. `$ROOT/` is taken for the job's folder."""
+        """Returns the words of the project's shell scripts that the job names, with `$ROOT/` read as `./`."""
         scripts = (words for each, words in self._named_by(job).items() if each.text[0] != "/")
         return [_UNKNOWN_START.sub("./", word) for words in scripts for word in words]
 
@@ -53,7 +53,10 @@ class Selection:
         return found
 
     def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
-        """What is in the folder of a needed job changes only when that job runs, which its edge already covers."""
+        """Returns the patterns of `inputs`, or one for the whole project if there are none.
+
+        The folder of a needed job is left out: it changes only when that job runs, which outdates this one anyway.
+        """
         texts, name = (*self._for_all, *inputs), self._project.name
         excluded = tuple(name(text[1:]) for text in texts if text[0] == "!")
         if not (listed := [text for text in texts if text[0] != "!"]):
@@ -61,7 +64,10 @@ class Selection:
         return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
 
     def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
-        """A `cd` may hold for only part of a command, so each name is taken from every folder that it was in."""
+        """Adds the files that these words name to `found`, and goes on into those that are shell scripts.
+
+        A `cd` may hold for only part of a command, so each name is tried in every folder that the command has been in.
+        """
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")
             if value and name in search:
@@ -102,7 +108,7 @@ class Selection:
 
 
 def _script_at(name: str) -> str:
-    """The text of a shell script without its comments, or nothing for any other file."""
+    """Returns the text of a shell script without its comments, or "" for any other file."""
     if os.access(name, os.R_OK) and os.path.isfile(name):
         with suppress(OSError), open(name, "rb") as file:
             if name.endswith((".sh", ".bash")) or _IS_SHELL_SCRIPT(file.peek(100)):

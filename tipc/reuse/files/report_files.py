@@ -1,4 +1,4 @@
-"""The files that take tipc's reports and what it prints. They are written after a run, yet change no result."""
+"""Tracks the files that tipc's reports and output go to. They are written after a run, yet change no result."""
 
 import os
 import stat
@@ -8,23 +8,23 @@ from contextlib import suppress
 from tipc.reuse.files.index import home, replace_file
 
 
-def outlets() -> set[str]:
-    """Their absolute paths: this command's, and those that earlier ones have noted."""
+def report_files() -> set[str]:
+    """Returns the absolute paths of this command's report files, and of those that earlier commands have noted."""
     noted: list[str] = []
     with suppress(OSError):
         noted = os.fsdecode((home() / "outlets").read_bytes()).split("\0")
     return set(filter(os.path.isfile, {*noted, *_printed_to()}))
 
 
-def note_outlets(more: Iterable[str] = ()) -> None:
-    """Does nothing in a folder where no run has been started."""
+def note_report_files(more: Iterable[str] = ()) -> None:
+    """Stores the paths for later commands. It does nothing in a folder where no run has been started."""
     with suppress(OSError):
-        if paths := outlets().union(map(os.path.realpath, more)):
+        if paths := report_files().union(map(os.path.realpath, more)):
             replace_file(home() / "outlets", os.fsencode("\0".join(paths)))
 
 
 def _printed_to() -> list[str]:
-    """Follows a pipe to what its reader writes, as with `| tee run.log`."""
+    """Returns the files that tipc's output goes to, even through a pipe, as with `| tee run.log`."""
     targets = [_target("/proc/self/fd/1"), _target("/proc/self/fd/2")]
     if any(target.startswith("pipe:") for target in targets):
         readers = {_target(f"/proc/{pid}/fd/0"): pid for pid in os.listdir("/proc") if pid.isdigit()}
