@@ -33,7 +33,7 @@ class JobIndex:
         return reduce(and_, either, self.all)
 
     def has_others(self, condition: AxisValues) -> bool:
-        """Some job has the axis, with another value."""
+        """Tell whether some job has this axis with a value outside the condition."""
         return any(value not in condition.values for value in self.places.get(condition.axis, ()))
 
     def _mask(self, axis: str, value: str) -> int:
@@ -46,7 +46,7 @@ class JobIndex:
 
 
 def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
-    """One finding if one clause tells the two apart, and else one for each of the independent causes."""
+    """Return one finding if one clause tells the failures from the passes, and otherwise one for each cause."""
     blank = Finding(failures[0].step, len(failures), passes.size)
     if not passes.size:
         return [blank]
@@ -64,7 +64,7 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Sets of two or more of these jobs, each with a clause that none of the others meets. No job is in two."""
+    """Yield disjoint sets of two or more of the `moved` jobs, each with a clause that none of the `others` meets."""
     left = list(moved)
     for finding in contrast(moved, others):
         clause = finding.conditions
@@ -79,14 +79,14 @@ def _meets(job: JobResult, clause: Clause) -> bool:
 
 
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:
-    """The narrowest condition on each axis that all the failures meet."""
+    """Yield, for each axis, the narrowest condition that all the failures meet."""
     for axis, values in failed.places.items():
         if len(values) <= _MOST_VALUES and sum(map(len, values.values())) == failed.size:
             yield AxisValues(axis, tuple(values))
 
 
 def _smallest(conditions: Sequence[AxisValues], passes: JobIndex) -> list[Clause]:
-    """The subsets that no pass meets and from which nothing can be dropped, shortest first."""
+    """Return the minimal subsets of the conditions that no pass meets, shortest first."""
     masks = {condition: passes.meeting([condition]) for condition in conditions}
     subsets = (subset for size in range(1, len(masks) + 1) for subset in combinations(masks, size))
     found: list[Clause] = []
@@ -107,7 +107,7 @@ def _trimmed(conditions: Sequence[AxisValues], passes: JobIndex) -> Clause:
 
 
 def _causes(blank: Finding, failed: JobIndex, passes: JobIndex) -> Iterator[Finding]:
-    """Clauses that no pass meets, each covering as many of the failures left over as it can."""
+    """Yield clauses that no pass meets, each covering as many of the remaining failures as it can."""
     least = max(2, failed.size // 20)  # a clause for a stray failure or two is chance, and says nothing
     candidates = [
         condition

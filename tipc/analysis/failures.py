@@ -1,6 +1,6 @@
 """Groups the failures that end in the same error, and says what sets each group apart.
 
-A job that failed only by its own tests is not looked at as a whole. Each of those tests is, across the jobs.
+If a job failed only because tests inside it failed, each of those tests is examined across the jobs instead.
 """
 
 from collections import Counter, defaultdict
@@ -41,7 +41,7 @@ class Group(NamedTuple):
         return f"as a result, {' and '.join(parts)}" if parts else ""
 
     def last_lines(self, most: int) -> list[str]:
-        """Of its first job. Where a launcher went on talking after the error, they are those around the error."""
+        """Return the end of the first job's output, or the lines around the error if much was printed after it."""
         if self.tests:
             return self.details.split("\n")[-most:] if self.details else []
         lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail and not self.jobs[0].lacks_reference else []
@@ -73,7 +73,8 @@ def analyse(results: Results) -> Analysis:
     groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
     followers = _followers(results, {job.id for group in groups for job in group.jobs})
     folded = {job.id for jobs in followers.values() for job in jobs}
-    # Their references were skipped or may fail. Their axis values say nothing, since the fault lies with another job.
+    # These variants' references were skipped or allowed to fail. The fault is not theirs, so their axes are not
+    # examined.
     unjudged = [job for job in results.failed if job.lacks_reference and job.id not in folded]
     followers |= _followers(results, {job.id for job in unjudged})
     groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
@@ -85,7 +86,7 @@ def analyse(results: Results) -> Analysis:
 
 
 def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]:
-    """By the id of each cause, the jobs that did not pass only because of it, directly or through each other."""
+    """Map each cause's id to the jobs that did not pass only because of it, directly or through each other."""
     direct: defaultdict[str | None, list[JobResult]] = defaultdict(list)
     for job in results.jobs:
         if job.id not in causes and (job.lacks_reference or job.blocked_by):
@@ -98,7 +99,7 @@ def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]
 
 
 def _analyse_tests(results: Results) -> Analysis:
-    """A test's failures are compared with its own passes, whatever became of the jobs that had those."""
+    """Compare each test's failures with the same test's passes, whether or not the jobs around those passed."""
     groups, overall = [], []
     for rank, (names, failures, passes) in enumerate(sorted(_failed_tests(results), key=lambda each: -len(each[1]))):
         cases = {job.id: case for job, case in failures}
@@ -112,7 +113,7 @@ def _analyse_tests(results: Results) -> Analysis:
 
 
 def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
-    """The names of tests that have fared alike in every job, with the failures and the passes of the first."""
+    """Group the tests that ended alike in every job. Yield their names, with the first one's failures and passes."""
     failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
     passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
     for job in results.failed:
@@ -137,7 +138,7 @@ def _first_line(case: Case) -> str:
 
 
 def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list[JobResult]]:
-    """Either signature joins two jobs: an error may name a value that only one of them happens to have."""
+    """Group the failures that share either signature, since an error may name a value that only one job has."""
     parents: dict[str, str] = {}
 
     def root(signature: str) -> str:
@@ -156,7 +157,7 @@ def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list
 
 
 class _Evidence:
-    """The passes, of whole jobs or of some tests. A job that was blocked, skipped or cancelled shows nothing."""
+    """Holds the passes, of jobs or of tests, that failures are compared with. Jobs that did not run are no evidence."""
 
     def __init__(self, passes: Sequence[JobResult], tests: tuple[str, ...] = ()) -> None:
         self._tests = tests
@@ -167,7 +168,10 @@ class _Evidence:
             self._passes[job.step].append(job)
 
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
-        """Axis values that account for all the failures come before any card or node."""
+        """Find what sets the failures apart.
+
+        Axis values that account for all of them take priority over a card or a node.
+        """
         by_axes = [(finding, _ids_meeting(finding, failures)) for finding in self.by_axes(failures)]
         causes = [(finding, ids) for finding, ids in by_axes if _is_cause(finding)]
         by_place = self._by_place(failures, {job_id for _, ids in causes for job_id in ids})
@@ -180,7 +184,10 @@ class _Evidence:
         return [finding for finding, _ in by_place] + kept
 
     def places_across(self, groups: Sequence[Group]) -> list[Finding]:
-        """A bad card may give each job another error. What one group says in full is not said again."""
+        """Look for a bad card or node across groups, since it may give each job another error.
+
+        Skip what a group already says.
+        """
         if len(groups) < 2:
             return []
         said = {(each.conditions, each.matching_failures) for group in groups for each in group.findings}
@@ -206,7 +213,10 @@ class _Evidence:
         return findings
 
     def _by_place(self, failures: Sequence[JobResult], explained: set[str]) -> list[tuple[Finding, set[str]]]:
-        """A card serves every file and step, so the failures of several steps are compared with all the passes."""
+        """Look for a bad card or node.
+
+        It serves every step, so failures of several steps are compared with all the passes.
+        """
         step = failures[0].step if len({job.step for job in failures}) == 1 else ""
         if step not in self._places:
             self._places[step] = Places(
@@ -231,17 +241,20 @@ def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
 
 
 def _is_shared(finding: Finding) -> bool:
-    """Its failures have something in common. A list of values with one for each failure only names them."""
+    """Tell whether the failures have a value in common. A condition with one value for each failure only lists them."""
     return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
 
 
 def _is_cause(finding: Finding) -> bool:
-    """No job with its values passed. That is also so where a step failed more than once, and never passed."""
+    """Tell whether no job with the finding's values passed.
+
+    A step that failed twice or more and never passed counts too.
+    """
     return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 
 
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
-    """The groups that a short report has room for, how many jobs of each, and what that leaves out."""
+    """Return the groups that fit a short report, how many jobs of each to show, and what that leaves out."""
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)
     hidden = total - sum(len(group.jobs[:each]) for group in shown)

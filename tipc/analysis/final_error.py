@@ -8,7 +8,7 @@ from functools import lru_cache
 from tipc.model.results import JobResult
 
 _RANK_PREFIX = re.compile(r"^(?:\[(?:rank|default) ?\d+\]: ?|\(\w+ pid=\d+[^)]*\) |\[\d+,\d+\]<std\w+>:|E {3,})+")
-# What launchers and shells print after a worker has died. It is the same whatever the worker died of.
+# This matches what launchers and shells print after a worker has died, which is the same whatever the cause.
 _LAUNCHER = re.compile(
     r"""^LAUNCH\ | ^srun:\ | ^slurmstepd:\ (?!.*oom) | ^mpi(?:run|exec)\b | ^make(?:\[\d+\])?:\ | ^Traceback\ \(
       | ^[IW]\d{4}\ | ^\W*$ | ^\[Hint: | ^[-=]{3,} | ^(?:FAILED|Failures:|Root\ Cause)\ ?(?:$|\(first) | \.py\ FAILED$
@@ -50,7 +50,7 @@ class _Kind(IntEnum):
 
 
 def final_error(job: JobResult) -> str:
-    """The line that best says what went wrong: from the output if the command failed, and otherwise tipc's reason."""
+    """Return the line that best says what went wrong: a line of output if the command failed, or else tipc's reason."""
     if fails_only_by_tests(job):
         return _ONLY_TESTS.sub("", job.reason, count=1)
     if job.status == "timeout":
@@ -63,7 +63,7 @@ def fails_only_by_tests(job: JobResult) -> bool:
 
 
 def error_in(reason: str, tail: str) -> str:
-    """The same for any attempt, from why it failed and the end of its output."""
+    """Find the error of one attempt, from the reason for its failure and the end of its output."""
     return _search(reason, tail) if reason.startswith("exit status") else reason
 
 
@@ -81,12 +81,12 @@ def _search(reason: str, tail: str) -> str:
 
 
 def quoted_line(error: str) -> str:
-    """The part of a final error that comes from the output."""
+    """Return the part of a final error that comes from the job's output."""
     return error.partition(_AFTER)[2] or error
 
 
 def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
-    """The error without its numbers, paths and addresses; and the same without the job's axis values too."""
+    """Return the error without its numbers, paths and addresses, and the same without the job's axis values too."""
     status = ""
     if error.startswith("exit status"):  # a number that matters
         status, _, error = error.partition(_AFTER)

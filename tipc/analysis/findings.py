@@ -1,4 +1,4 @@
-"""What the results show about a set of failures, and the sentence that says no more than that."""
+"""Describes what the results show about a set of failures, in a sentence that claims no more than that."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ Quote = Callable[[str], str]  # makes a user's text safe for one kind of report
 
 
 class AxisValues(NamedTuple):
-    """A job meets it by having any of these values."""
+    """A job meets this condition if it has any of these values on the axis."""
 
     axis: str
     values: tuple[str, ...]
 
 
 class Where(AxisValues):
-    """The card or the node on which a job ran, in the place of an axis."""
+    """This condition names the card or the node on which a job ran, in place of an axis."""
 
 
 Clause = tuple[AxisValues, ...]
@@ -38,7 +38,7 @@ class Finding:
 
     @property
     def separates(self) -> bool:
-        """All the failures meet the conditions, and no pass does."""
+        """Tell whether all the failures meet the conditions and no pass does."""
         return bool(self.conditions) and self.matching_failures == self.failures and not self.matching_passes
 
     @property

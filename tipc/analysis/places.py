@@ -22,14 +22,14 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """A job that had no card says nothing about any."""
+        """Count the jobs that could have run at this place. For a card, those are only the jobs that held one."""
         return self.size if place[1] is None else self._with_cards
 
 
 def blame(
     blank: Finding, failures: Sequence[JobResult], passes: Places, explained: set[str]
 ) -> Iterator[tuple[Finding, set[str]]]:
-    """The worst places, each with the ids of its failures. `explained` are those that axis values account for.
+    """Yield the worst places, each with its failures' ids. `explained` has the failures that axis values account for.
 
     Jobs that fail at once all go to the card that is free, so those count only against a place where nothing passed.
     """
@@ -70,7 +70,7 @@ def _clause(place: _Place, has_nodes: bool) -> Clause:
 
 
 def _chance(place: _Place, failed: Places, passes: Places) -> float:
-    """That so many of the failures or more would fall on this place at random: Fisher's exact test."""
+    """Return the chance that this many failures or more would fall on the place at random, by Fisher's exact test."""
     if not (hits := failed.counts[place]):
         return 1
     failures, others, here = failed.peers(place), passes.peers(place), hits + passes.counts[place]

@@ -1,4 +1,4 @@
-"""Where the processes of a hung job stood: in full, or in a line for each place."""
+"""Shows where the processes of a hung job were stuck, in full or in one line for each stack."""
 
 import os
 import re
@@ -24,13 +24,16 @@ def stack_lines(stacks: Sequence[Stack], most: int) -> list[str]:
 
 
 def hung_in(job: JobResult) -> str:
-    """What sets one hang apart from another. A job that ran out of time may only be slow, and then stands anywhere."""
+    """Name the function in which the job hung, to tell hangs apart.
+
+    A job that only timed out may be anywhere, and gets "".
+    """
     is_hung = job.stacks and job.reason.startswith("no output")
     return f" {_place(job.stacks[0]).partition(' (')[0]}" if is_hung else ""
 
 
 def _place(stack: Stack) -> str:
-    """The main thread's innermost frames in the user's own code, and the library's function that they called."""
+    """Show the main thread's innermost frames in the user's own code, and the library function that they called."""
     main = stack.text.partition("\nanother thread")[0]
     if not (frames := _FRAME.findall(main)):
         return main

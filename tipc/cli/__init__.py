@@ -1,4 +1,4 @@
-"""The command line. Each command is a module, loaded only when it is used."""
+"""Implements the command line. Each command is a module, which is loaded only when it is used."""
 
 import importlib
 import io

@@ -1,4 +1,4 @@
-"""`tipc ab`."""
+"""Implements `tipc ab`."""
 
 from typing import Any
 

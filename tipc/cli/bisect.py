@@ -1,4 +1,4 @@
-"""`tipc bisect`."""
+"""Implements `tipc bisect`."""
 
 import os
 from dataclasses import replace
@@ -53,7 +53,7 @@ def command(
       tipc bisect nightly:train:model=vit --link data
       tipc bisect nightly:infer:batch=8 nightly.toml --metric ips --good v1.2
     """
-    git.top_folder()  # outside git, that is the error to tell
+    git.top_folder()  # Outside a repository this raises, before any less helpful error can.
     suite = _as_last_run(job_id, Inputs.take_from(given)).suite(quiet)
     good, bad = choose_ends(job_id, suite.mode, metric, good, bad)
     options, notify = Options(**given), progress(quiet)
@@ -63,7 +63,7 @@ def command(
 
 
 def _as_last_run(job_id: str, given: Inputs) -> Inputs:
-    """With other settings, it would be another job that is bisected."""
+    """Fill in the matrix and the settings from the job's last run, since other settings would make it another job."""
     inputs, mode = given, next((word for word in given.arguments[1:] if not os.path.exists(word)), None)
     if run := recalled_run(job_id, mode):
         [source] = [job.source for job in run.results.jobs if job.id == job_id]

@@ -1,4 +1,4 @@
-"""`tipc check`."""
+"""Implements `tipc check`."""
 
 import sys
 from collections import defaultdict
@@ -52,7 +52,7 @@ def command(paths: tuple[str, ...], dialect: str | None, driver: str | None, str
 
 
 def distinct(faults: Iterable[Fault]) -> list[Fault]:
-    """In the order of their places. A fault of a shared file is listed once, with all the matrices that have it."""
+    """Sort the faults by file and line. A fault in a shared file is listed once, with the matrices that include it."""
     readers: dict[Fault, dict[str, None]] = defaultdict(dict)
     for fault in faults:
         readers[replace(fault, modes=())].update({fault.included_by: None} if fault.included_by else {})
@@ -61,7 +61,7 @@ def distinct(faults: Iterable[Fault]) -> list[Fault]:
 
 
 def grouped_lines(faults: Sequence[Fault]) -> list[str]:
-    """Every error, and then the warnings from the rarest on. With few repeats, the order of the places stays."""
+    """List every error, and then the warnings, rarest first. A short list with few repeats keeps its order."""
     places: dict[str, list[Fault]] = defaultdict(list)
     for fault in faults:
         if fault.warning:
@@ -78,6 +78,6 @@ def _cut_short(groups: list[list[Fault]], in_full: int, examples: int) -> Iterat
     for group in groups:
         yield from map(str, group if len(group) <= in_full else group[:examples])
         if len(group) > in_full:
-            # It has the form of a warning, since scripts take any other line for an error.
+            # This line is written as a warning, since scripts take any other line for an error.
             rest = f"  and {len(group) - examples:,} more places, {len(group):,} with --all"
             yield str(Fault(rest, None, group[0].message, warning=True))

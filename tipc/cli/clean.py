@@ -1,4 +1,4 @@
-"""`tipc clean`."""
+"""Implements `tipc clean`."""
 
 import os
 from contextlib import suppress
@@ -62,7 +62,10 @@ def command(keep: int, dry_run: bool) -> None:
 
 
 def _live_job(folder: Path) -> str | None:
-    """A run that was killed has let go of its folder, but its jobs may still be writing there."""
+    """Say which job is still running, if any.
+
+    A killed run no longer locks its folder, but its jobs may still write there.
+    """
     table = ProcessTable()
     with suppress(TipcError):  # a damaged journal names no job
         for job_id, launch in Journal(folder).open_launches.items():

@@ -1,4 +1,4 @@
-"""`tipc compare`."""
+"""Implements `tipc compare`."""
 
 from contextlib import suppress
 from pathlib import Path

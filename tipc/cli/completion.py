@@ -1,4 +1,4 @@
-"""`tipc completion`."""
+"""Implements `tipc completion`."""
 
 import click
 from click.shell_completion import get_completion_class

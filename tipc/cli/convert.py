@@ -1,4 +1,4 @@
-"""`tipc convert`."""
+"""Implements `tipc convert`."""
 
 import os
 import sys
@@ -50,7 +50,7 @@ def command(paths: tuple[str, ...], output: str | None, force: bool, **options: 
         raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
     if not texts:
         raise TipcError("; ".join([f"no legacy config in {listing(paths)}", *loaded.notes()]))
-    # The TOML cannot show these, as it does what a dialect warns of.
+    # A dialect's warnings show in the TOML, but those about a driver script do not, so they are printed.
     about_drivers = (
         each for _, matrix in loaded.matrices for each in matrix.origin.warnings if each.file != matrix.origin.file
     )
@@ -83,7 +83,7 @@ def _target(found: Found, output: str) -> Path:
 
 
 def _write(targets: dict[Found, Path], texts: dict[Found, str], force: bool) -> None:
-    """Looks at every target before it writes the first."""
+    """Check every target before writing the first, so that a refusal leaves no file behind."""
     sources: dict[Path, Found] = {}
     for found, target in targets.items():
         if (other := sources.setdefault(target, found)) != found:

@@ -1,4 +1,4 @@
-"""The file that a report is written to."""
+"""Checks where a report is to go, and writes it there."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from tipc.store.folder import JOURNAL
 
 
 def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
-    """Refuse now what could not be written later, and leave nothing behind."""
+    """Refuse a destination that could not be written later. The check leaves no file behind."""
     if name == "-":
         return
     path = Path(os.path.realpath(name))
@@ -45,7 +45,7 @@ def wants_colour() -> bool:
 
 
 def write_report(text: str, name: str) -> None:
-    """As UTF-8 whatever the locale, since the XML and the HTML say so. `-` is standard output."""
+    """Write UTF-8 whatever the locale, since the XML and the HTML declare it. The name `-` means standard output."""
     data = text.encode(errors="backslashreplace")
     if name == "-":
         sys.stdout.flush()

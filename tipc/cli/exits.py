@@ -1,4 +1,4 @@
-"""Exit statuses."""
+"""Defines tipc's exit statuses, and keeps a closed pipe from changing them."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ def close_output() -> None:
 
 @contextmanager
 def exiting_as(status: Exit) -> Iterator[None]:
-    """Print inside this, and the status stays true even where nobody reads the output to its end."""
+    """Exit with this status after the block, even if the block's output goes to a pipe that was closed."""
     try:
         yield
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""`tipc history`."""
+"""Implements `tipc history`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""`tipc import`."""
+"""Implements `tipc import`."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""The arguments that `run` and `plan` share, and the suite that they name."""
+"""Declares the arguments that name matrices and select jobs, and loads the suite that they describe."""
 
 import os
 import re
@@ -150,11 +150,11 @@ class Inputs:
 
     @cached_property
     def whole(self) -> Suite:
-        """Without the selectors, and in silence."""
+        """Load the suite without applying the selectors or printing notes."""
         loaded, mode, gpu_id = self._loaded
         matrices = [matrix for _, matrix in loaded.matrices if mode not in matrix.origin.refused_modes]
         if not matrices or (loaded.errors and not self.skip_broken):
-            return self.suite()  # which says what is wrong
+            return self.suite()  # This raises the error that says what is wrong.
         if gpu_id and not self.cpu and any(matrix.origin.file not in loaded.recorded for matrix in matrices):
             matrices = [override(matrix, {"gpu_id": [gpu_id]}) for matrix in matrices]
         return Suite(matrices, mode, Selection())
@@ -182,7 +182,7 @@ class Inputs:
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
             note(text)
-        if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # a driver has had it already
+        if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # a recording has the GPU_ID
             matrices = _with_gpu_id(matrices, gpu_id, self.cpu)
         suite = Suite(matrices, mode, selection)
         suite.left_out |= loaded.left_out()
@@ -193,7 +193,7 @@ class Inputs:
         return suite
 
     def rerun(self, run_options: Sequence[str]) -> str:
-        """This command line without its selectors."""
+        """Return this command line without its selectors, so that `--only ID` can be added to rerun one job."""
         skip_broken = ["--skip-broken"] if self.skip_broken else []
         return shlex.join(["tipc", "run", *self.arguments, *self._setting_words(), *skip_broken, *run_options])
 
@@ -223,7 +223,7 @@ class Inputs:
 
     @cached_property
     def _loaded(self) -> tuple[Loaded, str | None, str | None]:
-        """Tells the paths from the mode and the card, which the drivers' order of arguments leaves to the end."""
+        """Load the files, and return them with the mode and the GPU_ID, which follow the paths in the arguments."""
         options = LoadOptions(
             self.dialect,
             self.cpu,
@@ -240,7 +240,7 @@ class Inputs:
         # A driver is recorded for one mode, so that has to be known before the files are read.
         mode, gpu_id, *_ = [*dropwhile(lambda word: os.path.exists(word) and not _is_usual_mode(word), rest), "", None]
         options = options._replace(mode=mode, gpu_id=gpu_id if mode else None)
-        # With more paths to come, what these lack may be in those.
+        # More paths may follow, and an --edit or --append may apply only to those.
         may_be_more = bool(rest) and os.path.exists(rest[0])
         loaded = load_all(paths, options._replace(edits=(), appends=()) if may_be_more else options, prefer_toml=True)
         modes = {mode for _, matrix in loaded.matrices for mode in matrix.modes}
@@ -289,7 +289,7 @@ def _show_warnings(suite: Suite) -> None:
         for fault in planner.spec.origin.warnings
         if not fault.modes or planner.namespace.mode in fault.modes
     )
-    warnings = sorted(found, key=lambda fault: fault.line is not None)  # those about a whole file weigh most
+    warnings = sorted(found, key=lambda fault: fault.line is not None)  # those about a whole file come first
     shown = warnings if len(warnings) <= _MOST_WARNINGS else warnings[: _MOST_WARNINGS - 1]
     for fault in shown:
         say(str(fault))

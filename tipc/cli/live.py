@@ -1,4 +1,4 @@
-"""The panel at the foot of a terminal: what is done, running and waiting, and who holds which card."""
+"""Draws the panel at the foot of a terminal, which shows the jobs' progress and which job holds which card."""
 
 import sys
 import time

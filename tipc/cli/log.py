@@ -1,4 +1,4 @@
-"""`tipc log`."""
+"""Implements `tipc log`."""
 
 import sys
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The options that `ab` and `bisect` share."""
+"""Declares the options that `ab` and `bisect` share."""
 
 from collections.abc import Callable
 from functools import cache
@@ -24,5 +24,5 @@ commit_options = combined(
 
 
 def progress(quiet: bool) -> Callable[[str], None]:
-    """Each round would repeat the same remarks, so a text is shown only once."""
+    """Return a function that prints each progress message only once, since every round repeats the same ones."""
     return (lambda text: None) if quiet else cache(note)

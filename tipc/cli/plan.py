@@ -1,4 +1,4 @@
-"""`tipc plan`."""
+"""Implements `tipc plan`."""
 
 import json
 import sys
@@ -65,7 +65,7 @@ format_option = click.option(
 
 
 def print_changed(suite: Suite, style: str, options: Options) -> None:
-    """Only the jobs that would run, each with the reason."""
+    """Print only the jobs that `--changed` would run, each with the reason."""
     from tipc.session.reusing import plan_changed
 
     if style == "shell":

@@ -26,7 +26,7 @@ _STYLES = {"passed": "green", "failed": "red", "timeout": "red"}
 
 
 class Progress:
-    """One job at a time streams its output. In parallel, output is shown only if `verbose`, whole, as a job ends."""
+    """Streams the output of a serial run. A parallel run shows a job's output when it ends, and only if `verbose`."""
 
     def __init__(self, screen: Screen, folder: Path, verbose: bool) -> None:
         self._screen, self._folder, self._verbose = screen, folder, verbose

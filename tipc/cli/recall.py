@@ -1,4 +1,4 @@
-"""Works out what `run` and `plan` are asked for, which `--resume` and `--failed` take in part from earlier runs."""
+"""Works out what `run` and `plan` are asked for. `--resume` and `--failed` take part of that from earlier runs."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 def request_of(given: Inputs, failed: str | None, options: Options, quiet: bool = False) -> Request:
-    """`failed` is "" for the option without a folder. Exits where there is rightly nothing to run."""
+    """Build the request, or exit with success if nothing needs to run. `failed` is "" for `--failed` with no folder."""
     refuse_masked(given.settings)
     if failed is not None:
         return _failed(given, Path(failed) if failed else None, quiet)
@@ -55,7 +55,10 @@ def _request(given: Inputs, inputs: Inputs, earlier: Settings, quiet: bool) -> R
 
 
 def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
-    """A run has one set of settings, so it takes the latest failures and those that share theirs."""
+    """Select the failed jobs.
+
+    A run has one set of settings, so only those with the latest failure's settings are taken.
+    """
     from tipc.session.reruns import failures_of, select_among
 
     probe = _probe(given, folder)
@@ -84,7 +87,7 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
             request = request._replace(suite=suite, broke_off={job.id for job in jobs if job.status != "blocked"})
     left_out = [f"the selectors leave out {listing(unselected, 3)}"] if unselected else []
     if request is None:
-        probe.suite(quiet=True)  # a misspelt selector is the error to tell
+        probe.suite(quiet=True)  # A misspelt selector raises here, and is the more useful error.
         if untried or left_out:
             raise TipcError(f"--failed: there is no job to run: {'; '.join(untried + left_out)}")
         _nothing_to_run(f"no job failed in {folder}" if folder else "no failed job is left")
@@ -94,7 +97,7 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
 
 
 def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
-    """The latest come first."""
+    """Group the jobs by the settings that they ran with, the most recent group first."""
     groups: dict[str, list[Unpassed]] = {}
     for job in sorted(jobs, key=lambda job: -job.started):
         names = sorted(job.settings.keys() - given.settings.keys() - set(ONLY_FOR_REUSE))
@@ -103,7 +106,10 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Finding the earlier run takes the matrices, which may not load without its settings, so those are guessed."""
+    """Guess the earlier run's settings.
+
+    Finding that run needs the matrices, which may not load without those settings.
+    """
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
         sources = [Path(os.path.abspath(source)) for source in (first_line(each) or {}).get("sources", ())]
@@ -115,7 +121,10 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 
 
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
-    """Gives `loaded` where that is the same, as it need not read its files again."""
+    """Add the earlier settings to the given ones.
+
+    Return `loaded` if it is the same, to avoid reading its files again.
+    """
     inputs = given.with_settings(with_replaced(earlier, given.settings))
     inputs = loaded if inputs == loaded else inputs
     # A --set may have been for a matrix that is not named this time.

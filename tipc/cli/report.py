@@ -1,4 +1,4 @@
-"""`tipc report`."""
+"""Implements `tipc report`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`tipc run`."""
+"""Implements `tipc run`."""
 
 import os
 import shlex
@@ -94,7 +94,7 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
         try:
             outcome = run_suite(suite, options, folder, listeners)
         except RunError as error:
-            with suppress(TipcError):  # the first error is the one to tell
+            with suppress(TipcError):  # A second error must not hide the first.
                 _write_junit(read_results(folder), junit)
             raise RunError(f"{error}; the run was stopped. Once that is put right, {_resume_advice(folder)}") from None
     if not quiet:
@@ -149,7 +149,7 @@ def _resume_advice(folder: Path) -> str:
 
 
 def _repeated_options(given: dict[str, Any]) -> list[str]:
-    """Those that decide where and how a single job runs."""
+    """Return the options that a job's rerun command repeats: those that decide where and how a single job runs."""
     words = ["--gpus", given["gpus"]] if given["gpus"] else []
     words += ["--accelerator", given["accelerator"]] if given["accelerator"] else []
     words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []

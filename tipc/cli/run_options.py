@@ -12,7 +12,7 @@ from tipc.loading import SUFFIXES
 
 
 class WithOptionalFolders(GroupedCommand):
-    """In `tipc run --failed m.toml`, the file cannot be the run folder that the option may take, so it is a matrix."""
+    """Reads the file in `tipc run --failed m.toml` as a matrix, and not as the run folder that the option may take."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         moved = [

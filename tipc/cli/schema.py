@@ -1,4 +1,4 @@
-"""`tipc schema`."""
+"""Implements `tipc schema`."""
 
 import json
 

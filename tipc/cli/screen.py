@@ -1,4 +1,4 @@
-"""Where progress and the jobs' output are written."""
+"""Writes progress to standard error and the jobs' output to standard output."""
 
 import sys
 from contextlib import suppress
@@ -8,7 +8,7 @@ from tipc.model.events import Event
 
 
 class Screen:
-    """Plain lines, for CI and pipes. A reader that has gone away does not stop the run."""
+    """Writes plain lines, for CI and pipes. A reader that has gone away does not stop the run."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -25,7 +25,7 @@ class Screen:
             close_output()
 
     def observe(self, event: Event) -> None:
-        """Plain lines keep no state."""
+        """Do nothing. The live screen overrides this to update its panel."""
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []

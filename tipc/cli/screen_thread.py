@@ -12,7 +12,7 @@ _SECONDS_PER_BATCH = 0.08
 
 class ScreenThread:
     def __init__(self, progress: Progress, *, has_debugger: bool = False) -> None:
-        """A job under a debugger writes to the terminal itself."""
+        """With `has_debugger`, output is not copied to the screen, because the job writes to the terminal itself."""
         self._progress, self._has_debugger = progress, has_debugger
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()

@@ -1,4 +1,4 @@
-"""`plan --format shell`: the plan as a bash script that runs one job at a time."""
+"""Writes the plan as a bash script that runs one job at a time, for `plan --format shell`."""
 
 import math
 import os
@@ -42,7 +42,7 @@ def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def _is_plain(spec: MatrixSpec) -> bool:
-    """Whether its commands can simply stand one after another."""
+    """Tell whether the matrix's commands can simply follow each other, with no helper functions."""
     names = {name for _, setting in all_settings(spec) for name in names_read(setting)} - {"job.gpus"}
     return not any(map(is_late, names)) and not any(step.keys() & {"ready", *_FLAGS} for step in spec.steps.values())
 
@@ -58,7 +58,10 @@ def _count_clients(suite: Suite) -> Counter[str]:
 
 
 class _Script:
-    """As in a run, a service starts before its first client and stops after its last, or when it is in the way."""
+    """Orders the script as a run would.
+
+    A service starts before its first client. It stops after its last, or when another job needs its cards or its lock.
+    """
 
     def __init__(self, clients: Counter[str], mask: Masker) -> None:
         self._mask = mask
@@ -156,7 +159,7 @@ class _Script:
             raise TipcError(f"{job.id}: {error.message}") from None
 
     def _free_port(self, job_id: str) -> int:
-        """The same for a job every time, unless that one is taken."""
+        """Choose a port from the job's id, so that the job gets the same one every time unless it is taken."""
         start = zlib.crc32(job_id.encode(errors="surrogatepass"))
         for port in (_PORTS[(start + step) % len(_PORTS)] for step in range(len(_PORTS))):
             if port not in self._ports.values() and _is_free(port):
@@ -179,7 +182,7 @@ def _clash(one: Job, other: Job) -> bool:
 
 
 def _in_place(job: Job, command: str, mask: Masker) -> str:
-    """The command, after what puts it in the job's folder and environment."""
+    """Prefix the command with the lines that set the job's folder and environment."""
     setup = [] if job.cwd == "." else [f"cd {shlex.quote(os.path.join('.', job.cwd))}"]
     setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
     if threads := threads_for(job):
@@ -189,7 +192,7 @@ def _in_place(job: Job, command: str, mask: Masker) -> str:
 
 
 def _without_secrets(text: str, mask: Masker) -> str:
-    """The script puts each secret back from its environment, at the very place where it stood."""
+    """Replace each secret with a variable, which the script reads from its environment when it runs."""
     pieces, done = [], 0
     for start, end in mask.places(text):
         name = mask.variable_for(text[start:end])

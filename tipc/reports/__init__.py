@@ -1,1 +1,1 @@
-"""Everything that is made from results: the failure analysis, comparisons and each report format."""
+"""Writes results, comparisons and histories in each report format."""

@@ -1,4 +1,4 @@
-"""The `tipc bisect` command that reports offer beside a new failure or a slowdown."""
+"""Builds the `tipc bisect` command that reports offer beside a new failure or a slowdown."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -13,19 +13,19 @@ if TYPE_CHECKING:
 
 
 def for_failures(results: Results, jobs: Sequence[JobResult], news: Mapping[str, News]) -> str:
-    """It names the first of the jobs whose failure is new. It is empty if there is none."""
+    """Return the command for the first job whose failure is new, or "" if there is none."""
     new = ((job, news[job.id]) for job in jobs if job.id in news and news[job.id].kind == "new")
     return next(filter(None, (_command(results, job, each.last_good, each.first_bad) for job, each in new)), "")
 
 
 def for_slowdown(results: Results, group: "Group") -> str:
-    """It names the job that moved most, since that takes the fewest rounds."""
+    """Return the command for the job whose metric moved most, since that takes the fewest rounds."""
     job, _ = max(zip(group.jobs, group.changes, strict=True), key=lambda each: abs(each[1].relative or 0))
     return _command(results, job, group.last_good, group.first_bad, "--metric", group.metric)
 
 
 def _command(results: Results, job: JobResult, good: PastRun | None, bad: PastRun | None, *options: str) -> str:
-    """It names the matrix and both ends, so that it also works on a machine without the history."""
+    """Name the matrix and both commits in the command, so that it also works on a machine without the history."""
     if not (job.source and good and bad and good.commit and bad.commit) or good.commit == bad.commit:
         return ""
     matrix = [job.source, results.mode] if results.mode else [job.source]

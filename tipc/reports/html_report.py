@@ -1,4 +1,4 @@
-"""One HTML page that needs no other file. The results go in as JSON, which the page's script shows as text."""
+"""Writes one HTML page that needs no other file. The results go in as JSON, which the page's script shows as text."""
 
 import html
 import json
@@ -17,7 +17,7 @@ from tipc.text import one_line
 
 _OPEN_UP_TO = 5  # matrices that were left out; a longer list starts folded
 _STYLES = ("page", "grid", "charts", "panel", "overview")
-# They become one module, in this order.
+# The scripts are joined into one module, in this order.
 _SCRIPTS = (
     *("dom", "text", "report", "address", "search", "filters", "overview", "grid", "jobs", "variants", "tests"),
     *("charts", "plot", "timeline", "history", "trends", "curves", "panel", "tip", "keyboard", "main"),

@@ -1,4 +1,4 @@
-"""The whole report as one JSON object."""
+"""Writes the whole report as one JSON object."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""JUnit XML, in the part of the format that both Jenkins and GitLab read."""
+"""Writes JUnit XML, using only the part of the format that both Jenkins and GitLab read."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ from tipc.reports.outcomes import ending, outcome, tally, verdict
 from tipc.text import one_line
 
 LARGEST = 29_000_000  # bytes; GitLab takes files under 30 MB
-# Tried in turn until the file is small enough: how much output to keep, and whether to list the tests that passed.
+# Each pair is tried until the file is small enough. It says how much output to keep, and whether to list passed tests.
 _SIZES = ((None, True), (1000, True), (200, True), (200, False), (0, False))
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -26,7 +26,7 @@ def junit(results: Results) -> str:
         text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
         if len(text.encode()) < LARGEST:
             break
-    # Both take this mark in a test's output as an order to attach a file.
+    # Jenkins and GitLab take this mark in a test's output as an order to attach a file.
     text = text.replace("[[ATTACHMENT|", "[ [ATTACHMENT|")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
@@ -95,7 +95,10 @@ def _case(
 
 
 def _inner_case(job: JobResult, test: Case, tail_length: int | None) -> Element:
-    """The job's id in its class name keeps it apart from the same test in other jobs."""
+    """Write a test that ran inside a job.
+
+    The job's id goes into the class name, to tell it from the same test elsewhere.
+    """
     classname = one_line(f"{job.id}.{test.classname}".rstrip("."))
     case = Element("testcase", classname=classname, name=one_line(test.name), time=f"{test.seconds:.3f}")
     if test.status == "failed" and outcome(job) != "allowed":

@@ -1,4 +1,4 @@
-"""The matrices that were found and did not run, as the reports list them."""
+"""Lists the matrices that were found but did not run."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,7 +16,7 @@ def left_out_count(results: Results) -> str:
 
 
 def by_reason(results: Results) -> list[tuple[str, list[str]]]:
-    """The rarest reason comes first, so that a broken file is not lost among the configs of other chains."""
+    """Group the paths by reason, rarest first, so that a broken file is not lost among configs that lack the mode."""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for path, reason in results.left_out.items():
         paths[reason].append(path)
@@ -24,7 +24,7 @@ def by_reason(results: Results) -> list[tuple[str, list[str]]]:
 
 
 def left_out_lines(results: Results, quote: Callable[[str], str]) -> list[str]:
-    """A line for each reason, for the reports that have to stay short."""
+    """Write one line for each reason, for the reports that have to stay short."""
     groups = by_reason(results)
     is_long = len(results.left_out) > _ALL_UP_TO
     shown, most = (groups[:_MOST_REASONS], _FEW) if is_long else (groups, _ALL_UP_TO)

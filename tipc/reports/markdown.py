@@ -1,4 +1,4 @@
-"""The report for a pull request or a GitHub job summary."""
+"""Writes the Markdown report, for a pull request or a GitHub job summary."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Markdown in which a user's text stays text. Inside code, GitHub sees no mention, link or tag."""
+"""Quotes users' text for Markdown. It goes into code spans, where GitHub sees no mention, link or tag."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def block(lines: Iterable[str]) -> str:
 
 
 def document(blocks: Iterable[str], apology: str) -> str:
-    """Blocks are left out whole, so that no fence stays open."""
+    """Join the blocks within the size limit. Those that do not fit are left out whole, so that no fence stays open."""
     kept, bytes_left, complete = [], LARGEST - len(apology) - 1, True
     for text in filter(None, blocks):
         if (size := len(text.encode()) + 2) > bytes_left:

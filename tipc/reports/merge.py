@@ -29,7 +29,7 @@ def run_folders(folder: Path) -> list[Path]:
 
 
 def merge(runs: Sequence[Results]) -> Results:
-    """A job that is in several runs counts once, with its worst outcome."""
+    """Join the runs. A job that is in several of them counts once, with its worst outcome."""
     if len(runs) == 1:
         return runs[0]
     modes = dict.fromkeys(run.mode for run in runs)
@@ -70,7 +70,7 @@ def merge(runs: Sequence[Results]) -> Results:
 
 
 def _left_out(runs: Sequence[Results]) -> dict[str, str]:
-    """One run can make up for a matrix that another left out. A shard cannot, as it has only some of the jobs."""
+    """Find the matrices that no run ran. A shard does not count as running one, since it has only some of the jobs."""
     ran = {
         (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out
     }

@@ -8,7 +8,7 @@ from tipc.model.results import MOST_COUNTED, Case, JobResult, Results
 from tipc.reports.left_out import left_out_count
 from tipc.text import duration, one_line
 
-# Worst first. A job has exactly one, so that counts add up: `flaky` is not `passed`, and `allowed` is not `failed`.
+# The worst is first. Each job has one outcome, so counts add up: `flaky` is not `passed`, nor `allowed` `failed`.
 OUTCOMES = ("failed", "timeout", "allowed", "cancelled", "blocked", "flaky", "passed", "skipped")
 _MOST_WARNINGS = 10
 _PHRASES = {"timeout": "timed out", "allowed": "failed but allowed"}
@@ -25,7 +25,7 @@ def verdict(results: Results) -> str:
 
 
 def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
-    """As in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
+    """Count the outcomes, as in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
     counts = Counter(map(outcome, results.jobs))
     parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
     parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
@@ -42,7 +42,7 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
 
 
 def _extent(results: Results) -> str:
-    """A selection says what it is a part of, or its pass would read like that of the whole plan."""
+    """Count the jobs, as in "3 of 40 jobs", so that a selection that passes does not read as if the whole plan had."""
     if not results.partial or results.plan_size == results.total:
         return count(results.total, "job")
     if results.plan_size < results.total:
@@ -56,7 +56,7 @@ def tally_of_tests(cases: Sequence[Case]) -> str:
 
 
 def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
-    """The heading and the rows of the counts per step. Outcomes that no job had get no column."""
+    """Return the heading and the rows of the counts per step. An outcome that no job had gets no column."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     seconds: defaultdict[str, float] = defaultdict(float)
     for job in results.jobs:
@@ -74,7 +74,7 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
 def asides(
     results: Results, quote: Callable[[str], str] = one_line, folded: Container[str] = ()
 ) -> list[tuple[str, list[JobResult]]]:
-    """What to say of the jobs that neither simply passed nor fail the run, and which of them to name.
+    """Describe the jobs that neither simply passed nor fail the run. Each remark comes with the jobs to list under it.
 
     `folded` has the ids of those that the report gives with their cause.
     """
@@ -117,7 +117,7 @@ def begun_without_result(results: Results) -> str:
 
 
 def ending(job: JobResult) -> str:
-    """Why it did not pass, or how many attempts it took."""
+    """Say why the job did not pass, or how many attempts it took."""
     if job.flaky:
         return f"passed at attempt {job.attempts}"
     if job.unexpected_pass:

@@ -1,4 +1,4 @@
-"""The curves that the page draws in a job's panel, thinned so that long ones do not swell it."""
+"""Prepares the curves that the page draws in a job's panel, thinned so that long ones do not swell the page."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class PageCurves:
         self._most = max(min(_POINTS_IN_ALL // (lines or 1), _MOST), _FEWEST)
 
     def of(self, job: JobResult) -> list[dict[str, object]]:
-        """A curve whose file is gone has no lines."""
+        """Return a chart for each of the job's curves. If the curve's file is gone, the chart has no lines."""
         charts: list[dict[str, object]] = []
         for name in job.curves:
             if not (own := self._curve(job, name)):
@@ -44,7 +44,7 @@ class PageCurves:
 
 
 def _thinned(values: Sequence[float], most: int, marked: int) -> list[tuple[int, float | None]]:
-    """Points by their number. Each stretch keeps its lowest and its highest, so no spike is lost."""
+    """Keep about `most` numbered points. Each stretch keeps its lowest and its highest, so that no spike is lost."""
     width = math.ceil(2 * len(values) / most)
     kept = {0, len(values) - 1, min(max(marked - 1, 0), len(values) - 1)}
     for start in range(0, len(values), width):

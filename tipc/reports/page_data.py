@@ -1,4 +1,4 @@
-"""What the HTML page is told about a run. Jobs refer to each other by their place in the list."""
+"""Builds the data that the HTML page shows. Jobs refer to each other by their index in the list of jobs."""
 
 import re
 import time
@@ -23,7 +23,7 @@ _TestPlaces = Mapping[tuple[str, str], int]
 
 
 class _Stories:
-    """Many failures have the same past, so each is stored once."""
+    """Stores each distinct `News` once, since many failures have the same history."""
 
     def __init__(self, results: Results) -> None:
         self._results, self._news = results, news(results)
@@ -95,7 +95,7 @@ def _group(group: Group, places: Mapping[str, int], test_places: _TestPlaces) ->
 
 
 def _sentence(finding: Finding) -> list[str]:
-    """Prose and users' text in turn."""
+    """Split the sentence into parts that alternate between prose and users' text, which the page styles differently."""
     return finding.sentence(marked).split("\n")
 
 
@@ -112,7 +112,7 @@ def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
 
 
 def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, Any]:
-    """Only those that it has, to keep the page small."""
+    """Return the details for the job's panel. Empty ones are left out, to keep the page small."""
     facts = {
         "error": one_line(final_error(job)) if job.failed else "",
         "reason": "" if outcome(job) == "passed" and not job.unexpected_pass else one_line(ending(job)),
@@ -141,7 +141,7 @@ def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, An
 
 
 def _printed(job: JobResult, moves: PageMoves) -> list[tuple[str, str]]:
-    """Only the metrics that read otherwise than the script would write their numbers, as `0.50` does."""
+    """Return the text of each metric that JavaScript would print differently from the job, such as `0.50`."""
     return [
         (one_line(name), text)
         for name, value in job.metrics.items()
@@ -161,7 +161,7 @@ def _tests_and_news(job: JobResult, test_places: _TestPlaces, stories: _Stories)
 
 
 def _broken_metrics(job: JobResult) -> list[str]:
-    """The checks join their problems into the reason, and start each one about a metric with its name."""
+    """Find the metrics that failed a check. In the job's reason, each such problem starts with the metric's name."""
     if not job.failed:
         return []
     problem = "(^|; ){} (is|at point|cannot be) "

@@ -16,7 +16,7 @@ from tipc.text import one_line
 
 
 def packed_history(results: Results) -> str:
-    """JSON, deflated, in base 64. Empty if no job has an earlier result."""
+    """Return the history as deflated JSON in base 64, or "" if no job has an earlier result."""
     earlier = [_earlier(past) if (past := results.past.get(job.id)) else () for job in results.jobs]
     if not any(earlier):
         return ""
@@ -40,7 +40,7 @@ def _earlier(past: Past) -> Sequence[PastResult]:
 
 
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
-    """A reused result is already among the earlier ones, under the run that really made it."""
+    """Return this run's result, if it made one. A reused result is already listed under the run that made it."""
     if job.reused or job.status in ("skipped", "cancelled"):
         return []
     return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, job.units, job.resolutions)]

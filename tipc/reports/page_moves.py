@@ -1,4 +1,4 @@
-"""What the HTML page is told about the metrics that have moved. They are those that `tipc compare` names."""
+"""Builds the HTML page's data on the metrics that have moved, which are the same that `tipc compare` names."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,10 @@ def marked(text: str) -> str:
 
 
 def shown_resolution(value: float | None, printed: float) -> float:
-    """A value that was not printed, such as a mean, can have a long tail. It is then cut to five digits."""
+    """Choose the last digit to show.
+
+    A value that was computed and not printed, such as a mean, is cut to five digits.
+    """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed
     return min(10.0 ** (math.floor(math.log10(abs(value))) - 4), 1)
@@ -34,7 +37,7 @@ class PageMoves:
         self._by_metric = {(each.id, each.metric): each for each in self._changes}
 
     def moves(self) -> Iterator[dict[str, object]]:
-        """The largest comes first."""
+        """Yield the changes, the largest first."""
         for each in self._changes:
             yield {
                 "job": self._places[each.id],
@@ -47,7 +50,7 @@ class PageMoves:
             }
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
-        """One for each card. Its moves are places in the list of moves."""
+        """Yield an overview card for each group of slowdowns. Its `moves` are indexes into what `moves()` yields."""
         worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
         for group in self._found.groups_of("worse"):
             where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)
@@ -61,7 +64,10 @@ class PageMoves:
             yield _card(metric, _FAULTS[kind], marked(step), "", ranks)
 
     def resolution(self, job: JobResult, name: str) -> float:
-        """A metric that has moved gets the digits that its move has, so that it reads the same everywhere."""
+        """Choose the last digit to show.
+
+        A metric that moved uses that of its change, so that it reads the same everywhere.
+        """
         move = self._by_metric.get((job.id, name))
         if move and move.resolution and move.new == job.metrics.get(name):
             return move.resolution

@@ -1,4 +1,4 @@
-"""The summary that closes a run, which fits a screen, and the `table` report, which has the full lists."""
+"""Writes the summary that closes a run, which fits a screen, and the `table` report, which has the full lists."""
 
 import shlex
 import sys
@@ -29,7 +29,7 @@ _VERDICT_COLOURS = {"passed": "green", "failed": "red"}
 
 
 class _Detail(NamedTuple):
-    """How much is shown of each part."""
+    """Says how much of each part is shown."""
 
     items: int  # of each list
     output: int  # lines for each cause
@@ -40,7 +40,7 @@ class _Detail(NamedTuple):
 
 
 _FULL = _Detail(items=_ALL, output=8, facts=_ALL, causes=_ALL, metrics=True)
-# The summary is the first of these that fits. The last one fits whatever the run.
+# The summary uses the first of these levels that fits the screen. The last one always fits.
 _DETAILS = (
     _Detail(items=_SCREEN, output=8, facts=_SCREEN, metrics=True),
     _Detail(items=5, output=4, facts=4, metrics=True),
@@ -77,7 +77,7 @@ class _Parts:
             from tipc.analysis.failures import analyse
 
             groups, overall = analyse(results)
-            # The new causes come first, so that they are the last to lose their room.
+            # The new causes come first, so that they are the last to be cut.
             self._groups = sorted(groups, key=lambda group: not any(map(self._is_new, group.jobs)))
             self._overall = [f"Whatever the error, {finding.sentence(_value)}" for finding in overall]
         told = {job.id for group in self._groups for job in (*group.jobs, *group.followers)}
@@ -94,7 +94,7 @@ class _Parts:
         self._verdict = f"{shown}: {tally(results)}"
 
     def text(self, detail: _Detail) -> str:
-        """The verdict comes last, where a terminal and a CI log leave the reader."""
+        """Assemble the text. The verdict comes last, because a terminal and a CI log leave the reader at the end."""
         results, is_full = self._results, detail is _FULL
         above: list[tuple[str, ...]] = []
         blocks = [
@@ -136,7 +136,10 @@ class _Parts:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
-        """Jobs with the same past share a line. `above` collects the changes of environment that have been shown."""
+        """Yield a line for each distinct history of the jobs.
+
+        `above` collects the environment changes already shown.
+        """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)
         ranked = sorted(pasts.most_common(), key=lambda past: list(HEADINGS).index(past[0][0]))
@@ -182,7 +185,7 @@ def _steps(results: Results) -> list[str]:
 
 
 def _left_out(results: Results, most: int) -> list[str]:
-    """The verdict has their number in any case."""
+    """List the matrices that were left out. With `most` at 0, only the verdict line counts them."""
     lines = [f"  {line}" for line in left_out_lines(results, one_line)]
     return [click.style(left_out_count(results), "yellow"), *_cut(lines[:most], len(lines))] if lines and most else []
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tipc.model.results import JobResult
 
 _LONGEST_PAUSE = 60.0  # seconds with no job running, as before a resume; a longer one is cut out
-# A start is noted a little late, and a length is exact. Without some slack, in seconds, jobs that took turns on a card
+# A start is recorded a little late, but a length is exact. Without some seconds of slack, consecutive jobs on a card
 # would seem to have shared it.
 _LEAST_SLACK, _MOST_SLACK = 0.002, 0.5
 
@@ -26,7 +26,10 @@ class Lane(NamedTuple):
 
 
 def lanes(jobs: Sequence[JobResult], pool: Sequence[str] = ()) -> list[Lane]:
-    """A card of the pool that no job held gets an empty lane. Results taken from other runs are left out."""
+    """Put the jobs into lanes.
+
+    An unused card of the pool gets an empty lane, and results from other runs are left out.
+    """
     bars: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
     rows: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)  # heaps of (free from, row)
     origin = busy_until = 0.0

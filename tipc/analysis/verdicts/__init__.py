@@ -1,4 +1,4 @@
-"""Holds a run against earlier ones. `compare`, the summary and the page only show what this finds."""
+"""Compares a run with earlier ones. `compare`, the summary and the page only show what this package finds."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def slowdowns(results: Results) -> list["Group"]:
-    """The metrics that are worse than in earlier runs, the worst first."""
+    """Return the metrics that are worse than in earlier runs, the worst first."""
     if not any(job.metrics and job.id in results.past for job in results.jobs):
         return []
     from tipc.analysis.verdicts.regressions import metric_changes

@@ -1,4 +1,4 @@
-"""What a comparison finds: each change by itself, and the groups of cells whose metric moved together."""
+"""Holds what a comparison finds: each change by itself, and the groups of jobs whose metric moved together."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from tipc.analysis.verdicts.news import run_name
 from tipc.model.past import PastRun
 from tipc.model.results import JobResult
 
-# Each kind of change, with its heading, in the order shown.
+# These are the kinds of change and their headings, in the order shown.
 KINDS = {
     "worse": "metrics that got worse",
     "newly_failing": "newly failing",
@@ -55,7 +55,7 @@ class Change(NamedTuple):
 
     @property
     def relative(self) -> float | None:
-        """The move as a share of the base, where it has one."""
+        """Return the change as a share of the base value, or `None` if that cannot be computed."""
         if isinstance(self.base, str | None) or isinstance(self.new, str | None) or not self.base:
             return None
         share = (self.new - self.base) / abs(self.base)
@@ -66,16 +66,16 @@ class Change(NamedTuple):
         return "" if self.relative is None else _percent(self.relative)
 
     def figures(self) -> str:
-        """As in `0.910 -> 0.880 (-3.3%)`."""
+        """Show both values, as in `0.910 -> 0.880 (-3.3%)`."""
         interval = f", between {_between(self.interval)}" if self.interval else ""
         share = f" ({self.percent}{interval})" if self.percent else ""
         return f"{figure(self.base, self.resolution)} -> {figure(self.new, self.resolution)}{share}"
 
 
 class Group(NamedTuple):
-    """Cells of one step whose metric moved together, or one cell by itself."""
+    """Holds the jobs of one step whose metric moved together, or one job by itself."""
 
-    conditions: Clause | None  # empty for the whole step, and `None` for a lone cell
+    conditions: Clause | None  # empty for the whole step, and `None` for a single job
     jobs: Sequence[JobResult]
     changes: Sequence[Change]  # one for each job
     last_good: PastRun
@@ -97,7 +97,7 @@ class Group(NamedTuple):
 
     @property
     def change(self) -> float | None:
-        """The median of its cells' moves, where -0.3 is 30% less. `None` for a move from zero."""
+        """Return the median of the jobs' relative changes, where -0.3 is 30% less, or `None` for a move from zero."""
         shares = [each.relative for each in self.changes if each.relative is not None]
         return median(shares) if shares else None
 
@@ -108,7 +108,7 @@ class Group(NamedTuple):
         return "moved from 0" if self.change is None else _percent(self.change)
 
     def where(self, quote: Quote) -> str:
-        """As in `infer with model=vit and batch=8`."""
+        """Name the jobs, as in `infer with model=vit and batch=8`."""
         either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
         clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
         return quote(self.step) + (f" with {clause}" if clause else "")
@@ -138,13 +138,13 @@ class Comparison:
         self.changes += group.changes
 
     def groups_of(self, kind: str) -> list[Group]:
-        """The largest change comes first."""
+        """Return the groups of this kind, the largest change first."""
         found = [group for group in self.groups if group.changes[0].kind == kind]
         return sorted(found, key=lambda group: -math.inf if group.change is None else -abs(group.change))
 
 
 def figure(value: str | float | None, resolution: float) -> str:
-    """As finely as it was printed, and no finer. A `resolution` of 0 is one that is not known."""
+    """Format a value with as many digits as the job printed. A `resolution` of 0 means that this is not known."""
     if isinstance(value, str | None):
         return value or "absent"
     if not 1e-9 < resolution < 1e9 or abs(value) > 1e15:
@@ -161,7 +161,7 @@ def kind_of_move(direction: str | None, before: float, after: float) -> str:
 
 
 def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRun, now: PastRun) -> Iterator[Group]:
-    """Names cells that were judged one by one as failures are named: by what sets them apart from the others."""
+    """Group changes that were judged one by one, by the axis values that set their jobs apart from the others."""
     by_id = {job.id: job for job in judged}
     families: defaultdict[tuple[str, str | None, str], dict[str, Change]] = defaultdict(dict)
     for move in moves:

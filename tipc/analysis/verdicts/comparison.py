@@ -1,4 +1,4 @@
-"""What changed between two runs. Jobs are matched by id."""
+"""Finds what changed between two runs. Jobs are matched by id."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.model.results import JobResult, Results
 from tipc.model.units import convert
 
-_CHANCE = 0.005  # that any metric with overlapping repeats is called worse by luck
+_CHANCE = 0.005  # the chance that any metric with overlapping repeats is called worse by luck
 
 
 def compare(base: Results, new: Results, tolerances: Tolerances) -> Comparison:
@@ -48,12 +48,15 @@ def status_changes(before: str | None, new: JobResult, broken_tests: Iterable[st
 
 
 def fail_alike(one: JobResult, other: JobResult) -> bool:
-    """Whether two failures of a job end in the same error, but for its numbers, paths and addresses."""
+    """Tell whether two failures of a job end in the same error, apart from its numbers, paths and addresses."""
     return signatures(final_error(one), ())[0] == signatures(final_error(other), ())[0]
 
 
 def missing_jobs(earlier: Iterable[tuple[str, str, bool]], new: Results) -> Iterator[Change]:
-    """Takes the id, the status and `allow_failure` of each earlier job that has no result now."""
+    """Yield a change for each earlier job that has no result now.
+
+    Each is given as its id, status and `allow_failure`.
+    """
     for job_id, status, allowed in earlier:
         # The journal does not name the jobs that an unfinished run never reached.
         if not (new.unfinished or new.gaps):
@@ -89,7 +92,7 @@ def _samples(job: JobResult, name: str, unit: str) -> list[float]:
 
 
 def _differ(one: Sequence[float], other: Sequence[float], chance: float) -> bool:
-    """The repeats do not overlap, or Welch's test tells their means apart."""
+    """Tell whether the two sets of repeats do not overlap, or Welch's test tells their means apart."""
     if max(one) < min(other) or max(other) < min(one):
         return True
     if min(len(one), len(other)) < 2:

@@ -20,7 +20,7 @@ HEADINGS: dict[Kind, str] = {
     "first": "failures of jobs with no earlier result",
     "fixed": "fixed",
 }
-# One breakage and its mend are two flips, and a second breakage is still news.
+# Breaking and being fixed are two flips. A second breakage should still count as new, so it takes four.
 _RECENT_RUNS, _MANY_FLIPS = 12, 4
 _MOST_CHANGES = 10
 
@@ -40,7 +40,10 @@ class Section(NamedTuple):
 
 
 def news(results: Results) -> dict[str, News]:
-    """By job id, for those that failed or were fixed. Empty where the history has no earlier run of these jobs."""
+    """Map the id of each failed or fixed job to its news.
+
+    It is empty if the history has no earlier run of these jobs.
+    """
     if not results.past:
         return {}
     now = results.as_past
@@ -54,7 +57,7 @@ def news(results: Results) -> dict[str, News]:
 
 
 def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
-    """For a failed test, which may have broken earlier or later than the others of its job."""
+    """Return the news of one failed test, which may have broken earlier or later than the others in its job."""
     found = _news_of(replace(job, tests=[case]), results.past.get(job.id), results.as_past)
     if found and found.kind in ("new", "old") and found.last_good and found.first_bad:
         return found._replace(text=f"last good {run_name(found.last_good)}, first bad {run_name(found.first_bad)}")
@@ -62,7 +65,7 @@ def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
 
 
 def sections(results: Results, most: int) -> Iterator[Section]:
-    """One for each kind that there is."""
+    """Yield a section for each kind of news that the run has."""
     found = news(results)
     for kind, heading in HEADINGS.items():
         if jobs := [(job_id, each) for job_id, each in found.items() if each.kind == kind]:
@@ -73,7 +76,7 @@ def sections(results: Results, most: int) -> Iterator[Section]:
 
 
 def what_changed(changes: Sequence[str], quote: Quote, jobs: int = 1) -> str:
-    """One line for all the `jobs` that stand above it."""
+    """Say in one line how the environment changed. `jobs` is how many jobs the line is printed under."""
     if not changes:
         return ""
     more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
@@ -87,12 +90,12 @@ def run_name(run: PastRun) -> str:
 
 
 def broken_tests(job: JobResult, past: Past | None) -> list[str]:
-    """Those that fail now, and did not in the job's last result."""
+    """Return the tests that fail now and did not fail in the job's last result."""
     return [name for name in job.failed_test_names if past and not _failures_of(name, past)]
 
 
 def _failures_of(test: str, past: Past) -> int:
-    """In a row, up to the last result. Where an earlier release kept no tests, any of them may have failed."""
+    """Count the test's latest failures in a row. A result from a release that stored no tests counts as a failure."""
     for number, each in enumerate(islice(reversed(past.results), past.failures)):
         if each.failed_tests is not None and test not in each.failed_tests:
             return number

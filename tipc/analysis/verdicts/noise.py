@@ -21,7 +21,7 @@ class Scatter(NamedTuple):
 
 
 class Rise(NamedTuple):
-    """The latest values against the earlier level from which they stand out most."""
+    """Compares the latest values with the earlier level from which they stand out most."""
 
     level: float
     now: float
@@ -31,7 +31,7 @@ class Rise(NamedTuple):
 
 
 def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
-    """From the steps between neighbouring nights, so that neither a spike nor a change of level widens it."""
+    """Estimate the scatter from the steps between consecutive nights, so that no spike or change of level widens it."""
     steps = [abs(after - before) for before, after in pairwise(values[-_STEPS - 1 :])]
     usual, least = max(median(steps), resolution), max(median_low(steps), resolution)
     # In a young history, half of the steps may be changes of level, and the median then lies between the two kinds.
@@ -42,7 +42,10 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
 
 
 def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Draws each towards the others', the more so the more alike they are. This is Smyth's moderated variance."""
+    """Pull each variance towards the others, the more so the more alike they are.
+
+    This is Smyth's moderated variance.
+    """
     logs = [math.log(each.variance) + 1 / each.freedom for each in scatters if each.variance]
     if len(logs) < 4:
         return list(scatters)
@@ -56,7 +59,10 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 
 
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
-    """With `lasting`, any earlier level counts, so a rise stays one for as long as the last value is still high."""
+    """Find the clearest rise.
+
+    With `lasting`, any earlier level counts, so a rise is reported while the value stays high.
+    """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.
     first = 1 if values[1] - values[0] > _OUTLIER * deviation + resolution else 2
@@ -74,12 +80,12 @@ def rise_of(values: Sequence[float], deviation: float, resolution: float, lastin
 
 
 def tries(count: int) -> float:
-    """About how many independent chances `rise_of` has in so many values."""
+    """Estimate how many independent tests `rise_of` makes on this many values."""
     return 1 + count / 6
 
 
 def start_of(values: Sequence[float], rise: Rise) -> int:
-    """The place of the first value of the latest stretch that is high."""
+    """Return the index at which the latest stretch of high values begins."""
     middle = (rise.level + rise.now) / 2
     start, lead, best = len(values) - 1, 0, 0
     # Going back in time, a low night takes two off the lead, so two of them in a row end the stretch.
@@ -93,13 +99,16 @@ def start_of(values: Sequence[float], rise: Rise) -> int:
 
 
 def student_limit(chance: float, freedom: float) -> float:
-    """The score that Student's t passes with this chance, by Wallace's approximation."""
+    """Return the score that Student's t exceeds with this chance, by Wallace's approximation."""
     normal = -NormalDist().inv_cdf(chance) * (8 * freedom + 3) / (8 * freedom + 1)
     return math.sqrt(freedom * math.expm1(normal**2 / freedom))
 
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
-    """The same from the scores of earlier nights, since timings have far more high values than a bell curve."""
+    """Return the score that earlier nights exceed with this chance.
+
+    Timings have far more high values than a bell curve.
+    """
     # Those far out are real changes, such as a regression that is not mended yet, and would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]
     if len(scores) < _FEWEST_FOR_A_TAIL:

@@ -21,12 +21,12 @@ class Aligned(NamedTuple):
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
     def unless_incomparable(self, kind: str) -> str:
-        """What looks like a gain may be a loss in a larger unit, as from 950 to 2.4 s."""
+        """Return "incomparable" if the unit is uncertain: 950 to 2.4 s looks like a gain, but may be a loss."""
         return "incomparable" if self.unit_problem and kind != "worse" else kind
 
 
 def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
-    """In the unit of the first, from the results that have a value.
+    """Convert the metric's values to the first unit that the results name, skipping results that have no value.
 
     Earlier releases kept no units. Such a value is taken as it stands.
     """
@@ -50,7 +50,10 @@ def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
 
 
 def _own_resolution(value: float) -> float:
-    """For a value whose printed form is not known. A small whole number, such as 1.0, may well be a share."""
+    """Guess the last digit of a value whose printed form is unknown.
+
+    A small whole number, such as 1.0, may be a share.
+    """
     digits, _, exponent = repr(float(value)).removesuffix(".0" if abs(value) >= 10 else "").partition("e")
     return float(f"1e{int(exponent or 0) - len(digits.partition('.')[2])}")
 

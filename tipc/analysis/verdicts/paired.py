@@ -1,4 +1,4 @@
-"""Judges a metric from runs of two versions that took turns. Within a pair, the machine has had no time to drift."""
+"""Judges a metric from alternating runs of two versions. Within a pair, the machine has had no time to drift."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _LARGEST_LOG = 100  # the interval of two or three pairs can be too wide for a f
 
 
 class Estimate(NamedTuple):
-    """How far the new values lie from the base's. The shift is a difference of logarithms if `is_relative`."""
+    """Says how far the new values lie from the base's. The shift is a difference of logarithms if `is_relative`."""
 
     base: float
     shift: float
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
         return self.base * math.exp(min(shift, _LARGEST_LOG)) if self.is_relative else self.base + shift
 
     def bounds(self, chance: float = 0.025) -> tuple[float, float]:
-        """The true new value lies beyond each of them with this chance. It takes two pairs."""
+        """Return the bounds that the true new value lies beyond, each with this chance. It needs at least two pairs."""
         reach = student_limit(chance, self.freedom) * self.error
         return self.value(self.shift - reach), self.value(self.shift + reach)
 
@@ -52,7 +52,7 @@ def shift_between(base: float, new: float, is_relative: bool) -> float:
 
 
 def estimate(values: Sequence[float], resolution: float) -> Estimate:
-    """Takes the base's and the new value of each pair in a row. This is Tukey and McLaughlin's trimmed mean."""
+    """Estimate the shift by Tukey and McLaughlin's trimmed mean. `values` alternates between base and new values."""
     base, is_relative = median(values[::2]), min(values) > 0
     shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))
     cut = int(len(shifts) * _TRIMMED)
@@ -76,7 +76,10 @@ def as_change(found: Estimate, kind: str, job: JobResult, name: str, rounds: int
 
 
 def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: float) -> Change | None:
-    """`chance` is that of a false alarm at this one look. Gives `None` if the base has never had the metric."""
+    """Judge one metric, or return `None` if the base never had it.
+
+    `chance` is that of a false alarm in this one call.
+    """
     pairs = [(base, new) for base, new in pairs if base.metrics.get(name) is not None]
     if not pairs:
         return None

@@ -81,7 +81,7 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
 
 
 def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
-    """The numbers of a failure are no baseline. A reused result is judged again, but not against itself."""
+    """Choose the earlier passes to compare the job with. A reused result is judged again, but not against itself."""
     passes = [each for each in past.results if each.status == "passed" and not each.on_other_machine]
     passes = [each for each in passes if each.run.started >= past.accepted]
     is_alike = job.reused and passes and passes[-1].metrics == job.metrics
@@ -91,7 +91,10 @@ def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
 
 
 def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
-    """For each step, the first run of each run's night. Runs of other jobs at one commit, as shards are, are one."""
+    """Map each step's runs to the first run of their night.
+
+    Runs of different jobs at one commit, such as shards, are one night.
+    """
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
     for job, passes, _ in baselines:
         for each in passes:
@@ -119,7 +122,10 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Of the cells that are past their tolerance too. Those whose unit is uncertain are set apart."""
+    """Group the shift's jobs that are also past their tolerance.
+
+    Those whose unit is uncertain get a group of their own.
+    """
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:
         job, name = series.job, series.metric

@@ -1,4 +1,4 @@
-"""Finds the metrics that have moved, and the axis values that the moved cells share."""
+"""Finds the metrics that have moved, and the axis values that their jobs share. A cell is one metric of one job."""
 
 import math
 from collections import defaultdict
@@ -31,7 +31,7 @@ _GROSS_FACTOR, _GROSS_SCORE = 3, 10
 
 
 class Series(NamedTuple):
-    """One metric of one job. It has at least `FEWEST` earlier values, and tonight's is the last."""
+    """Holds one metric of one job over time. It has at least `FEWEST` earlier values, and this run's is the last."""
 
     job: JobResult
     metric: str
@@ -47,7 +47,7 @@ class Move(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """Cells of one step whose metric has moved together, or one cell by itself."""
+    """Holds the cells of one step whose metric has moved together, or one cell by itself."""
 
     kind: str  # "worse", "better", or "moved" where no direction is known
     conditions: Clause | None  # empty for the whole step, and `None` for a lone cell
@@ -58,7 +58,7 @@ class Shift(NamedTuple):
 
 @dataclass(eq=False)
 class _Cell:
-    """A series on a scale where cells can be compared, and where the direction that is looked for is up."""
+    """Holds a series, rescaled so that cells can be compared and the change that is looked for is a rise."""
 
     series: Series
     values: list[float]
@@ -71,7 +71,7 @@ class _Cell:
 
 
 class _Limits(NamedTuple):
-    """Each chance is the night's, divided among all that is tested."""
+    """Holds the thresholds. Each chance is that of a false alarm in one night, divided among all that is tested."""
 
     cell: float
     group: float
@@ -103,7 +103,7 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Logarithms make a change relative, so that a small batch and a large one scatter alike."""
+    """Take logarithms where all values are positive, so that a small batch and a large one scatter alike."""
     is_positive = all(value > 0 for series in family for value in series.values)
     cells = []
     for series in family:
@@ -119,7 +119,7 @@ def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
 
 
 def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
-    """How far each earlier night stood out from those before it."""
+    """Yield how far each earlier value lay above the cell's median, in standard deviations."""
     for cell in cells:
         earlier, deviation = cell.values[-_RECENT - 1 : -1], math.sqrt(cell.scatter.variance)
         level = median(earlier)
@@ -129,7 +129,7 @@ def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
 
 
 def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
-    """The cells that share no, one or two axis values, under the shortest condition that picks them."""
+    """Group the cells that share zero, one or two axis values, under the shortest condition that picks each group."""
     found: defaultdict[Clause, list[_Cell]] = defaultdict(list)
     for cell in cells:
         values = [AxisValues(axis, (str(value),)) for axis, value in cell.series.job.params.items()]
@@ -174,7 +174,7 @@ def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
 
 
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
-    """A group must stand out both from the scatter of its cells and from that of its own mean."""
+    """Test a group, whose rise must stand out both from the scatter of its cells and from that of their mean."""
     nights, means = _mean_series(cells)
     if len(means) <= FEWEST or nights[-1] != cells[0].series.nights[-1]:
         return None
@@ -192,7 +192,10 @@ def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float
 
 
 def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
-    """On the nights when most of the cells ran. Each is taken from its own middle, so a missing one moves nothing."""
+    """Average the cells on the nights when most of them ran.
+
+    Each is centred first, so that a missing one moves nothing.
+    """
     by_night: defaultdict[float, list[float]] = defaultdict(list)
     for cell in cells:
         middle = median(cell.values)
@@ -203,7 +206,7 @@ def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
 
 
 def _is_shared(cells: Sequence[_Cell], nights: Sequence[float], rise: Rise) -> bool:
-    """Most cells have made half the group's move, and hardly any has plainly stayed where it was."""
+    """Tell whether most cells made at least half the group's move, and hardly any plainly stayed where it was."""
     before, after, half = {nights[i] for i in rise.before}, {nights[i] for i in rise.after}, (rise.now - rise.level) / 2
     moved = stayed = 0
     for cell in cells:
@@ -227,7 +230,7 @@ def _shift(
 
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
-    """Names the cells that moved on one night as failures are named, for what no group of two values covers."""
+    """Join single cells that moved on the same night, where some axis values set them apart from the unmoved ones."""
     by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:
         by_night[shift.first_bad][shift.moves[0].series.job.id] = shift

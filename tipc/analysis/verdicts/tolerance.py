@@ -1,4 +1,4 @@
-"""How far a metric may move before it counts as a change."""
+"""Says how far a metric may move before it counts as a change."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -10,7 +10,10 @@ _SYNTAX = re.compile(rf"(?:(?P<metric>.+)=)?(?P<margin>{MARGIN})")
 
 
 class Tolerances:
-    """Each text is `[METRIC=]AMOUNT[%]`. A metric's own replace the general ones, and the widest counts."""
+    """Reads texts of the form `[METRIC=]AMOUNT[%]`.
+
+    A metric's own limits replace the general ones, and the widest applies.
+    """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._limits: dict[str | None, list[str]] = {}
@@ -28,6 +31,9 @@ class Tolerances:
         return metric in self._limits or None in self._limits or default is not None
 
     def allow(self, metric: str, base: float, new: float, default: str | None = None) -> bool:
-        """`default` is the metric's `tolerance` in the matrix, for where none of these applies to it."""
+        """Tell whether the move is tolerated.
+
+        `default` is the matrix's `tolerance`, which applies if no text covers the metric.
+        """
         margins = self._limits.get(metric) or self._limits.get(None) or [default or "0"]
         return any(is_within(margin, new, base) for margin in margins)

@@ -20,11 +20,11 @@ function go(changes, amend = false) {
 
 const flip = (key, value) => go({ [key]: view.get(key) === value ? null : value });
 
-/** A plain click opens the job over the present view. The address is for a new tab. */
+/** Links to a job. A plain click opens it over the present view, and the address serves for a new tab. */
 const jobLink = (job, ...children) =>
   element("a", { href: `#${new URLSearchParams({ job: job.id })}`, "data-job": job.place }, children);
 
-/** With a chance to break the line after each part. */
+/** Shows a job's id, and lets the line break after each part of it. */
 const idText = (job) =>
   element(
     "span",

@@ -1,4 +1,4 @@
-// What the charts share. They place everything in per cent, so they fit any width without being drawn again.
+// Holds what the charts share. They place everything in per cent, so they fit any width without being redrawn.
 
 const MOST_MARKS = 20000;
 const MANY_JOBS = 2000;
@@ -13,7 +13,7 @@ function median(values) {
   return sorted[(sorted.length - 1) >> 1] / 2 + sorted[sorted.length >> 1] / 2;
 }
 
-/** Round `marks` that enclose the values in about `most` steps, and a value's `share` of the way along them. */
+/** Returns round `marks` that enclose the values in about `most` steps, and a value's `share` of the way along. */
 function scaleOf(values, most) {
   const bounded = (value) => Math.max(Math.min(value, 1e300), -1e300); // so that no difference overflows
   let [low, high] = [bounded(smallest(values)), bounded(largest(values))];
@@ -28,7 +28,7 @@ function scaleOf(values, most) {
   return { marks, share: (value) => (bounded(value) - marks[0]) / (marks.at(-1) - marks[0]) };
 }
 
-/** As `scaleOf`, for values above zero, with equal ratios equally far apart. */
+/** Works as `scaleOf` does, but on a logarithmic scale, for values above zero. */
 function logScaleOf(values, most) {
   const bounded = (value) => Math.max(Math.min(value, 1e280), 1e-280); // so that the outer marks are numbers too
   const [low, high] = [bounded(smallest(values)), bounded(largest(values))];
@@ -46,13 +46,13 @@ function logScaleOf(values, most) {
   return { marks, share: (value) => distance(bounded(value)) / distance(marks.at(-1)) };
 }
 
-/** Through points whose x and y go from 0 to 1. A polyline takes no per cent, so it gets a frame that stretches. */
+/** Draws through points whose x and y go from 0 to 1. A polyline takes no per cent, so its frame stretches. */
 function path(tag, points) {
   const line = shape(tag, { points: points.join(" ") });
   return shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, line);
 }
 
-/** Upright rules, with a caption under each. If the captions are long, a narrow chart leaves out every second one. */
+/** Draws vertical grid lines with captions. If those are long, a narrow chart leaves out every second one. */
 function uprightRules(marks, share, text) {
   const isTight = marks.length > 2 && marks.length * largest(marks.map((mark) => text(mark).length + 1)) > 25;
   return marks.map((mark, place) => {
@@ -62,7 +62,7 @@ function uprightRules(marks, share, text) {
   });
 }
 
-/** Level rules, with a caption at the left of each. */
+/** Draws horizontal grid lines, with a caption at the left of each. */
 const levelRules = (marks, y, text) =>
   marks.map((mark) => [
     shape("line", { x1: 0, x2: "100%", y1: at(y(mark)), y2: at(y(mark)) }),

@@ -1,4 +1,4 @@
-// A job's curve beside its reference's and its golden one, as page_curves.py thinned them.
+// Draws a job's curve beside its reference's and its golden one, from the points that page_curves.py kept.
 
 const CURVE_TONES = { own: "series-0", reference: "series-1", golden: "series-2" };
 

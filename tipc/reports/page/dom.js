@@ -21,7 +21,7 @@ const element = (tag, attributes = {}, ...children) => fill(document.createEleme
 const shape = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** If the focus was inside, it goes to the new element with the same `data-key`, or else to the section. */
+/** Replaces the children. Any focus inside moves to the new element with the same `data-key`, or to the section. */
 function replace(node, ...children) {
   const focused = node.contains(document.activeElement) && document.activeElement;
   node.replaceChildren();
@@ -46,7 +46,7 @@ const headings = (...texts) =>
   );
 const sideways = (table) => element("div", { class: "sideways" }, table);
 
-/** A drop-down list. Options go by position, as any text may be a value, the empty one too. */
+/** Builds a drop-down list. Options are identified by position, since any text, even "", may be a value. */
 function chooser(label, texts, chosen, choose) {
   const options = texts.map((text, place) => element("option", { value: place }, text));
   const change = () => choose(select.selectedIndex);

@@ -1,11 +1,11 @@
-// The controls that narrow the page down. They are built once, so that they keep the focus, and follow the address.
+// Builds the filter controls. They are built only once, so that they keep the focus, and they follow the address.
 
 const MOST_OPTIONS = 500;
 const TYPING_PAUSE = 150; // milliseconds
 const controls = []; // for each, its key and `follow`, which updates it and says whether it shows the key's value
 const reachable = new Map(); // by key, the jobs that the other filters let through, or null for all
 
-/** Whether the job passes every filter but the one with this key. */
+/** Tells whether the job passes every filter but the one with this key. */
 function isShown(key, job) {
   if (!reachable.has(key)) {
     reachable.set(key, activeFilters().some(([other]) => other !== key) ? new Set(matching(key)) : null);
@@ -15,7 +15,7 @@ function isShown(key, job) {
 
 const shownAmong = (key, jobs) => jobs.filter((job) => isShown(key, job));
 
-/** A button that sets a filter. `content` places its count, which is how many jobs a click would show. */
+/** Builds a button that sets a filter. `content` places its count, which is how many jobs a click would show. */
 function toggle(key, value, members, content) {
   const count = element("b");
   const node = button({ click: () => flip(key, value) }, content(count));
@@ -93,7 +93,7 @@ function buildFilters() {
   );
 }
 
-/** A filter that no control in the bar shows, such as an error or a value from another run's address, gets a chip. */
+/** Updates the controls. A filter that none of them shows, such as an error, gets a chip. */
 function followFilters(jobs) {
   reachable.clear();
   const shown = new Set(controls.filter(({ follow }) => follow()).map(({ key }) => key));

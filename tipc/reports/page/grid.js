@@ -1,4 +1,4 @@
-// The matrix: for each step a table with some axes down and the others across, and a cell for each job.
+// Draws the matrix: for each step, a table with some axes down and the others across, and a cell for each job.
 
 const MOST_CELLS = 20000;
 const MOST_COLUMNS = 100;
@@ -57,8 +57,8 @@ function gridBlock(jobs) {
 }
 
 /**
- * Axes with long values go down, and then the first of the others, for a table wider than tall.
- * On a phone, a table that fits the width wins. Nothing, if every table is too large.
+ * Chooses the axes that go down: those with long values, and then the first others, for a table wider than tall.
+ * On a phone, a table that fits the width wins. Returns null if every table is too large.
  */
 function bestSplit(jobs, valuesByAxis) {
   const isLong = ([, values]) => [...values.keys()].some((value) => value.length > LONG_VALUE);
@@ -79,14 +79,14 @@ function bestSplit(jobs, valuesByAxis) {
   return best;
 }
 
-/** The jobs in sets that agree on the axes, in the order of their values. */
+/** Groups the jobs that agree on the axes, in the order of their values. */
 function gridLines(jobs, axes) {
   const rank = (line, axis) => ranks.get(axis).get(line[0].params.get(axis));
   const order = (one, other) => axes.reduce((sign, axis) => sign || rank(one, axis) - rank(other, axis), 0);
   return [...grouped(jobs, keyOn(axes)).values()].sort(order);
 }
 
-/** For each axis, how many lines the heading that starts at each line spans. */
+/** Returns, for each axis, how many lines the heading that starts at each line spans. */
 function headingSpans(lines, axes) {
   return axes.map((_, depth) => {
     const key = keyOn(axes.slice(0, depth + 1));

@@ -1,10 +1,10 @@
-// Each job's results over recent runs, as page_history.py packed them, and the chart of a value over runs.
+// Unpacks each job's recent results, which page_history.py packed, and draws a value over runs.
 
 const hasHistory = byId("history").hasChildNodes();
 const PAST_OUTCOMES = { p: "passed", "~": "flaky", f: "failed", t: "timeout", b: "blocked" };
 let unpacking = null;
 
-/** Resolves to the `runs` and their `days`, this one last, and for each of the `jobs` its columns of results. */
+/** Resolves to the `runs` and their `days`, with this run last, and to a table of results for each of the `jobs`. */
 function pastResults() {
   const unpack = () => {
     const text = atob(byId("history").textContent);
@@ -14,7 +14,7 @@ function pastResults() {
   return (unpacking ??= unpack());
 }
 
-/** A job's values of each metric and of its run time. Its `points` have `run`, `value`, `printed` and `outcome`. */
+/** Returns a series for each metric and the run time. Its `points` have `run`, `value`, `printed` and `outcome`. */
 function seriesOf(job, past) {
   const { runs, outcomes, seconds, metrics } = past.jobs[job.place];
   return [...metrics, [RUN_TIME, seconds]].map(([name, values]) => {
@@ -31,13 +31,13 @@ function seriesOf(job, past) {
 /** A metric comes as the text that was printed, and a run time as a number. */
 const pointText = ({ printed }) => (typeof printed === "string" ? printed : duration(printed));
 
-/** The axis of a time starts at 0. */
+/** Draws a series. The axis of a run time starts at 0. */
 const seriesChart = (name, points, past) =>
   name === RUN_TIME ? runChart(points, past, short, [0, 0.001]) : runChart(points, past, short);
 
 const runLabel = (past, run) => past.runs[run] + (run === past.runs.length - 1 ? ", this run" : "");
 
-/** A line through the points, from left to right. A point may have a `low` and a `high` for a band, and has a `tip`. */
+/** Draws a line through the points. Each has a `tip`, and may have a `low` and a `high` for a band. */
 function runChart(points, past, text, enclosed = []) {
   const extremes = points.flatMap(({ value, low = value, high = value }) => [low, high]);
   const { marks, share } = scaleOf([...extremes, ...enclosed], 3);
@@ -70,7 +70,7 @@ function runChart(points, past, text, enclosed = []) {
   );
 }
 
-/** For a job's panel: a chart of each metric and of the run time, and the same as a table. */
+/** Draws the history in a job's panel: a chart of each series, and the same values as a table. */
 function historyOfJob(job, past) {
   const { runs, outcomes, metrics } = past.jobs[job.place];
   if (!runs.some((run) => run < past.runs.length - 1)) return faint("It has no earlier result.");

@@ -1,4 +1,4 @@
-// The list of jobs, which any column can sort.
+// Draws the list of jobs, which any column can sort.
 
 const FIRST_JOBS = 12;
 const MOST_METRIC_COLUMNS = 4;
@@ -18,7 +18,7 @@ function remarkCell(job) {
   return [tags, clipped(remark(job) ?? "", 160)];
 }
 
-/** Each has a `key` for the address, a `value` to sort by and a `show` for its cell. Numbers sort downwards first. */
+/** Lists the columns, each with a `key` for the address, a `value` to sort by and a `show` for its cell. */
 function jobColumns(jobs) {
   const numeric = (key, title, value, text) => {
     const show = (job) => value(job) !== undefined && text(value(job), job);
@@ -43,7 +43,7 @@ function jobColumns(jobs) {
   ].filter(Boolean);
 }
 
-/** Jobs without a value come last either way. */
+/** Sorts the jobs by a column. Those without a value come last in either direction. */
 function sortedBy(jobs, { value }, sign) {
   const compare = (one, other) => (typeof one === "string" ? NATURAL.compare(one, other) : one - other);
   const order = (one, other) =>

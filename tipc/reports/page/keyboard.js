@@ -1,4 +1,4 @@
-// The keys that a browser does not handle by itself.
+// Handles the keys that a browser does not handle by itself.
 
 const ARROWS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
@@ -22,7 +22,7 @@ function onKey(event) {
   }
 }
 
-/** The panel covers part of the page, where the focus could not be seen. */
+/** Keeps the focus in the open panel, since it could not be seen on the page underneath. */
 function keepInPanel(event) {
   const stops = [...byId("detail").querySelectorAll("a, button:not([hidden]), summary, [tabindex]")];
   const [edge, next] = event.shiftKey ? [stops[0], stops.at(-1)] : [stops.at(-1), stops[0]];

@@ -1,6 +1,6 @@
 // Draws the parts of the page from the address, and listens to the reader.
 
-/** For each part: its element, whether this run has anything for it, and the keys beside the filters that it shows. */
+/** Each part names its element, whether this run has anything for it, and the address keys that it depends on. */
 const PARTS = [
   { id: "filters", draw: followFilters },
   { id: "news", draw: showNews },

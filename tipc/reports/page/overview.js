@@ -1,4 +1,4 @@
-// The top of the page: the shares of the outcomes, what is new, the slowdowns and the errors.
+// Draws the top of the page: the shares of the outcomes, what is new, the slowdowns and the errors.
 // All but the shares speak only of the jobs that the filters let through.
 
 const FIRST_CAUSES = 6;
@@ -23,7 +23,7 @@ function showShares() {
   replace(byId("shares"), shares.map(share));
 }
 
-/** A card that sets a filter. Its count is how many jobs a click would show. */
+/** Builds a card that sets a filter. Its count is how many jobs a click would show. */
 function filterCard(key, value, kind, count, ...body) {
   const attributes = { class: `card tile ${kind}`, title: "Show only these jobs", "data-key": `${key}=${value}` };
   return button(
@@ -33,7 +33,7 @@ function filterCard(key, value, kind, count, ...body) {
   );
 }
 
-/** The pasts of some failures, the most pressing first. Those with the same past share a line. */
+/** Lists the histories of some failures, the most pressing first. Those with the same history share a line. */
 function storyLines(all) {
   const rank = (news) => NEWS_KINDS.indexOf(news.kind);
   const stories = [...grouped(all.filter(Boolean), (news) => news)];
@@ -51,7 +51,7 @@ function showNews() {
   const kinds = grouped(jobs, (job) => job.news?.kind);
   const failures = NEWS_KINDS.filter((kind) => kinds.has(kind)).map((kind) => {
     const own = kinds.get(kind);
-    // A failure has its past on its error's card.
+    // A failure's history is shown on its error's card instead.
     const story = kind === "fixed" && own.every((job) => job.news === own[0].news) && faint(own[0].news.text);
     return filterCard("news", kind, `news-${kind}`, own.length, element("strong", {}, NEWS[kind].heading), story);
   });
@@ -69,7 +69,7 @@ function showNews() {
   replace(byId("news"), !kinds.has("new") && !kinds.has("first") && calmTile(jobs), failures, metrics);
 }
 
-/** It must never pass for news of the jobs that did not run, or that are filtered out. */
+/** Says that no failure is new, in words that claim nothing about jobs that did not run or are filtered out. */
 function calmTile(jobs) {
   const ended = jobs.filter((job) => job.outcome !== "cancelled").length;
   if (!hasHistory || !ended) return null;
@@ -95,7 +95,7 @@ function showSlowdowns() {
   replace(byId("slowdowns"), shown.length > 0 && [cards, paged(cards, shown, FIRST_SLOWDOWNS, card)]);
 }
 
-/** A finding counts all the failures of its error, so some of them are only told by the values that they share. */
+/** Shows the values that the jobs share. A finding would not do for them, as it counts all failures of an error. */
 function sharedValues(jobs) {
   const isShared = ([axis, value]) => ranks.get(axis).size > 1 && jobs.every((job) => job.params.get(axis) === value);
   const subject = jobs.length > 1 ? `these ${number(jobs.length)} have ` : "this one has ";

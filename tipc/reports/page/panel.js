@@ -1,4 +1,4 @@
-// All that is known of one job. What went wrong and how to run it again come first.
+// Draws the panel with all that is known of one job. What went wrong and how to run it again come first.
 
 const FIRST_LINKS = 4;
 let opener = null; // what was clicked to open the panel, which gets the focus back

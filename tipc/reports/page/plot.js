@@ -1,10 +1,10 @@
-// A metric across an axis. Each value of the axis has a row, so that there is room for long names.
+// Plots a metric across an axis. Each value of the axis has a row, so that long names fit.
 
 const MOST_SERIES = 8;
 const MOST_PLOT_ROWS = 100;
 const RUN_TIME = "run time (s)";
 
-/** By names such as `train: loss`. The run times come last. */
+/** Collects the values to plot, under names such as `train: loss`. The run times come last. */
 function measurements(jobs) {
   const ran = jobs.filter((job) => job.attempts);
   const named = ran.flatMap((job) => [...job.metrics].map(([name, value]) => ({ job, name, value })));
@@ -12,7 +12,7 @@ function measurements(jobs) {
   return grouped(named.concat(timed), (point) => `${point.job.step}: ${point.name}`);
 }
 
-/** What the address asks for, where these jobs allow it. Colours go by the whole run, so no filter changes them. */
+/** Takes the address's choices where these jobs allow them. Colours go by the whole run, so no filter changes them. */
 function plotChoices(jobs) {
   const axes = axesOf(jobs);
   const whole = axesOf(report.jobs.filter((job) => job.step === jobs[0].step));
@@ -32,8 +32,8 @@ function plotChoices(jobs) {
 }
 
 /**
- * Each point over that of the job which has `value` on `axis` and is otherwise the same, whatever the filters let
- * through. A point is dropped unless there is exactly one such job, with a value above zero.
+ * Divides each point by that of the job which has `value` on `axis` and is otherwise the same, even if it is filtered
+ * out. A point is dropped unless there is exactly one such job, with a value above zero.
  */
 function ratiosTo({ axis, value }, points, metric) {
   const matrixOf = (job) => job.id.split(":", 1);
@@ -98,7 +98,7 @@ function showPlot(jobs) {
   );
 }
 
-/** A dot for each job. Where the rows are numbers, as in a sweep, a line joins the medians of each series. */
+/** Draws a dot for each job. Where the rows are numbers, as in a sweep, a line joins the medians of each series. */
 function dotPlot(rows, series, { marks, share }, isCrowded, isRatio) {
   const isSweep = rows.every((text) => text && Number.isFinite(Number(text)));
   const drawn = series.map(({ members, tone }, place) => {

@@ -2,7 +2,7 @@
 
 const report = JSON.parse(byId("data").textContent);
 const jobAt = (place) => report.jobs[place];
-/** The kinds of news, the most pressing first. */
+/** These are the kinds of news, the most pressing first. */
 const NEWS = {
   new: { tag: "new", heading: "newly failing" },
   first: { tag: "first run", heading: "failing at the first run" },
@@ -10,7 +10,7 @@ const NEWS = {
   old: { tag: "old", heading: "still failing" },
   fixed: { tag: "fixed", heading: "fixed" },
 };
-/** The ways in which a metric may have moved by more than its noise. */
+/** These are the ways in which a metric may have moved by more than its noise. */
 const MOVES = { worse: "with a worse metric", moved: "with a metric that moved", better: "with a better metric" };
 const NEWS_KINDS = Object.keys(NEWS);
 const NO_NAMES = new Set();
@@ -47,9 +47,9 @@ const urgency = (job) => (job.news ? NEWS_KINDS.indexOf(job.news.kind) : NEWS_KI
 const worstFirst = (jobs) =>
   [...jobs].sort((one, other) => one.severity - other.severity || urgency(one) - urgency(other));
 const metricNames = (jobs) => [...new Set(jobs.flatMap((job) => [...job.metrics.keys()]))];
-/** A metric's value, as finely as the job printed it. */
+/** Formats a metric with as many digits as the job printed. */
 const figureOf = (job, name) => job.printed?.find(([other]) => other === name)?.[1] ?? rounded(job.metrics.get(name));
-/** With how it compares to the reference's, as in `1520 (1.8x)`. */
+/** Formats a metric with its change from the reference job, as in `1520 (1.8x)`. */
 const metricText = (job, name) => `${figureOf(job, name)} ${job.changes?.get(name) ?? ""}`.trim();
 const failedTests = (job) => job.tests?.filter((test) => test.status === "failed") ?? [];
 
@@ -64,7 +64,7 @@ function grouped(items, keyOf) {
   return groups;
 }
 
-/** Each axis of the jobs, with the rank of each value in order of appearance. */
+/** Returns each axis of the jobs, with the rank of each value in order of appearance. */
 function axesOf(jobs) {
   const axes = new Map();
   for (const job of jobs) {

@@ -1,8 +1,8 @@
-// Which jobs the filters in the address let through.
+// Decides which jobs the filters in the address let through.
 
 const AXIS = "axis.";
 
-/** For each key, what turns its value into a test of a job. */
+/** Maps each key to a function that turns the key's value into a test of a job. */
 const FILTERS = new Map([
   ["outcome", (outcome) => (job) => job.outcome === outcome],
   ["news", (kind) => (job) => job.news?.kind === kind],
@@ -15,7 +15,7 @@ const FILTERS = new Map([
 
 const activeFilters = () => [...view].filter(([key]) => FILTERS.has(key) || key.startsWith(AXIS));
 
-/** The jobs that pass every filter, but for the one with the key `ignored`. */
+/** Returns the jobs that pass every filter but the one with the key `ignored`. */
 function matching(ignored) {
   const onAxis = (axis, value) => (job) => job.params.get(axis) === value;
   return activeFilters()

@@ -1,9 +1,9 @@
-// The tests inside jobs: each test across the jobs, and all the tests of one job.
+// Shows the tests inside jobs: each test across the jobs, and all the tests of one job.
 
 const FIRST_TESTS = 8;
 const TEST_STATUSES = ["failed", "passed", "skipped"];
 
-/** Those that failed most often come first, and then the slowest. */
+/** Lists the tests. Those that failed most often come first, and then the slowest. */
 function showTests(jobs) {
   const cases = jobs.flatMap((job) => job.tests?.map((test) => ({ ...test, job })) ?? []);
   if (!cases.length) return replace(byId("suite"), faint("None of these jobs has tests."));

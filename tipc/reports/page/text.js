@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Formats numbers for people to read.
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const number = (value) => WHOLE.format(value);
@@ -7,7 +7,7 @@ const short = (value, digits = 6) => String(Number(value.toPrecision(digits)));
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const bytes = (size) => (size >= 2 ** 30 ? `${(size / 2 ** 30).toFixed(1)} GB` : `${number(size / 2 ** 20)} MB`);
 
-/** For a bare value. `figureOf` also knows how many digits a job printed. */
+/** Formats a number that has no job. For a job's metric, `figureOf` knows how many digits were printed. */
 const rounded = (value) => (value === null ? "NaN" : short(value, 12));
 
 function duration(seconds) {

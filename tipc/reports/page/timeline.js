@@ -1,8 +1,8 @@
-// The jobs in time, in the lanes that timeline.py laid out.
+// Draws the jobs over time, in the lanes that timeline.py laid out.
 
 const barEnd = ([place, start]) => start + jobAt(place).seconds;
 
-/** How long any job of the lane was running. Its bars are in order of their starts. */
+/** Returns how long at least one job of the lane was running. The bars must be sorted by their starts. */
 function busyTime(bars) {
   let [total, reached] = [0, 0];
   for (const bar of bars) {

@@ -1,4 +1,4 @@
-// The note that appears beside a cell, a dot or a bar.
+// Shows the tooltip beside a cell, a dot or a bar.
 
 function jobTip(job) {
   const metrics = [...job.metrics.keys()].map((name) => `${name} ${metricText(job, name)}`);
@@ -6,7 +6,7 @@ function jobTip(job) {
   return [job.id, ending, job.news?.text, ...metrics].filter(Boolean).join("\n");
 }
 
-/** Hides the tip if the target has none. Links and rows say enough by themselves. */
+/** Shows the target's tooltip, or hides it if the target has none. Links and rows need none. */
 function showTip(target) {
   const tip = byId("tip");
   const job = target?.matches(".cell, circle, rect") && jobAt(target.dataset.job);

@@ -1,4 +1,4 @@
-// The jobs over recent runs: a chart of the failures and of each metric, and the metrics that have moved.
+// Shows the jobs over recent runs: a chart of the failures and of each metric, and the metrics that have moved.
 // The page judges nothing itself: a change is one that `tipc compare` names.
 
 const MOST_RUNS = 60;
@@ -41,7 +41,7 @@ async function showTrends(jobs) {
   );
 }
 
-/** The job's allSeries that have an earlier value, each with its `move`, and this run's point as `now`. */
+/** Returns the job's series that have an earlier value, each with its `move`, and this run's point as `now`. */
 function measuredSeries(job, past) {
   return seriesOf(job, past).flatMap(({ name, points }) => {
     // A failure ends early and a retry takes twice as long, which says nothing about speed.
@@ -74,7 +74,7 @@ function failureTile(jobs, past) {
   return element("div", { class: "trend failed" }, element("h3", {}, "failures"), chart);
 }
 
-/** For each run, the median, the lowest and the highest of the jobs. */
+/** Returns the median, the lowest and the highest of the jobs' values in each run. */
 function spreadByRun(allSeries) {
   const byRun = grouped(
     allSeries.flatMap((series) => series.points),
@@ -100,10 +100,11 @@ function worseTile(measure, allSeries, past) {
 function measureTile(measure, allSeries, past) {
   const points = spreadByRun(allSeries);
   const attributes = { class: "trend", "aria-pressed": view.get("trend") === measure, "data-key": measure };
+  const chart = seriesChart(allSeries[0].name, points, past);
   return button(
     { ...attributes, click: () => flip("trend", measure) },
     element("h3", {}, measure),
-    fill(seriesChart(allSeries[0].name, points, past), { role: "img", "aria-label": `List the jobs by ${measure}` }, []),
+    fill(chart, { role: "img", "aria-label": `List the jobs by ${measure}` }, []),
   );
 }
 

@@ -1,9 +1,9 @@
-// For each step, a table with a line for each reference, and its variants beside it.
+// Draws a table for each step, with a row for each reference job and its variants beside it.
 
 const FIRST_REFERENCES = 5;
 const MOST_VARIANTS = 16; // columns
 
-/** The values that set a job apart from another, as in `precision=int8`. */
+/** Names the values that set a job apart from another, as in `precision=int8`. */
 const differing = (job, other) =>
   [...job.params]
     .filter(([axis, value]) => other.params.get(axis) !== value)
@@ -18,14 +18,14 @@ function showVariants(jobs) {
   replace(byId("variants"), steps.size ? [...steps].map(variantTable) : faint("None of these jobs has a reference."));
 }
 
-/** How far a variant's metric is from its reference's, as a share of that. */
+/** Returns how far a variant's metric is from its reference's, as a share of the reference's. */
 function changeOf(job, name) {
   const base = job?.reference.metrics.get(name);
   const share = ((job?.metrics.get(name) ?? NaN) - base) / Math.abs(base);
   return Number.isFinite(share) ? share : null;
 }
 
-/** 1 if the address sorts upwards by this key, -1 if downwards, and otherwise 0. */
+/** Returns 1 if the address sorts upwards by this key, -1 if downwards, and otherwise 0. */
 const directionOf = ({ key }) => (view.get("variants") === key) - (view.get("variants") === `-${key}`);
 
 /** A cell holds several metrics, so its heading has a button for each. The third click brings the worst back on top. */
