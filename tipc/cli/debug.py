@@ -6,28 +6,34 @@ import re
 import shlex
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 from tipc.cli.messages import masker, say
-from tipc.masking import MASK
+from tipc.masking import MASK, Masker
 
 _logger = logging.getLogger("tipc")
 # Only the matrix says which settings are secrets, and it has not been read yet, so all their values are hidden.
 _SETTINGS = ("--set", "--edit", "--append", "--executor-option")
-_VALUE = re.compile(r"([=:]).*", re.DOTALL)
 
 
 class _MaskingHandler(logging.Handler):
+    def __init__(self, settings: Iterable[str]) -> None:
+        super().__init__()
+        self._hide_settings = Masker({})
+        for value in settings:
+            self._hide_settings.learn(value)
+
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
         masker().learn_from(text)
-        for line in masker()(text).split("\n"):
+        for line in self._hide_settings(masker()(text)).split("\n"):
             say(line)
 
 
 def start_logging() -> None:
-    handler = _MaskingHandler()
+    arguments = list(_split_values(sys.argv[1:]))
+    handler = _MaskingHandler(value for _, value in arguments)
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     _logger.addHandler(handler)
     _logger.setLevel(logging.DEBUG)
@@ -35,7 +41,7 @@ def start_logging() -> None:
     kernel = f"{platform.system()} {platform.release()} {platform.machine()}"
     _logger.debug("tipc %s, Python %s, %s", version("tipc"), platform.python_version(), kernel)
     masker().learn_from(shlex.join(sys.argv))  # finds a secret in two words, as in `--token VALUE`
-    _logger.debug("arguments: %s", shlex.join(map(masker(), _without_values(sys.argv[1:]))))
+    _logger.debug("arguments: %s", shlex.join(masker()(word) + (MASK if value else "") for word, value in arguments))
 
 
 def log_traceback(error: BaseException | None) -> None:
@@ -46,12 +52,10 @@ def log_traceback(error: BaseException | None) -> None:
         error = error.__cause__ or error.__context__
 
 
-def _without_values(words: Sequence[str]) -> Iterator[str]:
+def _split_values(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Split each argument into the part to show and the value to hide, as in `("--set=name=", "value")`."""
     for previous, word in zip(["", *words], words, strict=False):
-        option, equals, setting = word.partition("=")
-        if previous in _SETTINGS:
-            yield _VALUE.sub(rf"\1{MASK}", word)
-        elif option in _SETTINGS:
-            yield option + equals + _VALUE.sub(rf"\1{MASK}", setting)
-        else:
-            yield word
+        option, _, rest = word.partition("=")
+        setting = word if previous in _SETTINGS else rest if option in _SETTINGS else ""
+        value = "".join(re.split("[=:]", setting, maxsplit=1)[1:])
+        yield word.removesuffix(value), value
