@@ -1,4 +1,4 @@
-"""Runs on one machine take turns on its cards."""
+"""Runs on one machine lease its cards, so that their jobs do not collide."""
 
 import fcntl
 import json

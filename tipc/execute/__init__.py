@@ -1,1 +1,1 @@
-"""Runs jobs: their attempts and checks, and the places where their processes run."""
+"""Runs jobs: the run loop, each job's attempts and logs, and the cards that they use."""

@@ -1,4 +1,4 @@
-"""The variables by which each maker's runtime is told which cards a process may see."""
+"""Reads and sets the variables that tell each maker's runtime which cards a process may see."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from tipc.errors import TipcError, suggest
 from tipc.model.job import CARDS_VARIABLE
 
 _HIP, _ROCR = "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
-# In the order in which each runtime heeds them.
+# Each runtime obeys the first of its variables that is set.
 _VARIABLES = {
     "nvidia": (CARDS_VARIABLE,),
     "amd": (_HIP, CARDS_VARIABLE),
@@ -37,15 +37,15 @@ class Accelerator:
         )
 
     def inherited(self) -> tuple[str, ...] | None:
-        """The cards that tipc itself was given, if it was told."""
+        """Returns the cards that tipc's own environment makes visible, or `None` if that sets no such variable."""
         cards = _listed(self.inherited_variable) if self.inherited_variable else None
         if cards is None or self._below is None or self.inherited_variable == _ROCR or cards == self._below:
             return cards
         return tuple(self._below[int(card)] for card in cards if card.isdigit() and int(card) < len(self._below))
 
     def variables(self, cards: Sequence[str]) -> dict[str, str]:
-        """Those that show a job just these cards."""
-        if self.name == "npu":  # its runtime takes them only in rising order
+        """Returns the variables that show a job just these cards."""
+        if self.name == "npu":  # Its runtime takes the cards only in rising order.
             cards = sorted(cards, key=lambda card: (len(card), card))
         listed = ",".join(cards)
         if self._below is not None:
@@ -59,6 +59,6 @@ def _listed(variable: str) -> tuple[str, ...] | None:
     cards = []
     for card in map(str.strip, visible.split(",")):
         if not is_card(card):
-            break  # CUDA too stops at the first entry that names no card, such as -1
+            break  # CUDA too stops at the first entry that names no card, such as -1.
         cards.append(card)
     return tuple(dict.fromkeys(cards))

@@ -1,4 +1,4 @@
-"""One launch of a job's command, or of its `skip_if`: what is started, and what comes back."""
+"""Follows one launch of a job's command or `skip_if`: builds the command, logs its output, and enforces time limits."""
 
 import math
 import os
@@ -31,18 +31,18 @@ class Attempt:
     def __init__(
         self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool, is_cold: bool
     ) -> None:
-        """`is_probe` is for the `skip_if` command, and `is_cold` for an attempt that must not start warm."""
+        """`is_probe` runs `skip_if` in place of the job's command, and `is_cold` rules out a warm start."""
         self._planned, self._context = job, context
-        self.job = job  # with its real cards, folder and port, once it has them
+        self.job = job  # `_command` fills in its real cards, folder and port.
         self.cards, self.is_probe = cards, is_probe
-        self.launch: Launch | None = None  # while the executor has it
+        self.launch: Launch | None = None  # This is set only while the executor has the launch.
         self.ending: Ended | None = None
         self.node: str | None = None
-        self.started: float | None = None  # seconds since 1970
+        self.started: float | None = None  # This counts seconds since 1970.
         self.seconds = 0.0
         self.peak_gpu_memory: int | None = None
         self.stacks: Sequence[Stack] = ()
-        self.earlier: EarlierOutputs | None = None  # once its command is known
+        self.earlier: EarlierOutputs | None = None  # `_command` sets this for a job that has checks.
         self.is_ready = self.is_cancelled = self.is_timed_out = False
         modules = () if is_probe or is_cold or job.is_service else (*job.rules.preload, *context.options.preload)
         self._preload = tuple(dict.fromkeys(modules))
@@ -51,13 +51,13 @@ class Attempt:
         self._silence = job.rules.silence
         if job.id == context.interactive:
             self.timeout = self._silence = None
-        self._heard = 0.0  # when it began, or last printed something
+        self._heard = 0.0  # This is when the command began, or last printed something.
         self._seems_silent = self._was_silent = False
         self._began: float | None = None
         self._paused_before = 0.0
         self._host, self._port = "", 0
-        self._is_dismissed = False  # a service that tipc has ended, as it should be
-        self._twin: str | None = None  # a service that its `ready` command cannot tell from this one
+        self._is_dismissed = False  # tipc has ended this service because its work was done.
+        self._twin: str | None = None  # This names another service that `ready` cannot tell from this one.
         context.mask.learn_from(*job.texts)
         self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.mask, context.fail)
         self.log.is_checked = bool(job.rules.metrics or job.rules.fail_on)
@@ -66,7 +66,7 @@ class Attempt:
     def start(self, continues: bool, key: Key) -> None:
         job, context = self._planned, self._context
         context.emit(Launching(job, self._token, self.is_probe, continues, key))
-        if context.error and not job.rules.always:  # it has no log, or a later run could not find its processes
+        if context.error and not job.rules.always:  # It has no log, or a later run could not find its processes.
             self.is_cancelled = True
             self.log.close()
             return
@@ -106,7 +106,7 @@ class Attempt:
             blocks = (f"\n{', '.join(stack.processes)}: {stack.text}\n" for stack in self.stacks)
             self.log.add_note(f"\ntipc: where its Python processes stood\n{''.join(blocks)}")
         self.log.close()
-        if self.log.size > size:  # by the stacks, or by a last word that was held back
+        if self.log.size > size:  # The log grew by the stacks, or by output that the masking had held back.
             self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
         if "job.dir" in self.job.rules.late_names:
             mask_own_logs(self._context.job_folder(self.job.id), self._context.mask)
@@ -119,7 +119,7 @@ class Attempt:
             self.is_timed_out |= not (self.is_ready or self.is_cancelled) and self.seconds > (self.timeout or math.inf)
 
     def enforce_timeout(self) -> float:
-        """Returns the seconds until it is due."""
+        """Stops a command that has run, or been silent, for too long. Returns the seconds until a limit is due."""
         if not (self.launch and self._began) or self.is_timed_out or self.is_cancelled or self.is_ready:
             return math.inf
         now = self._context.now()
@@ -131,7 +131,7 @@ class Attempt:
             return left
         if not self.is_running():
             return math.inf
-        if in_all > 0 and not self._seems_silent:  # tipc may have been held up, so it looks for output once more
+        if in_all > 0 and not self._seems_silent:  # tipc may have been held up, so it looks for output once more.
             self._seems_silent = True
             return 0
         self.is_timed_out, self._was_silent = True, in_all > 0
@@ -153,7 +153,7 @@ class Attempt:
             self._context.executor.stop(self.launch)
 
     def outcome(self) -> tuple[Status, str]:
-        """How it ended, before any check."""
+        """Returns the status and the reason that follow from how the command ended, before any check."""
         if self._twin:
             return "failed", f"`ready` cannot tell it from {self._twin}; use {{{{ job.port }}}}, or give both a `lock`"
         if self._readiness and self._readiness.passes_by_itself and not self.is_cancelled:
@@ -199,6 +199,7 @@ class Attempt:
         return self.job.rules.ready, self.job.cwd, env, self.node
 
     def _command(self, cards: tuple[str, ...] | None, port: int | None) -> Command:
+        """Builds the command. The executor calls this once it knows the cards and the port."""
         context, planned = self._context, self._planned
         # A cluster grants `skip_if` no card, and the job's expressions may not work without any.
         as_planned = self.is_probe and cards is not None
@@ -211,7 +212,7 @@ class Attempt:
         try:
             allocation = Allocation(self.cards if cards is None or as_planned else cards, folder, port, needs)
             job = self.job = planned.allocated(allocation)
-        except BadValue as error:  # an expression that works on the plan's cards but not on these
+        except BadValue as error:  # An expression may work on the plan's cards and fail on these.
             return Command('echo "tipc: $TIPC_PROBLEM"; exit 2', context.root, {"TIPC_PROBLEM": error.message})
         if job.rules.has_checks and not self.is_probe:
             self.earlier = EarlierOutputs(job.rules, context.own_paths, not context.executor.runs_here)

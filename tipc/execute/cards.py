@@ -1,24 +1,24 @@
-"""The cards of this machine: which a run may use, and what is known of them."""
+"""Finds out which cards of this machine a run may use, and how large they are."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from tipc.errors import TipcError
 from tipc.execute.accelerators import Accelerator, is_card
-from tipc.execute.nvidia import Card, Driver, DriverError
+from tipc.execute.nvidia import Card, DriverError, NvidiaDriver
 
 
 class MachineCards:
     def __init__(self, accelerator: Accelerator, card_memory: int | None) -> None:
         self.accelerator, self._card_memory = accelerator, card_memory
-        self.notes: list[str] = []  # on the cards that `pool` left out
-        self._has_cuda_numbers = False  # so it is without a pool, where jobs get the ids that they name
+        self.notes: list[str] = []  # These say which cards `pool` left out, and why.
+        self._has_cuda_numbers = False  # Without a pool, jobs name cards by CUDA's numbers, not the driver's.
         self._why_no_driver = f"tipc cannot ask the driver of {accelerator.name} cards"
 
     @cached_property
-    def driver(self) -> Driver | None:
+    def driver(self) -> NvidiaDriver | None:
         try:
-            return Driver() if self.accelerator.name == "nvidia" else None
+            return NvidiaDriver() if self.accelerator.name == "nvidia" else None
         except DriverError as error:
             self._why_no_driver = str(error)
             return None
@@ -28,7 +28,7 @@ class MachineCards:
             driver.close()
 
     def pool(self, gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
-        """The cards to lease, or `None` where jobs get the ids that they name."""
+        """Returns the cards to lease, or `None` where jobs get the ids that they name."""
         if gpus is None:
             inherited = self._inherited()
             self._has_cuda_numbers = inherited is None
@@ -42,7 +42,7 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str]) -> None:
-        """Without a pool, jobs get the ids that they name, so no card can be left out."""
+        """Raises `TipcError` for a faulty card. Without a pool, no other card can take its place."""
         for name in names:
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
@@ -59,7 +59,7 @@ class MachineCards:
         return self.driver.find(self.driver.from_cuda(name) if self._has_cuda_numbers else name)
 
     def sizes(self, names: Collection[str]) -> dict[str, int]:
-        """Of those whose size is known."""
+        """Returns each card's memory in bytes, and leaves out the cards whose size is unknown."""
         sizes = {name: self._card_memory or ((card := self.find(name)) and card.size) for name in names}
         return {name: size for name, size in sizes.items() if isinstance(size, int)}
 
@@ -90,7 +90,7 @@ class MachineCards:
             )
         return free
 
-    def _required_driver(self, word: str) -> Driver:
+    def _required_driver(self, word: str) -> NvidiaDriver:
         if self.driver is None:
             raise TipcError(f"--gpus {word}: {self._why_no_driver}; or list the cards")
         return self.driver

@@ -1,4 +1,4 @@
-"""What all the tasks of a run share."""
+"""Holds what all the tasks of a run share."""
 
 import os
 import time
@@ -42,15 +42,15 @@ class Context:
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.keys = keys
-        self.run_mark: int | None = None  # a descriptor that shows when the jobs of a killed run ended
-        self.origins: dict[str, str] = {}  # the run folder of each job that is reused from another
+        self.run_mark: int | None = None  # Jobs hold this descriptor, to show when those of a killed run ended.
+        self.origins: dict[str, str] = {}  # This gives the run folder of each job that is reused from another run.
         self.mask = mask
-        self.addresses: dict[str, tuple[str, int]] = {}  # the host and port of each service that is ready
-        self.ready_commands: dict[Hashable, str] = {}  # the id of the service for which each has passed
-        self.leases: Leases | None = None  # where jobs use this machine's cards
-        self.equal_part: int | None = None  # the threads of a job without `cpus`, in a parallel run
-        self.interactive: str | None = None  # the id of the job that has the terminal
-        self.error: RunError | None = None  # the first write that failed
+        self.addresses: dict[str, tuple[str, int]] = {}  # This gives the host and port of each ready service.
+        self.ready_commands: dict[Hashable, str] = {}  # This gives the service for which each `ready` command passed.
+        self.leases: Leases | None = None  # This is set where jobs use this machine's cards.
+        self.equal_part: int | None = None  # In a parallel run, a job without `cpus` gets this many threads.
+        self.interactive: str | None = None  # The job with this id has the terminal.
+        self.error: RunError | None = None  # This is the first write that failed.
         self.paused_seconds = 0.0
         self.accelerator = Accelerator(options.accelerator)
         self._listeners = listeners
@@ -62,11 +62,11 @@ class Context:
         return job_folder(self.origins.get(job_id, self.folder), job_id)
 
     def now(self) -> float:
-        """By a clock that stands still while the run is paused."""
+        """Reads a clock that stands still while the run is paused."""
         return time.monotonic() - self.paused_seconds
 
     def emit(self, event: Event) -> None:
-        """Listeners store and show what they get, so it is masked here for all of them."""
+        """Sends an event to the listeners. They store and show it, so its secrets are masked here for all of them."""
         event = masked(event, self.mask)
         for listener in self._listeners:
             try:
@@ -86,7 +86,7 @@ class Context:
             self.emit(Notice(text))
 
     def fail(self, error: RunError) -> None:
-        """The run stops, but only after its clean-up steps, which may be what frees the disk."""
+        """Makes the run stop after a failed write. Its clean-up steps still run, since they may free the disk."""
         self.error = self.error or error
 
     def in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> "Future[Value]":

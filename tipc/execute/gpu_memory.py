@@ -1,4 +1,4 @@
-"""How much of its cards' memory a job takes, and whether it ran out."""
+"""Measures how much of its cards' memory a job takes, and tells from its log whether it ran out."""
 
 import re
 import time
@@ -22,7 +22,7 @@ _CROWDED = re.compile(
 
 
 def says_card_was_crowded(log: str, is_stopped: Callable[[], bool]) -> bool:
-    """The whole log is searched, since a launcher or a test runner may print pages after the error."""
+    """Searches the whole log for an out-of-memory error, since a launcher may print pages after that."""
     text = b""
     with suppress(OSError), open(log, "rb") as file:
         while not is_stopped() and (chunk := file.read(_CHUNK_BYTES)):

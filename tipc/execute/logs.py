@@ -1,4 +1,4 @@
-"""Each attempt's output, with its secrets masked, in a file of its own."""
+"""Writes each launch's output to a file of its own, with its secrets masked."""
 
 import itertools
 import os
@@ -24,18 +24,18 @@ _CRASH_DUMP = re.compile(
 
 
 class Log:
-    """A write that fails is passed to `on_error`, once, and the job's output is then only kept in part, in memory."""
+    """Stores one launch's output. The first failed write goes to `on_error`, and from then on only the tail is kept."""
 
     def __init__(self, folder: str, name: str, mask: Masker, on_error: Callable[[RunError], None]) -> None:
         self.size = 0
         self.is_whole = True
-        self.is_checked = False  # metrics or `fail_on` will be looked for in it
-        self.hides_crash_dumps = False  # from the tail, where they would pass for the job's own last words
+        self.is_checked = False  # Metrics or `fail_on` will be looked for in this log.
+        self.hides_crash_dumps = False  # In the tail, Python's crash dumps would pass for the job's own last lines.
         self._end, self._printed, self._descriptor, self._on_error = b"", 0, -1, on_error
         self._marked = b"", 0
         self._stream = MaskedStream(mask)
         self._unmasked: BinaryIO | None = None
-        for copy in itertools.count(1):  # the logs of earlier attempts stay
+        for copy in itertools.count(1):  # The logs of earlier attempts stay.
             self.relative = f"logs/{name}.log" if copy == 1 else f"logs/{name}.{copy}.log"
             self.path = f"{folder}/{self.relative}"
             try:
@@ -48,7 +48,7 @@ class Log:
 
     @property
     def unmasked_path(self) -> str:
-        """For the checks, since masking could hide a line that they look for. The copy has no name on the disk."""
+        """The checks read this path, since masking could hide a line. An unmasked copy has no name on the disk."""
         return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
 
     def write(self, data: bytes) -> None:
@@ -61,9 +61,9 @@ class Log:
         self._marked = self._end, self._printed
 
     def add_note(self, text: str) -> None:
-        """tipc's own last words, which neither the checks nor the tail see.
+        """Ends the log with a note from tipc, which neither the checks nor the tail see.
 
-        The tail goes back to the mark, since what a launcher says as it stops would push the job's own lines out.
+        The tail goes back to `mark_end`, since what a launcher says as it stops would push the job's own lines out.
         """
         self._store(self._stream.finish())
         self._end, self._printed = self._marked
@@ -75,11 +75,11 @@ class Log:
             descriptor, self._descriptor = self._descriptor, -1
             try:
                 os.close(descriptor)
-            except OSError as error:  # network file systems report a full disk only now
+            except OSError as error:  # Network file systems report a full disk only now.
                 self._fail(error)
 
     def tail(self, lines: int, width: int, mask: Callable[[str], str]) -> str:
-        """The last lines as a terminal would have left them."""
+        """Returns the last lines as a terminal would have left them."""
         if not self._end:
             return ""
         # Secrets are masked before anything is cut, and a first line that was cut may begin inside one.
@@ -144,11 +144,11 @@ def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
 
 
 def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
-    """Copy the output to the step's `log`, and its `show` file to the run folder. Returns a problem, if there is one.
+    """Copies the output to the step's `log`, and its `show` file to the run folder. Returns the problem, if any.
 
     This happens once, after the last attempt, so that a folder made for the copy cannot help a retry to pass.
     """
-    if rules.show:  # it is printed a moment later, when the next job may have replaced it
+    if rules.show:  # The file is printed a moment later, when the next job may have replaced it.
         with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:
             copy.writelines(piece.masked for piece in MaskedStream(mask).of_file(file))
     if rules.log:

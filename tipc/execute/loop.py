@@ -1,4 +1,4 @@
-"""The run loop: carries decisions from the scheduler to tasks, and reports from the executor back."""
+"""The run loop carries the scheduler's decisions and the executor's reports to the tasks, and records their results."""
 
 import shlex
 import time
@@ -19,7 +19,7 @@ from tipc.model.results import JobResult
 from tipc.schedule.graph import Node
 from tipc.schedule.scheduler import Decision, Scheduler
 
-_POLL_SECONDS = 0.1  # how soon a signal is noticed
+_POLL_SECONDS = 0.1  # A signal is noticed within this time.
 _LEASE_POLL_SECONDS = 0.05
 # Writing a line for each of millions of jobs that never started would keep Ctrl-C waiting.
 _MOST_CANCELLATIONS = 20_000
@@ -35,18 +35,20 @@ class Loop:
         *,
         has_always: bool,
     ) -> None:
-        """`variants` counts those of each reference."""
+        """`variants` gives each reference's number of variants, and `has_always` says that some job is `always`."""
         self._scheduler, self._context = scheduler, context
         self._watch, self._has_always = watch, has_always
-        self._no_cards = None if context.options.gpus is None else ()  # with a pool, a job that asks for none sees none
-        self._requeued: dict[str, Task] = {}  # those that wait for a card of their own
+        # With a pool of cards, a job that asks for none must see none.
+        self._no_cards = None if context.options.gpus is None else ()
+        self._requeued: dict[str, Task] = {}  # These wait for a card of their own.
         self._tasks: dict[str, tuple[Task, Node]] = {}
         self._references = References(variants)
-        self._parked: dict[str, tuple[Task, Node]] = {}  # variants that hold nothing, and wait for their reference
-        self._parked_for: dict[str, list[str]] = {}  # their ids, by that of the reference
+        # A parked variant has given up its slot, cards and locks while it waits for its reference.
+        self._parked: dict[str, tuple[Task, Node]] = {}
+        self._parked_for: dict[str, list[str]] = {}  # This lists the parked variants of each reference.
         self._has_unparked = False
         self._suspending: set[str] = set()
-        self._suspended: dict[str, tuple[Job, JobResult]] = {}  # services that are off, with their result so far
+        self._suspended: dict[str, tuple[Job, JobResult]] = {}  # These services are off until a client needs them.
         self._signals_seen = self._cancellations = 0
         self._stopping = self._leaving = False
 
@@ -61,12 +63,12 @@ class Loop:
     def _run(self, signals: Signals) -> None:
         next_look, due = 0.0, _POLL_SECONDS
         while self._signals_seen < 3:
-            self._heed(signals)
+            self._handle_signals(signals)
             decision = None if self._leaving else self._scheduler.decide()
             if decision is None and not self._tasks and (self._leaving or not self._scheduler.waits_for_other_runs):
                 if not self._parked:
                     return
-                for reference in list(self._parked_for):  # the run is being left before these have a result
+                for reference in list(self._parked_for):  # The run is ending before these references have a result.
                     self._unpark(reference)
             if decision:
                 self._carry_out(decision)
@@ -75,7 +77,7 @@ class Loop:
                 due = self._listen(0 if decision or self._has_unparked else due)
                 next_look = time.monotonic() + _POLL_SECONDS
 
-    def _heed(self, signals: Signals) -> None:
+    def _handle_signals(self, signals: Signals) -> None:
         if signals.wants_pause:
             self._pause(signals)
         if len(signals.stops) > self._signals_seen:
@@ -138,9 +140,10 @@ class Loop:
                 self._scheduler.finish(node, "cancelled")
 
     def _listen(self, seconds: float) -> float:
-        """Returns how long the next wait may be."""
+        """Waits up to `seconds` for reports, moves every task on, and returns how long the next wait may be."""
         reports = self._context.executor.wait(seconds)
-        for report in reports:  # first, so that `_abandon` never waits for a launch whose end an error swallowed
+        # Ends are noted first. If handling a report raises, `_abandon` must not wait for a launch that has ended.
+        for report in reports:
             if isinstance(report, Ended):
                 self._tasks[report.launch.job.id][0].attempt.launch = None
         for report in reports:
@@ -175,7 +178,7 @@ class Loop:
         return min(due, _LEASE_POLL_SECONDS) if self._scheduler.waits_for_other_runs else due
 
     def _shares_card(self, node: Node) -> bool:
-        if node.must_be_alone or not node.may_share:  # the former may still be beside its own services
+        if node.must_be_alone or not node.may_share:  # A job that is alone may still be beside its own services.
             return False
         leases = self._context.leases
         return node.has_shared or bool(leases and leases.is_shared_with_others(node))
@@ -194,7 +197,7 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Whether it has been started, and so has each reference for which it will wait in turn."""
+        """Says whether this job has started, and so have its reference, that one's reference, and so on."""
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False
@@ -222,7 +225,7 @@ class Loop:
     def _record(self, node: Node, job: Job, result: JobResult) -> None:
         options = self._context.options
         result.position = node.position
-        if job.rules.allowed_error:  # the task has judged the failure
+        if job.rules.allowed_error:  # The task has already matched the failure to the allowed error.
             result.allow_failure &= result.failed
         else:
             result.allow_failure = job.rules.allow_failure
@@ -244,7 +247,7 @@ class Loop:
             self._references.release(reference)
 
     def _abandon(self, signals: Signals) -> None:
-        """After an error, leave no process behind, and write nothing more."""
+        """Ends the launches that an error has left running, and records no more results."""
         executor, seen = self._context.executor, len(signals.stops)
         launches = {task.attempt.launch for task, _ in self._tasks.values() if task.attempt.launch}
         for task, _ in self._tasks.values():

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
-_IDLE_BYTES = 1 << 30  # a display takes some hundred MB, and an old driver does not say what it reserves
-_NOT_SUPPORTED, _NO_PERMISSION, _FUNCTION_NOT_FOUND = 3, 4, 13  # the library's error codes
-_PROHIBITED, _EXCLUSIVE_PROCESS = 2, 3  # its compute modes
+_IDLE_BYTES = 1 << 30  # A display takes some hundred MB, and an old driver does not say what it reserves.
+_NOT_SUPPORTED, _NO_PERMISSION, _FUNCTION_NOT_FOUND = 3, 4, 13  # These are the library's error codes.
+_PROHIBITED, _EXCLUSIVE_PROCESS = 2, 3  # These are its compute modes.
 
 
 class DriverError(Exception):
@@ -16,14 +16,14 @@ class DriverError(Exception):
 
 
 class Card(NamedTuple):
-    name: str  # its number, or the UUID of a MIG instance
+    name: str  # This is the card's number, or the UUID of a MIG instance.
     uuid: str | None
-    size: int | None  # the bytes that programs can have
+    size: int | None  # Programs can have this many bytes.
     handle: Any
 
 
-class Driver:
-    """Raises `DriverError` where the driver is missing. Any further question may go unanswered."""
+class NvidiaDriver:
+    """Connects to the driver, or raises `DriverError`. A later question that the driver cannot answer never raises."""
 
     def __init__(self) -> None:
         import pynvml
@@ -52,21 +52,21 @@ class Driver:
         return _text(self._ask(lambda nvml: nvml.nvmlSystemGetDriverVersion())), models
 
     def find(self, name: str) -> Card | None:
-        """CUDA takes the start of a UUID for the whole."""
+        """Finds a card by its number or, as CUDA does, by the start of its UUID."""
         return next((card for card in self.cards if name == card.name or (card.uuid or "").startswith(name)), None)
 
     def from_cuda(self, name: str) -> str:
-        """The driver's number for one of CUDA's, which does not count the cards that it may not open."""
+        """Turns CUDA's number for a card into the driver's. CUDA does not count the cards that it may not open."""
         numbers = list(map(str, range(self._count)))
         return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
 
     def for_cuda(self, name: str) -> str:
-        """Where the two count differently, only its UUID names a card to both."""
+        """Returns a name that means this card to both CUDA and the driver: its UUID, where their numbers differ."""
         card = self.find(name)
         return card.uuid if card and card.uuid and self.from_cuda(name) != name else name
 
     def fault(self, card: Card) -> str:
-        """Why no job can run on it just now, or nothing."""
+        """Says why no job can run on this card just now, or returns an empty string."""
         if error := self._unopened.get(card.name) or self._error("nvmlDeviceGetMemoryInfo", card.handle):
             return str(error) or "it does not answer"
         return "its compute mode is prohibited" if self._mode(card) == _PROHIBITED else ""
@@ -79,12 +79,12 @@ class Driver:
         return {process.pid: process.usedGpuMemory or 0 for process in processes or ()}
 
     def is_in_use(self, card: Card) -> bool:
-        """From inside a container, other processes show only by their memory."""
+        """Looks at used memory too, since a container does not see the processes outside it."""
         used = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(card.handle).used)
         return bool(self.memory_by_process(card)) or (used or 0) - self._reserved(card.handle) > _IDLE_BYTES
 
     def _reserved(self, handle: Any) -> int:
-        """The driver keeps this much for itself, and counts it in both the total and the used memory."""
+        """Returns the bytes that the driver keeps for itself, and counts in both the total and the used memory."""
         return self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2).reserved) or 0
 
     def _mode(self, card: Card) -> int | None:
@@ -112,7 +112,7 @@ class Driver:
         return Card(name or uuid or "", uuid, total and total - self._reserved(handle), handle)
 
     def _error(self, call: str, argument: Any) -> Exception | None:
-        """A call that the card, the driver or the library does not have is no sign of a fault."""
+        """Makes a library call and returns its error. An unsupported call is no sign of a fault, so it gives `None`."""
         try:
             getattr(self._nvml, call, lambda _: None)(argument)
         except self._nvml.NVMLError as error:
@@ -120,7 +120,7 @@ class Driver:
         return None
 
     def _ask(self, question: Callable[[Any], Value]) -> Value | None:
-        """`None` where this card, this driver or this version of the library cannot say."""
+        """Returns the answer, or `None` where this card, this driver or this version of the library cannot say."""
         try:
             return question(self._nvml)
         except (self._nvml.NVMLError, AttributeError, TypeError):
@@ -128,8 +128,8 @@ class Driver:
 
 
 def driver_and_models() -> tuple[str, list[str]]:
-    """The driver's version, and each card's model."""
-    with suppress(DriverError), closing(Driver()) as driver:
+    """Returns the driver's version, and each card's model."""
+    with suppress(DriverError), closing(NvidiaDriver()) as driver:
         return driver.version_and_models()
     return "", []
 

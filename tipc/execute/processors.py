@@ -13,12 +13,12 @@ _LAUNCHER = re.compile(r"\b(torchrun|distributed\.(run|launch)|accelerate launch
 
 
 def usable_processors(root: Path = Path("/")) -> int:
-    """Those that this process may run on, or fewer where a control group's quota says so."""
+    """Counts the processors that this process may run on, or fewer where a control group's quota says so."""
     return max(1, min([len(os.sched_getaffinity(0)), *_quotas(root)]))
 
 
 def threads_for(job: Job, equal_part: int | None = None) -> int | None:
-    """The value of THREADS_VARIABLE, unless the matrix sets that. `equal_part` is for a job without `cpus`."""
+    """Returns a value for THREADS_VARIABLE, or `None` to leave it alone. A job without `cpus` gets `equal_part`."""
     # Every worker of a job reads the variable, and a job usually has one worker for each card.
     threads = max(1, job.rules.cpus // max(1, job.width)) if job.rules.cpus else equal_part
     if threads is None or THREADS_VARIABLE in job.env:
@@ -28,12 +28,15 @@ def threads_for(job: Job, equal_part: int | None = None) -> int | None:
 
 
 def _quotas(root: Path) -> Iterator[int]:
-    """In whole processors, of this process's groups and all above them. A container may see only the topmost."""
+    """Yields the quota, in whole processors, of this process's control groups and of all above them.
+
+    A container may see only the topmost group.
+    """
     lines = []
     with suppress(OSError):
         lines = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
     for _, controllers, path in (line.split(":", 2) for line in lines):
-        if not controllers:  # version 2
+        if not controllers:  # This is version 2 of control groups.
             mount, names = "sys/fs/cgroup", ["cpu.max"]
         elif "cpu" in controllers.split(","):
             mount, names = "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
@@ -41,7 +44,7 @@ def _quotas(root: Path) -> Iterator[int]:
             continue
         group = Path(path.lstrip("/"))
         for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # a group with no quota has no such file, or says "max" or -1
+            with suppress(OSError, ValueError):  # A group with no quota has no such file, or says "max" or -1.
                 quota, period = map(int, " ".join((root / mount / folder / name).read_text() for name in names).split())
                 if quota > 0:
                     yield quota // period

@@ -3,8 +3,8 @@
 The `ready` command is tried from inside the service's own launch, so that it runs on the service's node, whatever the
 executor. What it finds comes back as messages in the service's output, which are taken out here.
 
-It is first tried before the service starts. If it passes then, it has met an older server or a leftover file, and a
-pass counts only after it has failed.
+The command is first tried before the service starts. If it passes then, it has met an older server or a leftover
+file, and a pass counts only after it has failed.
 """
 
 import re
@@ -14,13 +14,13 @@ from tipc.processes.command import bash_words
 from tipc.text import strip_controls
 
 DEFAULT_SECONDS = 600
-_FIRST_TRY_SECONDS = 10  # a `ready` command may wait for the service, so the first try is cut off
-_SECONDS_TO_FAIL = 5  # enough for a service to empty its old log, or to replace an older server
-_LONGEST_ANSWER = 1000  # characters, so that a message is one write, into which the service's output cannot get
+_FIRST_TRY_SECONDS = 10  # A `ready` command may wait for the service, so the first try is cut off.
+_SECONDS_TO_FAIL = 5  # This lets a service empty its old log, or replace an older server.
+_LONGEST_ANSWER = 1000  # A message of this many characters is one write, which the service's output cannot split.
 
 
 def asks_nothing(ready: str) -> bool:
-    """Whether the command only says how long to wait."""
+    """Says whether a `ready` command only waits, without asking the service anything."""
     return bool(re.fullmatch(r"\s*(true|:|sleep [\d.]+[smh]?)\s*", ready))
 
 
@@ -31,12 +31,15 @@ class Readiness:
         self._message = re.compile(re.escape(self._start) + rb"(\w+) ([^\n]*)\n")
         self._held = b""
         self.has_passed = False
-        self.passes_by_itself = False  # it passed before the service had started, and has not failed since
+        self.passes_by_itself = False  # `ready` passed before the service had started, and has not failed since.
         self.has_given_up = False
         self.last_answer = ""
 
     def around(self, command: str, ready: str) -> str:
-        """On the command's own first line, so that bash's messages keep their line numbers."""
+        """Returns the service's command with a background loop before it that tries `ready`.
+
+        The loop goes on the command's own first line, so that bash's messages keep their line numbers.
+        """
         probe = f'"$BASH" {shlex.join(bash_words(ready))} 2>&1'
         tell = f'tell() {{ printf \'\\036%s %s %s\\n\' {self._token} "$1" "${{2-}}"; }}'
         note = (

@@ -1,4 +1,4 @@
-"""The results of the jobs that others are judged against."""
+"""Keeps the results of references. A reference is a job with which other jobs, its variants, are compared."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ def reference_of(job: Job) -> str | None:
 
 
 class Reference(NamedTuple):
-    job: Job  # with its real paths
+    job: Job  # Its paths are those with which it really ran.
     result: JobResult
 
 
@@ -21,7 +21,7 @@ class References:
     """Each result is kept only until the last of its variants has one too."""
 
     def __init__(self, variants: Mapping[str, int]) -> None:
-        """`variants` counts them for each reference of the plan."""
+        """`variants` gives the number of variants for the id of each reference in the plan."""
         self._variants = Counter(variants)
         self._known: dict[str, Reference] = {}
 
@@ -35,7 +35,7 @@ class References:
         self._known[job.id] = Reference(job, result)
 
     def release(self, job_id: str) -> None:
-        """One of its variants has its result."""
+        """Notes that one variant of this reference has its result."""
         self._variants[job_id] -= 1
         if not self._variants[job_id]:
             self._known.pop(job_id, None)

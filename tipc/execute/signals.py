@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_ECHO_SECONDS = 0.1  # `timeout` and `make` pass on a signal that tipc has had already
+_ECHO_SECONDS = 0.1  # `timeout` and `make` pass on a signal that tipc has had already.
 
 
 class Signals:
     def __init__(self) -> None:
-        self.stops: list[int] = []  # those that ask the run to end
+        self.stops: list[int] = []  # These are the signals so far that asked the run to end.
         self.wants_pause = False
         self._latest = 0.0
 
@@ -27,7 +27,7 @@ class Signals:
         self.wants_pause = number == signal.SIGTSTP
 
     def suspend_self(self) -> None:
-        """Returns after `fg` or `bg`."""
+        """Suspends tipc as Ctrl-Z would, and returns after `fg` or `bg`."""
         if self.wants_pause:
             self.wants_pause = False
             os.kill(os.getpid(), signal.SIGSTOP)
@@ -35,14 +35,14 @@ class Signals:
 
 @contextmanager
 def catching_signals() -> Iterator[Signals]:
-    """Python lets only the main thread do this."""
+    """Catches the signals inside the block. Python allows that only in the main thread, so elsewhere none is caught."""
     signals = Signals()
     handlers: dict[int, Any] = dict.fromkeys((signal.SIGINT, signal.SIGTERM, signal.SIGQUIT), signals.on_stop)
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, a hang-up stays ignored.
         handlers[signal.SIGHUP] = signals.on_stop
     if signal.getsignal(signal.SIGTSTP) is signal.SIG_DFL:
         handlers |= dict.fromkeys((signal.SIGTSTP, signal.SIGCONT), signals.on_pause)
-    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:  # the system would throw exit statuses away
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:  # The system would throw exit statuses away.
         handlers[signal.SIGCHLD] = signal.SIG_DFL
     if threading.current_thread() is not threading.main_thread():
         handlers = {}

@@ -168,7 +168,7 @@ class Task:
 
             # Try a failed job again. That costs it no retry if its neighbours or its warm start may be to blame.
             if has_failed := status in ("failed", "timeout"):
-                if (yield from self._ran_out_of_shared_memory()):
+                if (yield from self._ran_out_of_memory_on_shared_card()):
                     self._cards = yield "own card"
                     self._attempts -= 1
                     self._prepare_retry(f"{reason}; it ran out of memory on a shared card, and now has one to itself")
@@ -181,20 +181,18 @@ class Task:
                 if self.has_retries_left:
                     self._prepare_retry(reason)
                     continue
-            own_failure = reason if has_failed and self._is_compared_despite_failure() else ""
 
             problem = yield from self._keep_copies()
             if problem and status == "passed":
                 return self._failure([problem])
 
-            # A variant waits for its reference. If the two differ, it is tried again while it still has its resources.
+            # A variant waits for its reference. If the two differ, it may be tried again, unless it was parked.
+            own_failure = reason if has_failed and self._is_compared_despite_failure() else ""
             if (status == "passed" or own_failure) and reference_of(job):
                 reference, was_parked = yield "reference"
-                status, reason = yield from self._compare(reference, own_failure)
                 if not (reference and reference.result.status == "passed"):
-                    result = self._result(status, reason)
-                    result.lacks_reference = status == "failed" and not own_failure
-                    return result
+                    return self._result(status, reason) if own_failure else self._result_without(reference)
+                status, reason = yield from self._compare(reference, own_failure)
                 if status == "failed" and was_parked and self._attempts <= self._retries:
                     reason += " (not tried again, as it ran before its reference)"
                 elif status == "failed" and self.has_retries_left:
@@ -285,8 +283,8 @@ class Task:
             reason += f" (in repeat {len(self._repeats)} of {rules.repeat})"
         return status, "; ".join(filter(None, [reason, failed_tests]))
 
-    def _ran_out_of_shared_memory(self) -> Steps[bool]:
-        """Says whether the job ran out of memory on a card that it shared, and can start again on one of its own."""
+    def _ran_out_of_memory_on_shared_card(self) -> Steps[bool]:
+        """Searches the log of a job that shared its card, provided that it can start again on one of its own."""
         if not self._may_start_again or self.job.is_service or self.job.width != 1 or not self._shares_card():
             return False
         log = self.attempt.log.path
@@ -330,18 +328,19 @@ class Task:
             return None
         return (yield from self._in_background(lambda: keep_copies(job.rules, log, self._context.mask)))
 
-    def _compare(self, reference: Reference | None, own_failure: str) -> Steps[tuple[Status, str]]:
-        """Returns the job's status and reason in view of its reference. `own_failure` is why its own checks failed."""
-        name, verdict = reference_of(self.job), self._verdict
-        if own_failure and not (reference and reference.result.status == "passed"):
-            return "failed", own_failure
-        if reference is None or reference.result.status == "cancelled":
-            return "cancelled", f"the run was stopped before its reference {name} had a result"
-        if (status := reference.result.status) != "passed":
-            ended_how = _PAST_TENSE.get(status, f"was {status}")
-            reason = f"its reference {name} {ended_how}, so there is nothing to compare with"
-            self._match_to_allowed_error([reason])
-            return "failed", reason
+    def _result_without(self, reference: Reference | None) -> JobResult:
+        """Returns the result of a variant that passed its own checks, but whose reference did not pass."""
+        name, status = reference_of(self.job), reference.result.status if reference else "cancelled"
+        if status == "cancelled":
+            return self._result("cancelled", f"the run was stopped before its reference {name} had a result")
+        ended_how = _PAST_TENSE.get(status, f"was {status}")
+        result = self._failure([f"its reference {name} {ended_how}, so there is nothing to compare with"])
+        result.lacks_reference = True
+        return result
+
+    def _compare(self, reference: Reference, own_failure: str) -> Steps[tuple[Status, str]]:
+        """Returns the job's status and reason after the comparison. `own_failure` is why its own checks failed."""
+        verdict = self._verdict
         verdict.problems = []  # Any so far are in `own_failure`.
         if self.attempt.job.rules.compared or verdict.curves:
             yield from self._in_background(lambda: self._add_differences(reference, bool(own_failure)), "comparisons")

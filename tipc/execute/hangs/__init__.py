@@ -1,1 +1,1 @@
-"""Finds out where a job stands that has run into a time limit. `processes/dumps.py` does the part on its node."""
+"""Shows the Python stacks of a job that has run into a time limit. `processes/dumps.py` collects them on its node."""

@@ -1,4 +1,4 @@
-"""Names the processes of a hung job, puts those together that stand in the same place, and orders them."""
+"""Names the processes of a hung job, groups those with the same stack, and puts the likeliest culprit first."""
 
 import os
 import re
@@ -14,19 +14,19 @@ _THREAD = re.compile(r"^(?:Current thread|Thread|Stack) .*\(most recent call fir
 _FRAME = re.compile(r'^  File "(.*)", line .*$', re.MULTILINE)
 _ESCAPE = re.compile(r"\\x[0-9a-f]{2}|\\u[0-9a-f]{4}")
 _NOT_THE_JOBS = re.compile(r"/tipc/warm/inside/|runpy(\.py|>)$")
-_RANK, _OTHER, _LAUNCHER, _HELPER = range(4)  # in the order in which they are shown
+_RANK, _OTHER, _LAUNCHER, _HELPER = range(4)  # Processes are shown in this order of their roles.
 
 
 class _Process(NamedTuple):
     role: int
-    order: tuple[int, int]  # its rank, and its id
+    order: tuple[int, int]  # Processes sort by rank, and then by process id.
     name: str
-    threads: list[str]  # the frames of each, with the main one first
+    threads: list[str]  # Each string holds one thread's frames, and the main thread comes first.
     problem: str
 
 
 def stacks_of(dumps: Sequence[Dump], mask: Callable[[str], str]) -> list[Stack]:
-    """Only the main threads must be equal, since one rank often has a thread more, as for a progress bar."""
+    """Groups processes by their main thread alone, since one rank often has an extra thread, as for a progress bar."""
     by_id = {dump.pid: dump for dump in dumps if "multiprocessing/resource_tracker.py" not in dump.text}
     groups = defaultdict(list)
     for process in sorted(_process(dump, by_id) for dump in by_id.values()):
@@ -60,12 +60,12 @@ def _script(dump: Dump) -> str:
 
 
 def _is_helper(dump: Dump, parent: Dump) -> bool:
-    """Such as a data loader's worker, which inherits the rank."""
+    """Says whether a process only works for its parent, as does a data loader's worker, which inherits the rank."""
     return bool(dump.rank and dump.rank == parent.rank) or " in _worker_loop\n" in dump.text
 
 
 def _threads(text: str) -> list[str]:
-    """Python lists the newest thread first, and escapes all but ASCII."""
+    """Returns each thread's frames, oldest thread first. Python lists the newest first, and escapes all but ASCII."""
     text = strip_controls(_ESCAPE.sub(_unescaped, text))
     threads = (
         "\n".join(frame[0] for frame in _FRAME.finditer(thread) if not _NOT_THE_JOBS.search(frame[1]))
@@ -80,7 +80,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _oddness(group: list[_Process]) -> tuple[int, int, bool]:
-    """The fewest come first. Of two ranks, the odd one is the one that is not waiting for the other."""
+    """Sorts small groups first. Of two ranks, the one that is not waiting for the other comes first."""
     first = group[0]
     waits = bool(first.threads) and "/distributed/" in first.threads[0].partition("\n")[0]
     return first.role if first.threads else _HELPER + 1, sum(each.role == first.role for each in group), waits

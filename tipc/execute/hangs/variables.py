@@ -1,4 +1,4 @@
-"""The variables by which the Python processes of a job can later show their stacks."""
+"""Chooses the environment variables that let a job's Python processes show their stacks if the job hangs."""
 
 import os
 import re
@@ -8,11 +8,11 @@ from contextlib import suppress
 
 _HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
 _WORD = re.compile(r"""[^\s'"`;&|<>()=]+""")
-_LARGEST_SCRIPT = 1 << 18  # bytes; a larger file is data
+_LARGEST_SCRIPT = 1 << 18  # A file of more bytes than this is taken for data.
 
 
 def stack_variables(command: str, cwd: str, env: Mapping[str, str], shared_folder: str | None) -> dict[str, str]:
-    """`shared_folder` is for a cluster, whose nodes may not see tipc's own files."""
+    """Returns the variables to add. A cluster's nodes may not see tipc's files, so the hook goes to `shared_folder`."""
     given = {**os.environ, **env}
     with suppress(OSError):
         hook = _copy_of_hook(shared_folder) if shared_folder else _HOOK
@@ -30,12 +30,12 @@ def _copy_of_hook(run_folder: str) -> str:
 
 
 def _may_use_search_path(command: str, cwd: str) -> bool:
-    """Looks at the command, the files that it names, and the shell scripts that those name in turn.
+    """Looks for PYTHONPATH in the command, the files that it names, and the shell scripts that those name.
 
     A shell script that is not to be found, as after a `cd`, may use it too.
     """
     texts, seen = [command], set[str]()
-    for text in texts:  # the list grows as this goes
+    for text in texts:  # The list grows during the loop.
         if "PYTHONPATH" in text:
             return True
         names = {"Makefile" if word == "make" else word for word in _WORD.findall(text)} - seen
@@ -52,5 +52,5 @@ def _text_of(path: str) -> str:
         if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_SCRIPT:
             with open(path, encoding="latin-1") as file:
                 text = file.read()
-            return "" if "\0" in text else text  # Python's own program has the word too
+            return "" if "\0" in text else text  # Binary files are left out, since Python itself has the word.
     return ""

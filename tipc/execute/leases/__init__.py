@@ -1,1 +1,1 @@
-"""Makes all the runs on a machine, of any user, take turns on its cards."""
+"""Leases a machine's cards to the runs of all its users, so that their jobs do not collide."""

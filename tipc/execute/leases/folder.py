@@ -1,4 +1,4 @@
-"""The folder in which runs post their leases and their places in line.
+"""Reads and writes the folder in which runs post their leases and their places in the queue.
 
 Each is a small file that counts for as long as it is locked, so the system withdraws it however its holder ends.
 Anyone can write in this folder. So tipc writes only to files that it has just created, follows no link, reads only
@@ -17,17 +17,17 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 VARIABLE = "TIPC_LEASES"
-_DEFAULT = "/tmp/tipc-leases"  # not under TMPDIR, which may differ from user to user
+_DEFAULT = "/tmp/tipc-leases"  # It is not under TMPDIR, which may differ from user to user.
 _NAME = re.compile(r"(lease|wait)-[0-9]{20}-[0-9a-f]{16}")
 _LARGEST_FILE = 1 << 16
 _MUTEX_TRIES = 20
 
 
 class Posting(NamedTuple):
-    name: str  # sorts by age among those of its kind
+    name: str  # Names of one kind sort from the oldest to the newest.
     owner: int
-    age: float  # seconds since it was last touched
-    facts: Any  # whatever its file holds
+    age: float  # The file was last touched this many seconds ago.
+    facts: Any  # This is the file's JSON, which anyone may have written.
 
 
 def folder_path() -> str:
@@ -36,14 +36,14 @@ def folder_path() -> str:
 
 class LeaseFolder:
     def __init__(self) -> None:
-        """Raises `OSError`."""
+        """Opens the folder, after making it if need be. Raises `OSError` if this user cannot write to it."""
         self.path = folder_path()
         is_new = not os.path.lexists(self.path)
         if is_new:
             os.makedirs(self.path, exist_ok=True)
         self._descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW * (self.path == _DEFAULT))
         if is_new:
-            with suppress(PermissionError):  # another user made it at the same moment
+            with suppress(PermissionError):  # Another user may have made it at the same moment.
                 os.fchmod(self._descriptor, 0o1777)
         if not os.access(self.path, os.W_OK | os.X_OK):
             self.close()
@@ -54,7 +54,7 @@ class LeaseFolder:
 
     @contextmanager
     def exclusively(self) -> Iterator[bool]:
-        """Yields whether it got the folder to itself. A holder that has been stopped must not freeze this run."""
+        """Tries briefly to lock the folder, and yields whether it did. A suspended holder must not freeze this run."""
         for _ in range(_MUTEX_TRIES):
             if _lock(self._descriptor, fcntl.LOCK_EX):
                 try:
@@ -72,7 +72,7 @@ class LeaseFolder:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.write(descriptor, json.dumps(facts).encode())
-            os.fchmod(descriptor, 0o644)  # whatever the umask
+            os.fchmod(descriptor, 0o644)  # Other users must be able to read it, whatever the umask.
         except OSError:
             self.withdraw(name, descriptor)
             raise
@@ -84,7 +84,7 @@ class LeaseFolder:
         os.close(descriptor)
 
     def postings(self, ignored: set[str]) -> list[Posting]:
-        """Those in force. Call it inside `exclusively`."""
+        """Returns the postings that are in force. Call it inside `exclusively`."""
         names = [name for name in os.listdir(self._descriptor) if _NAME.fullmatch(name) and name not in ignored]
         return [posting for name in names if (posting := self._read(name))]
 
@@ -98,7 +98,7 @@ class LeaseFolder:
             if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
                 return None
             if _lock(descriptor, fcntl.LOCK_SH):
-                if status.st_uid == os.geteuid():  # left by a run of this user's that was killed
+                if status.st_uid == os.geteuid():  # A killed run of this user's left it behind.
                     os.unlink(name, dir_fd=self._descriptor)
                 return None
             facts = json.loads(os.read(descriptor, _LARGEST_FILE))

@@ -18,13 +18,13 @@ _GRANTS = (
 class Identity(NamedTuple):
     name: str
     uuid: str | None
-    granted: frozenset[str]  # empty for a run that sees the whole machine
+    granted: frozenset[str]  # This is empty for a run that sees the whole machine.
 
     def may_be(self, other: "Identity") -> bool:
         if self.uuid and other.uuid:
             return self.uuid == other.uuid
         ours, theirs = self._candidates(), other._candidates()
-        can_be_compared = set(map(str.isdigit, ours)) & set(map(str.isdigit, theirs))  # a number is never a UUID
+        can_be_compared = set(map(str.isdigit, ours)) & set(map(str.isdigit, theirs))  # A number is never a UUID.
         if self.granted == other.granted or not can_be_compared:
             return self.name == other.name
         return bool(ours & theirs)

@@ -1,7 +1,7 @@
-"""Whose turn it is on each card.
+"""Decides which run gets each card next.
 
-A run posts a lease for each job that has cards. A run that finds other runs in its way posts one place in line, and
-younger runs leave the cards that it could use alone. After each job that it gets, it goes to the back of the line.
+A run posts a lease for each job that has cards. A run that finds other runs in its way posts one place in the queue,
+and runs behind it keep off the cards that it could use. After each job that it gets, it goes to the back.
 A job takes all its cards at once or none, so no two runs can each hold what the other waits for.
 """
 
@@ -21,19 +21,19 @@ from tipc.schedule.graph import Node
 from tipc.schedule.other_runs import OtherRuns
 from tipc.text import one_line
 
-HELD_VARIABLE = "TIPC_HELD_LEASES"  # a tipc that runs inside a job must not wait for that job's own cards
+HELD_VARIABLE = "TIPC_HELD_LEASES"  # A tipc that runs inside a job must not wait for that job's own cards.
 _SECONDS_BETWEEN_LOOKS = 0.04
-_SILENT_SECONDS = 3  # a run that has not touched its place in line for this long is stopped, and is passed over
+_SILENT_SECONDS = 3  # A run that has not touched its place in the queue for this long is suspended, and is passed over.
 _SECONDS_BETWEEN_NOTICES = 60
 
 
 class _Claim(NamedTuple):
-    """Another run's posting, as far as it concerns this run's cards."""
+    """Holds another run's posting, as far as it concerns this run's cards."""
 
     posting: Posting
     cards: list[str]
     load: float
-    may_wait: bool  # it is a service, or a job in which a tipc waits for cards, so it may not end by itself
+    may_wait: bool  # The holder is a service, or a job in which a tipc waits for cards, so it may not end by itself.
 
     @property
     def is_lease(self) -> bool:
@@ -45,10 +45,10 @@ class Leases(OtherRuns):
         """`cards` are all that this run might use."""
         self._say, self._maker = say, machine.accelerator.name
         self._machine, self._granted = machine, granted_cards()
-        self._lost: set[str] = set()  # cards that have stopped answering during this run
+        self._lost: set[str] = set()  # These cards have stopped answering during this run.
         self._uuids = {name: (card.uuid if (card := machine.find(name)) else None) for name in cards}
         self._inherited = os.environ.get(HELD_VARIABLE, "").split()
-        self._held: dict[str, tuple[str, int]] = {}  # the file's name and descriptor, by job id
+        self._held: dict[str, tuple[str, int]] = {}  # This gives the name and descriptor of each job's lease file.
         self._services: set[str] = set()
         self._place: tuple[str, int] | None = None
         self._wanted: frozenset[str] = frozenset()
@@ -67,7 +67,7 @@ class Leases(OtherRuns):
         self._folder.close()
 
     def descriptors(self, job_id: str) -> list[int]:
-        """For the job's supervisor to hold, so that the lease outlives a tipc that is killed."""
+        """Returns what the job's supervisor must hold open, so that the lease outlives a tipc that is killed."""
         return [self._held[job_id][1]] if job_id in self._held else []
 
     def variables(self, job_id: str) -> dict[str, str]:
@@ -119,9 +119,8 @@ class Leases(OtherRuns):
         self.is_waiting = bool(wanted)
         in_the_way = [claim for claim in self._claims if wanted.intersection(claim.cards)]
         if wanted and not in_the_way and self._services.issuperset(self._held):
-            self._lost -= (
-                wanted  # no other card will come free, so the job gets the lost one, and does not wait for ever
-            )
+            # No other card will come free, so the job gets the lost one, and does not wait for ever.
+            self._lost -= wanted
         self.may_be_waited_for = any(claim.may_wait for claim in in_the_way)
         if self._place and wanted != self._wanted:
             self._folder.withdraw(*self._place)

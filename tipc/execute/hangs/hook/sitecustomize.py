@@ -8,7 +8,7 @@ import sys
 
 
 def new_file():  # type: () -> int
-    """It has no name on any disk, and tipc reads it through /proc."""
+    """Opens a file that has no name on any disk. tipc reads it through /proc."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("tipc-stacks")
     path = "/tmp/tipc-stacks-" + str(int.from_bytes(os.urandom(8), "big"))
@@ -21,13 +21,13 @@ def listen():  # type: () -> None
     import faulthandler
 
     descriptor = new_file()
-    if descriptor <= 2:  # the number of a stream that the job has closed
+    if descriptor <= 2:  # It got the number of a standard stream that the job has closed.
         os.close(descriptor)
         return
 
     def part_from_parent():  # type: () -> None
         try:
-            if "tipc-stacks" in os.readlink("/proc/self/fd/" + str(descriptor)):  # the job may have reused the number
+            if "tipc-stacks" in os.readlink("/proc/self/fd/" + str(descriptor)):  # The job may have reused the number.
                 own = new_file()
                 os.dup2(own, descriptor, inheritable=False)
                 os.close(own)
@@ -35,13 +35,13 @@ def listen():  # type: () -> None
             return
 
     os.register_at_fork(after_in_child=part_from_parent)
-    faulthandler.register(61, descriptor)  # a real-time signal; the handler is in C, and needs no GIL
+    faulthandler.register(61, descriptor)  # 61 is a real-time signal. The handler is in C, and needs no GIL.
 
 
-try:  # noqa: SIM105  # importing contextlib would slow every start down
+try:  # noqa: SIM105  # Importing contextlib would slow every start down.
     listen()
 except Exception:
-    pass  # the job runs all the same, and only its stacks are missing
+    pass  # The job runs all the same, and only its stacks are missing.
 
 folder = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != folder]
