@@ -6,9 +6,9 @@ import textwrap
 import pytest
 from integration.script_support import Bench
 
-from tipc.script.recording import record
-from tipc.script.trace import Invocation, trace
-from tipc.script.words import shell_text
+from tipc.script.recording.record import record
+from tipc.script.recording.trace import Invocation, trace
+from tipc.script.recording.words import shell_text
 
 
 @pytest.fixture

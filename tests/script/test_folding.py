@@ -16,16 +16,16 @@ from tipc.matrix.origin import Origin
 from tipc.matrix.validate import validate
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.actions import Action
-from tipc.script.commands import fold_commands
-from tipc.script.conditions import condition
-from tipc.script.fold import fold_sweep
-from tipc.script.pipelines import Pipeline
-from tipc.script.recording import Recording
-from tipc.script.sources import Sources
-from tipc.script.templates import Sample, Templates
-from tipc.script.trace import Event, Invocation, Iteration
-from tipc.script.words import plain
+from tipc.script.folding.commands import fold_commands
+from tipc.script.folding.conditions import condition
+from tipc.script.folding.fold import fold_sweep
+from tipc.script.folding.templates import Sample, Templates
+from tipc.script.recording.actions import Action
+from tipc.script.recording.pipelines import Pipeline
+from tipc.script.recording.record import Recording
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Event, Invocation, Iteration
+from tipc.script.recording.words import plain
 
 AXES = {
     "model": {"a": "a", "it's": "it's", "a b": "a b"},

@@ -20,7 +20,7 @@ from tipc.masking import Masker
 from tipc.matrix.toml_writer import to_toml
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.recording import Recordings
+from tipc.script.recording.record import Recordings
 from tipc.text import one_line
 
 _QUIET_SECONDS = 4

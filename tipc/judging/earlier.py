@@ -41,9 +41,7 @@ class EarlierOutputs:
             _refresh_nfs([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
 
     def matches(self, pattern: str) -> list[str]:
-        """Expands a glob. The part that exists is taken literally, since a job's folder may have `[` or `*` in its
-        name.
-        """
+        """Expands a glob, taking the part that exists literally, since a job's folder name may hold `[` or `*`."""
         if os.path.exists(pattern):
             return [pattern]
         root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())

@@ -59,9 +59,7 @@ class _Reader:
             self._series.note_not_finite(_NAN)
 
     def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
-        """Parses a value. A unit in the pattern applies to a bare number, and to the bounds if the metric has no
-        `unit`.
-        """
+        """Parses a value. A unit in the pattern applies to a bare number, and to the bounds unless `unit` is set."""
         unit = self._unit or self._named_unit
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:

@@ -14,11 +14,11 @@ from tipc.matrix.gpus import parse_gpus
 from tipc.matrix.template import escape
 from tipc.model.job import CARDS_VARIABLE
 from tipc.model.values import BadValue
-from tipc.script import programs
-from tipc.script.actions import Action
-from tipc.script.recording import Recording
-from tipc.script.sources import Sources
-from tipc.script.words import Word, shell_text, spelt
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action
+from tipc.script.recording.record import Recording
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.words import Word, shell_text, spelt
 
 _RESULT = re.compile(r"Run (?:successfully|failed) with command - (.*?)(?:\\033\[0m)?\Z", re.DOTALL)
 # The drivers use these as counters, and as facts for the log parser of the benchmark chain.

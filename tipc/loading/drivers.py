@@ -15,9 +15,9 @@ from tipc.loading.scripts import checked_fold
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.fold import fold_driver
-from tipc.script.recording import Recording, record
-from tipc.script.trace import Invocation
+from tipc.script.folding.fold import fold_driver
+from tipc.script.recording.record import Recording, record
+from tipc.script.recording.trace import Invocation
 
 
 def record_config(

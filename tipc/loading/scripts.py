@@ -14,11 +14,11 @@ from tipc.matrix.validate import validate
 from tipc.model.job import CARDS_VARIABLE, Job
 from tipc.plan.selection import Selection
 from tipc.plan.suite import Suite
-from tipc.script.fold import Expected, Folded, fold_sweep
-from tipc.script.recording import record
+from tipc.script.folding.fold import Expected, Folded, fold_sweep
+from tipc.script.recording.record import record
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Invocation
 from tipc.script.sandbox import NoSandbox
-from tipc.script.sources import Sources
-from tipc.script.trace import Invocation
 from tipc.shell.words import have_same_words
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from tipc.script.copies import HOST_VIEW, copy_folder
+from tipc.script.sandbox.copies import HOST_VIEW, copy_folder
 from tipc.script.sandbox.limits import MAX_PROCESSES, Disks, Ending, follow
 
 _HIDDEN = ("dev", "proc", "run", ".tipc")  # /run holds the sockets and pipes of the machine's services

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tipc.errors import TipcError
-from tipc.script import programs
+from tipc.script.recording import programs
 from tipc.script.sandbox.choice import run_sandboxed
 
 MAX_EVENTS = 20_000  # a command gives two

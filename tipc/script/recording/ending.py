@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 from tipc.errors import Fault
-from tipc.script import programs
-from tipc.script.pipelines import in_order
-from tipc.script.sources import Sources
-from tipc.script.trace import STARTED, Event, Place, Trace
-from tipc.script.unknowns import cannot_know
+from tipc.script.recording import programs
+from tipc.script.recording.pipelines import in_order
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import STARTED, Event, Place, Trace
+from tipc.script.recording.unknowns import cannot_know
 
 _MESSAGE = re.compile(
     r"^(?P<file>[^\n:]+): (?:eval: |command substitution: )?line (?P<line>[0-9]+): (?P<text>.*)", re.M

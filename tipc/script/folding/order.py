@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tipc.script.file_changes import is_mkdir
-from tipc.script.structure import Node, StepGroup, Structure, shared_length
+from tipc.script.folding.file_changes import is_mkdir
+from tipc.script.folding.structure import Node, StepGroup, Structure, shared_length
 
 After = dict[StepGroup, list[StepGroup]]
 _is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port)").fullmatch

@@ -9,11 +9,11 @@ from itertools import accumulate, count, groupby, pairwise, takewhile
 from more_itertools import split_before, split_when
 
 from tipc.masking import is_secret_name
-from tipc.script.calls import Call
-from tipc.script.factors import Column, Rank, find_axes, stems
-from tipc.script.meaning import comes_first, identifier
+from tipc.script.folding.calls import Call
+from tipc.script.folding.factors import Column, Rank, find_axes, stems
+from tipc.script.recording.meaning import comes_first, identifier
+from tipc.script.recording.trace import Iteration
 from tipc.script.scalars import typed
-from tipc.script.trace import Iteration
 
 JOINT = "\x1f"  # between the names, and between the values, in the iteration of an axis of rows
 _is_index = re.compile(r"(?i)|[ijk_]|ii|(.*_)?(idx|index|task_id|count|counter)").fullmatch

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tipc.script import programs
-from tipc.script.trace import Event, Trace
+from tipc.script.recording import programs
+from tipc.script.recording.trace import Event, Trace
 
 _COMMANDS = ("program", "tool", "text", "idle", "empty")
 

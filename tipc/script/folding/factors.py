@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from more_itertools import longest_common_prefix
 
-from tipc.script.conditions import condition
+from tipc.script.folding.conditions import condition
 
 Item = TypeVar("Item")
 _MOST_IN_A_ROW = 8  # columns that are not needed to tell the rows apart stop here, since ids hold them all

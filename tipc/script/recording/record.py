@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from tipc.errors import Fault, NoJobs
-from tipc.script.actions import Action, Translator
-from tipc.script.caveats import caveats
-from tipc.script.copies import HOST_VIEW
-from tipc.script.ending import check_ending, early_stop, last_words, refuse_unsupported
-from tipc.script.slurm import refuse_unseen_jobs, without_submissions
-from tipc.script.sources import FILE_TEST, Sources
-from tipc.script.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
-from tipc.script.trials import Answers, DryRun, Trials
-from tipc.script.unknowns import Unknown, Unknowns, cannot_know
+from tipc.script.recording.actions import Action, Translator
+from tipc.script.recording.caveats import caveats
+from tipc.script.recording.ending import check_ending, early_stop, last_words, refuse_unsupported
+from tipc.script.recording.slurm import refuse_unseen_jobs, without_submissions
+from tipc.script.recording.sources import FILE_TEST, Sources
+from tipc.script.recording.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
+from tipc.script.recording.trials import Answers, DryRun, Trials
+from tipc.script.recording.unknowns import Unknown, Unknowns, cannot_know
+from tipc.script.sandbox.copies import HOST_VIEW
 
 _MOST_PASSES = 12
 _SLOW_PACE = 90_061  # a day, an hour, a minute and a second

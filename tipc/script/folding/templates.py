@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tipc.matrix.template import escape
-from tipc.script.arithmetic import Arithmetic
-from tipc.script.meaning import identifier
+from tipc.script.folding.arithmetic import Arithmetic
+from tipc.script.recording.meaning import identifier
 from tipc.script.scalars import typed
 from tipc.shell.quoting import is_plain
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby, pairwise, takewhile
 
-from tipc.script.actions import Action
-from tipc.script.calls import Call, can_follow, setting
-from tipc.script.structure import shared_length
-from tipc.script.words import Word, plain, spelt, syntax
+from tipc.script.folding.calls import Call, can_follow, setting
+from tipc.script.folding.structure import shared_length
+from tipc.script.recording.actions import Action
+from tipc.script.recording.words import Word, plain, spelt, syntax
 
 _GATHERERS = ("grep", "tail", "mkdir")  # after a program, these make nothing that a later one relies on
 

@@ -8,12 +8,12 @@ from itertools import chain, groupby, pairwise
 
 from more_itertools import unique_everseen
 
-from tipc.script import programs
-from tipc.script.calls import Call
-from tipc.script.file_changes import with_file_changes
-from tipc.script.meaning import comes_first, program_name
-from tipc.script.recording import Recording
-from tipc.script.repeats import find_repeats
+from tipc.script.folding.calls import Call
+from tipc.script.folding.file_changes import with_file_changes
+from tipc.script.folding.repeats import find_repeats
+from tipc.script.recording import programs
+from tipc.script.recording.meaning import comes_first, program_name
+from tipc.script.recording.record import Recording
 
 LoopKey = tuple[str, str]  # its place and its variable, since one line may hold several loops
 _is_server = re.compile(

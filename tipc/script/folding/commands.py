@@ -8,10 +8,10 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from tipc.matrix.template import escape
-from tipc.script.conditions import Axes, condition
-from tipc.script.meaning import identifier, is_flag
-from tipc.script.templates import Ref, Sample, Templates, flag_name, to_template
-from tipc.script.words import Word, Words
+from tipc.script.folding.conditions import Axes, condition
+from tipc.script.folding.templates import Ref, Sample, Templates, flag_name, to_template
+from tipc.script.recording.meaning import identifier, is_flag
+from tipc.script.recording.words import Word, Words
 from tipc.shell.quoting import is_plain
 
 _LINE_WIDTH = 110

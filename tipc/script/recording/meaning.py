@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from tipc.script import programs
-from tipc.script.actions import Action
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action
 
 is_flag = re.compile(r"--?[A-Za-z]").match
 _STAGES = {

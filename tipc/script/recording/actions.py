@@ -9,11 +9,11 @@ from more_itertools import intersperse, longest_common_prefix
 
 from tipc.errors import Fault
 from tipc.model.job import CARDS_VARIABLE
-from tipc.script import programs
-from tipc.script.pipelines import Pipeline, Sink, find_pipelines, has_own_input, in_order, is_file
-from tipc.script.sources import Sources
-from tipc.script.trace import Event, Iteration, Trace
-from tipc.script.words import Word, Words, plain, spelt, syntax, words_of
+from tipc.script.recording import programs
+from tipc.script.recording.pipelines import Pipeline, Sink, find_pipelines, has_own_input, in_order, is_file
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Event, Iteration, Trace
+from tipc.script.recording.words import Word, Words, plain, spelt, syntax, words_of
 
 Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a "look" only reads, and is not replayed
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tipc.errors import Fault, MatrixError
 from tipc.matrix.files import MAX_FILE_BYTES
-from tipc.script import programs
-from tipc.script.trace import Event, Invocation, Place
+from tipc.script.recording import programs
+from tipc.script.recording.trace import Event, Invocation, Place
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\s#.*""")
 FILE_TEST = r"(?<!\S)-[defrsx] "

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tipc.errors import Fault, MatrixError
-from tipc.script import programs
-from tipc.script.actions import Action, Translator, is_quiet
-from tipc.script.pipelines import Pipeline
-from tipc.script.sources import FILE_TEST, Sources
-from tipc.script.trace import Answer, Event, Iteration, Place, Trace
-from tipc.script.unknowns import Unknown, Unknowns, cannot_know
-from tipc.script.words import Word, plain, syntax
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action, Translator, is_quiet
+from tipc.script.recording.pipelines import Pipeline
+from tipc.script.recording.sources import FILE_TEST, Sources
+from tipc.script.recording.trace import Answer, Event, Iteration, Place, Trace
+from tipc.script.recording.unknowns import Unknown, Unknowns, cannot_know
+from tipc.script.recording.words import Word, plain, syntax
 
 Answers = Mapping[tuple[Place, str], Answer]
 # This key makes each tool that receives a made-up answer pass one on.

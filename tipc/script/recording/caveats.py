@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tipc.errors import Fault
-from tipc.script.actions import Action
-from tipc.script.sources import Sources
-from tipc.script.trace import Trace
+from tipc.script.recording.actions import Action
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Trace
 
 _SET_BY_BASH = ("EUID", "FUNCNAME", "HOSTNAME", "LINENO", "OLDPWD", "OPTARG", "PPID", "PWD", "RANDOM", "REPLY", "UID")
 

@@ -11,12 +11,12 @@ from tipc.errors import MatrixError
 from tipc.matrix.gpus import parse_gpus
 from tipc.model.job import CARDS_VARIABLE
 from tipc.model.values import BadValue
-from tipc.script import programs
-from tipc.script.actions import Action, seconds
-from tipc.script.meaning import Meaning
-from tipc.script.recording import Recording
-from tipc.script.trace import Iteration
-from tipc.script.words import Word, Words, plain, shell_text, syntax
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action, seconds
+from tipc.script.recording.meaning import Meaning
+from tipc.script.recording.record import Recording
+from tipc.script.recording.trace import Iteration
+from tipc.script.recording.words import Word, Words, plain, shell_text, syntax
 
 
 @dataclass(eq=False)

@@ -5,11 +5,11 @@ import re
 from itertools import pairwise
 
 from tipc.model.job import CARDS_VARIABLE
-from tipc.script import programs
-from tipc.script.actions import Action
-from tipc.script.sources import Sources
-from tipc.script.trace import Trace
-from tipc.script.words import syntax
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Trace
+from tipc.script.recording.words import syntax
 
 _JOB_ID = re.compile(r"808080[0-9]{4}")  # as the recorder makes them up
 # Programs read these to find their share of the work. Other Slurm variables would make them look for a cluster.

@@ -12,11 +12,11 @@ from itertools import islice
 
 from more_itertools import map_reduce, unique_justseen
 
-from tipc.script import programs
-from tipc.script.calls import Call
-from tipc.script.factors import merged_order
-from tipc.script.meaning import program_name
-from tipc.script.trace import Iteration
+from tipc.script.folding.calls import Call
+from tipc.script.folding.factors import merged_order
+from tipc.script.recording import programs
+from tipc.script.recording.meaning import program_name
+from tipc.script.recording.trace import Iteration
 
 
 @dataclass(eq=False)

@@ -17,21 +17,21 @@ from tipc.matrix.expression import KEYWORDS
 from tipc.matrix.spec import BUILT_IN
 from tipc.matrix.template import escape
 from tipc.model.values import Scalar
-from tipc.script import programs
-from tipc.script.arithmetic import Arithmetic
-from tipc.script.calls import Call, as_written, drop_derived_loops, exports, find_calls
-from tipc.script.commands import Statements, axes_in, fold_commands
-from tipc.script.conditions import condition
-from tipc.script.factors import common_order
-from tipc.script.order import find_after, find_locks, held_by_order_alone, needs_serial
-from tipc.script.recording import Recording
-from tipc.script.repeats import JOINT
+from tipc.script.folding.arithmetic import Arithmetic
+from tipc.script.folding.calls import Call, as_written, drop_derived_loops, exports, find_calls
+from tipc.script.folding.commands import Statements, axes_in, fold_commands
+from tipc.script.folding.conditions import condition
+from tipc.script.folding.factors import common_order
+from tipc.script.folding.order import find_after, find_locks, held_by_order_alone, needs_serial
+from tipc.script.folding.repeats import JOINT
+from tipc.script.folding.structure import Loop, Node, Site, StepGroup, Structure, Tangled
+from tipc.script.folding.sweep import arrange, side_by_side
+from tipc.script.folding.templates import Sample, Templates, begins_a_value, is_worth_sharing, to_template
+from tipc.script.recording import programs
+from tipc.script.recording.record import Recording
+from tipc.script.recording.trace import Place
+from tipc.script.recording.words import Word, plain, shell_text, spelt
 from tipc.script.scalars import typed
-from tipc.script.structure import Loop, Node, Site, StepGroup, Structure, Tangled
-from tipc.script.sweep import arrange, side_by_side
-from tipc.script.templates import Sample, Templates, begins_a_value, is_worth_sharing, to_template
-from tipc.script.trace import Place
-from tipc.script.words import Word, plain, shell_text, spelt
 
 MAX_COMBINATIONS = 200_000  # of one step, before its `when` drops any
 _MOST_STEPS_OF_BATCHES = 12

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tipc.script.trace import Event
+from tipc.script.recording.trace import Event
 
 
 class Word(NamedTuple):

@@ -8,11 +8,11 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from tipc.errors import Fault
-from tipc.script import programs
-from tipc.script.actions import Action, Translator, is_quiet
-from tipc.script.meaning import program_name
-from tipc.script.sources import Sources
-from tipc.script.trace import Answer, Event, Iteration, Place
+from tipc.script.recording import programs
+from tipc.script.recording.actions import Action, Translator, is_quiet
+from tipc.script.recording.meaning import program_name
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Answer, Event, Iteration, Place
 
 _MISSING = r"([^\s'`\"\u2018\u2019]+)['\"\u2019]?(?: for reading)?(?:: | \()No such file"
 _OUTPUT_OPTION = re.compile(r"-o|--?(\w+[_-])?(out|output|save|results?|metrics|report)([_-]?(file|path|json|csv|to))?")
