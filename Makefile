@@ -18,9 +18,10 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A job that is being traced starts cold, so the tests of warm starts are left out.
 coverage: .venv/tools
 	rm -rf .coverage
-	$(BIN)/coverage run -m pytest --numprocesses 4 --dist worksteal $(TESTS)
+	$(BIN)/coverage run -m pytest --numprocesses 4 --dist worksteal -k "not warm and not preload" $(TESTS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage html
 	$(BIN)/coverage report
