@@ -144,3 +144,12 @@ def test_the_logs_that_a_launcher_writes_are_masked(project):
     project.tipc("run", "m.toml", env={"HF_TOKEN": SECRET})
     assert "HF_TOKEN=***" in everything_stored(project)
     assert SECRET not in everything_stored(project)
+
+
+@pytest.mark.parametrize("word", ["{{ t }}", "'{{ t }}'", '"{{ t }}"'])
+@pytest.mark.parametrize("start", ["it's ", 'a"b ', "a$b "])
+def test_an_option_s_secret_may_hold_quotation_marks(project, word, start):
+    project.write("m.toml", f"vars.t = ''\n[steps.s]\nrun = '''echo --token {word} end'''")
+    done = project.tipc("run", "m.toml", "--set", f"t={start}{SECRET}")
+    assert "--token" in everything_stored(project)
+    assert SECRET not in everything_stored(project) + done.stdout + done.stderr
