@@ -64,7 +64,7 @@ def _add(folders: Sequence[Path]) -> None:
     found = [each for folder in folders for each in run_folders(folder)]
     with opened(write=True, patience=30) as database:  # one transaction, so a bad folder leaves it as it was
         results = sum(add_journal(database, Journal(folder)) for folder in found)
-    note(f"{history_path()} now holds {count(results, 'result')} from {count(len(found), 'run folder')}")
+    note(f"{history_path()} now holds the {count(results, 'result')} of {count(len(found), 'run folder')}")
 
 
 def _accept(folders: Sequence[Path], only: Sequence[str]) -> None:

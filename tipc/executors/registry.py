@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pkgutil import resolve_name
+from typing import Any
 
 from tipc.errors import TipcError, suggest
 from tipc.execute.executor import Executor
@@ -14,9 +15,18 @@ EXECUTORS = {
 }
 
 
+def runs_here(name: str) -> bool:
+    """Says whether the named executor runs its jobs on this machine, without starting it."""
+    return bool(_executor_class(name).runs_here)
+
+
 def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
     """Imports the named executor and calls its constructor, which `Executor` describes."""
+    executor: Executor = _executor_class(name)(grace, options)
+    return executor
+
+
+def _executor_class(name: str) -> Any:
     if name not in EXECUTORS:
         raise TipcError(f"unknown executor {name!r}{suggest(name, EXECUTORS)}")
-    executor: Executor = resolve_name(EXECUTORS[name])(grace, options)
-    return executor
+    return resolve_name(EXECUTORS[name])

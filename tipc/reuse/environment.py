@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 from tipc.errors import listing
 from tipc.execute.nvidia import driver_and_models
+from tipc.executors.registry import runs_here
 from tipc.masking import Masker
 from tipc.model.environment import INTERPRETER, UNREADABLE, VARIABLE, Facts, Tables, differences, own_facts
 from tipc.model.job import Job
@@ -131,8 +132,9 @@ class Environments:
         The jobs of a cluster do not run on this machine, so its kind and its driver say nothing of them.
         """
         name, *options = self._executor
-        driver, models = driver_and_models() if name == "local" else ("", [])
-        machine = os.environ.get("TIPC_MACHINE") or (_kind_of_machine(models) if name == "local" else f"{name} cluster")
+        is_here = runs_here(name)
+        driver, models = driver_and_models() if is_here else ("", [])
+        machine = os.environ.get("TIPC_MACHINE") or (_kind_of_machine(models) if is_here else f"{name} cluster")
         facts = {"machine": machine, "executor": f"{name}#{digest(self._mask(' '.join(options)))}"}
         return self._store(facts | ({"NVIDIA driver": driver} if driver else {}) | self._variables.counted)
 
