@@ -2,7 +2,7 @@
 
     python benchmarks/page.py PEER [--rounds N]
 
-PEER is a checkout of that version. It needs Playwright, and chromium on PATH. docs/page.md has the method.
+PEER is a checkout of that version. It needs Playwright, and chromium on PATH. docs/performance.md has the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/warm.py [ROW...] [--jobs N] [--rounds N]
 
-This Python must have PyTorch, NumPy and tqdm, and Paddle for its row. docs/warm-starts.md has the method.
+This Python must have PyTorch, NumPy and tqdm, and Paddle for its row. docs/performance.md has the method.
 """
 
 import argparse
