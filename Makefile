@@ -27,7 +27,7 @@ coverage: .venv/tools
 	$(BIN)/coverage report
 
 .venv/tools: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable '.[coverage,lint]'
+	$(BIN)/python -m pip install --quiet --editable '.[coverage,lint,ray]'
 	touch $@
 
 .venv/installed: pyproject.toml
