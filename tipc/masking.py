@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
@@ -29,8 +28,9 @@ _HARMLESS_NAME = re.compile(
 )
 # A name without a password is a token in a web address, but only an account in one such as `ssh://git@host`.
 _LOGIN = re.compile(r"://(?:(?<=http://)|(?<=https://)|(?=[^\s/@:]{0,256}:))([^\s/'\"<>?#]{1,1024})@")
-# A value that holds a quotation mark is quoted in several pieces, as in 'it'"'"'s'.
-_QUOTED = r"""(?>(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\')+)"""
+# An apostrophe splits a quoted value, as in 'it'"'"'s'. Any other quote after a value may close a `bash -c "…"`.
+_APOSTROPHE = re.compile(r"""'(?:"'"|\\')'""")
+_QUOTED = rf"""(?>"(?:[^"\\]|\\.)*"|'(?:[^']|{_APOSTROPHE.pattern})*')"""
 _OPTION = re.compile(rf"""(?<![\w-])(?:--([\w-]+) +(?!-)|([\w-]+)=)(?=({_QUOTED}|[^\s&;|)'"]+))""", re.DOTALL)
 _HEADER = re.compile(r"""(?:-H|--header)[ =]*["']([\w-]+): *(?:[A-Za-z]+ +)?([^\s'"]+)""")  # as curl takes it
 _MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|auth|key|sig")  # much quicker than `_OPTION`
@@ -87,10 +87,13 @@ class Masker:
         options = [(option or variable, value) for option, variable, value in _OPTION.findall(text)]
         for written, value in (*options, *_HEADER.findall(text)):
             if is_surely_secret(written.strip("-").replace("-", "_")):
-                self._learn_literal(shlex.split(value)[0] if value.startswith(("'", '"')) else value)
-                if value.startswith('"'):  # A command shows the value with its backslashes, and shlex keeps some.
+                if value.startswith("'"):
+                    self._learn_literal(_APOSTROPHE.sub("'", value[1:-1]))
+                elif value.startswith('"'):  # The command shows the backslashes, and the program gets none.
                     self._learn_literal(value[1:-1])
                     self._learn_literal(re.sub(r'\\([$`"\\])', r"\1", value[1:-1]))
+                else:
+                    self._learn_literal(value)
 
     def places(self, text: str) -> Iterator[tuple[int, int]]:
         """Yields the start and end of each secret in the text."""

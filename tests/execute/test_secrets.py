@@ -153,3 +153,12 @@ def test_an_option_s_secret_may_hold_quotation_marks(project, word, start):
     done = project.tipc("run", "m.toml", "--set", f"t={start}{SECRET}")
     assert "--token" in everything_stored(project)
     assert SECRET not in everything_stored(project) + done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("outer, inner", ["\"'", "'\""])
+def test_an_option_s_secret_may_end_a_quoted_command(project, outer, inner):
+    command = f"bash -c {outer}echo --token {inner}{SECRET}{inner}{outer} && echo {outer}the end{outer}"
+    project.write("m.toml", f"[steps.s]\nrun = '''{command} '''")
+    done = project.tipc("run", "m.toml")
+    assert "&& echo" in everything_stored(project)
+    assert SECRET not in everything_stored(project) + done.stdout + done.stderr
