@@ -116,6 +116,7 @@ def test_a_chain_of_vars_on_a_missing_value_fails_once_for_each(project):
     [
         ("'x' * 200000", "x" * 200_000),
         ("('x' * 200000) | replace('x', 'ab') | upper | trim", "AB" * 200_000),
+        ("('x' * 9000 ~ 'DOC') | replace('DOC', 'y' * 9000)", "x" * 9000 + "y" * 9000),
         ("range(100000) | join(',')", ",".join(map(str, range(100_000)))),
         ("range(5000) | select('odd') | map('string') | map('length') | sum", "9445"),
         ("'%03d-%s' % (7, 'a') ~ '{:.2f}{x:>3}'.format(0.5, x='_y_') ~ '%d' | format(2 ** 10)", "007-a0.50_y_1024"),

@@ -118,6 +118,9 @@ def _pay_for_call(name: str, subject: Any, *arguments: Any) -> None:
     if name in _INDENTING:
         check_size(width)
         _pay(length * (argument_length + width) * _CHARACTER)
+    elif name == "replace" and all(isinstance(each, str) for each in (subject, *arguments[:2])):
+        # A long text may go into a long template, so only the matches count. Keywords may put `new` before `old`.
+        _pay(max(map(subject.count, arguments[:2]), default=0) * argument_length * _CHARACTER)
     elif name in _SEARCHING:
         _pay(length * argument_length * _CHARACTER)
     elif name in _LOOPING:
