@@ -15,7 +15,7 @@ from tipc.executors.registry import EXECUTORS
 class NiceExecutor(LocalExecutor):
     """Runs each job on this machine at the lowest priority."""
 
-    name = "nice"
+    name = "example"
 
     def start(self, launch):
         build = launch.command
@@ -30,10 +30,10 @@ class NiceExecutor(LocalExecutor):
 
 def test_a_registered_executor_runs_the_jobs(project, monkeypatch):
     matrix = tipc.Matrix(steps={"a": tipc.Step(run="nice > priority")})
-    with pytest.raises(tipc.TipcError, match="unknown executor 'nice'"):
-        tipc.run(matrix, executor="nice")
-    monkeypatch.setitem(EXECUTORS, "nice", f"{__name__}:NiceExecutor")
-    assert tipc.run(matrix, executor="nice").ok
+    with pytest.raises(tipc.TipcError, match="unknown executor 'example'"):
+        tipc.run(matrix, executor="example")
+    monkeypatch.setitem(EXECUTORS, "example", f"{__name__}:NiceExecutor")
+    assert tipc.run(matrix, executor="example").ok
     assert (project.root / "priority").read_text() == "19\n"
 
 

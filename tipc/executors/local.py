@@ -21,7 +21,7 @@ class LocalExecutor(Executor):
 
     def __init__(self, grace: float, options: Sequence[str] = ()) -> None:
         if options:
-            raise TipcError("--executor-option is for a cluster; add --executor")
+            raise TipcError(f"--executor-option is for a cluster, and the executor is {self.name}; see --executor")
         self._grace = grace
         self._node = os.uname().nodename
         self._spawner = Spawner(os.environ)

@@ -1,7 +1,8 @@
 """Declares the keys of a step: `Step` holds them as they are written, and `Rules` as worked out for one job.
 
 To add a key, give both a field of the same name, and read it as `job.rules.NAME`. The schema, validation, templates,
-the TOML writer and the reuse of results all follow from these two fields.
+the TOML writer and the reuse of results all follow from these two fields. If the key can fail a job, also add it to
+`Rules.has_checks`.
 """
 
 # ruff: noqa: RUF009  (`_key` makes a dataclass field, and not a shared default.)
