@@ -46,7 +46,11 @@ class JobIndex:
 
 
 def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
-    """Return one finding if one clause tells the failures from the passes, and otherwise one for each cause."""
+    """Finds the axis values that set the failures apart from the passes.
+
+    Returns one finding if a single clause covers all the failures. Otherwise it looks for several causes, and returns a
+    finding for each.
+    """
     blank = Finding(failures[0].step, len(failures), passes.size)
     if not passes.size:
         return [blank]
@@ -64,7 +68,11 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Yield disjoint sets of two or more of the `moved` jobs, each with a clause that none of the `others` meets."""
+    """Splits the `moved` jobs into sets that axis values describe, such as `model=vit`.
+
+    Yields each clause and its jobs. A set has at least two jobs, and no job is in two sets. None of the `others` meets
+    a set's clause.
+    """
     left = list(moved)
     for finding in contrast(moved, others):
         clause = finding.conditions

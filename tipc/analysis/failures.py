@@ -21,11 +21,11 @@ _Test = tuple[str, str]  # its class and its name
 
 
 class Group(NamedTuple):
-    error: str  # as its first job put it
+    error: str  # as worded in the first job
     jobs: list[JobResult]
     findings: list[Finding]
-    tests: tuple[str, ...] = ()  # those inside the jobs that have this error, all in just these jobs
-    details: str = ""  # of the first of those, in the first job
+    tests: tuple[str, ...] = ()  # the tests with this error; each has it in exactly these jobs
+    details: str = ""  # the first test's details, from the first job
     followers: Sequence[JobResult] = ()  # blocked by its jobs, or failed only for want of them as a reference
 
     def title(self, quote: Quote) -> str:
@@ -86,7 +86,10 @@ def analyse(results: Results) -> Analysis:
 
 
 def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]:
-    """Map each cause's id to the jobs that did not pass only because of it, directly or through each other."""
+    """Maps the id of each failed job in `causes` to the jobs that did not pass only because of it.
+
+    Chains count too: if A blocks B and B blocks C, then both B and C are listed under A.
+    """
     direct: defaultdict[str | None, list[JobResult]] = defaultdict(list)
     for job in results.jobs:
         if job.id not in causes and (job.lacks_reference or job.blocked_by):
@@ -99,7 +102,10 @@ def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]
 
 
 def _analyse_tests(results: Results) -> Analysis:
-    """Compare each test's failures with the same test's passes, whether or not the jobs around those passed."""
+    """Compares the jobs in which a test failed with the jobs in which the same test passed.
+
+    A test's pass counts even if its job failed.
+    """
     groups, overall = [], []
     for rank, (names, failures, passes) in enumerate(sorted(_failed_tests(results), key=lambda each: -len(each[1]))):
         cases = {job.id: case for job, case in failures}
@@ -113,7 +119,10 @@ def _analyse_tests(results: Results) -> Analysis:
 
 
 def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
-    """Group the tests that ended alike in every job. Yield their names, with the first one's failures and passes."""
+    """Groups the tests that have the same results in every job.
+
+    Yields each group's test names, the failures of its first test, and the jobs in which that test passed.
+    """
     failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
     passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
     for job in results.failed:
@@ -138,7 +147,11 @@ def _first_line(case: Case) -> str:
 
 
 def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list[JobResult]]:
-    """Group the failures that share either signature, since an error may name a value that only one job has."""
+    """Groups the failures by error, the largest group first.
+
+    Errors are compared both with and without the job's axis values, since an error may name a value that only one job
+    has. A match in either form is enough.
+    """
     parents: dict[str, str] = {}
 
     def root(signature: str) -> str:
@@ -184,9 +197,9 @@ class _Evidence:
         return [finding for finding, _ in by_place] + kept
 
     def places_across(self, groups: Sequence[Group]) -> list[Finding]:
-        """Look for a bad card or node across groups, since it may give each job another error.
+        """Looks for a bad card or node across all the groups, since it may give each job a different error.
 
-        Skip what a group already says.
+        Skips findings that a group already has.
         """
         if len(groups) < 2:
             return []
@@ -213,9 +226,9 @@ class _Evidence:
         return findings
 
     def _by_place(self, failures: Sequence[JobResult], explained: set[str]) -> list[tuple[Finding, set[str]]]:
-        """Look for a bad card or node.
+        """Looks for a bad card or node, and returns each finding with the ids of its failures.
 
-        It serves every step, so failures of several steps are compared with all the passes.
+        Failures from several steps are compared with the passes of all steps, since every step uses the same hardware.
         """
         step = failures[0].step if len({job.step for job in failures}) == 1 else ""
         if step not in self._places:
@@ -241,20 +254,26 @@ def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
 
 
 def _is_shared(finding: Finding) -> bool:
-    """Tell whether the failures have a value in common. A condition with one value for each failure only lists them."""
+    """Tells whether at least two failures really have the finding's values in common.
+
+    `model=a or model=b` for two failures does not count, since it only lists them.
+    """
     return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
 
 
 def _is_cause(finding: Finding) -> bool:
-    """Tell whether no job with the finding's values passed.
+    """Tells whether the finding explains its failures: they share its values, and no job with those values passed.
 
-    A step that failed twice or more and never passed counts too.
+    If the step never passed, two or more failures are enough.
     """
     return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 
 
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
-    """Return the groups that fit a short report, how many jobs of each to show, and what that leaves out."""
+    """Cuts the groups of failures down for a short report.
+
+    Returns the groups to show, how many jobs to show of each, and a count of the rest, such as "12 failures".
+    """
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)
     hidden = total - sum(len(group.jobs[:each]) for group in shown)

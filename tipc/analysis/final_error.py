@@ -1,4 +1,4 @@
-"""Finds the error that a job ended in, and the form that it shares with others like it."""
+"""Finds the error that a job ended in, and strips its details so that similar errors can be grouped."""
 
 import re
 from collections.abc import Iterable
@@ -86,7 +86,10 @@ def quoted_line(error: str) -> str:
 
 
 def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
-    """Return the error without its numbers, paths and addresses, and the same without the job's axis values too."""
+    """Returns two forms of the error, by which similar errors are grouped.
+
+    The first has no numbers, paths or addresses. The second also lacks the job's axis `values`.
+    """
     status = ""
     if error.startswith("exit status"):  # a number that matters
         status, _, error = error.partition(_AFTER)

@@ -33,7 +33,7 @@ class Finding:
     matching_passes: int = 0
     alternatives: tuple[Clause, ...] = ()  # these fit the same failures, and no pass either
     among_files: bool = False  # the step has passes in other files, which were left out
-    among_steps: bool = False  # other steps have failures that the reader might take it to speak of
+    among_steps: bool = False  # other steps have failures too, so the sentence names its step
     tests: tuple[str, ...] = ()  # if there are any, the failures and passes are theirs, and not those of whole jobs
 
     @property

@@ -22,16 +22,17 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """Count the jobs that could have run at this place. For a card, those are only the jobs that held one."""
+        """Counts the jobs that could have run on this node or card. For a card, only jobs that held some card count."""
         return self.size if place[1] is None else self._with_cards
 
 
 def blame(
     blank: Finding, failures: Sequence[JobResult], passes: Places, explained: set[str]
 ) -> Iterator[tuple[Finding, set[str]]]:
-    """Yield the worst places, each with its failures' ids. `explained` has the failures that axis values account for.
+    """Yields a finding for each suspect card or node, with the ids of the jobs that failed there. The worst is first.
 
-    Jobs that fail at once all go to the card that is free, so those count only against a place where nothing passed.
+    `explained` has the ids of the failures that axis values account for. These count only against a card or node where
+    nothing passed, because jobs that fail instantly keep one card free, and so pile up on it.
     """
     everywhere = Places(failures).counts + passes.counts
     has_nodes = len({node for node, _ in everywhere}) > 1

@@ -24,9 +24,9 @@ def stack_lines(stacks: Sequence[Stack], most: int) -> list[str]:
 
 
 def hung_in(job: JobResult) -> str:
-    """Name the function in which the job hung, to tell hangs apart.
+    """Returns the function in which the job hung, so that different hangs are grouped apart.
 
-    A job that only timed out may be anywhere, and gets "".
+    Returns "" for a job that merely ran out of time, since it may have been stopped anywhere.
     """
     is_hung = job.stacks and job.reason.startswith("no output")
     return f" {_place(job.stacks[0]).partition(' (')[0]}" if is_hung else ""

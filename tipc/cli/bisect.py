@@ -63,7 +63,10 @@ def command(
 
 
 def _as_last_run(job_id: str, given: Inputs) -> Inputs:
-    """Fill in the matrix and the settings from the job's last run, since other settings would make it another job."""
+    """Returns the inputs, with any missing matrix and settings taken from the job's last run.
+
+    With different settings, the bisection would test a different job.
+    """
     inputs, mode = given, next((word for word in given.arguments[1:] if not os.path.exists(word)), None)
     if run := recalled_run(job_id, mode):
         [source] = [job.source for job in run.results.jobs if job.id == job_id]

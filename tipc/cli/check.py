@@ -61,7 +61,10 @@ def distinct(faults: Iterable[Fault]) -> list[Fault]:
 
 
 def grouped_lines(faults: Sequence[Fault]) -> list[str]:
-    """List every error, and then the warnings, rarest first. A short list with few repeats keeps its order."""
+    """Returns the lines to print: every error, and then the warnings grouped by message, the rarest first.
+
+    A short list with few repeats is left in its original order.
+    """
     places: dict[str, list[Fault]] = defaultdict(list)
     for fault in faults:
         if fault.warning:

@@ -39,7 +39,7 @@ def command(keep: int, dry_run: bool) -> None:
     old = folders[: max(len(folders) - keep, 0)]
     others = set(map(Path.resolve, (HOME / "runs").glob("*")))
     with suppress(HistoryError):
-        others.update(map(Path.resolve, known_folders()))  # it knows those of --out too
+        others.update(map(Path.resolve, known_folders()))  # the history also knows the --out folders
     users = pointed_to(others - set(map(Path.resolve, old))) if old else {}
     removed, status = [], Exit.OK
     for folder in reversed(old):  # the newest go first, as one that has to stay may point to older ones
@@ -62,7 +62,7 @@ def command(keep: int, dry_run: bool) -> None:
 
 
 def _live_job(folder: Path) -> str | None:
-    """Say which job is still running, if any.
+    """Returns a reason to keep the folder if one of its jobs is still running, or else `None`.
 
     A killed run no longer locks its folder, but its jobs may still write there.
     """

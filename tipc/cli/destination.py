@@ -45,7 +45,10 @@ def wants_colour() -> bool:
 
 
 def write_report(text: str, name: str) -> None:
-    """Write UTF-8 whatever the locale, since the XML and the HTML declare it. The name `-` means standard output."""
+    """Writes the report to the file `name`, or to standard output for `-`.
+
+    It is UTF-8 whatever the locale, since the XML and HTML reports declare that encoding.
+    """
     data = text.encode(errors="backslashreplace")
     if name == "-":
         sys.stdout.flush()

@@ -15,7 +15,7 @@ class Exit(IntEnum):
 
 
 def close_output() -> None:
-    """After standard output has failed, keep Python from failing on it again as it exits."""
+    """Points standard output at /dev/null after a failed write, so that Python's flush at exit does not fail too."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -58,7 +58,7 @@ def _stored(journal: Journal, job_id: str) -> Iterable[bytes]:
 
 
 def _print(output: Iterable[bytes]) -> None:
-    """A pipe gets the bytes as they are, and a terminal gets them without escape sequences."""
+    """Writes a job's output to standard output. Escape sequences are removed only if that is a terminal."""
     decoder = OutputDecoder() if sys.stdout.isatty() else None
     for data in output:
         sys.stdout.buffer.write(decoder.feed(data).encode() if decoder else data)

@@ -26,7 +26,10 @@ _STYLES = {"passed": "green", "failed": "red", "timeout": "red"}
 
 
 class Progress:
-    """Streams the output of a serial run. A parallel run shows a job's output when it ends, and only if `verbose`."""
+    """Shows a run's events on the screen.
+
+    A serial run streams each job's output. A parallel run shows it only with `verbose`, once the job has ended.
+    """
 
     def __init__(self, screen: Screen, folder: Path, verbose: bool) -> None:
         self._screen, self._folder, self._verbose = screen, folder, verbose

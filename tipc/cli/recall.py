@@ -1,4 +1,4 @@
-"""Works out what `run` and `plan` are asked for. `--resume` and `--failed` take part of that from earlier runs."""
+"""Works out the jobs and settings for `run` and `plan`. `--resume` and `--failed` take some from earlier runs."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -55,9 +55,9 @@ def _request(given: Inputs, inputs: Inputs, earlier: Settings, quiet: bool) -> R
 
 
 def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
-    """Select the failed jobs.
+    """Builds the request for `--failed`, which selects the jobs that did not pass.
 
-    A run has one set of settings, so only those with the latest failure's settings are taken.
+    A run has only one set of settings. If the jobs ran with several, only those with the most recent set are selected.
     """
     from tipc.session.reruns import failures_of, select_among
 
@@ -106,9 +106,9 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Guess the earlier run's settings.
+    """Returns the inputs with a first guess at the earlier run's settings, so that the matrices can be loaded.
 
-    Finding that run needs the matrices, which may not load without those settings.
+    Finding the right run needs the matrices, and they may not load without that run's settings.
     """
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
@@ -121,9 +121,9 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 
 
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
-    """Add the earlier settings to the given ones.
+    """Returns the `given` inputs with the `earlier` run's settings added.
 
-    Return `loaded` if it is the same, to avoid reading its files again.
+    If the result equals `loaded`, that object is returned, so that its files are not read again.
     """
     inputs = given.with_settings(with_replaced(earlier, given.settings))
     inputs = loaded if inputs == loaded else inputs

@@ -8,7 +8,7 @@ from tipc.model.events import Event
 
 
 class Screen:
-    """Writes plain lines, for CI and pipes. A reader that has gone away does not stop the run."""
+    """Writes plain lines, for CI and pipes. A closed pipe does not stop the run."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []

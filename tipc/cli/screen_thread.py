@@ -1,4 +1,4 @@
-"""Carries events to the screen in a thread, so that a slow or stopped reader holds up no job and no time-out."""
+"""Shows events from a separate thread, so that a slow or paused terminal or pipe delays no job and no time-out."""
 
 import os
 import threading

@@ -58,9 +58,10 @@ def _count_clients(suite: Suite) -> Counter[str]:
 
 
 class _Script:
-    """Orders the script as a run would.
+    """Writes the script's jobs in the order that `tipc run` would use.
 
-    A service starts before its first client. It stops after its last, or when another job needs its cards or its lock.
+    A service starts before its first client and stops after its last one. It also stops when another job needs its
+    cards or its lock.
     """
 
     def __init__(self, clients: Counter[str], mask: Masker) -> None:
@@ -159,7 +160,10 @@ class _Script:
             raise TipcError(f"{job.id}: {error.message}") from None
 
     def _free_port(self, job_id: str) -> int:
-        """Choose a port from the job's id, so that the job gets the same one every time unless it is taken."""
+        """Returns a free port for the job.
+
+        The search starts from a hash of its id, so it usually gets the same port.
+        """
         start = zlib.crc32(job_id.encode(errors="surrogatepass"))
         for port in (_PORTS[(start + step) % len(_PORTS)] for step in range(len(_PORTS))):
             if port not in self._ports.values() and _is_free(port):

@@ -25,7 +25,10 @@ def for_slowdown(results: Results, group: "Group") -> str:
 
 
 def _command(results: Results, job: JobResult, good: PastRun | None, bad: PastRun | None, *options: str) -> str:
-    """Name the matrix and both commits in the command, so that it also works on a machine without the history."""
+    """Returns the `tipc bisect` command for the job, or "" if its matrix or two different commits are not known.
+
+    The command names the matrix and both commits, so that it also works on a machine without the history.
+    """
     if not (job.source and good and bad and good.commit and bad.commit) or good.commit == bad.commit:
         return ""
     matrix = [job.source, results.mode] if results.mode else [job.source]

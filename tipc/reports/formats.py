@@ -30,6 +30,6 @@ FORMATS = {
 
 
 def format_for(file: str) -> Format:
-    """Choose a format by the file's suffix. A suffix that none has gets the table."""
+    """Returns the format that the file's suffix stands for, or the table format for an unknown suffix."""
     suffix = PurePath(file).suffix.lower()
     return next((each for each in FORMATS.values() if each.suffix == suffix), FORMATS["table"])

@@ -95,9 +95,9 @@ def _case(
 
 
 def _inner_case(job: JobResult, test: Case, tail_length: int | None) -> Element:
-    """Write a test that ran inside a job.
+    """Builds the `<testcase>` for a test that ran inside a job.
 
-    The job's id goes into the class name, to tell it from the same test elsewhere.
+    Its class name starts with the job's id, to tell it from the same test in other jobs.
     """
     classname = one_line(f"{job.id}.{test.classname}".rstrip("."))
     case = Element("testcase", classname=classname, name=one_line(test.name), time=f"{test.seconds:.3f}")

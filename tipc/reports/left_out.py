@@ -16,7 +16,10 @@ def left_out_count(results: Results) -> str:
 
 
 def by_reason(results: Results) -> list[tuple[str, list[str]]]:
-    """Group the paths by reason, rarest first, so that a broken file is not lost among configs that lack the mode."""
+    """Groups the matrices that were left out by the reason for it.
+
+    The rarest reason comes first, so that one broken file is not lost among many configs that lack the mode.
+    """
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for path, reason in results.left_out.items():
         paths[reason].append(path)

@@ -28,7 +28,10 @@ def block(lines: Iterable[str]) -> str:
 
 
 def document(blocks: Iterable[str], apology: str) -> str:
-    """Join the blocks within the size limit. Those that do not fit are left out whole, so that no fence stays open."""
+    """Joins the blocks into a document within GitHub's size limit, ending with `apology` if any did not fit.
+
+    A block is never cut in the middle, since that could leave a code fence open.
+    """
     kept, bytes_left, complete = [], LARGEST - len(apology) - 1, True
     for text in filter(None, blocks):
         if (size := len(text.encode()) + 2) > bytes_left:

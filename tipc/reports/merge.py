@@ -70,7 +70,10 @@ def merge(runs: Sequence[Results]) -> Results:
 
 
 def _left_out(runs: Sequence[Results]) -> dict[str, str]:
-    """Find the matrices that no run ran. A shard does not count as running one, since it has only some of the jobs."""
+    """Maps each matrix that was left out to the reasons, unless another of the runs ran it.
+
+    Running it in a shard does not count, since a shard has only some of its jobs.
+    """
     ran = {
         (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out
     }

@@ -42,7 +42,7 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
 
 
 def _extent(results: Results) -> str:
-    """Count the jobs, as in "3 of 40 jobs", so that a selection that passes does not read as if the whole plan had."""
+    """Returns the number of jobs, as in "3 of 40 jobs", so that a selection is not mistaken for the whole plan."""
     if not results.partial or results.plan_size == results.total:
         return count(results.total, "job")
     if results.plan_size < results.total:
@@ -74,9 +74,10 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
 def asides(
     results: Results, quote: Callable[[str], str] = one_line, folded: Container[str] = ()
 ) -> list[tuple[str, list[JobResult]]]:
-    """Describe the jobs that neither simply passed nor fail the run. Each remark comes with the jobs to list under it.
+    """Returns remarks on flaky, blocked and cancelled jobs, allowed failures, warnings and the like.
 
-    `folded` has the ids of those that the report gives with their cause.
+    Each remark comes with the jobs to list under it. Jobs whose ids are in `folded` are skipped, because the report
+    already shows them under the failure that caused them.
     """
     jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
     for job in results.jobs:

@@ -44,7 +44,10 @@ class PageCurves:
 
 
 def _thinned(values: Sequence[float], most: int, marked: int) -> list[tuple[int, float | None]]:
-    """Keep about `most` numbered points. Each stretch keeps its lowest and its highest, so that no spike is lost."""
+    """Thins a curve to about `most` points, each as `(position, value)`.
+
+    The lowest and the highest point of each stretch are kept, so that no spike is lost.
+    """
     width = math.ceil(2 * len(values) / most)
     kept = {0, len(values) - 1, min(max(marked - 1, 0), len(values) - 1)}
     for start in range(0, len(values), width):

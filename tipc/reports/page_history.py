@@ -1,4 +1,4 @@
-"""Packs the jobs' earlier results for the HTML page, which unpacks them only when it first shows some."""
+"""Compresses the jobs' earlier results for the HTML page, which unpacks them only when they are first needed."""
 
 import base64
 import json
@@ -40,7 +40,10 @@ def _earlier(past: Past) -> Sequence[PastResult]:
 
 
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
-    """Return this run's result, if it made one. A reused result is already listed under the run that made it."""
+    """Returns a list with the job's result in this run, or an empty list if it was skipped, cancelled or reused.
+
+    A reused result is already listed under the run that produced it.
+    """
     if job.reused or job.status in ("skipped", "cancelled"):
         return []
     return [PastResult(now, job.status, job.seconds, job.metrics, job.flaky, job.units, job.resolutions)]

@@ -15,14 +15,18 @@ _FAULTS = {"lost": "vanished or is no longer a number", "incomparable": "has uni
 
 
 def marked(text: str) -> str:
-    """Sets a user's text apart from the prose around it. `one_line` leaves no line break in either."""
+    """Wraps a user's text in line breaks, so that it can later be split from the sentence around it.
+
+    The split is safe because `one_line` removes the text's own line breaks, and the sentence has none.
+    """
     return f"\n{one_line(text)}\n"
 
 
 def shown_resolution(value: float | None, printed: float) -> float:
-    """Choose the last digit to show.
+    """Returns the precision at which to show a value, such as 0.01 for two decimals.
 
-    A value that was computed and not printed, such as a mean, is cut to five digits.
+    That is normally `printed`, the precision that the job used. A long computed value, such as a mean, is cut to five
+    significant digits.
     """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed
@@ -64,9 +68,9 @@ class PageMoves:
             yield _card(metric, _FAULTS[kind], marked(step), "", ranks)
 
     def resolution(self, job: JobResult, name: str) -> float:
-        """Choose the last digit to show.
+        """Returns the precision at which to show the job's metric, such as 0.01 for two decimals.
 
-        A metric that moved uses that of its change, so that it reads the same everywhere.
+        A metric that moved gets the precision of its reported change, so that it reads the same all over the page.
         """
         move = self._by_metric.get((job.id, name))
         if move and move.resolution and move.new == job.metrics.get(name):

@@ -117,7 +117,7 @@ class _Parts:
     def _cause(self, group: "Group", detail: _Detail, above: list[tuple[str, ...]]) -> Iterator[str]:
         yield _title(group)
         yield from (f"  {finding.sentence(_value)}" for finding in group.findings[: detail.facts])
-        if detail is not _FULL:  # which lists the past of each job further down
+        if detail is not _FULL:  # the full report lists each job's past further down
             yield from self._history(group.jobs, detail.facts, above)
         if group.followers:
             yield f"  {group.consequences()}"
@@ -136,9 +136,9 @@ class _Parts:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
-        """Yield a line for each distinct history of the jobs.
+        """Yields a line for each distinct history among the jobs, such as "new failures (3): last good ...".
 
-        `above` collects the environment changes already shown.
+        `above` collects the environment changes that were already shown, so that a repeat can just refer to them.
         """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)
@@ -185,7 +185,7 @@ def _steps(results: Results) -> list[str]:
 
 
 def _left_out(results: Results, most: int) -> list[str]:
-    """List the matrices that were left out. With `most` at 0, only the verdict line counts them."""
+    """Lists the matrices that were left out. Returns no lines if `most` is 0; the verdict line still counts them."""
     lines = [f"  {line}" for line in left_out_lines(results, one_line)]
     return [click.style(left_out_count(results), "yellow"), *_cut(lines[:most], len(lines))] if lines and most else []
 

@@ -26,9 +26,9 @@ class Lane(NamedTuple):
 
 
 def lanes(jobs: Sequence[JobResult], pool: Sequence[str] = ()) -> list[Lane]:
-    """Put the jobs into lanes.
+    """Puts the jobs into lanes, one for each card of each node.
 
-    An unused card of the pool gets an empty lane, and results from other runs are left out.
+    An unused card of the `pool` gets an empty lane. Results that were reused from other runs are left out.
     """
     bars: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
     rows: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)  # heaps of (free from, row)

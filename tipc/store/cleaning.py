@@ -29,9 +29,9 @@ def own_folders() -> list[Path]:
 
 
 def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
-    """Maps the name of each folder whose results one of the `kept` runs reused to that run.
+    """Finds the run folders whose results the `kept` runs reused. Maps each folder's name to a run that reused it.
 
-    It goes by names because they survive a move of the project.
+    Names are used instead of paths because they stay the same when the project is moved.
     """
     found: dict[str, Path] = {}
     for folder in kept:
@@ -58,7 +58,7 @@ def remove(folder: Path, *, pretend: bool = False) -> str | None:
 
 
 def _empty(folder: Path) -> None:
-    """Deletes the journal last, so that after an error what is left is still recognised as a run folder."""
+    """Deletes a run folder's contents. The journal goes last, so that a half-deleted folder is still recognised."""
     for path in (folder / "jobs", folder / "logs"):
         if path.is_symlink():
             path.unlink()

@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.1
 
 
 def matching(word: str, ids: Iterable[str]) -> list[str]:
-    """Returns the ids that match a word. An id may itself hold a `*`, so an exact match comes before a pattern."""
+    """Returns the ids that match the glob `word`. An exact match wins, since an id may itself contain a `*`."""
     known = list(ids)
     return [word] if word in known else [job_id for job_id in known if fnmatchcase(job_id, word)]
 
@@ -63,7 +63,7 @@ def follow(folder: Path, job_id: str) -> Iterator[bytes]:
 
 
 def _events(folder: Path) -> Iterator[dict[str, str]]:
-    """Yields the journal's records as they are written, and an empty one each time that it has caught up."""
+    """Yields the journal's records as they are written. Yields `{}` whenever it reaches the current end of the file."""
     with (folder / JOURNAL).open("rb") as file:
         unread, is_running = b"", True
         while is_running:

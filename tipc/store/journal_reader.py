@@ -49,7 +49,7 @@ class Start(NamedTuple):
     header: dict[str, Any]
     # This maps each job to when its command last started, and to whether that outdates the jobs that follow it.
     launches: dict[str, tuple[float, bool]]
-    entries: list[Entry]  # but for those that it reused
+    entries: list[Entry]  # without the results that the run reused
     reused: list[str]
 
 
@@ -81,7 +81,7 @@ def key_of(job_id: str) -> JobKey:
 
 
 class Journal:
-    """Replays a run folder's journal, and holds the state that results."""
+    """Reads a run folder's journal line by line, and holds the state of its runs and jobs after the last line."""
 
     def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
         self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
@@ -164,7 +164,10 @@ class Journal:
         )
 
     def _outdated(self) -> list[str]:
-        """Returns the ids of the results that no longer count. A failure always counts, until its job runs again."""
+        """Returns the ids of the jobs whose results are out of date, as when the job or something it needs has changed.
+
+        A failure that is not allowed never goes out of date. It counts until its job runs again.
+        """
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())
         for job_id, entry in self.entries.items():

@@ -35,5 +35,8 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Notes a skipped job as having run when the jobs before it last did, so that their reruns pass through it."""
+        """Records a skipped job as having run at the latest moment that any job it `follows` ran.
+
+        So if B is skipped in the chain A, B, C, a rerun of A still puts C's result out of date.
+        """
         self.note_run(key, self.latest(follows))

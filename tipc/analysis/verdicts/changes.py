@@ -45,7 +45,7 @@ class Change(NamedTuple):
     note: str | None = None  # what a metric was held to, or since when a job fails
     resolution: float = 0  # one unit of the metric's last printed digit
     tests: tuple[str, ...] = ()  # those that broke inside a job that was failing already
-    rounds: int = 0  # in how many both sides of an A/B comparison gave a value
+    rounds: int = 0  # the rounds of an A/B comparison in which both sides gave a value
     interval: tuple[float, float] | None = None  # the shares between which `relative` truly lies, with 95% confidence
     looks_worse: bool = False  # it is undecided, but the best estimate is past the tolerance
 
@@ -161,7 +161,10 @@ def kind_of_move(direction: str | None, before: float, after: float) -> str:
 
 
 def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRun, now: PastRun) -> Iterator[Group]:
-    """Group changes that were judged one by one, by the axis values that set their jobs apart from the others."""
+    """Groups the metric changes by the axis values that set their jobs apart from the rest of the `judged` jobs.
+
+    A change that fits no group is yielded as a group of one.
+    """
     by_id = {job.id: job for job in judged}
     families: defaultdict[tuple[str, str | None, str], dict[str, Change]] = defaultdict(dict)
     for move in moves:

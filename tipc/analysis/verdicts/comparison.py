@@ -53,9 +53,9 @@ def fail_alike(one: JobResult, other: JobResult) -> bool:
 
 
 def missing_jobs(earlier: Iterable[tuple[str, str, bool]], new: Results) -> Iterator[Change]:
-    """Yield a change for each earlier job that has no result now.
+    """Yields a change for each earlier job that has no result in the `new` run.
 
-    Each is given as its id, status and `allow_failure`.
+    Each item of `earlier` is `(id, status, allow_failure)`.
     """
     for job_id, status, allowed in earlier:
         # The journal does not name the jobs that an unfinished run never reached.
@@ -92,7 +92,7 @@ def _samples(job: JobResult, name: str, unit: str) -> list[float]:
 
 
 def _differ(one: Sequence[float], other: Sequence[float], chance: float) -> bool:
-    """Tell whether the two sets of repeats do not overlap, or Welch's test tells their means apart."""
+    """Tells whether two sets of repeats really differ: either their ranges do not overlap, or Welch's test says so."""
     if max(one) < min(other) or max(other) < min(one):
         return True
     if min(len(one), len(other)) < 2:

@@ -1,4 +1,4 @@
-"""Tells a run's new failures from old ones, and from those of jobs that often flip."""
+"""Sorts a run's failures into new ones, old ones, and those of jobs that often flip between passing and failing."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -40,9 +40,9 @@ class Section(NamedTuple):
 
 
 def news(results: Results) -> dict[str, News]:
-    """Map the id of each failed or fixed job to its news.
+    """Maps the id of each failed or fixed job to how it compares with earlier runs, such as "new" or "fixed".
 
-    It is empty if the history has no earlier run of these jobs.
+    Returns an empty map if the history has no earlier run of these jobs.
     """
     if not results.past:
         return {}
@@ -57,7 +57,10 @@ def news(results: Results) -> dict[str, News]:
 
 
 def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
-    """Return the news of one failed test, which may have broken earlier or later than the others in its job."""
+    """Returns whether a failed test is newly broken, and since which run.
+
+    Tests in one job can break at different times.
+    """
     found = _news_of(replace(job, tests=[case]), results.past.get(job.id), results.as_past)
     if found and found.kind in ("new", "old") and found.last_good and found.first_bad:
         return found._replace(text=f"last good {run_name(found.last_good)}, first bad {run_name(found.first_bad)}")
@@ -95,7 +98,10 @@ def broken_tests(job: JobResult, past: Past | None) -> list[str]:
 
 
 def _failures_of(test: str, past: Past) -> int:
-    """Count the test's latest failures in a row. A result from a release that stored no tests counts as a failure."""
+    """Counts how many of the job's latest results in a row had this test failing.
+
+    Earlier releases of tipc stored no test names, so a failed job from one of them counts for every test.
+    """
     for number, each in enumerate(islice(reversed(past.results), past.failures)):
         if each.failed_tests is not None and test not in each.failed_tests:
             return number

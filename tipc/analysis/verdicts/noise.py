@@ -31,7 +31,10 @@ class Rise(NamedTuple):
 
 
 def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
-    """Estimate the scatter from the steps between consecutive nights, so that no spike or change of level widens it."""
+    """Estimates the noise in a series of nightly values.
+
+    It uses the differences between consecutive nights, so that a spike or a lasting shift does not inflate the result.
+    """
     steps = [abs(after - before) for before, after in pairwise(values[-_STEPS - 1 :])]
     usual, least = max(median(steps), resolution), max(median_low(steps), resolution)
     # In a young history, half of the steps may be changes of level, and the median then lies between the two kinds.
@@ -59,9 +62,10 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 
 
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
-    """Find the clearest rise.
+    """Finds the clearest rise of the latest values above an earlier level, or returns `None`.
 
-    With `lasting`, any earlier level counts, so a rise is reported while the value stays high.
+    Without `lasting`, the last value is compared only with the nights just before it. With `lasting`, older levels
+    count too, so a rise is reported for as long as the value stays high.
     """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.
@@ -105,9 +109,9 @@ def student_limit(chance: float, freedom: float) -> float:
 
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
-    """Return the score that earlier nights exceed with this chance.
+    """Returns the score that is exceeded with probability `chance`, judging by the `scores` of earlier nights.
 
-    Timings have far more high values than a bell curve.
+    Real scores are used because timings have far more high outliers than a bell curve predicts.
     """
     # Those far out are real changes, such as a regression that is not mended yet, and would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]

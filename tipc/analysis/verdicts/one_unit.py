@@ -21,14 +21,18 @@ class Aligned(NamedTuple):
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
     def unless_incomparable(self, kind: str) -> str:
-        """Return "incomparable" if the unit is uncertain: 950 to 2.4 s looks like a gain, but may be a loss."""
+        """Returns `kind`, or "incomparable" if the unit is uncertain. The kind "worse" is always kept.
+
+        A move from a bare `950` to `2.4 s` looks like a gain, but is a loss if the 950 was in milliseconds.
+        """
         return "incomparable" if self.unit_problem and kind != "worse" else kind
 
 
 def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
-    """Convert the metric's values to the first unit that the results name, skipping results that have no value.
+    """Converts the metric's values to one unit: the first that any of the results names.
 
-    Earlier releases kept no units. Such a value is taken as it stands.
+    Results without the metric are skipped. Earlier releases of tipc stored no units, so values from before the first
+    unit are used unconverted.
     """
     found = [(value, each) for each in results if (value := each.metrics.get(name)) is not None]
     bare = next((place for place, (_, each) in enumerate(found) if name in each.units), 0)
@@ -50,9 +54,9 @@ def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
 
 
 def _own_resolution(value: float) -> float:
-    """Guess the last digit of a value whose printed form is unknown.
+    """Guesses the precision of a value whose printed form is unknown: 0.01 for 0.25, and 1 for 120.
 
-    A small whole number, such as 1.0, may be a share.
+    A whole number below 10 gets 0.1, since a value such as 1.0 may be a ratio.
     """
     digits, _, exponent = repr(float(value)).removesuffix(".0" if abs(value) >= 10 else "").partition("e")
     return float(f"1e{int(exponent or 0) - len(digits.partition('.')[2])}")

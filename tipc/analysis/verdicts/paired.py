@@ -39,7 +39,10 @@ class Estimate(NamedTuple):
         return self.base * math.exp(min(shift, _LARGEST_LOG)) if self.is_relative else self.base + shift
 
     def bounds(self, chance: float = 0.025) -> tuple[float, float]:
-        """Return the bounds that the true new value lies beyond, each with this chance. It needs at least two pairs."""
+        """Returns the confidence interval of the new value. It needs at least two pairs.
+
+        `chance` is the probability that the true value lies beyond one given end, so 0.025 gives a 95% interval.
+        """
         reach = student_limit(chance, self.freedom) * self.error
         return self.value(self.shift - reach), self.value(self.shift + reach)
 
@@ -76,9 +79,9 @@ def as_change(found: Estimate, kind: str, job: JobResult, name: str, rounds: int
 
 
 def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: float) -> Change | None:
-    """Judge one metric, or return `None` if the base never had it.
+    """Judges how one metric changed from the base to the new version. Returns `None` if the base never had it.
 
-    `chance` is that of a false alarm in this one call.
+    `chance` is the accepted probability of a false alarm in this one call.
     """
     pairs = [(base, new) for base, new in pairs if base.metrics.get(name) is not None]
     if not pairs:

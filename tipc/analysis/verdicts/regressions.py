@@ -81,7 +81,10 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
 
 
 def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
-    """Choose the earlier passes to compare the job with. A reused result is judged again, but not against itself."""
+    """Chooses the earlier passes to compare the job's metrics with.
+
+    If the job's result was reused, the pass that it came from is left out, so that it is not compared with itself.
+    """
     passes = [each for each in past.results if each.status == "passed" and not each.on_other_machine]
     passes = [each for each in passes if each.run.started >= past.accepted]
     is_alike = job.reused and passes and passes[-1].metrics == job.metrics
@@ -91,9 +94,9 @@ def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
 
 
 def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
-    """Map each step's runs to the first run of their night.
+    """For each step, maps every run to the first run of the same "night".
 
-    Runs of different jobs at one commit, such as shards, are one night.
+    A night is a series of runs at one commit that have no job in common, such as the shards of one suite.
     """
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
     for job, passes, _ in baselines:
@@ -122,9 +125,9 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Group the shift's jobs that are also past their tolerance.
+    """Yields the shift's jobs as a group, leaving out those that moved within their tolerance.
 
-    Those whose unit is uncertain get a group of their own.
+    Jobs whose metric has an uncertain unit get a group of their own.
     """
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:

@@ -58,7 +58,10 @@ class Shift(NamedTuple):
 
 @dataclass(eq=False)
 class _Cell:
-    """Holds a series, rescaled so that cells can be compared and the change that is looked for is a rise."""
+    """Holds one metric of one job, rescaled so that jobs can be compared.
+
+    The change being looked for is always a rise.
+    """
 
     series: Series
     values: list[float]
@@ -71,7 +74,10 @@ class _Cell:
 
 
 class _Limits(NamedTuple):
-    """Holds the thresholds. Each chance is that of a false alarm in one night, divided among all that is tested."""
+    """Holds the thresholds for reporting a shift.
+
+    `cell`, `group` and `own_mean` are false-alarm probabilities: one night's allowance, divided among the tests.
+    """
 
     cell: float
     group: float
@@ -129,7 +135,10 @@ def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
 
 
 def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
-    """Group the cells that share zero, one or two axis values, under the shortest condition that picks each group."""
+    """Groups the cells in every way that up to two axis values allow, such as `model=vit and batch=8`.
+
+    The empty clause holds all the cells. If several clauses select the same cells, only the shortest is kept.
+    """
     found: defaultdict[Clause, list[_Cell]] = defaultdict(list)
     for cell in cells:
         values = [AxisValues(axis, (str(value),)) for axis, value in cell.series.job.params.items()]
@@ -144,7 +153,10 @@ def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
 
 
 def _shifts_in(cells: list[_Cell], groups: dict[Clause, list[_Cell]], limits: _Limits, kind: str) -> Iterator[Shift]:
-    """Takes the group that stands out most, and looks again at the cells that are left."""
+    """Yields the shifts among the cells: first those of groups, the clearest first, and then those of single cells.
+
+    Once a group is reported, its cells are left out of the later tests.
+    """
     left = set(cells)
     while groups:
         found = {clause: each for clause, members in groups.items() if (each := _of_group(members, limits, kind))}
@@ -174,7 +186,10 @@ def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
 
 
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
-    """Test a group, whose rise must stand out both from the scatter of its cells and from that of their mean."""
+    """Returns the score and the shift if the cells rose together, or else `None`.
+
+    The rise must stand out from the noise of the single cells. It must also stand out from the noise of their mean.
+    """
     nights, means = _mean_series(cells)
     if len(means) <= FEWEST or nights[-1] != cells[0].series.nights[-1]:
         return None
@@ -192,9 +207,9 @@ def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float
 
 
 def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
-    """Average the cells on the nights when most of them ran.
+    """Returns the nights on which most of the cells ran, and the cells' mean on each of those nights.
 
-    Each is centred first, so that a missing one moves nothing.
+    Each cell's median is subtracted first, so that a missing cell does not move the mean.
     """
     by_night: defaultdict[float, list[float]] = defaultdict(list)
     for cell in cells:
@@ -206,7 +221,10 @@ def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
 
 
 def _is_shared(cells: Sequence[_Cell], nights: Sequence[float], rise: Rise) -> bool:
-    """Tell whether most cells made at least half the group's move, and hardly any plainly stayed where it was."""
+    """Tells whether the rise belongs to the whole group, and not just to a few of its cells.
+
+    Most cells must have risen by over half as much as the group. Hardly any may have clearly stayed level.
+    """
     before, after, half = {nights[i] for i in rise.before}, {nights[i] for i in rise.after}, (rise.now - rise.level) / 2
     moved = stayed = 0
     for cell in cells:

@@ -10,9 +10,9 @@ _SYNTAX = re.compile(rf"(?:(?P<metric>.+)=)?(?P<margin>{MARGIN})")
 
 
 class Tolerances:
-    """Reads texts of the form `[METRIC=]AMOUNT[%]`.
+    """Holds the `--tolerance` values, each of the form `[METRIC=]AMOUNT[%]`.
 
-    A metric's own limits replace the general ones, and the widest applies.
+    Values that name a metric replace the general ones for that metric. If several values apply, the widest wins.
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
@@ -31,9 +31,9 @@ class Tolerances:
         return metric in self._limits or None in self._limits or default is not None
 
     def allow(self, metric: str, base: float, new: float, default: str | None = None) -> bool:
-        """Tell whether the move is tolerated.
+        """Tells whether the move from `base` to `new` is within the tolerance.
 
-        `default` is the matrix's `tolerance`, which applies if no text covers the metric.
+        `default` is the matrix's `tolerance`. It applies if no `--tolerance` covers the metric.
         """
         margins = self._limits.get(metric) or self._limits.get(None) or [default or "0"]
         return any(is_within(margin, new, base) for margin in margins)

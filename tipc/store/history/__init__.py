@@ -1,1 +1,4 @@
-"""Keeps the history, an SQLite index of every run started from this folder. The journals remain the truth."""
+"""Keeps the history, an SQLite index of every run started from this folder. It is built from the runs' journals.
+
+The journals remain the authoritative record.
+"""

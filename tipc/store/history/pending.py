@@ -1,7 +1,7 @@
-"""Tracks the runs that are not in the history yet, because they are running, were killed or found it locked.
+"""Tracks the runs that are not in the history yet: they are still running, were killed, or found the history locked.
 
-Each leaves a note in `.tipc/pending` as it starts. Without that, `--changed` could reuse a pass that such a run has
-since turned into a failure.
+Every run leaves a note in `.tipc/pending` as it starts. Without the notes, `--changed` could reuse a job's old pass
+even though the job has since failed in one of these runs.
 """
 
 import json
@@ -30,7 +30,10 @@ class Note(NamedTuple):
 
 
 def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
-    """Leaves a note and returns its path, or `None` if that fails: with --out, this folder may be read-only."""
+    """Writes the run's note in `.tipc/pending`, and returns its path.
+
+    Returns `None` if it cannot be written, since with `--out` the current folder may be read-only.
+    """
     path = _FOLDER / f"{os.urandom(8).hex()}.json"
     note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
     try:
@@ -42,7 +45,10 @@ def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
 
 
 def check_runs_are_remembered() -> None:
-    """Raises `HistoryError` if runs can write neither a note nor the history, which may then be out of date."""
+    """Raises `HistoryError` if neither `.tipc/pending` nor the history is writable.
+
+    Runs then leave no trace in either, so the history may be out of date.
+    """
     nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         with opened(write=True) as database:

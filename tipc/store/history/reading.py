@@ -75,7 +75,10 @@ class Reader:
         return past._replace(blocked=[self._run(run) for (run,) in reversed(rows)])
 
     def with_passes(self, job: int, past: Past, machine: str) -> Past:
-        """Adds a bounded number of passes on this kind of machine, from the last accepted run on."""
+        """Returns `past` with the earlier passes that the job's metrics are compared with.
+
+        They are a limited sample of its passes on this kind of machine, starting at the last accepted run.
+        """
         accepted = self._accepted(job, machine)
         query = f"{_RESULTS} {_EARLIER} AND started >= :since AND status = 'passed' AND {_ALIKE} ORDER BY started"
         passes = self._results(f"{query} DESC LIMIT {_LATEST_PASSES}", job, machine, accepted)
@@ -107,7 +110,10 @@ class Reader:
         return found
 
     def _read_machine(self, environment: str) -> str:
-        """Returns an environment's kind of machine. Results of earlier releases give "", which matches any."""
+        """Returns the kind of machine that an environment describes.
+
+        Returns "" for results from earlier releases of tipc. That value matches every machine.
+        """
         digests = environment.split()[:1]
         return own_facts("".join(digests), environments(self._database, set(digests))).get("machine", "")
 
@@ -122,9 +128,10 @@ def _table(text: str | None) -> Any:
 
 
 def with_past(results: Results, *, trends: bool = False, absent: bool = False) -> Results:
-    """Adds each job's past to the results. Without `trends`, it adds only enough to tell what is new.
+    """Returns the results with each job's earlier results added from the history.
 
-    With `absent`, it also adds the past of the jobs in the same matrices that have no result in this run.
+    By default it reads only enough to tell what is new. `trends` adds every job's recent results. `absent` also covers
+    the jobs of the same matrices that have no result in this run.
     """
     if not exists():
         return results
@@ -153,7 +160,10 @@ def _pasts(reader: Reader, results: Results, trends: bool, absent: bool) -> Iter
 
 
 def _unrelated_runs(database: "Connection", run: Results) -> set[int]:
-    """Returns the runs that are not at an ancestor of this run's commit or, if git cannot tell, on its branch."""
+    """Returns the ids of the runs whose commit is not an ancestor of this run's commit.
+
+    If git cannot tell, as in a shallow clone, only those that ran on another branch are returned.
+    """
     query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
     if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
         return set()

@@ -1,4 +1,4 @@
-"""Adds a journal to the history. Adding it again, or out of order, gives the same history."""
+"""Adds a journal to the history. Journals can be added twice, or in any order, with the same result."""
 
 import json
 import os
@@ -84,7 +84,10 @@ def _update_unpassed(database: "Connection", journal: Journal, start: Start, run
 
 
 def forget_passes(database: "Connection", mode: str, files: Iterable[str], before: float) -> None:
-    """Forgets the latest results of these matrices, after a run that left no record and may have run any job."""
+    """Forgets the latest results of these matrices, so that none of them is reused.
+
+    This is needed when a run's journal is lost, since that run may have run any of their jobs.
+    """
     database.executemany(
         "UPDATE jobs SET line = NULL, moment = ?3 WHERE mode = ?1 AND file = ?2 AND moment < ?3",
         [(mode, to_blob(file), before) for file in files],
