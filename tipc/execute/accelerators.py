@@ -21,7 +21,10 @@ is_card = re.compile(r"0|[1-9][0-9]*|(GPU|MIG)-[\w/-]+", re.ASCII).fullmatch
 
 class Accelerator:
     def __init__(self, name: str | None) -> None:
-        """Without `name`, an inherited variable of another maker's decides, and otherwise it is NVIDIA."""
+        """Chooses the cards' maker. Without `name`, it is inferred from variables such as HIP_VISIBLE_DEVICES.
+
+        The default is NVIDIA.
+        """
         if name is not None and name not in _VARIABLES:
             raise TipcError(f"unknown accelerator {name!r}{suggest(name, _VARIABLES)}")
         signs = {_HIP: "amd", _ROCR: "amd", _VARIABLES["npu"][0]: "npu", _VARIABLES["xpu"][0]: "xpu"}
@@ -44,7 +47,7 @@ class Accelerator:
         return tuple(self._below[int(card)] for card in cards if card.isdigit() and int(card) < len(self._below))
 
     def variables(self, cards: Sequence[str]) -> dict[str, str]:
-        """Returns the variables that show a job just these cards."""
+        """Returns the environment variables that make only these cards visible to a job."""
         if self.name == "npu":  # Its runtime takes the cards only in rising order.
             cards = sorted(cards, key=lambda card: (len(card), card))
         listed = ",".join(cards)

@@ -145,7 +145,7 @@ class Attempt:
             self._context.executor.stop(self.launch, force)
 
     def dismiss(self) -> None:
-        """End a service whose work is done."""
+        """Ends a service whose work is done."""
         if self.launch and not self.is_ready:
             self.cancel(force=False)
         elif self.launch and self.is_running():
@@ -153,7 +153,7 @@ class Attempt:
             self._context.executor.stop(self.launch)
 
     def outcome(self) -> tuple[Status, str]:
-        """Returns the status and the reason that follow from how the command ended, before any check."""
+        """Returns a status and a reason based on how the command ended, without checking its output."""
         if self._twin:
             return "failed", f"`ready` cannot tell it from {self._twin}; use {{{{ job.port }}}}, or give both a `lock`"
         if self._readiness and self._readiness.passes_by_itself and not self.is_cancelled:
@@ -194,7 +194,10 @@ class Attempt:
             context.emit(ServiceReady(self.job))
 
     def _ready_command(self) -> Hashable:
-        """Two services for which this is the same would both count as ready once one of them is."""
+        """Returns the service's `ready` command, with the folder, environment and node in which it runs.
+
+        If two services have all of these in common, both would count as ready as soon as one is.
+        """
         env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
         return self.job.rules.ready, self.job.cwd, env, self.node
 

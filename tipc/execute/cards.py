@@ -28,7 +28,10 @@ class MachineCards:
             driver.close()
 
     def pool(self, gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
-        """Returns the cards to lease, or `None` where jobs get the ids that they name."""
+        """Returns the cards that the run may hand out to jobs, given the value of `--gpus`.
+
+        Returns `None` if there is no pool. Each job then gets the card ids that it names.
+        """
         if gpus is None:
             inherited = self._inherited()
             self._has_cuda_numbers = inherited is None
@@ -42,7 +45,7 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str]) -> None:
-        """Raises `TipcError` for a faulty card. Without a pool, no other card can take its place."""
+        """Raises `TipcError` if one of these cards is faulty. A run without a pool cannot swap it for another."""
         for name in names:
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")

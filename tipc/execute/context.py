@@ -38,7 +38,7 @@ class Context:
         keys: KeySource,
         mask: Masker,
     ) -> None:
-        """`own_paths` are those that tipc writes itself, which must not count as a job's output."""
+        """`own_paths` are the paths that tipc itself writes. They must not count as a job's output."""
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.keys = keys
@@ -66,7 +66,7 @@ class Context:
         return time.monotonic() - self.paused_seconds
 
     def emit(self, event: Event) -> None:
-        """Sends an event to the listeners. They store and show it, so its secrets are masked here for all of them."""
+        """Masks the secrets in an event, and sends it to the listeners, which store and show it."""
         event = masked(event, self.mask)
         for listener in self._listeners:
             try:

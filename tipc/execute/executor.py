@@ -29,7 +29,7 @@ class Launch:
 
 
 class Began(NamedTuple):
-    """The command is running; any time in a queue is over."""
+    """Reports that the command has left any queue and is running."""
 
     launch: Launch
     node: str
@@ -43,7 +43,7 @@ class Output(NamedTuple):
 
 
 class Ended(NamedTuple):
-    """The command and all that it started are gone. Every launch gets exactly one of these, last."""
+    """Reports that the command and all its descendants are gone. It is every launch's last report, and comes once."""
 
     launch: Launch
     exit_code: int | None  # It is 128 + N after signal N. Where it is `None`, `problem` says why.
@@ -97,21 +97,24 @@ class Executor(ABC):
 
     @abstractmethod
     def stop_hung(self, launch: Launch) -> None:
-        """Ends a running launch after a few seconds at most for collecting its stacks, without blocking."""
+        """Collects a running launch's Python stacks, for a few seconds at most, and then ends it. Does not block."""
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
-        """Stops the processes of every launch, or lets them go on. tipc itself stops as soon as this returns."""
+        """Suspends or resumes the processes of every launch. After a suspension, tipc suspends itself at once."""
 
     def check_cpus(self, job: Job) -> None:  # noqa: B027
-        """Raises `TipcError` unless some node has both the job's `cpus` and its cards. It follows `connect`."""
+        """Raises `TipcError` unless some node has both the job's `cpus` and its cards. Call it after `connect`."""
 
     def machines(self, cpus: int | None = None) -> Sequence[Machine]:
-        """Lists a cluster's nodes in a fixed order, as they hold jobs with these `cpus`. It follows `connect`."""
+        """Lists a cluster's nodes in a fixed order, each with the number of jobs with these `cpus` that it can hold.
+
+        Call it after `connect`.
+        """
         return ()
 
     def has_exited(self, launch: Launch) -> bool:
-        """Tells whether its command is known to have ended, although `Ended` has yet to come."""
+        """Says whether the launch's command is known to have exited, even if `Ended` has not been reported yet."""
         return False
 
     def process_ids(self, launch: Launch) -> Sequence[int]:
@@ -127,7 +130,7 @@ class Executor(ABC):
 
     @abstractmethod
     def reclaim(self, tokens: Collection[str]) -> int:
-        """Ends what is left of the launches of a run that was killed, and returns how many were alive."""
+        """Ends the launches that a killed run left behind, and returns how many were still alive."""
 
     def close(self) -> None:  # noqa: B027
         """Releases the back end. The runner has stopped every launch by now."""

@@ -22,7 +22,10 @@ _CROWDED = re.compile(
 
 
 def says_card_was_crowded(log: str, is_stopped: Callable[[], bool]) -> bool:
-    """Searches the whole log for an out-of-memory error, since a launcher may print pages after that."""
+    """Says whether the log has an out-of-memory error.
+
+    It reads the whole log, since a launcher may print pages of output after the error.
+    """
     text = b""
     with suppress(OSError), open(log, "rb") as file:
         while not is_stopped() and (chunk := file.read(_CHUNK_BYTES)):
@@ -32,7 +35,7 @@ def says_card_was_crowded(log: str, is_stopped: Callable[[], bool]) -> bool:
 
 
 class MemoryWatch:
-    """Asks the driver now and then what each running job has on its cards."""
+    """Records each running job's peak GPU memory, by polling the driver."""
 
     def __init__(self, machine: MachineCards, executor: Executor) -> None:
         self._machine, self._executor = machine, executor

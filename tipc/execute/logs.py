@@ -24,7 +24,10 @@ _CRASH_DUMP = re.compile(
 
 
 class Log:
-    """Stores one launch's output. The first failed write goes to `on_error`, and from then on only the tail is kept."""
+    """Writes one launch's output to its log file.
+
+    If a write fails, `on_error` is called once. From then on, only the end of the output is kept, in memory.
+    """
 
     def __init__(self, folder: str, name: str, mask: Masker, on_error: Callable[[RunError], None]) -> None:
         self.size = 0
@@ -48,7 +51,10 @@ class Log:
 
     @property
     def unmasked_path(self) -> str:
-        """The checks read this path, since masking could hide a line. An unmasked copy has no name on the disk."""
+        """Returns the path of the output without masking. The checks read it, since masking could hide a line.
+
+        If it is not the log itself, it is a temporary file that has no name on the disk.
+        """
         return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
 
     def write(self, data: bytes) -> None:
@@ -57,13 +63,14 @@ class Log:
         self._store(self._stream.feed(data))
 
     def mark_end(self) -> None:
-        """Notes where the job's output stands, before it is told to stop."""
+        """Remembers the end of the output so far, for `add_note`. Call it before telling the job to stop."""
         self._marked = self._end, self._printed
 
     def add_note(self, text: str) -> None:
-        """Ends the log with a note from tipc, which neither the checks nor the tail see.
+        """Appends a note from tipc to the log. The checks and `tail` do not see the note.
 
-        The tail goes back to `mark_end`, since what a launcher says as it stops would push the job's own lines out.
+        It also rewinds `tail` to where `mark_end` was called. Otherwise, a launcher's shutdown messages would push out
+        the job's own last lines.
         """
         self._store(self._stream.finish())
         self._end, self._printed = self._marked

@@ -184,7 +184,10 @@ class Loop:
         return node.has_shared or bool(leases and leases.is_shared_with_others(node))
 
     def _seek_reference(self, task: Task, node: Node) -> None:
-        """Hands a variant its reference. If that has no result yet, the variant waits, and is usually parked."""
+        """Gives a variant its reference's result, if there is one yet.
+
+        Otherwise the variant waits. Usually it is parked meanwhile, which frees its slot, cards and locks.
+        """
         reference = reference_of(task.job)
         assert reference
         if known := self._references.get(reference):
@@ -197,7 +200,7 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether this job has started, and so have its reference, that one's reference, and so on."""
+        """Says whether this job and every job in its chain of references have started."""
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False
@@ -225,7 +228,7 @@ class Loop:
     def _record(self, node: Node, job: Job, result: JobResult) -> None:
         options = self._context.options
         result.position = node.position
-        if job.rules.allowed_error:  # The task has already matched the failure to the allowed error.
+        if job.rules.allowed_error:  # The task has already matched the failure to the `error` pattern.
             result.allow_failure &= result.failed
         else:
             result.allow_failure = job.rules.allow_failure

@@ -23,7 +23,7 @@ class Card(NamedTuple):
 
 
 class NvidiaDriver:
-    """Connects to the driver, or raises `DriverError`. A later question that the driver cannot answer never raises."""
+    """Queries NVIDIA's driver. The constructor raises `DriverError` if it cannot connect. Later queries never raise."""
 
     def __init__(self) -> None:
         import pynvml
@@ -44,7 +44,7 @@ class NvidiaDriver:
 
     @cached_property
     def cards(self) -> list[Card]:
-        """A card that is split by MIG counts as its instances, since a process can use only one of those."""
+        """Lists the cards. A card split by MIG is listed as its instances, since a process can use only one."""
         return [card for number in range(self._count) for card in self._cards_at(number)]
 
     def version_and_models(self) -> tuple[str, list[str]]:
@@ -61,7 +61,7 @@ class NvidiaDriver:
         return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
 
     def for_cuda(self, name: str) -> str:
-        """Returns a name that means this card to both CUDA and the driver: its UUID, where their numbers differ."""
+        """Returns a name for the card on which CUDA and the driver agree. It is the UUID if their numbers differ."""
         card = self.find(name)
         return card.uuid if card and card.uuid and self.from_cuda(name) != name else name
 
@@ -79,12 +79,15 @@ class NvidiaDriver:
         return {process.pid: process.usedGpuMemory or 0 for process in processes or ()}
 
     def is_in_use(self, card: Card) -> bool:
-        """Looks at used memory too, since a container does not see the processes outside it."""
+        """Says whether the card has a process on it, or over 1 GiB of memory in use.
+
+        Memory is checked because a container does not see the processes outside it.
+        """
         used = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(card.handle).used)
         return bool(self.memory_by_process(card)) or (used or 0) - self._reserved(card.handle) > _IDLE_BYTES
 
     def _reserved(self, handle: Any) -> int:
-        """Returns the bytes that the driver keeps for itself, and counts in both the total and the used memory."""
+        """Returns the bytes that the driver reserves for itself. Its figures for total and used memory include them."""
         return self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2).reserved) or 0
 
     def _mode(self, card: Card) -> int | None:
@@ -120,7 +123,7 @@ class NvidiaDriver:
         return None
 
     def _ask(self, question: Callable[[Any], Value]) -> Value | None:
-        """Returns the answer, or `None` where this card, this driver or this version of the library cannot say."""
+        """Calls `question` with the NVML module. Returns `None` if the card, driver or library cannot answer it."""
         try:
             return question(self._nvml)
         except (self._nvml.NVMLError, AttributeError, TypeError):
@@ -139,5 +142,5 @@ def _code(error: Exception) -> int | None:
 
 
 def _text(answer: str | bytes | None) -> str:
-    """Older versions of the library answer in bytes."""
+    """Returns the value as a string. Older versions of the library return bytes."""
     return answer.decode() if isinstance(answer, bytes) else answer or ""

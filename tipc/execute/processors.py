@@ -13,12 +13,15 @@ _LAUNCHER = re.compile(r"\b(torchrun|distributed\.(run|launch)|accelerate launch
 
 
 def usable_processors(root: Path = Path("/")) -> int:
-    """Counts the processors that this process may run on, or fewer where a control group's quota says so."""
+    """Counts the processors that this process may run on, capped by any control group's CPU quota."""
     return max(1, min([len(os.sched_getaffinity(0)), *_quotas(root)]))
 
 
 def threads_for(job: Job, equal_part: int | None = None) -> int | None:
-    """Returns a value for THREADS_VARIABLE, or `None` to leave it alone. A job without `cpus` gets `equal_part`."""
+    """Returns the job's OMP_NUM_THREADS, or `None` to leave the variable alone.
+
+    `equal_part` is the number of threads for a job that does not set `cpus`.
+    """
     # Every worker of a job reads the variable, and a job usually has one worker for each card.
     threads = max(1, job.rules.cpus // max(1, job.width)) if job.rules.cpus else equal_part
     if threads is None or THREADS_VARIABLE in job.env:
@@ -28,7 +31,7 @@ def threads_for(job: Job, equal_part: int | None = None) -> int | None:
 
 
 def _quotas(root: Path) -> Iterator[int]:
-    """Yields the quota, in whole processors, of this process's control groups and of all above them.
+    """Yields the CPU quota, in whole processors, of each of this process's control groups and their ancestors.
 
     A container may see only the topmost group.
     """

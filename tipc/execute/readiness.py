@@ -1,10 +1,10 @@
 """Finds out when a service is ready.
 
 The `ready` command is tried from inside the service's own launch, so that it runs on the service's node, whatever the
-executor. What it finds comes back as messages in the service's output, which are taken out here.
+executor. Its results come back as messages in the service's output, and this module removes them from that output.
 
-The command is first tried before the service starts. If it passes then, it has met an older server or a leftover
-file, and a pass counts only after it has failed.
+`ready` is also tried once before the service starts. If it passes then, an older server or a leftover file is
+answering. In that case, `ready` must fail once before a pass counts.
 """
 
 import re
@@ -58,7 +58,10 @@ class Readiness:
         return f"({tell}; {first}; ({loop}) & ); {command}"
 
     def take_messages(self, output: bytes) -> bytes:
-        """Returns the service's own output. An unfinished message is held back until the rest has come."""
+        """Handles the `ready` loop's messages in the output, and returns the output without them.
+
+        An unfinished message is held back until its end arrives.
+        """
         output = self._message.sub(self._hear, self._held + output)
         start = output.rfind(self._start[:1], -5 * _LONGEST_ANSWER)
         is_unfinished = start >= 0 and self._start.startswith(output[start : start + len(self._start)])

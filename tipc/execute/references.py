@@ -18,10 +18,10 @@ class Reference(NamedTuple):
 
 
 class References:
-    """Each result is kept only until the last of its variants has one too."""
+    """Keeps each reference's result until all its variants have finished."""
 
     def __init__(self, variants: Mapping[str, int]) -> None:
-        """`variants` gives the number of variants for the id of each reference in the plan."""
+        """`variants` maps the id of each reference in the plan to its number of variants."""
         self._variants = Counter(variants)
         self._known: dict[str, Reference] = {}
 

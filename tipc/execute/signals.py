@@ -1,4 +1,4 @@
-"""Turns Ctrl-C, Ctrl-Z, SIGTERM and SIGHUP into something that the run loop can look at between steps."""
+"""Records Ctrl-C, Ctrl-Z, SIGTERM and SIGHUP, so that the run loop can act on them between steps."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ class Signals:
         self._latest = 0.0
 
     def on_stop(self, number: int, _: object) -> None:
-        # A terminal that closes sends several hang-ups, and none is a person losing patience.
+        # A terminal that closes sends several hang-ups, which must not count as repeated interrupts.
         if not self.stops or (number != signal.SIGHUP and time.monotonic() - self._latest > _ECHO_SECONDS):
             self._latest = time.monotonic()
             self.stops.append(number)

@@ -35,7 +35,7 @@ Steps = Generator["Wait | Future[Any]", Any, Value]  # A future stands for work 
 _MAX_LOST_NODES = 3  # A job that brings its node down must not go on to all the others.
 _CHECK_POLL_SECONDS = 0.005
 _SECONDS_AFTER_A_STOP = 1  # A stopped run still waits this long, so that a job that has ended gets its verdict.
-_LONG_TAIL, _SHORT_TAIL, _UNCUT_TAIL = (100, 600), (5, 200), (1000, 1 << 20)  # Each gives the lines and their width.
+_LONG_TAIL, _SHORT_TAIL, _UNCUT_TAIL = (100, 600), (5, 200), (1000, 1 << 20)  # Each is (lines, width).
 _PAST_TENSE = {"timeout": "timed out", "failed": "failed"}
 
 
@@ -54,9 +54,9 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
 
 
 class Task:
-    """Runs one job. The run loop reads `waits_for` and calls the method that answers it, until `result` is set.
+    """Runs one job. Until `result` is set, the run loop waits for what `waits_for` names, and then calls a method.
 
-    `ended` answers "command", `run_alone` answers "own card", `compare` answers "reference", and `advance` a future.
+    It calls `ended` for "command", `run_alone` for "own card", `compare` for "reference", and `advance` for a future.
     """
 
     attempt: Attempt  # This is the latest launch.
@@ -70,7 +70,11 @@ class Task:
         *,
         continues: bool,
     ) -> None:
-        """Starts the job. `continues` marks a service that starts again unchanged, so its clients' passes stand."""
+        """Starts the job.
+
+        `continues` marks a service that starts again unchanged. Its clients that have already passed then keep their
+        results.
+        """
         self.job = job
         self.waits_for: Wait | Future[Any] | None = None
         self.result: JobResult | None = None
@@ -112,14 +116,17 @@ class Task:
         self._resume(cards)
 
     def compare(self, reference: Reference | None, *, was_parked: bool) -> None:
-        """Hands over the reference, or `None` if that will never have a result.
+        """Gives the task the reference job to compare with, or `None` if the reference will never have a result.
 
-        A job that was parked has given up its slot, cards and locks, so it cannot be tried again.
+        `was_parked` means that the job gave up its slot, cards and locks while it waited, so it cannot be retried.
         """
         self._resume((reference, was_parked))
 
     def advance(self) -> float:
-        """Takes up finished background work, enforces the time limits, and returns the seconds until the next call."""
+        """Resumes the task if its background work is done, and enforces the time limits.
+
+        Returns the seconds until it should be called again.
+        """
         if (work := self._background_work) and work.done():
             self._resume(work.result())
         if self.result:
@@ -221,7 +228,7 @@ class Task:
         return self._result(status, f"skip_if: {reason}")
 
     def _launch(self, *, is_probe: bool) -> Steps[tuple[Status, str]]:
-        """Runs the command or its `skip_if` to the end, and returns the status and the reason, before any check."""
+        """Runs the command or its `skip_if` to the end. Returns a status and a reason, without checking the output."""
         attempt = Attempt(self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure))
         self.attempt = attempt
         attempt.start(self._continues, self._key)
@@ -233,7 +240,10 @@ class Task:
         return attempt.outcome()
 
     def _may_move_to_another_node(self) -> bool:
-        """Says whether to launch again after a lost node. A ready service cannot move: its clients have its address."""
+        """Says whether the job's node was lost and the job may be launched again.
+
+        A service that was ready may not, since its clients already have its address.
+        """
         attempt = self.attempt
         if not (attempt.ending and attempt.ending.lost):
             return False
@@ -265,7 +275,7 @@ class Task:
         return status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
 
     def _judge_attempt(self, status: Status, reason: str, last_repeat_passed: bool) -> Steps[tuple[Status, str]]:
-        """Joins the repeats into one verdict, holds that to the stored values, and returns the status and reason."""
+        """Returns the attempt's status and reason, after merging its repeats and comparing with any stored values."""
         attempt, rules = self.attempt, self.attempt.job.rules
         if attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
             facts = self._evidence(), self._repeats, last_repeat_passed and status == "passed", attempt.log.path
@@ -284,7 +294,7 @@ class Task:
         return status, "; ".join(filter(None, [reason, failed_tests]))
 
     def _ran_out_of_memory_on_shared_card(self) -> Steps[bool]:
-        """Searches the log of a job that shared its card, provided that it can start again on one of its own."""
+        """Says whether the job shared its card, logged an out-of-memory error, and may be retried on a card alone."""
         if not self._may_start_again or self.job.is_service or self.job.width != 1 or not self._shares_card():
             return False
         log = self.attempt.log.path
@@ -292,7 +302,10 @@ class Task:
         return was_crowded and self._may_start_again  # The run may have been stopped during the search.
 
     def _match_failure_to_allowed_error(self) -> Steps[None]:
-        """Notes an error of the failed attempt that the `error` of `allow_failure` does not match."""
+        """Checks the failed attempt against the `error` pattern of `allow_failure`.
+
+        An error that does not match is kept in `_unknown_error`, and the job's failure is then not allowed.
+        """
         attempt = self.attempt
         if not (pattern := attempt.job.rules.allowed_error):
             return
@@ -305,16 +318,18 @@ class Task:
         self._unknown_error = self._unknown_error or error
 
     def _match_to_allowed_error(self, problems: list[str]) -> None:
-        """Notes the first of these problems that the `error` of `allow_failure` does not match."""
+        """Like `_match_failure_to_allowed_error`, but checks the given problem messages."""
         if pattern := self.attempt.job.rules.allowed_error:
             from tipc.judging.allowance import unknown_problem
 
             self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
 
     def _is_compared_despite_failure(self) -> bool:
-        """Says whether a job that exited 0 but failed its own checks is still compared with its reference.
+        """Says whether to compare a job with its reference, although the job has failed its own checks.
 
-        An allowed error must not hide a failed comparison, and a bad point of a curve must not hide an earlier drift.
+        The command must have exited 0, and one of these must hold:
+        - The failure matches the `error` pattern of `allow_failure`. Skipping the comparison could hide a real failure.
+        - A point on a curve failed its check. The curve may have drifted from the reference's before that point.
         """
         has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())
         is_allowed = bool(self.attempt.job.rules.allowed_error) and not self._unknown_error
@@ -425,7 +440,7 @@ class Task:
         )
 
     def _checkpoint(self) -> None:
-        """Ends background work soon after the run has been stopped. Long checks call this now and then."""
+        """Raises `Abandoned` if the run was stopped over a second ago. Long checks call this now and then."""
         if self._is_stopped and time.monotonic() > self._stopped_at + _SECONDS_AFTER_A_STOP:
             raise Abandoned
 

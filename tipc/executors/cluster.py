@@ -1,7 +1,7 @@
 """Holds what the Slurm and Ray executors share.
 
-The engine starts a small program of tipc's on a node, which makes an `Offer`. It runs nothing until tipc answers with
-the command, so a launch that was stopped in the queue, or whose tipc was killed, can never begin.
+Slurm or Ray starts a small tipc program on a node, and that program sends tipc an `Offer`. It runs nothing until tipc
+replies with the command. So a launch can never begin if it was stopped in the queue, or if tipc has been killed.
 """
 
 import math
@@ -135,7 +135,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
 
     @abstractmethod
     def _ask_for_stacks(self, submission: SubmissionT) -> None:
-        """Has the node collect the stacks before it heeds the order to stop, which follows."""
+        """Tells the node to collect the job's stacks before it obeys the stop order that is sent next."""
 
     @abstractmethod
     def _send_pause(self, submission: SubmissionT, paused: bool) -> None: ...
@@ -164,7 +164,10 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         source.close()
 
     def _paths(self, launch: Launch) -> list[str]:
-        """Returns the paths that the node must see. The new log tells a shared folder from one of the same name."""
+        """Returns the paths that the node must see.
+
+        They include the newly made log, which proves that the node's folder is the shared one and not just a namesake.
+        """
         return [*self._folders, launch.log] if launch.log else self._folders
 
     def _consider(self, submission: SubmissionT, offer: Offer) -> None:
@@ -204,12 +207,15 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
     def _end(self, report: Ended) -> None:
         submission = self._submissions.pop(report.launch.token)
         if submission.is_stopped and submission.has_exited and report.launch.job.is_service and not report.problem:
-            # The news of its exit crossed the order to end it, so the runner would take it for a service in good order.
+            # It exited by itself before the stop order arrived. The runner would otherwise count that as a clean stop.
             report = report._replace(problem=f"exit status {report.exit_code}, before its clients had ended")
         self._reports.append(report)
 
     def _halt(self, message: str) -> None:
-        """Stops the run. No launch begins after this, and none ends for this reason until the runner stops it."""
+        """Makes the next `wait` raise an error with this message, and lets no more launches begin.
+
+        Running launches go on until the runner stops them.
+        """
         if not self._halted:
             log.debug("stopping the run: %s", message)
             self._halted, self._fault = True, (RunError if self._any_began else TipcError)(message)

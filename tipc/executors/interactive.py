@@ -1,7 +1,7 @@
 """Gives one job a terminal for `--interactive`, so that a debugger works in it.
 
-The job's terminal is a new one, to which tipc passes the keys and from which it passes the output on. So the job still
-has its log and its checks, and Ctrl-C goes to the debugger and not to tipc.
+The job gets a new pseudo-terminal, and tipc relays the keys and the output. So the job still has its log and its
+checks, and Ctrl-C goes to the debugger and not to tipc.
 """
 
 import os
@@ -38,7 +38,7 @@ class _Terminal:
             termios.tcsetattr(0, termios.TCSADRAIN, raw)
 
     def relay(self) -> bytes:
-        """Passes on what was typed, and returns what was printed. Does not block."""
+        """Sends the user's keys to the job, and returns the job's output. Does not block."""
         with suppress(OSError, termios.error):
             termios.tcsetwinsize(self._theirs, termios.tcgetwinsize(0))
         with suppress(OSError):

@@ -1,1 +1,1 @@
-"""Decides which job starts next, and on which cards. It knows no clock and no process."""
+"""Decides which job starts next, and on which cards. It reads no clock and starts no process."""

@@ -33,8 +33,8 @@ class _Holding(NamedTuple):
 class Allocator:
     """Grants resources to jobs in rank order, and backfills with later jobs.
 
-    A job that does not fit may be overtaken as long as it is blocked by jobs that were already running when it began to
-    wait, since it could not start anyway. Once those have ended, its resources are reserved for it.
+    Later jobs may overtake a job that does not fit, but only while older jobs block it anyway. Older jobs are those
+    that were running when it began to wait. Once they have ended, the resources that it needs are reserved for it.
 
     A job gets its resources together with the services that it needs, so a service never crowds out its clients.
     """
@@ -69,7 +69,10 @@ class Allocator:
         return (node for _, node in sorted(entry for queue in queues.values() for entry in queue.entries))
 
     def acquire(self) -> list[Node]:
-        """Grants resources to the next job that fits. Returns its new services and then the job, or an empty list."""
+        """Grants resources to the next job that fits, and to those of its services that have none yet.
+
+        Returns those services followed by the job, or an empty list if no job fits.
+        """
         with ExitStack() as stack:
             return self._acquire(stack)
 
@@ -124,7 +127,10 @@ class Allocator:
         return self._alone(node, demand) if node.must_be_alone else demand
 
     def _alone(self, node: Node, demand: Demand) -> Demand:
-        """Returns a demand for a whole card or, if the job's own services leave none, for all the memory they leave."""
+        """Returns the demand for retrying a job on a card to itself.
+
+        If the job's own services leave no card empty, it asks for all the memory that they leave on one card.
+        """
         sizes, nodes = self._capacity.card_sizes, [*node.services, node]
         services = [self._demand(service) for service in node.services]
         placement = self._place(nodes[:-1], services, {}) or ()
@@ -151,7 +157,10 @@ class Allocator:
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
-        """Says whether enough processors are free. Jobs without `cpus` never wait for each other, or for services."""
+        """Says whether enough processors are free for these demands.
+
+        A job that does not set `cpus` never waits for another such job, or for a service.
+        """
         if self._capacity.processors is None:
             return True
         everyone = [*demands, *kept, *(holding.demand for holding in held.values())]
@@ -161,7 +170,10 @@ class Allocator:
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Says whether jobs that started before `since` block these. Services always count, as they outlast clients."""
+        """Says whether `nodes` are blocked by jobs that started before `since`.
+
+        A service that started later counts too, since it outlasts its clients.
+        """
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (
             self._place(nodes, demands, _loads(earlier.values())) is None
@@ -195,7 +207,7 @@ def _loads(holdings: Iterable[_Holding]) -> Loads:
 
 
 def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
-    """Returns the loads with the cards that will suit these jobs soonest marked as full, which reserves them."""
+    """Reserves for each demand the emptiest cards that suit it. Returns `loads` with those cards marked as full."""
     for demand in demands:
         cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
         loads = {**loads, **dict.fromkeys(cards, WHOLE)}

@@ -24,7 +24,11 @@ def load_of(demand: Demand, card: str, sizes: Mapping[str, int]) -> float:
 def place(
     demands: Sequence[Demand], preferred: Sequence[Sequence[str]], loads: Loads, sizes: Mapping[str, int]
 ) -> Placement | None:
-    """Picks cards for jobs that must all fit now, or returns `None`. Jobs that share go last, to the emptiest card."""
+    """Picks cards for jobs that must run at once. Returns `None` unless they all fit now.
+
+    A job gets its `preferred` cards if they are unused, and otherwise the emptiest ones. Jobs that can share a card are
+    placed last.
+    """
     placement: Placement = [()] * len(demands)
     for index in sorted(range(len(demands)), key=lambda index: -(demands[index].memory or WHOLE)):
         demand = demands[index]

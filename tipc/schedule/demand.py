@@ -65,7 +65,7 @@ def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = N
     choices = whole_cards(choices) if len(cards) > 1 else choices
     memory = job.rules.gpu_memory or capacity.gpu_memory if len(cards) == 1 else None
     demand = Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)
-    if capacity.processors is None or (job.is_service and not job.rules.cpus):  # its clients count for it
+    if capacity.processors is None or (job.is_service and not job.rules.cpus):  # only its clients are charged
         return demand
     cpus = job.rules.cpus or (capacity.equal_part or 1) * max(1, demand.width)
     return demand._replace(cpus=cpus, has_own_cpus=bool(job.rules.cpus))

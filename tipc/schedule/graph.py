@@ -71,7 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the jobs that wait only for this process to end, or for this service to be startable."""
+        """Ends the wait for this job's process to exit or, for a service, to become startable.
+
+        Returns the jobs that now wait for nothing.
+        """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)
 
@@ -92,7 +95,10 @@ class Graph:
         return released
 
     def obstacle(self, node: Node) -> str | None:
-        """Returns the id of the failed job that blocks this one, "" if a job that it needs was cancelled, or `None`."""
+        """Returns the id of the failed job that blocks this one, or `None` if nothing blocks it.
+
+        Returns "" if it is blocked only because a job that it needs was cancelled.
+        """
         if not self._failure_behind:
             return None
         needed = [*node.job.targets(EdgeKind.PASSED, EdgeKind.READY), *(service.job.id for service in node.services)]

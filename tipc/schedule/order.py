@@ -1,6 +1,6 @@
 """Ranks jobs so that a parallel run ends soon: those with the most cards first, then the longest chain of jobs.
 
-Jobs of one width pack the cards well, and narrow ones that come last use the cards that the wide ones leave idle.
+Jobs that need the same number of cards pack well together. Small jobs come last, and fill the cards left idle.
 """
 
 from collections import defaultdict
@@ -86,7 +86,10 @@ def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
 
 
 def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
-    """Returns for each job the greatest width and the longest time among the chains of jobs that start with it."""
+    """Returns two figures for each job, over the chains of dependent jobs that start with it.
+
+    The first is the most cards that any of those jobs needs. The second is the seconds that the longest chain takes.
+    """
     behind: dict[Target, tuple[int, float]] = {}
     chains = []
     for job, length in zip(reversed(jobs), reversed(seconds), strict=True):

@@ -10,12 +10,15 @@ from tipc.schedule.graph import Node
 class OtherRuns:
     """Stands for a machine with no other runs. A subclass does the real sharing."""
 
-    is_waiting = False  # some job could start, but for them
-    may_be_waited_for = False  # what is in its way may itself be waiting for this run's cards
+    is_waiting = False  # only other runs keep some job from starting
+    may_be_waited_for = False  # a run that blocks this one may itself be waiting for this run's cards
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """Yields the cards that other runs hold or have waited longer for. They take no card inside this context."""
+        """Yields the load on each card that other runs hold, or are ahead in the queue for.
+
+        Other runs cannot take a card until the `with` block ends.
+        """
         yield {}
 
     def take(self, node: Node, load: float) -> None:

@@ -32,7 +32,7 @@ class Decision(NamedTuple):
 
 @dataclass(slots=True)
 class _Service:
-    """Tracks a service whose own needs are met."""
+    """Tracks a service that no longer waits for any other job."""
 
     node: Node
     state: Literal["off", "starting", "ready", "ending"] = "off"
@@ -76,7 +76,7 @@ class Scheduler:
             is_far_ahead = queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
             # With nothing running and nothing queued, only a job further on can end the wait.
             may_read = not is_far_ahead or not (queues or allocator.slots_in_use)
-            if self._batch and may_read:  # a whole batch comes in before any starts, since the first may be its last
+            if self._batch and may_read:  # read the whole batch first, since its last job may rank highest
                 self._read(self._batch.popleft())
             # A job that joins the back of a queue changes nothing, so look again only for a new queue.
             elif queues != seen_queues:
@@ -192,14 +192,17 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """Withdraws the queued and admitted jobs, and returns them for a new decision, except services with clients."""
+        """Withdraws the queued and admitted jobs, and returns them to be classified again.
+
+        Services that still have clients are withdrawn too, but not returned.
+        """
         admitted, self._admitted = self._admitted, []
         for node in admitted:
             self._allocator.release(node)
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that has no client left, or decides about it if it never ran."""
+        """Stops a service that has no client left. If it never ran, `_classify` decides what becomes of it."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"

@@ -1,4 +1,4 @@
-"""Works out how much a run has to share among its jobs, and refuses those that could never fit."""
+"""Works out a run's slots, cards and processors, and refuses jobs that could never fit in them."""
 
 import os
 import resource
@@ -25,7 +25,7 @@ class Resources:
     """Holds the cards, processors and slots that the options and the executor give to a run."""
 
     def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
-        """Checks only the options, so that a mistake in them shows before the slower planning."""
+        """Checks the options without looking at any job, so that a mistake shows before the slower planning."""
         for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.grants_cards else ():
             if getattr(options, name) is not None:
                 what = f"--{name.replace('_', '-')} is for this machine's cards"

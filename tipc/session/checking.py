@@ -21,7 +21,7 @@ JOBS_PER_MODE = 10_000
 
 
 class Checker:
-    """Plans every mode of every matrix, and goes on past faults."""
+    """Plans every mode of every matrix, and collects the faults without stopping at the first."""
 
     def __init__(self, matrices: Sequence[MatrixSpec]) -> None:
         self.faults = [fault for matrix in matrices for fault in matrix.origin.warnings]
@@ -82,7 +82,7 @@ def _unset_axes(namespace: Namespace) -> Iterator[Fault]:
 
 
 def _faults_by_step(matrix: MatrixSpec, mode: str) -> Iterator[Fault]:
-    """Plans each step alone, because a plan ends at its first fault and may hide those of other steps."""
+    """Yields the faults from planning each step alone. A whole plan stops at its first fault, and hides the rest."""
     for step in matrix.steps:
         try:
             consume(Suite([matrix], mode, Selection(steps=(step,))).jobs(), JOBS_PER_MODE)

@@ -12,7 +12,7 @@ log = masked_logger("tipc.jobs")
 
 
 def debug_listeners() -> list[Listener]:
-    """Returns no listener while the log is off, so that it then costs nothing for each job."""
+    """Returns the listener that logs job events, or none if the debug log is off, so that it then costs nothing."""
     return [_log_event] if log.isEnabledFor(logging.DEBUG) else []
 
 

@@ -29,7 +29,7 @@ class Survey:
     """Plans every job once, so that a fault in the last one shows before the first one runs."""
 
     def __init__(self, suite: Suite, executor: Executor | None, keeps_all: bool = False) -> None:
-        """Pass no executor where nothing is going to run. `keeps_all` keeps even a large plan in memory."""
+        """`executor` is `None` if no job is going to run. `keeps_all` keeps even a large plan in memory."""
         self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # tipc itself writes these.
         self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
         self.planned: Counter[str] = Counter()  # This counts the jobs by their matrix's key.
@@ -151,7 +151,10 @@ def _missing_interpreter(job: Job) -> str | None:
 
 
 def _is_dead_shim(path: str, job: Job) -> bool:
-    """pyenv and its like put a stand-in on PATH for every version that they have, whether it is switched on or not."""
+    """Says whether `path` is a version manager's shim that fails to run.
+
+    pyenv and similar tools put a shim on PATH for every installed version, even for those that are not active.
+    """
     if os.path.basename(os.path.dirname(path)) != "shims" or not os.path.isdir(job.cwd):
         return False
     import subprocess

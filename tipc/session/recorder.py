@@ -1,4 +1,4 @@
-"""Puts a run into the history. Whatever is wrong with the history, the run goes on."""
+"""Records a run in the history. A broken history never stops the run."""
 
 import shlex
 from pathlib import Path
@@ -16,7 +16,10 @@ _PATIENCE = 5.0  # seconds; another run holds the lock for about a second for ea
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Leaves a note by which a later run can record this one. The journal must have its first line by now."""
+        """Leaves a note so that a later run can add this one to the history, if this one fails to.
+
+        The journal's first line must already be written.
+        """
         files = [planner.key for planner in suite.planners]
         self._note = leave_note(folder, suite.mode, files) if history_path() else None
         self.problem: str | None = None

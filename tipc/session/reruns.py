@@ -25,7 +25,7 @@ class Failures(NamedTuple):
 
 
 def failures_of(suite: Suite, folder: Path | None) -> Failures:
-    """Finds the folder's failures, or without a folder, those in the history and in the latest run."""
+    """Returns the jobs in `folder` that did not pass. Without a folder, it uses the history and the latest run."""
     if folder is not None:
         found = [_in_folder(suite, each) for each in run_folders(folder)]
         return Failures(
@@ -52,7 +52,7 @@ def select_among(suite: Suite, ids: Collection[str]) -> Suite | None:
     for job in suite.jobs():
         if job.id in ids or any(service in chosen for service in job.targets(EdgeKind.READY)):
             chosen[job.id] = None
-    # The other selectors have had their say. A shard of these few jobs would leave most of them out.
+    # The other selectors are already applied. Sharding these few jobs again would leave most of them out.
     return suite.reselected(Selection(only=tuple(chosen))) if chosen else None
 
 

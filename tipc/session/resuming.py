@@ -27,7 +27,7 @@ def choose_folder(suite: Suite, options: Options) -> Path:
 
 
 def journal_to_resume(folder: Path, suite: Suite, options: Options) -> Journal:
-    """Reads the journal of a folder that holds earlier runs, and refuses unless this run may continue them."""
+    """Returns the journal of the folder's earlier runs. Raises `TipcError` if this run may not resume them."""
     if not options.resume:
         raise TipcError(f"{folder} holds an earlier run; add --resume to go on with it, or choose another --out")
     journal = Journal(folder)

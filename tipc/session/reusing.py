@@ -51,7 +51,7 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
 
 
 def plan_changed(suite: Suite, options: Options) -> tuple[list[Job], dict[str, str]]:
-    """Returns all the jobs and, by id, the reason for each that `--changed` would run."""
+    """Returns all the jobs, and a map from the id of each job that `--changed` would run to the reason."""
     survey = Survey(suite, None, keeps_all=True)
     jobs, keys = list(survey.jobs()), Keys(survey.jobs, options, survey.own_paths)
     try:
@@ -81,7 +81,10 @@ def _resumed(suite: Suite, options: Options, survey: Survey, folder: Path, journ
 
 
 def _from_history(suite: Suite, options: Options, survey: Survey, folder: Path, keys: Keys) -> Decided:
-    """Raises `HistoryError` where the history cannot be trusted to know every earlier run."""
+    """Decides which jobs can reuse a result from the history.
+
+    Raises `HistoryError` if the history may be missing an earlier run.
+    """
     if history_path() is None:
         raise HistoryError("the history is switched off")
     check_runs_are_remembered()
@@ -92,7 +95,10 @@ def _from_history(suite: Suite, options: Options, survey: Survey, folder: Path, 
 
 
 def _dropped_failures(journal: Journal, obsolete: Sequence[str]) -> list[str]:
-    """Warns of failed jobs that left the plan, since narrowing an axis with --set can make a folder pass."""
+    """Returns a warning if jobs that failed earlier are no longer in the plan.
+
+    Otherwise, narrowing an axis with `--set` could silently turn a failed run folder into a passed one.
+    """
     entries = (journal.entries.get(job_id) for job_id in obsolete if job_id not in journal.obsolete)
     failed = [entry.result.id for entry in entries if entry and entry.result.failed]
     text = f"warning: the plan no longer has {count(len(failed), 'job')} that failed, and reports now leave out"

@@ -111,7 +111,7 @@ class _Run:
             self._stack.enter_context(kept_from_cleaning(origin))
 
     def create_folder(self) -> None:
-        """Comes after every check, so that a refused run leaves no folder behind."""
+        """Creates the run folder. This stage comes after every check, so that a refused run leaves no folder behind."""
         if not self._had_journal:
             self._writer = self._stack.enter_context(closing(JournalWriter(self._folder)))
             if not self._writer.is_empty:

@@ -44,7 +44,7 @@ class Runner:
         reuse: Reuse,
         keys: KeySource,
     ) -> Context:
-        """Builds what the jobs share, including their part of the processors and the leases on cards."""
+        """Builds the `Context` that all jobs share, including the default thread count and the leases on cards."""
         listeners = [*listeners, *debug_listeners()]
         context = Context(
             self.executor, self._options, str(folder), listeners, reuse, survey.own_paths, keys, self._mask

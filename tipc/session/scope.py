@@ -1,4 +1,7 @@
-"""Works out all that a run folder stands for, so that a partial resume cannot make the whole look passed."""
+"""Works out a run folder's scope: all the jobs that any run in it has selected.
+
+Without the scope, resuming a few of the jobs could make the whole folder look passed.
+"""
 
 import os
 from collections import Counter
@@ -81,7 +84,10 @@ def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspec
 
 
 def _plan_size(suites: list[Suite], planned: Counter[str]) -> int:
-    """Counts the jobs without any selection. A huge plan is only estimated, since listing it may take too long."""
+    """Counts the jobs that the plan would have with no selectors.
+
+    A huge plan is only estimated, since listing it may take too long.
+    """
     if not all(suite.selection.is_partial for suite in suites):
         return planned.total()
     try:

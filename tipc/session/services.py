@@ -65,7 +65,7 @@ class Services:
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
         """Returns how many services can run and still leave space for any job, wherever the cluster places them.
 
-        `machines` has the nodes for each `cpus` of the plan.
+        `machines` maps each `cpus` value in the plan to the result of `Executor.machines` for that value.
         """
         nodes, places = Counter[_Node](), 0
         for views in zip(*machines.values(), strict=False):

@@ -28,13 +28,16 @@ def without_secrets(suite: Suite, settings: Settings) -> Settings:
 
 
 def refuse_masked(settings: Settings) -> None:
-    """Refuses a stored or pasted setting that still has the mask in place of its secret."""
+    """Raises `TipcError` if a stored or pasted setting holds the mask text in place of a secret's real value."""
     if names := [name for name, values in settings.items() if any(MASK in value for value in values)]:
         raise TipcError(f"{', '.join(names)}: {MASK} stands for a secret, which tipc does not store; give its value")
 
 
 def variable_assignments(suite: Suite) -> str:
-    """Returns the `NAME=value` prefix that gives a command the variables that the matrices have read."""
+    """Returns a `NAME=value ` prefix for a command line, with the environment variables that the matrices read.
+
+    Variables that hold secrets are left out.
+    """
     names = {name for planner in suite.planners for name in variables_read(planner.spec)}
     values = {name: os.environ[name] for name in sorted(names) if name in os.environ and not is_secret_name(name)}
     if not values:
@@ -46,7 +49,10 @@ def variable_assignments(suite: Suite) -> str:
 
 
 def _masker(suite: Suite, texts: Iterable[str]) -> Masker:
-    """Learns secrets from the jobs too, since some show only in a command, as in `--token {{ t }}`."""
+    """Returns a masker for the secrets in the matrices, in `texts` and in the first jobs.
+
+    Jobs are searched because some secrets show only in a command, as in `--token {{ t }}`.
+    """
     mask = masker_for(suite.planners)
     mask.learn_from(*texts)
     with suppress(TipcError):  # the run will report that, after any precondition that explains it

@@ -11,7 +11,10 @@ from tipc.store.journal_reader import key_of
 
 
 def select_since(suite: Suite, for_all: Sequence[str]) -> Suite | None:
-    """Returns `None` if no job is left. It selects by id, so a later diff cannot change what a run stood for."""
+    """Narrows the suite to the jobs that `--since` selects, or returns `None` if there are none.
+
+    The jobs are selected by id, so that the run's recorded selection stays the same when the diff changes later.
+    """
     selection = suite.selection
     if selection.since is None:
         return suite

@@ -26,7 +26,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class _NoKeys:
-    """No later run reuses a trial's results, so the project's files need not be read."""
+    """Gives every job an empty reuse key. A trial's results are never reused, so no files need to be read."""
 
     def key(self, job: Job) -> Key:
         return Key("", "", "")
@@ -38,7 +38,7 @@ class _NoKeys:
 def run_trial(
     suite: Suite, options: Options, folder: Path, reuse: Reuse, notify: Callable[[str], None]
 ) -> dict[str, JobResult]:
-    """Returns the results by id. The logs go into `folder`, and `notify` gets what the user should know."""
+    """Runs the suite's jobs, and returns their results by id. Logs go into `folder`, and notices go to `notify`."""
     results: dict[str, JobResult] = {}
 
     def listen(event: Event) -> None:

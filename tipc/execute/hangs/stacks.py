@@ -26,7 +26,10 @@ class _Process(NamedTuple):
 
 
 def stacks_of(dumps: Sequence[Dump], mask: Callable[[str], str]) -> list[Stack]:
-    """Groups processes by their main thread alone, since one rank often has an extra thread, as for a progress bar."""
+    """Returns one `Stack` for each group of processes whose main threads have the same stack.
+
+    Other threads do not affect the grouping, since one rank often has an extra thread, as for a progress bar.
+    """
     by_id = {dump.pid: dump for dump in dumps if "multiprocessing/resource_tracker.py" not in dump.text}
     groups = defaultdict(list)
     for process in sorted(_process(dump, by_id) for dump in by_id.values()):
@@ -60,12 +63,15 @@ def _script(dump: Dump) -> str:
 
 
 def _is_helper(dump: Dump, parent: Dump) -> bool:
-    """Says whether a process only works for its parent, as does a data loader's worker, which inherits the rank."""
+    """Says whether a process is its parent's helper, such as a data loader's worker, which inherits the rank."""
     return bool(dump.rank and dump.rank == parent.rank) or " in _worker_loop\n" in dump.text
 
 
 def _threads(text: str) -> list[str]:
-    """Returns each thread's frames, oldest thread first. Python lists the newest first, and escapes all but ASCII."""
+    """Returns each thread's frames from a Python stack dump, oldest thread first.
+
+    Python dumps the newest thread first, so the order is reversed. Non-ASCII characters are unescaped.
+    """
     text = strip_controls(_ESCAPE.sub(_unescaped, text))
     threads = (
         "\n".join(frame[0] for frame in _FRAME.finditer(thread) if not _NOT_THE_JOBS.search(frame[1]))
@@ -80,7 +86,10 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _oddness(group: list[_Process]) -> tuple[int, int, bool]:
-    """Sorts small groups first. Of two ranks, the one that is not waiting for the other comes first."""
+    """Returns a sort key that puts the likeliest culprit first.
+
+    Groups sort by role, and then smallest first. In a tie, a group that is waiting in distributed code comes last.
+    """
     first = group[0]
     waits = bool(first.threads) and "/distributed/" in first.threads[0].partition("\n")[0]
     return first.role if first.threads else _HELPER + 1, sum(each.role == first.role for each in group), waits

@@ -12,11 +12,14 @@ _LARGEST_SCRIPT = 1 << 18  # A file of more bytes than this is taken for data.
 
 
 def stack_variables(command: str, cwd: str, env: Mapping[str, str], shared_folder: str | None) -> dict[str, str]:
-    """Returns the variables to add. A cluster's nodes may not see tipc's files, so the hook goes to `shared_folder`."""
+    """Returns the variables that let the job's Python processes dump their stacks.
+
+    If `shared_folder` is given, the start-up hook is copied there, since a cluster's nodes may not see tipc's files.
+    """
     given = {**os.environ, **env}
     with suppress(OSError):
         hook = _copy_of_hook(shared_folder) if shared_folder else _HOOK
-        # A job that reads the variable might act on what tipc adds, and one that sets it would drop that.
+        # A job that reads PYTHONPATH might act on tipc's entry, and one that sets it would drop the entry.
         if os.pathsep not in hook and not _may_use_search_path(command, cwd):
             return {"PYTHONPATH": os.pathsep.join(filter(None, [hook, given.get("PYTHONPATH")]))}
     return {} if "PYTHONFAULTHANDLER" in given else {"PYTHONFAULTHANDLER": "1"}
@@ -30,9 +33,10 @@ def _copy_of_hook(run_folder: str) -> str:
 
 
 def _may_use_search_path(command: str, cwd: str) -> bool:
-    """Looks for PYTHONPATH in the command, the files that it names, and the shell scripts that those name.
+    """Says whether the job may read or set PYTHONPATH.
 
-    A shell script that is not to be found, as after a `cd`, may use it too.
+    It searches the command, the files that the command names, and the shell scripts that those files name. If a script
+    cannot be found, as after a `cd`, it returns `True`.
     """
     texts, seen = [command], set[str]()
     for text in texts:  # The list grows during the loop.
@@ -52,5 +56,5 @@ def _text_of(path: str) -> str:
         if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_SCRIPT:
             with open(path, encoding="latin-1") as file:
                 text = file.read()
-            return "" if "\0" in text else text  # Binary files are left out, since Python itself has the word.
+            return "" if "\0" in text else text  # Binary files are left out, since `python` contains "PYTHONPATH".
     return ""

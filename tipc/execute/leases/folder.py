@@ -1,8 +1,9 @@
 """Reads and writes the folder in which runs post their leases and their places in the queue.
 
-Each is a small file that counts for as long as it is locked, so the system withdraws it however its holder ends.
-Anyone can write in this folder. So tipc writes only to files that it has just created, follows no link, reads only
-a little of each, and takes the owner from the file system. The worst that another user can do is to make it wait.
+Each posting is a small file that is valid only while it is locked. The system drops the lock however its holder ends.
+
+Anyone can write in this folder. So tipc writes only to files that it has just created, and follows no link. It reads
+only the start of each file, and takes the owner from the file system. At worst, another user can make tipc wait.
 """
 
 import errno
@@ -54,7 +55,10 @@ class LeaseFolder:
 
     @contextmanager
     def exclusively(self) -> Iterator[bool]:
-        """Tries briefly to lock the folder, and yields whether it did. A suspended holder must not freeze this run."""
+        """Tries to lock the folder, and yields whether it did.
+
+        It gives up quickly, so that a suspended run that holds the lock cannot freeze this one.
+        """
         for _ in range(_MUTEX_TRIES):
             if _lock(self._descriptor, fcntl.LOCK_EX):
                 try:
@@ -66,7 +70,10 @@ class LeaseFolder:
         yield False
 
     def post(self, kind: str, facts: dict[str, Any]) -> tuple[str, int]:
-        """Returns the file's name, and the descriptor that keeps it in force. Raises `OSError`."""
+        """Creates and locks a posting. Returns its file name and the descriptor that holds the lock.
+
+        Raises `OSError` if that fails.
+        """
         name = f"{kind}-{time.monotonic_ns():020}-{os.urandom(8).hex()}"
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._descriptor)
         try:

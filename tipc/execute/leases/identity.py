@@ -30,7 +30,10 @@ class Identity(NamedTuple):
         return bool(ours & theirs)
 
     def _candidates(self) -> frozenset[str]:
-        """Nothing says how a grant's cards were renumbered, so this card may be any of them."""
+        """Returns the machine-wide names that this card may have.
+
+        In an allocation or container, it may be any of the granted cards, since nothing says how they were renumbered.
+        """
         return self.granted or frozenset(filter(None, (self.name, self.uuid)))
 
 

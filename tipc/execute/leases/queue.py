@@ -1,8 +1,10 @@
 """Decides which run gets each card next.
 
-A run posts a lease for each job that has cards. A run that finds other runs in its way posts one place in the queue,
-and runs behind it keep off the cards that it could use. After each job that it gets, it goes to the back.
-A job takes all its cards at once or none, so no two runs can each hold what the other waits for.
+A run posts a lease for each job that has cards. If other runs hold the cards that it needs, it takes one place in a
+queue. The runs behind it then leave alone the cards that it could use. Once it gets cards for a job, it goes to the
+back of the queue.
+
+A job takes all its cards at once or none, so two runs cannot deadlock.
 """
 
 import os
@@ -60,14 +62,17 @@ class Leases(OtherRuns):
             raise TipcError(_cannot_lease(error)) from None
 
     def close(self) -> None:
-        """A lease whose job is still running stays in force, through that job's supervisor."""
+        """Leaves the queue and closes the lease files. A running job keeps its lease through its supervisor."""
         self.wait_for(())
         for _, descriptor in self._held.values():
             os.close(descriptor)
         self._folder.close()
 
     def descriptors(self, job_id: str) -> list[int]:
-        """Returns what the job's supervisor must hold open, so that the lease outlives a tipc that is killed."""
+        """Returns the descriptor of the job's lease, if any.
+
+        The job's supervisor holds it open, so that the lease lasts even if tipc is killed.
+        """
         return [self._held[job_id][1]] if job_id in self._held else []
 
     def variables(self, job_id: str) -> dict[str, str]:
@@ -136,7 +141,7 @@ class Leases(OtherRuns):
 
     def _read_claims(self) -> list[_Claim]:
         own = {name for name, _ in (*self._held.values(), *filter(None, [self._place]))}
-        # Whoever waits for the cards of a service or an outer job of this run's is waiting for this run to go on.
+        # A run that has a service, or runs inside a job, skips the queue: others get those cards only if it goes on.
         may_go_first = bool(self._inherited or self._services)
         postings = [each for each in self._folder.postings(own.union(self._inherited)) if isinstance(each.facts, dict)]
         outer = [name for each in postings if isinstance(names := each.facts.get("inside"), list) for name in names]
@@ -168,7 +173,10 @@ class Leases(OtherRuns):
 
 
 def _cannot_lease(error: OSError) -> str:
-    """Without leases, two runs could take one card, and spoil each other's results."""
+    """Returns the error message for an unusable lease folder.
+
+    The error is fatal: without leases, two runs could take one card and spoil each other's results.
+    """
     advice = f"mend that folder, or set {VARIABLE} to one that all runs on this machine can write to"
     return f"cannot lease cards in {folder_path()}: {error.strerror}; {advice}"
 

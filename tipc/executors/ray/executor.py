@@ -1,4 +1,4 @@
-"""Runs each launch as a Ray task. `driver` submits it, and `worker` is the other end."""
+"""Runs each launch as a Ray task. The `driver` module submits the task, and `worker` runs it on a node."""
 
 import hmac
 import math

@@ -11,7 +11,10 @@ KEY_BYTES = 32
 
 
 class Wire:
-    """A message is a job's output as `bytes`, or else a list that JSON can hold, with its kind first."""
+    """Sends and receives messages on a socket.
+
+    A message is either a job's output, as `bytes`, or a JSON list that starts with its kind, as in `["stop", true]`.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -50,7 +53,7 @@ class Wire:
 
 
 def configure(connection: socket.socket) -> None:
-    """Small messages go at once, and a machine that has vanished is noticed even while a job is silent."""
+    """Makes the socket send small messages at once, and notice a vanished machine even while a job is silent."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)

@@ -29,7 +29,7 @@ _OF_THE_MACHINE = re.compile(
 
 
 class Run(NamedTuple):
-    """Holds what all the tasks of a run are told. The environment is left out, since Ray would store it."""
+    """Holds the settings that every Ray task of a run gets. The environment is left out, since Ray would store it."""
 
     host: str
     port: int
@@ -120,7 +120,7 @@ _connections: dict[Run, _Connection] = {}
 
 
 def serve(run: Run, token: str, wants_port: bool, paths: list[str]) -> str | None:
-    """Runs one launch, and returns a message only if the run cannot go on."""
+    """Runs one launch. Returns an error message if the whole run cannot go on, and otherwise `None`."""
     import ray
 
     if run not in _connections:

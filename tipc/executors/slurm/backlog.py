@@ -7,7 +7,7 @@ _SPACING_SECONDS = 0.25  # A refusal comes back within this time, before the nex
 
 
 class Backlog:
-    """Retries launches one at a time, and ever more rarely, until one of the run's own jobs ends."""
+    """Resubmits refused launches one at a time, with a growing delay. The delay resets when a job of this run ends."""
 
     def __init__(self) -> None:
         self.launches: dict[Launch, int] = {}  # Each has its place in the order in which the run started them.

@@ -61,7 +61,11 @@ class SlurmClient:
         }
 
     def srun(self, name: str, cards: int, cpus: int | None, seconds: float | None) -> list[str]:
-        """Returns `srun` and its options. The user's override the time and memory, but not a step's own `cpus`."""
+        """Returns the `srun` command line for one launch.
+
+        The user's `--executor-option` values override tipc's time limit and memory. A step's `cpus` overrides the
+        user's `--cpus-per-task`.
+        """
         gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
@@ -82,7 +86,10 @@ class SlurmClient:
     def trial(
         self, cards: int, cpus: int | None, *options: str, alone: bool = False
     ) -> "subprocess.CompletedProcess[str]":
-        """Asks about a job without queueing it. In an allocation, `alone` asks whether a step could start right now."""
+        """Tests whether Slurm would take a job of this size, without queueing one.
+
+        Inside an allocation, `alone` tests whether the job could start right now without overlapping another step.
+        """
         way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
         return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
 
@@ -100,7 +107,10 @@ class SlurmClient:
         return bool(self._queue("%i"))
 
     def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
-        """Asks why the `waiting` launches, given with their cards and `cpus`, wait. `tokens` covers the whole run."""
+        """Asks Slurm why launches are still queued.
+
+        `waiting` maps the token of each queued launch to its cards and `cpus`. `tokens` lists all the run's launches.
+        """
         refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
             raise TipcError(lost)
@@ -119,7 +129,7 @@ class SlurmClient:
         return done.stdout
 
     def remove(self, tokens: Collection[str]) -> int:
-        """Cancels their jobs and steps, waits until those are gone, and returns how many there were."""
+        """Cancels the Slurm jobs and steps of these launches, and waits until they are gone. Returns their number."""
         names, deadline = set(map(job_name, tokens)), time.monotonic() + _REMOVAL_SECONDS
 
         def remaining() -> list[str]:

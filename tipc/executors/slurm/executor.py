@@ -1,4 +1,4 @@
-"""Runs each launch through an `srun` of its own. `node.sh` is the other end."""
+"""Runs each launch through an `srun` of its own, which starts `node.sh` on the node."""
 
 import itertools
 import math
@@ -285,7 +285,11 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         self._check_for_stall(reasons, review.has_other_jobs, now)
 
     def _check_for_stall(self, reasons: dict[Launch, str], has_other_jobs: bool, now: float) -> None:
-        """Services end only after their clients, so where they alone use up a limit, waiting cannot help."""
+        """Handles launches that stay queued while only this run's services are running.
+
+        A launch that the user's Slurm limit holds back is withdrawn. Waiting cannot help it, since services end only
+        after their clients. For any other launch, the user gets a hint.
+        """
         running = self._running()
         is_stalled = running and all(each.launch.job.is_service for each in running) and not has_other_jobs
         self._stalled_since = min(self._stalled_since, now) if is_stalled else math.inf
@@ -310,7 +314,10 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
 
 def _shell_source(*names: str) -> str:
-    """Returns the text of bash files here. Nodes get it as an argument, since they may not see the package."""
+    """Joins the named bash files of this package into one script.
+
+    Nodes get the script as an argument, since they may not see the package.
+    """
     lines = (line.strip() for name in names for line in (files(__package__) / name).read_text().splitlines())
     return "\n".join(line for line in lines if line and not line.startswith("#"))
 

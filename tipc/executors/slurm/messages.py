@@ -42,7 +42,10 @@ def temporary_refusal(messages: str) -> str | None:
 
 
 def interpret(launch: Launch, node: str | None, outcome: Ended | None, messages: str, status: int) -> Ended:
-    """Decides how a launch ended, from any `outcome` known so far and from srun's messages and exit `status`."""
+    """Decides how a launch ended, from srun's `messages` and exit `status`.
+
+    `outcome` is what the node reported, or what tipc set on withdrawing the launch, if anything.
+    """
     if outcome and (not node or not _CANCELLED.search(messages)):
         is_starved = outcome.exit_code and _OUT_OF_MEMORY.search(messages)
         return outcome._replace(problem="it ran out of the memory that Slurm granted") if is_starved else outcome

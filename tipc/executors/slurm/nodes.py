@@ -1,4 +1,4 @@
-"""Works out how many cards each Slurm node has for a run, and for how many of its jobs it has room."""
+"""Works out how many cards each Slurm node offers a run, and how many of the run's jobs fit on it."""
 
 import math
 import re
