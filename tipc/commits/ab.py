@@ -146,7 +146,10 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 
 
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
-    """Yields a message on the jobs that fall short in any worktree: they were not mended, but never compared."""
+    """Reruns the jobs that seem fixed in a copy of the working tree, and yields a message if any fall short there.
+
+    Such a job works only in the user's checkout. The change did not fix it, and it was never really compared.
+    """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:
         yield (

@@ -71,7 +71,7 @@ def find_first_bad(
     candidates, last_good, skipped = narrow(good, bad, test, notify)
     notify(f"checking {last_good[:10]} and {candidates[-1][:10]} again")
     holds, evidence = symptom.confirm(last_good, candidates[-1])
-    # An answer that did not hold says nothing, so any commit between the ends may be to blame.
+    # If the reruns did not confirm the search, any commit between the ends may be to blame.
     suspects = [_described(each) for each in candidates] if holds else []
     return Bisection(job_id, metric, suspects, last_good if holds else good, evidence, skipped, len(runs))
 
@@ -82,7 +82,10 @@ def _described(commit: str) -> Commit:
 
 
 class _Commits:
-    """Runs the job at any commit. The two latest stay checked out, so that what the job needs is built only once."""
+    """Runs the job at any commit.
+
+    The two most recently used commits stay checked out, so that repeating them does not rebuild what the job needs.
+    """
 
     def __init__(self, job_id: str, suite: Suite, options: Options, trees: list[Worktree], notify: Notify) -> None:
         self._job_id, self._suite, self._options, self._notify = job_id, suite, options, notify

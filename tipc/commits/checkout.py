@@ -27,12 +27,12 @@ class Checkout:
         self.environments = {str(folder.relative_to(self.top)) for folder in found}
 
     def name_of(self, path: str | Path) -> str | None:
-        """Returns the name of what the path really leads to, or `None` if that is outside the checkout."""
+        """Returns the path relative to the checkout's top after following links, or `None` if it lies outside."""
         real = Path(os.path.realpath(path))
         return str(real.relative_to(self.top)) if real.is_relative_to(self.top) else None
 
     def link_name(self, link: str) -> str:
-        """Checks the value of a `--link` and returns its name. It may itself be a link to another disk."""
+        """Checks a `--link` path, and returns it relative to the checkout's top. It may be a link to another disk."""
         if not os.path.exists(link):
             raise TipcError(f"--link {link}: there is no such file or folder")
         path = Path(os.path.abspath(link))
@@ -60,7 +60,10 @@ def _with_folders(names: list[str]) -> Iterator[str]:
 
 
 def _environments(folder: Path, depth: int = 2) -> Iterator[Path]:
-    """Yields environments as deep as `.pixi/envs/default`. It reads few entries, as the folder may be a data set."""
+    """Yields the virtual environments in a folder, down to the depth of `.pixi/envs/default`.
+
+    Reads only the first entries of each folder, since it may be a large data set.
+    """
     if os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta"):
         yield folder
     elif depth:

@@ -21,7 +21,10 @@ def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
 
 
 def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, bad: str | None) -> tuple[str, str]:
-    """The history gives what the user does not. With `good` alone, the bad end is the commit that is checked out."""
+    """Returns the good and the bad commit to bisect between.
+
+    Without `good`, the ends that were not given come from the history. With `good` alone, the bad end is `HEAD`.
+    """
     if good is not None:
         return good, "HEAD" if bad is None else bad
     if not (run := recalled_run(job_id, mode)):

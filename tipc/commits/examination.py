@@ -29,7 +29,10 @@ _INSTALLS_THE_PROJECT = re.compile(
 
 
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
-    """Checks the jobs, from inside the worktree. The check holds until one of the returned folders changes."""
+    """Refuses jobs that would not run the worktree's code. Call it from inside the worktree.
+
+    Returns the folders of packages that it looked at. The check must be repeated if one of them changes.
+    """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
     for job in jobs:
@@ -90,7 +93,7 @@ class _Examination:
 
     def _pythons(self, job: Job, words: list[str], script_words: list[str], path: str) -> dict[str, str]:
         def present(words: list[str]) -> list[str]:
-            """Drops missing programs, since one either fails its job or is yet to be made in the tree."""
+            """Drops paths that do not exist. A missing program either fails its job or is built in the tree later."""
             return [word for word in words if "/" not in word or os.path.exists(_path(job, word))]
 
         try:
@@ -104,7 +107,10 @@ class _Examination:
         return found
 
     def _prepare(self, python: str, cwd: str, env: Mapping[str, str], is_used: bool) -> None:
-        """Gives this Python the hook. If that fails for one that no job uses, it is no reason to refuse."""
+        """Sets this interpreter up to import the project from the worktree.
+
+        A failure is an error only if `is_used`, which says that a job runs this interpreter.
+        """
         try:
             # A job may leave out the user's own packages, and with them a .pth file that lies there.
             for without_user in ("1", ""):
@@ -146,7 +152,10 @@ class _Examination:
 
 
 def _refuse_extensions(checkout: Checkout, tree: Path) -> None:
-    """Refuses extensions that only the checkout has, since a package may quietly fall back on slower code."""
+    """Refuses to go on if the checkout has a compiled extension that the worktree lacks.
+
+    Without it, a package may quietly fall back on slower code.
+    """
     for name in sorted(checkout.untracked):
         folder = os.path.dirname(name)
         is_in_package = name.endswith(".so") and os.path.join(folder, "__init__.py") in checkout.tracked

@@ -12,7 +12,10 @@ _VARIABLE = "TIPC_WORKTREE"
 
 
 class Hook:
-    """The hook is a `sitecustomize` on PYTHONPATH. A job may set that anew, so `add_to` gives it a second way in."""
+    """Installs `redirect.py` as a `sitecustomize` on PYTHONPATH.
+
+    A job may overwrite PYTHONPATH, so `add_to` can also load it through a .pth file.
+    """
 
     def __init__(self, checkout: Checkout, place: Place) -> None:
         self._checkout, self._place = checkout, place
@@ -34,7 +37,7 @@ class Hook:
         """Makes the hook end any job that imports one of these modules from outside the tree."""
         self._installed.update(modules)
         arguments = (str(self._checkout.top), str(self._place.tree), self._shared, self._installed, str(self._refusal))
-        # The text only ever grows, so Python never takes the bytecode of an earlier one for this one's.
+        # The file grows with each change, so Python never reuses the bytecode of an earlier version.
         text = f"{Path(redirect.__file__).read_text()}\n\nstart(*{arguments!a})\n"
         (self._folder / "sitecustomize.py").write_text(text)
         self.moved = redirect.Redirect(*arguments).moved
@@ -47,14 +50,14 @@ class Hook:
     def add_to(self, site: str) -> None:
         """Adds a .pth file, which works even under `python -I`. It does nothing outside this worktree's processes."""
         tree, file = str(self._place.tree), str(self._folder / "sitecustomize.py")
-        # The current folder tells of a child that was started with an empty environment.
+        # A child that was started with an empty environment is recognised by its current folder.
         is_ours = f"os.environ.get({_VARIABLE!a}) == {tree!a} or (os.path.realpath('/proc/self/cwd') + '/')"
         is_ours += f".startswith({tree + '/'!a})"
         code = f"sys.modules['_frozen_importlib_external'].SourceFileLoader('tipc', {file!a}).get_code('tipc')"
         self._place.add_start_up_file(site, f"import os, sys; ({is_ours}) and exec({code}, {{'__name__': 'tipc'}})")
 
     def take_refusal(self) -> str:
-        """Returns and forgets why the hook ended a job, or "" if it ended none."""
+        """Returns why the hook ended a job, or "" if it ended none. Clears the stored reason."""
         if not self._refusal.exists():
             return ""
         reason = os.fsdecode(self._refusal.read_bytes())

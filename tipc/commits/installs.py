@@ -1,4 +1,4 @@
-"""Finds what a Python has installed of the project itself."""
+"""Finds installed copies of the project among an interpreter's packages."""
 
 import json
 import os
@@ -68,7 +68,10 @@ class Installs:
         return Path(path).resolve().is_relative_to(self._tree)
 
     def _is_same_on_both_sides(self, folder: str) -> bool:
-        """A copy of a library that the project only carries along does no harm until that library changes."""
+        """Tells whether the folder's tracked files are identical in the checkout and the worktree.
+
+        If they are, an installed copy of them does no harm, as with a vendored library that has not changed.
+        """
         top, names = self._checkout.top, [name for name in self._checkout.tracked if name.startswith(f"{folder}/")]
         with suppress(OSError):
             return bool(names) and all(

@@ -15,7 +15,7 @@ _PREFIX, _LOCK = ".tipc-", "worktree.lock"
 
 
 class Place:
-    """Owns a private folder and the tree that belongs to it. They are in use for as long as its lock is held."""
+    """Owns a worktree's folder, and a private folder beside it. A held lock file marks the two as in use."""
 
     def __init__(self, folder: Path, lock: int) -> None:
         self.folder, self._lock = folder, lock
@@ -42,7 +42,10 @@ class Place:
         raise TipcError(f"tipc has nowhere to put a worktree; set {VARIABLE} to a writable folder outside {checkout}")
 
     def add_start_up_file(self, site: str, line: str) -> None:
-        """Puts a .pth file among a Python's packages. It is noted first, so that it goes when this place does."""
+        """Writes a .pth file into the packages folder `site`.
+
+        Records `site` first, so that `clear` removes the file even after a kill.
+        """
         file = Path(site, self._start_up_name)
         if not file.exists():
             (self.folder / f"site-{os.urandom(8).hex()}").symlink_to(site)
@@ -59,7 +62,10 @@ class Place:
             remove(Path(prefix + str(self.tree)))
 
     def clear(self) -> None:
-        """Removes everything. The lock goes last, so that a later run finishes what this one could not."""
+        """Removes the worktree, its private folder and its .pth files.
+
+        The lock file goes last, so that a later run can finish an interrupted clean-up.
+        """
         if self._lock < 0:
             return
         with suppress(OSError):
@@ -92,7 +98,10 @@ def _clear_if_unused(folder: Path) -> None:
 
 
 def _parents(checkout: Path) -> list[Path]:
-    """Lists folders for a worktree, best first. Beside the checkout, nodes see it and `../data` still holds."""
+    """Lists the folders that may hold a worktree, best first.
+
+    The checkout's parent is best, since cluster nodes can see it and paths such as `../data` still work.
+    """
     if chosen := os.environ.get(VARIABLE):
         found = [Path(chosen)]
     else:

@@ -15,7 +15,7 @@ from tipc.model.results import JobResult
 
 
 class Rounds:
-    """Walks the plan once, in order, so that each job finds the files that it would find in a run."""
+    """Runs each job's rounds in the order of the plan, so that it finds the same files as in a normal run."""
 
     def __init__(self, jobs: Sequence[Job], tolerances: Tolerances, most: int, progress: Notify) -> None:
         self._jobs, self._tolerances, self._most, self._progress = jobs, tolerances, most, progress
@@ -45,7 +45,7 @@ class Rounds:
                     break
 
     def is_judged(self, job_id: str) -> bool:
-        """Tells whether the job's metrics count. Where its status has changed, that is the verdict."""
+        """Tells whether the job's metrics are part of the verdict. A new failure is reported instead of its metrics."""
         return self.new[job_id].status == "passed" or _measure_alike(self.base[job_id], self.new[job_id])
 
     def _is_open(self, job_id: str, rounds: int) -> bool:
@@ -97,7 +97,10 @@ def _is_undecided(change: Change | None) -> bool:
 
 
 def _batches(jobs: Sequence[Job], most: int, cards: int | None) -> Iterator[list[Job]]:
-    """Groups neighbours of a step that can all start at once. A queued job might get another card each time."""
+    """Yields batches of consecutive jobs of one step, each small enough to start all at once.
+
+    A job that had to queue might get a different card in each round.
+    """
     for _, of_step in groupby(jobs, key=lambda job: job.key.groups):
         batch: list[Job] = []
         for job in of_step:

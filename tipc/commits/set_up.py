@@ -57,7 +57,10 @@ class SetUp(Reuse):
         return replace(kept.result)
 
     def may_skip(self, job: Job) -> bool:
-        """What the last round left behind is no reason to skip this one."""
+        """Tells whether `skip_if` may skip the job.
+
+        It may not skip a wanted job that passed in an earlier round, since it might only see that round's output.
+        """
         return not (job.id in self._wanted and job.id in self._passed)
 
     def note(self, job: Job, result: JobResult) -> None:

@@ -24,7 +24,7 @@ DEFAULT_ROUNDS = 20
 
 
 class Side:
-    """A side is the user's own working tree, or with `worktree`, the commit that is checked out there."""
+    """Runs jobs on one version of the project: the commit in `worktree`, or else the user's working tree."""
 
     def __init__(self, suite: Suite, scratch: Path, notify: Notify, worktree: Worktree | None = None) -> None:
         self._specs = [_from_here(planner.spec) for planner in suite.planners]
@@ -53,7 +53,7 @@ class Side:
 def run_both(
     base: Side, new: Side, ids: Sequence[str], options: Options, round_number: int
 ) -> tuple[dict[str, JobResult], dict[str, JobResult]]:
-    """Runs the jobs on both sides. Each goes first in every other round, so that a steady drift favours neither."""
+    """Runs the jobs on both sides. The sides take turns to go first, so that a steady drift favours neither."""
     results = {side: side.run(ids, options) for side in ((base, new) if round_number % 2 else (new, base))}
     return results[base], results[new]
 
@@ -70,7 +70,10 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """Narrows the pool to just the cards that the `batch` needs, so that it gets the same ones on both sides."""
+    """Returns the options with the pool cut down to the cards that `batch` needs.
+
+    The batch then gets the same cards on both sides.
+    """
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
     services = sum(job.width for job in others if job.is_service)  # these keep their cards while their clients run
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services

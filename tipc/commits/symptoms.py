@@ -26,7 +26,7 @@ class Symptom(Protocol):
     def test(self, commit: str) -> Finding: ...
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """Runs both again. Returns whether the answer holds, and what was seen."""
+        """Reruns the job at both commits. Returns whether `first_bad` is still to blame, and what the runs showed."""
 
 
 def _ending(job: JobResult) -> str:
@@ -37,7 +37,10 @@ def _ending(job: JobResult) -> str:
 
 class Failure:
     def __init__(self, run: Run, good: str, bad: str) -> None:
-        """Checks both ends. The good one may fail too, as long as another of the job's tests has broken since."""
+        """Runs the job at both ends, and checks that it fails at `bad` and passes at `good`.
+
+        It may fail at `good` too, if another of its tests has broken between `good` and `bad`.
+        """
         self._run, self._failure = run, run(bad)
         if not self._failure.failed:
             advice = "for a slowdown, add --metric; else the cause may lie in the environment or an uncommitted edit"
@@ -56,7 +59,7 @@ class Failure:
         return self._judge(self._run(commit))
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """Runs both commits again, since a job that fails only now and then would have led the search astray."""
+        """Reruns the job at both commits, since a flaky job could have misled the search."""
         for commit, expected in [(last_good, "good"), (first_bad, "bad")] * _CONFIRMATIONS:
             if (found := self.test(commit)).verdict != expected:
                 advice = "the job is flaky, so give its step a `repeat` that makes it fail every time"
@@ -79,7 +82,10 @@ class _Unmeasured(TipcError):
 
 
 class Shift:
-    """Measures each commit alternately with the good end, so that a drifting machine does not mislead the search."""
+    """Judges commits by whether a metric is nearer to its value at the good end or at the bad end.
+
+    Runs each commit alternately with the good end, so that a drifting machine does not mislead the search.
+    """
 
     def __init__(self, run: Run, good: str, bad: str, metric: str, rounds: int) -> None:
         self._run, self._good, self._metric, self._rounds = run, good, metric, rounds
@@ -113,7 +119,10 @@ class Shift:
         return Finding("bad" if lead > 0 else "good", f"{self._metric} was nearer to that end in {votes}")
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """A metric may have moved a little in each of several commits, so this one's own part is measured."""
+        """Measures the shift between the two commits, and checks that it is a large enough share of the whole shift.
+
+        The metric may instead have moved a little in each of several commits.
+        """
         try:
             found, change = self._compare(last_good, first_bad)
         except _Unmeasured as error:
@@ -137,7 +146,10 @@ class Shift:
         return found, as_change(found, kind, results[-1], self._metric, number)
 
     def _add_round(self, results: list[JobResult], base: str, new: str) -> tuple[list[float], float]:
-        """Returns all the values so far, in one unit, and how finely they were printed."""
+        """Measures both commits once more, and appends the two results to `results`.
+
+        Returns all the metric's values so far in one unit, and the resolution to which they were printed.
+        """
         order = (new, base) if len(results) % 4 == 0 else (base, new)
         pair = {commit: self._measure(commit) for commit in order}
         results += [pair[base], pair[new]]

@@ -30,7 +30,10 @@ def write_tree(checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
-    """Writes through the user's repository, which has the filters, the LFS files and a partial clone's remote."""
+    """Writes the commit's files, and those of its submodules, into `tree`.
+
+    Uses the user's repository, since that has the filters, the LFS files and a partial clone's remote.
+    """
     settings = [word for each in _SETTINGS for word in ("-c", each)]
     source = ["-C", str(tree), f"--git-dir={repository}", f"--work-tree={tree}", *settings]
     if not git.answer(*source, "rev-parse", "--verify", commit + "^{commit}"):
@@ -46,7 +49,10 @@ def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _make_repository(source: list[str], commit: str, tree: Path) -> None:
-    """Gives the tree a repository for jobs that call git. It borrows the user's objects, and changes stay in it."""
+    """Gives the tree its own git repository, for jobs that call git.
+
+    It borrows the objects of the user's repository. Anything that a job commits or changes stays in the tree.
+    """
 
     def path_of(name: str) -> str:
         return git.output(*source, "rev-parse", "--git-path", name).removesuffix("\n")

@@ -51,7 +51,10 @@ class Worktree:
 
     @contextmanager
     def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
-        """Within it, the current folder and the environment lead into the tree. `jobs` plans what is to run there."""
+        """Points the current folder and the environment at the worktree, for the length of a `with` block.
+
+        `jobs` yields the jobs that will run there. They are checked to run the worktree's code, not the checkout's.
+        """
         assert self._commit, "no commit is checked out"
         before = dict(os.environ)
         try:
@@ -97,13 +100,19 @@ class Worktree:
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
     def _move_in(self, value: str, is_code: bool) -> str:
-        """Points the paths in a variable's value at the tree. It may be a list of paths, or have one among words."""
+        """Returns a variable's value with its paths into the checkout pointed at the worktree.
+
+        Handles both lists such as `/repo/a:/repo/b` and words such as `-O2 -I/repo/include`.
+        """
         value = ":".join(self._moved(part, is_code) if part.startswith("/") else part for part in value.split(":"))
         path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""
         return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
     def _moved(self, path: str, is_code: bool) -> str:
-        """Points a path at the tree. Untracked data stays, but not untracked programs, which the checkout built."""
+        """Returns the worktree's counterpart of a path in the checkout. A path to untracked data is returned as it is.
+
+        With `is_code`, untracked paths are moved too, since programs built in the checkout are not this commit's.
+        """
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):
             return path

@@ -30,7 +30,11 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
 
 
 def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
-    """After `inference:null`, the lines that would set inference up may hold anything, or be absent."""
+    """Returns the alignment of a config that has `inference:null`, or `None` for any other config.
+
+    The inference settings after that line are unused, so they may hold anything or be absent. The lines before it must
+    be in order.
+    """
     end = next((index + 1 for index, slot in enumerate(layout.slots) if slot.name == "inference"), 0)
     if not 0 < end <= len(lines) or lines[end - 1].key != "inference" or lines[end - 1].value not in ("null", ""):
         return None
@@ -51,9 +55,10 @@ def _may_end_at(index: int, layout: Layout) -> bool:
 
 
 def _in_order(placed: list[Line | None], layout: Layout) -> bool:
-    """Tells whether every line can be in its right slot.
+    """Tells whether every line seems to be in its right slot.
 
-    A key of the user's own is fine anywhere, but a known key is not if its usual slot holds something else.
+    An unknown key is accepted, since it may be the user's own. A known key outside its usual slot suggests a shifted
+    line, if that slot holds something else.
     """
     homes = [layout.homes(line) if line else None for line in placed]
     for index, (line, usual) in enumerate(zip(placed, homes, strict=True)):
@@ -106,9 +111,10 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
 
 
 def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Steps, _Place] | None:
-    """Finds the cheapest way to fit the lines to the slots, as for an edit distance, if it costs at most `most`.
+    """Fits the lines to the slots at the lowest cost, as in an edit distance.
 
-    Returns how each place is reached, and the place at which to end.
+    Returns the table of costs and back pointers, and the place where the best path ends. Returns `None` if that path
+    costs more than `most`.
     """
     slots = len(layout.slots)
     best: _Steps = {(0, 0): (0, (0, 0))}
@@ -133,7 +139,10 @@ def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Step
 
 
 def _repair(lines: list[Line], layout: Layout) -> Alignment:
-    """Finds the fewest lines to add and to remove. Most configs need few, which takes only a short search."""
+    """Aligns a damaged config by assuming as few missing and surplus lines as possible.
+
+    The search starts narrow and widens only if it must, since most configs have few such lines.
+    """
     searched, most = lines[: len(layout.slots) + _SEARCHED_PAST_THE_END], 3
     while not (found := _cheapest_edits(searched, layout, most)):
         most *= 4

@@ -24,7 +24,7 @@ class Target(NamedTuple):
     folder: str
     images: Words
     quantised: Condition
-    unquantised: Condition  # the drivers compare with True and with False, and a typo is neither
+    unquantised: Condition  # not simply `~quantised`: to the drivers, a typo is neither True nor False
     gpu_label: str  # for log names
 
 
@@ -69,7 +69,10 @@ class Chain(Training):
             self._add_whole_infer(pretrained)
 
     def _share_vars(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
-        """Moves what differs between the two into vars, so that a conversion has to write inference only once."""
+        """Returns both targets with their differing model folder, images and log label replaced by per-mode vars.
+
+        Their inference commands then read the same, so a config converted to TOML needs each only once.
+        """
 
         def by_mode(name: str, one: str, other: str) -> tuple[str, str]:
             if (

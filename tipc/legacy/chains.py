@@ -105,9 +105,9 @@ def why_no_dialect(text: str, file: str) -> str | None:
 
 
 def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
-    """Returns the reasons to pass over some of a folder's files, with `None` for a file that is no config at all.
+    """Returns why to pass over each file that is not a config of the wanted chain, by path.
 
-    The driver or the mode says which chain is meant.
+    The wanted chain follows from `driver`, or else from `mode`. The reason is `None` for a file that is no config.
     """
     chains = {file: chain_of(text, file) for file, text in texts.items()}
     meant = [chain for chain in _BY_HEADER.values() if mode in chain.modes and mode not in TRAINING.modes]
@@ -133,5 +133,8 @@ def _why_no_chain(text: str, file: str) -> str | None:
 
 
 def is_named_for_ptq(file: str) -> bool:
-    """Goes by the file's name, since PaddleClas's configs for post-training quantisation look like training ones."""
+    """Tells whether the file's name marks it as a config for post-training quantisation.
+
+    The text cannot tell, since PaddleClas's PTQ configs look like training configs.
+    """
     return "ptq" in os.path.basename(file).lower()

@@ -107,7 +107,10 @@ class Config:
             self._report(self._lines[slot], message, True, modes)
 
     def leftovers(self) -> list[str]:
-        """Returns the lines that say something which the matrix does not, with the headers of any further sections."""
+        """Returns the config's lines that the matrix does not fully express.
+
+        Also includes the headers of any sections that follow the layout's last slot.
+        """
         used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
         rest = set(self._rest)
         return [

@@ -84,7 +84,7 @@ class Devices(Draft):
 
     @cached_property
     def launched(self) -> Condition:
-        """Holds for the jobs that train through Paddle's launcher."""
+        """Gives the condition that is true for the jobs that train through Paddle's launcher."""
         several = self.gpu.where(lambda gpus: len(parse_gpus(gpus).cards) > 1 or bool(parse_gpus(gpus).hosts))
         if several in (ALWAYS, NEVER) or self.many_machines != NEVER:
             return several
@@ -96,7 +96,7 @@ class Devices(Draft):
         return only(self.launched, [*words, Word(f"{self.cards_flag}={{{{ job.gpus }}}}")])
 
     def launch_keys(self, env: dict[str, str]) -> dict[str, Any]:
-        """Returns the keys that a training step needs so that launches do not disturb each other."""
+        """Returns a training step's `gpus`, `env` and `lock`, set so that parallel launchers do not clash."""
         self.config.used.add("gpu_list")
         # All machines must agree on the ports, so such jobs keep Paddle's fixed ones and run one at a time.
         port_lock = self.pick("port_lock", self.gpu, lambda gpus: "paddle-port-6070" if parse_gpus(gpus).hosts else "")

@@ -79,7 +79,7 @@ class Dialect(Devices, ABC):
         return validate(with_prepare(table, config.file) if prepare else table, origin)
 
     def refuse(self, modes: Sequence[str], slot: str, message: str) -> None:
-        """Reports an error for these modes only, which leaves the others usable."""
+        """Records an error that is raised only if one of these modes is chosen. The other modes stay usable."""
         self.refused |= dict.fromkeys(modes, Fault(self.config.file, self.config.number(slot), message))
 
     def _is_looped_over(self, axis: str) -> bool:

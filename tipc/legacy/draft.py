@@ -35,7 +35,10 @@ class Draft:
         return reference(name, texts.values())
 
     def listed(self, slot: str, name: str) -> list[str]:
-        """Returns a line's values. Those from `--set` count as if the file had them, so the driver's rules apply."""
+        """Returns a line's distinct values, or those that `--set` gives for `name`.
+
+        Values from `--set` are treated as if the config had them, so the driver's rules apply to them too.
+        """
         values = self.config.values(slot)
         if len(unique := list(dict.fromkeys(values))) < len(values):
             self.config.warn(slot, "a value is repeated; tipc runs it once")
@@ -76,7 +79,10 @@ class Draft:
         return [Word(f"{escape(self.config.key(slot))}={value}", ALWAYS, (slot,))]
 
     def per_mode(self, name: str, values: dict[str, str], modes: Sequence[str]) -> tuple[str, Condition]:
-        """Defines a var with a value for some modes. Returns its template, and the condition that it has a value."""
+        """Defines a var whose value depends on the mode. Some modes may have no value.
+
+        Returns the var's template, and a condition that is true in the modes that have a value.
+        """
         if not values:
             return "", NEVER
         table = {mode: typed(escape(value)) for mode, value in values.items()}

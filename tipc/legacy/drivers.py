@@ -36,7 +36,10 @@ class Driver(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """Ends the message for a driver that cannot be recorded. Only the training chain has dialects to suggest."""
+        """Gives the hint to append when this driver cannot be recorded.
+
+        The hint suggests `--dialect`, so it is empty outside the training chain, which alone has dialects.
+        """
         if self.chain is not TRAINING:
             return ""
         return "; if it starts the same commands as a driver that tipc knows, name that one with --dialect"
@@ -107,7 +110,11 @@ def fingerprint(*scripts: str) -> str:
 
 
 def _folders_above(file: str) -> Iterator[str]:
-    """Yields the folders up to the top of the config's repository, and last the current one, where a user would be."""
+    """Yields the folders in which to look for a config's driver, nearest first.
+
+    These go from the config's folder up to the top of its repository. The current folder comes last, since a user would
+    start the driver from there.
+    """
     folder = os.path.dirname(os.path.abspath(file))
     while folder != "/":
         yield folder
@@ -118,7 +125,10 @@ def _folders_above(file: str) -> Iterator[str]:
 
 
 def _driver_in(folder: str, names: tuple[str, ...]) -> str | None:
-    """Returns the script in the folder that has one of these names. Only in the current one does `test_tipc/` count."""
+    """Returns the path of the folder's script that has one of these names, or `None`.
+
+    For the current folder, it also looks in `test_tipc/`.
+    """
     places = (folder, f"{folder}/test_tipc") if folder == os.getcwd() else (folder,)
     paths = (os.path.join(place, name) for place in places for name in names)
     return next((os.path.relpath(path) for path in paths if os.path.isfile(path)), None)

@@ -19,7 +19,10 @@ class Edits:
             self._values[" ".join(key.split())] = value.strip()
 
     def apply(self, text: str, file: str) -> str:
-        """A key that this config lacks is passed over, since another config of the run may have it."""
+        """Returns the config's text with the `--edit` values applied.
+
+        Skips keys that this config lacks, since another config of the run may have them.
+        """
         if not self._values:
             return text
         lines, rows = [line for line in split_lines(text) if not line.is_marker], text.split("\n")

@@ -10,7 +10,8 @@ Kind = Literal["header", "separator", "label", "flag", "spare"]
 class Slot(NamedTuple):
     """Describes one line of a config.
 
-    The driver passes a `flag`'s key on to the program, and not a `label`'s. A `spare` line may have any key.
+    The key of a `flag` line is passed to the program, as in `--epochs:2`. The key of a `label` line only names the
+    line, as in `model_name:ResNet`. A `spare` line may have any key.
     """
 
     name: str
@@ -41,7 +42,7 @@ class Layout:
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """Returns a layout with other slots in the place of the named ones, and more at the end."""
+        """Returns a copy with the `added` slots at the end. Each keyword replaces the slot of that name."""
         return Layout(*(replaced.get(slot.name, slot) for slot in self.slots), *added)
 
     def pick(self, names: str) -> list[Slot]:
@@ -50,7 +51,10 @@ class Layout:
 
 
 def _matches(patterns: str, key: str) -> bool:
-    """Compiling a regular expression for each slot would take a tenth of tipc's start-up."""
+    """Tells whether the key matches one of the patterns, such as `*epoch*` or `*save_dir`.
+
+    Avoids regular expressions, since compiling one for each slot would take a tenth of tipc's start-up.
+    """
     key = key.lower().replace("-", "_")
     for pattern in patterns.split():
         word, open_start, open_end = pattern.strip("*"), pattern.startswith("*"), pattern.endswith("*")

@@ -28,7 +28,7 @@ class Line(NamedTuple):
 
 
 def split_lines(text: str) -> list[Line]:
-    """Empty lines do not count, as in the drivers."""
+    """Returns the config's lines with their line numbers. Skips empty lines, as the drivers do."""
     return [_line(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 

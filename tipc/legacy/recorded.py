@@ -101,7 +101,10 @@ class DriverConventions:
         return True
 
     def _is_absorbed(self, action: Action, last: Action | None, sources: Sources) -> bool:
-        """Tells whether the matrix has no need of this action, or says it with a key of the job before it."""
+        """Tells whether to drop this action, because the matrix does not need it or expresses it another way.
+
+        Copying a trainer's log becomes the `log` of the program before it. Running the log parser becomes `metrics`.
+        """
         words = action.event.words
         if action.kind == "look":
             return re.match(rf"export ({_OWN_VARIABLE})=", sources.line(action.event.place)) is not None
@@ -119,7 +122,10 @@ class DriverConventions:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """Turns the options of the benchmark chain's log parser, which no repository holds, into metrics."""
+        """Gives the trainer `metrics` in place of the benchmark chain's log parser, going by that parser's options.
+
+        The parser itself cannot be run, since no repository includes it.
+        """
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))
         skip = int(text) if (text := options.get("--skip_steps", "")).isdigit() else 0
@@ -156,9 +162,9 @@ class DriverConventions:
         return f"infer_{'cpu' if device in ('False', 'cpu') else 'gpu'}" if name == "infer" and device else name
 
     def _give_cards(self, action: Action) -> None:
-        """Sets the action's cards.
+        """Sets the cards that the action runs on.
 
-        The config's GPU list counts first, as drivers often leave the variable unset or stale.
+        Prefers the config's GPU list to `CUDA_VISIBLE_DEVICES`, which drivers often leave unset or stale.
         """
         text = " ".join(action.texts)
         if "paddle.distributed.launch" in text and _take_launcher_cards(action):
@@ -206,7 +212,10 @@ def _take_launcher_cards(action: Action) -> bool:
 
 
 def essentials(actions: list[Action]) -> list[object]:
-    """Returns what a dialect must also do to stand in for the driver. Logs, their folders and cards may differ."""
+    """Returns the programs and file changes that a dialect must reproduce to replace the driver.
+
+    Leaves out logs, their folders and cards, which may differ.
+    """
     found: list[object] = []
     for action in actions:
         words = action.event.words

@@ -36,7 +36,7 @@ class Training(Dialect):
     eval_order = "weights use_gpu eval_extra"
     export_order = "weights export_dir"
     amp_options: ClassVar[dict[str, str]] = {"amp": STANDARD_AMP}  # by AMP value; "" is for any other
-    swaps_on_many_machines = True  # there, `pretrain` comes before `epochs`
+    swaps_on_many_machines = True  # on several machines, `pretrain` comes before `epochs`
     always_counts_nodes = False  # in the output folder's name
     out_suffix = ""
     train_log: str | None = "{out}.log"
@@ -113,12 +113,12 @@ class Training(Dialect):
 
     @cached_property
     def stem(self) -> str:
-        """Gives the start of the combination's log names."""
+        """Gives the path prefix of the logs for one combination of GPU list, AMP value and trainer."""
         return f"{self._label}_nodes_{self.nodes}"
 
     @cached_property
     def out(self) -> str:
-        """Gives the combination's output folder."""
+        """Gives the output folder for one combination of GPU list, AMP value and trainer."""
         if self.always_counts_nodes:
             return self.var("out", self.stem + self.out_suffix)
         counts = {gpus: len(parse_gpus(gpus).hosts) for gpus in self.gpu.values}
@@ -166,7 +166,11 @@ class Training(Dialect):
         return self.flag("pretrain")
 
     def pretrain_from_normal_training(self) -> Words:
-        """Quantising and pruning start from the weights of the latest normal training on one machine."""
+        """Returns the pretrained-weights flag for drivers that quantise and prune a normally trained model.
+
+        Those two trainers get the weights of the latest normal training on one machine. Other trainers, and jobs on
+        several machines, get the config's own value.
+        """
         slim = self.trains_with("pact_train", "fpgm_train") & ~self.many_machines
         normal = self.config.key("norm_train")
         sources: dict[tuple[str, str, str], tuple[str, str] | None] = {}

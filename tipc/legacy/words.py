@@ -1,4 +1,4 @@
-"""Builds a command from words with conditions. A condition drops out where the config settles it."""
+"""Builds a command from words that each have a condition. Conditions that are always true or false are dropped."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -53,7 +53,7 @@ class Word(NamedTuple):
 
     text: str  # a template of shell text
     when: Condition = ALWAYS
-    slots: tuple[str, ...] = ()  # the lines that it holds
+    slots: tuple[str, ...] = ()  # the config lines that it comes from
 
 
 Words = list[Word]
@@ -85,7 +85,7 @@ def to_command(words: Words) -> str | list[Any]:
 
 
 def reference(name: str, values: Iterable[str]) -> str:
-    """Returns the template for a name whose values are shell text."""
+    """Returns `{{ name }}`, or `{{ name | raw }}` if any of the values is shell text that quoting would change."""
     return "{{ " + (name if all(is_plain(value) for value in values if value) else f"{name} | raw") + " }}"
 
 

@@ -51,7 +51,10 @@ class Changes:
                 raise TipcError(f"--append: there is no step {step!r}{suggest(step, self._steps)}")
 
     def _refuse_new_values(self, matrix: MatrixSpec) -> None:
-        """Refuses a value that the driver was not recorded with, since nothing shows what it would do with that."""
+        """Refuses a `--set` value for an axis if the recording never used that value.
+
+        The recording cannot show what the driver would do with it.
+        """
         for name, texts in self._overrides.items():
             known = [str(value) for value in matrix.axes.get(name, ())]
             for text in (text for text in texts if known and text.lower() not in map(str.lower, known)):

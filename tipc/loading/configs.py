@@ -1,4 +1,4 @@
-"""Reads legacy configs: through a dialect where that is known to be right, and otherwise by recording the driver."""
+"""Reads legacy configs. Uses a dialect if one is known to match the driver, and otherwise records the driver."""
 
 import os
 from collections.abc import Sequence

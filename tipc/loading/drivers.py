@@ -23,9 +23,9 @@ from tipc.script.recording.trace import Invocation
 def record_config(
     path: str, text: str, driver: Driver, options: LoadOptions, python: str | None
 ) -> tuple[dict[str, Any], list[Recording]]:
-    """Returns an entry for the cache, and the recordings that it was made from.
+    """Records the driver with this config. Returns an entry for the cache, and the recordings behind it.
 
-    The entry's table is `None` if a dialect starts just what the driver does, and is to be used in its place.
+    The entry's `table` is `None` if a dialect starts the same commands as the driver. The caller then uses the dialect.
     """
     conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}

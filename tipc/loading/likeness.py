@@ -1,4 +1,4 @@
-"""Tells a folder's TOML matrices from other tools' files. It goes by the text, since a matrix may be broken."""
+"""Tells TOML matrices from other tools' TOML files. It searches the raw text, since a broken matrix may not parse."""
 
 import os
 import re
@@ -21,7 +21,10 @@ _FILE_NAME = re.compile(r"[\w~./*-]+")
 
 
 def is_matrix(text: str, path: str) -> bool:
-    """Tells whether the file has steps or axes, or includes one that has, even with a typo in how it says so."""
+    """Tells whether the file looks like a matrix: it has steps or axes, or includes a file that has them.
+
+    Misspelt keys count too, such as `inclde` for `include`.
+    """
     if _has_steps_or_axes(text):
         return True
     if os.path.basename(path).lower() in _OTHER_TOOLS:

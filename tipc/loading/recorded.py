@@ -26,7 +26,10 @@ class RecordedConfigs:
         self._python = anchored(python[-1]) if python else None
 
     def read_all(self, configs: Sequence[tuple[str, str, Driver]]) -> list[MatrixSpec | MatrixError | NoSandbox | None]:
-        """Returns a matrix or an error for each config, or `None` if its dialect starts just what its driver does."""
+        """Returns a matrix or an error for each config.
+
+        Gives `None` for a config whose dialect starts the same commands as its driver, and so can be used instead.
+        """
         keys = [(*config, self._options.mode, self._options.gpu_id, self._python) for config in configs]
         entries: list[Entry | MatrixError | NoSandbox | None] = [self._cache.get(key) for key in keys]
         if missing := [index for index, entry in enumerate(entries) if entry is None]:

@@ -18,7 +18,7 @@ UNRELATED = "not a matrix"
 
 class Found(NamedTuple):
     path: str
-    folder: str | None = None  # the folder that was named, where the file itself was not
+    folder: str | None = None  # the folder that the user named, or `None` if they named the file itself
 
     @property
     def is_toml(self) -> bool:
@@ -91,12 +91,12 @@ def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
 
 
 def _has_suffix(name: str) -> bool:
-    """A name like `model.pdparams` is that of a file, while `v2.0` may be a folder's."""
+    """Tells whether the name ends in a file extension. `model.pdparams` does, but `v2.0` may be a folder."""
     return re.search(r"\.[A-Za-z]\w*\Z", name) is not None
 
 
 def _start_of(found: Found) -> str | None:
-    """A file in a folder is judged by its first bytes, since a list of labels can be huge."""
+    """Returns enough of the file's start to tell whether it is a matrix. A `.txt` may be a huge list of labels."""
     return start_of(found.path, MAX_FILE_BYTES if found.is_toml else 8192)
 
 

@@ -1,4 +1,4 @@
-"""Carries the decision into a run, and tells the user of it."""
+"""Applies the decision on which jobs to reuse during a run, and explains it to the user."""
 
 import math
 from collections import Counter
@@ -18,9 +18,9 @@ _MOST_REASONS = 3
 
 
 class Decided(Reuse):
-    """Answers the running loop's questions about reuse.
+    """Tells the run which earlier results it may reuse.
 
-    A job that was expected to be skipped may run after all, and then nothing that follows it is reused.
+    If a job that was expected to be skipped runs after all, none of the jobs that follow it is reused.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Decides which jobs run and why. It only computes, and `--resume` and `--changed` both go by it."""
+"""Decides which jobs run and why, for both `--resume` and `--changed`. It reads and writes no files."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,11 @@ class Decision(NamedTuple):
 def decide(
     jobs: Sequence[Job], steps: Mapping[Group, StepOrder], records: Records, standings: Mapping[str, Standing]
 ) -> Decision:
-    """A job runs for a reason of its own, because one that it follows runs, or because one that follows it does."""
+    """Returns the jobs that must run, each with its reason, and the services that are unchanged.
+
+    A job runs if its own result is missing or out of date, or if it follows a job that runs. It also runs if a later
+    job that runs may no longer find its output.
+    """
     last_runs = records.last_runs.copy()
     for job in jobs:
         if _is_likely_skipped(job, records):  # what follows it still comes after all that it follows itself
@@ -69,7 +73,10 @@ def _is_likely_skipped(job: Job, records: Records) -> bool:
 
 
 def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings: Mapping[str, Standing]) -> bool:
-    """A service that starts again as it was outdates no client, and a job that is skipped outdates nothing."""
+    """Tells whether this job can run without outdating the jobs that follow it.
+
+    That is true of a service that restarts unchanged, and of a job that will probably be skipped again.
+    """
     if not job.is_service:
         return _is_likely_skipped(job, records)
     is_current = last_runs.latest(job.follows) <= last_runs.latest([job.id])

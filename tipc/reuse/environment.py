@@ -34,7 +34,7 @@ class Environments:
         ignored: Sequence[str],
         script_words: Callable[[Job], Sequence[str]] = lambda _: (),
     ) -> None:
-        """`executor` is its name and its options, and `ignored` are the patterns of `--ignore-env`."""
+        """`executor` is the executor's name followed by its options. `ignored` are the patterns of `--ignore-env`."""
         self.tables: dict[str, Facts] = {}
         self._executor, self._ignored, self._script_words = executor, ignored, script_words
         self._mask = Masker(os.environ)
@@ -46,7 +46,10 @@ class Environments:
         self._table_of, self._digests_of = cache(self._make_table), cache(self._make_digests)
 
     def digests(self, job: Job) -> str:
-        """Returns the digests of the job's tables as they are now. An earlier job may have installed something."""
+        """Returns the digests of the job's current environment.
+
+        Asks the interpreters again if their folders have changed, since an earlier job may have installed a package.
+        """
         self._interpreters.forget()
         if any(_changed_at(path) != moment for path, moment in self._watched.items()):
             self._watched.clear()
@@ -127,9 +130,9 @@ class Environments:
 
     @cached_property
     def _run_digest(self) -> str:
-        """Holds the digest of the facts that all jobs of the run share.
+        """Gives the digest of the facts that all jobs of the run share.
 
-        The jobs of a cluster do not run on this machine, so its kind and its driver say nothing of them.
+        For a cluster, it leaves out this machine's hardware and NVIDIA driver, since the jobs run elsewhere.
         """
         name, *options = self._executor
         is_here = runs_here(name)

@@ -21,7 +21,7 @@ class Keys:
     """Makes a job's key from three digests: of its command and checks, of its files, and of its environment."""
 
     def __init__(self, jobs: Callable[[], Iterable[Job]], options: Options, own_paths: Collection[str]) -> None:
-        """`jobs` gives all that will be asked about, and `own_paths` are those that tipc writes itself."""
+        """`jobs` yields every job whose key may be needed. `own_paths` are the paths that tipc itself writes."""
         self._options = options
         self.files = Files(jobs, options.inputs, own_paths)
         executor = (options.executor, *options.executor_options)
@@ -31,7 +31,7 @@ class Keys:
         self._recorded: Tables = {}
 
     def recall(self, tables: Tables) -> None:
-        """Takes the environments of the earlier results."""
+        """Stores the environment tables of earlier results, for `difference` to compare with."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:
@@ -80,6 +80,9 @@ class Keys:
 
 
 def _set_values(record: Rules | Metric, names: list[str]) -> dict[str, object]:
-    """Leaves out the defaults, so that a release which adds a key does not change the digests."""
+    """Returns the named fields whose values are not the default.
+
+    Defaults are left out so that a new field in a later release does not change existing digests.
+    """
     defaults = record._field_defaults
     return {name: value for name in names if (value := getattr(record, name)) != defaults.get(name)}

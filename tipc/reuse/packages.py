@@ -61,7 +61,7 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
 def _ignores_its_arguments(program: str) -> bool:
     """Tells whether this is a shell script that never passes its arguments on.
 
-    It would hand the question to no interpreter, and starting it would only do its work once more.
+    Probing such a script is useless: `-c` would reach no interpreter, and the script would do its usual work again.
     """
     with open(program, "rb") as file:
         is_shell_script = re.match(rb"#!.*[/ ](ba|da)?sh\b", file.readline(200)) is not None

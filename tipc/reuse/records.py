@@ -31,14 +31,14 @@ class Records(Protocol):
 
 
 class Standing(NamedTuple):
-    """Says whether a job's latest result is still valid in itself, whatever the other jobs do."""
+    """Says whether a job's latest result is still valid, before the effects of other jobs are considered."""
 
     difference: Difference | None = None
     may_be_gone: bool = False  # what the job made may be gone, which matters only to a job that needs it
 
 
 class Inspector:
-    """Does all the looking at the disk, so that the decision need do none."""
+    """Checks earlier results against the disk, so that `decide` does not have to read any files."""
 
     def __init__(self, records: Records, keys: Keys, folder: str, own_paths: Collection[str]) -> None:
         self._records, self._keys, self._folder, self._own_paths = records, keys, os.path.abspath(folder), own_paths
@@ -66,7 +66,7 @@ class Inspector:
         return found
 
     def difference(self, job: Job, entry: Entry) -> Difference | None:
-        """Says why a result of any status does not describe the job as it is now, or returns `None` if it does."""
+        """Returns why an earlier result, passed or not, is out of date for this job, or `None` if it is current."""
         result = entry.result
         if job.edges and entry.follows is not None and not set(basis_of(result, job)) <= set(entry.follows):
             return Difference("it follows other jobs than it did")
@@ -95,9 +95,9 @@ class Inspector:
         return None
 
     def _may_be_gone(self, job: Job, entry: Entry) -> bool:
-        """Tells whether what the job made may no longer be there.
+        """Tells whether the output of a job without `creates` may be gone.
 
-        `creates` is checked elsewhere. Without it, the job's run folder and its `log` are the only signs of its work.
+        Such a job's run folder and its `log` are the only signs of its work. `_lost_output` checks jobs with `creates`.
         """
         if job.rules.creates:
             return False

@@ -52,6 +52,9 @@ class Variables:
                 table[VARIABLE + name] = digest(mask(value))
 
     def named_in(self, texts: Iterable[str]) -> Facts:
-        """Returns the login's own variables that these texts name. Those count only for a job that names them."""
+        """Returns the digests of the session variables, such as `HOME` or `CI_JOB_ID`, that these texts mention.
+
+        Such variables differ between logins, so they count only in the key of a job that mentions them.
+        """
         names = (VARIABLE + name for name in _NAME.findall(" ".join(texts)))
         return {name: self._of_session[name] for name in names if name in self._of_session}

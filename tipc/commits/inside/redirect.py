@@ -1,7 +1,7 @@
 """Makes a Python import from the worktree whatever it would have imported from the user's checkout.
 
-It looks at where imports lead, so it need not know how each installer arranges an editable install. It imports only
-what Python has loaded by now, to cost no time and so that no file of the project can stand in for a module.
+It checks where each import leads, so it need not know how each installer arranges an editable install. This module
+imports only modules that Python has already loaded. That costs no time, and no project file can shadow them.
 """
 
 import os
@@ -44,7 +44,10 @@ class Redirect:
         return self._tree + real[len(self._checkout) :]
 
     def path_hook(self, entry: str) -> "Any":
-        """Serves an entry of `sys.path` from the worktree. The entry stays, since an install's metadata lies there."""
+        """Returns a finder that reads a `sys.path` entry of the checkout from the worktree instead.
+
+        The entry itself stays on `sys.path`, since an install's metadata lies there.
+        """
         moved = self.moved(entry)
         if moved is None:
             raise ImportError
@@ -55,7 +58,10 @@ class Redirect:
         return __import__("zipimport").zipimporter(moved)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        """Corrects the other finders, of which some have a table of files."""
+        """Asks the other finders for the module, and redirects a result in the checkout to the worktree.
+
+        `path_hook` is not enough, since some finders look modules up in a table of files.
+        """
         spec = self._ask_others(name, path, target)
         if spec is None or not (spec.has_location and spec.origin):
             return spec
@@ -87,7 +93,7 @@ class Redirect:
         get_code = _external.SourceFileLoader.get_code
 
         def guarded(loader: "Any", name: str) -> "Any":
-            """Catches what goes round the finders, such as a file that is loaded by its path."""
+            """Refuses checkout code that bypasses the finders, such as a file that is loaded by its path."""
             if self.moved(loader.path):
                 self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)
@@ -95,7 +101,7 @@ class Redirect:
         _external.SourceFileLoader.get_code = guarded
 
     def _refuse(self, reason: str) -> None:
-        """Ends the process, since the job might catch an exception and carry on."""
+        """Records the reason and ends the process. An exception would not do, since the job might catch it."""
         try:
             with open(self._refusal, "wb") as file:
                 file.write(os.fsencode(reason))
@@ -113,7 +119,7 @@ def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", r
 
 
 def _make_way() -> None:
-    """Runs the `sitecustomize` that this one hides. If there is none, `site` expects the error."""
+    """Imports the `sitecustomize` that this module shadows. If there is none, `site` ignores the `ImportError`."""
     folder = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     own = sys.modules.pop(__name__)

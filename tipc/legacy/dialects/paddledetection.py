@@ -56,7 +56,11 @@ class PaddleDetection(Chain):
 
     @cached_property
     def use_gpu(self) -> Words:
-        """The driver's inference loop overwrites this value, for the rest of the GPU list's combinations."""
+        """Gives the `use_gpu` flag, with the value that the driver really passes.
+
+        The driver's inference loop overwrites its `use_gpu` variable. Later trainings on the same GPU list therefore
+        get the last device that inference ran on.
+        """
         own, devices = super().use_gpu, self.config.values("infer_gpu")
         pairs = list(product(self.amp.values, self.trainer.values))
         first = next((index for index, pair in enumerate(pairs) if self.command_of(pair[1], EXPORT)), len(pairs))

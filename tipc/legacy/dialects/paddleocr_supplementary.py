@@ -1,4 +1,7 @@
-"""PaddleOCR's `test_tipc/supplementary` only trains, over custom operators, model types and shared convs."""
+"""Translates PaddleOCR's `test_tipc/supplementary` driver.
+
+It only trains, and loops over custom operators, model types and shared convolutions.
+"""
 
 from tipc.legacy.dialect import Dialect
 from tipc.legacy.layout import STANDARD, Layout, Slot, flag

@@ -1,4 +1,8 @@
-"""PaddleSeg uses `deploy.yaml`, picks its checkpoint at run time, and starts slim trainers from the normal one."""
+"""Translates PaddleSeg's driver.
+
+It infers from `deploy.yaml` and picks its checkpoint at run time. Quantising and pruning start from the normal
+trainer's weights.
+"""
 
 from typing import Any, ClassVar
 
@@ -35,7 +39,10 @@ class PaddleSeg(Chain):
         return self.pretrain_from_normal_training()
 
     def checkpoint(self, out: str) -> Word:
-        """The best model exists only where training evaluated one; otherwise the last iteration's is used."""
+        """Returns shell text that picks the best model's weights, or the last iteration's if there is no best model.
+
+        Training saves a best model only if it has evaluated one.
+        """
         best = super().checkpoint(out)
         name, iterations = escape(self.config.value("checkpoint")), "{{ epochs }}" if "epochs" in self.vars else ""
         return best._replace(

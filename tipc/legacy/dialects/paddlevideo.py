@@ -1,4 +1,8 @@
-"""PaddleVideo has one value for all modes, model files in place of a folder, and a checkpoint named for the model."""
+"""Translates PaddleVideo's driver.
+
+Its lines give one value for all modes. Inference takes the model's files in place of their folder. The checkpoint is
+named after the model.
+"""
 
 from typing import ClassVar
 

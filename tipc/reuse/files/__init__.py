@@ -37,7 +37,7 @@ class Files:
     """Makes the digest of each job's files, and watches which of them change while a run is going."""
 
     def __init__(self, jobs: Callable[[], Iterable[Job]], for_all: Sequence[str], own_paths: Collection[str]) -> None:
-        """Looks at the files of these jobs, and writes nothing. `for_all` are the patterns of `--inputs`."""
+        """Scans the files of these jobs, without writing anything. `for_all` are the patterns of `--inputs`."""
         self._jobs, self._for_all = jobs, for_all
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
         self._mark: int | None = None
@@ -53,7 +53,10 @@ class Files:
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
     def difference(self, job: Job, digest: str, started: float) -> Difference | None:
-        """Says why a result with this digest, of a job that started at this time, does not count any more."""
+        """Returns how the job's files outdate an earlier result, or `None` if they do not.
+
+        `digest` and `started` are that result's file digest and start time.
+        """
         patterns = self._selection.patterns(job)
         summaries = list(map(self._summary, patterns))
         advice = _ADVICE if patterns and not patterns[0].text else ""
@@ -75,10 +78,10 @@ class Files:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Creates the run's mark, a file whose times say when the run began and ended, and returns its descriptor.
+        """Creates the run's mark, a file whose times say when the run began and ended. Returns its descriptor.
 
-        The supervisor of a job touches the mark when that job has ended, in case tipc is killed. No supervisor here
-        sees the jobs of a cluster end, so their run counts as going until `remote_grace` is over.
+        Each job's supervisor touches the mark when the job ends, so the end time is right even if tipc is killed.
+        Cluster jobs have no supervisor on this machine. Their run counts as going for `remote_grace` more seconds.
         """
         try:
             with locked():
@@ -101,7 +104,10 @@ class Files:
         return mark
 
     def end_run(self) -> None:
-        """Looks again, to learn what the jobs have written. If that fails, the next run takes this one as killed."""
+        """Scans the files again, to record which of them the jobs have written.
+
+        If the scan fails, the mark stays, and the next run treats this run as killed.
+        """
         if self._mark is None:
             return
         self._has_ended.set()
@@ -212,7 +218,10 @@ class Files:
         return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", stale)
 
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
-        """Returns the last change of each file, oldest first, and leaves out those that only a job made."""
+        """Returns the time and description of each matching file's last change, oldest first.
+
+        Leaves out the files whose changes are only a job's output.
+        """
         changes = []
         for name in self._members(pattern):
             _, content, version, when, how = self._index.entries[name]

@@ -1,4 +1,4 @@
-"""Remembers each file from run to run, and tells the user's changes from the jobs' by when they were made."""
+"""Remembers the state of each file between runs. A change made during a run is put down to a job, not the user."""
 
 import fcntl
 import marshal
@@ -82,7 +82,10 @@ class Index:
         return self._read != _identity("index")
 
     def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
-        """Updates the entries of these files and of all known ones. A run that is ending passes its own `mark`."""
+        """Rescans the `wanted` files and all files that are already in the index.
+
+        At the end of a run, pass that run's `mark`, so that changes since its start are put down to its jobs.
+        """
         now = time.time()
         if len(self.entries) > len(wanted) + MOST_FILES:
             self.entries, self.written, self.remade, self.undone, self.forgotten = {}, {}, {}, {}, now

@@ -127,7 +127,10 @@ class Project:
         return self._is_in_skipped(os.path.dirname(folder)) or self._is_skipped(folder)
 
     def _untracked_in(self, folder: str) -> list[str]:
-        """Lists the untracked files. Git names a nested repository only as a whole, so that one is asked separately."""
+        """Lists the untracked files, including those inside nested repositories.
+
+        Git lists a nested repository as a single entry, so each one is queried separately.
+        """
         start = os.path.join(folder, "")
         said = _listed(folder, "--others", "--exclude-standard")
         names = [start + name for name in said.split("\0")[:-1]]
@@ -143,7 +146,7 @@ class Project:
 
 
 def _staged(folder: str) -> tuple[list[str], list[str]]:
-    """Returns the files that a repository tracks, and those of its submodules that are checked out."""
+    """Returns a repository's tracked files, and the paths of its checked-out submodules."""
     start, said = os.path.join(folder, ""), "\0" + _listed(folder, "--stage")
     submodules = [start + name for name in re.findall("\x00160000 [^\t]*\t([^\0]*)", said)]
     names = [start + name for name in re.findall("\t([^\0]*)", said)]

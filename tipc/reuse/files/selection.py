@@ -1,4 +1,8 @@
-"""Selects a job's files: its `inputs` or else the whole project, all that its words name, and its stored files."""
+"""Selects the files that a job depends on.
+
+These are its `inputs`, or the whole project if it has none. The files that its command names, and the stored files that
+it is compared with, are added.
+"""
 
 import os
 import re
@@ -40,7 +44,10 @@ class FileSelection:
         return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
-        """Returns the words of the project's shell scripts that the job names, with `$ROOT/` read as `./`."""
+        """Returns the words inside the project's shell scripts that the job's command names.
+
+        A variable at the start of a path is taken for the current folder: `$ROOT/train.py` becomes `./train.py`.
+        """
         scripts = (words for each, words in self._named_by(job).items() if each.text[0] != "/")
         return [_UNKNOWN_START.sub("./", word) for words in scripts for word in words]
 
@@ -55,7 +62,8 @@ class FileSelection:
     def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
         """Returns the patterns of `inputs`, or one for the whole project if there are none.
 
-        The folder of a needed job is left out: it changes only when that job runs, which outdates this one anyway.
+        Leaves out paths in a needed job's folder. They change only when that job runs, and then its dependents run
+        again anyway.
         """
         texts, name = (*self._for_all, *inputs), self._project.name
         excluded = tuple(name(text[1:]) for text in texts if text[0] == "!")
@@ -64,9 +72,9 @@ class FileSelection:
         return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
 
     def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
-        """Adds the files that these words name to `found`, and goes on into those that are shell scripts.
+        """Adds the files that these words name to `found`. For a shell script, also adds the files that it names.
 
-        A `cd` may hold for only part of a command, so each name is tried in every folder that the command has been in.
+        Each name is tried in every folder that the command has entered, since a `cd` may apply to only part of it.
         """
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")
