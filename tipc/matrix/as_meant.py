@@ -1,4 +1,8 @@
-"""Rewrites a matrix made from a config or a recording, so that its TOML does not look like a person's mistake."""
+"""Prepares a matrix made from a config or a recording for writing as TOML.
+
+The TOML reader refuses likely mistakes, such as a quoted `~/`. This module rewrites such values to show that they are
+meant.
+"""
 
 import re
 from typing import Any
@@ -24,7 +28,7 @@ def as_meant(spec: MatrixSpec) -> MatrixSpec:
 
 
 def _on_own_cards(step: dict[str, Any], spec: MatrixSpec) -> dict[str, Any]:
-    """Makes a variable such as HIP_VISIBLE_DEVICES follow the job's cards, where it repeats the value of `gpus`."""
+    """Sets a variable such as HIP_VISIBLE_DEVICES to `{{ job.gpus }}` if it has the same value as `gpus`."""
     env = {**spec.table.get("env", {}), **step.get("env", {})}
     same = [name for name, value in env.items() if name.endswith("_VISIBLE_DEVICES") and value == step.get("gpus")]
     return {**step, "env": step.get("env", {}) | dict.fromkeys(same, "{{ job.gpus }}")} if same else step

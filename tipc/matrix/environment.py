@@ -22,7 +22,11 @@ _VALUE = re.compile(r"\0([0-9]+)\0")
 
 
 def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> str:
-    """Works out one variable. `$NAME` reads `earlier` or the environment, and never expands inside a `{{ }}` value."""
+    """Returns the value of one `[env]` variable, with `$NAME` and `~/` expanded.
+
+    `$NAME` is looked up in `earlier`, and then in the environment. Text that a `{{ }}` inserts is not expanded, unless
+    it is `raw`.
+    """
     chosen = choose(formula, scope)
     if not isinstance(chosen, str):
         return _checked(as_text(evaluate(chosen, scope)))

@@ -12,7 +12,7 @@ from tipc.model.values import BadValue, KeyPath, Scalar, convert_like, infer_typ
 
 
 class Unset(BadValue):
-    """An `env` table has neither a variable nor a default to go by."""
+    """Raised when an `env` table has no `default` and its environment variable is not set."""
 
     def __init__(self, variable: str) -> None:
         super().__init__(f"the environment variable {variable} is not set; set it, or add a `default`")
@@ -77,7 +77,10 @@ def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
 
 
 def choose(formula: Any, scope: Values) -> Any:
-    """Follows `by` and `env` tables to the entry that applies. It stops at an `env` table whose variable is set."""
+    """Returns the entry of a `by` or `env` table that applies, following nested tables.
+
+    An `env` table whose variable is set is returned as it is, for the caller to read the variable.
+    """
     while isinstance(formula, dict):
         if "by" in formula:
             formula = _branch(formula, scope[formula["by"]])
@@ -100,7 +103,10 @@ def _branch(table: Mapping[str, Any], value: object) -> Any:
 
 
 def read_as(text: str, replaced: Any) -> Any:
-    """Read text from outside as the type of the formula that it replaces. A list is split at spaces."""
+    """Converts text from `--set` or the environment to the type of the formula `replaced`.
+
+    If that formula holds a list, the text is split at spaces.
+    """
     examples = [leaf for _, leaf in leaves(replaced) if leaf != ""]
     if any(
         isinstance(leaf, str) and leaf.startswith("{{") and len(parse_template(leaf).pieces) == 1 for leaf in examples
@@ -112,7 +118,7 @@ def read_as(text: str, replaced: Any) -> Any:
 
 
 def axis_words(value: Scalar | None) -> list[Scalar]:
-    """Splits the default of an axis's `env` table, such as "1 2", into values, as the variable's text would be."""
+    """Returns an axis's values from the `default` of its `env` table. For example, "1 2" gives [1, 2]."""
     if isinstance(value, str):
         return [infer_type(word) for word in value.split()]
     return ["word", 0] if value is None else [value]  # with no default, each word may be text or a number
@@ -148,7 +154,7 @@ def entries(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def names_in(formula: Any, mode: str | None = None) -> frozenset[str]:
-    """Returns the names that a formula reads directly. With `mode`, it returns only those read in that mode."""
+    """Returns the names that a formula reads directly. If `mode` is given, other modes' entries are skipped."""
     if isinstance(formula, str):
         return parse_template(formula).names
     if isinstance(formula, list):

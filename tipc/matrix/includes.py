@@ -14,7 +14,7 @@ MAX_INCLUDE_DEPTH = 20
 
 
 def with_included(root: Document) -> list[Document]:
-    """Returns all that the file includes, and then the file. Each comes once, after those that it includes itself."""
+    """Returns `root` and every file that it includes, once each. A file comes after the files that it includes."""
     done: dict[str, Document] = {}
     chain: dict[str, str] = {}  # the files that are being read, by their real paths
 
@@ -46,10 +46,11 @@ def with_included(root: Document) -> list[Document]:
 
 
 def included_files(path: str) -> set[str]:
-    """Returns the real paths of the files that a TOML file includes, directly or not, whether they exist or not.
+    """Returns the real paths of the files that a TOML file includes, directly or not. They need not exist.
 
-    This is for a folder search, so it parses nothing else and works on broken files too. Files that include `path` in
-    turn are left out: passing over all the files of a cycle would leave none to report it.
+    A folder search uses this to skip included files, so it reads only `include` and works on broken files too. Files
+    that include `path` in turn are left out. Otherwise the search would skip every file of a cycle, and never report
+    the cycle.
     """
     start = os.path.realpath(path)
     includes: dict[str, list[str]] = {}
@@ -80,7 +81,10 @@ def _names_in(file: str) -> Iterable[str]:
 
 
 def _locate(name: str, including: str) -> str:
-    """A symbolic link to a matrix includes the same files as the matrix itself."""
+    """Returns the path of the included file `name`, which is written relative to the file `including`.
+
+    If `including` is a symbolic link, its target's folder is used, so that link and target include the same files.
+    """
     folder = os.path.dirname(os.path.realpath(including) if os.path.islink(including) else including)
     path = os.path.join(folder, os.path.expanduser(name) if name.startswith("~/") else name)
     tidy = os.path.normpath(path)  # This names another file if `..` comes after a symbolic link.

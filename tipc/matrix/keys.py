@@ -1,4 +1,4 @@
-"""Describes the format to the schema, validation and planning. The keys of a step are declared in model/rules.py."""
+"""Declares the keys of a matrix file, for the schema, validation and planning. Step keys are in model/rules.py."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field, fields

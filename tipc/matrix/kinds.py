@@ -1,4 +1,7 @@
-"""Defines the kinds of value that a key can hold. A kind knows its shape, its templates, and its value for a job."""
+"""Defines the kinds of value that a key can hold, such as a path or a command.
+
+Each kind has a JSON Schema, lists the templates in a value, and works the value out for a job.
+"""
 
 import math
 import os
@@ -66,7 +69,7 @@ class Formula(Kind):
 
 
 class Paths(Formula):
-    """Holds one path or several. They are written relative to `cwd`, and become relative to the current folder."""
+    """Holds one path or several. Resolving turns a path from the job's `cwd` into a path from the current folder."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         chosen = choose(value, scope)
@@ -246,7 +249,7 @@ class Named(Kind):
 
 
 def several(value: Any) -> list[Any]:
-    """Returns a list's entries, or a single value in a list, and leaves out empty text."""
+    """Returns `value` as a list without empty strings. For example, "a" gives ["a"], and "" gives []."""
     return [item for item in (value if isinstance(value, list) else [value]) if item != ""]
 
 
@@ -257,7 +260,7 @@ def to_text(value: Any) -> str | None:
 
 
 def to_path(value: Any) -> str | None:
-    """Gives the path the same bytes as the matrix file has, whatever the locale."""
+    """Returns the value as a path, or `None` if it is empty. The path's bytes are UTF-8, whatever the locale."""
     text = to_text(value)
     return text and os.fsdecode(text.encode(errors="surrogateescape"))
 
@@ -267,7 +270,7 @@ def to_paths(value: Any) -> tuple[str, ...]:
 
 
 def to_number(value: Any) -> float | None:
-    """Returns `None` for an empty setting."""
+    """Returns the value as a number, or `None` if it is the empty string."""
     number = parse_number(value) if isinstance(value, str) else value
     if value != "" and (isinstance(number, bool) or not isinstance(number, int | float) or math.isnan(number)):
         raise BadValue(f"{value!r} is not a number")
@@ -327,12 +330,12 @@ def to_bytes(value: Any) -> int | None:
 
 
 def _is_absolute(path: str) -> bool:
-    """A path that begins with a placeholder such as `@job.dir@` counts too, since it will become absolute."""
+    """Says whether the path is absolute, or starts with a placeholder for an absolute path, such as `@job.dir@`."""
     return path.startswith("/") or _FOLDER_PLACEHOLDER.match(path) is not None
 
 
 def _at_home(written: Any) -> Any:
-    """Expands a `~/` that the key itself holds. One that comes from a var stays text, as it does in a command."""
+    """Expands a leading `~/` in a path as written. A `~/` that a var inserts stays text, as it does in a command."""
     if isinstance(written, str) and (written == "~" or written.startswith("~/")):
         return escape(os.path.expanduser("~")) + written[1:]
     return written

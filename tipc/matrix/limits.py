@@ -1,4 +1,4 @@
-"""Limits the size of the values that a matrix works out. Text that is written out is bounded by the file's size."""
+"""Limits the size of the values that a matrix computes. Literal text is limited by the size of the file."""
 
 from collections.abc import ItemsView, KeysView, ValuesView
 from typing import NamedTuple
@@ -16,7 +16,10 @@ _COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 
 
 class OverLimit(BadValue):
-    """Unlike other bad values, it is an error even in a var that no job uses, since finding it can take long."""
+    """Raised when a value is too large, or takes too much work.
+
+    Unlike other bad values, this is an error even in a var that no job uses, since reaching a limit can take long.
+    """
 
 
 class Size(NamedTuple):

@@ -27,7 +27,7 @@ def link_problems(spec: MatrixSpec) -> Problems:
 
 
 def service_problems(spec: MatrixSpec) -> Problems:
-    """Finds keys that do not go together, or that name an axis which their step lacks."""
+    """Finds step keys that do not go together, and a `builds_on` or `against` that names an axis the step lacks."""
     for name, step in spec.steps.items():
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"

@@ -1,4 +1,4 @@
-"""Lays a file over those that it includes, and a step over the one that it `extends`."""
+"""Merges a file with the files that it includes, and a step with the step that it `extends`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,7 @@ class Merged:
 
 
 def merge(base: Any, own: Any, path: KeyPath) -> Any:
-    """Tables merge, and anything else is replaced. Neither argument is changed."""
+    """Returns `base` overridden by `own`, and changes neither. Tables merge key by key; other values are replaced."""
     if not isinstance(base, dict) or not isinstance(own, dict):
         return own
     keys = path[2:] if path[:1] == ("steps",) else path
@@ -97,7 +97,10 @@ def _selector(table: dict[str, Any]) -> object:
 
 
 def _in_order_of_use(merged: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A replaced variable keeps its place, so the new ones that it expands must move up to stand above it."""
+    """Reorders a merged `[env]` so that a variable of `own` still comes after the ones that it uses as `$NAME`.
+
+    Merging leaves an overridden variable in its old place, which may be above a new variable that it uses.
+    """
     place = {name: index for index, name in enumerate(merged)}
     written = {name: index for index, name in enumerate(own)}
     for name in reversed(own):
@@ -116,7 +119,7 @@ def _base_problems(name: str, base: Any, steps: dict[str, Any]) -> Iterator[BadV
 
 
 def _depth_in(value: Any, path: KeyPath) -> int:
-    """Counts how many keys of the path exist in the value, from the first on."""
+    """Returns how many leading keys of `path` exist in the nested `value`."""
     for depth, key in enumerate(path):
         if key not in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
             return depth

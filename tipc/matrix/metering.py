@@ -1,8 +1,9 @@
 """Refuses an expression that would take too much time or memory, before it does.
 
-Jinja has no loops in expressions, so only calls and the operators `*`, `**` and `%` can make much out of little. Each
-of those pays for its input and its result out of the expression's budget. The few that can do far more work than that
-pay for their worst case in advance. Counting, unlike a clock, refuses the same expressions on every machine.
+Jinja has no loops in expressions, so only calls and the operators `*`, `**` and `%` can turn a small input into a large
+result. Each expression has a budget of operations, and each call or operator is charged for the size of its input and
+its result. The few that can do far more work than that are charged for their worst case in advance. Unlike a time
+limit, a count refuses the same expressions on every machine.
 """
 
 import math
@@ -86,7 +87,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
 
 
 class _FormatCheck(SandboxedFormatter):
-    """Tries `str.format` field by field beforehand, since a width may itself be put together from fields."""
+    """Checks the size of each field of a `str.format` in a trial run, since a width may come from another field."""
 
     def format_field(self, value: Any, format_spec: str) -> str:
         check_size(sum(map(int, re.findall(r"\d+", format_spec))))
@@ -108,7 +109,7 @@ def _metering(name: str, function: Any) -> Any:
 
 
 def _pay_for_call(name: str, subject: Any, *arguments: Any) -> None:
-    """Pays for the input of a filter, test or method, and for the most that it could do with it."""
+    """Charges the budget for the input of a filter, test or method, and for its worst-case work on that input."""
     length, entries = _pay_for(subject)
     argument_length = sum(_pay_for(each).characters for each in arguments)
     width = max((abs(each) for each in arguments if isinstance(each, int)), default=0)
@@ -145,7 +146,10 @@ def _check_percent(template: Any, values: Any) -> None:
 
 
 def _checked(result: Any) -> Any:
-    """Pays for a result and holds it to the limits. A lazy one becomes a list, so that its size is known."""
+    """Returns `result` after charging the budget for it and checking its size.
+
+    An iterator is turned into a list first, so that its size is known.
+    """
     if isinstance(result, Iterator):
         result = list(islice(result, MAX_ENTRIES + 1))
     size = _pay_for(result)

@@ -17,7 +17,7 @@ class Origin:
     # This gives the lines of the file that the matrix does not express. `convert` keeps them as comments.
     leftovers: Callable[[], list[str]] | None = None
     included: tuple[str, ...] = ()  # the real paths of all the files that it includes, directly or not
-    file_of: Callable[[KeyPath], str] | None = None  # which of them holds a key, where that need not be `file`
+    file_of: Callable[[KeyPath], str] | None = None  # the file in which a key was written
     replaced_axes: Mapping[str, Any] = field(default_factory=dict)  # as they were before --set
     is_handwritten: bool = False  # false for a matrix that was made from a config or a recording
 

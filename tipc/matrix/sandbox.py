@@ -81,7 +81,7 @@ def compile_tree(tree: nodes.Expr, source: str) -> Callable[[Mapping[str, Any]],
 
 
 def names_in_tree(node: nodes.Node) -> Iterator[str]:
-    """A field of `job` or of a needed step counts as one name, such as `job.gpus` or `needs.server.port`."""
+    """Yields the names that an expression reads. `job.gpus` and `needs.server.port` each count as one name."""
     match _dotted(node):
         case ["job", field]:
             yield f"job.{field}"
@@ -95,7 +95,7 @@ def names_in_tree(node: nodes.Node) -> Iterator[str]:
 
 
 def _dotted(node: nodes.Node) -> list[str]:
-    """Returns the words of `a.b['c']`, or an empty list for any other kind of node."""
+    """Returns ["a", "b", "c"] for the node of `a.b['c']`, and [] for a node that is not such a chain."""
     match node:
         case nodes.Name(name=name):
             return [name]

@@ -17,7 +17,10 @@ EXTENDS: Schema = {"description": "The step whose keys this one starts from.", *
 
 
 def _incomplete(schema: Schema) -> Schema:
-    """Returns the shape with no key required, for a table that is merged into another. Lists are never merged."""
+    """Returns the schema with no key required, for a table that `include` or `extends` may complete.
+
+    Tables inside lists keep their required keys, since lists are never merged.
+    """
     loose = {key: value for key, value in schema.items() if key != "required"}
     if "$ref" in schema:
         loose["$ref"] += "-incomplete"

@@ -32,5 +32,5 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """Blanks the values of an axis's table, since they are plain text and not templates."""
+    """Returns an axis's `by` or `env` table with the axis values blanked, since they are not templates."""
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

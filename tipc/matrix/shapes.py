@@ -30,7 +30,7 @@ def table_of(value: Schema, names: Schema = NAME, **more: Any) -> Schema:
 
 
 def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
-    """`keys` gives each one's shape and description."""
+    """Returns the schema of a table with fixed keys. `keys` maps each key to its schema and its description."""
     properties = {key: {"description": description, **shape} for key, (shape, description) in keys.items()}
     return {"type": "object", "required": required, "properties": properties, "additionalProperties": False}
 

@@ -29,7 +29,11 @@ class MatrixSpec:
         self._reached: dict[tuple[str, str | None], frozenset[str]] = {}
 
     def link_steps(self) -> None:
-        """Put the steps in file order, but each after those that it waits for, and hand axes down."""
+        """Fills in `order` and `step_axes`.
+
+        Steps keep their file order, except that each comes after the steps in its `needs` and `after`. A step has the
+        axes of the steps that it needs, followed by its own.
+        """
         waits = {name: [*step.get("needs", ()), *step.get("after", ())] for name, step in self.steps.items()}
         self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")
         for name in self.order:
@@ -39,7 +43,7 @@ class MatrixSpec:
             self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
 
     def reach(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
-        """Returns these names, and all that they depend on through vars."""
+        """Returns `names` and every name that the vars among them read, directly or through other vars."""
         reached = set(names)
         for name in reached & self.vars.keys():
             if (name, mode) not in self._reached:
@@ -65,7 +69,7 @@ def is_late(name: str) -> bool:
 
 
 def columns(axis: str, values: Any) -> list[str]:
-    """Returns the names that an axis gives values to."""
+    """Returns the names that an axis defines: its columns if it has rows, and otherwise its own name."""
     return list(values[0]) if isinstance(values, list) and isinstance(values[0], dict) else [axis]
 
 

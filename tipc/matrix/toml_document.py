@@ -57,6 +57,9 @@ def _syntax_fault(text: str, file: str, error: Exception) -> Fault:
 
 
 def _without_secrets(line: str) -> str:
-    """In a broken line, nothing tells where a secret ends, so all that follows its name is left out."""
+    """Masks the secrets in a line of broken TOML.
+
+    Everything after a secret's name is masked, since a broken line does not show where the value ends.
+    """
     key = next((key for key in re.finditer(r"""(\w+)["']?\s*[=:]\s*""", line) if is_secret_name(key[1])), None)
     return Masker({})(line[: key.end()] + MASK if key else line)

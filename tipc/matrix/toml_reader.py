@@ -14,7 +14,10 @@ from tipc.matrix.validate import validate
 
 
 def read_toml(text: str, file: str, overrides: Overrides | None = None) -> MatrixSpec:
-    """`overrides` are not applied, but the file may name the values that they bring."""
+    """Parses and checks a TOML matrix, with the files that it includes.
+
+    The `--set` values in `overrides` are not applied here. They only let the file refer to values that `--set` adds.
+    """
     documents = with_included(parse_document(text, file))
     merged = Merged(documents)
     included = tuple(os.path.realpath(document.file) for document in documents[:-1])

@@ -39,7 +39,7 @@ class Source:
         self._integers: dict[KeyPath, str] = {}
 
     def odd_integers(self) -> dict[KeyPath, str]:
-        """Returns the spelling of each integer that Python would print otherwise, such as `1_000` or `0x1F`."""
+        """Returns the spelling of each integer that Python would print differently, such as `1_000` or `0x1F`."""
         if _ODD_INTEGER.search(self._text):
             self._read_document()
         return self._integers

@@ -45,7 +45,7 @@ def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
 
 
 def _extending(step: dict[str, Any], base: str, spec: MatrixSpec) -> dict[str, Any] | None:
-    """Returns the step as an `extends` of `base`, or `None` unless that is exact and shorter."""
+    """Returns the step's keys rewritten to extend `base`, or `None` if that changes the step or is no shorter."""
     inherited = spec.steps[base]
     waits = step.get("needs") or step.get("after")
     neutral = {"needs": [], "after": [], "over": [] if waits else list(spec.axes), "when": "true", "modes": spec.modes}
@@ -65,7 +65,7 @@ def _section(path: list[str] | None, table: dict[str, Any]) -> str:
 
 
 def _command(run: Any) -> list[str]:
-    """Parts that are no more than the lines of one long command become one string, continued with backslashes."""
+    """Returns the TOML lines for `run`. A long list of plain parts becomes one string, continued with backslashes."""
     lines = _entry(["run"], run)
     is_plain = isinstance(run, list) and all(
         isinstance(part, str) and re.fullmatch(r'[^\s"\\&|;<>][^"\\;<>]*', part) and part.isprintable() for part in run

@@ -1,4 +1,4 @@
-"""Finds every fault that shows without planning."""
+"""Checks a matrix for every fault that can be found without planning its jobs."""
 
 import copy
 import re

@@ -12,13 +12,13 @@ _LONGEST = 100
 
 @total_ordering
 class Version:
-    """Compares as versions do, also with plain text or a number on the other side."""
+    """Holds a version that compares part by part, so 3.10 > 3.9. The other operand may be text or a number."""
 
     def __init__(self, text: str) -> None:
         self._text, self._parsed = text, _parse(text)
 
     def __eq__(self, other: object) -> bool:
-        return other != "" and self._parsed == _parse(str(other))  # settings are tested for being empty
+        return other != "" and self._parsed == _parse(str(other))  # `== ""` must not raise
 
     def __lt__(self, other: object) -> bool:
         return self._parsed < _parse(str(other))

@@ -28,7 +28,7 @@ class Curve:
 
 
 def curves_path(log: str) -> str:
-    """Derives the path from the log's, so that a result finds its curves even once it is reused or merged."""
+    """Returns the path of a job's curves file. It lies beside the log, so a reused or merged result finds it too."""
     return log.removesuffix(".log") + ".curves.json"
 
 

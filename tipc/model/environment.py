@@ -1,7 +1,8 @@
 """Compares what jobs ran on: the machine, the inherited variables, the interpreters and their packages.
 
-These facts are kept in tables, each known by its digest. A job's key names the run's table, then the job's, then one
-for each interpreter. In a fact's value, what follows `#` is a digest, which is compared but never shown.
+These facts are kept in tables, and a table is identified by its digest. A job's `Key.environment` lists the digests of
+the run's table, the job's table, and one table for each interpreter. A fact's value may end in `#` and a digest. That
+ending is compared but never shown.
 """
 
 import re
@@ -17,14 +18,17 @@ _DIGEST = re.compile(r"#\w{24}$")
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Returns the facts of the run and the job, or none if a table is missing, as for an earlier release's result."""
+    """Returns the facts in the run's table and the job's table, which are the first two in `digests`.
+
+    Returns no facts if any table in `digests` is missing, as it is for a result from an earlier release.
+    """
     names = digests.split()
     is_whole = all(name in tables for name in names)
     return {fact: value for name in names[:2] for fact, value in tables[name].items()} if is_whole else {}
 
 
 def differences(old: str, new: str, tables: Tables) -> list[tuple[str, str]]:
-    """Returns each differing fact's name, with words such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
+    """Returns the name of each fact that differs, with a text such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
     before, after = own_facts(old, tables), own_facts(new, tables)
     found: dict[tuple[str, str], None] = {}
     for name in _differing(before, after) if before and after else ():

@@ -126,7 +126,10 @@ def masked(event: Event, mask: Masker) -> Event:
 
 
 def _masked_result(result: JobResult, mask: Masker) -> JobResult:
-    """Leaves tails and tests alone, since they were masked as they were read, before they were cut short."""
+    """Returns the result with its secrets masked.
+
+    Tails and tests are skipped. They were masked when they were read, before being cut short.
+    """
     return replace(
         result,
         command=mask(result.command),

@@ -38,7 +38,7 @@ class JobKey(NamedTuple):
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        """Lists every target by which an edge can reach this job."""
+        """Lists the edge targets that include this job: its id, its step's group and its matrix's group."""
         return self.id, *self.groups
 
 
@@ -122,7 +122,7 @@ class Job:
         return [self.command, self.rules.ready or "", self.rules.skip_if or "", *self.env.values()]
 
     def targets(self, *kinds: EdgeKind) -> list[str]:
-        """Returns the ids of the single jobs to which this one has an edge of these kinds."""
+        """Returns the ids of the jobs to which this one has an edge of these kinds. Edges to groups are skipped."""
         return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]
 
     def allocated(self, allocation: Allocation) -> "Job":

@@ -1,11 +1,11 @@
-"""Defines the key of a result, which sums up all that it depends on. It is reused only while its key is the same."""
+"""Defines a result's key: digests of all that the result depends on. A result is reused only if its key matches."""
 
 import hashlib
 from typing import NamedTuple
 
 
 class Key(NamedTuple):
-    """Each part is a digest, or is empty where tipc could not find it out."""
+    """Holds the digests of what a result depends on. A part is empty if tipc could not work it out."""
 
     job: str  # its command, folder and variables, and every key that can change a result
     files: str

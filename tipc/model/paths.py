@@ -25,7 +25,7 @@ def job_folder(run_folder: str, job_id: str) -> str:
 
 
 def in_folders(job: Job, folder_of: Callable[[str], str]) -> Job:
-    """Returns the job with the real paths of its own folder and of those that it needs, and all else as planned."""
+    """Returns the job with `job.dir` and each `needs.STEP.dir` filled in. `folder_of` maps a job id to its folder."""
     needs = {step: NeededJob(folder_of(job_id), "", 0) for step, job_id in job.named_needs.items()}
     return job.allocated(Allocation(folder=folder_of(job.id), needs=needs))
 
@@ -36,9 +36,10 @@ def updated_files(rules: Rules) -> list[str]:
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
-    """Maps the real path of each output that another job could write too, to its path as planned.
+    """Maps the real path of each output to its path as planned.
 
-    With `compared`, it takes only the files that are compared between a variant and its reference.
+    Outputs in `job.dir` are left out, since no other job could write them. With `compared`, only the files that `agree`
+    compares with the reference job's are included.
     """
     found = {}
     for path in job.rules.compared if compared else job.rules.outputs:

@@ -1,4 +1,4 @@
-"""Names the copies of the files that are compared with a reference's, since each repeat overwrites the originals."""
+"""Names the copies that are kept of each repeat's `agree` files, since the next repeat overwrites the originals."""
 
 import os
 
@@ -13,6 +13,6 @@ def files_of_repeat(rules: Rules, job_folder: str, repeat: int) -> list[str]:
 
 
 def compared_files(rules: Rules, job_folder: str, repeats: int) -> list[str]:
-    """Returns all the files that a job has left for the comparison after this many repeats."""
+    """Returns the files to compare after `repeats` repeats: the last one's files, and the earlier ones' copies."""
     copies = [path for repeat in range(1, repeats) for path in files_of_repeat(rules, job_folder, repeat)]
     return rules.compared + copies

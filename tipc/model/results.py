@@ -43,7 +43,7 @@ class FailedAttempt(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Shows where some processes of a job stood when it was ended as hung."""
+    """Holds the stack trace of one or more processes of a job, taken when the job was ended as hung."""
 
     processes: Sequence[str]  # a name for each, such as "rank 1"
     text: str  # their threads and frames, or why those could not be read
@@ -196,5 +196,5 @@ def finite(value: float | None) -> float | None:
 
 
 def differing_values(params: Mapping[str, Scalar], others: Mapping[str, Scalar]) -> str:
-    """Names a job by the values in which it differs from another of its step, as in `precision=fp32`."""
+    """Returns the entries of `params` that differ from `others`, as text such as `precision=fp32`."""
     return ",".join(f"{name}={value}" for name, value in params.items() if str(value) != str(others.get(name)))

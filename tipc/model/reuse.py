@@ -1,4 +1,4 @@
-"""Defines what a run asks about keys and earlier results."""
+"""Defines the interfaces through which a run gets its jobs' keys and their reusable earlier results."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -11,7 +11,10 @@ from tipc.model.results import JobResult
 
 
 class Reuse:
-    """Answers whether a job must run, once all that it waits for has ended. This base class reuses nothing."""
+    """Decides whether a job must run. A run asks once the job's dependencies have ended.
+
+    This base class reuses nothing.
+    """
 
     def __init__(self, broke_off: Collection[str] = ()) -> None:
         self._broke_off = broke_off
@@ -21,11 +24,14 @@ class Reuse:
         return None
 
     def may_skip(self, job: Job) -> bool:
-        """Refuses if an earlier attempt broke off, since `skip_if` could take its leftovers for finished work."""
+        """Says whether the job's `skip_if` may skip it.
+
+        It may not after an attempt that broke off, since `skip_if` could mistake the leftovers for finished work.
+        """
         return job.id not in self._broke_off
 
     def continues(self, service: Job) -> bool:
-        """Says whether the service is unchanged since earlier clients passed with it, so that their passes hold."""
+        """Says whether the service is unchanged since an earlier run, so that its clients' passes still count."""
         return False
 
     def origins(self) -> set[Path]:

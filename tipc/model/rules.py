@@ -138,7 +138,7 @@ class Metric(NamedTuple):
 
     @property
     def direction(self) -> str | None:
-        """Gives the good direction, "higher" or "lower", which a single bound implies."""
+        """Returns the good direction, "higher" or "lower". Without `better`, a bound on only one side implies it."""
         has_floor = self.min is not None or self.min_ratio is not None
         has_ceiling = self.max is not None or self.max_ratio is not None
         if self.better or has_floor == has_ceiling:
@@ -214,7 +214,7 @@ class Rules(NamedTuple):
     show: str | None = None
     allow_failure: bool = False
     allowed_error: str | None = None  # a pattern; with it, `allow_failure` holds only for a failure that shows this
-    expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is news
+    expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is reported as unexpected
     always: bool = False
 
     @property
@@ -231,7 +231,7 @@ class Rules(NamedTuple):
 
     @property
     def compared(self) -> list[str]:
-        """Lists the files that are compared between a variant and its reference, and so must outlast their job."""
+        """Lists the files that `agree` compares with the reference job's. They must still exist after the job ends."""
         return [entry.file for entry in self.agree if entry.stored is None]
 
     @property
@@ -241,6 +241,9 @@ class Rules(NamedTuple):
 
     @property
     def golden_metrics(self) -> list[Metric]:
-        """Lists the metrics that `golden` checks. With `against`, ratios apply to the reference and are left out."""
+        """Lists the metrics that are checked against the `golden` file.
+
+        If the step has `against`, their `min_ratio` and `max_ratio` are dropped, since those apply to the reference.
+        """
         metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
         return [metric for metric in metrics if metric.is_relative]

@@ -26,7 +26,10 @@ _RATES = {"fps": "frame/s", "qps": "query/s", "ips": "image/s"}
 
 
 class Unit(NamedTuple):
-    """A unit is `size` of `of` for each `per_size` of `per`. Time is in nanoseconds, and data in bits."""
+    """Describes a unit as an amount of `of` per an amount of `per`, with time in nanoseconds and data in bits.
+
+    For example, kB/s is `Unit("data", 8000, "time", 10**9)`.
+    """
 
     of: str
     size: int = 1
@@ -43,7 +46,10 @@ def is_time(name: str) -> bool:
 
 
 def convert(value: float, unit: str, wanted: str) -> float | None:
-    """Returns `None` if the units measure different things. An unknown unit converts only to itself."""
+    """Converts `value` from `unit` to `wanted`, or returns `None` if they measure different things.
+
+    An unknown unit converts only to itself.
+    """
     if unit == wanted:
         return value
     if not (source := _parse(unit)) or not (target := _parse(wanted)):

@@ -66,7 +66,7 @@ def parse_number(text: str) -> int | float | None:
 
 
 def parse_size(text: str) -> int:
-    """Reads a size such as `3GB` or `512 MiB` as bytes. Both count in 1,024s, as the makers of cards do."""
+    """Returns the bytes in a size such as `3GB` or `512 MiB`. GB means GiB, as it does for the makers of cards."""
     match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*([MGT])(?:i?B)?\s*", text, re.IGNORECASE)
     if not match or (size := round(float(match[1]) * 1024 ** (2 + "MGT".index(match[2].upper())))) < 1:
         raise BadValue(f"{text!r} is not a size; write it as in 3GB or 500MB")
@@ -81,7 +81,7 @@ def infer_type(text: str) -> Scalar:
 
 
 def convert_like(text: str, examples: Iterable[object]) -> Scalar:
-    """Read `text` as the type of `examples`, the values that it replaces."""
+    """Converts `text` to the type of `examples`, the values that it replaces."""
     kinds = {_kind(example) for example in examples}
     if kinds == {bool}:
         if text.strip().lower() not in _TRUTH:

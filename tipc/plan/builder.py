@@ -47,7 +47,7 @@ class _Needs:
 
 class JobBuilder:
     def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules, *, is_variant: bool) -> None:
-        """`is_variant` says that the jobs have a reference to be judged against."""
+        """`is_variant` is true for jobs that are compared with a reference job, which `against` names."""
         spec = namespace.spec
         self._namespace, self._name, self._source, self._file = namespace, name, source, file
         self._step = step = spec.steps[name] if is_variant else as_reference(spec.steps[name])
@@ -124,7 +124,10 @@ class JobBuilder:
         )
 
     def _check_cards(self, params: Mapping[str, Scalar], scope: Values, cards: tuple[str, ...]) -> None:
-        """Works the job out for other cards too, to see whether what it sets follows them."""
+        """Refuses a job that sets a variable such as CUDA_VISIBLE_DEVICES to fixed cards.
+
+        It renders the job a second time with other cards. A value that stays the same is fixed.
+        """
         other = self._namespace.scope(params)
         other["job"] = scope["job"]._replace(gpus=",".join(str(int(card) + 1) for card in cards))
         other["needs"] = scope.get("needs")

@@ -1,4 +1,4 @@
-"""Goes through the combinations for which a step has a job."""
+"""Lists the combinations of axis values for which a step has a job."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
@@ -20,7 +20,7 @@ class Combinations:
         self._covers: dict[tuple[StepNode, tuple[str, ...]], list[Combination]] = {}
 
     def of(self, step: StepNode, of_parent: Combination) -> Iterator[Combination]:
-        """Yields the combinations of `step` under one job of its parent."""
+        """Yields the combinations of `step` that extend `of_parent`, the combination of one job of its parent step."""
         if step not in self._loops:
             self._loops[step] = self._make_loops(step)
         loops = self._loops[step]
@@ -71,7 +71,10 @@ class Combinations:
 
 
 def _covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
-    """Picks few combinations of the step's own axes that hold every allowed pair, in the order of the full loops."""
+    """Returns a small set of combinations of the step's own axes that covers every allowed pair of values.
+
+    They come in the order that they would have without `--pairwise`.
+    """
     from tipc.plan.covering import Constraint, covering_array
 
     axes = step.own_axes

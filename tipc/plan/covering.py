@@ -1,7 +1,8 @@
-"""Builds a covering array: few rows of values that hold every allowed pair between them.
+"""Builds a covering array: a small set of rows in which every allowed pair of values occurs.
 
-It adds greedy rows until no pair is missing. Then it drops one row at a time, and changes single values of the others
-until they hold the lost pairs again. Values are numbered across all axes, so that a set of them can be one integer.
+It adds rows greedily until no pair is missing. Then it drops one row at a time, and changes single values in the
+remaining rows until they cover the lost pairs again. Values are numbered across all axes, so that a set of values fits
+in one integer as a bit mask.
 """
 
 import random
@@ -24,7 +25,10 @@ class Constraint(NamedTuple):
 
 
 def covering_array(sizes: Sequence[int], constraints: Sequence[Constraint]) -> list[tuple[int, ...]]:
-    """Each row gives the place of a value in each of at least two axes. The same input gives the same rows."""
+    """Returns rows that cover every allowed pair of values. A row holds one value's index for each axis.
+
+    `sizes` gives the length of each axis, and there must be at least two. The same input gives the same rows.
+    """
     axes = _Axes(sizes, constraints)
     rows = _Shrinker(axes, list(_Builder(axes).rows())).fewest_rows()
     return sorted(tuple(value - values.start for value, values in zip(row, axes.values, strict=True)) for row in rows)
@@ -89,7 +93,10 @@ class _Builder:
         return row
 
     def _search(self, group: list[int], row: Row) -> bool:
-        """Fills in axes that constraints link, and backtracks. The axis with the fewest values left goes first."""
+        """Fills in `row` for a group of axes that constraints link, by backtracking. Returns whether it succeeded.
+
+        The axis with the fewest values left goes first.
+        """
         order = sorted(group, key=lambda _: self._axes.random())
         domains: Domains | None = {axis: [row.pop(axis)] if axis in row else self._domains[axis] for axis in order}
         stack: list[tuple[int, list[int], Domains]] = []
@@ -107,7 +114,7 @@ class _Builder:
         return True
 
     def _narrowed(self, domains: Domains, axis: int, row: Row) -> Domains | None:
-        """Returns the values left to the other axes now that this one is set, or `None` at a dead end."""
+        """Returns the values still allowed on the other axes now that `axis` is set, or `None` if one has none left."""
         narrowed = dict(domains)
         for constraint in self._axes.constraints[axis]:
             if len(unset := [other for other in constraint.axes if other in domains]) == 1:
@@ -124,7 +131,7 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """Ranks a value by the new pairs that it adds to the row, and then by those that it still lacks."""
+        """Returns a sort key for values: how many new pairs a value adds to the row, then how many it still lacks."""
         unmet, counts = self._unmet, self._unmet_counts
         return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
 

@@ -9,7 +9,7 @@ from tipc.plan.suite import Suite
 
 
 def check_update(suite: Suite) -> None:
-    """Jobs may share a stored file, but only one of them can write it."""
+    """Refuses an --update-golden in which two jobs would write the same stored file, or no job would write one."""
     writers: dict[str, str] = {}
     outputs: dict[str, str] = {}
     for job in suite.reselected(replace(suite.selection, shard=None)).jobs():  # shards must not clash either

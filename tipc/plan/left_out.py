@@ -1,4 +1,4 @@
-"""Says which of the matrices that were found give a run no job."""
+"""Explains why some of the matrices that were found have no job in a run."""
 
 import os
 from collections import deque
@@ -8,7 +8,7 @@ from tipc.plan.suite import Suite
 
 
 def left_out_of(suite: Suite) -> dict[str, str]:
-    """Returns the reason for each such matrix, by its path. `suite.jobs()` must have run to its end once."""
+    """Maps the path of each matrix with no job in the run to the reason. Exhaust `suite.jobs()` once beforehand."""
     whole = suite
     if suite.without_jobs and suite.selection.shard:  # a matrix whose jobs are in other shards is not left out
         whole = suite.reselected(replace(suite.selection, shard=None, lengths=None))

@@ -91,7 +91,7 @@ def params_of(combination: Combination) -> dict[str, Scalar]:
 
 
 def id_text(text: str) -> str:
-    """Escape what would make an id ambiguous, or hard to paste."""
+    """Percent-encodes the characters that would make a job id ambiguous or hard to paste, such as `:` and spaces."""
     return _RESERVED_IN_ID.sub(lambda match: "%" + match[0].encode(errors="surrogatepass").hex("%").upper(), text)
 
 

@@ -1,4 +1,4 @@
-"""Finds jobs that name the same output, where one could pass on a file that the other wrote."""
+"""Finds jobs that name the same output file, since one of them could pass thanks to the file that the other wrote."""
 
 import os
 import re
@@ -50,7 +50,10 @@ class Outputs:
         return bool(self._contested or self._glob_starts) or not self._folders.isdisjoint(self._writers)
 
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
-        """Returns the outputs that the job must have to itself, and other jobs' outputs that hold one of its own."""
+        """Returns the paths that the job must lock exclusively, and the paths on which it takes a shared lock.
+
+        The shared locks are on folders that contain one of its outputs and are themselves a job's output.
+        """
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
         if self._glob_starts:  # `resnet*.json` must not find the file that a job of resnet50 writes meanwhile
@@ -61,7 +64,7 @@ class Outputs:
         ]
 
     def _refuse(self, job: Job, path: str, other_id: str) -> None:
-        """Reports two jobs that write one compared file. A lock would not help, as it is read after the job ends."""
+        """Reports two jobs that write the same `agree` file. A lock would not help: it is compared after they end."""
         if (step := job.key.groups[0]) not in self._refused:
             self._refused.add(step)
             message = (

@@ -1,4 +1,4 @@
-"""Decides whether a job could find another job's file in place of the one that it waited for."""
+"""Decides whether a job could read the wrong file, because a second job overwrites the output that it waited for."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -32,11 +32,14 @@ class Writer(NamedTuple):
 
 
 def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
-    """Returns an earlier writer of the path, and a step that could mix up its file with the new writer's."""
+    """Finds a step that could read the wrong version of the path that `new` writes.
+
+    Returns the earlier writer that clashes with `new`, and that step. Returns `None` if there is no such step.
+    """
     for old in earlier:
         if old.work != new.work and (reader := next(_misled(old, new), None)):
             return old, reader
-    # The second job of a step that changes a file in place finds the first one's work.
+    # If a step changes a file in place, its second job reads the file as its first job left it.
     last = earlier[-1]
     if last.step is new.step and any(new.step in _readers(old) for old in earlier[:-1]):
         return last, new.step
@@ -73,7 +76,7 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
 
 
 def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
-    """Says whether the plan's order puts the readers of a job of `first` before the next job of `second`."""
+    """Says whether, after a job of `first`, the plan reaches its `reader` jobs before the next job of `second`."""
     around_reader, around_second = _loops_around(reader), _loops_around(second)
     if first in around_reader and first not in around_second[1:]:
         return True
@@ -98,7 +101,7 @@ def _readers(writer: Writer) -> list[StepNode]:
 
 @lru_cache(maxsize=1024)
 def _followers(planner: Planner, step: StepNode) -> list[StepNode]:
-    """Returns the steps that come after this one, except for clean-ups, which read nothing that decides a result."""
+    """Returns the steps that wait for `step`. Clean-ups are left out, since what they read decides no result."""
     return [
         other
         for other in planner.steps.values()

@@ -31,7 +31,7 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """Returns the jobs without which this one cannot pass, each with the kind of its edge."""
+        """Returns each job that this one depends on through `needs`, `builds_on` or `against`, with its edge kind."""
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
@@ -45,11 +45,11 @@ class Planner:
 
     @property
     def has_sibling_links(self) -> bool:
-        """Says whether `builds_on` or `against` links a job to one with other values."""
+        """Says whether any step has `builds_on` or `against`."""
         return bool(self._sibling_keys)
 
     def link_targets(self) -> set[StepNode]:
-        """Returns the steps whose jobs `links` can give."""
+        """Returns the steps whose jobs another job can depend on through `needs`, `builds_on` or `against`."""
         return {need for step in self.steps.values() for need in step.needs} | self._sibling_keys.keys()
 
     def job(self, cell: Cell) -> Job:
@@ -77,7 +77,7 @@ class Planner:
         return None if values or not self.exists(cell := Cell(step, combination)) else cell
 
     def exists(self, cell: Cell) -> bool:
-        """Says whether `exclude` and `when` keep this job, and all that it needs."""
+        """Says whether this job and all the jobs that it needs survive `exclude` and `when`."""
         filters = [each for step in cell.step.lineage() for each in step.filters]
         return all_pass(self.namespace, filters, cell.combination)
 

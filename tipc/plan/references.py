@@ -10,10 +10,11 @@ from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
-    """Returns the step's keys for a job that has no reference, and so needs no tolerances.
+    """Returns the step's keys without their tolerances, for a job that is not compared with a reference.
 
-    They are dropped or set to 1, so that a `by` table needs no entry for this job. A metric keeps the keys themselves,
-    since they show that other jobs need its value. With `golden`, the job uses `within` itself, so that one stays.
+    This way, a tolerance's `by` table needs no entry for this job. In `agree`, the tolerances are dropped. In a metric
+    they are set to 1, since their presence shows that other jobs need the metric's value. If the step has `golden`,
+    `within` is kept, since the job is checked against the golden file with it.
     """
     changed = dict(step)
     if "metrics" in step and "against" in step:
@@ -40,7 +41,7 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
 
 
 def check_golden(rules: Rules, step: str) -> None:
-    """Checks a job whose step has `golden`, which a `by` table may still leave empty for this job."""
+    """Checks that a job's `golden` file and its metrics fit together. A `by` table may have left `golden` empty."""
     path = ("steps", step, "golden")
     if not rules.golden:
         if not rules.has_against and any(metric.is_relative for metric in rules.metrics):

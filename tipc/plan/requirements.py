@@ -12,7 +12,7 @@ from tipc.plan.namespace import Namespace, params_of
 
 
 def check_requirements(namespace: Namespace) -> None:
-    """A requirement that names axes must hold for each of their values. The first to fail is reported."""
+    """Raises for the first `require` entry that is false. An entry that uses axes is tested for all their values."""
     for index, requirement in enumerate(namespace.spec.table.get("require", ())):
         condition = parse_expression(requirement["that"])
         message = parse_template(requirement.get("message", ""))

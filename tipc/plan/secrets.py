@@ -24,7 +24,7 @@ def masker_for(planners: Iterable[Planner]) -> Masker:
 
 
 def _learn_matrix(mask: Masker, spec: MatrixSpec, constants: Values) -> None:
-    """Learns the secrets in every entry of each `by` table, so that no job has to be planned for this."""
+    """Teaches `mask` the matrix's secrets. It reads every entry of each `by` table, so no job has to be planned."""
     secret_vars = set(filter(is_secret_name, spec.vars))
     shared: dict[str, str] = {}
     for index, table in enumerate([spec.table, *spec.steps.values()]):
@@ -51,13 +51,16 @@ def _learn(mask: Masker, name: str, text: str, is_secret: bool) -> None:
 
 
 def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
-    """A secret that differs from job to job has no one value, so the vars that it is made of stand in for it."""
+    """Returns the vars used by those values of the formula that differ from job to job.
+
+    Such a secret has no single text to mask, so the vars that it is built from are masked instead.
+    """
     names = {name for _, leaf in leaves(formula) if spec.varies(names_in(leaf)) for name in names_in(leaf)}
     return set(spec.reach(names) & spec.vars.keys())
 
 
 def _texts(formula: Any, spec: MatrixSpec, constants: Values, env: Mapping[str, str] | None = None) -> Iterator[str]:
-    """Yields each text that the formula can give without a job. With `env`, `$NAME` expands as in a variable."""
+    """Yields the formula's values that are the same for every job. If `env` is given, `$NAME` is expanded from it."""
     yield from (os.environ.get(table["env"], "") for _, table in tables(formula) if "by" not in table)
     for _, leaf in leaves(formula):
         if not spec.varies(names_in(leaf)):

@@ -1,4 +1,4 @@
-"""Picks the jobs of one matrix that the selectors match, with all that their edges bring along."""
+"""Picks the jobs of one matrix that the selectors match, and adds the jobs they depend on and their clean-ups."""
 
 import heapq
 import itertools
@@ -17,14 +17,14 @@ from tipc.plan.planner import Planner
 from tipc.plan.selection import Selection, equalities
 from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
 
-WHERE = ("--where",)  # A fault in that option has this in place of the path of a key.
+WHERE = ("--where",)  # A fault in --where has this as its path, in place of a key's path.
 _SAMPLE = 2000
-_MOST_JUDGED = 1_000_000  # combinations that one gate may bring along
+_MOST_JUDGED = 1_000_000  # combinations of an `after` step that one job may add to the selection
 
 
 class Selector:
     def __init__(self, planner: Planner, selection: Selection, globs: Sequence[str]) -> None:
-        """`globs` are those of `selection.only` that are patterns rather than ids."""
+        """`globs` holds the entries of `selection.only` that are patterns rather than ids."""
         self.planner, self._selection = planner, selection
         spec, namespace = planner.spec, planner.namespace
         self.names = {*spec.vars, *spec.axis_of, *BUILT_IN}
@@ -32,7 +32,8 @@ class Selector:
         where = selection.where if used <= self.names else ()
         for name in sorted(filter(is_job_name, spec.reach(used if where else (), namespace.mode))):
             raise BadValue(f"it depends on {name}, which is not known until a job has been selected", WHERE)
-        # An axis's equality can cut a loop short on its own. A var's may fail without the terms that come before it.
+        # A term such as `axis == 1` is also tested alone, to cut a loop short. A term with a var is not, since it
+        # may raise an error without the terms before it.
         axes = spec.axis_of.keys()
         terms = [term for text in where for term in equalities(text) if parse_expression(term).names <= axes]
         self._where = [make_filter(namespace, text, True, WHERE) for text in (*terms, *where)]
@@ -49,7 +50,7 @@ class Selector:
         self._combinations = Combinations(namespace, selection.pairwise, self._where)
 
     def cells(self) -> Iterator[Cell]:
-        """Yields the selected jobs and those that they bring along, in the order of the plan."""
+        """Yields the selected jobs, the jobs that they depend on and their clean-ups, in plan order."""
         if not self._brought_along:
             yield from self.selected()
             return
@@ -83,26 +84,29 @@ class Selector:
         return any(map(self._combinations.is_thinned, step.lineage()))
 
     def size(self, sampled: bool) -> float:
-        """Estimates the most jobs that there can be or, if `sampled`, how many of them the conditions keep."""
+        """Estimates an upper bound on the number of jobs.
+
+        With `sampled`, it tests random combinations to estimate how many pass `exclude`, `when` and `--where`.
+        """
         return len(self._ids) if self._looks_up_ids else sum(self._size(step, sampled) for step in self._visited)
 
     @cached_property
     def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
-        """Lists the jobs that the selected ones bring along. Only these are kept in memory."""
+        """Lists the selected jobs' dependencies and clean-ups. Unlike the selected jobs, these are kept in memory."""
         cells = self._linked()
         if self._selection.filters:
             cells += self._clean_ups(itertools.chain(cells, self.selected()))
         return sorted(((cell.order(), cell) for cell in cells), key=lambda entry: entry[0])
 
     def _linked(self) -> list[Cell]:
-        """Returns the jobs that the selected ones lead to through their edges."""
+        """Returns the jobs that the selected jobs depend on, directly or not."""
         targets = self.planner.link_targets()
         may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
         may_part_gates = (self._selection.filters or self._selection.pairwise) and any(
             step.judged for selected in self._steps for step in selected.lineage()
         )
         if not may_part_gates and not (targets and (self._ids or targets - self._steps or may_part_siblings)):
-            return []  # a job has the values of what it needs, so the selectors take both or neither
+            return []  # a job shares its values with the jobs it needs, so those are selected already
         found: dict[str, Cell] = {}
         judged: set[tuple[StepNode, tuple[str, ...]]] = set()
         for cell in self.selected():
@@ -116,7 +120,11 @@ class Selector:
         return list(found.values())
 
     def _clean_ups(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Returns the clean-ups that follow one of these jobs, have its values, and need no job that is left out."""
+        """Returns the clean-up jobs to run after `cells`.
+
+        A clean-up job is included if it follows one of `cells` and has the same values on the axes that they share. It
+        is left out if it needs a job that will not run.
+        """
         planner, found = self.planner, []
         wanted: dict[StepNode, dict[tuple[tuple[str, str], ...], Combination]] = {
             step: {} for step in planner.steps.values() if step.is_clean_up and not step.is_service
@@ -127,7 +135,7 @@ class Selector:
             if cell.step in needed:
                 present.add(planner.job_id(cell))
             for step, values in wanted.items():
-                earlier = step.after + step.needs  # one that names no step is for all of them
+                earlier = step.after + step.needs  # a clean-up that names no step follows every step
                 if cell.step in earlier if earlier else not cell.step.is_clean_up:
                     shared = {axis: cell.combination[axis] for axis in step.axes if axis in cell.combination}
                     values[tuple((axis, choice.label) for axis, choice in shared.items())] = shared
@@ -147,7 +155,10 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs of the gate's `after` steps that have its values, unless an earlier gate has done so."""
+        """Yields the jobs of the steps in `gate`'s `after` that match it on the axes that they share.
+
+        `done` records what earlier calls have yielded, so that those jobs are skipped.
+        """
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
@@ -166,7 +177,7 @@ class Selector:
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:
-        """Lists the steps that can be selected, and those in whose loops they sit."""
+        """Lists the steps that can be selected, with their parent steps at every level."""
         visited: dict[StepNode, None] = {}
         for step in reversed(self.planner.steps.values()):
             if step in self._steps or any(child in visited for child in step.children):

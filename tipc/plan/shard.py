@@ -41,7 +41,7 @@ class Lengths:
         self._overall = median(self._usual.values() or [1.0])
 
     def of(self, job: Job) -> float:
-        """A job that the report lacks is taken to be like the others of its step."""
+        """Returns the job's seconds in the report. A job that the report lacks gets the median of its step."""
         self._is_used |= job.id in self._seconds
         return self._seconds.get(job.id, self._usual.get(job.step, self._overall))
 
@@ -51,10 +51,11 @@ class Lengths:
 
 
 class Shards:
-    """Every shard works the whole split out for itself, so nothing here may depend on the machine.
+    """Assigns jobs to shards. Each shard computes the whole split itself, so nothing here may depend on the machine.
 
-    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions: a job with no
-    axes that follows none with axes runs in each shard that follows it, and a clean-up runs in all of them.
+    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions. A clean-up runs
+    in every shard. A set-up job runs in each shard that depends on it; that is a job with no axes whose dependencies
+    have none either.
     """
 
     def __init__(
@@ -65,7 +66,10 @@ class Shards:
         count: int,
         lengths: Lengths | None = None,
     ) -> None:
-        """`targets` are the steps whose jobs edges name by id. `gates` gives the steps that each must see whole."""
+        """`targets` holds the steps whose jobs other jobs depend on by id.
+
+        `gates` maps each step to the steps in its `after` whose jobs must all run for its result to count.
+        """
         self._parents = array("q")  # a union-find forest over the jobs' places in the plan
         self._weights = array("d")  # cards, or with `lengths`, card-seconds
         self._users: defaultdict[int, list[int]] = defaultdict(list)  # the jobs that need each job with no axes

@@ -27,7 +27,7 @@ class Siblings:
         return Cell(cell.step, combination)
 
     def _choose(self, axis: str, own: Choice, values: dict[str, Scalar]) -> Choice:
-        """Picks the row that has these values. Of several, it takes the one whose other columns are the job's own."""
+        """Returns the row of `axis` that has `values`. If several do, it takes the one that otherwise equals `own`."""
         if same := self._having(axis, own.params | values):
             return same[0]
         if len(matching := self._having(axis, values)) == 1:
@@ -38,7 +38,7 @@ class Siblings:
         raise BadValue(f"no job has {named}; there are {listing(map(', '.join, self._indexes[tuple(values)]), 8)}")
 
     def _having(self, axis: str, values: dict[str, Scalar]) -> list[Choice]:
-        """Values are compared as they print, as in a `by` table, so `3.10` is not `3.1`."""
+        """Returns the rows of `axis` that have `values`. As in a `by` table, they compare as text: 3.10 is not 3.1."""
         if (index := self._indexes.get(names := tuple(values))) is None:
             index = self._indexes[names] = {}
             for choice in self._namespace.choices(axis):

@@ -52,7 +52,10 @@ class StepNode:
 
     @property
     def judged(self) -> list["StepNode"]:
-        """Lists the steps whose jobs must all run for this one's result to count. A step that has any is a gate."""
+        """Lists the `after` steps, whose jobs must all run for this step's result to count. A clean-up has none.
+
+        A step for which this list is not empty is called a gate.
+        """
         return [] if self.is_clean_up else self.after
 
     def lineage(self) -> list["StepNode"]:
@@ -66,7 +69,7 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps of its lineage whose axes and filters its parent has not dealt with."""
+        """Lists the steps whose axes and filters this step's loops must apply: its lineage, less its parent's."""
         if self.parent and self.needs == [self.parent]:
             return [self]
         settled = set(self.parent.lineage() if self.parent else ())
@@ -80,13 +83,13 @@ class StepNode:
 
 
 class Cell(NamedTuple):
-    """Stands for a job before its text is worked out. Its combination has just the axes of its step."""
+    """Identifies a job by its step and its values on that step's axes, before any template is filled in."""
 
     step: StepNode
     combination: Combination
 
     def order(self) -> tuple[int, ...]:
-        """Sorts cells as the nested loops reach them."""
+        """Returns a sort key that puts cells in plan order, which is the order of the nested loops."""
         order: list[int] = []
         step: StepNode | None = self.step
         while step:

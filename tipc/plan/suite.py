@@ -22,7 +22,10 @@ from tipc.plan.selector import WHERE, Selector
 
 
 class Suite:
-    """Checks the mode and the selectors at once; `jobs` then plans lazily, as often as it is called."""
+    """Plans the jobs of several matrices.
+
+    The constructor checks the mode and the selectors. Each call of `jobs` then plans afresh, and lazily.
+    """
 
     def __init__(self, specs: Sequence[MatrixSpec], mode: str | None, selection: Selection) -> None:
         self.left_out: dict[str, str] = {}  # why each matrix that was found does not run, by its path
@@ -47,7 +50,7 @@ class Suite:
         self._check_selectors(where_names, specs)
 
     def reselected(self, selection: Selection) -> Self:
-        """Returns the same matrices under other selectors, which need not match anything."""
+        """Returns a copy of the suite with another selection. The new selectors need not match any job."""
         other = copy.copy(self)
         other._select(selection)
         return other
@@ -81,7 +84,7 @@ class Suite:
                 self.thinned_away += [f"{planner.key}:{step.name}" for step in unseen]
 
     def selected_ids(self) -> Iterator[str]:
-        """Yields the ids of the jobs that the selectors match, without those that they bring along."""
+        """Yields the ids of the jobs that the selectors match, without any added dependencies and clean-ups."""
         for selector in self._selectors:
             with placing_faults(selector.planner):
                 yield from map(selector.planner.job_id, selector.selected())
@@ -141,7 +144,7 @@ class Suite:
                 self._selectors.append(Selector(planner, selection, self._globs))
 
     def _shard(self) -> tuple[Sequence[bool], str]:
-        """Returns whether each selected job is in this shard, and a digest of them all."""
+        """Returns a flag for each selected job that says whether it is in this shard, and a digest of all the jobs."""
         if self._split is None:
             from tipc.plan.shard import Lengths, Shards
 

@@ -1,4 +1,4 @@
-"""Refuses a job that picks its own cards, since it would leave those that it has leased and run on another job's."""
+"""Refuses a job that picks its own cards, since it would ignore its leased cards and could run on another job's."""
 
 import re
 from collections.abc import Mapping

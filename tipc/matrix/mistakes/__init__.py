@@ -1,1 +1,1 @@
-"""Finds what a matrix can say, but its author can hardly have meant."""
+"""Finds likely mistakes in a valid matrix, such as a comparison with a value that its axis never has."""

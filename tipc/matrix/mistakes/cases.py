@@ -23,7 +23,10 @@ class Cases:
         self._scopes: dict[tuple[bool, frozenset[str]], list[TemplateValues]] = {}
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
-        """Calls `read` for each combination of these names. One that fails is left out, as a condition may guard it."""
+        """Returns what `read` gives for each combination of values that these names can have.
+
+        A combination for which `read` fails is skipped, since a condition may keep any job from reaching it.
+        """
         found = []
         for scope in self._scopes_of(names):
             try:
@@ -35,7 +38,10 @@ class Cases:
         return found
 
     def _scopes_of(self, names: Iterable[str]) -> list[TemplateValues]:
-        """Returns a scope for each combination of modes and axis values behind the names, or none if unknown."""
+        """Returns a scope for each combination of the modes and axis values that these names depend on.
+
+        Returns no scopes if the values are not known before planning, or if there are too many combinations.
+        """
         reached = self.spec.reach(names)
         if "exists" in reached or any(map(is_job_name, reached)):
             return []
@@ -66,7 +72,7 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether `path` is in an included file that leaves these names to each matrix that includes it."""
+        """Says whether `path` is in an included file, and these names get some of their values from another file."""
         origin = self.spec.origin
         keys = [*self.sources(names), *([("modes",)] if "mode" in self.spec.reach(names) else [])]
         if not origin.file_of or not origin.is_included(path):
@@ -74,7 +80,7 @@ class Cases:
         return any(origin.file_of(key) != origin.file_of(path) for key in keys)
 
     def sources(self, names: Iterable[str]) -> list[tuple[str, str]]:
-        """Returns the paths of the vars and axes behind these names."""
+        """Returns the key paths of the vars and axes that these names depend on."""
         variables = self.spec.reach(names) & self.spec.vars.keys()
         return [("vars", name) for name in variables] + [("axes", axis) for axis in self.spec.axes_behind(names)]
 
@@ -95,7 +101,10 @@ def _axis_values(written: Any) -> list[Any]:
 
 
 def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool) -> str | None:
-    """Returns advice on `wanted`, which is not among `values`, or `None` if it may be a value from elsewhere."""
+    """Returns advice on what to write in place of `wanted`, which is not among `values`.
+
+    Returns `None` if `wanted` may be correct, because `values` does not list every possible value.
+    """
     for value in values:
         if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
             return f"; text equals only text, so write {value!r}"

@@ -45,7 +45,10 @@ def values_of(name: str, written: Any) -> Iterator[tuple[tuple[Any, ...], str, A
 
 
 def _says_what_it_means(spec: MatrixSpec, name: str) -> bool:
-    """With `| raw`, or in a command that another shell reads, the ~ does expand."""
+    """Says whether every use of `name` makes clear what should happen to a `~/` in its value.
+
+    `| string` keeps the `~` as text. With `| raw`, or in a command that another shell reads, the `~` expands.
+    """
     uses = [
         re.search(r"\|\s*(raw|string)$", piece.source) or is_read_again(leaf)
         for _, setting in all_settings(spec)

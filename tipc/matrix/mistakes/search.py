@@ -24,7 +24,7 @@ _TO_KEEP = " (an axis that is read from an `env` table may take any value)"
 
 
 def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
-    """Refuses a matrix that a person wrote if it has a mistake, going by the values that `overrides` will give it."""
+    """Returns the hand-written matrix, or raises if it has a likely mistake. The `--set` values count as its own."""
     if found := list(_mistakes(spec, override(spec, overrides or {}))):
         raise spec.origin.error(*found)
     spec.origin = replace(spec.origin, is_handwritten=True)
@@ -65,7 +65,7 @@ def _in_expression(expression: Expression, path: KeyPath, cases: Cases) -> Mista
 
 
 def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mistakes:
-    """Finds mistyped keys in a `by` table. A spare key counts only if some value falls to the default."""
+    """Finds mistyped keys in a `by` table. A key that matches no value is reported only if a value uses `default`."""
     name = table.get("by")
     if name is None or "default" not in table:
         return
@@ -80,7 +80,10 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
 
 
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:
-    """Finds a `gpus = 2` that is meant as a count. Numbers that include 0, and text such as "2", are ids."""
+    """Finds a `gpus = 2` that was meant as `gpu_count = 2`.
+
+    It accepts text such as "2" as a card id. It also accepts numbers if any job of the step gets card 0.
+    """
     cases = Cases(spec)
     for name, step in spec.steps.items():
         names = names_in(written := step.get("gpus", ""))

@@ -12,7 +12,7 @@ from tipc.model.values import BadValue, KeyPath
 
 
 def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tuple[str, str]]:
-    """Yields a statement of each mistake, and advice on what to write."""
+    """Yields a message and advice for each comparison with a value that never occurs, as in `model == 'resnte'`."""
     for left, operator, right in (part for whole in comparisons(tree) for part in _entry_by_entry(whole)):
         is_left = cases.varies(left.names)
         if operator[0] in "<>" or is_left == cases.varies(right.names):
@@ -42,7 +42,7 @@ def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tup
 
 
 def _entry_by_entry(whole: ParsedComparison) -> Iterator[ParsedComparison]:
-    """Takes `(a, b) == (1, 2)` and `(a, b) in [(1, 2)]` apart, and `a in [1, b]` too."""
+    """Splits a comparison with a list or tuple into one per entry. `a in [1, b]` gives `a == 1` and `a == b`."""
     left, right = whole.left.node, whole.right.node
     if not isinstance(right, nodes.List | nodes.Tuple):
         yield whole

@@ -84,7 +84,7 @@ def _example(comparison: ParsedComparison, other: object) -> str:
 
 
 def _as_written(node: nodes.Expr) -> Callable[[Values], Any]:
-    """Returns a reader of the side's value before `| float` or `version()` loses its spelling."""
+    """Returns a function that gives the node's value as it is spelt, before any `| float` or `version()`."""
     match node:
         case nodes.Const(value=value):
             return lambda _: value
