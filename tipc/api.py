@@ -72,7 +72,8 @@ def load(
 ) -> Matrix:
     """Read a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
 
-    A driver that has to be recorded is recorded for `mode`, or else for each usual mode of its chain.
+    If tipc has to record a driver script's commands, it records them for `mode`. Without `mode`, it records them for
+    each usual mode of the config's chain.
     """
     from tipc.loading import LoadOptions, load_file
 

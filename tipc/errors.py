@@ -38,7 +38,7 @@ class MatrixError(TipcError):
 
 
 class NoJobs(MatrixError):
-    """A file is valid but has nothing to run. If other files were given too, it only gets a note."""
+    """A file is valid but has nothing to run. If other files were given too, tipc prints a note and goes on."""
 
 
 class RunError(TipcError):
@@ -50,7 +50,7 @@ def write_failure(path: object, error: OSError) -> RunError:
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """Returns the known word of which this one is probably a misspelling, if any."""
+    """Returns the entry of `known` that `word` is probably a misspelling of, or `None`."""
     from difflib import get_close_matches
 
     folded = {name.lower(): name for name in known if abs(len(name) - len(word)) <= 3 and len(name) <= 200}

@@ -46,12 +46,12 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_surely_secret(name: str) -> bool:
-    """Says whether a name can only mean a secret, unlike `key` or `pass`."""
+    """Says whether a name always means a secret. `password` does, but `key` and `pass` have other uses."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
 
 
 class Masker:
-    """Replaces the secrets that it has learnt, and the login in any URL."""
+    """Replaces known secrets with `***`, and does the same to the `user:password` in any URL."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.secrets: list[str] = []  # the longest first, since one may hold another
@@ -77,7 +77,7 @@ class Masker:
         self.secrets = sorted({*self.secrets, *forms}, key=lambda secret: (-len(secret), secret))
 
     def learn_from(self, *texts: str) -> None:
-        """Finds the secrets inside commands and addresses: logins, and values as in `--token=…`."""
+        """Learns the secrets written in commands and URLs, such as a URL's password or the value of `--token=…`."""
         text = "\n".join(texts)
         for login in _LOGIN.findall(text) if "@" in text else ():
             user, _, password = login.partition(":")
@@ -149,7 +149,7 @@ class MaskedStream:
         yield self.finish()
 
     def _outside_secrets(self, data: bytes, cut: int) -> int:
-        """Moves a cut back so that it does not fall inside a secret."""
+        """Returns the offset `cut`, moved back to the start of a secret if it would split one."""
         starts = (data.find(each, max(cut - len(each) + 1, 0), cut + len(each) - 1) for each in self._secrets)
         return min((start for start in starts if start >= 0), default=cut)
 
@@ -168,7 +168,7 @@ class MaskedStream:
         return _LOGIN_BYTES.sub(f"://{MASK}@".encode(), data) if b"@" in data else data
 
     def _without_colours(self, line: bytes) -> bytes:
-        """Strips a line's colour codes if it holds a secret, since a highlighter may have put codes inside that."""
+        """Strips the colour codes from a line that holds a secret, since codes inside the secret would hide it."""
         plain = _ESCAPE_BYTES.sub(b"", line)
         return plain if self._has_secret(plain) else line
 

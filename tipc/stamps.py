@@ -24,7 +24,7 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
-    """Summarises the metadata of a file or folder, leaving out `own`, the absolute paths that tipc writes itself."""
+    """Summarises the metadata of a file or folder. Leaves out `own`, the absolute paths that tipc writes itself."""
     if not os.path.exists(path):
         return None
     latest = files = folders = 0

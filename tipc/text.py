@@ -17,12 +17,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\
 
 
 def strip_controls(output: str) -> str:
-    """Drop escape sequences and control characters, but for tabs, line feeds and carriage returns."""
+    """Removes escape sequences and control characters. Keeps tabs, line feeds and carriage returns."""
     return _CONTROL.sub("", ESCAPE_SEQUENCE.sub("", output))
 
 
 def one_line(text: str) -> str:
-    """Spell out line breaks and control characters, so that a name or value cannot disturb its surroundings."""
+    """Escapes line breaks and control characters, so that a name or value cannot break the layout around it."""
     return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -32,7 +32,7 @@ class Expected(NamedTuple):
 
 
 def with_values(metrics: Iterable[Metric], verdict: Verdict) -> list[Metric]:
-    """Returns the metrics that have a value to compare. The job's own checks have already reported the others."""
+    """Returns the metrics that have a value to compare. Missing and NaN values have already been reported."""
     names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
     names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}  # it may have drifted before
     return [metric for metric in metrics if metric.name in names]

@@ -31,7 +31,10 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 
 
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
-    """Returns the first unexpected error. `last` judges the last repeat, and `whole` adds the metrics' bounds."""
+    """Returns the job's first error that `pattern` does not match, or "".
+
+    `last` is the verdict on the last repeat. `whole` is the verdict on all repeats, which includes the metrics' bounds.
+    """
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]
     if ending.reason and not has_failed_tests:  # it broke off, so what it did not write is no second error
@@ -65,7 +68,10 @@ def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
 
 
 def _unknown_test(pattern: str, evidence: Evidence) -> str:
-    """Returns the first unexpected test failure. It rereads the files, as a result keeps only part of each failure."""
+    """Returns the first test failure that `pattern` does not match, or "".
+
+    It rereads the JUnit files, since a result keeps only part of each failure.
+    """
     for path in evidence.rules.junit:
         with suppress(Unusable):  # the verdict has that problem already
             for name, message in read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint).errors:
@@ -75,7 +81,10 @@ def _unknown_test(pattern: str, evidence: Evidence) -> str:
 
 
 def _unknown_line(pattern: str, evidence: Evidence) -> str:
-    """Returns the first unexpected line that `fail_on` matches. It rereads the log, as a verdict quotes only one."""
+    """Returns the first log line that matches `fail_on` but not `pattern`, or "".
+
+    It rereads the log, since a verdict quotes only the first line that each `fail_on` matches.
+    """
     for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
         if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):
             return f"fail_on: {evidence.mask(piece.text).strip()}"

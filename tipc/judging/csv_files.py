@@ -59,9 +59,10 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
 
 
 def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:
-    """Returns the first line that lacks a value which the column's usual interval calls for, as it may hide a NaN.
+    """Returns the number of the first line where `column` should have a value but is empty, which may hide a NaN.
 
-    A row that fills a column which never appears together with this one is another kind of record, and is ignored.
+    Values are expected at the column's usual interval, such as every fifth row. Rows of another kind are not counted:
+    those that fill a column which is never filled together with `column`.
     """
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
     lines = [line for line, kind in filled.items() if kind <= beside]

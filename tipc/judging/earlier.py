@@ -14,14 +14,17 @@ from tipc.judging.files import is_csv
 from tipc.model.rules import Rules
 from tipc.stamps import stamp, stamps_before
 
-_SAMPLE = 1 << 16  # bytes at each end of a file, by which it is known again
+_SAMPLE = 1 << 16  # how many bytes at each end of a file are hashed to recognise it
 _WRITTEN_OR_REPLACED = 0x2 | 0x400 | 0x800  # inotify's IN_MODIFY, IN_DELETE_SELF and IN_MOVE_SELF
 _EVENT = struct.Struct("iIII")  # the events of a watched file carry no name
 
 
 class EarlierOutputs:
     def __init__(self, rules: Rules, own_paths: Collection[str], is_remote: bool = False) -> None:
-        """Takes the snapshot, without `own_paths`, which tipc writes. `is_remote` is for a job on another machine."""
+        """Records the current state of the job's output paths, except `own_paths`, which tipc writes.
+
+        `is_remote` says that the job runs on another machine.
+        """
         self._own_paths = own_paths
         self._remote_paths = list(rules.outputs) if is_remote else []
         self._patterns = {metric.file for metric in rules.metrics if metric.file}
@@ -41,7 +44,10 @@ class EarlierOutputs:
             _refresh_nfs([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
 
     def matches(self, pattern: str) -> list[str]:
-        """Expands a glob, taking the part that exists literally, since a job's folder name may hold `[` or `*`."""
+        """Returns the files that match a glob.
+
+        Leading folders that exist are taken literally, since a job's folder name may hold `[` or `*`.
+        """
         if os.path.exists(pattern):
             return [pattern]
         root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())
@@ -50,7 +56,10 @@ class EarlierOutputs:
         return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
     def _is_own(self, path: str, root: Path) -> bool:
-        """Says whether a match is tipc's journal or a log. It ignores what is above `root`, to allow `job.dir`."""
+        """Says whether `path` is, or is inside, something that tipc writes itself, such as its journal or a log.
+
+        Folders above `root` are not checked, so that a glob inside `job.dir` can still match.
+        """
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
@@ -94,11 +103,13 @@ def _digest(path: str, size: int) -> bytes:
 
 
 def _refresh_nfs(paths: Iterable[str], own: Collection[str]) -> None:
-    """Makes this machine see what a node wrote to these paths over NFS, by opening all in and above them but `own`.
+    """Makes this machine see what a node wrote to `paths` over NFS.
 
-    An NFS client answers `stat` from its cache for up to a minute, and for as long remembers that a name does not
-    exist. All that it promises is that opening a file fetches the state in which its writer closed it. Opening a folder
-    does the same for the folder, and if that has changed, the client forgets the names in it.
+    It opens each path, the folders above it and everything inside it, except the folders in `own`.
+
+    An NFS client caches `stat` results and missing names for up to a minute. NFS only promises that opening a file
+    fetches the state in which its writer closed it. Opening a folder refreshes the folder in the same way. If the
+    folder has changed, the client also drops the names that it had cached for it.
     """
     for path in map(os.path.abspath, paths):
         _open_from_the_top(path)

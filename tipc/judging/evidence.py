@@ -28,7 +28,10 @@ class Evidence(NamedTuple):
     to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
 
     def candidate(self, stored: str) -> str:
-        """Returns where to keep the job's file until it replaces `stored`, as another job may overwrite the file."""
+        """Returns the path for a copy of the job's file, which --update-golden will later write to `stored`.
+
+        The copy is needed because another job may overwrite the original in the meantime.
+        """
         return f"{self.folder}.golden/{self.to_update.index(stored)}"
 
     def name(self, path: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-LARGEST_FILE = 100 * 2**20  # but for arrays, which are read in pieces
+LARGEST_FILE = 100 * 2**20  # array files may be larger, since they are read in pieces
 Checkpoint = Callable[[], None]  # long work calls it often, and it raises `Abandoned`
 
 
 class Abandoned(Exception):
-    """The run was stopped, and nobody waits for the verdict."""
+    """The run was stopped, so the checks in progress should give up."""
 
 
 class Unusable(Exception):

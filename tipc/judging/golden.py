@@ -19,7 +19,7 @@ from tipc.model.units import is_unit
 
 def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
     metrics = evidence.rules.golden_metrics
-    if path in evidence.to_update:  # one repeat will stand for all, so the others must be like it
+    if path in evidence.to_update:  # only the last repeat's curve is stored, so the others must match it
         curves = {name: replace(curve, repeats=curve.repeats[-1:]) for name, curve in verdict.curves.items()}
         metrics = [each.without_ratios() for each in metrics if each.is_curve and evidence.rules.repeat > 1]
         expected = Expected("the last repeat", dict(verdict.readings), curves)
@@ -37,7 +37,7 @@ def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
 def update_stored(evidence: Evidence, verdict: Verdict) -> None:
     """Replaces each stored file atomically. Call it only for a job that has passed its other checks."""
     for path in evidence.to_update:
-        real = os.path.realpath(path)  # a link stays one
+        real = os.path.realpath(path)  # so that a symbolic link is kept
         draft = os.path.join(os.path.dirname(real), f".tipc-{os.urandom(4).hex()}")
         try:
             if path == evidence.rules.golden:
@@ -78,7 +78,10 @@ def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]
 
 
 def _entry(value: float, unit: str) -> float | str:
-    """Formats a value for the golden file. An unknown unit gets no space, as in 250W, or it could not be read back."""
+    """Formats a value for the golden file.
+
+    An unknown unit follows the number directly, as in `250W`. After a space, it could not be read back.
+    """
     return f"{number_text(value)}{' ' * is_unit(unit)}{unit}" if unit else value
 
 

@@ -47,9 +47,10 @@ def documents(path: str, name: str, checkpoint: Checkpoint, start: int = 0) -> I
 
 
 def values_at(value: Any, key: str) -> Iterator[Any]:
-    """Yields the values under a dotted key. It enters every entry of a list, unless the key picks one by number.
+    """Yields the values under a dotted key, such as `eval.loss`.
 
-    A name in the document may itself contain dots.
+    Every entry of a list is searched, unless the key picks one by index, as in `runs.0.loss`. A name in the document
+    may itself contain dots.
     """
     stack = [(value, key)]
     while stack:

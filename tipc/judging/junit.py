@@ -55,7 +55,7 @@ def read_tests(path: str, name: str, mask: Callable[[str], str], checkpoint: Che
 
 
 def merged(cases: Iterable[Case]) -> list[Case]:
-    """Keeps the worst result of each test that is listed twice, as pytest lists one whose teardown fails."""
+    """Returns one case per test, keeping its worst result. pytest lists a test twice if its teardown fails."""
     found: dict[tuple[str, str], Case] = {}
     for case in cases:
         earlier = found.get(key := (case.classname, case.name), case)

@@ -23,7 +23,7 @@ _LOOK_BACK = 40  # characters
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """Maps the position of each labelled value in the line to its text, which is empty if it is not a number."""
+    """Maps the position of each value that follows `label` in the line to its text, or to "" if it is no number."""
     if label not in line:
         return {}
     with_sign, in_table = _patterns(label)
@@ -48,7 +48,10 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """Returns the text of the number at `place`, "" if there is none, or `None` if it is a progress bar's percent."""
+    """Returns the text of the number at `place`, or "" if there is none.
+
+    Returns `None` for a progress bar's percentage, as in `50%|`.
+    """
     if not (value := _VALUE.match(line, place)):
         return ""
     if line.startswith("%|", value.end()):

@@ -71,7 +71,7 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
 
 
 def _report_bad_value(metric: Metric, message: str, verdict: Verdict) -> None:
-    """Reports a bad value as a problem, or as a warning if the metric has no bound and so can fail no job."""
+    """Reports a bad value as a problem. If the metric has no bound, it is only a warning and the job still passes."""
     (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
 
 

@@ -42,10 +42,10 @@ class PatternTooSlow(Exception):
 class Outline(NamedTuple):
     """Describes the text around a pattern's first group."""
 
-    has_words: bool = False  # before the group, so that it names one value and not any number
+    has_words: bool = False  # words precede the group, so the pattern means one named value and not any number
     label: str = ""  # the part up to a = or : that comes just before the group
-    unit: str = ""  # the one that it spells out after the group
-    with_any_unit: str = ""  # the pattern with any other in its place
+    unit: str = ""  # the unit that the pattern spells out after the group
+    with_any_unit: str = ""  # the pattern, changed to accept any unit in place of `unit`
 
 
 def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
@@ -58,7 +58,10 @@ def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Ma
 
 
 def located_values(pattern: str, line: str) -> dict[int, str]:
-    """Maps the position of each value in the line to its text, which is empty if a label has no number."""
+    """Maps the position of each value that `pattern` finds in the line to its text.
+
+    The text is empty where the pattern's label, such as `loss=`, is not followed by a number.
+    """
     found, around = _values(pattern, line, line), outline(pattern)
     folded = line.lower()
     if any(word in folded for word in ("nan", "inf", "none", "null", "n/a")):
@@ -81,7 +84,10 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Takes a pattern apart. The outline is empty if it has a top-level `|`, or if its first group is nested."""
+    """Returns the label and unit that a pattern spells out around its first group.
+
+    The outline is empty if the pattern has a top-level `|`, or if its first group is nested.
+    """
     depth, start, end = 0, None, None
     for piece in _PATTERN_PIECE.finditer(pattern):
         if (depth and piece["group"] and start is None) or (piece[0] == "|" and not depth):

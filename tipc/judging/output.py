@@ -15,7 +15,7 @@ from tipc.text import strip_controls
 
 # A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes quadratic time.
 LONGEST_LINE = 1 << 14
-_CONTEXT = 1024  # what a piece shows on either side of the part that it answers for
+_CONTEXT = 1024  # the characters of overlap on each side of a piece's own part
 _LONGEST_ESCAPE = 64
 _NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"  # also with another rank's words on it
 _ANY_NAN = re.compile(_NOT_FINITE)
@@ -26,7 +26,10 @@ _NAN = MetricValue(math.nan, "nan")
 
 
 class Piece(NamedTuple):
-    """Holds a line, or part of a long one. A value that begins outside `start` and `end` belongs to another piece."""
+    """Holds a log line, or one of the overlapping pieces of a long line.
+
+    Only values that begin between `start` and `end` count for this piece. The others belong to its neighbours.
+    """
 
     text: str
     start: int = 0
@@ -59,7 +62,11 @@ class _Reader:
             self._series.note_not_finite(_NAN)
 
     def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
-        """Parses a value. A unit in the pattern applies to a bare number, and to the bounds unless `unit` is set."""
+        """Parses a value that was found in the line.
+
+        If the pattern names a unit, a bare number is taken to have that unit. The value is converted to the metric's
+        `unit`, or else to the pattern's.
+        """
         unit = self._unit or self._named_unit
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:
@@ -80,7 +87,7 @@ class _Reader:
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
-    """Marks a line's finite values unreadable unless all its values are equal. A NaN is kept as it is."""
+    """Returns a line's values, marked `Unreadable` if they are not all equal. NaN and infinity are never marked."""
     numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
     if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
         return values

@@ -37,7 +37,10 @@ class Quantity(NamedTuple):
 
 
 def whole_value(line: str, start: int, end: int) -> str:
-    """Returns the number at this span with its unit and any other parts, even if they make it unreadable."""
+    """Returns the number at `line[start:end]` with whatever belongs to it, as in `1.5 ms` or `2min 3s`.
+
+    A suffix is included even if it makes the value unreadable, as in `3/4`.
+    """
     if line[end : end + 1] in ("", ","):  # most numbers stand alone
         return line[start:end]
     if len(parts := time_parts(line, start)) > 1:
@@ -71,7 +74,10 @@ def time_parts(line: str, start: int) -> list[re.Match[str]]:
 
 
 def to_quantity(text: str, wanted: str = "") -> Quantity | None:
-    """Parses a value, or returns `None`. It converts to the `wanted` unit, which a bare number is assumed to have."""
+    """Parses a value such as `1.5 ms`, or returns `None`.
+
+    If `wanted` is given, the value is converted to that unit. A bare number is assumed to be in that unit already.
+    """
     text = text.replace("\u2212", "-").strip().rstrip(".")  # `[\d.]+` also takes the full stop of a sentence
     found = _single(text) or (_duration(text) if wanted else None)
     if found is None or not wanted:

@@ -1,4 +1,7 @@
-"""Reduces a metric's values to one number, by `skip` and `take` within a run and by the median over repeats."""
+"""Reduces a metric's values to one number.
+
+`skip` and `take` give one number for each run of the command. Repeats are then combined by their median.
+"""
 
 import math
 import re
@@ -21,7 +24,10 @@ class MetricValue(NamedTuple):
     resolution: float = 0  # one unit of the last digit that was printed, where that is known
 
     def as_printed(self, text: str) -> "MetricValue":
-        """Sets the resolution from the printed digits, as a share of the value, which holds in any unit."""
+        """Returns a copy whose resolution is one step of the last digit in `text`: 0.01 for `1.25`.
+
+        The step is worked out as a share of the value, so it is right even if the value was converted to another unit.
+        """
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
         return self._replace(resolution=abs(self.value) / units) if units else self
 
@@ -119,7 +125,10 @@ def broken_bound(metric: Metric, value: float) -> str | None:
 
 
 def median_of(readings: Sequence[MetricValue]) -> MetricValue:
-    """Returns the median of readings that share a unit. A NaN or infinite reading wins, so no repeat can hide it."""
+    """Returns the median of readings that share a unit.
+
+    If any reading is NaN or infinite, returns that one, so that good repeats cannot hide it.
+    """
     first = readings[0]
     spoilt = next((reading for reading in readings if not math.isfinite(reading.value)), None)
     if spoilt or len(readings) == 1:

@@ -1,4 +1,7 @@
-"""Tells a skipped subtest from a skipped test. pytest shows the first as passed, but writes both alike in its file."""
+"""Tells a skipped subtest from a skipped test, which look alike in pytest's JUnit file.
+
+pytest itself shows a test as passed if only a subtest was skipped.
+"""
 
 import ast
 import re
@@ -11,7 +14,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Sources:
-    """Parses the test files that skips name, without running them."""
+    """Parses the test files that skip messages point to, without running them."""
 
     def __init__(self) -> None:
         self._path = ""

@@ -1,4 +1,4 @@
-"""Applies the checks that need no other job. Each kind loads its code only where a job uses it."""
+"""Applies the checks that need no other job. Each check's module is imported only if a job uses it."""
 
 import os
 from collections.abc import Sequence
@@ -42,7 +42,10 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
 
 
 def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
-    """Combines the verdicts of an attempt's repeats. Only the last can have problems, since a problem ends them."""
+    """Combines the verdicts of an attempt's repeats, and checks the metrics' bounds.
+
+    Only the last repeat can have problems, since no repeat runs after one that has failed.
+    """
     last = repeats[-1]
     warnings = list(dict.fromkeys(text for each in repeats for text in each.warnings))
     verdict = replace(last, problems=list(last.problems), warnings=warnings, readings={}, samples={}, curves={})
@@ -54,7 +57,7 @@ def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
 
 
 def with_stored_values(evidence: Evidence, repeats: Sequence[Verdict], is_complete: bool, log: str) -> Verdict:
-    """Does what `over_repeats` does, then checks the `golden` file and saves the curves. This may take long."""
+    """Combines the repeats' verdicts, checks the `golden` file and saves the curves. This can be slow."""
     from tipc.judging.curves import keep_curves
     from tipc.judging.golden import check_golden
 

@@ -1,6 +1,6 @@
-"""Runs commands on this machine, each until all that it started is gone.
+"""Runs commands on this machine. A command counts as finished once every process that it started is gone.
 
-Ray workers get this package by value, so it may import nothing else of tipc.
+This package's code is pickled and sent to Ray workers, so it must import nothing else from tipc.
 """
 
 import math
@@ -85,7 +85,7 @@ class Children(Generic[Key]):
             child.ask_at, child.kill_at = 0, 0 if force else child.kill_at
 
     def stop_hung(self, key: Key) -> None:
-        """Collects a command's stacks and then stops it. This proceeds in steps, so it holds up no other command."""
+        """Collects a command's stacks and then stops it. `wait` does this in small steps, so other commands go on."""
         if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
             child.collecting, child.is_hung = self._collect(child, child.tree, is_last=False), True
         self.stop(key)
@@ -233,7 +233,10 @@ class Children(Generic[Key]):
 
 
 def free_port(taken: Collection[int] = ()) -> int:
-    """Returns a free port that is not in `taken`, the ports that running jobs were given and may not have opened."""
+    """Returns a free port that is not in `taken`.
+
+    `taken` holds the ports given to running jobs, which may not have opened them yet.
+    """
     while True:
         with socket.socket() as probe:
             probe.bind(("", 0))

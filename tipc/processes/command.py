@@ -19,7 +19,7 @@ class Command(NamedTuple):
     text: str  # for bash
     cwd: str  # absolute
     env: Mapping[str, str]  # on top of tipc's own environment
-    preload: Sequence[str] = ()  # if there are any, it is forked from a process that has imported them, where it can be
+    preload: Sequence[str] = ()  # modules; if possible, the command is forked from a process that has imported them
     # Descriptors of which a copy stays open until all its processes are gone, even if tipc is killed. The command does
     # not inherit them. The caller closes its own, at any time after the start was asked for. Once tipc is gone,
     # whatever can be read from them is thrown away.
@@ -60,5 +60,5 @@ def bash_words(text: str) -> list[str]:
 
 
 def encode(text: str) -> bytes:
-    """Returns the bytes that the matrix file held, whatever the locale."""
+    """Encodes text as UTF-8 whatever the locale, so that a command gets the same bytes as the matrix file held."""
     return text.encode(errors="surrogateescape")

@@ -1,8 +1,10 @@
 """Gets the stacks of a job's Python processes, without needing permission to trace them.
 
-A process that has run `hangs/hook/sitecustomize.py` writes them to a file of its own, and lives on. One that has only
-Python's fault handler must be aborted for it. That is done only where a signal would end it just as abruptly.
-`dump_stacks` in `slurm/node.sh` repeats the first way, and the two must change together.
+A process that has loaded `hangs/hook/sitecustomize.py` is sent a signal, writes its stacks to a file, and lives on.
+`dump_stacks` in `slurm/node.sh` does the same, so the two must change together.
+
+A process that has only Python's fault handler must be aborted to print its stacks. It is aborted only if the signal
+that stops the job would end it just as abruptly.
 """
 
 import os
@@ -29,7 +31,10 @@ _SPARED = "it handles SIGTERM, so it was not aborted for one; set PYTHONPATH onl
 def collect(
     tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
 ) -> Generator[None]:
-    """Fills in `dumps`, and yields wherever it has to wait. Nobody else may read the job's `output` meanwhile."""
+    """Collects the stacks of the job's Python processes into `dumps`. Yields whenever it has to wait.
+
+    Nothing else may read the job's `output` until it has finished.
+    """
     files, doomed = {}, []
     for process in tree.processes():
         if (file := _hooks_file(process)) and _catches(process, _SIGNAL):
@@ -73,7 +78,10 @@ def _abort_each(
 
 
 def _ask(files: dict[Process, str], dumps: dict[int, Dump]) -> Generator[None]:
-    """Signals all the processes at once and reads their stacks. The files are opened first, in case one then exits."""
+    """Signals all the processes at once, and reads their stacks into `dumps`.
+
+    Their stack files are opened before the signal, in case a process then exits.
+    """
     with ExitStack() as stack:
         opened = {}
         for process, path in files.items():
@@ -102,7 +110,11 @@ def _why_not_abort(process: Process) -> str:
 
 
 def _abort(process: Process, output: int | None, deadline: float) -> Generator[None, None, bytes]:
-    """Aborts a process and returns what it printed, also if its standard error goes to a file or a paused reader."""
+    """Aborts a process and returns what it printed.
+
+    It also reads the process's standard error directly, since that may go to a file, or to a pipe whose reader is
+    paused.
+    """
     # A limit of one byte turns core dumps off even where the kernel pipes them to a program, which 0 does not.
     hard = resource.prlimit(process.pid, resource.RLIMIT_CORE)[1]
     resource.prlimit(process.pid, resource.RLIMIT_CORE, (1 if hard else 0, hard))
@@ -128,7 +140,10 @@ def _abort(process: Process, output: int | None, deadline: float) -> Generator[N
 
 
 def _hooks_file(process: Process) -> str | None:
-    """Returns the file that the process dumps its stacks to: the last one, as a nested tipc adds its own hook."""
+    """Returns the file to which tipc's hook writes the process's stacks, or `None`.
+
+    A nested tipc adds a hook of its own, so there may be several. The last one counts.
+    """
     folder = f"/proc/{process.pid}/fd"
     with suppress(OSError):
         paths = (f"{folder}/{number}" for number in reversed(os.listdir(folder)))

@@ -1,4 +1,4 @@
-"""Keeps a supervisor for each job that runs at once, and hands commands to them."""
+"""Keeps a pool of supervisor processes, one for each running job, and hands commands to them."""
 
 import array
 import marshal
@@ -70,7 +70,7 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """Takes as `ray_link` a Ray worker's connection to tipc, which supervisors hold open if the worker dies."""
+        """On a Ray worker, `ray_link` is the connection to tipc. Supervisors keep it open if the worker dies."""
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
@@ -122,7 +122,11 @@ class Spawner:
                 process.wait(0.1)
 
     def _ways(self, command: Command) -> list[list[bytes]]:
-        """Returns the argument lists to try: a plain command directly, then through bash, which explains a failure."""
+        """Returns the argument lists with which to try starting the command, in order.
+
+        A plain command is tried directly first. Bash always comes last, and prints the error if the program cannot
+        start.
+        """
         direct = [] if self.needs_bash(command) else [command.text.encode().split()]
         return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]
 

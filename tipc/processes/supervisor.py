@@ -36,9 +36,9 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def process_name(token: str) -> str:
-    """Returns the name by which a later run can find a job's supervisor. Linux keeps 15 characters.
+    """Returns the process name by which a later run can find a job's supervisor. Linux keeps 15 characters.
 
-    It does not have "tipc" in it, or `pkill -9 tipc` would leave nobody to end the jobs.
+    The name avoids "tipc", or `pkill -9 tipc` would also kill the supervisors, which must end the jobs.
     """
     return f"job-{token}"[:15]
 
@@ -98,7 +98,7 @@ def receive(connection: Any) -> tuple[Any, list[int]]:
 
 
 def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]) -> int:
-    """Tries each way to start the command in turn."""
+    """Starts the command with the first of `request["ways"]` that works, and returns its process id."""
     os.chdir(request["cwd"])
     environment = {**environment, **request["env"]}
     streams = [
@@ -138,7 +138,10 @@ def _await_command(pid: int, began: float, exits: Iterator[tuple[int, int, Any]]
 
 
 def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> Iterator[tuple[int, int, Any]]:
-    """Yields each child as it ends, until none is left. If tipc goes first, this ends the job and the supervisor."""
+    """Yields the `wait4` result of each child as it ends, until none is left.
+
+    If tipc dies first, this ends the job and exits the supervisor.
+    """
     hang_up = select.poll()
     hang_up.register(connection.fileno(), 0)  # a hang-up is reported without being asked for
     while True:
@@ -157,7 +160,10 @@ def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> 
 
 
 def _end_job(held: list[int], grace: float) -> None:
-    """Ends the job with SIGTERM and then SIGKILL, discarding its output so that a handler which prints cannot block."""
+    """Ends the job with SIGTERM, and with SIGKILL after `grace` seconds.
+
+    It discards the job's output meanwhile, so that a signal handler which prints cannot block on a full pipe.
+    """
     outputs = select.poll()
     for descriptor in held:
         outputs.register(descriptor, select.POLLIN)
@@ -171,7 +177,7 @@ def _end_job(held: list[int], grace: float) -> None:
 
 
 def _touch(mark: int | None) -> None:
-    """Touches the run's marker file, which tells the run after a killed one until when jobs were writing files."""
+    """Touches the run's marker file. If tipc is killed, its time tells the next run when the jobs stopped writing."""
     try:
         if mark is not None:
             os.utime(mark)
@@ -188,7 +194,10 @@ def _discard(descriptor: int) -> bool:
 
 
 def kill_descendants() -> None:
-    """Kills all descendants and waits for them. It retries ever more slowly, as one under `sudo` may be unkillable."""
+    """Kills all descendants and waits until they are gone.
+
+    The pause between tries grows, since a process under `sudo` may be impossible to kill.
+    """
     seconds = 0.01
     while has_children():
         _signal_descendants(signal.SIGKILL)

@@ -1,6 +1,6 @@
 """Reads the machine's processes from /proc.
 
-psutil takes ten times as long for each, which left cards idle on a machine with a thousand of them.
+psutil takes ten times as long per process, which left cards idle on a machine with a thousand processes.
 """
 
 import os

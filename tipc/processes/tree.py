@@ -1,7 +1,7 @@
 """Finds and signals every process that descends from one job, and no other.
 
-They are all below the job's supervisor. In case that has been killed, a process counts too if it is in the job's
-session or has the job's token in its environment.
+A job's processes are normally all below its supervisor. The supervisor may have been killed, so a process also counts
+if it is in the job's session or has the job's token in its environment.
 """
 
 import os
@@ -16,7 +16,10 @@ from tipc.processes.table import Process, ProcessTable, read_process
 
 class ProcessTree:
     def __init__(self, token: str, table: ProcessTable, supervisor: int | None = None) -> None:
-        """Tracks the job with this token. Without `supervisor`, as for an earlier run's job, it finds that by name."""
+        """Tracks the job with this token. `supervisor` is the process id of the job's supervisor.
+
+        If the id is unknown, as for an earlier run's job, the supervisor is found by its process name.
+        """
         self._token, self._table, self._supervisor = token, table, supervisor
         self._members: list[Process] = []
         self._asked: set[tuple[int, int]] = set()
@@ -36,7 +39,7 @@ class ProcessTree:
         return self._members
 
     def end(self, force: bool) -> None:
-        """Sends SIGKILL to each process if `force` is set, and otherwise SIGTERM, at most once."""
+        """Sends SIGTERM to each process that has not had it yet. With `force`, sends SIGKILL to all of them instead."""
         self._search()
         for process in _parents_first(self._members):
             if force or process[:2] not in self._asked:
@@ -45,7 +48,10 @@ class ProcessTree:
                 send(process, signal.SIGCONT)  # a stopped process would not see the first
 
     def signal_all(self, number: int) -> None:
-        """Signals every process, searching until it finds no new one, since one may fork just before its signal."""
+        """Signals every process of the job.
+
+        It searches again until it finds no new process, since one may fork just before it is signalled.
+        """
         reached: set[tuple[int, int]] = set()
         for _ in range(20):
             self._table.expire()
@@ -79,9 +85,9 @@ class ProcessTree:
 
 
 def _parents_first(processes: list[Process]) -> list[Process]:
-    """Sorts parents before children. A shell whose child ended first would go on, or exit without running its trap.
+    """Sorts parents before children. Sorting by process id would not do that, since ids wrap around.
 
-    The order of their ids will not do, as those wrap around.
+    If a shell's child were ended first, the shell would run its next command, or exit without running its trap.
     """
     ids, children = {process.pid for process in processes}, defaultdict(list)
     for process in processes:
@@ -93,7 +99,10 @@ def _parents_first(processes: list[Process]) -> list[Process]:
 
 
 def _may_signal(process: Process) -> bool:
-    """Says whether tipc may signal a process. One that it may not, as under sudo, must not be waited for."""
+    """Says whether tipc has permission to signal a process.
+
+    tipc must not wait for a process that it cannot end, such as one under `sudo`.
+    """
     try:
         os.kill(process.pid, 0)
     except OSError as error:
@@ -102,7 +111,7 @@ def _may_signal(process: Process) -> bool:
 
 
 def send(process: Process, number: int) -> bool:
-    """Signals a process and returns whether that worked. A process that has reused the id gets nothing."""
+    """Signals a process and returns whether that worked. Sends nothing if another process has since taken its id."""
     if not (now := read_process(process.pid)) or now.born != process.born:
         return False
     try:

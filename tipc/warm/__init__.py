@@ -1,1 +1,4 @@
-"""Starts Python jobs warm, by forking them from a process that has done their imports. `inside/` is its code."""
+"""Starts Python jobs warm, by forking them from a process that has already done their imports.
+
+`inside/` holds the code which that process runs.
+"""

@@ -32,7 +32,10 @@ class _Kind:
 
 @dataclass
 class _Absence:
-    """Remembers that a module is missing. A job may yet install it, so it is tried again, ever more rarely."""
+    """Remembers that a module to preload is missing.
+
+    A job may still install it, so the import is retried at growing intervals.
+    """
 
     reason: str = ""
     jobs: int = 0  # how many jobs have asked for it since
@@ -118,7 +121,10 @@ class Pool:
             os.close(descriptor)
 
     def finish(self, launch: Launch, objection: str) -> bool:
-        """Notes a job's end, and returns whether it started warm. An `objection` says why it must restart cold."""
+        """Records that a job has ended, and returns whether it had started warm.
+
+        `objection`, if not empty, is the reason why the job must restart cold.
+        """
         if launch not in self._running:
             return False
         job, member = self._running.pop(launch)

@@ -51,7 +51,10 @@ class WarmProcess:
             )
 
     def ask_for_fork(self, command: Command, python: PythonCommand) -> Supervisor:
-        """Requests a fork, and returns its supervisor, which exists once the answer is `forked`. Raises `OSError`."""
+        """Asks the warm process to fork for a job, and returns the link to the job's supervisor. Raises `OSError`.
+
+        The supervisor exists only once the warm process has replied `forked`.
+        """
         ours, theirs = _socket_pair()
         with ours, theirs:
             self.link.send(_job(command, python), [theirs.fileno()])

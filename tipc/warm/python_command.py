@@ -14,7 +14,10 @@ _OPTIONS = re.compile(r"-(?=.)(?P<flags>[bBEIOPqRsSu]*)(?:(?P<option>[mWX])(?P<v
 
 
 class Cold(Exception):
-    """The job must start cold. The text says why, and is empty where the job is about to fail and say so itself."""
+    """The job must start cold, and the message says why.
+
+    The message is empty if the job is about to fail with an error of its own, as when its script is missing.
+    """
 
 
 class PythonCommand(NamedTuple):
@@ -28,9 +31,10 @@ class PythonCommand(NamedTuple):
 
 
 def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = False) -> PythonCommand:
-    """Takes the command apart, or raises `Cold` if the job cannot start warm.
+    """Splits a command into its interpreter, options, script and arguments. Raises `Cold` if it cannot start warm.
 
-    `needs_bash` says that a cold start would go through bash, which adds two variables.
+    `needs_bash` says that a cold start would go through bash. The job then gets `SHLVL` and `_`, as bash would set
+    them.
     """
     if len(command.text) > _LONGEST_COMMAND:
         raise Cold(f"its command is longer than {_LONGEST_COMMAND:,} characters")
@@ -72,7 +76,11 @@ def _find(program: str, cwd: str, search_path: str) -> str:
 
 
 def _check_interpreter(executable: str) -> None:
-    """A wrapper may do anything with the arguments. pyenv's only picks a version, though old ones go by the script."""
+    """Raises `Cold` if the executable is a wrapper script, which could do anything with the arguments.
+
+    pyenv's shim is accepted, since it only picks a Python version. Old shims are refused, since the version that they
+    pick depends on the script.
+    """
     try:
         with open(executable, "rb") as file:
             head = file.read(2048)

@@ -1,4 +1,4 @@
-"""Compares a job's file with the one that it must agree with, in the format that its suffix names."""
+"""Compares a job's file with a reference or stored file. The file's suffix decides the format."""
 
 import os
 

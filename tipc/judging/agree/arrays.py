@@ -1,4 +1,4 @@
-"""Compares two `.npy` or `.npz` files block by block, so that memory does not grow with them."""
+"""Compares two `.npy` or `.npz` files block by block, so that memory use does not grow with file size."""
 
 import math
 import os
@@ -83,7 +83,7 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
 
 
 def _kind(dtype: "np.dtype[Any]") -> object:
-    """Returns a value that is equal for two types if their arrays can be compared."""
+    """Returns a key for a dtype. Two arrays can be compared if their keys are equal, as for int32 and float64."""
     if dtype.names:
         return [(name, dtype[name].shape, _kind(dtype[name].base)) for name in dtype.names]
     if dtype.kind == "V":  # a NaN could not be seen in them
@@ -131,7 +131,10 @@ def _may_have_been_rounded(values: NDArray[Any], expected: NDArray[Any]) -> bool
 def _outside_tolerance(
     values: NDArray[Any], expected: NDArray[Any], found: Differences
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Returns a mask of the values that disagree, and each difference, computed in a type that cannot overflow."""
+    """Returns a mask of the values outside the tolerance, and the absolute differences.
+
+    The values are first widened, so that the subtraction cannot overflow.
+    """
     wide = np.result_type(values, expected, np.longdouble if _has_long_integers(values, expected) else np.float64)
     has_integers = values.dtype.kind in "iu" or expected.dtype.kind in "iu"
     with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Counts the values in which two files differ, and keeps the worst."""
+"""Counts the values in which two files differ, and remembers the largest difference."""
 
 import math
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Tolerance(NamedTuple):
 
 
 def distance(value: float, expected: float) -> float:
-    """Returns the absolute difference, as an exact `int` if one value is an integer and the other is whole."""
+    """Returns the absolute difference. It is an exact `int` if one value is an `int` and the other a whole number."""
     has_integer = isinstance(value, int) or isinstance(expected, int)
     if has_integer and all(abs(each) < 1e300 and each % 1 == 0 for each in (value, expected)):
         return abs(int(value) - int(expected))
@@ -37,7 +37,10 @@ class Differences:
     def __init__(
         self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
     ) -> None:
-        """Applies the default tolerances only to floats, since integers have no rounding error."""
+        """Sets the tolerances. An `atol` or `rtol` of `None` means NumPy's default for floats.
+
+        For integers it means 0, since they have no rounding error.
+        """
         self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
         self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))
         self.checkpoint, self._mask = checkpoint, mask
@@ -62,7 +65,7 @@ class Differences:
         return (math.inf if math.isnan(difference) else difference) > self._worst[0]
 
     def add(self, place: str, value: object, expected: object, difference: float = math.inf, number: int = 1) -> None:
-        """Counts `number` differences, of which the one described is the worst."""
+        """Counts `number` differing values. The other arguments describe the worst of them."""
         self.differing += number
         if self.is_worst(difference):
             text = f"{place}: {value} instead of {expected}"

@@ -56,10 +56,10 @@ class StoredArray:
 
 
 def blocks(one: StoredArray, other: StoredArray, most: int) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
-    """Yields the corner and size of each block, of at most `most` values, in the shape that both arrays have.
+    """Splits two arrays of the same shape into blocks of at most `most` values. Yields each block's corner and size.
 
-    Blocks come in file order. If one array is in C order and one in Fortran order, they are shaped for long reads in
-    both.
+    Blocks come in file order. If one array is in C order and the other in Fortran order, the blocks are shaped to allow
+    long reads in both files.
     """
     order = slice(None, None, -1 if one.is_fortran else 1)
     shape = (one.shape or (1,))[order]

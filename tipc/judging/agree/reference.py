@@ -22,7 +22,7 @@ class Side(NamedTuple):
     digest: str  # the digest of its files as it left them
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
-        """Yields the number of each repeat but the last, with the copy of the file that was kept from it."""
+        """Yields `(repeat, path)` for the kept copies of compared file number `index`. The last repeat has no copy."""
         for repeat in range(1, self.repeats):
             yield repeat, files_of_repeat(self.rules, self.folder, repeat)[index]
 
@@ -31,7 +31,10 @@ class Side(NamedTuple):
 
 
 def compare_files(variant: Side, reference: Side, evidence: Evidence, verdict: Verdict) -> None:
-    """Checks that each side's last file agrees with that of every repeat of the other side."""
+    """Checks that the variant's files agree with the reference's.
+
+    Each job's last repeat is compared with every repeat of the other job.
+    """
     entries = [entry for entry in variant.rules.agree if entry.stored is None]
     found = Verdict()
     try:

@@ -1,4 +1,7 @@
-"""Compares two text files line by line: numbers within the tolerance, and all else but spacing exactly."""
+"""Compares two text files line by line.
+
+Numbers must be within the tolerance. Spacing is ignored, and all other text must be equal.
+"""
 
 import io
 import math

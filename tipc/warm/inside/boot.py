@@ -1,4 +1,4 @@
-"""Starts a warm process. This script is valid in any Python, so that one that is too old can say so."""
+"""Starts a warm process. This script parses on any Python version, so it can report that the version is too old."""
 
 import sys
 

@@ -1,7 +1,8 @@
-"""Notices a job that uses a submodule which only a preloaded import has loaded.
+"""Notices when a job uses a submodule that it never imported, and that is loaded only because of `preload`.
 
-`import importlib` does not bring `importlib.util`, but in a warm process `torch` has. Whether anything else that the
-job imports would have brought it too is not known, so a job that uses it without importing it starts again cold.
+For example, `import importlib` does not load `importlib.util`, but a preloaded `torch` does. A job that uses
+`importlib.util` without importing it might fail when started cold. Its other imports might also load the submodule, and
+there is no way to tell, so the job is restarted cold.
 """
 
 from __future__ import annotations
@@ -33,7 +34,10 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """Watches a job's use of such submodules. They stay attributes of their packages, whose own code needs them."""
+    """Watches a job's use of the submodules that `loose_submodules` found.
+
+    They cannot simply be removed from their packages, since the packages' own code needs them.
+    """
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
         """Starts watching. `by_entry` maps each entry of `preload` to its `loose_submodules`."""
@@ -56,7 +60,10 @@ class Borrowed:
                 _mark(f"{parent}.{child}", True)
 
     def note_import(self, name: str) -> None:
-        """Stops watching a module that the job has imported and, for an entry of `preload`, all that came with it."""
+        """Stops watching a module that the job has imported.
+
+        If `preload` names the module, this also stops watching the submodules that were loaded with it.
+        """
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")
             if child in self._children.get(parent, ()):

@@ -1,4 +1,4 @@
-"""Tells whether the imports would still find and read the same files."""
+"""Tells whether the preloaded imports would still find and read the same files if they ran now."""
 
 from __future__ import annotations
 
@@ -81,7 +81,10 @@ class Files:
 
 
 def _is_path_file(folder: str, name: str) -> bool:
-    """Says whether Python reads this as a path file. Outside a site folder, a `.pth` is more likely a checkpoint."""
+    """Says whether `name` is a `.pth` file that Python reads at start-up.
+
+    Outside a site folder, a `.pth` file is more likely a model checkpoint.
+    """
     return name.endswith(".pth") and folder.endswith("-packages")
 
 

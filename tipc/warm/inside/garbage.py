@@ -1,7 +1,7 @@
-"""Keeps the garbage collector off the imports' objects. Going through them at exit is most of a short job's time.
+"""Hides the preloaded objects from the garbage collector. Scanning them at exit would be most of a short job's time.
 
-A frozen cycle is never collected, and so nothing that it holds is finalised. Where that could matter, as for a file
-that is not flushed yet, the collector gets everything back.
+A frozen cycle is never collected, so nothing that it holds is finalised. If that could matter, as for a file that is
+not yet flushed, the objects are unfrozen at exit.
 """
 
 from __future__ import annotations
@@ -11,7 +11,10 @@ import io
 
 
 def freeze() -> None:
-    """Freezes the imports' objects, unless one has a finaliser in Python. No file is open, so others do not matter."""
+    """Freezes the preloaded objects, unless one of them has a finaliser written in Python.
+
+    Finalisers written in C do not matter, since no file is open at this point.
+    """
     for kind in set(map(type, gc.get_objects())):
         # pyparsing, which setuptools and Matplotlib import, has a finaliser that only prints a warning.
         if hasattr(_finaliser(kind), "__code__") and "pyparsing" not in str(kind.__module__):

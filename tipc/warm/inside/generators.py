@@ -18,7 +18,10 @@ _seed = random.Random.seed
 
 
 class _Default:
-    """Wraps the default generator of PyTorch or Paddle, which seed their GPU generators only on first use."""
+    """Wraps the default CPU generator of PyTorch or Paddle.
+
+    Their GPU generators need no reseeding, since they are seeded only on first use.
+    """
 
     def __init__(self, generator: Any, seed_bits: int = 64) -> None:
         self._generator, self._seed_bits = generator, seed_bits
@@ -102,7 +105,10 @@ def positions() -> dict[str, object]:
 
 
 def used_since(before: dict[str, object]) -> dict[str, Any]:
-    """Maps each default generator that was seeded or used to its state, or to `None` if its seed was random."""
+    """Returns the state of each default generator that was seeded or used since `before`, by library name.
+
+    The state is `None` if the generator's seed was random.
+    """
     used = {}
     for name, generator in defaults().items():
         is_chosen = generator.has_chosen_seed()
@@ -112,7 +118,7 @@ def used_since(before: dict[str, object]) -> dict[str, Any]:
 
 
 def start_watching() -> None:
-    """Patches `Random.seed` to note which generators get no seed, since a `Random` cannot tell afterwards."""
+    """Patches `Random.seed` to record which generators get no explicit seed. A `Random` does not remember that."""
 
     def seed(generator: Any, a: Any = None, *rest: Any, **named: Any) -> None:
         _unseeded.pop(id(generator), None)

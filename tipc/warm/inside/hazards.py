@@ -1,4 +1,4 @@
-"""Finds what an import has left behind that forks would share, or would lose."""
+"""Finds side effects of an import that make forking unsafe, such as an open file or a running thread."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def descriptors() -> dict[int, str]:
 
 
 def find_hazard(own: dict[int, str]) -> str | None:
-    """Returns why forking is unsafe, worded to follow "importing X". `own` are the warm process's own descriptors."""
+    """Returns why forking is unsafe, such as "leaves a process running", or `None` if it is safe.
+
+    `own` holds the descriptors that were open before the imports.
+    """
     has_process = _lasts(has_children)
     getattr(sys.modules.get("subprocess"), "_cleanup", bool)()  # it keeps the pipe of a process that nobody waited for
     now = descriptors()
@@ -76,7 +79,7 @@ def _has_threads() -> bool:
 
 
 def _lasts(condition: Callable[[], bool]) -> bool:
-    """Says whether a condition holds for a while, since a finished process or thread may take a moment to end."""
+    """Says whether a condition stays true for 0.2 s. A process or thread that has finished may take a moment to go."""
     for _ in range(20):
         if not condition():
             return False

@@ -61,7 +61,10 @@ class Import:
         return self.name.partition(".")[0]
 
     def hide_submodules(self) -> None:
-        """Hides the submodules that this import added to earlier packages, so `import a` does not provide `a.b`."""
+        """Hides the submodules that this import added to packages which were already loaded.
+
+        Otherwise a job's `import a` would also provide `a.b`, unlike in a cold start.
+        """
         for name in list(self._submodules):
             names, child = _place_in_parent(name)
             if child in names and names[child] is sys.modules.get(name):
@@ -121,7 +124,7 @@ class Imports:
         vars(self._bootstrap)["_lock_unlock_module"] = self._notice
 
     def can_notice(self) -> bool:
-        """Tests that imports can be noticed on this Python, since the method relies on its internals."""
+        """Tests whether the import hook works on this Python, since it relies on CPython's internals."""
         name = "tipc_trial"
         noticed: list[Package] = []
         module = sys.modules[name] = type(sys)(name)
@@ -153,7 +156,10 @@ class Imports:
             package.set_awaited(True)
 
     def stop_awaiting(self, package: Package) -> None:
-        """Stops watching for a package's import and, if `preload` named it, for all the packages that came with it."""
+        """Stops watching for the import of a package.
+
+        If `preload` names the package, this also stops watching for the packages that were loaded with it.
+        """
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)
         if self.borrowed:

@@ -39,7 +39,11 @@ def may_read(libraries: set[str], name: bytes) -> bool:
 
 
 def _is_exempt(path: str, name: bytes) -> bool:
-    """Skips Python and the system's libraries, which are full of words like SEED. `variables.py` lists their reads."""
+    """Says whether to skip searching this file for the variable `name`.
+
+    Python and the system's libraries are skipped, since they are full of words like SEED. `variables.py` lists the
+    variables that they really read.
+    """
     file = os.path.basename(path)
     is_python = file.startswith(("python", "libpython")) or "/lib-dynload/" in path
     return is_python or (b"_" not in name and file.startswith(_SYSTEM_LIBRARIES))
@@ -71,7 +75,10 @@ def _begins_word(content: mmap.mmap, text: bytes, start: int, end: int) -> bool:
 
 
 def _constants(content: mmap.mmap) -> list[tuple[int, int]]:
-    """Returns the spans in which an ELF file keeps its strings. They are a small part of a file with GPU code."""
+    """Returns the byte ranges in which an ELF file keeps its strings.
+
+    Searching only these saves time, since they are a small part of a library with GPU code.
+    """
     if content[:6] != b"\x7fELF\x02\x01":
         return [(0, len(content))]
     table, size, count, names = struct.unpack_from("<40xQ10xHHH", content)

@@ -1,7 +1,8 @@
-"""Plays an import back when a job's own code comes to it.
+"""Replays the side effects of a preloaded import when the job's own code reaches that `import` statement.
 
-A script may set variables or extend `sys.path` before it says `import torch`. So what the import printed and set is
-held back until then, and at that moment the job is compared with the state in which the warm process did the import.
+A script may set variables or extend `sys.path` before it says `import torch`. So the import's output and its changes to
+variables are held back until then. At that point the job's state is compared with the state in which the warm process
+did the import. If they differ in a way that matters, the job restarts cold.
 """
 
 from __future__ import annotations
@@ -129,7 +130,10 @@ class Playback:
 
 
 def _strict_filters() -> list[Any]:
-    """Returns the warning filters that could have made the import fail, ignoring those for a library's own classes."""
+    """Returns the "error" warning filters, which could have made an import fail.
+
+    Filters for a library's own warning classes are left out.
+    """
     filters = module_names(sys.modules.get("warnings")).get("filters", ())
     return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
 

@@ -1,4 +1,4 @@
-"""Does a warm process's imports, and decides whether they equal those that a given job would do itself."""
+"""Does a warm process's imports, and decides whether a given job would get the same result by importing them itself."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _MOST_OUTPUT = 10_000_000
 
 
 class Preloaded:
-    """Holds the imports. `load` and `judge` return one of the answers that `server.py` lists, or `None` on success."""
+    """Holds the preloaded modules.
+
+    `load` and `judge` return `None` on success. Otherwise they return a reply for tipc, as listed in `server.py`.
+    """
 
     def __init__(self, settings: dict[str, Any], started_with: set[str]) -> None:
         self._modules: list[str] = settings["modules"]
@@ -128,7 +131,7 @@ class Preloaded:
         return None
 
     def _changes(self, program: Program) -> dict[bytes, bytes | None]:
-        """Returns the variables in which a job differs from the one that this process was started for."""
+        """Returns the variables that differ between this job and the first job, for which the process was started."""
         names = {*program.env, *self._first.env} - {variables.TOKEN}
         names -= {name for name in (b"_", b"SHLVL") if self._is_set_by_shim(name)}  # whatever the job had
         values = {name: program.env.get(name, self._inherited.get(name)) for name in names}

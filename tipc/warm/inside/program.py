@@ -27,7 +27,7 @@ class Program:
         self._words = [*map(os.fsdecode, job["words"])]
 
     def introduce(self) -> None:
-        """Fill in what `sys` and `__main__` tell about the command."""
+        """Sets `sys.argv`, `sys.orig_argv` and `__main__.__file__` for this job's command."""
         sys.argv = list(self.argv)
         if hasattr(sys, "orig_argv"):
             sys.orig_argv = [sys.orig_argv[0], *self._words[1:]]

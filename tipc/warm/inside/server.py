@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Unwinds a job's new process out of its supervisor's code."""
+    """Is raised in a newly forked job, to leave the supervisor's code that it was forked in."""
 
 
 def serve_forks(started_with: set[str]) -> Program:
@@ -164,9 +164,12 @@ def _capture_output(capture: int, pipe: int) -> bytes:
 
 
 def _start_guard(connection: Any) -> int:
-    """Forks and returns in the child. The parent kills it if tipc ends before it writes to the returned descriptor.
+    """Forks a guard that kills the warm process and its descendants if tipc ends during the imports.
 
-    An import may hang, in C too, or start processes, and none of that may outlive tipc, however tipc ends.
+    An import may hang, even in C, or start processes, and none of that may outlive tipc.
+
+    The parent becomes the guard, and the call returns only in the child. It returns a descriptor, to which the child
+    writes once the imports are done.
     """
     readable, writable = os.pipe()
     supervisor.adopt_orphans(True)

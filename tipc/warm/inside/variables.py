@@ -73,7 +73,10 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 
 
 def token_address() -> int:
-    """Returns the token's address in the environment that /proc shows to tipc. Call it before any import."""
+    """Returns the memory address of the job token's value. Call it before any import.
+
+    /proc shows tipc the process's original environment, so each job's token must be written at this address.
+    """
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))
 

@@ -61,7 +61,7 @@ class Watch:
 
 
 def update_kept_arguments() -> None:
-    """Updates the list that a module holds after `from sys import argv`."""
+    """Copies the job's arguments into the old `sys.argv` list, which a module keeps after `from sys import argv`."""
     _arguments[:] = sys.argv
 
 
@@ -121,7 +121,10 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _prefix_for_tqdm(reader: Any) -> str | None:
-    """Returns the prefix that tqdm filters by, if it is tqdm that lists the environment. It reads only those names."""
+    """Returns the prefix of the variables that tqdm wants, or `None` if the frame `reader` is not tqdm's.
+
+    tqdm lists the whole environment, but uses only the names with that prefix.
+    """
     is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
     prefix = reader.f_locals.get("prefix") if is_tqdm else None
     return prefix if isinstance(prefix, str) else None
