@@ -13,7 +13,7 @@ from typing import Any
 
 from tipc.model.values import TypedFloat
 
-_LARGEST_HASHED = 1_000_000  # of a larger file, only the size and the time count
+_LARGEST_HASHED = 1_000_000  # bytes; a larger file is compared by its size and modification time
 
 
 def _digest(facts: object) -> str:
@@ -21,7 +21,7 @@ def _digest(facts: object) -> str:
 
 
 def _spelt_out(value: Any) -> Any:
-    """Wraps each float with its text, because JSON would turn `3.10` into `3.1`."""
+    """Replaces each `TypedFloat` with a table that holds its text, because JSON would turn `3.10` into `3.1`."""
     if isinstance(value, dict):
         return {key: _spelt_out(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -58,7 +58,11 @@ class Cache:
         return None
 
     def put(self, key: object, value: Any, read: Iterable[str], tested: Iterable[str], text: str) -> None:
-        """Stores a value with the state of the files that it depends on, and of the variables that `text` names."""
+        """Stores a value, which stays valid until a file or environment variable that it depends on changes.
+
+        For the paths in `read`, the content counts. For those in `tested`, only the existence and kind count. The
+        variables are `PATH`, `HOME` and those that `text` names.
+        """
         read, tested = sorted(read), sorted(tested)
         names = sorted({"PATH", "HOME", *re.findall(r"(?:\$\{?[#!]?|\b(?=[A-Z]|\w+_proxy))([A-Za-z_]\w*)", text)})
         names = [name for name in names if name not in ("_", "OLDPWD", "PWD", "SHLVL")]

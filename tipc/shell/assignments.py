@@ -2,7 +2,7 @@
 
 import re
 
-# Unlike a token of `words`, such a word takes in `$(…)`, and ends at the quote that closes a `bash -c '…'`.
+# Unlike a token of `words`, this word includes any `$(…)`, and ends at the quote that closes a `bash -c '…'`.
 _WORD = r"""(?>(?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|)"'])*)"""
 _BLANK = r"(?:[ \t]|\\\n)"
 # After one of these, bash or `env` takes NAME=value as an assignment, and not as an argument, as `echo` would.
@@ -14,12 +14,15 @@ _ASSIGNMENTS = re.compile(rf"""{_START}(?>{_BLANK}*)((?>(?:(?:["']?\w+=|-){_WORD
 
 
 def assignments(command: str, names: str) -> list[tuple[str, str]]:
-    """Returns the name and the value, as written, of each assignment whose name fits the pattern `names`."""
+    """Returns the name and value of each assignment to a variable that matches the regex `names`.
+
+    The value is as written, with its quotes.
+    """
     assignment = re.compile(rf"(?<![\w-])({names})=({_WORD})")
     return [found for words in _ASSIGNMENTS.findall(command) for found in assignment.findall(words)]
 
 
 def first_unset(command: str, names: str) -> str | None:
-    """Returns the first variable that `unset` or `env -u` removes, of those whose name fits the pattern `names`."""
+    """Returns the first variable that matches the regex `names` and that `unset` or `env -u` removes."""
     found = re.search(rf"(?:\bunset(?: +[\w-]+)*?|\benv(?: +[\w=-]+)*? +(?:-u|--unset))[ =]+({names})\b", command)
     return found[1] if found else None

@@ -23,9 +23,10 @@ def words_of(job: Job) -> list[str]:
 
 
 def words_in(text: str, env: Mapping[str, str]) -> list[str]:
-    """Returns the words without their quotes, with known variables filled in, and without the target of a `>`.
+    """Returns the words of shell text, with quotes removed and known variables expanded. Skips the target of a `>`.
 
-    A word that has parts, such as `--config=a.yaml` or what follows `bash -c`, is followed by those parts.
+    A compound word is followed by its parts: `--config=a.yaml` also gives `a.yaml`, and the string after `bash -c` also
+    gives the words inside it.
     """
     if _IS_PLAIN(text):
         return text.split()
@@ -52,7 +53,7 @@ def _split(text: str) -> Iterator[str]:
 
 
 def _filled(text: str, env: Mapping[str, str]) -> str:
-    """Fills in the variables. One to which the text gives several values stays as it is."""
+    """Expands the variables in the text. A variable that the text assigns more than once stays unexpanded."""
     assigned: dict[str, str] = {}
 
     def value_of(found: re.Match[str]) -> str:
@@ -67,7 +68,10 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
 
 
 def as_glob(word: str) -> str:
-    """Puts `*` for each part whose value is unknown. A word that has no other part names no file."""
+    """Turns a word into a glob, with `*` for each variable or brace list: `$dir/a.py` becomes `*/a.py`.
+
+    Returns "" for a word such as `$dir/$name`, which has no fixed part to identify a file by.
+    """
     if "$" in word or "{" in word:
         word = _UNKNOWN_PART.sub("*", word)
         word *= bool(re.search(r"\w", word))

@@ -1,4 +1,4 @@
-"""Quotes a value so that it stays text at its place in a command, and refuses one that cannot."""
+"""Quotes a value so that bash reads it as plain text at its place in a command. Refuses it if that is impossible."""
 
 import re
 import shlex
@@ -17,7 +17,10 @@ _NOT_A_PROGRAM = re.compile(
 
 
 def quote(words: Sequence[str], position: Position) -> str:
-    """Outside quotes, each of the words stays a word of its own. Inside, they are joined with spaces."""
+    """Quotes the words for insertion at `position`. Raises `BadValue` if no quoting is safe there.
+
+    Outside quotes, each word stays a separate argument. Inside quotes, the words are joined with spaces.
+    """
     text = " ".join(words)
     if not position.nesting and position.last != "$x" and is_plain(text):
         return text
@@ -49,7 +52,10 @@ def quote(words: Sequence[str], position: Position) -> str:
 
 
 def _is_unsafe_in_braces(text: str, nesting: tuple[str, ...]) -> bool:
-    """In `"${x:-'…'}"` the single quotes do not quote, and in a here-document's `${…}` a double one has no escape."""
+    """Says whether the text is impossible to quote at this place inside `${…}`.
+
+    Single quotes protect nothing in `"${x:-'…'}"`. In a here-document's `${…}`, a double quote cannot be escaped.
+    """
     since_code = list(takewhile(lambda opener: opener not in CODE, reversed(nesting)))
     in_document = any(opener.startswith("<") for opener in since_code)
     if nesting[-1] in ("'", "$'") and (in_document or '"' in since_code):
@@ -77,9 +83,10 @@ def would_be_syntax(text: str, position: Position, before: list[str], after: Seq
 
 
 def check_documents(command: str, pieces: list[str], values: list[tuple[int, str]]) -> None:
-    """Refuses a value that a here-document would change, since bash reads its lines before any quoting in them.
+    """Refuses a value that would end its here-document early, or lose characters in it.
 
-    `pieces` make up the command, and `values` has the index of each value among them, with the document around it.
+    Quoting cannot help, since bash reads the document's lines before it looks at quotes. `pieces` are the parts of
+    `command`. `values` pairs each value's index in `pieces` with the here-document that contains it.
     """
     starts = list(accumulate(map(len, pieces), initial=0))
     for index, document in values:

@@ -63,10 +63,10 @@ def have_same_words(one: str, other: str) -> bool:
 
 
 def starts_with_operator(text: str) -> bool:
-    """Tells whether the text ends the arguments before it, as `&& cp …`, `| tee …` and `2> log` do."""
+    """Tells whether the text starts with a shell operator or redirection, as `&& cp …`, `| tee …` and `2> log` do."""
     return re.match(r"\s*(&&|\|\|?|;|[0-9&]?[<>])", text) is not None
 
 
 def without_last_comment(text: str) -> str:
-    """Removes the blanks and the comment at the end. A `#` that has a quote after it may be text, and stays."""
+    """Removes trailing blanks and a trailing comment. Keeps a `#` that a quote follows, since it may be in a string."""
     return re.sub(r"""\s+#[^\n'"]*\Z""", "", text.rstrip())

@@ -18,7 +18,10 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """Returns a template that computes each text from its params, taking the script's `variables` as constants."""
+        """Returns one of the script's `$((…))` as a template, if it computes each job's text from that job's `params`.
+
+        Names that are not axes are replaced with their values in `variables`.
+        """
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None
         axes = [name for name in params[0] if name in self._axes]

@@ -69,7 +69,7 @@ class Call:
         return bool(self.main.event.fields["trapped"]) and not self.main.iterations
 
     def statements(self) -> list[tuple[object, Words]]:
-        """Returns the command in pieces, each with a key that matches the same piece in the step's other jobs."""
+        """Returns the statements of the job's command. Each has a key, to align it with the step's other commands."""
         main = self.main
         pieces: list[tuple[object, Words]] = []
         moves = main.event.fields["cds"].split("\x1f")[1:]
@@ -96,7 +96,10 @@ def _lenient(action: Action) -> Words:
 
 
 def drop_derived_loops(actions: list[Action]) -> None:
-    """Drops each loop that always runs once with a value set by the outer loops, since it only sets a variable."""
+    """Removes from the actions each loop that only sets a variable, such as `for b in $a` inside a loop over `a`.
+
+    Such a loop always has one iteration, whose value depends on the outer loops.
+    """
     iterations: dict[tuple[str, str], set[tuple[int, str]]] = {}
     for action in actions:
         for iteration in action.iterations:
@@ -156,12 +159,15 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
 
 
 def setting(action: Action) -> tuple[object, ...]:
-    """Returns the loop iterations, folder and trap of an action. Actions can share a job only if these match."""
+    """Returns an action's loop iterations, folder and trap. Only actions with equal settings can share a job."""
     return action.iterations, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
 def can_follow(call: Call, actions: list[Action]) -> bool:
-    """Says whether these actions can run at the end of the call's job, where its log is not written yet."""
+    """Says whether the actions can be appended to the call's job.
+
+    They cannot if they may read the job's log, which is not written yet, or if the call is a service or a probe.
+    """
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]
     reads_log = log and any(log in word.text or (word.is_syntax and "*" in word.text) for word in words)
@@ -240,7 +246,10 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
 
 
 def _polls(action: Action, service: Call, between: list[Action], recording: Recording) -> bool:
-    """Says whether the action polls the service. In a recording the first try succeeds, so it appears only once."""
+    """Says whether the action polls the service until it is ready.
+
+    A poll appears only once in a recording, because its first try succeeds.
+    """
     if recording.sources.guard(action.event).condition in ("while", "until"):
         return True
     if len(action.iterations) <= len(service.iterations) or action.texts[0] not in ("curl", "wget", "nc"):

@@ -28,8 +28,8 @@ def fold_commands(
 ) -> str | list[Any]:
     """Returns the `run` value that gives each job its command.
 
-    `fixed` counts how often the script's text names each axis that has only one value. Such axes are not substituted
-    into the `constant` words, which are given as (previous word, word).
+    `fixed` has the axes with only one value, and counts how often the script's text names each. `constant` has the
+    words in which those axes must not be substituted, each as (previous word, word).
     """
     parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
     counted = [list(_counted([key for key, _ in statements])) for statements in commands]
@@ -88,7 +88,7 @@ def _with_lists(words: Words, sample: Sample) -> Words:
 
 
 def _keys(words: Words) -> Iterator[Hashable]:
-    """Yields a key for each word that matches the same argument in another job's command, whatever its value."""
+    """Yields a key for each word, to align it with other jobs' commands. `--lr=1` and `--lr=2` get the same key."""
     previous = ""
     for word in words:
         if word.template or word.is_syntax:
@@ -152,7 +152,10 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Returns the single-valued axes that `text` may refer to. Of axes with equal values, it must name the one."""
+    """Returns the single-valued axes whose values may be substituted in `text`.
+
+    If several axes have the same value, one counts only if `text` contains its name and none of the others' names.
+    """
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
     values = Counter(sample.params[axis] for axis in fixed)
     likely = (axis for axis in fixed if fixed[axis] or _is_telling(sample.params[axis]))

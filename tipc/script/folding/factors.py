@@ -1,4 +1,4 @@
-"""Chooses as axes a few of the values that differ between the iterations of a repeat."""
+"""Chooses the axes of a repeated block of calls, from the values that differ between its iterations."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from more_itertools import longest_common_prefix
 from tipc.script.folding.conditions import condition
 
 Item = TypeVar("Item")
-_MOST_IN_A_ROW = 8  # columns that are not needed to tell the rows apart stop here, since ids hold them all
+_MOST_IN_A_ROW = 8  # optional columns are added to an axis only up to this many, since job ids show them all
 _FEW_ROWS, _SHORT_WHEN = 12, 200
 
 
@@ -95,7 +95,7 @@ def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
 
 
 def stems(texts: Sequence[str]) -> list[str]:
-    """Strips the whole words that all the texts begin or end with."""
+    """Strips the prefix and suffix that all the texts share, in whole words: `out/a.pt`, `out/b.pt` give `a`, `b`."""
     start = len(re.sub(r"[^/_=-]*\Z", "", "".join(longest_common_prefix(texts))))
     ends = "".join(longest_common_prefix(text[start:][::-1] for text in texts))
     end = len(re.sub(r"([^/_.-]|(?<=\d)\.\d)*\Z", "", ends))
@@ -103,7 +103,10 @@ def stems(texts: Sequence[str]) -> list[str]:
 
 
 def _ranked(columns: list[Column]) -> list[Column]:
-    """Sorts columns best first. `--horizon 12` beats `--tag tides_12`, because the tag can be built from it."""
+    """Sorts the columns by how well they serve as axes, best first.
+
+    `--horizon 12` beats `--tag tides_12`, because the tag can be built from the horizon.
+    """
 
     def is_in(part: Column, whole: Column) -> bool:
         pairs = zip(part.values, whole.values, strict=True)
@@ -140,7 +143,10 @@ def _count(columns: list[Column], runs: list[range]) -> int:
 
 
 def _split(axis: Axis, groups: Sequence[Sequence[int]]) -> list[list[int]] | None:
-    """Splits each group of iterations by this axis, or returns `None` if no loop over it gives their order."""
+    """Splits each group of iterations wherever the axis changes its value.
+
+    Returns `None` if no single loop over the axis could give the values in the order of every group.
+    """
     values = list(zip(*(column.values for column in axis), strict=True))
     parts = [[list(part) for _, part in groupby(group, values.__getitem__)] for group in groups]
     orders = dict.fromkeys(tuple(values[part[0]] for part in each) for each in parts)
@@ -168,7 +174,10 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Drops the columns that others determine. If the product is still far too large, one column replaces several."""
+    """Returns nested loops with fewer combinations than `nest`, by dropping the columns that others determine.
+
+    If there are still far more combinations than iterations, it tries replacing several columns with one.
+    """
     sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
 
     def size(some: list[Column]) -> int:

@@ -78,7 +78,7 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 
 def _count_own(call: Call, following: Call, between: list[Action], closing: set[str]) -> int:
-    """Counts the leading changes in `between` that finish `call`. The rest prepare `following`."""
+    """Returns how many file changes at the start of `between` belong to `call`. The rest belong to `following`."""
     shared = shared_length(call.main.iterations, following.main.iterations)
     count = 0
     for number, action in enumerate(between, 1):
@@ -120,9 +120,10 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """Detaches the file changes that precede only some calls of a program, because later calls rely on them too.
+    """Moves the file changes that several calls rely on into `leading`, where they become separate jobs.
 
-    Returns the changes that all the calls rely on.
+    `own` has the indices of one program's calls. A change that precedes only some of them is moved, because the later
+    calls rely on it too. Returns the changes that all of them rely on.
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
@@ -152,7 +153,10 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
 
 
 def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
-    """Makes one job of each stretch of file changes, inside the loop iterations that it shares with `near`."""
+    """Turns file changes into jobs of their own, merging consecutive changes that have the same setting.
+
+    Each job stays in only those loop iterations that it shares with the call `near`.
+    """
 
     def stretch_of(action: Action) -> tuple[int, object]:
         return shared_length(near.main.iterations, action.iterations), (

@@ -56,9 +56,10 @@ class Folded(NamedTuple):
 
 
 def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
-    """Folds a driver script's recordings, which are keyed by mode or by "". `python` replaces every interpreter.
+    """Folds a driver script's recordings into one matrix. They are keyed by mode, or by "" if there are no modes.
 
-    A driver's loops and places stay as they are written, so that its jobs' ids do not change with its config's values.
+    The script's loops and commands are not regrouped, so job ids do not change with the values in its config. If
+    `python` is given, it replaces every Python interpreter.
     """
     drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
     calls = [call for mode, each in recordings.items() for call in as_written(find_calls(each, mode), each)]
@@ -139,7 +140,10 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Names each branch's lock after the axis values that only it has, so that a new value gets a new lock."""
+        """Renames locks such as `branch 1` after the axis values that all the branch's jobs share, as in `model a`.
+
+        A value that is added to the axis later then gets a lock of its own.
+        """
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
         ).values()
@@ -183,7 +187,10 @@ class _Folder:
     # Axes
 
     def _find_axes(self) -> None:
-        """Gives each loop an axis. Loops over the same variable share one if a single list keeps all their orders."""
+        """Gives each loop an axis.
+
+        Loops over the same variable share an axis if one list of values fits the order of every such loop.
+        """
         runs: dict[tuple[str, ...], list[list[str]]] = {}
         names: dict[tuple[str, ...], str] = {}
         reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
@@ -272,7 +279,10 @@ class _Folder:
         return {name: value for name, value in first.items() if all(env.get(name) == value for env in rest)}
 
     def _commands(self, site: Site) -> list[Statements]:
-        """Returns each job's command. It exports the variables that only some jobs have, as `env` cannot unset one."""
+        """Returns the command of each of the site's jobs.
+
+        A variable that only some of the jobs have becomes an `export` in their commands, since `env` cannot unset it.
+        """
         calls = [node.call for node in site.nodes if node.call]
         if not calls:
             return [[("main", plain("true"))] for _ in site.nodes]
@@ -312,7 +322,10 @@ class _Folder:
         return keys
 
     def _log(self, call: Call, sample: Sample) -> str:
-        """Returns the path of the call's log, spelt as in the script if it began with a variable there."""
+        """Returns the path of the call's log, or "" if it has none.
+
+        Prefers a spelling that starts with the value of a script variable, so that the matrix can use a var there.
+        """
         if not call.main.log:
             return ""
         short = spelt(call.main.log, call.cwd, self._root)
@@ -391,7 +404,7 @@ class _Folder:
                 keys["over"] = keys["over"][len(match.site.loops) :]
 
     def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
-        """Says whether a later loop continues the same experiments, as when all train and then all evaluate."""
+        """Says whether `step` continues the experiments of `earlier`, as when all train and then all evaluate."""
         call, other = step.nodes[0].call, earlier.nodes[0].call
         axes, own = ([self._axis_of[loop] for loop in each.site.loops] for each in (earlier, step))
         if not (call and other and call.program and axes and own[: len(axes)] == axes):

@@ -13,7 +13,10 @@ _is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port
 
 
 def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool) -> After:
-    """Finds each step's `after`. A step that follows a loop may read its results, so it must rerun when they do."""
+    """Returns the steps that each step must list in `after`.
+
+    A step that follows a loop may read the loop's results, so it must rerun whenever the loop's jobs do.
+    """
     steps, after = structure.steps, After()
     behind: dict[StepGroup, set[StepGroup]] = {}  # the steps that have ended when it starts
     around: dict[StepGroup, list[StepGroup]] = {}  # the steps that the plan nests it in, and itself
@@ -78,7 +81,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 
 
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
-    """Spreads the jobs over as many locks as the script had jobs on the device at once."""
+    """Gives each job one of several locks, so that as many can use the device at once as did in the script."""
     lasts: list[Node] = []
     locks = {}
     for node in nodes:
@@ -89,7 +92,7 @@ def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
 
 
 def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
-    """Returns a bit for each job, and for each job the mask of those that end before it starts."""
+    """Returns two maps: each job's own bit, and each job's bit mask of the jobs that end before it starts."""
     bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
     ended: dict[object, int] = defaultdict(int)  # by step and by lock
     for node in nodes:
@@ -103,7 +106,7 @@ def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tu
 
 
 def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> Node | None:
-    """Returns a job that only `serial` can keep in its place, if there is one."""
+    """Returns a job that `after` and `lock` cannot keep in the script's order, or `None` if there is no such job."""
     bits, behind = _ended_before(structure.nodes, after, locks)
     for step in structure.steps:
         for other in structure.steps:
@@ -141,7 +144,10 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 
 
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Yields the pairs of jobs across the end of an inner loop. `after` cannot order these: it awaits whole steps."""
+    """Yields pairs of an inner loop's last job and the job that follows it in the same outer iteration.
+
+    `after` cannot order such a pair, because it waits for all the jobs of a step.
+    """
     for one, two in pairwise(node for node in nodes if node.call):
         shared = shared_length(one.iterations, two.iterations)
         if 0 < shared < len(one.iterations) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:

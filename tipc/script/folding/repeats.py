@@ -34,7 +34,10 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # the names of the axes so far, by their values
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Finds the repeats inside `runs`, the bodies of an outer repeat that covers `depth` of the script's loops."""
+        """Finds the repeats inside `runs`, and appends their iterations to each call.
+
+        Each run is one iteration of the enclosing repeat. `depth` counts the script's loops that are already covered.
+        """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
             is_one_program = len({call.program for call in calls}) == 1
@@ -124,7 +127,10 @@ def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
 
 
 def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
-    """Splits calls into blocks. Programs share one if they alternate, or share an iteration of the loop at `depth`."""
+    """Splits the calls into blocks, each of which is searched for repeats separately.
+
+    Two programs share a block if their calls alternate, or fall in the same iteration of the loop at `depth`.
+    """
     following: dict[object, set[object]] = defaultdict(set)
     for run in runs:
         for one, two in pairwise(run):
@@ -149,7 +155,10 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
 
 
 def _iterations_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
-    """Splits each run by the loop at `depth` and any loops that are its whole body. Also returns the depth reached."""
+    """Splits each run into the iterations of the script's loop at `depth`. Returns them and the depth reached.
+
+    If a loop's whole body is another loop, the inner loop is split too.
+    """
     end = depth + 1
     while True:
         iterations = [_bodies(run, end) for run in runs]
@@ -180,7 +189,10 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
 
 
 def _pasted_iterations(runs: list[Calls]) -> list[list[Calls]]:
-    """Splits pasted blocks into iterations, each starting at a call, or a run of calls, of the first program."""
+    """Splits copy-pasted commands into iterations: `train a; eval a; train b; eval b` gives two.
+
+    An iteration starts at a call of the first program. If its calls always come in groups, it starts at a group.
+    """
     head = runs[0][0].program
     rows = [list(row) for run in runs for program, row in groupby(run, lambda call: call.program) if program == head]
     if any(len(row) == 1 for row in rows):

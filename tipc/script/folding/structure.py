@@ -44,7 +44,7 @@ class Site:
 
 @dataclass(eq=False)
 class Node:
-    """A node is a job. One without a call is a `true` job that keeps the jobs of a loop iteration together."""
+    """A node is a job. If `call` is `None`, the job only runs `true`, to keep a loop iteration's jobs together."""
 
     call: Call | None
     mode: str
@@ -74,7 +74,7 @@ class StepGroup:
 
 
 class Tangled(Exception):
-    """The jobs come in an order that no nest of steps gives."""
+    """No arrangement of steps and axes gives the jobs in their recorded order."""
 
     def __init__(self, call: Call | None) -> None:
         self.call = call
@@ -173,7 +173,10 @@ class Structure:
         return list(children.values())
 
     def _loop_out_of_order(self) -> Loop | None:
-        """Returns a loop whose jobs a plan would reorder, since a plan lists a job's children step by step."""
+        """Returns a loop whose jobs the plan would put in another order than the script did, or `None`.
+
+        This can happen because a plan groups the children of a job by step.
+        """
         found = []
         for siblings in self._siblings():
             last: dict[StepGroup | None, int] = {}
@@ -211,13 +214,13 @@ class Structure:
 
 
 def _typical(calls: list[Call]) -> list[Call]:
-    """Returns the first and last call of each kind, as a sample for asking which calls use which results."""
+    """Returns the first and last call of each kind. This sample stands for all the calls when finding dependencies."""
     kinds = map_reduce(calls, lambda call: (call.program, call.main.pid is None, call.is_vital, call.end == math.inf))
     return list(dict.fromkeys(call for own in kinds.values() for call in (own[0], own[-1])))
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Picks from `earlier`, which is latest first, the jobs that the calls need directly. The parent comes last."""
+    """Returns the jobs in `earlier` that the calls need directly, with the parent last. `earlier` is latest first."""
     needs, covered = list[Node](), set[Node]()
     for node in earlier:
         other = node.call
@@ -232,7 +235,10 @@ def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
 
 
 def _needs_in_iteration(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
-    """Picks a call's needs so that its parent is the previous job or an ancestor of it, as a plan's order requires."""
+    """Returns the jobs that a call needs within its loop iteration, with the parent last.
+
+    The parent must be `previous` or one of its ancestors, or else the plan would reorder the jobs.
+    """
     needs, possible = _needs([call], earlier), set(_lineage(previous))
     if not needs or needs[-1] in possible:
         return needs

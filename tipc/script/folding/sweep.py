@@ -116,7 +116,10 @@ def _ranks(call: Call) -> list[str | None]:
 
 
 def _barriers(calls: list[Call]) -> set[Call]:
-    """Returns the setup calls, which prepare for everything after them. No step has jobs on both sides of one."""
+    """Returns the setup calls, such as `pip install`, which prepare for everything after them.
+
+    Calls before a setup call never share a step with calls after it.
+    """
     names = {call: program_name(call.main.event.words) for call in calls}
     times = Counter(names.values())
     pairs = [(one, two) for one, two in pairwise(calls) if not one.main.iterations and not one.main.pid]
@@ -163,13 +166,17 @@ def _name_programs(calls: list[Call]) -> None:
 
 
 def _loops_between(one: Call, two: Call) -> list[LoopKey]:
-    """Returns the loop, if any, that has the two calls in different iterations."""
+    """Returns the outermost loop in which the two calls are in different iterations, as a list of at most one."""
     pairs = zip(one.main.iterations, two.main.iterations, strict=False)
     return [(first.loop, first.name) for first, second in pairs if first.run == second.run and first != second][:1]
 
 
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
-    """Counts by program the calls whose outputs lead to each call, and finds the loops that read their own outputs."""
+    """Follows the files that one call writes and a later call reads. Returns each call's ancestry, and some loops.
+
+    An ancestry counts, by program, the call itself and the calls whose outputs lead to it. The loops are those in which
+    an iteration reads an earlier iteration's output.
+    """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}
     rounds: set[LoopKey] = set()

@@ -56,14 +56,17 @@ class Templates:
         self._known: dict[str, list[tuple[str, list[str], dict[tuple[str, ...], str]]]] = {}
 
     def pieces(self, texts: Sequence[str], samples: Sequence[Sample], hint: str, axes: Sequence[str] = ()) -> Pieces:
-        """Returns a template for the texts, with a var for what no axis explains. It also tries the constant `axes`."""
+        """Returns the pieces of a template that gives each job its text. A part that no axis explains becomes a var.
+
+        `hint` suggests a name for the var. `axes` are single-valued axes that the template may use too.
+        """
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
         if all(start == len(text) for start, text in zip(starts, texts, strict=True)):
             return self._as_sum(head, texts, samples) or self._defined(head, samples)
         if derived := _with_derived_variables(texts, samples, names, may_be_whole=True):
             return self._defined(derived, samples)
-        # The var is to hold whole values, so it reaches from one separator to the next.
+        # Cut the matched prefix back to a separator, so that the new var holds whole values.
         while head and not (isinstance(head[-1], str) and re.search(r"[=/:\s]", head[-1])):
             head.pop()
         if head and isinstance(last := head[-1], str):
@@ -77,7 +80,10 @@ class Templates:
         return [*self._defined(head, samples), middle, *(self.pieces(ends, samples, hint, axes) if any(ends) else [])]
 
     def _as_sum(self, pieces: Pieces, texts: Sequence[str], samples: Sequence[Sample]) -> Pieces | None:
-        """Prefers the script's `$((29500 + n))` to `2950{{ n }}`, which fits the ports 29501 and 29502 by chance."""
+        """Returns a template made from the script's own arithmetic, if that gives the texts. Otherwise returns `None`.
+
+        For the ports 29501 and 29502, `$((29500 + n))` is better than `2950{{ n }}`, which fits only by chance.
+        """
         flag = texts[0][: texts[0].rfind("=") + 1]
         if len(set(texts)) < 2 or len([piece for piece in pieces if piece != flag]) < 2:
             return None
@@ -142,7 +148,7 @@ class Templates:
         return dict(sorted(found.items(), key=lambda item: (-sum(map(len, item[1])), item[0].startswith("$"))))
 
     def _variable_at_start(self, texts: Sequence[str], samples: Sequence[Sample]) -> str | None:
-        """Returns the script's variable whose differing values these texts begin with."""
+        """Returns a script variable that differs between the jobs, and whose value begins each job's text."""
         fitting = []
         for name, value in samples[0].variables.items():
             values = [sample.variables.get(name, "\0") for sample in samples] if texts[0].startswith(value) else []
@@ -232,7 +238,10 @@ def _value(piece: str | Ref, names: Mapping[str, list[str]], row: int) -> str:
 
 
 def _match(texts: Sequence[str], names: Mapping[str, list[str]]) -> tuple[Pieces, list[int]]:
-    """Builds one template for the longest start of all the texts. Returns it with the length matched in each."""
+    """Builds one template that matches as long a prefix of every text as it can.
+
+    Returns the template's pieces, and the length that it matched in each text.
+    """
     pieces: Pieces = []
     places = [0] * len(texts)
     while any(place < len(text) for place, text in zip(places, texts, strict=True)):
@@ -279,7 +288,7 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """Returns a minimal set of axes that determine the text. Those whose values it does not contain come first."""
+    """Returns a minimal set of axes that determine each job's text. Axes whose values appear in it come last."""
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):
         rest, seen = [other for other in axes if other != axis], dict[tuple[str, ...], str]()

@@ -69,7 +69,11 @@ class Translator:
             yield action
 
     def _follow_branches(self, action: Action) -> None:
-        """Sets aside a `wait` or `kill` inside a background process, because its commands already run in order."""
+        """Adjusts a `wait` or `kill` for background processes.
+
+        Inside a background process, it becomes a "look", because the commands there already run in order. A `wait`
+        outside also gets the ids of the processes nested in those that it names.
+        """
         if action.kind == "wait" and self.branches.around(action.event):
             action.kind = "look"
         elif action.kind == "wait":
@@ -81,7 +85,7 @@ class Translator:
             action.kind = "look"
 
     def _drop_chatter(self) -> None:
-        """Ignores what the script itself prints into the log of a whole script or function, which no job must write."""
+        """Drops the script's own messages from a log that covers a whole script or function. No job must write them."""
         logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
         for pipeline in self._pipelines:
             first, last = pipeline.commands[0], pipeline.commands[-1]
@@ -139,7 +143,10 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Keeps a check that would end the script, such as `grep -q PASS log || exit 1`, and says whether it did."""
+        """Keeps the action for the real run if it is a check that can end the script. Returns whether it was kept.
+
+        `grep -q PASS log || exit 1` is such a check.
+        """
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -147,7 +154,7 @@ class Translator:
         return True
 
     def keep_check(self, action: Action, *, passes: bool) -> None:
-        """Makes the real run repeat this check, and fail unless its success equals `passes`."""
+        """Makes the real run repeat this check. The check must succeed if `passes` is true, and fail otherwise."""
         self._fill_files(action)
         action.must_pass = True
         if not passes:
@@ -313,7 +320,8 @@ def seconds(text: str) -> float | None:
 class Branches:
     """Finds the background process, or branch, that each command runs in.
 
-    Where background processes are nested, the outermost one counts, unless it only starts others, as `parallel &` does.
+    Of nested background processes, the outermost one counts. A process that only starts others, as `parallel &` does,
+    is skipped.
     """
 
     def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:

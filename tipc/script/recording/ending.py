@@ -1,4 +1,4 @@
-"""Finds out whether a script ran to its end, and whether bash gave up a command on the way."""
+"""Finds out whether a script ran to its end, and whether an error made bash skip a command."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def refuse_unsupported(first: Trace, sources: Sources) -> None:
 
 
 def check_ending(first: Trace, sources: Sources) -> list[Fault]:
-    """Refuses a script that stopped early or lost a command. Returns warnings about the rest of bash's messages."""
+    """Refuses a script that stopped early, or in which bash skipped a command. Returns warnings for lesser errors."""
     events = in_order(first)
     messages = [match for match in _MESSAGE.finditer(first.output) if not match["file"].startswith("/.tipc/")]
     places = {event.place for event in events if event.kind == "announce"}

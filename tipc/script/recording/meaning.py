@@ -44,7 +44,10 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def options(words: Sequence[str]) -> dict[str, str | None]:
-    """Maps each option to its value, or to `None` for a flag. Other words get `script`, `config` or `arg`."""
+    """Maps each option to its value, or to `None` for a flag.
+
+    A positional argument gets the key `script`, `config` or `arg`, depending on its file extension.
+    """
     found: dict[str, str | None] = {}
     pending = None
     for word in words[1:]:
@@ -99,7 +102,10 @@ class Meaning:
         )
 
     def may_use(self, earlier: "Meaning") -> bool:
-        """Says whether this command names a path that the earlier one named, or is a later stage, as `eval` is."""
+        """Says whether this command may use the results of the earlier one.
+
+        It may if both name the same path, or if their stages suggest it, as with `eval` after `train`.
+        """
         if not earlier.paths.isdisjoint(self.inputs | self.outputs):
             return True
         if self.stage == earlier.stage:

@@ -38,7 +38,10 @@ class Pipeline:
 
 
 def in_order(trace: Trace) -> list[Event]:
-    """Returns the events in the script's order. The parts of a pipeline race, so bash's announcements decide."""
+    """Returns the events in the script's order.
+
+    The commands of a pipeline start in any order, so they are sorted by when bash announced them.
+    """
     announced = {event.fields["id"]: (index, event) for index, event in enumerate(trace.events)}
     ranked = []
     for index, event in enumerate(trace.events):

@@ -54,7 +54,7 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 
 
 def is_question(words: Sequence[str]) -> bool:
-    """Says whether a command only queries the machine, so that it is no job if the script captures its output."""
+    """Says whether a command only queries the machine. If the script captures its output, it does not become a job."""
     return _QUESTION.fullmatch(_text(words)) is not None
 
 
@@ -67,12 +67,12 @@ def is_check(words: Sequence[str]) -> bool:
 
 
 def is_report(words: Sequence[str]) -> bool:
-    """Says whether a command only shows facts about the machine, so that it is no job if they are just printed."""
+    """Says whether a command only shows facts about the machine. If they are just printed, it does not become a job."""
     return _REPORT.fullmatch(_text(words)) is not None
 
 
 def submitter(words: Sequence[str]) -> str | None:
-    """Returns the program in a command that hands work to a scheduler or a terminal without waiting for it."""
+    """Returns the program, such as `qsub` or `tmux`, by which a command starts work without waiting for it."""
     name = os.path.basename(words[0])
     if name in _SUBMITTERS or _DETACHING.fullmatch(_text(words)):
         return name

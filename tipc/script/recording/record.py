@@ -43,7 +43,8 @@ class Recording:
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
     """Records a script. Raises `NoSandbox`, or a `MatrixError` that names the script's line.
 
-    `tries_failures` records it once more with failing programs, to warn of what it would start only then.
+    With `tries_failures`, it records once more with failing programs, and warns of commands that run only after a
+    failure.
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
@@ -53,7 +54,7 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     def dry_run_of(found: Trace, used: Invocation, answers: Answers) -> DryRun:
         def rerun(more: Answers, texts: Mapping[str, str]) -> DryRun:
             changed = replace(used, replaced={**used.replaced, **texts})
-            # An answer that is inverted twice is the tool's own.
+            # Two inversions cancel out, which leaves the tool's real exit status.
             both = {**answers, **more}
             both = {key: each for key, each in both.items() if not answers.get(key) == more.get(key) == "invert"}
             other = dry_run_of(_trace(changed, folders, both), changed, both)
@@ -137,7 +138,10 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
 
 
 def _failed_check(dry_run: DryRun, inverted: list[Unknown]) -> Unknown | None:
-    """Returns the last check that may decide the script's status and failed for lack of a program's output."""
+    """Returns the last check that failed only because a program's output is missing, or `None`.
+
+    Only checks that could fail the script count. Those already in `inverted` are skipped.
+    """
     for event in reversed(dry_run.events):
         if event.status and event.kind in ("test", "tool"):
             key = event.place, event.words[0] if event.kind == "tool" else None

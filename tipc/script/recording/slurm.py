@@ -18,7 +18,10 @@ _TASK_ID = r"\$\{?(SLURM_ARRAY_TASK_ID|SGE_TASK_ID|PBS_ARRAY_?I(?:D|NDEX)|LSB_JO
 
 
 def without_submissions(actions: list[Action], sources: Sources) -> list[Action]:
-    """Leaves out what only serves Slurm: its variables, notes of its ids, and the job scripts written for it."""
+    """Returns the actions without the parts that matter only under Slurm.
+
+    These are Slurm's variables, commands that write down job ids, and commands that write job scripts.
+    """
     given = {each.event.path(word) for each in actions if each.kind == "program" for word in each.texts}
     scripts = {sources.paths[file] for file in sources.generated} - given
     kept = []
@@ -57,7 +60,10 @@ def _targets(action: Action) -> set[str]:
 
 
 def refuse_unseen_jobs(actions: list[Action], first: Trace, sources: Sources) -> None:
-    """Refuses work that the recorder could not follow, whose jobs would be missing or would pass at once."""
+    """Refuses a script that starts work where the recorder cannot follow it, as through `qsub`.
+
+    The matrix would lack those jobs, or they would pass before their work was done.
+    """
     functions = {name for _, match in sources.search(r"\bexport -f ([\w ]+)") for name in match[1].split()}
     for action in actions:
         for event in action.pipeline.programs if action.kind == "program" else ():

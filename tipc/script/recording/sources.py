@@ -89,7 +89,10 @@ class Sources:
         ]
 
     def with_do_and_done(self) -> dict[str, str]:
-        """Rewrites loops like `for ((…)) { … }` with `do` and `done`, for the recorder. Returns the texts by path."""
+        """Rewrites loops like `for ((…)) { … }` with `do` and `done`, which the recorder needs.
+
+        Returns the new text of each changed file, by path.
+        """
         changed = {}
         for file, path in self.paths.items():
             text = "\n".join(self.lines(file))
@@ -144,7 +147,10 @@ class Sources:
         return any(self.is_bare_test(place) and self.is_last(place) for place in places)
 
     def may_judge(self, place: Place) -> bool:
-        """Says whether the test on this line looks as if it could fail the script. Only a trial can tell for sure."""
+        """Says whether the test on this line looks as if it could fail the script.
+
+        This is a guess from the text. Only a rerun with the test inverted can tell for sure.
+        """
         span = self.span(place)
         text = "\n".join(self.lines(place.file)[span.start : span.stop + 12])
         block = re.match(r"\s*(el)?if\b.*?(\bfi\b|\Z)|[^\n]*\{\s*\n.*?(\n\s*\}|\Z)|[^\n]*\n[^\n]*\$\?.*", text, re.S)
@@ -170,7 +176,10 @@ class Sources:
         return False
 
     def inverted(self, place: Place, holding: str) -> dict[str, str]:
-        """Negates the tests on this line that match `holding`. Returns the script's new text by path, or nothing."""
+        """Negates the tests on this line that contain a match of the regex `holding`.
+
+        Returns `{path: new text}` for the script, or `{}` if no test could be negated.
+        """
         lines, span = list(self.lines(place.file)), self.span(place)
         test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"
         changed = [re.sub(test, r"! \1", line) for line in lines[span]]

@@ -85,7 +85,7 @@ class Event:
 
     @property
     def place(self) -> Place:
-        """Returns the command's file and line. Code in `bash -c` or an exported function gets its caller's."""
+        """Returns the command's file and line. For code in `bash -c` or an exported function, returns the caller's."""
         named = (place for place in self.stack if place.file not in ("", "main", "environment"))
         return next(named, Place("", 0))
 
@@ -134,7 +134,10 @@ class Trace(NamedTuple):
 
 
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:
-    """Runs the script once. It may also write in `folders`, and `answers` fakes the results of some commands."""
+    """Runs the script once in the sandbox, and returns its events.
+
+    `folders` are extra folders in which it may write. `answers` fakes the output or status of some commands.
+    """
     env = {name: value for name, value in os.environ.items() if not _SHELL_VARIABLE.fullmatch(name)}
     env["LANGUAGE"] = "en"  # the messages of bash and the tools are read
     with tempfile.TemporaryDirectory(prefix="tipc-") as name:

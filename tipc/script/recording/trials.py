@@ -1,4 +1,7 @@
-"""Tests whether an unknown matters to the jobs, by recording the script again with another answer at that place."""
+"""Tests whether the jobs depend on an unknown, which is a program's output or a file that a program writes.
+
+A trial records the script again with a different faked result for the unknown, and compares the actions.
+"""
 
 import re
 import shlex
@@ -45,7 +48,10 @@ class DryRun(NamedTuple):
 
 class Trials:
     def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
-        """Takes as `inverted` the unknowns whose answers were inverted in `first` so that the script would go on."""
+        """`first` is the run that trials are compared with.
+
+        `inverted` has the checks whose results were inverted in that run, to keep the script from stopping.
+        """
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
         self._facts = {action: _facts(action) for action in first.actions}  # taken before any trial changes them
@@ -62,7 +68,7 @@ class Trials:
         return [each for at in places for each in (*self._added.get(at, ()), at) if each and each not in self._dropped]
 
     def run(self, unknown: Unknown) -> list[Fault]:
-        """Tries another answer for the unknown. Returns warnings, or raises an error if the jobs depend on it."""
+        """Reruns the script with another result for the unknown. Returns warnings, or raises if the jobs change."""
         if unknown.answer == "print" and unknown.command:
             effect = self._try_value(unknown, unknown.command)
         else:
@@ -83,7 +89,10 @@ class Trials:
         return self._sources.error(unknown.place, cannot_know(unknown.what))
 
     def _opposite(self, unknown: Unknown) -> DryRun | None:
-        """Reruns the script with the answer inverted. Returns `None` for a test that `set -e` makes fatal anyway."""
+        """Reruns the script with the unknown's test or exit status inverted.
+
+        Returns `None` for a bare test under `set -e`, since its failure is known to end the script.
+        """
         if unknown.command:
             return self._rerun({(unknown.place, unknown.command): "invert"}, {})
         tests = self._tests(unknown)
@@ -104,7 +113,7 @@ class Trials:
         return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(unknown.place))
 
     def _keep_verdict(self, unknown: Unknown) -> None:
-        """Adds a check that fails the real run unless it gets the answer with which the script passed."""
+        """Adds the unknown's check to the real run. The check must give the result with which the script passed."""
         looks = {
             last: action
             for action in self._first.actions
@@ -127,7 +136,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Runs the trials for any new unknowns on the other path through the script, and returns the mended run."""
+        """Runs trials for the unknowns that appear only in `other`. Returns `other` as the trials changed it."""
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
             raise self._refusal(unknown)
@@ -158,9 +167,10 @@ class Trials:
         return effect
 
     def with_slower_programs(self, place: Place, other: DryRun) -> list[Fault]:
-        """Keeps made-up durations out of files and programs, by comparing with a run in which the clock is faster.
+        """Compares the first run with `other`, in which programs seem to take longer, to find made-up durations.
 
-        A time of day may reach them, and gets its own warning in `caveats`.
+        A line that only writes a duration to a file is dropped with a warning. Any other use of one is refused. A time
+        of day is allowed here, since `caveats` warns of it.
         """
         what, warnings = "how long the programs take", []
         times = {event.fields.get("printed", "") for event in self._first.events if event.words[:1] == ["date"]} - {""}
@@ -206,7 +216,10 @@ class Trials:
         ]
 
     def _differences(self, other: DryRun) -> list[tuple[list[Action], list[Action], Action | None]]:
-        """Returns, for each stretch that differs, the actions of both runs and the first run's next action."""
+        """Compares the first run with `other`. Returns a tuple for each stretch of actions that differs.
+
+        It holds the first run's actions, the other run's actions, and the first run's action after the stretch.
+        """
         ours, theirs = (
             [each for each in side.actions if each.kind in ("program", "files")] for side in (self._first, other)
         )
@@ -279,7 +292,10 @@ class Trials:
         return iterations
 
     def _choose_at_run_time(self, unknown: Unknown, ours: Action, theirs: Action, other: DryRun) -> bool:
-        """Tries to make the job choose an argument itself, where the script passes a file only if that file exists."""
+        """Rewrites `ours` to test for a file when the job starts, and to choose its argument by the result.
+
+        This is for a script that passes a file to a program only if the file exists. Returns whether it succeeded.
+        """
         facts, other_facts = self._facts[ours], _facts(theirs)
         if facts[0] != other_facts[0] or facts[2:] != other_facts[2:] or len(ours.words) != len(theirs.words):
             return False

@@ -1,4 +1,7 @@
-"""Finds where a script uses what a program printed or wrote. No program runs in a recording, so it cannot know."""
+"""Finds the unknowns: the places where a script uses what a program printed or wrote.
+
+A recording runs no program, so it cannot know these results.
+"""
 
 import os
 import re
@@ -34,7 +37,7 @@ class Unknown(NamedTuple):
     what: str  # for messages
     command: str | None = None  # the one whose answer is unknown; `None` for a test of a file
     answer: Answer = "print"
-    is_slight: bool = False  # the file counts as it is now, unless the script's verdict hangs on it
+    is_slight: bool = False  # the file's present state is trusted, unless it decides whether the script fails
 
 
 class Unknowns:
@@ -42,7 +45,7 @@ class Unknowns:
 
     def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
         self.found: dict[tuple[Place, str | None], Unknown] = {}
-        self.settled: dict[tuple[Place, str], Answer] = {}  # answers that every recording is to get
+        self.settled: dict[tuple[Place, str], Answer] = {}  # the faked results to use in every later recording
         self.read: set[str] = set()  # the paths whose content mattered
         self.tested: set[str] = set()  # the paths of which only the existence mattered
         self.warnings: list[Fault] = []
@@ -105,7 +108,10 @@ class Unknowns:
             self.found.pop((test.place, None), None)
 
     def _may_be_written(self, event: Event, word: str) -> bool:
-        """Says whether an earlier program may have written the path. One named after a later iteration is ruled out."""
+        """Says whether a program that started before the event may have written the path `word`.
+
+        If the path contains a loop's current value, programs from that loop's other iterations do not count.
+        """
         if event.path(word) in self._logs and event.path(word) not in self._written:
             return False  # it is the log of a program that has not started yet
         own = {
@@ -268,7 +274,7 @@ class Unknowns:
         return None
 
     def _is_old_output(self, event: Event, path: str) -> bool:
-        """Says whether a file may be an earlier run's output, as any may be that does not look like input."""
+        """Says whether a file may be output left by an earlier run. Any file may be, unless it looks like input."""
         name = self._shown(path)
         is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
         is_input = name.endswith((".py", ".sh")) or (_is_input(name) and not _is_output(name))

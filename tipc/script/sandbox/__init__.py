@@ -1,6 +1,7 @@
-"""Runs a command with no network, no write and no signal outside, and limits on all that it can use up.
+"""Runs a command in a sandbox that limits the resources it can use.
 
-`choice` picks bubblewrap where that works, and Landlock elsewhere. The supervisor imports this file, so it stays light.
+The command has no network, and cannot change files or signal processes outside the sandbox. `choice` picks bubblewrap
+where that works, and Landlock elsewhere. The supervisor imports this file, so keep its imports light.
 """
 
 from tipc.errors import TipcError

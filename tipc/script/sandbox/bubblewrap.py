@@ -1,4 +1,4 @@
-"""Runs bash under bubblewrap: no network, no write and no signal outside, and limits on all that it can use up."""
+"""Runs bash in a bubblewrap sandbox, and watches how many processes and how much disk space it uses."""
 
 import json
 import os

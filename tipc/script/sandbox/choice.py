@@ -16,7 +16,10 @@ def run_sandboxed(
     scratch: Path,
     excess: Callable[[], str | None],
 ) -> Ending:
-    """Runs the command in the first of `folders`. It sees `scratch`/shared as /.tipc, read-only except `events`."""
+    """Runs the command in a sandbox, with `folders[0]` as its working directory.
+
+    The command sees `scratch`/shared as /.tipc. There, it can write only in `events`.
+    """
     run = bubblewrap.run
     if bubblewrap.problem():
         from tipc.script.sandbox import landlock
@@ -31,7 +34,10 @@ def run_sandboxed(
 
 
 def _unlock(scratch: Path) -> None:
-    """Makes locked folders removable. Python before 3.11.8 would do so itself, but also chmod their links' targets."""
+    """Restores the permissions of folders that the script locked, so that `scratch` can be removed.
+
+    Python's own clean-up would do this too, but before 3.11.8 it also changes the modes of symlink targets.
+    """
     for folder, names, _ in os.walk(scratch):
         for path in (os.path.join(folder, name) for name in names):
             if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):

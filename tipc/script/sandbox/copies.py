@@ -13,9 +13,10 @@ _LARGEST_FILE = 200_000
 
 
 def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, skip: str) -> None:
-    """Copies breadth first, and links to the original of whatever is large, hidden or over the budget.
+    """Copies a folder breadth first. Large files, hidden folders and entries over the budget become read-only links.
 
-    A script that then fails to write there is recorded again, with that folder among those to `keep`.
+    If the script fails to write through such a link, it is recorded again with that folder in `keep`. Folders in `keep`
+    never become links.
     """
     left = _MOST_ENTRIES if is_main else 0
     waiting = deque([(folder, copy)])

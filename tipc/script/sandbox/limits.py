@@ -1,4 +1,4 @@
-"""Defines the limits of both sandboxes, and reads a command's output until it ends or passes one."""
+"""Defines the limits of both sandboxes, and reads a command's output until the command ends or exceeds a limit."""
 
 import os
 import select

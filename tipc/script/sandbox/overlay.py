@@ -1,6 +1,7 @@
-"""Shows a script under Landlock the real files until it changes one, and from then on a copy of that file.
+"""Provides copy-on-write files under Landlock: a script sees each real file until it changes it, and then a copy.
 
-The copy of /a/b is `root`/a/b. Paths are those that the script sees, unless they are called a location.
+The copy of /a/b is `root`/a/b. In this module, a "path" is what the script sees, and a "location" is where the file
+really is.
 """
 
 import errno
@@ -28,7 +29,10 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
-        """Keeps the copies in `root`, which holds .tipc. In `folders`, the script may write without permission."""
+        """`root` is the folder for the copies, and already contains .tipc.
+
+        The script may write in `folders` even if the user has no permission to write in the real ones.
+        """
         self._root, self._folders = root, folders
         self._copied = {"/", "/.tipc", *HIDDEN}  # what is missing from `root` among these has been deleted
         self._merged = {"/"}  # copied folders whose other entries are still the real ones
@@ -83,7 +87,10 @@ class Overlay:
             return None
 
     def for_listing(self, path: str) -> str:
-        """Returns a folder's location, after giving a copied folder an empty stand-in for each real entry."""
+        """Returns the location at which to list a folder.
+
+        A copied folder first gets an empty stand-in for each real entry, so that the listing is complete.
+        """
         if path in self._merged:
             with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
                 for entry in entries:
@@ -169,9 +176,9 @@ class Overlay:
 
     @contextmanager
     def pinned(self, location: str) -> Iterator[str]:
-        """Yields a name that keeps pointing to the copy, whatever links the script makes meanwhile.
+        """Yields a /proc/self/fd path that keeps pointing to the copy, even if the script swaps it for a link.
 
-        Landlock does not guard modes and times, so they are changed only through this.
+        Change modes and times only through this path, because Landlock does not guard them.
         """
         descriptor = os.open(location, os.O_PATH | os.O_NOFOLLOW)
         try:

@@ -1,6 +1,7 @@
 """Starts a command under Landlock and seccomp, and traces all its descendants. This runs as a separate process.
 
-Tracing stands in for the namespaces: it shows the overlay at the real paths, and ends every process with this one.
+Tracing does the work of bubblewrap's namespaces. It redirects real paths to the overlay, and it ends every traced
+process when the supervisor ends.
 """
 
 import json
@@ -14,7 +15,7 @@ from tipc.script.sandbox import kernel
 from tipc.script.sandbox.overlay import DEVICES, HIDDEN, Overlay
 from tipc.script.sandbox.redirection import Redirection, Stop, traced
 
-STOPPED = 3  # the exit status with which standard error has the text of a `Stop`
+STOPPED = 3  # the exit status after a `Stop`, whose message goes to standard error
 # Mark the stops at a call's end; follow fork, vfork, clone and exec; hear from seccomp; kill them all on exit.
 _TRACE_OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _EXEC_EVENT, _SECCOMP_EVENT, _END_OF_CALL = 4, 7, signal.SIGTRAP | 0x80
