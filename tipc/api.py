@@ -50,7 +50,7 @@ class Matrix(MatrixKeys):
         pairwise: bool = False,
         since: str | None = None,
     ) -> Iterator[Job]:
-        """Yield the jobs one at a time, in the order that nested loops would run them. Nothing is started."""
+        """Yields the jobs one at a time, in the order that nested loops would run them. Nothing is started."""
         from tipc.session.since import select_since
 
         selection = Selection.of(where, steps, only, shard, pairwise, since=since)
@@ -70,7 +70,7 @@ def load(
     edit: str | Sequence[str] | Mapping[str | int, Scalar] = (),
     append: str | Sequence[str] | Mapping[str, str] = (),
 ) -> Matrix:
-    """Read a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
+    """Reads a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
 
     If tipc has to record a driver script's commands, it records them for `mode`. Without `mode`, it records them for
     each usual mode of the config's chain.
@@ -124,7 +124,7 @@ def run(
     since: str | None = None,
     update_golden: bool = False,
 ) -> Results:
-    """Run the jobs as `tipc run` does, but print nothing. A failed job is a result; bad input raises `TipcError`.
+    """Runs the jobs as `tipc run` does, but prints nothing. A failed job is a result; bad input raises `TipcError`.
 
     After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then passes the signal on to its usual handler.
     """
@@ -194,7 +194,7 @@ def ab(
     pairwise: bool = False,
     since: str | None = None,
 ) -> "AbResults":
-    """Compare the working tree with a commit as `tipc ab` does, but print nothing. Bad input raises `TipcError`."""
+    """Compare the working tree with a commit as `tipc ab` does, but prints nothing. Bad input raises `TipcError`."""
     from tipc.analysis.verdicts.tolerance import Tolerances
     from tipc.commits.ab import compare_with
     from tipc.commits.side import DEFAULT_ROUNDS
@@ -228,7 +228,7 @@ def bisect(
     retries: int | None = None,
     preload: str | Sequence[str] = (),
 ) -> "Bisection":
-    """Find the first bad commit as `tipc bisect` does, but print nothing. Bad input raises `TipcError`."""
+    """Finds the first bad commit as `tipc bisect` does, but prints nothing. Bad input raises `TipcError`."""
     from tipc.commits import bisection
     from tipc.commits.ends import choose_ends
     from tipc.commits.side import DEFAULT_ROUNDS

@@ -33,7 +33,7 @@ class JobIndex:
         return reduce(and_, either, self.all)
 
     def has_others(self, condition: AxisValues) -> bool:
-        """Tell whether some job has this axis with a value outside the condition."""
+        """Tells whether some job has this axis with a value outside the condition."""
         return any(value not in condition.values for value in self.places.get(condition.axis, ()))
 
     def _mask(self, axis: str, value: str) -> int:
@@ -94,7 +94,7 @@ def _shared(failed: JobIndex) -> Iterator[AxisValues]:
 
 
 def _smallest(conditions: Sequence[AxisValues], passes: JobIndex) -> list[Clause]:
-    """Return the minimal subsets of the conditions that no pass meets, shortest first."""
+    """Returns the minimal subsets of the conditions that no pass meets, shortest first."""
     masks = {condition: passes.meeting([condition]) for condition in conditions}
     subsets = (subset for size in range(1, len(masks) + 1) for subset in combinations(masks, size))
     found: list[Clause] = []
@@ -115,7 +115,7 @@ def _trimmed(conditions: Sequence[AxisValues], passes: JobIndex) -> Clause:
 
 
 def _causes(blank: Finding, failed: JobIndex, passes: JobIndex) -> Iterator[Finding]:
-    """Yield clauses that no pass meets, each covering as many of the remaining failures as it can."""
+    """Yields clauses that no pass meets, each covering as many of the remaining failures as it can."""
     least = max(2, failed.size // 20)  # a clause for a stray failure or two is chance, and says nothing
     candidates = [
         condition

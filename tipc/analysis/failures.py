@@ -41,7 +41,7 @@ class Group(NamedTuple):
         return f"as a result, {' and '.join(parts)}" if parts else ""
 
     def last_lines(self, most: int) -> list[str]:
-        """Return the end of the first job's output, or the lines around the error if much was printed after it."""
+        """Returns the end of the first job's output, or the lines around the error if much was printed after it."""
         if self.tests:
             return self.details.split("\n")[-most:] if self.details else []
         lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail and not self.jobs[0].lacks_reference else []
@@ -181,7 +181,7 @@ class _Evidence:
             self._passes[job.step].append(job)
 
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
-        """Find what sets the failures apart.
+        """Finds what sets the failures apart.
 
         Axis values that account for all of them take priority over a card or a node.
         """

@@ -50,7 +50,7 @@ class _Kind(IntEnum):
 
 
 def final_error(job: JobResult) -> str:
-    """Return the line that best says what went wrong: a line of output if the command failed, or else tipc's reason."""
+    """Returns the line that best says what went wrong: a line of output if the command failed, or tipc's reason."""
     if fails_only_by_tests(job):
         return _ONLY_TESTS.sub("", job.reason, count=1)
     if job.status == "timeout":
@@ -63,7 +63,7 @@ def fails_only_by_tests(job: JobResult) -> bool:
 
 
 def error_in(reason: str, tail: str) -> str:
-    """Find the error of one attempt, from the reason for its failure and the end of its output."""
+    """Finds the error of one attempt, from the reason for its failure and the end of its output."""
     return _search(reason, tail) if reason.startswith("exit status") else reason
 
 
@@ -81,7 +81,7 @@ def _search(reason: str, tail: str) -> str:
 
 
 def quoted_line(error: str) -> str:
-    """Return the part of a final error that comes from the job's output."""
+    """Returns the part of a final error that comes from the job's output."""
     return error.partition(_AFTER)[2] or error
 
 

@@ -38,7 +38,7 @@ class Finding:
 
     @property
     def separates(self) -> bool:
-        """Tell whether all the failures meet the conditions and no pass does."""
+        """Tells whether all the failures meet the conditions and no pass does."""
         return bool(self.conditions) and self.matching_failures == self.failures and not self.matching_passes
 
     @property

@@ -71,7 +71,7 @@ def _clause(place: _Place, has_nodes: bool) -> Clause:
 
 
 def _chance(place: _Place, failed: Places, passes: Places) -> float:
-    """Return the chance that this many failures or more would fall on the place at random, by Fisher's exact test."""
+    """Returns the chance that this many failures or more would fall on the place at random, by Fisher's exact test."""
     if not (hits := failed.counts[place]):
         return 1
     failures, others, here = failed.peers(place), passes.peers(place), hits + passes.counts[place]

@@ -33,7 +33,7 @@ def hung_in(job: JobResult) -> str:
 
 
 def _place(stack: Stack) -> str:
-    """Show the main thread's innermost frames in the user's own code, and the library function that they called."""
+    """Shows the main thread's innermost frames in the user's own code, and the library function that they called."""
     main = stack.text.partition("\nanother thread")[0]
     if not (frames := _FRAME.findall(main)):
         return main

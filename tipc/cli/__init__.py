@@ -34,7 +34,7 @@ class _Commands(click.Group):
         return None
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Run the command. This is the one place where errors become messages and exit statuses."""
+        """Runs the command. This is the one place where errors become messages and exit statuses."""
         for name in ("stdout", "stderr"):
             if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115

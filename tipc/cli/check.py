@@ -52,7 +52,7 @@ def command(paths: tuple[str, ...], dialect: str | None, driver: str | None, str
 
 
 def distinct(faults: Iterable[Fault]) -> list[Fault]:
-    """Sort the faults by file and line. A fault in a shared file is listed once, with the matrices that include it."""
+    """Sorts the faults by file and line. A fault in a shared file is listed once, with the matrices that include it."""
     readers: dict[Fault, dict[str, None]] = defaultdict(dict)
     for fault in faults:
         readers[replace(fault, modes=())].update({fault.included_by: None} if fault.included_by else {})

@@ -83,7 +83,7 @@ def _target(found: Found, output: str) -> Path:
 
 
 def _write(targets: dict[Found, Path], texts: dict[Found, str], force: bool) -> None:
-    """Check every target before writing the first, so that a refusal leaves no file behind."""
+    """Checks every target before writing the first, so that a refusal leaves no file behind."""
     sources: dict[Path, Found] = {}
     for found, target in targets.items():
         if (other := sources.setdefault(target, found)) != found:

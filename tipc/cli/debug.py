@@ -45,7 +45,7 @@ def start_logging() -> None:
 
 
 def log_traceback(error: BaseException | None) -> None:
-    """Log where an error and those behind it were raised. Their texts are left out, since they may quote a secret."""
+    """Logs where an error and those behind it were raised. Their texts are left out, since they may quote a secret."""
     while error is not None:
         frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
         _logger.debug("traceback of %s:\n%s", type(error).__name__, frames)
@@ -53,7 +53,7 @@ def log_traceback(error: BaseException | None) -> None:
 
 
 def _split_values(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Split each argument into the part to show and the value to hide, as in `("--set=name=", "value")`."""
+    """Splits each argument into the part to show and the value to hide, as in `("--set=name=", "value")`."""
     for previous, word in zip(["", *words], words, strict=False):
         option, _, rest = word.partition("=")
         setting = word if previous in _SETTINGS else rest if option in _SETTINGS else ""

@@ -12,7 +12,7 @@ from tipc.store.folder import JOURNAL
 
 
 def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
-    """Refuse a destination that could not be written later. The check leaves no file behind."""
+    """Refuses a destination that could not be written later. The check leaves no file behind."""
     if name == "-":
         return
     path = Path(os.path.realpath(name))

@@ -21,7 +21,7 @@ def close_output() -> None:
 
 @contextmanager
 def exiting_as(status: Exit) -> Iterator[None]:
-    """Exit with this status after the block, even if the block's output goes to a pipe that was closed."""
+    """Exits with this status after the block, even if the block's output goes to a pipe that was closed."""
     try:
         yield
         sys.stdout.flush()

@@ -150,7 +150,7 @@ class Inputs:
 
     @cached_property
     def whole(self) -> Suite:
-        """Load the suite without applying the selectors or printing notes."""
+        """Loads the suite without applying the selectors or printing notes."""
         loaded, mode, gpu_id = self._loaded
         matrices = [matrix for _, matrix in loaded.matrices if mode not in matrix.origin.refused_modes]
         if not matrices or (loaded.errors and not self.skip_broken):
@@ -193,7 +193,7 @@ class Inputs:
         return suite
 
     def rerun(self, run_options: Sequence[str]) -> str:
-        """Return this command line without its selectors, so that `--only ID` can be added to rerun one job."""
+        """Returns this command line without its selectors, so that `--only ID` can be added to rerun one job."""
         skip_broken = ["--skip-broken"] if self.skip_broken else []
         return shlex.join(["tipc", "run", *self.arguments, *self._setting_words(), *skip_broken, *run_options])
 
@@ -223,7 +223,7 @@ class Inputs:
 
     @cached_property
     def _loaded(self) -> tuple[Loaded, str | None, str | None]:
-        """Load the files, and return them with the mode and the GPU_ID, which follow the paths in the arguments."""
+        """Loads the files, and returns them with the mode and the GPU_ID, which follow the paths in the arguments."""
         options = LoadOptions(
             self.dialect,
             self.cpu,

@@ -16,7 +16,7 @@ def say(text: str) -> None:
 
 @cache
 def masker() -> Masker:
-    """Build the masker for messages, which may quote the environment or the command line, as in `--set token=…`."""
+    """Builds the masker for messages, which may quote the environment or the command line, as in `--set token=…`."""
     mask = Masker(os.environ)
     for word in sys.argv:
         name, _, value = word.removeprefix("--set=").partition("=")

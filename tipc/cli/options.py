@@ -46,7 +46,7 @@ class OptionPath(click.Path):
 
 
 def combined(*options: Decorator) -> Decorator:
-    """Join several options into one decorator, which commands can share."""
+    """Joins several options into one decorator, which commands can share."""
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         for option in reversed(options):

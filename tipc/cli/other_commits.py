@@ -24,5 +24,5 @@ commit_options = combined(
 
 
 def progress(quiet: bool) -> Callable[[str], None]:
-    """Return a function that prints each progress message only once, since every round repeats the same ones."""
+    """Returns a function that prints each progress message only once, since every round repeats the same ones."""
     return (lambda text: None) if quiet else cache(note)

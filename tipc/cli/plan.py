@@ -65,7 +65,7 @@ format_option = click.option(
 
 
 def print_changed(suite: Suite, style: str, options: Options) -> None:
-    """Print only the jobs that `--changed` would run, each with the reason."""
+    """Prints only the jobs that `--changed` would run, each with the reason."""
     from tipc.session.reusing import plan_changed
 
     if style == "shell":

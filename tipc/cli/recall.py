@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 def request_of(given: Inputs, failed: str | None, options: Options, quiet: bool = False) -> Request:
-    """Build the request, or exit with success if nothing needs to run. `failed` is "" for `--failed` with no folder."""
+    """Builds the request, or exits with success if nothing needs to run. `failed` is "" for a bare `--failed`."""
     refuse_masked(given.settings)
     if failed is not None:
         return _failed(given, Path(failed) if failed else None, quiet)
@@ -97,7 +97,7 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
 
 
 def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
-    """Group the jobs by the settings that they ran with, the most recent group first."""
+    """Groups the jobs by the settings that they ran with, the most recent group first."""
     groups: dict[str, list[Unpassed]] = {}
     for job in sorted(jobs, key=lambda job: -job.started):
         names = sorted(job.settings.keys() - given.settings.keys() - set(ONLY_FOR_REUSE))

@@ -149,7 +149,7 @@ def _resume_advice(folder: Path) -> str:
 
 
 def _repeated_options(given: dict[str, Any]) -> list[str]:
-    """Return the options that a job's rerun command repeats: those that decide where and how a single job runs."""
+    """Returns the options that a job's rerun command repeats: those that decide where and how a single job runs."""
     words = ["--gpus", given["gpus"]] if given["gpus"] else []
     words += ["--accelerator", given["accelerator"]] if given["accelerator"] else []
     words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []

@@ -25,7 +25,7 @@ class WithOptionalFolders(GroupedCommand):
 
 
 def run_folder_option(name: str, description: str) -> Decorator:
-    """Make an option that may name a run folder. Its value is "" where it is given without one."""
+    """Makes an option that may name a run folder. Its value is "" where it is given without one."""
     return click.option(name, metavar="[RUN_DIR]", is_flag=False, flag_value="", type=OptionPath(), help=description)
 
 

@@ -42,7 +42,7 @@ def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def _is_plain(spec: MatrixSpec) -> bool:
-    """Tell whether the matrix's commands can simply follow each other, with no helper functions."""
+    """Tells whether the matrix's commands can simply follow each other, with no helper functions."""
     names = {name for _, setting in all_settings(spec) for name in names_read(setting)} - {"job.gpus"}
     return not any(map(is_late, names)) and not any(step.keys() & {"ready", *_FLAGS} for step in spec.steps.values())
 
@@ -196,7 +196,7 @@ def _in_place(job: Job, command: str, mask: Masker) -> str:
 
 
 def _without_secrets(text: str, mask: Masker) -> str:
-    """Replace each secret with a variable, which the script reads from its environment when it runs."""
+    """Replaces each secret with a variable, which the script reads from its environment when it runs."""
     pieces, done = [], 0
     for start, end in mask.places(text):
         name = mask.variable_for(text[start:end])

@@ -54,7 +54,7 @@ def as_json(found: Comparison, why_incomplete: Sequence[str]) -> str:
 
 
 def describe(change: Change, quote: Quote) -> str:
-    """Describe a change, as in `accuracy 0.91 -> 0.88 (-3.3%)`."""
+    """Describes a change, as in `accuracy 0.91 -> 0.88 (-3.3%)`."""
     line = f"{quote(change.metric) + ' ' if change.metric else ''}{change.figures()}"
     line += f", {change.note}" if change.note else ""
     line += ", which counts as a regression" if change.looks_worse and change.regression else ""
@@ -119,7 +119,7 @@ def _causes(changes: Sequence[Change], run: Results, quote: Quote) -> Iterator[s
 
 
 def _news_only(job: JobResult, change: Change | None) -> JobResult:
-    """Return the job without the tests that were already failing before."""
+    """Returns the job without the tests that were already failing before."""
     if not (change and change.tests):
         return job
     return replace(job, tests=[case for case in job.tests if case.status != "failed" or case.full_name in change.tests])

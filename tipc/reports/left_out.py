@@ -27,7 +27,7 @@ def by_reason(results: Results) -> list[tuple[str, list[str]]]:
 
 
 def left_out_lines(results: Results, quote: Callable[[str], str]) -> list[str]:
-    """Write one line for each reason, for the reports that have to stay short."""
+    """Writes one line for each reason, for the reports that have to stay short."""
     groups = by_reason(results)
     is_long = len(results.left_out) > _ALL_UP_TO
     shown, most = (groups[:_MOST_REASONS], _FEW) if is_long else (groups, _ALL_UP_TO)

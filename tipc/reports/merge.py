@@ -17,7 +17,7 @@ _MOST_NAMED = 100  # missing shards
 
 
 def read_merged(folders: Sequence[Path], *, allow_partial: bool = False) -> Results:
-    """Read and merge run folders, or folders of shards. Unless `allow_partial`, they must add up to one run."""
+    """Reads and merges run folders, or folders of shards. Unless `allow_partial`, they must add up to one run."""
     found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
     return replace(merge(runs), gaps=() if allow_partial else list(_why_incomplete(runs)))
@@ -29,7 +29,7 @@ def run_folders(folder: Path) -> list[Path]:
 
 
 def merge(runs: Sequence[Results]) -> Results:
-    """Join the runs. A job that is in several of them counts once, with its worst outcome."""
+    """Joins the runs. A job that is in several of them counts once, with its worst outcome."""
     if len(runs) == 1:
         return runs[0]
     modes = dict.fromkeys(run.mode for run in runs)
@@ -94,7 +94,7 @@ def _time_covered(runs: Sequence[Results]) -> float:
 
 
 def _why_incomplete(runs: Sequence[Results]) -> Iterator[str]:
-    """Yield each reason why the runs do not add up to one run."""
+    """Yields each reason why the runs do not add up to one run."""
     plans: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
     for run in runs:
         for shard in run.shards:

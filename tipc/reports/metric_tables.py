@@ -20,7 +20,7 @@ class MetricTable(NamedTuple):
 
 
 def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[MetricTable], str]:
-    """Return the tables, and a note on what they leave out."""
+    """Returns the tables, and a note on what they leave out."""
     by_id = {job.id: job for job in results.jobs}
     references = {job.reference for job in results.jobs}
     steps: defaultdict[str, list[JobResult]] = defaultdict(list)
@@ -44,7 +44,7 @@ def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[M
 
 
 def aligned_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int, style: str = "simple") -> str:
-    """Lay a table out in one of tabulate's styles. The first `names` columns are aligned left, and the rest right."""
+    """Lays a table out in one of tabulate's styles. The first `names` columns are aligned left, and the rest right."""
     from tabulate import tabulate  # It is slow to import, and a run needs it only after its last job.
 
     alignment = ["left"] * names + ["right"] * (len(heading) - names)
@@ -52,14 +52,14 @@ def aligned_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: 
 
 
 def rounded(value: float | None) -> str:
-    """Round to four significant digits, but keep every digit before the decimal point."""
+    """Rounds to four significant digits, but keeps every digit before the decimal point."""
     if value is None:
         return "NaN"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def beside_reference(job: JobResult, name: str, reference: JobResult | None) -> str:
-    """Show a metric with its change from the reference job, as in `0.91 (-0.4%)` or `1,520 (1.8x)`."""
+    """Shows a metric with its change from the reference job, as in `0.91 (-0.4%)` or `1,520 (1.8x)`."""
     value, base = job.metrics[name], reference.metrics.get(name) if reference else None
     shown = rounded(value)
     if reference and value is not None:
@@ -90,7 +90,7 @@ def _under_references(jobs: Sequence[JobResult]) -> Iterator[JobResult]:
 
 
 def _axes(jobs: Sequence[JobResult]) -> list[str]:
-    """Return the axes on which the jobs differ."""
+    """Returns the axes on which the jobs differ."""
     axes = dict.fromkeys(axis for job in jobs for axis in job.params)
     return [axis for axis in axes if len({str(job.params.get(axis)) for job in jobs}) > 1]
 
@@ -117,7 +117,7 @@ def _table(jobs: list[JobResult], axes: list[str], metrics: list[str], by_id: Ma
 
 
 def _cell(job: JobResult, name: str, reference: JobResult | None, has_one_unit: bool) -> str:
-    """Format one value. Its unit is shown only if the column has several units."""
+    """Formats one value. Its unit is shown only if the column has several units."""
     if name not in job.metrics:
         return ""
     number, _, change = beside_reference(job, name, reference).partition(" ")

@@ -25,7 +25,7 @@ def verdict(results: Results) -> str:
 
 
 def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
-    """Count the outcomes, as in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
+    """Counts the outcomes, as in "2 failed, 10 passed (12 jobs in 3.1 s)"."""
     counts = Counter(map(outcome, results.jobs))
     parts = [f"{counts[name]:,} {_PHRASES.get(name, name)}" for name in OUTCOMES if counts[name]]
     parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
@@ -56,7 +56,7 @@ def tally_of_tests(cases: Sequence[Case]) -> str:
 
 
 def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
-    """Return the heading and the rows of the counts per step. An outcome that no job had gets no column."""
+    """Returns the heading and the rows of the counts per step. An outcome that no job had gets no column."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     seconds: defaultdict[str, float] = defaultdict(float)
     for job in results.jobs:
@@ -118,7 +118,7 @@ def begun_without_result(results: Results) -> str:
 
 
 def ending(job: JobResult) -> str:
-    """Say why the job did not pass, or how many attempts it took."""
+    """Says why the job did not pass, or how many attempts it took."""
     if job.flaky:
         return f"passed at attempt {job.attempts}"
     if job.unexpected_pass:

@@ -20,7 +20,7 @@ class PageCurves:
         self._most = max(min(_POINTS_IN_ALL // (lines or 1), _MOST), _FEWEST)
 
     def of(self, job: JobResult) -> list[dict[str, object]]:
-        """Return a chart for each of the job's curves. If the curve's file is gone, the chart has no lines."""
+        """Returns a chart for each of the job's curves. If the curve's file is gone, the chart has no lines."""
         charts: list[dict[str, object]] = []
         for name in job.curves:
             if not (own := self._curve(job, name)):

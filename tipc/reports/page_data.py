@@ -95,7 +95,7 @@ def _group(group: Group, places: Mapping[str, int], test_places: _TestPlaces) ->
 
 
 def _sentence(finding: Finding) -> list[str]:
-    """Split the sentence into parts that alternate between prose and users' text, which the page styles differently."""
+    """Splits the sentence into parts that alternate between prose and users' text, which have different styles."""
     return finding.sentence(marked).split("\n")
 
 
@@ -112,7 +112,7 @@ def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
 
 
 def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, Any]:
-    """Return the details for the job's panel. Empty ones are left out, to keep the page small."""
+    """Returns the details for the job's panel. Empty ones are left out, to keep the page small."""
     facts = {
         "error": one_line(final_error(job)) if job.failed else "",
         "reason": "" if outcome(job) == "passed" and not job.unexpected_pass else one_line(ending(job)),
@@ -141,7 +141,7 @@ def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, An
 
 
 def _printed(job: JobResult, moves: PageMoves) -> list[tuple[str, str]]:
-    """Return the text of each metric that JavaScript would print differently from the job, such as `0.50`."""
+    """Returns the text of each metric that JavaScript would print differently from the job, such as `0.50`."""
     return [
         (one_line(name), text)
         for name, value in job.metrics.items()
@@ -161,7 +161,7 @@ def _tests_and_news(job: JobResult, test_places: _TestPlaces, stories: _Stories)
 
 
 def _broken_metrics(job: JobResult) -> list[str]:
-    """Find the metrics that failed a check. In the job's reason, each such problem starts with the metric's name."""
+    """Finds the metrics that failed a check. In the job's reason, each such problem starts with the metric's name."""
     if not job.failed:
         return []
     problem = "(^|; ){} (is|at point|cannot be) "

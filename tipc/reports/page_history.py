@@ -16,7 +16,7 @@ from tipc.text import one_line
 
 
 def packed_history(results: Results) -> str:
-    """Return the history as deflated JSON in base 64, or "" if no job has an earlier result."""
+    """Returns the history as deflated JSON in base 64, or "" if no job has an earlier result."""
     earlier = [_earlier(past) if (past := results.past.get(job.id)) else () for job in results.jobs]
     if not any(earlier):
         return ""

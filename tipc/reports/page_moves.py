@@ -41,7 +41,7 @@ class PageMoves:
         self._by_metric = {(each.id, each.metric): each for each in self._changes}
 
     def moves(self) -> Iterator[dict[str, object]]:
-        """Yield the changes, the largest first."""
+        """Yields the changes, the largest first."""
         for each in self._changes:
             yield {
                 "job": self._places[each.id],
@@ -54,7 +54,7 @@ class PageMoves:
             }
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
-        """Yield an overview card for each group of slowdowns. Its `moves` are indexes into what `moves()` yields."""
+        """Yields an overview card for each group of slowdowns. Its `moves` are indexes into what `moves()` yields."""
         worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
         for group in self._found.groups_of("worse"):
             where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)

@@ -14,7 +14,7 @@ _MOST_SELECTORS = 6
 
 
 def scope(results: Results) -> str:
-    """Return the notice as HTML, or "" if every job of the plan has ended."""
+    """Returns the notice as HTML, or "" if every job of the plan has ended."""
     ended, whole = len(results.jobs) - results.counts["cancelled"], max(results.plan_size, results.total)
     is_selection = results.partial or results.total < whole
     causes = list(results.gaps)
@@ -35,7 +35,7 @@ def scope(results: Results) -> str:
 
 
 def _selectors(results: Results) -> Iterator[str]:
-    """Yield the selecting options of each run. `--shard` is left out where the shards were merged."""
+    """Yields the selecting options of each run. `--shard` is left out where the shards were merged."""
     for folder in results.folders:
         try:
             selections = Journal(folder).selections
@@ -52,5 +52,5 @@ def _selectors(results: Results) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    """Quote for the shell, with double quotes if the text has single ones, as expressions often do."""
+    """Quotes for the shell, with double quotes if the text has single ones, as expressions often do."""
     return f'"{text}"' if "'" in text and set(text).isdisjoint('"$`\\!') else shlex.quote(text)

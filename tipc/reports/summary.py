@@ -94,7 +94,7 @@ class _Parts:
         self._verdict = f"{shown}: {tally(results)}"
 
     def text(self, detail: _Detail) -> str:
-        """Assemble the text. The verdict comes last, because a terminal and a CI log leave the reader at the end."""
+        """Assembles the text. The verdict comes last, because a terminal and a CI log leave the reader at the end."""
         results, is_full = self._results, detail is _FULL
         above: list[tuple[str, ...]] = []
         blocks = [

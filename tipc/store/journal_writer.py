@@ -93,7 +93,7 @@ class JournalWriter:
         self._size += len(data)
 
     def _mend(self) -> None:
-        """Drop the torn line that a killed run may have left at the end."""
+        """Drops the torn line that a killed run may have left at the end."""
         end = self._size
         while end:
             start = max(end - 65536, 0)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def slowdowns(results: Results) -> list["Group"]:
-    """Return the metrics that are worse than in earlier runs, the worst first."""
+    """Returns the metrics that are worse than in earlier runs, the worst first."""
     if not any(job.metrics and job.id in results.past for job in results.jobs):
         return []
     from tipc.analysis.verdicts.regressions import metric_changes

@@ -55,7 +55,7 @@ class Change(NamedTuple):
 
     @property
     def relative(self) -> float | None:
-        """Return the change as a share of the base value, or `None` if that cannot be computed."""
+        """Returns the change as a share of the base value, or `None` if that cannot be computed."""
         if isinstance(self.base, str | None) or isinstance(self.new, str | None) or not self.base:
             return None
         share = (self.new - self.base) / abs(self.base)
@@ -66,7 +66,7 @@ class Change(NamedTuple):
         return "" if self.relative is None else _percent(self.relative)
 
     def figures(self) -> str:
-        """Show both values, as in `0.910 -> 0.880 (-3.3%)`."""
+        """Shows both values, as in `0.910 -> 0.880 (-3.3%)`."""
         interval = f", between {_between(self.interval)}" if self.interval else ""
         share = f" ({self.percent}{interval})" if self.percent else ""
         return f"{figure(self.base, self.resolution)} -> {figure(self.new, self.resolution)}{share}"
@@ -97,7 +97,7 @@ class Group(NamedTuple):
 
     @property
     def change(self) -> float | None:
-        """Return the median of the jobs' relative changes, where -0.3 is 30% less, or `None` for a move from zero."""
+        """Returns the median of the jobs' relative changes, where -0.3 is 30% less, or `None` for a move from zero."""
         shares = [each.relative for each in self.changes if each.relative is not None]
         return median(shares) if shares else None
 
@@ -108,7 +108,7 @@ class Group(NamedTuple):
         return "moved from 0" if self.change is None else _percent(self.change)
 
     def where(self, quote: Quote) -> str:
-        """Name the jobs, as in `infer with model=vit and batch=8`."""
+        """Names the jobs, as in `infer with model=vit and batch=8`."""
         either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
         clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
         return quote(self.step) + (f" with {clause}" if clause else "")
@@ -138,13 +138,13 @@ class Comparison:
         self.changes += group.changes
 
     def groups_of(self, kind: str) -> list[Group]:
-        """Return the groups of this kind, the largest change first."""
+        """Returns the groups of this kind, the largest change first."""
         found = [group for group in self.groups if group.changes[0].kind == kind]
         return sorted(found, key=lambda group: -math.inf if group.change is None else -abs(group.change))
 
 
 def figure(value: str | float | None, resolution: float) -> str:
-    """Format a value with as many digits as the job printed. A `resolution` of 0 means that this is not known."""
+    """Formats a value with as many digits as the job printed. A `resolution` of 0 means that this is not known."""
     if isinstance(value, str | None):
         return value or "absent"
     if not 1e-9 < resolution < 1e9 or abs(value) > 1e15:

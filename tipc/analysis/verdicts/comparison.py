@@ -48,7 +48,7 @@ def status_changes(before: str | None, new: JobResult, broken_tests: Iterable[st
 
 
 def fail_alike(one: JobResult, other: JobResult) -> bool:
-    """Tell whether two failures of a job end in the same error, apart from its numbers, paths and addresses."""
+    """Tells whether two failures of a job end in the same error, apart from its numbers, paths and addresses."""
     return signatures(final_error(one), ())[0] == signatures(final_error(other), ())[0]
 
 

@@ -68,7 +68,7 @@ def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
 
 
 def sections(results: Results, most: int) -> Iterator[Section]:
-    """Yield a section for each kind of news that the run has."""
+    """Yields a section for each kind of news that the run has."""
     found = news(results)
     for kind, heading in HEADINGS.items():
         if jobs := [(job_id, each) for job_id, each in found.items() if each.kind == kind]:
@@ -79,7 +79,7 @@ def sections(results: Results, most: int) -> Iterator[Section]:
 
 
 def what_changed(changes: Sequence[str], quote: Quote, jobs: int = 1) -> str:
-    """Say in one line how the environment changed. `jobs` is how many jobs the line is printed under."""
+    """Says in one line how the environment changed. `jobs` is how many jobs the line is printed under."""
     if not changes:
         return ""
     more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
@@ -93,7 +93,7 @@ def run_name(run: PastRun) -> str:
 
 
 def broken_tests(job: JobResult, past: Past | None) -> list[str]:
-    """Return the tests that fail now and did not fail in the job's last result."""
+    """Returns the tests that fail now and did not fail in the job's last result."""
     return [name for name in job.failed_test_names if past and not _failures_of(name, past)]
 
 

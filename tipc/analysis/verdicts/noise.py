@@ -45,7 +45,7 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
 
 
 def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Pull each variance towards the others, the more so the more alike they are.
+    """Pulls each variance towards the others, the more so the more alike they are.
 
     This is Smyth's moderated variance.
     """
@@ -84,12 +84,12 @@ def rise_of(values: Sequence[float], deviation: float, resolution: float, lastin
 
 
 def tries(count: int) -> float:
-    """Estimate how many independent tests `rise_of` makes on this many values."""
+    """Estimates how many independent tests `rise_of` makes on this many values."""
     return 1 + count / 6
 
 
 def start_of(values: Sequence[float], rise: Rise) -> int:
-    """Return the index at which the latest stretch of high values begins."""
+    """Returns the index at which the latest stretch of high values begins."""
     middle = (rise.level + rise.now) / 2
     start, lead, best = len(values) - 1, 0, 0
     # Going back in time, a low night takes two off the lead, so two of them in a row end the stretch.
@@ -103,7 +103,7 @@ def start_of(values: Sequence[float], rise: Rise) -> int:
 
 
 def student_limit(chance: float, freedom: float) -> float:
-    """Return the score that Student's t exceeds with this chance, by Wallace's approximation."""
+    """Returns the score that Student's t exceeds with this chance, by Wallace's approximation."""
     normal = -NormalDist().inv_cdf(chance) * (8 * freedom + 3) / (8 * freedom + 1)
     return math.sqrt(freedom * math.expm1(normal**2 / freedom))
 

@@ -63,7 +63,7 @@ def _own_resolution(value: float) -> float:
 
 
 def in_latest_units(results: Sequence[PastResult]) -> list[PastResult]:
-    """Convert each metric to its latest unit, for display. A value that cannot be converted becomes `None`."""
+    """Converts each metric to its latest unit, for display. A value that cannot be converted becomes `None`."""
     latest = {name: unit for each in results for name, unit in each.units.items()}
     return [_in_units(each, latest) if each.units else each for each in results]
 

@@ -55,7 +55,7 @@ def shift_between(base: float, new: float, is_relative: bool) -> float:
 
 
 def estimate(values: Sequence[float], resolution: float) -> Estimate:
-    """Estimate the shift by Tukey and McLaughlin's trimmed mean. `values` alternates between base and new values."""
+    """Estimates the shift by Tukey and McLaughlin's trimmed mean. `values` alternates between base and new values."""
     base, is_relative = median(values[::2]), min(values) > 0
     shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))
     cut = int(len(shifts) * _TRIMMED)

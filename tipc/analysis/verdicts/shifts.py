@@ -109,7 +109,7 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Take logarithms where all values are positive, so that a small batch and a large one scatter alike."""
+    """Takes logarithms where all values are positive, so that a small batch and a large one scatter alike."""
     is_positive = all(value > 0 for series in family for value in series.values)
     cells = []
     for series in family:
@@ -125,7 +125,7 @@ def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
 
 
 def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
-    """Yield how far each earlier value lay above the cell's median, in standard deviations."""
+    """Yields how far each earlier value lay above the cell's median, in standard deviations."""
     for cell in cells:
         earlier, deviation = cell.values[-_RECENT - 1 : -1], math.sqrt(cell.scatter.variance)
         level = median(earlier)
@@ -248,7 +248,7 @@ def _shift(
 
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
-    """Join single cells that moved on the same night, where some axis values set them apart from the unmoved ones."""
+    """Joins single cells that moved on the same night, where some axis values set them apart from the unmoved ones."""
     by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:
         by_night[shift.first_bad][shift.moves[0].series.job.id] = shift
