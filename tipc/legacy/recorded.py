@@ -122,9 +122,9 @@ class DriverConventions:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """Gives the trainer `metrics` in place of the benchmark chain's log parser, going by that parser's options.
+        """Turns the `options` of the benchmark chain's log parser into `metrics` on the latest training command.
 
-        The parser itself cannot be run, since no repository includes it.
+        If there is none, they go on `last`. The parser itself cannot be run, since no repository includes it.
         """
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))

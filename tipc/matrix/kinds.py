@@ -69,7 +69,7 @@ class Formula(Kind):
 
 
 class Paths(Formula):
-    """Holds one path or several. Resolving turns a path from the job's `cwd` into a path from the current folder."""
+    """Holds one path or several, relative to the job's `cwd`. Resolving puts `cwd` in front of a relative path."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         chosen = choose(value, scope)

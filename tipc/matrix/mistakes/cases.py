@@ -72,7 +72,10 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether `path` is in an included file, and these names get some of their values from another file."""
+        """Says whether the key at `path` may also serve other matrices, which give `names` other values.
+
+        That is so if the key is in an included file, and a var, axis or mode behind `names` is set in a different file.
+        """
         origin = self.spec.origin
         keys = [*self.sources(names), *([("modes",)] if "mode" in self.spec.reach(names) else [])]
         if not origin.file_of or not origin.is_included(path):

@@ -104,9 +104,9 @@ class Files:
         return mark
 
     def end_run(self) -> None:
-        """Scans the files again, to record which of them the jobs have written.
+        """Records which files the jobs have written, and removes the mark file that `begin_run` created.
 
-        If the scan fails, the mark stays, and the next run treats this run as killed.
+        If the scan of the files fails, the mark stays, and the next run treats this run as killed.
         """
         if self._mark is None:
             return

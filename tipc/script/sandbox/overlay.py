@@ -29,7 +29,7 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
-        """`root` is the folder for the copies, and already contains .tipc.
+        """`root` is the folder for the copies. It already holds the recorder's files, which the script sees as /.tipc.
 
         The script may write in `folders` even if the user has no permission to write in the real ones.
         """
