@@ -15,7 +15,7 @@ from tipc.matrix.validate import validate
 
 
 def as_meant(spec: MatrixSpec) -> MatrixSpec:
-    """Returns a matrix with the same jobs that passes the checks for hand-written TOML."""
+    """Returns a matrix that has the same jobs as `spec`, and in which the TOML reader finds no likely mistake."""
     counts = [str(mistake.path[1]) for mistake in counts_of_cards(spec)]
     written = [*spec.vars.items(), *spec.axes.items()]
     homes = {column for name, each in written for _, column, value in values_of(name, each) if is_home(value)}

@@ -118,7 +118,7 @@ def read_as(text: str, replaced: Any) -> Any:
 
 
 def axis_words(value: Scalar | None) -> list[Scalar]:
-    """Returns an axis's values from the `default` of its `env` table. For example, "1 2" gives [1, 2]."""
+    """Splits the `default` of an axis's `env` table into axis values. For example, "1 2" gives [1, 2]."""
     if isinstance(value, str):
         return [infer_type(word) for word in value.split()]
     return ["word", 0] if value is None else [value]  # with no default, each word may be text or a number

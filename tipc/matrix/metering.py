@@ -41,7 +41,10 @@ _budget = threading.local()
 
 
 def metered(work: Callable[[], Any], reads: Sequence[tuple[object, int]]) -> Any:
-    """Works out one expression. `reads` holds the value of each of its names, and how often the name occurs."""
+    """Calls `work`, which evaluates one expression, with a fresh budget.
+
+    `reads` has a pair for each name in the expression: the name's value, and how often the name occurs.
+    """
     _budget.left = MAX_OPERATIONS
     for value, times in reads:
         _pay_for(value, times)
@@ -87,7 +90,10 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
 
 
 class _FormatCheck(SandboxedFormatter):
-    """Checks the size of each field of a `str.format` in a trial run, since a width may come from another field."""
+    """Formats a string on trial, and refuses any field that would be too large.
+
+    Reading the format string is not enough, since a width may come from an argument, as in `{:{}}`.
+    """
 
     def format_field(self, value: Any, format_spec: str) -> str:
         check_size(sum(map(int, re.findall(r"\d+", format_spec))))

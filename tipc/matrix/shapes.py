@@ -36,7 +36,7 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 
 
 def _formula(name: str, *plain: Schema) -> Schema:
-    """Allows one of the `plain` shapes, or a `by` or `env` table that leads to one."""
+    """Returns a schema that allows any `plain` shape, or a `by` or `env` table whose entries fit the schema `name`."""
     by = {
         "type": "object",
         "required": ["by"],

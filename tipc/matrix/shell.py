@@ -1,4 +1,4 @@
-"""Renders a command's templates, so that each value stays text wherever it lands."""
+"""Renders a command's templates, and quotes each inserted value so that the shell reads it as text, not as syntax."""
 
 from collections.abc import Iterable
 

@@ -69,7 +69,7 @@ def is_late(name: str) -> bool:
 
 
 def columns(axis: str, values: Any) -> list[str]:
-    """Returns the names that an axis defines: its columns if it has rows, and otherwise its own name."""
+    """Returns the names that an axis defines: the keys of its values if those are tables, or else its own name."""
     return list(values[0]) if isinstance(values, list) and isinstance(values[0], dict) else [axis]
 
 

@@ -44,7 +44,7 @@ class Launching(NamedTuple):
 
 
 class EnvironmentSeen(NamedTuple):
-    """This is sent once for each table of facts, before the first result whose key names it."""
+    """Carries a table of environment facts. It is sent once, before the first result whose key lists `digest`."""
 
     digest: str
     facts: Facts

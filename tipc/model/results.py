@@ -123,7 +123,7 @@ class Shard(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Says which jobs a run folder stands for: those of this run, and of the earlier runs in that folder."""
+    """Says which jobs a run folder covers: those selected by this run or by an earlier run in the same folder."""
 
     selections: Sequence[Mapping[str, Any]]  # the selectors of each run
     planned: Mapping[str, int]  # how many jobs those selectors take now, by the key of each matrix

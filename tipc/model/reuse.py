@@ -24,9 +24,9 @@ class Reuse:
         return None
 
     def may_skip(self, job: Job) -> bool:
-        """Says whether the job's `skip_if` may skip it.
+        """Says whether the job's `skip_if` applies.
 
-        It may not after an attempt that broke off, since `skip_if` could mistake the leftovers for finished work.
+        It does not if an earlier attempt broke off, since `skip_if` could mistake the leftovers for finished work.
         """
         return job.id not in self._broke_off
 

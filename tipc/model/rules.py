@@ -138,7 +138,10 @@ class Metric(NamedTuple):
 
     @property
     def direction(self) -> str | None:
-        """Returns the good direction, "higher" or "lower". Without `better`, a bound on only one side implies it."""
+        """Says which values are better, "higher" or "lower", or returns `None` if that is not known.
+
+        Without `better`, a minimum alone implies "higher", and a maximum alone implies "lower".
+        """
         has_floor = self.min is not None or self.min_ratio is not None
         has_ceiling = self.max is not None or self.max_ratio is not None
         if self.better or has_floor == has_ceiling:

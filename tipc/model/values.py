@@ -81,7 +81,7 @@ def infer_type(text: str) -> Scalar:
 
 
 def convert_like(text: str, examples: Iterable[object]) -> Scalar:
-    """Converts `text` to the type of `examples`, the values that it replaces."""
+    """Converts `text` to the type of `examples`, which are the values that the text overrides."""
     kinds = {_kind(example) for example in examples}
     if kinds == {bool}:
         if text.strip().lower() not in _TRUTH:
@@ -106,7 +106,7 @@ def params_json(params: Mapping[str, Scalar]) -> str:
 
 
 def with_params(record: str, params: Mapping[str, Scalar]) -> str:
-    """Adds `params` to a JSON object, since the json module would turn `3.10` into `3.1`."""
+    """Appends `params` to the JSON object `record` as text, since the json module would turn `3.10` into `3.1`."""
     return f'{record[:-1]}, "params": {params_json(params)}}}'
 
 

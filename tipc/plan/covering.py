@@ -131,7 +131,11 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """Returns a sort key for values: how many new pairs a value adds to the row, then how many it still lacks."""
+        """Returns a sort key for choosing the next value of a row that already holds the values in `taken`.
+
+        The key counts the missing pairs that the value would cover in this row. Ties go to the value that is in the
+        most missing pairs overall.
+        """
         unmet, counts = self._unmet, self._unmet_counts
         return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
 

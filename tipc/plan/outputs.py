@@ -64,7 +64,10 @@ class Outputs:
         ]
 
     def _refuse(self, job: Job, path: str, other_id: str) -> None:
-        """Reports two jobs that write the same `agree` file. A lock would not help: it is compared after they end."""
+        """Reports two jobs that write the same `agree` file.
+
+        A lock would not help, since the file is compared only after its job has ended.
+        """
         if (step := job.key.groups[0]) not in self._refused:
             self._refused.add(step)
             message = (

@@ -76,7 +76,7 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
 
 
 def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
-    """Says whether, after a job of `first`, the plan reaches its `reader` jobs before the next job of `second`."""
+    """Says whether the plan's order is a job of `first`, then its `reader` jobs, then the next job of `second`."""
     around_reader, around_second = _loops_around(reader), _loops_around(second)
     if first in around_reader and first not in around_second[1:]:
         return True

@@ -10,11 +10,11 @@ from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
-    """Returns the step's keys without their tolerances, for a job that is not compared with a reference.
+    """Returns the step's keys for a job that has no reference, so that a tolerance's `by` table needs no entry for it.
 
-    This way, a tolerance's `by` table needs no entry for this job. In `agree`, the tolerances are dropped. In a metric
-    they are set to 1, since their presence shows that other jobs need the metric's value. If the step has `golden`,
-    `within` is kept, since the job is checked against the golden file with it.
+    The tolerances for comparing with a reference are dropped from `agree`. In a metric they are set to 1 instead,
+    because a tolerance marks the metric as one that other jobs compare with. If the step has `golden`, `within` is
+    kept, since the check against the golden file uses it.
     """
     changed = dict(step)
     if "metrics" in step and "against" in step:
@@ -41,7 +41,10 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
 
 
 def check_golden(rules: Rules, step: str) -> None:
-    """Checks that a job's `golden` file and its metrics fit together. A `by` table may have left `golden` empty."""
+    """Refuses a `golden` file that no metric uses, or that the job writes itself.
+
+    It also refuses metrics that have nothing to be compared with, as when a `by` table leaves `golden` empty.
+    """
     path = ("steps", step, "golden")
     if not rules.golden:
         if not rules.has_against and any(metric.is_relative for metric in rules.metrics):

@@ -51,9 +51,9 @@ def _learn(mask: Masker, name: str, text: str, is_secret: bool) -> None:
 
 
 def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
-    """Returns the vars used by those values of the formula that differ from job to job.
+    """Returns the vars from which a secret's formula builds a value that differs from job to job.
 
-    Such a secret has no single text to mask, so the vars that it is built from are masked instead.
+    Such a secret has no single text to mask, so these vars are masked instead.
     """
     names = {name for _, leaf in leaves(formula) if spec.varies(names_in(leaf)) for name in names_in(leaf)}
     return set(spec.reach(names) & spec.vars.keys())

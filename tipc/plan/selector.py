@@ -155,9 +155,10 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs of the steps in `gate`'s `after` that match it on the axes that they share.
+        """Yields the jobs that must run for the result of the job `gate` to count.
 
-        `done` records what earlier calls have yielded, so that those jobs are skipped.
+        These are the jobs of its `after` steps that have the same values as `gate` on the axes in common. `done`
+        records what earlier calls have yielded, so that those jobs are skipped.
         """
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}

@@ -54,8 +54,8 @@ class Shards:
     """Assigns jobs to shards. Each shard computes the whole split itself, so nothing here may depend on the machine.
 
     Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions. A clean-up runs
-    in every shard. A set-up job runs in each shard that depends on it; that is a job with no axes whose dependencies
-    have none either.
+    in every shard. A set-up job runs in each shard that depends on it. A job counts as set-up if neither it nor its
+    dependencies have axes.
     """
 
     def __init__(
@@ -66,9 +66,9 @@ class Shards:
         count: int,
         lengths: Lengths | None = None,
     ) -> None:
-        """`targets` holds the steps whose jobs other jobs depend on by id.
+        """`targets` holds the steps whose jobs can be named by a `needs`, `builds_on` or `against` edge.
 
-        `gates` maps each step to the steps in its `after` whose jobs must all run for its result to count.
+        `gates` maps each step to its `StepNode.judged` steps. Their jobs must all run for that step's result to count.
         """
         self._parents = array("q")  # a union-find forest over the jobs' places in the plan
         self._weights = array("d")  # cards, or with `lengths`, card-seconds

@@ -1,4 +1,4 @@
-"""Finds the job that `builds_on` or `against` names: one of the same step, with some of its values replaced."""
+"""Finds the job that `builds_on` or `against` names: a job of the same step, with other values on some axes."""
 
 from tipc.errors import listing
 from tipc.matrix.keys import STEP
@@ -16,7 +16,10 @@ class Siblings:
         self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # by the names of some columns
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """Returns the job that `key` names. It may be the job itself, or one that the matrix drops."""
+        """Returns the job that `key`, which is "builds_on" or "against", names for `cell`.
+
+        The result may be `cell` itself, or a job that `exclude` or `when` drops.
+        """
         spec, combination = self._namespace.spec, dict(cell.combination)
         scope = self._namespace.scope(params_of(combination))
         wanted: dict[str, Scalar] = dict(STEP.keys[key].kind.resolve(spec.steps[cell.step.name][key], scope, "."))

@@ -69,7 +69,10 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps whose axes and filters this step's loops must apply: its lineage, less its parent's."""
+        """Lists this step and the steps that it needs, except those in `parent.lineage()`.
+
+        This step's loops must apply their axes and filters. The parent's loops have already applied the rest.
+        """
         if self.parent and self.needs == [self.parent]:
             return [self]
         settled = set(self.parent.lineage() if self.parent else ())

@@ -59,7 +59,10 @@ class Cases:
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Says whether the file that holds `path` shows every value that these names are meant to take."""
+        """Says whether the matrix lists every value that `names` can take, so that any other value must be a mistake.
+
+        More values may come from `--set`, the environment, or another matrix that includes the key at `path`.
+        """
         spec, reached = self.spec, self.spec.reach(names)
         # A constant var is there to be changed with --set, and each matrix has its own `name`.
         if not all(self.varies([name]) for name in reached & {"name", *spec.vars}):

@@ -1,4 +1,4 @@
-"""Reports a `~/` that stays text, where its author will have meant the home folder."""
+"""Reports a `~/` that would not be expanded, though its author probably meant the home folder."""
 
 import re
 from collections.abc import Iterator

@@ -24,7 +24,10 @@ _TO_KEEP = " (an axis that is read from an `env` table may take any value)"
 
 
 def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
-    """Returns the hand-written matrix, or raises if it has a likely mistake. The `--set` values count as its own."""
+    """Marks the matrix as hand-written and returns it, or raises if it has a likely mistake.
+
+    The `--set` values in `overrides` are checked as if they were written in the file.
+    """
     if found := list(_mistakes(spec, override(spec, overrides or {}))):
         raise spec.origin.error(*found)
     spec.origin = replace(spec.origin, is_handwritten=True)
@@ -65,7 +68,10 @@ def _in_expression(expression: Expression, path: KeyPath, cases: Cases) -> Mista
 
 
 def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mistakes:
-    """Finds mistyped keys in a `by` table. A key that matches no value is reported only if a value uses `default`."""
+    """Finds mistyped keys in a `by` table, which would silently send a value to `default`.
+
+    So a key that matches no value is reported only if some value has no key of its own.
+    """
     name = table.get("by")
     if name is None or "default" not in table:
         return
@@ -82,7 +88,7 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:
     """Finds a `gpus = 2` that was meant as `gpu_count = 2`.
 
-    It accepts text such as "2" as a card id. It also accepts numbers if any job of the step gets card 0.
+    Text such as "2" is taken as a card id. So are numbers, if any job of the step gets card 0.
     """
     cases = Cases(spec)
     for name, step in spec.steps.items():
