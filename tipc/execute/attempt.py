@@ -194,9 +194,9 @@ class Attempt:
             context.emit(ServiceReady(self.job))
 
     def _ready_command(self) -> Hashable:
-        """Returns the service's `ready` command, with the folder, environment and node in which it runs.
+        """Returns a key for spotting two services with the same `ready` command, folder, environment and node.
 
-        If two services have all of these in common, both would count as ready as soon as one is.
+        `ready` cannot tell such services apart, so both would count as ready as soon as one is.
         """
         env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
         return self.job.rules.ready, self.job.cwd, env, self.node

@@ -86,7 +86,7 @@ class Context:
             self.emit(Notice(text))
 
     def fail(self, error: RunError) -> None:
-        """Makes the run stop after a failed write. Its clean-up steps still run, since they may free the disk."""
+        """Stops the run because tipc could not write a file. Jobs marked `always` still run: they may free the disk."""
         self.error = self.error or error
 
     def in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> "Future[Value]":

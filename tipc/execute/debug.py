@@ -17,7 +17,7 @@ def masked_logger(name: str) -> logging.Logger:
 
 
 def hide_from_log(texts: Iterable[str], secrets: Iterable[str] = ()) -> None:
-    """Masks the `secrets` from now on, and also those inside the `texts`, such as the value of a `--token`."""
+    """Masks `secrets` in the debug log from now on, and any secret found in `texts`, such as a `--token` value."""
     _mask.learn_from(*texts)
     for secret in secrets:
         _mask.learn(secret)

@@ -85,7 +85,10 @@ class Executor(ABC):
     default_slots = 1  # This many jobs run at once without `-j`.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
-        """Raises `TipcError` unless jobs can run: the nodes must see `folders`, and one must fit the `widest` job."""
+        """Raises `TipcError` unless the nodes can see `folders`, and some node has enough cards for `widest`.
+
+        `widest` is the job that needs the most cards.
+        """
 
     @abstractmethod
     def start(self, launch: Launch) -> None:

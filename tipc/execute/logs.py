@@ -151,9 +151,10 @@ def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
 
 
 def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
-    """Copies the output to the step's `log`, and its `show` file to the run folder. Returns the problem, if any.
+    """Copies the job's output to the path in its `log` key, and the file in its `show` key to the run folder.
 
-    This happens once, after the last attempt, so that a folder made for the copy cannot help a retry to pass.
+    Returns an error message if the `log` copy fails. Call it only after the last attempt: it may create a folder, and
+    a job that failed for lack of that folder would then pass on a retry.
     """
     if rules.show:  # The file is printed a moment later, when the next job may have replaced it.
         with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:

@@ -35,7 +35,10 @@ class Loop:
         *,
         has_always: bool,
     ) -> None:
-        """`variants` gives each reference's number of variants, and `has_always` says that some job is `always`."""
+        """`variants` maps each reference job's id to the number of jobs that are compared with it.
+
+        `has_always` says whether any job is marked `always`, and so runs even after the run is stopped.
+        """
         self._scheduler, self._context = scheduler, context
         self._watch, self._has_always = watch, has_always
         # With a pool of cards, a job that asks for none must see none.
@@ -200,7 +203,7 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether this job and every job in its chain of references have started."""
+        """Says whether this job has started, and so have its reference, that job's reference, and so on."""
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False

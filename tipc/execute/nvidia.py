@@ -56,7 +56,10 @@ class NvidiaDriver:
         return next((card for card in self.cards if name == card.name or (card.uuid or "").startswith(name)), None)
 
     def from_cuda(self, name: str) -> str:
-        """Turns CUDA's number for a card into the driver's. CUDA does not count the cards that it may not open."""
+        """Returns the driver's number for the card that CUDA numbers `name`.
+
+        The two can differ, since CUDA skips the cards that this process has no permission to open.
+        """
         numbers = list(map(str, range(self._count)))
         return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
 

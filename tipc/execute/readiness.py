@@ -20,7 +20,7 @@ _LONGEST_ANSWER = 1000  # A message of this many characters is one write, which 
 
 
 def asks_nothing(ready: str) -> bool:
-    """Says whether a `ready` command only waits, without asking the service anything."""
+    """Says whether a `ready` command is just `true`, `:` or a `sleep`, and so does not test the service."""
     return bool(re.fullmatch(r"\s*(true|:|sleep [\d.]+[smh]?)\s*", ready))
 
 

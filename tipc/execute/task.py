@@ -54,9 +54,12 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
 
 
 class Task:
-    """Runs one job. Until `result` is set, the run loop waits for what `waits_for` names, and then calls a method.
+    """Runs one job. Until `result` is set, `waits_for` tells the run loop what to wait for and what to call then.
 
-    It calls `ended` for "command", `run_alone` for "own card", `compare` for "reference", and `advance` for a future.
+    - "command": calls `ended` once the launch has ended.
+    - "own card": calls `run_alone` once the job has a card to itself.
+    - "reference": calls `compare` with the reference's result.
+    - A future: calls `advance`.
     """
 
     attempt: Attempt  # This is the latest launch.
@@ -72,8 +75,8 @@ class Task:
     ) -> None:
         """Starts the job.
 
-        `continues` marks a service that starts again unchanged. Its clients that have already passed then keep their
-        results.
+        `continues` is true if the job is a service that ran before and has not changed since. Restarting it then does
+        not discard the passes that its clients already have.
         """
         self.job = job
         self.waits_for: Wait | Future[Any] | None = None
@@ -250,7 +253,7 @@ class Task:
         return attempt.outcome()[0] == "failed" and self._lost_nodes < _MAX_LOST_NODES and not attempt.is_ready
 
     def _prepare_retry(self, reason: str) -> None:
-        """Records the failed attempt, so that the next launch is the first repeat of a new one."""
+        """Records the failed attempt, and clears its repeats and verdict so that the retry starts afresh."""
         attempt = self.attempt
         if attempt.ending and not attempt.is_probe:
             tail = attempt.log.tail(*_LONG_TAIL, self._context.mask)
@@ -275,7 +278,7 @@ class Task:
         return status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
 
     def _judge_attempt(self, status: Status, reason: str, last_repeat_passed: bool) -> Steps[tuple[Status, str]]:
-        """Returns the attempt's status and reason, after merging its repeats and comparing with any stored values."""
+        """Returns the attempt's status and reason, after merging its repeats and checking any `golden` values."""
         attempt, rules = self.attempt, self.attempt.job.rules
         if attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
             facts = self._evidence(), self._repeats, last_repeat_passed and status == "passed", attempt.log.path
@@ -328,7 +331,7 @@ class Task:
         """Says whether to compare a job with its reference, although the job has failed its own checks.
 
         The command must have exited 0, and one of these must hold:
-        - The failure matches the `error` pattern of `allow_failure`. Skipping the comparison could hide a real failure.
+        - The `error` pattern of `allow_failure` excuses the failure. The comparison may still reveal a real one.
         - A point on a curve failed its check. The curve may have drifted from the reference's before that point.
         """
         has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())

@@ -166,7 +166,8 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
     def _paths(self, launch: Launch) -> list[str]:
         """Returns the paths that the node must see.
 
-        They include the newly made log, which proves that the node's folder is the shared one and not just a namesake.
+        They include the log that tipc has just created. A node that sees it really shares tipc's folder, and does not
+        just have its own folder of the same name.
         """
         return [*self._folders, launch.log] if launch.log else self._folders
 

@@ -33,10 +33,10 @@ class _Holding(NamedTuple):
 class Allocator:
     """Grants resources to jobs in rank order, and backfills with later jobs.
 
-    Later jobs may overtake a job that does not fit, but only while older jobs block it anyway. Older jobs are those
-    that were running when it began to wait. Once they have ended, the resources that it needs are reserved for it.
+    Later jobs may overtake a job that does not fit, but only while it is blocked anyway by jobs that were already
+    running when it began to wait. After that, the resources that it needs are reserved for it.
 
-    A job gets its resources together with the services that it needs, so a service never crowds out its clients.
+    A job and the services that it needs get their resources in one grant, so a service never crowds out its clients.
     """
 
     def __init__(self, capacity: Capacity, output_locks: OutputLocks | None, other_runs: OtherRuns) -> None:
@@ -51,7 +51,7 @@ class Allocator:
 
     @property
     def queues(self) -> int:
-        """Counts the different demands that are waiting."""
+        """Counts the queues of waiting jobs. Jobs share a queue if they need the same resources and services."""
         return len(self._queues)
 
     def first_in_line(self) -> Node | None:
@@ -127,9 +127,9 @@ class Allocator:
         return self._alone(node, demand) if node.must_be_alone else demand
 
     def _alone(self, node: Node, demand: Demand) -> Demand:
-        """Returns the demand for retrying a job on a card to itself.
+        """Returns what a job asks for when it is retried without sharing its card: normally a whole card.
 
-        If the job's own services leave no card empty, it asks for all the memory that they leave on one card.
+        If the job's own services occupy every card, it asks for all the memory that they leave free on one of them.
         """
         sizes, nodes = self._capacity.card_sizes, [*node.services, node]
         services = [self._demand(service) for service in node.services]
@@ -157,9 +157,9 @@ class Allocator:
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
-        """Says whether enough processors are free for these demands.
+        """Says whether enough processors are free for these demands. `kept` are those with processors reserved.
 
-        A job that does not set `cpus` never waits for another such job, or for a service.
+        A job without `cpus` is never kept waiting by a service, or by another job without `cpus`.
         """
         if self._capacity.processors is None:
             return True
@@ -170,9 +170,10 @@ class Allocator:
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Says whether `nodes` are blocked by jobs that started before `since`.
+        """Says whether `nodes` would be blocked even without the jobs that have overtaken them.
 
-        A service that started later counts too, since it outlasts its clients.
+        Those are the jobs that started at or after `since`. A service counts as a blocker whenever it started, since
+        it outlasts its clients.
         """
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (

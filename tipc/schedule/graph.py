@@ -71,9 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Ends the wait for this job's process to exit or, for a service, to become startable.
+        """Releases the node's `early_waiters`, and returns those that now wait for nothing.
 
-        Returns the jobs that now wait for nothing.
+        These jobs do not need the node's result. They wait only for its process to exit or, if it is a service, until
+        it can be started.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

@@ -86,9 +86,9 @@ def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
 
 
 def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
-    """Returns two figures for each job, over the chains of dependent jobs that start with it.
+    """Returns `(cards, seconds)` for each job, counting the job and all that wait for it, directly or not.
 
-    The first is the most cards that any of those jobs needs. The second is the seconds that the longest chain takes.
+    `cards` is the most that any one of them needs. `seconds` is the duration of the longest chain among them.
     """
     behind: dict[Target, tuple[int, float]] = {}
     chains = []

@@ -15,7 +15,7 @@ class OtherRuns:
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """Yields the load on each card that other runs hold, or are ahead in the queue for.
+        """Yields how full other runs make each card. A card also counts if a run ahead in the queue is waiting for it.
 
         Other runs cannot take a card until the `with` block ends.
         """

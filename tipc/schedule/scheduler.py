@@ -67,7 +67,7 @@ class Scheduler:
         self._stopping = False
 
     def decide(self) -> Decision | None:
-        """Returns the next decision, or `None` until something is reported or other runs free their cards."""
+        """Returns the next decision, or `None` if it must wait for a report or for other runs to free their cards."""
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
             if not allocator.has_slot or (self._services and self._is_suspending()):
@@ -192,7 +192,7 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """Withdraws the queued and admitted jobs, and returns them to be classified again.
+        """Withdraws the jobs that are queued, or have resources but have not started. Returns them for `_classify`.
 
         Services that still have clients are withdrawn too, but not returned.
         """

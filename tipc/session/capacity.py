@@ -107,7 +107,7 @@ class Resources:
 
 
 def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacity:
-    """Divides the processors among the jobs. `places` is how many one-card jobs the cards hold."""
+    """Divides the processors among the jobs. `places` is how many one-card jobs fit on the cards at once."""
     processors = usable_processors()
     for job in survey.most_cpus.values():
         if job.rules.cpus and job.rules.cpus > processors:

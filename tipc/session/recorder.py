@@ -16,7 +16,7 @@ _PATIENCE = 5.0  # seconds; another run holds the lock for about a second for ea
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Leaves a note so that a later run can add this one to the history, if this one fails to.
+        """Leaves a note that names this run's folder. If this run never reaches the history, a later run adds it.
 
         The journal's first line must already be written.
         """
@@ -25,7 +25,7 @@ class HistoryRecorder:
         self.problem: str | None = None
 
     def finish(self, journal: Journal) -> Results:
-        """Adds the run to the history, and returns its results together with each job's past."""
+        """Adds the run to the history, and returns its results together with each job's results in earlier runs."""
         results = journal.latest_results()
         if history_path() is None:
             return results

@@ -51,7 +51,7 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
 
 
 def plan_changed(suite: Suite, options: Options) -> tuple[list[Job], dict[str, str]]:
-    """Returns all the jobs, and a map from the id of each job that `--changed` would run to the reason."""
+    """Returns all the jobs, and the reason why `--changed` would run each one, by id. Reused jobs have no entry."""
     survey = Survey(suite, None, keeps_all=True)
     jobs, keys = list(survey.jobs()), Keys(survey.jobs, options, survey.own_paths)
     try:

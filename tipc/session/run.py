@@ -65,9 +65,9 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
 
 
 class _Run:
-    """Holds the stages of a run, in their order. Each stage sets the attributes that later ones read.
+    """Has one method for each stage of a run, in order. Each stage sets the attributes that later ones read.
 
-    A `TipcError` before `run_jobs` refuses the run. The `stack` closes whatever the stages open.
+    A `TipcError` before `run_jobs` means that the run is refused. `stack` closes whatever the stages open.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class _Run:
         self._runner = Runner(self._suite, self._executor, self._options, self._stack)
 
     def read_folder(self) -> None:
-        """Locks the folder at once if it already has a journal, and reads the earlier runs in it."""
+        """If the run folder already has a journal, locks the folder and reads the earlier runs from the journal."""
         self._had_journal = (self._folder / JOURNAL).exists()
         self._earlier: Journal | None = None
         if self._had_journal:

@@ -31,7 +31,10 @@ def latest_run_of(suite: Suite, option: str) -> Path:
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
-    """Returns why the suite cannot continue the run with this journal header, or `None` if it can."""
+    """Returns `None` if the suite can resume the run whose journal has this header.
+
+    Otherwise it describes that run for an error message, as in "a run in mode 'x'".
+    """
     sources, files = header.get("sources"), header.get("files")
     if isinstance(files, dict):
         is_related = any(planner.key in files for planner in suite.planners)
@@ -51,7 +54,7 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
-    """Applies the selectors of every run in the folder to the matrices as they are now."""
+    """Returns a suite for each selection of jobs that a run in the folder made, using the current matrices."""
     return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
 
 
@@ -63,7 +66,7 @@ def jobs_of(suites: list[Suite]) -> list[Job]:
 
 
 def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
-    """Works out the scope of a resumed run from the folder's suites and all their jobs."""
+    """Works out the scope of a resumed run. `suites` comes from `suites_of_folder`, and `jobs` is all their jobs."""
     files = {planner.key: planner.source for planner in suites[0].planners}
     planned, seen = Counter(job.key.file for job in jobs), {job.id for job in jobs}
     outdated = [job.id for job in jobs if (entry := journal.entries.get(job.id)) and inspector.difference(job, entry)]

@@ -28,7 +28,7 @@ def without_secrets(suite: Suite, settings: Settings) -> Settings:
 
 
 def refuse_masked(settings: Settings) -> None:
-    """Raises `TipcError` if a stored or pasted setting holds the mask text in place of a secret's real value."""
+    """Raises `TipcError` if a setting holds a masked secret, as when it was copied from a journal or a report."""
     if names := [name for name, values in settings.items() if any(MASK in value for value in values)]:
         raise TipcError(f"{', '.join(names)}: {MASK} stands for a secret, which tipc does not store; give its value")
 

@@ -1,4 +1,4 @@
-"""Selects the jobs for `--since REF`: those whose files differ from the merge base, and those that follow them."""
+"""Selects the jobs for `--since REF`: those whose files differ from the merge base, and those that depend on them."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -63,7 +63,7 @@ def _script(dump: Dump) -> str:
 
 
 def _is_helper(dump: Dump, parent: Dump) -> bool:
-    """Says whether a process is its parent's helper, such as a data loader's worker, which inherits the rank."""
+    """Says whether a process only helps its parent: it inherited the parent's rank, or is a data loader's worker."""
     return bool(dump.rank and dump.rank == parent.rank) or " in _worker_loop\n" in dump.text
 
 
@@ -86,9 +86,10 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _oddness(group: list[_Process]) -> tuple[int, int, bool]:
-    """Returns a sort key that puts the likeliest culprit first.
+    """Returns a sort key that puts the group most likely to have caused the hang first.
 
-    Groups sort by role, and then smallest first. In a tie, a group that is waiting in distributed code comes last.
+    Ranks come first, then other processes, launchers and helpers. Within each role, smaller groups come first.
+    In a tie, a group that is waiting in distributed code comes last.
     """
     first = group[0]
     waits = bool(first.threads) and "/distributed/" in first.threads[0].partition("\n")[0]

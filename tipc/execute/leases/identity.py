@@ -30,9 +30,10 @@ class Identity(NamedTuple):
         return bool(ours & theirs)
 
     def _candidates(self) -> frozenset[str]:
-        """Returns the machine-wide names that this card may have.
+        """Returns the names by which the whole machine may know this card.
 
-        In an allocation or container, it may be any of the granted cards, since nothing says how they were renumbered.
+        A Slurm allocation or a container renumbers the cards that it was granted, and nothing says how. So there, the
+        names of all the granted cards are returned.
         """
         return self.granted or frozenset(filter(None, (self.name, self.uuid)))
 

@@ -30,7 +30,7 @@ _SECONDS_BETWEEN_NOTICES = 60
 
 
 class _Claim(NamedTuple):
-    """Holds another run's posting, as far as it concerns this run's cards."""
+    """Holds another run's lease or place in the queue, and which of this run's cards it affects."""
 
     posting: Posting
     cards: list[str]

@@ -105,7 +105,7 @@ class RayClient:
 
 
 def _check_reachable(address: str) -> None:
-    """Tries the address first, because Ray itself would retry a dead one for many minutes."""
+    """Raises `TipcError` if the address takes no connection. Ray itself would keep retrying for many minutes."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()

@@ -1,4 +1,4 @@
-"""Runs one launch as a Ray task. Workers get this module by value, so they do not need tipc.
+"""Runs one launch as a Ray task. Ray sends this module's code to the workers, so they do not need tipc installed.
 
 Ray has no way to talk to a task that is running, and cancelling one does not wait for its processes. So each worker
 keeps a connection to tipc, which carries the offer, the command, the output and any order to stop.

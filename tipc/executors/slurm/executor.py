@@ -287,8 +287,8 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
     def _check_for_stall(self, reasons: dict[Launch, str], has_other_jobs: bool, now: float) -> None:
         """Handles launches that stay queued while only this run's services are running.
 
-        A launch that the user's Slurm limit holds back is withdrawn. Waiting cannot help it, since services end only
-        after their clients. For any other launch, the user gets a hint.
+        If the user's limit in Slurm is what holds a launch back, the launch is withdrawn. It would wait for ever: the
+        services use up the limit, and end only after their clients. For any other launch, the user gets a hint.
         """
         running = self._running()
         is_stalled = running and all(each.launch.job.is_service for each in running) and not has_other_jobs

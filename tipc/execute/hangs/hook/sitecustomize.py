@@ -8,7 +8,7 @@ import sys
 
 
 def new_file():  # type: () -> int
-    """Opens a file that has no name on any disk. tipc reads it through /proc."""
+    """Opens a nameless file for this process's stacks. tipc reads it through /proc."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("tipc-stacks")
     path = "/tmp/tipc-stacks-" + str(int.from_bytes(os.urandom(8), "big"))
