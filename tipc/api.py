@@ -194,7 +194,7 @@ def ab(
     pairwise: bool = False,
     since: str | None = None,
 ) -> "AbResults":
-    """Compare the working tree with a commit as `tipc ab` does, but prints nothing. Bad input raises `TipcError`."""
+    """Compares the working tree with a commit as `tipc ab` does, but prints nothing. Bad input raises `TipcError`."""
     from tipc.analysis.verdicts.tolerance import Tolerances
     from tipc.commits.ab import compare_with
     from tipc.commits.side import DEFAULT_ROUNDS
@@ -247,7 +247,7 @@ def bisect(
 
 @contextmanager
 def _passing_signals_on() -> Iterator[None]:
-    """Raises an interrupting signal again, once the jobs have ended and the worktree is gone."""
+    """Passes a signal that interrupted `ab` or `bisect` on to its usual handler, once tipc has cleaned up."""
     from tipc.session.trial import Interrupted
 
     try:
@@ -258,7 +258,7 @@ def _passing_signals_on() -> Iterator[None]:
 
 
 def _drop(progress: str) -> None:
-    """The library prints nothing."""
+    """Discards a progress message, since the library prints nothing."""
 
 
 def _specs(matrix: Matrix | Sequence[Matrix]) -> list[MatrixSpec]:

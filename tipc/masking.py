@@ -103,7 +103,10 @@ class Masker:
                 yield match.span(1 if match[1] else 0)
 
     def variable_for(self, secret: str) -> str:
-        """Returns the name of the variable or var that holds a secret, making one up if there is none."""
+        """Returns the name of the environment variable or matrix var that holds a secret.
+
+        If the secret has no such name, it gets one like `TIPC_SECRET_1`.
+        """
         if not self._names.get(secret):
             number = 1 + sum(name.startswith("TIPC_SECRET_") for name in self._names.values())
             self._names[secret] = f"TIPC_SECRET_{number}"

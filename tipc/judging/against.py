@@ -68,7 +68,7 @@ def compare_metrics(metrics: Iterable[Metric], verdict: Verdict, expected: Expec
 
 
 def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: str, checkpoint: Checkpoint) -> None:
-    """Compares every repeat's curve with every expected repeat, and reports the first pair that differs."""
+    """Compares the job's curve from each repeat with each expected curve, and reports the first pair that differs."""
     own, stored = verdict.curves[metric.name], expected.curves.get(metric.name)
     ours, theirs = own.in_unit(unit), stored and stored.in_unit(unit)
     if not (ours and theirs):

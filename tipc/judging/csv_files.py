@@ -61,8 +61,8 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
 def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:
     """Returns the number of the first line where `column` should have a value but is empty, which may hide a NaN.
 
-    Values are expected at the column's usual interval, such as every fifth row. Rows of another kind are not counted:
-    those that fill a column which is never filled together with `column`.
+    Values are expected at the column's usual interval, such as every fifth row. A row is not counted if it fills a
+    column that never shares a row with `column`, as a validation row does among training rows.
     """
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
     lines = [line for line, kind in filled.items() if kind <= beside]

@@ -58,7 +58,8 @@ class EarlierOutputs:
     def _is_own(self, path: str, root: Path) -> bool:
         """Says whether `path` is, or is inside, something that tipc writes itself, such as its journal or a log.
 
-        Folders above `root` are not checked, so that a glob inside `job.dir` can still match.
+        `root` is the folder that the glob searches. The folders above it are not checked, so that a glob can match
+        inside `job.dir`, which lies in tipc's own folder.
         """
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)

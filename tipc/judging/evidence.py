@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
 
     def candidate(self, stored: str) -> str:
-        """Returns the path for a copy of the job's file, which --update-golden will later write to `stored`.
+        """Returns where to keep a copy of the job's file until --update-golden writes it to the path `stored`.
 
         The copy is needed because another job may overwrite the original in the meantime.
         """

@@ -80,7 +80,7 @@ def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]
 def _entry(value: float, unit: str) -> float | str:
     """Formats a value for the golden file.
 
-    An unknown unit follows the number directly, as in `250W`. After a space, it could not be read back.
+    A unit that tipc does not know is written without a space, as in `250W`, since tipc could not read `250 W` back.
     """
     return f"{number_text(value)}{' ' * is_unit(unit)}{unit}" if unit else value
 

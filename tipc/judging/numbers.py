@@ -84,7 +84,7 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Returns the label and unit that a pattern spells out around its first group.
+    """Returns the label before a pattern's first group and the unit after it: `time=` and `ms` in `time=(.+)ms`.
 
     The outline is empty if the pattern has a top-level `|`, or if its first group is nested.
     """
@@ -123,14 +123,21 @@ def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
 
 
 def _values(pattern: str, line: str, original: str) -> dict[int, tuple[int, str]]:
-    """Maps the start of each match to the position and text of its value."""
+    """Maps the start of each match in `line` to the position and text of its value.
+
+    The text comes from `original`, the line as it was printed. In `line`, words such as `nan` may have been replaced
+    with digits.
+    """
     found = matches(pattern, line, widened=True)
     return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}
 
 
 @lru_cache(maxsize=256)
 def _passes_over_numbers(pattern: str) -> bool:
-    """Says whether the pattern matches digits outside its groups, which `_compiled` does not widen."""
+    """Says whether the pattern matches a number outside its groups, as `loss=[0-9.]+ acc=(.+)` does.
+
+    `_compiled` widens only the groups, so such a pattern stops matching when that number is negative or NaN.
+    """
     is_group: list[bool] = []  # for each open bracket
     for piece in _PATTERN_PIECE.finditer(pattern):
         if piece[0].startswith("("):
@@ -171,7 +178,10 @@ def _place(match: "regex.Match[str]") -> int:
 
 
 def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str:
-    """Returns the whole value that the match's group is part of, as `original` spells it."""
+    """Returns the whole value of which the match's group may be only a part, such as `9.5e-05` for `9.5`.
+
+    The text comes from `original`, the line as it was printed.
+    """
     if not (group := _first_group(match)):
         return ""
     start, end = match.span(group)

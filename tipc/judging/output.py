@@ -76,7 +76,10 @@ class _Reader:
         return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """Looks for a NaN that is apart from its label, as when a tensor wraps or another rank's output cuts in."""
+        """Says whether the line has a NaN that may be this metric's, though it does not come right after the label.
+
+        That happens when a printed tensor wraps onto the next line, or when another rank's output cuts in.
+        """
         is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
         if is_unreadable:
             self._watched_lines = math.inf if len(values) > 1 else max(self._watched_lines, 2)
@@ -87,7 +90,7 @@ class _Reader:
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
-    """Returns a line's values, marked `Unreadable` if they are not all equal. NaN and infinity are never marked."""
+    """Returns a line's values unchanged if all are equal. Otherwise replaces the finite ones with `Unreadable`."""
     numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
     if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
         return values

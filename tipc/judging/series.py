@@ -24,9 +24,9 @@ class MetricValue(NamedTuple):
     resolution: float = 0  # one unit of the last digit that was printed, where that is known
 
     def as_printed(self, text: str) -> "MetricValue":
-        """Returns a copy whose resolution is one step of the last digit in `text`: 0.01 for `1.25`.
+        """Returns a copy whose `resolution` is the precision with which `text` was printed: 0.01 for `1.25`.
 
-        The step is worked out as a share of the value, so it is right even if the value was converted to another unit.
+        The resolution is worked out as a fraction of the value, so it is right even after a conversion to another unit.
         """
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
         return self._replace(resolution=abs(self.value) / units) if units else self
@@ -60,7 +60,7 @@ class Series:
         self.not_finite: MetricValue | None = None  # the first such value after `skip`
 
     def start_again(self) -> None:
-        """Restarts `skip` for the next file."""
+        """Prepares for the next file, whose first `skip` values are left out too."""
         self._to_skip = self._metric.skip
 
     def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:

@@ -54,7 +54,7 @@ def _is_subtest(node: ast.AST) -> TypeGuard[ast.With]:
 
 
 def _skips(scope: ast.AST, reason: str) -> set[ast.Call]:
-    """Returns the calls that may have skipped with this reason."""
+    """Returns the calls in `scope`, such as `pytest.skip(...)`, that could have given this reason for a skip."""
     return {
         call
         for call in ast.walk(scope)

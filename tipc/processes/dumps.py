@@ -3,8 +3,8 @@
 A process that has loaded `hangs/hook/sitecustomize.py` is sent a signal, writes its stacks to a file, and lives on.
 `dump_stacks` in `slurm/node.sh` does the same, so the two must change together.
 
-A process that has only Python's fault handler must be aborted to print its stacks. It is aborted only if the signal
-that stops the job would end it just as abruptly.
+A process that has only Python's fault handler must be aborted to print its stacks. If it handles SIGTERM, it is spared
+at first, so that it can clean up when the job is stopped.
 """
 
 import os

@@ -33,7 +33,10 @@ _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 def _close_connections() -> None:
-    """Closes the connections in a fork of this process, whose copies would hide tipc's death from the supervisors."""
+    """Closes the supervisors' connections in a fork of tipc.
+
+    A supervisor learns that tipc has died when its connection closes, which a copy left open in a fork would prevent.
+    """
     for connection in _connections:
         connection.close()
 
@@ -70,7 +73,11 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """On a Ray worker, `ray_link` is the connection to tipc. Supervisors keep it open if the worker dies."""
+        """Creates an empty pool. On a Ray worker, `ray_link` is the worker's connection to tipc.
+
+        Each supervisor holds that connection too. So even if the worker dies, it stays open until the job has been
+        ended.
+        """
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)

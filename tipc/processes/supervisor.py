@@ -1,7 +1,7 @@
 """Supervises jobs: this small process starts one command at a time, and waits until all its processes are gone.
 
-It leads the session, so the command does not, and may call `setsid` or `setpgrp` as under a shell. It also adopts the
-command's orphans. So all that a job starts stays below it, and once it has no child, nothing of the job is left.
+The supervisor is the session leader, so that the command is free to call `setsid` or `setpgrp`, as under a shell. It
+also adopts the command's orphans, so a supervisor with no children knows that nothing of the job is left.
 If tipc goes away, however that happens, the supervisor ends the job as tipc would have.
 
 This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc. Its standard input is a socket. A
@@ -12,7 +12,7 @@ for as long as the job lives. The answers are lines:
     unstarted ERRNO WHAT          WHAT is `folder` or `program`; nothing more follows
     objects REASON                the command was forked from a warm process, and found that it must start cold
     exited STATUS SECONDS PEAK    the command has ended; PEAK is its largest resident size, in kB
-    gone SURE                     so has all that it started; SURE is 0 where orphans cannot be adopted
+    gone SURE                     all that it started has ended too; SURE is 0 where orphans cannot be adopted
 """
 
 from __future__ import annotations
@@ -119,7 +119,10 @@ def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]
 
 
 def _find(program: bytes, path: bytes | None) -> bytes:
-    """Finds the program that bash would start. The C library's search would skip a script whose interpreter is gone."""
+    """Finds the program that bash would start.
+
+    `posix_spawnp` could pick another one, since it skips a script whose `#!` interpreter is missing.
+    """
     if b"/" in program:
         return program
     for folder in () if path is None else path.split(b":"):
@@ -177,7 +180,10 @@ def _end_job(held: list[int], grace: float) -> None:
 
 
 def _touch(mark: int | None) -> None:
-    """Touches the run's marker file. If tipc is killed, its time tells the next run when the jobs stopped writing."""
+    """Updates the modification time of the run's marker file, whose descriptor is `mark`.
+
+    If tipc was killed, the next run takes this as the time when the jobs stopped writing files.
+    """
     try:
         if mark is not None:
             os.utime(mark)
@@ -186,7 +192,10 @@ def _touch(mark: int | None) -> None:
 
 
 def _discard(descriptor: int) -> bool:
-    """Discards pending output, and returns whether more may come. A lease's descriptor is write-only and gives none."""
+    """Reads and discards pending output, and returns whether more may come.
+
+    The descriptor may instead be a lease on a card. That is write-only, so the result is false.
+    """
     try:
         return bool(os.read(descriptor, 1 << 16))
     except OSError as error:

@@ -26,7 +26,10 @@ class ProcessTree:
         self.has_supervisor = False  # as of the last search
 
     def is_alive(self) -> bool:
-        """Says whether any of the job's processes may be left. Call the table's `expire` between calls."""
+        """Says whether any of the job's processes may be left.
+
+        Call `ProcessTable.expire` between calls, or this sees an outdated list of processes.
+        """
         if not self._members:
             self._search()
             return bool(self._members)

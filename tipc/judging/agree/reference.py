@@ -13,7 +13,7 @@ from tipc.stamps import digest_of, stamp
 
 
 class Side(NamedTuple):
-    """Describes the variant or its reference after it has ended."""
+    """Describes one of the two finished jobs whose files are compared: the variant or its reference."""
 
     name: str
     rules: Rules
@@ -22,7 +22,10 @@ class Side(NamedTuple):
     digest: str  # the digest of its files as it left them
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
-        """Yields `(repeat, path)` for the kept copies of compared file number `index`. The last repeat has no copy."""
+        """Yields `(repeat, path)` for the copy of a compared file that was kept after each repeat but the last.
+
+        `index` is the file's position in the list of compared files.
+        """
         for repeat in range(1, self.repeats):
             yield repeat, files_of_repeat(self.rules, self.folder, repeat)[index]
 

@@ -1,8 +1,8 @@
 """Notices when a job uses a submodule that it never imported, and that is loaded only because of `preload`.
 
 For example, `import importlib` does not load `importlib.util`, but a preloaded `torch` does. A job that uses
-`importlib.util` without importing it might fail when started cold. Its other imports might also load the submodule, and
-there is no way to tell, so the job is restarted cold.
+`importlib.util` without importing it might fail when started cold. It might also work, if one of its other imports
+loads the submodule. tipc cannot tell which, so it restarts the job cold.
 """
 
 from __future__ import annotations

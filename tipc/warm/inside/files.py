@@ -35,7 +35,10 @@ def is_standard(origin: str | None) -> bool:
 
 
 def offered(folder: str, sought: set[str], with_metadata: bool = True) -> set[str]:
-    """Returns the entries of a `sys.path` folder that could affect the imports."""
+    """Returns the entries of a `sys.path` folder that could affect the imports.
+
+    These are the modules and packages named in `sought`. `with_metadata` adds `.pth` files and package metadata.
+    """
     return _relevant(folder, listing(folder), sought, with_metadata)
 
 

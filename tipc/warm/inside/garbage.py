@@ -11,7 +11,7 @@ import io
 
 
 def freeze() -> None:
-    """Freezes the preloaded objects, unless one of them has a finaliser written in Python.
+    """Calls `gc.freeze` on the preloaded objects, unless one of them has a finaliser written in Python.
 
     Finalisers written in C do not matter, since no file is open at this point.
     """

@@ -32,7 +32,10 @@ class Playback:
         self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
     def rewind(self, old_folders: list[str], folders: list[str]) -> None:
-        """Undoes the imports' visible effects, and puts this job's script folder in place of the first job's."""
+        """Undoes the preloaded imports' visible effects, so that they can be replayed when the job imports each module.
+
+        In `sys.path`, this job's script folder replaces that of the job for which the warm process was started.
+        """
         for each in reversed(self._imports.all):
             each.hide_submodules()
             for name in each.changed:

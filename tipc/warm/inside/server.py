@@ -1,17 +1,19 @@
 """Does the imports, and then forks a supervisor for each job, which in turn forks the job.
 
-The arguments are three descriptors: a socket to tipc, a file that holds the settings and then takes what the imports
-print, and the pipe that has what Python printed as it started. The first line to tipc is one of:
+The arguments are three descriptors. The first is a socket to tipc. The second is a file that holds the settings, and is
+then reused to capture the imports' output. The third is a pipe with what Python printed at start-up.
+
+After the imports, this process sends tipc one of these lines:
 
     ready
-    unfit REASON      the imports cannot be shared
-    missing REASON    nor can they, but only because a module is not installed
+    unfit REASON      jobs cannot be forked after these imports
+    missing REASON    a module to preload is not installed
 
-A request then describes a job, and brings the socket for its supervisor. The answer is one of:
+tipc then sends a request for each job, with the socket that the job's supervisor will use. The answer is one of:
 
     forked
     differs NAME...   the imports depend on these variables, or on the `(folder)`, `(script)` or `(arguments)`
-    outdated          a file that they read has changed
+    outdated          a file that the imports read has changed
     refused REASON    this job must start cold
 """
 
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Is raised in a newly forked job, to leave the supervisor's code that it was forked in."""
+    """Is raised in a newly forked job, to break out of the supervisor's loop, where the fork happened."""
 
 
 def serve_forks(started_with: set[str]) -> Program:

@@ -57,7 +57,8 @@ def assign(name: bytes, value: Value) -> None:
 def kept_copies() -> list[dict[str, str]]:
     """Finds the copies of the environment that modules keep, such as `ENV = os.environ.copy()`.
 
-    The collector does not track a dict of strings, so they are found through the objects that hold them.
+    The garbage collector does not list a dict that holds only strings, so each copy is found through the object that
+    refers to it.
     """
     name = TOKEN.decode()
     return [each for each in gc.get_referents(*gc.get_objects()) if type(each) is dict and name in each]
@@ -73,9 +74,10 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 
 
 def token_address() -> int:
-    """Returns the memory address of the job token's value. Call it before any import.
+    """Returns the memory address of the job token's value. Call it before an import can change the environment.
 
-    /proc shows tipc the process's original environment, so each job's token must be written at this address.
+    tipc reads a process's token from /proc, which shows only the memory of the original environment. So each forked job
+    must write its own token at this address.
     """
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))
