@@ -138,7 +138,10 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """Returns how a job did less in a worktree than in the checkout, or "" if it did not."""
+    """Returns what went wrong for `job` in a worktree but not for `new` in the checkout: an error or missing metrics.
+
+    Returns "" if nothing did.
+    """
     if job.failed and not new.failed:
         return final_error(job)
     missing = [name for name, value in new.metrics.items() if value is not None and job.metrics.get(name) is None]
@@ -146,9 +149,10 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 
 
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
-    """Reruns the jobs that seem fixed in a copy of the working tree, and yields a message if any fall short there.
+    """Yields a message if jobs that seem fixed work only in the user's checkout, as when they read untracked data.
 
-    Such a job works only in the user's checkout. The change did not fix it, and it was never really compared.
+    Finds out by rerunning them in a copy of the working tree. The change did not fix a job that fails or loses metrics
+    there, and that job was never really compared.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

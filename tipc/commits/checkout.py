@@ -32,7 +32,10 @@ class Checkout:
         return str(real.relative_to(self.top)) if real.is_relative_to(self.top) else None
 
     def link_name(self, link: str) -> str:
-        """Checks a `--link` path, and returns it relative to the checkout's top. It may be a link to another disk."""
+        """Checks a `--link` path, and returns it relative to the checkout's top.
+
+        The path may itself be a symbolic link that leads out of the checkout, as to another disk.
+        """
         if not os.path.exists(link):
             raise TipcError(f"--link {link}: there is no such file or folder")
         path = Path(os.path.abspath(link))

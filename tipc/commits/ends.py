@@ -23,7 +23,7 @@ def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
 def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, bad: str | None) -> tuple[str, str]:
     """Returns the good and the bad commit to bisect between.
 
-    Without `good`, the ends that were not given come from the history. With `good` alone, the bad end is `HEAD`.
+    If `good` is given, `bad` defaults to `HEAD`. Otherwise the history supplies `good`, and the default for `bad`.
     """
     if good is not None:
         return good, "HEAD" if bad is None else bad

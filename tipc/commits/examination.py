@@ -29,9 +29,9 @@ _INSTALLS_THE_PROJECT = re.compile(
 
 
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
-    """Refuses jobs that would not run the worktree's code. Call it from inside the worktree.
+    """Refuses jobs that would not run the worktree's code. The current folder must be inside the worktree.
 
-    Returns the folders of packages that it looked at. The check must be repeated if one of them changes.
+    Returns the `site-packages` folders that it looked at. The check must be repeated if one of them changes.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
@@ -144,7 +144,10 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """Forbids imports from a build in an ignored folder of the checkout, which is the same at every commit."""
+        """Forbids importing the project from `folder` if that is an ignored build folder of the checkout.
+
+        Such a build would be the same at every commit. Returns the forbidden modules.
+        """
         is_built = self._checkout.name_of(folder) and not self._hook.moved(folder) and not folder.endswith("-packages")
         if copies := self._installs.copies_in(folder) if is_built else set():
             self._hook.refuse_copies_of(copies)

@@ -24,7 +24,7 @@ class Hook:
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """Writes the hook into a tree that has just been checked out, and has no links yet."""
+        """Prepares the hook for a commit that has just been checked out. Must run before the tree gets its `links`."""
         top, tree = self._checkout.top, self._place.tree
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
         self._shared = {str(top / name) for name in ignored | self._checkout.environments}
@@ -48,7 +48,10 @@ class Hook:
         return {"PYTHONPATH": ":".join([str(self._folder), *entries]), _VARIABLE: str(self._place.tree)}
 
     def add_to(self, site: str) -> None:
-        """Adds a .pth file, which works even under `python -I`. It does nothing outside this worktree's processes."""
+        """Loads the hook through a .pth file in the packages folder `site`, which works even under `python -I`.
+
+        The file has no effect on processes that do not belong to this worktree.
+        """
         tree, file = str(self._place.tree), str(self._folder / "sitecustomize.py")
         # A child that was started with an empty environment is recognised by its current folder.
         is_ours = f"os.environ.get({_VARIABLE!a}) == {tree!a} or (os.path.realpath('/proc/self/cwd') + '/')"

@@ -34,7 +34,7 @@ class Installs:
         self._modules = {".".join(parts[start:]) for parts in paths for start in range(len(parts))}
 
     def modules_in(self, folders: Sequence[str]) -> set[str]:
-        """Returns the project's modules that the packages in these folders offer, as copies or through a link."""
+        """Returns the project's modules that are installed in these folders, as copies or as editable installs."""
         found: set[str] = set()
         for package in distributions(path=list(folders)):
             if self._is_in_tree(str(package.locate_file(""))):
@@ -89,6 +89,6 @@ def _origin(package: Distribution) -> tuple[str, bool]:
 
 
 def _modules(files: Iterable[str]) -> Iterator[str]:
-    """Yields the outermost modules among these files. In a namespace package their names have a dot."""
+    """Yields the names of the outermost modules among these files, such as `a`, or `ns.a` in a namespace package."""
     stems = {file.removesuffix(".py").removesuffix("/__init__") for file in files if file.endswith(".py")}
     return (stem.replace("/", ".") for stem in stems if os.path.dirname(stem) not in stems)

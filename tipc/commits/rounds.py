@@ -1,4 +1,4 @@
-"""Runs a plan on two sides alternately, and repeats each job until its metrics are decided."""
+"""Runs a plan on two sides alternately, and repeats each job until it is clear whether its metrics have changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from tipc.model.results import JobResult
 
 
 class Rounds:
-    """Runs each job's rounds in the order of the plan, so that it finds the same files as in a normal run."""
+    """Finishes one step's rounds before the next step's, so that jobs find the same files as in a normal run."""
 
     def __init__(self, jobs: Sequence[Job], tolerances: Tolerances, most: int, progress: Notify) -> None:
         self._jobs, self._tolerances, self._most, self._progress = jobs, tolerances, most, progress
@@ -45,11 +45,11 @@ class Rounds:
                     break
 
     def is_judged(self, job_id: str) -> bool:
-        """Tells whether the job's metrics are part of the verdict. A new failure is reported instead of its metrics."""
+        """Tells whether the job's metrics count in the verdict. They do not if the job newly fails."""
         return self.new[job_id].status == "passed" or _measure_alike(self.base[job_id], self.new[job_id])
 
     def _is_open(self, job_id: str, rounds: int) -> bool:
-        """Tells whether another round could show more."""
+        """Tells whether the job needs another round, as when it is still unclear whether a metric has changed."""
         base = self.base[job_id]
         if (base.failed or base.status == "blocked") and self.new[job_id].status == "passed":
             return rounds == 1  # one chance failure of the base must not hide a slowdown

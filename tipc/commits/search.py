@@ -56,7 +56,7 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
 def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
     """Returns why a bad commit should be skipped instead of blamed, or "" if its verdict stands.
 
-    A branch that began at a commit which was not good may only lack a fix that the good end has.
+    If its branch began at a commit that was not good either, it may be bad only because it lacks a later fix.
     """
     if not (forks := git.answer("merge-base", "--all", commit, *goods).split()):
         return "it has no history in common with the good end"
@@ -67,6 +67,6 @@ def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]
 
 
 def _best_first(bad: str, goods: Sequence[str]) -> list[str]:
-    """Lists the remaining commits, starting with the one that halves them most evenly. Git allows for merges."""
+    """Lists the remaining commits, starting with the one that halves them most evenly, even across merges."""
     lines = git.output("rev-list", "--bisect-all", bad, "--not", *goods, "--").splitlines()
     return [line.split()[0] for line in lines]

@@ -28,7 +28,10 @@ class _Kept(NamedTuple):
 
 
 class SetUp(Reuse):
-    """Reuses results within one side. It keeps failures too, or a broken build would run again for each job."""
+    """Keeps one side's results for reuse in its later rounds.
+
+    It keeps failures too, or a broken build would run again for each job that needs it.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,7 +42,7 @@ class SetUp(Reuse):
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
-        """Prepares for the next trial, in which the `wanted` jobs run even if they have a kept result."""
+        """Prepares for this side's next run, in which the `wanted` jobs run even if they have a kept result."""
         self._wanted, self._folder = wanted, str(folder)
         # The other side may have put its own build or model in a place that both use.
         changed = {path for path, state in self._left.items() if _state_of(path) != state}
@@ -59,7 +62,8 @@ class SetUp(Reuse):
     def may_skip(self, job: Job) -> bool:
         """Tells whether `skip_if` may skip the job.
 
-        It may not skip a wanted job that passed in an earlier round, since it might only see that round's output.
+        A wanted job that passed in an earlier round must run again, since its own output from that round might be what
+        makes `skip_if` true.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 
@@ -85,7 +89,10 @@ class SetUp(Reuse):
 
 
 def _named_paths(job: Job) -> Iterator[str]:
-    """Yields the paths that the job names, including the target of a `>`, but no folder that holds the project."""
+    """Yields the existing paths that the job names, including the target of a `>`.
+
+    Leaves out the current folder and the folders above it.
+    """
     texts = (re.sub(r"(?<!>)>(?![>&])", " ", text) for text in job.texts if text)
     for word in chain(job.env.values(), *(words_in(text, job.env) for text in texts)):
         path = os.path.abspath(os.path.join(job.cwd, os.path.expanduser(word)))

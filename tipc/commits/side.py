@@ -59,7 +59,7 @@ def run_both(
 
 
 def pool_of(options: Options) -> tuple[str, ...] | None:
-    """Returns the cards that `--gpus` names. Ask only once, since `free` could name others in each round."""
+    """Returns the cards that `--gpus` names. Callers keep the result, since `--gpus free` may give others later."""
     if options.gpus is None:
         return None
     machine = MachineCards(Accelerator(options.accelerator), options.card_bytes)

@@ -39,7 +39,7 @@ class Failure:
     def __init__(self, run: Run, good: str, bad: str) -> None:
         """Runs the job at both ends, and checks that it fails at `bad` and passes at `good`.
 
-        It may fail at `good` too, if another of its tests has broken between `good` and `bad`.
+        The job may fail at `good` too, provided that some of its tests pass at `good` and fail at `bad`.
         """
         self._run, self._failure = run, run(bad)
         if not self._failure.failed:

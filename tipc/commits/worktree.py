@@ -22,7 +22,7 @@ _LEAD_TO_CODE = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 class Worktree:
     def __init__(self, links: Sequence[str]) -> None:
-        """`links` are untracked paths, from the current folder, that every commit must see."""
+        """`links` are the untracked paths to link into every commit's tree, relative to the current folder."""
         self._checkout = Checkout()
         self._links = {self._checkout.link_name(link) for link in links}
         clear_leftovers()
@@ -77,7 +77,7 @@ class Worktree:
             self._examined = _changed_at(examine(jobs(), self._checkout, self._tree, self._hook))
 
     def _make_links(self, commit: str) -> None:
-        """Links the `--link` paths into the tree, and also virtual environments, for `.venv/bin/python`."""
+        """Links the `--link` paths into the tree. Links virtual environments too, so that `.venv/bin/python` works."""
         for name in sorted(self._links | self._checkout.environments):
             link, target = self._tree / name, self._checkout.top / name
             if link.resolve() == target.resolve():  # it lies in a folder that is linked already

@@ -57,8 +57,8 @@ def _may_end_at(index: int, layout: Layout) -> bool:
 def _in_order(placed: list[Line | None], layout: Layout) -> bool:
     """Tells whether every line seems to be in its right slot.
 
-    An unknown key is accepted, since it may be the user's own. A known key outside its usual slot suggests a shifted
-    line, if that slot holds something else.
+    An unknown key is accepted, since it may be the user's own. A known key in the wrong slot may mean that lines have
+    shifted, unless the key's usual slot already holds a line that fits there.
     """
     homes = [layout.homes(line) if line else None for line in placed]
     for index, (line, usual) in enumerate(zip(placed, homes, strict=True)):
@@ -90,7 +90,7 @@ def _may_hold(slot: Slot, line: Line) -> bool:
 
 
 def _suggests_shift(index: int, home: int, layout: Layout) -> bool:
-    """Tells whether a key that is usual in the slot `home` suggests a shifted line when found in the slot `index`."""
+    """Tells whether a key in the slot `index`, whose usual slot is `home`, is a sign that lines have shifted."""
     if layout.slots[home].kind == "label":
         return True
     between = layout.slots[min(index, home) : max(index, home)]

@@ -1,4 +1,4 @@
-"""Completes the chain that most drivers share, by adding the inference sweeps and the `whole_infer` mode."""
+"""Adds inference and the `whole_infer` mode to the training steps, in the way that most drivers do."""
 
 import posixpath
 import re
@@ -69,9 +69,9 @@ class Chain(Training):
             self._add_whole_infer(pretrained)
 
     def _share_vars(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
-        """Returns both targets with their differing model folder, images and log label replaced by per-mode vars.
+        """Returns both targets, rewritten to use the same inference commands, so that a converted config has each once.
 
-        Their inference commands then read the same, so a config converted to TOML needs each only once.
+        Where their model folder, images or log label differ, both get a var whose value depends on the mode.
         """
 
         def by_mode(name: str, one: str, other: str) -> tuple[str, str]:

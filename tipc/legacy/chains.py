@@ -105,7 +105,7 @@ def why_no_dialect(text: str, file: str) -> str | None:
 
 
 def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
-    """Returns why to pass over each file that is not a config of the wanted chain, by path.
+    """Returns the files to leave out of the suite, each with the reason: they are not configs of the wanted chain.
 
     The wanted chain follows from `driver`, or else from `mode`. The reason is `None` for a file that is no config.
     """

@@ -105,7 +105,10 @@ class Devices(Draft):
 
 
 def on_cpu(value: str) -> str:
-    """Returns what a `use_gpu` or `device` flag with this value must say to choose the CPU."""
+    """Returns the flag value that chooses the CPU, in the style of `value`: `False` for a boolean, or else `cpu`.
+
+    A null value stays null.
+    """
     if is_null(value):
         return value
     return "False" if value.lower() in ("true", "false") else "cpu"

@@ -27,7 +27,10 @@ class Draft:
         return "{{ " + name + (" | raw }}" if raw else " }}")
 
     def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
-        """Returns a template for text that depends on a sweep's value. It defines a `by` var if the texts differ."""
+        """Returns a template that gives `choose(value)` for each value of the sweep.
+
+        If those texts differ, it defines the var `name` to look them up.
+        """
         texts = {value: choose(value) for value in sweep.values}
         if len(set(texts.values())) <= 1:
             return escape(next(iter(texts.values()), ""))
@@ -104,7 +107,10 @@ class Draft:
         return [Word(escape(script), ALWAYS, (slot,))] if (script := self.script(slot)) else []
 
     def words(self, order: str, given: dict[str, Words]) -> Words:
-        """Returns the words in `order`. Each name there is a key of `given`, or a slot whose line becomes a flag."""
+        """Returns a command's words, arranged by the space-separated names in `order`.
+
+        A name stands for its words in `given`, or else for the flag on the config's line of that slot.
+        """
         return [word for name in order.split() for word in (given[name] if name in given else self.flag(name))]
 
     def add_step(self, name: str, words: Words, over: Sequence[Sweep] = (), **keys: Any) -> None:

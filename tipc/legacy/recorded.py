@@ -86,9 +86,9 @@ class DriverConventions:
         return keys
 
     def _is_result_line(self, action: Action) -> bool:
-        """Tells whether this writes a line of the results file, and notes the file's path and format if so.
+        """Tells whether the action writes a line of the results file, and notes the file's path and format if so.
 
-        Replaying `status_check` would record a success that never was, so tipc writes these lines itself.
+        tipc writes these lines itself. A recorded line reports success, so replaying it would hide a job's failure.
         """
         if action.event.kind != "text" or not (match := _RESULT.search(action.event.words[-1])):
             return False
@@ -135,7 +135,7 @@ class DriverConventions:
         }
 
     def _is_no_command(self, action: Action) -> bool:
-        """Tells whether the driver runs `null`, a flag, an assignment or a piece of the config as a command."""
+        """Tells whether the driver runs something that is no program, such as `null`, a flag or other config text."""
         program, *words = action.event.words
         if NULL in (program, *words[:1]) or program.startswith("-"):
             return True

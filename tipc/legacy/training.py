@@ -18,7 +18,8 @@ STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_
 class Training(Dialect):
     """Adds the training steps. The defaults are PaddleOCR's.
 
-    Each name in an `_order` is a slot, or a key of what the matching `_words` method returns.
+    An attribute such as `train_order` lists a command's arguments in order. Each name in it is a slot, or a key of the
+    table that the matching method returns, here `train_words`.
     """
 
     # For each slot that can name a trainer, in the order that the driver tries them: the slots of its training
@@ -88,7 +89,7 @@ class Training(Dialect):
 
     @cached_property
     def cards(self) -> str:
-        """Gives the GPU list without its addresses, as it appears in paths."""
+        """Gives the GPU list as it appears in paths, without the machines' addresses that may come before a `;`."""
         if self.many_machines == NEVER:
             return self.gpu.text
         return self.pick("cards", self.gpu, lambda gpus: gpus.rpartition(";")[2])

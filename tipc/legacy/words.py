@@ -1,4 +1,7 @@
-"""Builds a command from words that each have a condition. Conditions that are always true or false are dropped."""
+"""Builds a command from words, each of which is included only if its condition holds.
+
+A condition that is the same for every job is settled here, and does not appear in the matrix.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple

@@ -28,7 +28,7 @@ class Loaded:
         return list(self.broken.values())
 
     def left_out(self) -> dict[str, str]:
-        """Returns why each matrix that was found is not among `matrices`, by its path from the current folder."""
+        """Returns the paths of the matrices that were found but are broken or passed over, each with the reason."""
         reasons = {path: f"broken: {error}" for path, error in self.broken.items()}
         reasons |= {path: reason for reason, paths in self.passed_over.items() if reason != UNRELATED for path in paths}
         return {os.path.relpath(path): reason for path, reason in reasons.items()}

@@ -1,4 +1,4 @@
-"""Turns a bash script into a matrix, and checks that the matrix plans just what the script starts."""
+"""Turns a bash script into a matrix, and checks that the matrix's jobs run the same commands as the script."""
 
 import os
 import re

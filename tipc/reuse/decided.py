@@ -20,7 +20,7 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    If a job that was expected to be skipped runs after all, none of the jobs that follow it is reused.
+    If a job runs although `skip_if` was expected to skip it, the jobs that follow it run too.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Decided(Reuse):
             self._this_run.note_skip(job.key, basis_of(result, job))
 
     def explanation(self) -> list[str]:
-        """Returns a line on why earlier passes do not count, and one on how to keep more of them."""
+        """Returns a line on why earlier passes cannot be reused, and any advice on how to reuse more next time."""
         lost = {job_id: self.reasons[job_id] for job_id in self._standings if job_id in self.reasons}
         lost = {job_id: reason for job_id, reason in lost.items() if job_id in self._entries}
         # A job that runs only because another does says nothing new.

@@ -31,8 +31,8 @@ def decide(
 ) -> Decision:
     """Returns the jobs that must run, each with its reason, and the services that are unchanged.
 
-    A job runs if its own result is missing or out of date, or if it follows a job that runs. It also runs if a later
-    job that runs may no longer find its output.
+    A job runs if its own result is missing or out of date, or if it follows a job that runs. A job also runs if its
+    output may be gone, and a later job that must run depends on that output.
     """
     last_runs = records.last_runs.copy()
     for job in jobs:
@@ -106,9 +106,10 @@ def _undone(
     records: Records,
     standings: Mapping[str, Standing],
 ) -> Iterator[tuple[str, Difference]]:
-    """Yields the passed jobs that must run again, because a running job may no longer find what they made.
+    """Yields the passed jobs that must run again, because their output may be gone and a job that will run uses it.
 
-    In a fresh run, a clean-up comes last. In a rerun it has removed what the set-up made, so the set-up must run too.
+    For example, the last run's clean-up may have removed what its set-up made. To rerun a test between the two, the
+    set-up must run again too.
     """
     users: defaultdict[Target, set[Group]] = defaultdict(set)  # the running steps that come after each target
     needed: set[str] = set()  # by a running job, or by its services

@@ -104,11 +104,17 @@ class Environments:
         return " ".join([self._run_digest, self._store(dict(named) | found), *dict.fromkeys(found.values())])
 
     def _unreadable(self, problem: str) -> str:
-        """Returns digests that match no environment. They still include the run's facts, which the reports show."""
+        """Returns the digests for an environment that could not be read. They match nothing, so the job is not reused.
+
+        They still include the facts that all jobs of the run share, since the reports show those.
+        """
         return f"{self._run_digest} {self._store({UNREADABLE: self._mask(problem)})}"
 
     def _make_table(self, python: str, cwd: str, env: _Pairs, imports: str) -> str:
-        """Stores the table of one interpreter and returns its digest, or "" if the interpreter gives no answer."""
+        """Stores the facts about one interpreter, such as its packages, and returns their digest.
+
+        Returns "" if the interpreter gives no answer.
+        """
         python = behind_shim(python, cwd, {**os.environ, **dict(env)})
         self._watched[python] = _changed_at(python)
         # One answer serves `python` and `python3` in every folder, unless a script such as pyenv's picks by the folder.

@@ -97,7 +97,8 @@ class Inspector:
     def _may_be_gone(self, job: Job, entry: Entry) -> bool:
         """Tells whether the output of a job without `creates` may be gone.
 
-        Such a job's run folder and its `log` are the only signs of its work. `_lost_output` checks jobs with `creates`.
+        tipc does not know what such a job wrote, so it goes by signs such as a missing run folder or `log`.
+        `_lost_output` checks jobs with `creates`.
         """
         if job.rules.creates:
             return False

@@ -1,4 +1,4 @@
-"""Makes a Python import from the worktree whatever it would have imported from the user's checkout.
+"""Redirects a Python process's imports from the user's checkout to the worktree.
 
 It checks where each import leads, so it need not know how each installer arranges an editable install. This module
 imports only modules that Python has already loaded. That costs no time, and no project file can shadow them.

@@ -81,7 +81,8 @@ class Files:
         """Creates the run's mark, a file whose times say when the run began and ended. Returns its descriptor.
 
         Each job's supervisor touches the mark when the job ends, so the end time is right even if tipc is killed.
-        Cluster jobs have no supervisor on this machine. Their run counts as going for `remote_grace` more seconds.
+        Cluster jobs have no supervisor on this machine, so a killed run of them is taken to last `remote_grace` seconds
+        longer.
         """
         try:
             with locked():
@@ -132,9 +133,9 @@ class Files:
             self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES)
 
     def _find(self) -> dict[str, str]:
-        """Lists the files of all jobs.
+        """Collects the files of all jobs.
 
-        Returns the patterns of `inputs` that match nothing, each with a job that has it.
+        Returns the patterns of `inputs` that match nothing, each with the id of a job that lists the pattern.
         """
         project = self._project
         self._selection, self._problem = FileSelection(project, self._for_all), ""

@@ -84,7 +84,8 @@ class Index:
     def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
         """Rescans the `wanted` files and all files that are already in the index.
 
-        At the end of a run, pass that run's `mark`, so that changes since its start are put down to its jobs.
+        At the end of a run, `mark` is the file that holds the run's start time. Changes since then count as the output
+        of its jobs, not as the user's edits.
         """
         now = time.time()
         if len(self.entries) > len(wanted) + MOST_FILES:
@@ -141,7 +142,10 @@ class Index:
         return killed, is_shared
 
     def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
-        """Returns the signature, content digest and time of each file whose signature is not the known one."""
+        """Returns the signature, content digest and change time of each file that may have changed since the last scan.
+
+        A signature is a hash of the file's inode, size and times.
+        """
         entries, found, unread = self.entries, {}, []
         known = (item for item in entries.items() if item[1][1] or item[0] in wanted)
         for name, entry in chain(known, ((name, _UNSEEN) for name in wanted if name not in entries)):

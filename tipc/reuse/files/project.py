@@ -18,7 +18,7 @@ _IN_A_RUN_FOLDER = re.compile(r"(?:^|/)(?:jobs/[^/]*-[0-9a-f]{10}|logs)$").searc
 
 
 class Unknowable(TipcError):
-    """Says why some files cannot be known."""
+    """Says why a job's files cannot be listed, as when a folder is unreadable."""
 
 
 class Project:
@@ -161,7 +161,7 @@ def _listed(folder: str, *options: str) -> str:
 
 
 def _is_ignored() -> bool:
-    """Tells whether the repository ignores the current folder, which is then a project of its own."""
+    """Tells whether git ignores the current folder. Such a folder counts as a project of its own."""
     return bool(git.answer("check-ignore", "."))
 
 
@@ -173,7 +173,7 @@ def _is_journal(path: str) -> bool:
 
 
 def _leads_away(link: str) -> bool:
-    """Tells whether this is a link to a folder that the path has not been through yet."""
+    """Tells whether this is a link to a folder that can be followed without going round in a loop."""
     real = os.path.join(os.path.realpath(link), "")
     return os.path.isdir(link) and not any(f"{folder.resolve()}/".startswith(real) for folder in Path(link).parents)
 

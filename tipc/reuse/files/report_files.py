@@ -17,7 +17,10 @@ def report_files() -> set[str]:
 
 
 def note_report_files(more: Iterable[str] = ()) -> None:
-    """Stores the paths for later commands. It does nothing in a folder where no run has been started."""
+    """Stores the paths of the report files, and `more`, so that later commands know them too.
+
+    Does nothing in a folder where no run has been started.
+    """
     with suppress(OSError):
         if paths := report_files().union(map(os.path.realpath, more)):
             replace_file(home() / "outlets", os.fsencode("\0".join(paths)))

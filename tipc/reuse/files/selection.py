@@ -44,7 +44,7 @@ class FileSelection:
         return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
-        """Returns the words inside the project's shell scripts that the job's command names.
+        """Returns the words in each shell script of the project that the job's command names.
 
         A variable at the start of a path is taken for the current folder: `$ROOT/train.py` becomes `./train.py`.
         """
