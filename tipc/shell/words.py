@@ -68,5 +68,8 @@ def starts_with_operator(text: str) -> bool:
 
 
 def without_last_comment(text: str) -> str:
-    """Removes trailing blanks and a trailing comment. Keeps a `#` that a quote follows, since it may be in a string."""
+    """Removes trailing blanks and a trailing comment.
+
+    A `#` stays if a quote character comes later on its line, since the `#` may then be inside a string.
+    """
     return re.sub(r"""\s+#[^\n'"]*\Z""", "", text.rstrip())

@@ -69,7 +69,10 @@ class Call:
         return bool(self.main.event.fields["trapped"]) and not self.main.iterations
 
     def statements(self) -> list[tuple[object, Words]]:
-        """Returns the statements of the job's command. Each has a key, to align it with the step's other commands."""
+        """Returns the statements of the job's command, each with a key.
+
+        Statements with equal keys are matched up when the commands of a step's jobs are merged into one template.
+        """
         main = self.main
         pieces: list[tuple[object, Words]] = []
         moves = main.event.fields["cds"].split("\x1f")[1:]
@@ -129,7 +132,10 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """Orders a driver script's calls as written, attaching each file change to the next program in its iteration."""
+    """Returns a driver script's calls in the order in which they ran.
+
+    Each file change is attached to the next program in the same loop iteration.
+    """
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:
         if call.end == math.inf and any(other.start > call.start and not other.main.pid for other in found):
@@ -166,7 +172,8 @@ def setting(action: Action) -> tuple[object, ...]:
 def can_follow(call: Call, actions: list[Action]) -> bool:
     """Says whether the actions can be appended to the call's job.
 
-    They cannot if they may read the job's log, which is not written yet, or if the call is a service or a probe.
+    They cannot if they may read the job's log, which is not written yet. Nor can they if the call is a service, or a
+    probe (a command that the script expects may fail).
     """
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]

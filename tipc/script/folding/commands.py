@@ -28,8 +28,9 @@ def fold_commands(
 ) -> str | list[Any]:
     """Returns the `run` value that gives each job its command.
 
-    `fixed` has the axes with only one value, and counts how often the script's text names each. `constant` has the
-    words in which those axes must not be substituted, each as (previous word, word).
+    `fixed` maps each single-valued axis to how often the script's text names it. Where such an axis's value appears in
+    a word, the template may refer to the axis. `constant` lists the words that are exempt from this, each as (previous
+    word, word).
     """
     parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
     counted = [list(_counted([key for key, _ in statements])) for statements in commands]
@@ -104,7 +105,10 @@ def _keys(words: Words) -> Iterator[Hashable]:
 
 
 def _align(rows: list[list[Hashable]], is_special: list[list[bool]]) -> list[dict[int, int]]:
-    """Aligns the rows as a diff does. Each column returned maps a row's number to the index of its entry."""
+    """Lines up the entries of the rows in columns, as a diff does, and returns the columns.
+
+    Each column is `{row number: index of the entry in that row}`.
+    """
     columns: list[tuple[Hashable, bool, dict[int, int]]] = []
     placed: dict[tuple[Hashable, ...], list[dict[int, int]]] = {}
     for number, row in enumerate(rows):
@@ -152,9 +156,9 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Returns the single-valued axes whose values may be substituted in `text`.
+    """Returns the single-valued axes that a template for `text` may refer to in place of their values.
 
-    If several axes have the same value, one counts only if `text` contains its name and none of the others' names.
+    If several axes have the same value, an axis is returned only if it is the only one of them that `text` names.
     """
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
     values = Counter(sample.params[axis] for axis in fixed)

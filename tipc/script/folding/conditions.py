@@ -28,7 +28,10 @@ def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = 
 
 
 def _cover(inside: Sequence[Row], outside: Sequence[Row], held: Box) -> list[Box]:
-    """Returns boxes that cover every row of `inside` and none of `outside`, growing each greedily from one row."""
+    """Returns boxes that together match every row of `inside` and none of `outside`.
+
+    A box is a condition such as `a in (1, 2) and b == 3`. Each starts as one row, and is widened greedily.
+    """
     boxes: list[Box] = []
     left = list(inside)
     while left:

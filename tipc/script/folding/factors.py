@@ -19,7 +19,10 @@ _FEW_ROWS, _SHORT_WHEN = 12, 200
 
 
 class Rank(IntEnum):
-    """Ranks how well a column serves as an axis, best first."""
+    """Ranks how well a column would serve as an axis, best first.
+
+    A column holds the value that one loop variable, option or the like has in each iteration.
+    """
 
     LOOP = 0  # the variable of one of the script's loops
     OPTION = 1
@@ -63,7 +66,10 @@ def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
 
 
 def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
-    """Returns axes, outermost first, whose nested loops give the iterations of each run in their order."""
+    """Returns axes, outermost first, such that nested loops over them give the iterations in their recorded order.
+
+    Each range in `runs` has the iterations of one pass through the whole repeated block.
+    """
     fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
     varying = _ranked([column for column in given if _size([column]) > 1])
     if all(len(run) == 1 for run in runs):
@@ -196,7 +202,10 @@ def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> 
 
 
 def _with_rows(nest: list[Column], runs: list[range]) -> list[Axis]:
-    """Joins adjacent axes into axes of rows, until a short `when` can exclude the combinations that never ran."""
+    """Merges neighbouring axes until a short `when` can exclude the combinations that never ran.
+
+    A merged axis has several columns, and lists only the rows of values that did run.
+    """
     axes, wanted = [[column] for column in nest], _size(nest)
     while missing := math.prod(map(_size, axes)) - wanted:
         joined = [[*axes[:at], axes[at] + axes[at + 1], *axes[at + 2 :]] for at in range(len(axes) - 1)]

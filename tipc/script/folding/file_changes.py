@@ -120,10 +120,11 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """Moves the file changes that several calls rely on into `leading`, where they become separate jobs.
+    """Takes the file changes that several calls of one program rely on out of those calls, to become separate jobs.
 
-    `own` has the indices of one program's calls. A change that precedes only some of them is moved, because the later
-    calls rely on it too. Returns the changes that all of them rely on.
+    `own` has the indices of that program's calls. A change taken from `calls[i]` is added to `leading[i]`. A change
+    that the script makes before only some of the calls is taken out, because the later calls rely on it too. Returns
+    the changes that all the calls rely on.
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
@@ -153,9 +154,9 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
 
 
 def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
-    """Turns file changes into jobs of their own, merging consecutive changes that have the same setting.
+    """Turns file changes into jobs of their own. Consecutive changes with the same `setting()` share a job.
 
-    Each job stays in only those loop iterations that it shares with the call `near`.
+    A new job counts as inside a loop iteration only if the neighbouring call, `near`, is in that iteration too.
     """
 
     def stretch_of(action: Action) -> tuple[int, object]:

@@ -56,10 +56,11 @@ class Folded(NamedTuple):
 
 
 def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
-    """Folds a driver script's recordings into one matrix. They are keyed by mode, or by "" if there are no modes.
+    """Folds a driver script's recordings into one matrix.
 
-    The script's loops and commands are not regrouped, so job ids do not change with the values in its config. If
-    `python` is given, it replaces every Python interpreter.
+    `recordings` is keyed by mode, or by "" if there are no modes. The script's loops and commands are not regrouped, so
+    editing a value in the script's config does not rearrange the job ids. If `python` is given, it replaces every
+    Python interpreter.
     """
     drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
     calls = [call for mode, each in recordings.items() for call in as_written(find_calls(each, mode), each)]
@@ -324,7 +325,8 @@ class _Folder:
     def _log(self, call: Call, sample: Sample) -> str:
         """Returns the path of the call's log, or "" if it has none.
 
-        Prefers a spelling that starts with the value of a script variable, so that the matrix can use a var there.
+        The path can be written as `x`, as `./x` or in full. A form that starts with the value of a script variable is
+        preferred, so that the matrix can use a var there.
         """
         if not call.main.log:
             return ""
@@ -404,7 +406,7 @@ class _Folder:
                 keys["over"] = keys["over"][len(match.site.loops) :]
 
     def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
-        """Says whether `step` continues the experiments of `earlier`, as when all train and then all evaluate."""
+        """Says whether each job of `step` follows up a job of `earlier`, as in a train loop and an eval loop."""
         call, other = step.nodes[0].call, earlier.nodes[0].call
         axes, own = ([self._axis_of[loop] for loop in each.site.loops] for each in (earlier, step))
         if not (call and other and call.program and axes and own[: len(axes)] == axes):
@@ -437,7 +439,7 @@ def _row(columns: Sequence[str], value: str) -> dict[str, str]:
 
 
 def _numbered(names: list[str], start: int) -> Iterator[str]:
-    """Adds `_2`, `_3` and so on to repeated names. The count begins at `start`, and 1 adds nothing."""
+    """Numbers repeated names, counting from `start`: `a, a` becomes `a, a_2` from 1, and `a_2, a_3` from 2."""
     seen = Counter[str]()
     for name in names:
         yield f"{name}_{start + seen[name]}" if start + seen[name] > 1 else name

@@ -81,7 +81,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 
 
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
-    """Gives each job one of several locks, so that as many can use the device at once as did in the script."""
+    """Spreads a device's jobs over several locks, so that as many jobs can use it at once as did in the script."""
     lasts: list[Node] = []
     locks = {}
     for node in nodes:
@@ -92,7 +92,10 @@ def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
 
 
 def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
-    """Returns two maps: each job's own bit, and each job's bit mask of the jobs that end before it starts."""
+    """Works out which jobs are sure to end before each job starts.
+
+    Returns two maps. The first gives each job a bit. The second gives each job the bits of the jobs that end before it.
+    """
     bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
     ended: dict[object, int] = defaultdict(int)  # by step and by lock
     for node in nodes:
@@ -144,9 +147,9 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 
 
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Yields pairs of an inner loop's last job and the job that follows it in the same outer iteration.
+    """Yields each pair of jobs like the last `a` and the `b` in `for x; do for y; do a; done; b; done`.
 
-    `after` cannot order such a pair, because it waits for all the jobs of a step.
+    `after` cannot order such a pair, because `b` would wait for the `a` jobs of every `x`.
     """
     for one, two in pairwise(node for node in nodes if node.call):
         shared = shared_length(one.iterations, two.iterations)

@@ -34,9 +34,10 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # the names of the axes so far, by their values
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Finds the repeats inside `runs`, and appends their iterations to each call.
+        """Finds the repeating patterns inside `runs`, and adds to each call's `iterations` its place in those patterns.
 
-        Each run is one iteration of the enclosing repeat. `depth` counts the script's loops that are already covered.
+        Each item of `runs` has the calls of one iteration of the enclosing pattern. `depth` is how many of the script's
+        nested loops the enclosing patterns already account for.
         """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
@@ -191,7 +192,8 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
 def _pasted_iterations(runs: list[Calls]) -> list[list[Calls]]:
     """Splits copy-pasted commands into iterations: `train a; eval a; train b; eval b` gives two.
 
-    An iteration starts at a call of the first program. If its calls always come in groups, it starts at a group.
+    Each call of the first program starts an iteration. If that program is always called several times in a row, as in
+    `train; train; eval`, only the first of those calls does.
     """
     head = runs[0][0].program
     rows = [list(row) for run in runs for program, row in groupby(run, lambda call: call.program) if program == head]

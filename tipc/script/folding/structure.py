@@ -21,7 +21,7 @@ from tipc.script.recording.trace import Iteration
 
 @dataclass(eq=False)
 class Loop:
-    """Stands for a loop of the script. A loop that is reached from different outer loops counts once for each."""
+    """Stands for a loop of the script. A loop in a function that two outer loops call gets a `Loop` for each."""
 
     name: str
     runs: dict[object, dict[int, str]] = field(default_factory=dict)  # for each run, the value of each iteration
@@ -57,7 +57,10 @@ class Node:
 
 @dataclass(eq=False)
 class StepGroup:
-    """Groups the jobs of one site that need the same steps and have the same keys. It becomes one step."""
+    """Groups the jobs that become one step.
+
+    They come from one site, need the same steps, and agree on step keys such as `ready` and `metrics`.
+    """
 
     site: Site
     parent: "StepGroup | None"
@@ -175,7 +178,8 @@ class Structure:
     def _loop_out_of_order(self) -> Loop | None:
         """Returns a loop whose jobs the plan would put in another order than the script did, or `None`.
 
-        This can happen because a plan groups the children of a job by step.
+        This can happen because the plan sorts the jobs that have the same parent by step, where the script may have
+        alternated between the steps.
         """
         found = []
         for siblings in self._siblings():
@@ -220,7 +224,10 @@ def _typical(calls: list[Call]) -> list[Call]:
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Returns the jobs in `earlier` that the calls need directly, with the parent last. `earlier` is latest first."""
+    """Returns the jobs in `earlier` that the calls need directly. The last one returned becomes their parent job.
+
+    `earlier` must list the most recent job first.
+    """
     needs, covered = list[Node](), set[Node]()
     for node in earlier:
         other = node.call

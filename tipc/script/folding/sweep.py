@@ -53,7 +53,10 @@ def arrange(
 
 
 def _part_stretches(calls: list[Call]) -> None:
-    """Splits the calls into stretches of consecutive loops and calls that start the same programs."""
+    """Keeps calls from sharing a step if the script turns to other programs between them.
+
+    An outermost loop counts as a whole, so programs may still alternate inside it.
+    """
     loops = [
         list(own)
         for _, own in groupby(calls, lambda call: call.main.iterations[0].run if call.main.iterations else call)
@@ -130,7 +133,10 @@ def _barriers(calls: list[Call]) -> set[Call]:
 
 
 def _name_programs(calls: list[Call]) -> None:
-    """Gives calls the same `program` if they are parallel experiments, and not stages of one experiment."""
+    """Sets each call's `program`, which decides the calls that may share a step.
+
+    Calls get the same value if they are independent experiments, and different values if they are stages of one.
+    """
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
     # A loop may pick another program in each iteration.
     bodies: dict[object, list[list[Call]]] = defaultdict(list)
@@ -172,10 +178,10 @@ def _loops_between(one: Call, two: Call) -> list[LoopKey]:
 
 
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
-    """Follows the files that one call writes and a later call reads. Returns each call's ancestry, and some loops.
+    """Follows the files that one call writes and a later call reads. Returns two results.
 
-    An ancestry counts, by program, the call itself and the calls whose outputs lead to it. The loops are those in which
-    an iteration reads an earlier iteration's output.
+    The first maps each call to how many times each program ran in the chain of outputs that ends with that call, itself
+    included. The second is the set of loops in which an iteration reads an earlier iteration's output.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

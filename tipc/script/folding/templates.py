@@ -47,7 +47,7 @@ def to_template(pieces: Pieces, literal: Callable[[str], str] = escape, *, is_sy
 
 class Templates:
     def __init__(self, constants: Mapping[str, str], taken: set[str]) -> None:
-        """Takes the matrix's names for fixed texts as `constants`, and all the names already in use as `taken`."""
+        """`constants` maps names that templates may use to their fixed texts. New vars avoid the names in `taken`."""
         self.vars: dict[str, Any] = {}
         self.used_constants: set[str] = set()
         self.shared: set[str] = set()  # the script's variables that are worth a var, as several texts hold them
@@ -275,7 +275,10 @@ def _stands_at(values: list[str], texts: Sequence[str], places: list[int]) -> bo
 
 
 def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> list[str]:
-    """Strips from the texts the trailing path components that one template can produce."""
+    """Returns the texts without the ending that one template gives for all, such as `/{{ model }}/best.pt`.
+
+    The ending starts at a `/`.
+    """
     backwards = {name: [value[::-1] for value in values] for name, values in names.items()}
     pieces, _ = _match([text[::-1] for text in texts], backwards)
     while pieces and not (isinstance(pieces[-1], str) and "/" in pieces[-1]):
@@ -288,7 +291,10 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """Returns a minimal set of axes that determine each job's text. Axes whose values appear in it come last."""
+    """Returns a minimal set of axes that determine each job's text.
+
+    An axis comes last in the list if every job's text contains that job's value of the axis.
+    """
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):
         rest, seen = [other for other in axes if other != axis], dict[tuple[str, ...], str]()

@@ -71,8 +71,9 @@ class Translator:
     def _follow_branches(self, action: Action) -> None:
         """Adjusts a `wait` or `kill` for background processes.
 
-        Inside a background process, it becomes a "look", because the commands there already run in order. A `wait`
-        outside also gets the ids of the processes nested in those that it names.
+        Inside a background process, the action gets the kind "look", which leaves it out of the matrix. It is not
+        needed there, because the commands already run in order. Any other `wait` is extended to the processes nested in
+        those that it names.
         """
         if action.kind == "wait" and self.branches.around(action.event):
             action.kind = "look"
@@ -85,7 +86,10 @@ class Translator:
             action.kind = "look"
 
     def _drop_chatter(self) -> None:
-        """Drops the script's own messages from a log that covers a whole script or function. No job must write them."""
+        """Ignores what `echo` and the like write to a log that a whole script or function is redirected to.
+
+        These are only the script's own messages, so no job needs to write them.
+        """
         logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
         for pipeline in self._pipelines:
             first, last = pipeline.commands[0], pipeline.commands[-1]
@@ -98,7 +102,10 @@ class Translator:
                 ]
 
     def _emptying(self, pipeline: Pipeline) -> Iterator[Action]:
-        """Yields the actions that empty a file which several commands share, so that each can append to it."""
+        """Yields a `: > file` action before the first of several commands that share one `> file`.
+
+        Each of the commands can then append to the file.
+        """
         for sink in pipeline.sinks:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:

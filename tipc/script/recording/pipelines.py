@@ -40,7 +40,7 @@ class Pipeline:
 def in_order(trace: Trace) -> list[Event]:
     """Returns the events in the script's order.
 
-    The commands of a pipeline start in any order, so they are sorted by when bash announced them.
+    The commands of a pipeline start in any order, so they are sorted by when bash's DEBUG trap reported them.
     """
     announced = {event.fields["id"]: (index, event) for index, event in enumerate(trace.events)}
     ranked = []

@@ -54,7 +54,7 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 
 
 def is_question(words: Sequence[str]) -> bool:
-    """Says whether a command only queries the machine. If the script captures its output, it does not become a job."""
+    """Says whether a command only queries the machine. Such a command is no job if the script captures its output."""
     return _QUESTION.fullmatch(_text(words)) is not None
 
 
@@ -67,7 +67,7 @@ def is_check(words: Sequence[str]) -> bool:
 
 
 def is_report(words: Sequence[str]) -> bool:
-    """Says whether a command only shows facts about the machine. If they are just printed, it does not become a job."""
+    """Says whether a command only shows facts about the machine. Such a command is no job if they are just printed."""
     return _REPORT.fullmatch(_text(words)) is not None
 
 
@@ -95,7 +95,10 @@ def is_monitor(words: Sequence[str]) -> bool:
 
 
 def handed_on(words: Sequence[str]) -> str | None:
-    """Returns the tool or kill command that `xargs`, `find -exec` or `sudo` starts."""
+    """Returns the name of the small tool or kill command that `xargs`, `find -exec` or `sudo` starts, or `None`.
+
+    For `xargs rm -f`, this is `rm`. After `sudo`, only a kill command counts.
+    """
     if words[0] not in ("xargs", "find", "sudo"):
         return None
     start = next((index for index, word in enumerate(words) if word.startswith(("-exec", "-ok"))), 0)

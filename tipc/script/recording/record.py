@@ -178,7 +178,10 @@ def _lists_files(action: Action) -> bool:
 
 
 def _busiest_place(first: Trace) -> Place:
-    """Returns the line to blame for passing a limit: a long loop, a recursive call, or else the last command."""
+    """Returns the line to blame when the script exceeds a limit.
+
+    This is the longest loop, or else a recursive call, or else the last command.
+    """
     if loops := [event for event in first.events if event.kind == "loop"]:
         return max(loops, key=lambda event: int(event.fields["turns"])).place
     last = next((event for event in reversed(first.events) if event.place.line), None)

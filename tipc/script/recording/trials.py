@@ -113,7 +113,10 @@ class Trials:
         return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(unknown.place))
 
     def _keep_verdict(self, unknown: Unknown) -> None:
-        """Adds the unknown's check to the real run. The check must give the result with which the script passed."""
+        """Puts the script's check of the unknown into the matrix.
+
+        There, the check must give the same result as it did when the script passed.
+        """
         looks = {
             last: action
             for action in self._first.actions
@@ -136,7 +139,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Runs trials for the unknowns that appear only in `other`. Returns `other` as the trials changed it."""
+        """Runs trials for the unknowns that appear only in `other`. Returns `other` with the resulting actions."""
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
             raise self._refusal(unknown)
@@ -167,10 +170,11 @@ class Trials:
         return effect
 
     def with_slower_programs(self, place: Place, other: DryRun) -> list[Fault]:
-        """Compares the first run with `other`, in which programs seem to take longer, to find made-up durations.
+        """Finds the actions that depend on how long programs take, which a recording cannot know.
 
-        A line that only writes a duration to a file is dropped with a warning. Any other use of one is refused. A time
-        of day is allowed here, since `caveats` warns of it.
+        `other` is a rerun in which the programs seem to take longer. A line that only writes a duration to a file is
+        dropped with a warning. Any other use of a duration is refused. A time of day is allowed here, since `caveats`
+        warns of it.
         """
         what, warnings = "how long the programs take", []
         times = {event.fields.get("printed", "") for event in self._first.events if event.words[:1] == ["date"]} - {""}
@@ -292,9 +296,10 @@ class Trials:
         return iterations
 
     def _choose_at_run_time(self, unknown: Unknown, ours: Action, theirs: Action, other: DryRun) -> bool:
-        """Rewrites `ours` to test for a file when the job starts, and to choose its argument by the result.
+        """Handles a script that passes a file to a program only if the file exists. Returns whether it succeeded.
 
-        This is for a script that passes a file to a program only if the file exists. Returns whether it succeeded.
+        `ours` and `theirs` are the program's actions in the first run and in `other`. The argument in which they differ
+        is rewritten in `ours` as `$([ -f file ] && echo … || echo …)`, so that the job itself tests for the file.
         """
         facts, other_facts = self._facts[ours], _facts(theirs)
         if facts[0] != other_facts[0] or facts[2:] != other_facts[2:] or len(ours.words) != len(theirs.words):

@@ -149,7 +149,11 @@ class Unknowns:
         return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
-        """Says whether a program was given a folder above this glob's matches, or a new path that matches it."""
+        """Says whether a program may create files that match the glob `pattern`.
+
+        It may if one of its arguments is a folder that would hold such files, or a matching path that is not yet a
+        file.
+        """
         parts = pattern.split("/")
         for path in self._named:
             start = "/".join(parts[: path.count("/") + 1])

@@ -13,10 +13,10 @@ _LARGEST_FILE = 200_000
 
 
 def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, skip: str) -> None:
-    """Copies a folder breadth first. Large files, hidden folders and entries over the budget become read-only links.
+    """Copies a folder breadth first, but makes read-only links in place of large files and hidden folders.
 
-    If the script fails to write through such a link, it is recorded again with that folder in `keep`. Folders in `keep`
-    never become links.
+    Once too many entries have been copied, the rest become links too. Folders in `keep` never become links. If the
+    script fails to write into a linked folder, the script is recorded again with that folder in `keep`.
     """
     left = _MOST_ENTRIES if is_main else 0
     waiting = deque([(folder, copy)])

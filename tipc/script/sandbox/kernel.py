@@ -59,7 +59,10 @@ def landlock_version() -> int:
 
 
 def restrict_files(version: int, rights: Mapping[str, int]) -> None:
-    """Limits this process and its future children to these rights, each of which applies beneath its path."""
+    """Limits the file access of this process and its future children.
+
+    `rights` maps each path to the Landlock rights that are allowed on it and on everything beneath it.
+    """
     handled = ((1 << 13) - 1) & ~_RUN_AND_LIST | _MOVE * (version >= 2) | _TRUNCATE * (version >= 3)
     scopes = 0b11 * (version >= 6)  # signals and abstract sockets
     ruleset = _call("syscall", _CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)

@@ -129,7 +129,11 @@ class Overlay:
         return location
 
     def for_moving(self, path: str) -> str:
-        """Copies a path with everything beneath it, since a real file can be found only under its old name."""
+        """Copies a path and everything beneath it before a rename, and returns its location.
+
+        A file left uncopied would be lost to the script, since the overlay looks for real files only under their old
+        names.
+        """
         location = self.for_writing(path)
         if path in self._merged:
             for name in os.listdir(self.for_listing(path)):

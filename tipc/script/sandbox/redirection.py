@@ -36,7 +36,10 @@ def traced() -> list[int]:
 
 
 class _Path:
-    """Wraps a system call's path argument. With `at`, the argument before it is the folder that it is relative to."""
+    """Wraps the path in argument `index` of a system call.
+
+    `at` marks a call such as `openat`, whose previous argument is the folder where a relative path starts.
+    """
 
     def __init__(self, overlay: Overlay, call: Call, index: int, at: bool, follows: bool = False) -> None:
         self._call, self._index = call, index
@@ -166,7 +169,10 @@ class Redirection:
         old.lead_to(self._overlay.for_moving(old.path))
 
     def _is_inside(self, pid: int, folder: str) -> bool:
-        """Says whether the process's working directory is in the real folder, which stays behind if the copy moves."""
+        """Says whether the process's working directory is inside the real `folder`.
+
+        Renaming the overlay's copy of the folder would not take such a process along.
+        """
         with suppress(OSError):
             return is_within(os.readlink(f"/proc/{pid}/cwd"), folder)
         return False
