@@ -48,8 +48,8 @@ class JobIndex:
 def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
     """Finds the axis values that set the failures apart from the passes.
 
-    Returns one finding if a single clause covers all the failures. Otherwise it looks for several causes, and returns a
-    finding for each.
+    Returns one finding if a single clause, such as `model=vit and amp=True`, covers all the failures. Otherwise it
+    looks for several causes, and returns a finding for each.
     """
     blank = Finding(failures[0].step, len(failures), passes.size)
     if not passes.size:
@@ -68,10 +68,9 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Splits the `moved` jobs into sets that axis values describe, such as `model=vit`.
+    """Groups the jobs whose metric `moved` by axis values, such as `model=vit`, that none of the `others` has.
 
-    Yields each clause and its jobs. A set has at least two jobs, and no job is in two sets. None of the `others` meets
-    a set's clause.
+    Yields each group's values and its jobs. A group has at least two jobs, and no job is in two groups.
     """
     left = list(moved)
     for finding in contrast(moved, others):
@@ -87,7 +86,7 @@ def _meets(job: JobResult, clause: Clause) -> bool:
 
 
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:
-    """Yield, for each axis, the narrowest condition that all the failures meet."""
+    """Yields, for each axis, the narrowest condition that all the failures meet."""
     for axis, values in failed.places.items():
         if len(values) <= _MOST_VALUES and sum(map(len, values.values())) == failed.size:
             yield AxisValues(axis, tuple(values))

@@ -262,9 +262,9 @@ def _is_shared(finding: Finding) -> bool:
 
 
 def _is_cause(finding: Finding) -> bool:
-    """Tells whether the finding explains its failures: they share its values, and no job with those values passed.
+    """Tells whether the finding explains its failures: they share its axis values, and no job with those passed.
 
-    If the step never passed, two or more failures are enough.
+    If the step never passed, any finding about two or more failures counts as an explanation.
     """
     return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 

@@ -17,7 +17,7 @@ class AxisValues(NamedTuple):
 
 
 class Where(AxisValues):
-    """This condition names the card or the node on which a job ran, in place of an axis."""
+    """A job meets this condition if it ran on the named card or node."""
 
 
 Clause = tuple[AxisValues, ...]

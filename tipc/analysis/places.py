@@ -31,8 +31,9 @@ def blame(
 ) -> Iterator[tuple[Finding, set[str]]]:
     """Yields a finding for each suspect card or node, with the ids of the jobs that failed there. The worst is first.
 
-    `explained` has the ids of the failures that axis values account for. These count only against a card or node where
-    nothing passed, because jobs that fail instantly keep one card free, and so pile up on it.
+    `explained` has the ids of the failures that axis values already account for. Such jobs may fail instantly, which
+    frees their card for the next one, so they pile up on a healthy card. They therefore count only against a card or
+    node where nothing passed.
     """
     everywhere = Places(failures).counts + passes.counts
     has_nodes = len({node for node, _ in everywhere}) > 1

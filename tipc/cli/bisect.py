@@ -63,7 +63,7 @@ def command(
 
 
 def _as_last_run(job_id: str, given: Inputs) -> Inputs:
-    """Returns the inputs, with any missing matrix and settings taken from the job's last run.
+    """Takes the matrix and the settings that the user did not give from the job's last run.
 
     With different settings, the bisection would test a different job.
     """

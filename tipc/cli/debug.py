@@ -45,7 +45,7 @@ def start_logging() -> None:
 
 
 def log_traceback(error: BaseException | None) -> None:
-    """Logs where an error and those behind it were raised. Their texts are left out, since they may quote a secret."""
+    """Logs the traceback of an error and of its causes, but not their messages, which may quote a secret."""
     while error is not None:
         frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
         _logger.debug("traceback of %s:\n%s", type(error).__name__, frames)

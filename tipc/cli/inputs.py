@@ -223,7 +223,7 @@ class Inputs:
 
     @cached_property
     def _loaded(self) -> tuple[Loaded, str | None, str | None]:
-        """Loads the files, and returns them with the mode and the GPU_ID, which follow the paths in the arguments."""
+        """Splits the arguments `PATH... [MODE [GPU_ID]]`, and returns the loaded files, the mode and the GPU_ID."""
         options = LoadOptions(
             self.dialect,
             self.cpu,

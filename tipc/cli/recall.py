@@ -31,7 +31,10 @@ class Request(NamedTuple):
 
 
 def request_of(given: Inputs, failed: str | None, options: Options, quiet: bool = False) -> Request:
-    """Builds the request, or exits with success if nothing needs to run. `failed` is "" for a bare `--failed`."""
+    """Works out which jobs to run with which settings. Exits with success if nothing needs to run.
+
+    `failed` is the run folder given to `--failed`: "" if the option names none, and `None` without the option.
+    """
     refuse_masked(given.settings)
     if failed is not None:
         return _failed(given, Path(failed) if failed else None, quiet)
@@ -106,9 +109,9 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Returns the inputs with a first guess at the earlier run's settings, so that the matrices can be loaded.
+    """Returns the inputs with the settings of the run that `--resume` will probably continue.
 
-    Finding the right run needs the matrices, and they may not load without that run's settings.
+    A guess is needed: choosing that run takes the loaded matrices, which may not load without its settings.
     """
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
@@ -123,7 +126,8 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
     """Returns the `given` inputs with the `earlier` run's settings added.
 
-    If the result equals `loaded`, that object is returned, so that its files are not read again.
+    `loaded` are inputs whose files were already read. They are returned if they equal the result, to save a second
+    read.
     """
     inputs = given.with_settings(with_replaced(earlier, given.settings))
     inputs = loaded if inputs == loaded else inputs

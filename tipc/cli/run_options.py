@@ -12,7 +12,7 @@ from tipc.loading import SUFFIXES
 
 
 class WithOptionalFolders(GroupedCommand):
-    """Reads the file in `tipc run --failed m.toml` as a matrix, and not as the run folder that the option may take."""
+    """Lets a matrix file follow `--failed` or `--resume` without being mistaken for the option's run folder."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         moved = [

@@ -25,7 +25,7 @@ class Screen:
             close_output()
 
     def observe(self, event: Event) -> None:
-        """Do nothing. The live screen overrides this to update its panel."""
+        """Does nothing. The live screen overrides this to update its panel."""
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []

@@ -186,7 +186,7 @@ def _clash(one: Job, other: Job) -> bool:
 
 
 def _in_place(job: Job, command: str, mask: Masker) -> str:
-    """Prefix the command with the lines that set the job's folder and environment."""
+    """Prefixes the command with the lines that set the job's folder and environment."""
     setup = [] if job.cwd == "." else [f"cd {shlex.quote(os.path.join('.', job.cwd))}"]
     setup += [f"export {name}={shlex.quote(value)}" for name, value in job.env.items()]
     if threads := threads_for(job):

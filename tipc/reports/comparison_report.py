@@ -88,7 +88,7 @@ def _verdict(found: Comparison, why_incomplete: Sequence[str], quote: Quote) -> 
 
 
 def _sections(found: Comparison, run: Results, quote: Quote, most: int) -> Iterator[tuple[str, bool, list[str]]]:
-    """Yield, for each kind of change, its heading, whether it has a regression, and its lines."""
+    """Yields, for each kind of change, its heading, whether it has a regression, and its lines."""
     for kind, heading in KINDS.items():
         changes = sorted((each for each in found.changes if each.kind == kind), key=lambda each: not each.regression)
         if not changes:

@@ -70,9 +70,9 @@ def merge(runs: Sequence[Results]) -> Results:
 
 
 def _left_out(runs: Sequence[Results]) -> dict[str, str]:
-    """Maps each matrix that was left out to the reasons, unless another of the runs ran it.
+    """Maps each matrix that a run left out to the reasons why.
 
-    Running it in a shard does not count, since a shard has only some of its jobs.
+    A matrix is not listed if another run ran it, unless that run is a shard, which has only some of its jobs.
     """
     ran = {
         (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out

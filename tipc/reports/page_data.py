@@ -23,7 +23,7 @@ _TestPlaces = Mapping[tuple[str, str], int]
 
 
 class _Stories:
-    """Stores each distinct `News` once, since many failures have the same history."""
+    """Numbers the page's notes on whether a failure is new or old, so that failures with the same note share a copy."""
 
     def __init__(self, results: Results) -> None:
         self._results, self._news = results, news(results)
@@ -95,7 +95,7 @@ def _group(group: Group, places: Mapping[str, int], test_places: _TestPlaces) ->
 
 
 def _sentence(finding: Finding) -> list[str]:
-    """Splits the sentence into parts that alternate between prose and users' text, which have different styles."""
+    """Splits the finding's sentence into tipc's words and the user's text, in turn, since their styles differ."""
     return finding.sentence(marked).split("\n")
 
 
@@ -141,7 +141,10 @@ def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, An
 
 
 def _printed(job: JobResult, moves: PageMoves) -> list[tuple[str, str]]:
-    """Returns the text of each metric that JavaScript would print differently from the job, such as `0.50`."""
+    """Returns the name and text of each metric that the page cannot print from its number alone.
+
+    For example, JavaScript would show a job's `0.50` as `0.5`.
+    """
     return [
         (one_line(name), text)
         for name, value in job.metrics.items()

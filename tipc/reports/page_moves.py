@@ -54,7 +54,10 @@ class PageMoves:
             }
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
-        """Yields an overview card for each group of slowdowns. Its `moves` are indexes into what `moves()` yields."""
+        """Yields an overview box for each group of metrics that got worse, vanished or cannot be compared.
+
+        A box lists its changes under the key `moves`, as indexes into what `moves()` yields.
+        """
         worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
         for group in self._found.groups_of("worse"):
             where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)

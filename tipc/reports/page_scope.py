@@ -35,7 +35,7 @@ def scope(results: Results) -> str:
 
 
 def _selectors(results: Results) -> Iterator[str]:
-    """Yields the selecting options of each run. `--shard` is left out where the shards were merged."""
+    """Yields the options that selected each run's jobs. `--shard` is left out if the shards were merged."""
     for folder in results.folders:
         try:
             selections = Journal(folder).selections

@@ -67,7 +67,7 @@ def table_report(results: Results, colour: bool = False) -> str:
 
 
 class _Parts:
-    """Works everything out once, so that the text can be tried at several lengths."""
+    """Computes the summary's parts once, so that they can be assembled with less and less detail until they fit."""
 
     def __init__(self, results: Results, most_metric_rows: int) -> None:
         self._results, self._news = results, news(results)
@@ -136,9 +136,10 @@ class _Parts:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
-        """Yields a line for each distinct history among the jobs, such as "new failures (3): last good ...".
+        """Yields lines that say since when the jobs have failed, such as "new failures (3): last good ...".
 
-        `above` collects the environment changes that were already shown, so that a repeat can just refer to them.
+        Jobs with the same answer share a line. `above` collects the environment changes shown so far, so that a repeat
+        can say "the same changes as above".
         """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)

@@ -21,7 +21,7 @@ from tipc.store.result_lines import decode, follows_of, result_of
 
 
 class OpenLaunch(NamedTuple):
-    """Describes a launch whose start is in the journal and whose end is not."""
+    """Describes a command that started but, by the journal, never ended. Its processes may still be running."""
 
     token: str
     host: str
@@ -44,7 +44,7 @@ class Entry:
 
 
 class Start(NamedTuple):
-    """Holds what one run wrote to the journal. A folder that was resumed has several."""
+    """Holds what one run wrote to the journal. Each `--resume` adds another `Start` to the same journal."""
 
     header: dict[str, Any]
     # This maps each job to when its command last started, and to whether that outdates the jobs that follow it.
@@ -166,7 +166,7 @@ class Journal:
     def _outdated(self) -> list[str]:
         """Returns the ids of the jobs whose results are out of date, as when the job or something it needs has changed.
 
-        A failure that is not allowed never goes out of date. It counts until its job runs again.
+        A failure stays in force until its job runs again, unless the job has `allow_failure`.
         """
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())

@@ -35,7 +35,7 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job as having run at the latest moment that any job it `follows` ran.
+        """Records a skipped job as having run when the last of the jobs that it depends on (`follows`) ran.
 
         So if B is skipped in the chain A, B, C, a rerun of A still puts C's result out of date.
         """

@@ -1,4 +1,7 @@
-"""Handles the options that a run remembers, so that a rerun cannot pass with different values."""
+"""Handles a run's settings: options such as `--set`, which `--resume` and `--failed` take over from that run.
+
+Otherwise a failed job could pass on its rerun only because it ran with different values.
+"""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,7 +44,10 @@ def as_typed(settings: Settings) -> str:
 
 
 def with_replaced(earlier: Settings, given: Settings) -> Settings:
-    """Merges two sets of settings. The given ones come last, since the later of two edits to one line wins."""
+    """Returns the `earlier` settings, overridden by the `given` ones.
+
+    The given ones come last in the result, because the last `--edit` of a config's line wins.
+    """
     return {**{name: values for name, values in earlier.items() if name not in given}, **given}
 
 

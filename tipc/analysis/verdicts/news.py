@@ -68,7 +68,7 @@ def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
 
 
 def sections(results: Results, most: int) -> Iterator[Section]:
-    """Yields a section for each kind of news that the run has."""
+    """Yields a report section for each of the `HEADINGS`, such as "new failures", with up to `most` jobs under it."""
     found = news(results)
     for kind, heading in HEADINGS.items():
         if jobs := [(job_id, each) for job_id, each in found.items() if each.kind == kind]:

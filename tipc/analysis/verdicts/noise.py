@@ -1,4 +1,4 @@
-"""Tells a real change in a row of nightly values from its usual scatter. A larger value is a worse one here."""
+"""Tells a real change in a series of nightly values from its usual scatter. Here, larger always means worse."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Scatter(NamedTuple):
 
 
 class Rise(NamedTuple):
-    """Compares the latest values with the earlier level from which they stand out most."""
+    """Describes a rise from an earlier `level` to the value `now`. Each is the median of one or more nights."""
 
     level: float
     now: float
@@ -45,9 +45,9 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
 
 
 def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Pulls each variance towards the others, the more so the more alike they are.
+    """Steadies noise estimates by moving each variance towards their geometric mean (Smyth's moderated variance).
 
-    This is Smyth's moderated variance.
+    The more alike the variances are, the further they move.
     """
     logs = [math.log(each.variance) + 1 / each.freedom for each in scatters if each.variance]
     if len(logs) < 4:

@@ -21,9 +21,10 @@ class Aligned(NamedTuple):
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
     def unless_incomparable(self, kind: str) -> str:
-        """Returns `kind`, or "incomparable" if the unit is uncertain. The kind "worse" is always kept.
+        """Returns the `kind` of change, or "incomparable" if the metric's unit is uncertain.
 
-        A move from a bare `950` to `2.4 s` looks like a gain, but is a loss if the 950 was in milliseconds.
+        For example, a move from a bare `950` to `2.4 s` looks like a gain, but is a loss if the 950 was in
+        milliseconds. A change for the "worse" keeps its kind even then.
         """
         return "incomparable" if self.unit_problem and kind != "worse" else kind
 

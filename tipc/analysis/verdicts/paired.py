@@ -21,7 +21,10 @@ _LARGEST_LOG = 100  # the interval of two or three pairs can be too wide for a f
 
 
 class Estimate(NamedTuple):
-    """Says how far the new values lie from the base's. The shift is a difference of logarithms if `is_relative`."""
+    """Says how far a metric moved from the base version to the new one.
+
+    `shift` is new minus base or, if `is_relative`, the logarithm of new over base.
+    """
 
     base: float
     shift: float

@@ -125,7 +125,7 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Yields the shift's jobs as a group, leaving out those that moved within their tolerance.
+    """Turns a shift into a `Group` for the reports, without the jobs whose metric stayed within its tolerance.
 
     Jobs whose metric has an uncertain unit get a group of their own.
     """

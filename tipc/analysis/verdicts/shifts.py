@@ -76,7 +76,9 @@ class _Cell:
 class _Limits(NamedTuple):
     """Holds the thresholds for reporting a shift.
 
-    `cell`, `group` and `own_mean` are false-alarm probabilities: one night's allowance, divided among the tests.
+    The first three are the accepted chances of a false alarm, set so that all of a night's tests together rarely raise
+    one. `cell` is for one cell. `group` is for a group, judged by its cells' noise, and `own_mean` for a group, judged
+    by the noise of its mean.
     """
 
     cell: float
@@ -109,7 +111,10 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Takes logarithms where all values are positive, so that a small batch and a large one scatter alike."""
+    """Turns the series of one step's metric into cells. `sign` is -1 to look for a fall, and 1 for a rise.
+
+    If all values are positive, their logarithms are used, so that jobs with small and large values have similar noise.
+    """
     is_positive = all(value > 0 for series in family for value in series.values)
     cells = []
     for series in family:
@@ -248,7 +253,10 @@ def _shift(
 
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
-    """Joins single cells that moved on the same night, where some axis values set them apart from the unmoved ones."""
+    """Merges the shifts of single cells that began on the same night, if axis values set their jobs apart.
+
+    The merged jobs must share values, such as `model=vit`, that no `unmoved` job has. Other shifts are yielded as is.
+    """
     by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:
         by_night[shift.first_bad][shift.moves[0].series.job.id] = shift

@@ -24,7 +24,7 @@ _LENGTHS = """SELECT seconds FROM results WHERE job = (SELECT id FROM jobs WHERE
 
 
 class Latest:
-    """Holds each job's latest result in one mode, as if all earlier runs of its matrix had shared one run folder."""
+    """Holds each job's latest result in one mode, from whichever earlier run produced it."""
 
     def __init__(self, mode: str, files: Sequence[str], jobs: Sequence[Job]) -> None:
         """Reads the latest results of `files`. `jobs` are the new run's jobs."""
@@ -70,7 +70,7 @@ def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> 
 def _origin(database: "Connection", run: int) -> str:
     """Returns the path of a run's folder, with " (removed)" appended if the folder no longer holds that run.
 
-    The mark keeps a newer run at the same path from being mistaken for the old one.
+    The suffix keeps a newer run at the same path from being mistaken for the old one.
     """
     folder, journal = database.execute("SELECT folder, journal FROM runs WHERE id = ?", (run,)).fetchone()
     header = first_line(Path(path := from_blob(folder)))

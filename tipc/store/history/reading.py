@@ -47,7 +47,7 @@ class Reader:
         return [KnownJob(number, mode, from_blob(name)) for number, mode, name in rows]
 
     def jobs_of(self, mode: str, job_ids: Iterable[str]) -> dict[str, int]:
-        """Maps ids to row numbers for all the jobs in the same matrices as these."""
+        """Finds the matrices that `job_ids` belong to, and maps the id of every job in them to its database row."""
         files = {key_of(job_id).file for job_id in job_ids}
         query = "SELECT name, id FROM jobs WHERE mode = ? AND file = ?"
         rows = (row for file in files for row in self._database.execute(query, (mode, to_blob(file))))
@@ -75,9 +75,10 @@ class Reader:
         return past._replace(blocked=[self._run(run) for (run,) in reversed(rows)])
 
     def with_passes(self, job: int, past: Past, machine: str) -> Past:
-        """Returns `past` with the earlier passes that the job's metrics are compared with.
+        """Adds to `past` the earlier passes that the job's metrics are compared with.
 
-        They are a limited sample of its passes on this kind of machine, starting at the last accepted run.
+        These are its latest passes on this kind of machine, and a sample of older ones. Passes from before the run that
+        `tipc history accept` last accepted are not added.
         """
         accepted = self._accepted(job, machine)
         query = f"{_RESULTS} {_EARLIER} AND started >= :since AND status = 'passed' AND {_ALIKE} ORDER BY started"
@@ -91,7 +92,10 @@ class Reader:
         return past._replace(results=[by_run[run] for run in sorted(by_run)], accepted=accepted)
 
     def _accepted(self, job: int, machine: str) -> float:
-        """Returns when the job's baseline was last accepted, ignoring other branches and other kinds of machine."""
+        """Returns when the job's last accepted run started, or 0 if `tipc history accept` has named none.
+
+        Runs on other branches and other kinds of machine do not count.
+        """
         counts = f"""SELECT NOT is_unrelated(run) AND {_ALIKE} FROM results
             WHERE job = :job AND started >= baselines.started ORDER BY started LIMIT 1"""
         query = f"SELECT max(started) FROM baselines WHERE job = :job AND started <= :before AND ifnull(({counts}), 1)"
@@ -130,8 +134,8 @@ def _table(text: str | None) -> Any:
 def with_past(results: Results, *, trends: bool = False, absent: bool = False) -> Results:
     """Returns the results with each job's earlier results added from the history.
 
-    By default it reads only enough to tell what is new. `trends` adds every job's recent results. `absent` also covers
-    the jobs of the same matrices that have no result in this run.
+    By default it reads only enough to tell new failures from old ones. With `trends`, it reads every job's recent
+    results. With `absent`, it also reads those of jobs that belong to this run's matrices but have no result in it.
     """
     if not exists():
         return results
