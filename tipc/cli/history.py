@@ -30,7 +30,7 @@ from tipc.store.journal_reader import Journal
 def command(
     words: tuple[str, ...], metric: str | None, mode: str | None, last: int, only: tuple[str, ...], style: str
 ) -> None:
-    """Show how the jobs, or else the metrics, that GLOB names have done over recent runs.
+    """Show recent results for the jobs that match GLOB. If no job matches, show the metrics that do.
 
     `add` puts run folders into the history. `accept` makes a run's metrics the new normal for `tipc compare`.
 

@@ -25,7 +25,7 @@ class WithOptionalFolders(GroupedCommand):
 
 
 def run_folder_option(name: str, description: str) -> Decorator:
-    """Makes an option that may name a run folder. Its value is "" where it is given without one."""
+    """Makes an option that may be followed by a run folder. If the option is given alone, its value is ""."""
     return click.option(name, metavar="[RUN_DIR]", is_flag=False, flag_value="", type=OptionPath(), help=description)
 
 

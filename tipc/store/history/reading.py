@@ -77,8 +77,8 @@ class Reader:
     def with_passes(self, job: int, past: Past, machine: str) -> Past:
         """Adds to `past` the earlier passes that the job's metrics are compared with.
 
-        These are its latest passes on this kind of machine, and a sample of older ones. Passes from before the run that
-        `tipc history accept` last accepted are not added.
+        These are its latest passes on this kind of machine, and a sample of older ones. They go back no further than
+        the last run that was accepted with `tipc history accept`.
         """
         accepted = self._accepted(job, machine)
         query = f"{_RESULTS} {_EARLIER} AND started >= :since AND status = 'passed' AND {_ALIKE} ORDER BY started"
