@@ -14,7 +14,7 @@ from tipc.store.folder import JOURNAL
 
 MOST_FILES = 250_000
 _NEVER = frozenset({"__pycache__", ".git", ".tipc"})
-_IN_A_RUN_FOLDER = re.compile(r"(?:^|/)(?:jobs/[^/]*-[0-9a-f]{10}|logs)$").search
+_IN_A_RUN_FOLDER = re.compile(r"(?:^|/)(?:jobs/[^/]*-[0-9a-f]{10}|jobs/\.hook|logs)$").search
 
 
 class Unknowable(TipcError):
