@@ -199,7 +199,7 @@ class RayExecutor(ClusterExecutor[_Task]):
                 worker.wire.fill()
         except OSError:
             self._disconnect(worker)
-        while message := worker.wire.take():
+        while (message := worker.wire.take()) is not None:  # Output can be empty.
             self._hear_worker(worker, message)
 
     def _check_key(self, worker: _Worker) -> None:
