@@ -361,3 +361,7 @@ def test_an_old_file_counts_only_if_it_is_read_before_any_program(bench, reading
     bench.project.write("res.txt", "7\n")
     assert "s.sh:2: a recording cannot know" in bench.imported(f"python a.py\n{reading}\npython b.py $x", status=2)
     assert "b.py 7" in bench.same(f"{reading}\npython a.py\n{reading}\npython b.py $x")
+
+
+def test_a_byte_order_mark_is_named(bench):
+    assert "s.sh:1: bash cannot read a byte-order mark" in bench.imported("\ufeff#!/bin/bash\npython a.py", status=2)

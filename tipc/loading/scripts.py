@@ -28,6 +28,8 @@ def import_script(script: str, arguments: list[str]) -> MatrixSpec:
         raise TipcError(f"{script} is not a file")
     with open(script, "rb") as file:
         first_line = file.readline(200).decode(errors="replace").strip()
+    if first_line.startswith("\ufeff"):
+        raise MatrixError(Fault(script, 1, "bash cannot read a byte-order mark; save the script as UTF-8 without one"))
     if first_line.startswith("#!") and not re.search(r"[/ ](ba|da)?sh\b", first_line):
         raise MatrixError(
             Fault(script, 1, f"tipc records bash scripts, and this one is for `{first_line[2:].strip()}`")
