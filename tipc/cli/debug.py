@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 from tipc.cli.messages import masker, say
+from tipc.execute.debug import masked_logger
 from tipc.masking import MASK, Masker
 
-_logger = logging.getLogger("tipc")
+_logger = masked_logger("tipc")
 # Only the matrix says which settings are secrets, and it has not been read yet, so all their values are hidden.
 _SETTINGS = ("--set", "--edit", "--append", "--executor-option")
 
@@ -37,7 +38,8 @@ def start_logging() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     _logger.addHandler(handler)
     _logger.setLevel(logging.DEBUG)
-    sys.excepthook = lambda *crash: _logger.critical("crashed", exc_info=crash)
+    # The traceback is part of the message, since only that is masked for the secrets of a matrix.
+    sys.excepthook = lambda *crash: _logger.critical("crashed\n%s", "".join(traceback.format_exception(*crash)).strip())
     kernel = f"{platform.system()} {platform.release()} {platform.machine()}"
     _logger.debug("tipc %s, Python %s, %s", version("tipc"), platform.python_version(), kernel)
     masker().learn_from(shlex.join(sys.argv))  # finds a secret in two words, as in `--token VALUE`
