@@ -79,6 +79,12 @@ def test_it_never_overwrites_unasked(project):
     assert project.read("c.toml") == project.tipc("convert", "c.txt").stdout
 
 
+def test_a_dash_stands_for_standard_output(project):
+    project.write("c.txt", config("paddleocr"))
+    assert project.tipc("convert", "c.txt", "-o", "-").stdout == project.tipc("convert", "c.txt").stdout
+    assert not (project.root / "-").exists()
+
+
 def test_folders_keep_their_layout_and_a_converted_file_takes_over(project):
     for name in ("a/train.txt", "b/c/train.txt"):
         project.write(f"configs/{name}", config("paddleocr"))

@@ -34,6 +34,7 @@ def command(paths: tuple[str, ...], output: str | None, force: bool, **options: 
       tipc convert test_tipc/configs -o matrices/
     """
     require_existing(paths)
+    output = None if output == "-" else output
     is_single = len(paths) == 1 and not os.path.isdir(paths[0])
     if output is None and not is_single:
         raise TipcError("several files need a folder to go to; add -o DIR")
