@@ -88,6 +88,30 @@ def test_a_run_outlives_its_reader_and_keeps_its_status(project):
     assert list(project.statuses().values()) == ["passed", "failed"]
 
 
+def test_a_failed_run_does_not_pass_because_its_junit_report_meets_a_closed_pipe(project):
+    project.write("m.toml", f'axes.v = {list(range(30))}\nsteps.s.run = "seq 100; false"')
+    process = project.start("run", "m.toml", "--quiet", "--junit", "-")
+    process.stdout.close()
+    assert process.wait(60) == 1
+
+
+def test_a_dry_run_into_a_closed_pipe_ends_quietly(project):
+    project.write("m.toml", f'axes.v = {list(range(1000))}\nsteps.s.run = "true"')
+    process = project.start("run", "m.toml", "--dry-run")
+    process.stdout.close()
+    assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+@pytest.mark.parametrize("command", ["compare run run --format json", "run m.toml --quiet", "report run"])
+def test_a_report_that_is_lost_to_a_full_disk_is_an_error(project, command):
+    project.write("m.toml", 'steps.s.run = "true"')
+    project.tipc("run", "m.toml", "--out", "run")
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*TIPC, *command.split()], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert "No space left on device" in done.stderr
+
+
 def test_the_shell_format_is_a_script_that_does_the_same(project):
     (project.root / "a b").mkdir()
     project.write(

@@ -19,6 +19,8 @@ COMMANDS = (
     *("ab", "bisect"),
     *("schema", "completion"),
 )
+# A closed pipe, as in `tipc plan | head`, is no error for these. Any other command's status 0 would claim a pass.
+_WITHOUT_VERDICT = ("plan", "convert", "import", "log", "report", "history", "schema", "completion")
 
 
 class _Commands(click.Group):
@@ -52,7 +54,7 @@ class _Commands(click.Group):
             ctx.exit(Exit.INTERRUPTED)
         except OSError as error:
             close_output()
-            if isinstance(error, BrokenPipeError):  # as in `tipc plan | head`
+            if isinstance(error, BrokenPipeError) and ctx.invoked_subcommand in _WITHOUT_VERDICT:
                 ctx.exit(Exit.OK)
             _report(ctx, error)
             ctx.exit(Exit.FAILED)

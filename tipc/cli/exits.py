@@ -1,5 +1,6 @@
 """Defines tipc's exit statuses, and keeps a closed pipe from changing them."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -21,10 +22,12 @@ def close_output() -> None:
 
 @contextmanager
 def exiting_as(status: Exit) -> Iterator[None]:
-    """Exits with this status after the block, even if the block's output goes to a pipe that was closed."""
+    """Exits with this status after the block, even if the pipe or terminal that it prints to has been closed."""
     try:
         yield
         sys.stdout.flush()
-    except OSError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):  # A terminal that was closed gives EIO.
+            raise
         close_output()
     sys.exit(status)

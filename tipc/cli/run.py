@@ -79,8 +79,8 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
     inputs, suite, settings, broke_off, untried = request_of(inputs, failed, options, quiet)
     options = replace(options, inputs=inputs.inputs, ignore_env=inputs.ignore_env, broke_off=broke_off)
     if dry_run:
-        print_plan(suite, style, options)
-        return
+        with exiting_as(Exit.OK):
+            print_plan(suite, style, options)
     rerun = variable_assignments(suite) + inputs.rerun(_repeated_options(given))
     options = replace(options, settings=without_secrets(suite, settings), rerun=rerun)
     folder = choose_folder(suite, options)
