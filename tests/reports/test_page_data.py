@@ -2,7 +2,9 @@
 
 import pytest
 from journals import job, results
+from support import run_steps
 
+import tipc
 from tipc.model.past import Past, PastResult, PastRun
 from tipc.reports.page_data import page_data
 
@@ -33,10 +35,28 @@ def test_the_largest_change_comes_first():
     assert [move["job"] for move in moves] == [1, 2, 0]
 
 
-def test_the_broken_metrics_are_those_that_the_checks_name():
-    reason = "top1 is 0.6, 25% below the 0.8 of precision=fp32, so not within 1%; loss at point 3 is 9, above the max 2"
-    failed = job("failed", metrics={"ips": 300.0, "top1": 0.6, "loss": 1.0, "1": 0.0}, reason=reason)
-    assert page_data(results([failed]))["jobs"][0]["brokenMetrics"] == ["top1", "loss"]
+@pytest.mark.parametrize(
+    ("printed", "check"),
+    [
+        ("v=0.5", {"min": 0.8}),
+        ("v=nan", {"min": 0.8}),
+        ("v=None", {"min": 0.8}),
+        ("v=0.5", {"within": "1%"}),
+        ("v=0.5", {"min_ratio": 0.9}),
+        ("v=1 ms", {"within": "1%"}),
+        ("v=9; echo v=1", {"take": "curve", "max": 2}),
+        ("v=1; echo v=1", {"take": "curve", "within": "1%"}),
+    ],
+)
+def test_the_page_marks_the_metric_that_each_kind_of_check_fails(project, printed, check):
+    """The page finds these metrics by the wording of the checks' messages, so the real checks have to run."""
+    step = tipc.Step(
+        f"echo sound=1; if [ {{{{ p }}}} = fp32 ]; then echo v=1; else echo {printed}; fi",
+        against={"p": "fp32"},
+        metrics={"sound": {"label": "sound", "within": "1%"}, "v": {"label": "v", **check}},
+    )
+    jobs = page_data(run_steps({"s": step}, axes={"p": ["fp32", "int8"]}))["jobs"]
+    assert [each.get("brokenMetrics") for each in jobs] == [None, ["v"]]
 
 
 def test_a_broken_metric_is_not_taken_for_one_with_a_similar_name():

@@ -164,7 +164,11 @@ def _tests_and_news(job: JobResult, test_places: _TestPlaces, stories: _Stories)
 
 
 def _broken_metrics(job: JobResult) -> list[str]:
-    """Finds the metrics that failed a check. In the job's reason, each such problem starts with the metric's name."""
+    """Returns the metrics that failed a check, which the page shows in red.
+
+    The journal does not store a metric's bounds. So the names are read from the job's `reason`, as in "top1 is 0.6,
+    below the min 0.8".
+    """
     if not job.failed:
         return []
     problem = "(^|; ){} (is|at point|cannot be) "

@@ -13,7 +13,6 @@ const NEWS = {
 /** These are the ways in which a metric may have moved by more than its noise. */
 const MOVES = { worse: "with a worse metric", moved: "with a metric that moved", better: "with a better metric" };
 const NEWS_KINDS = Object.keys(NEWS);
-const NO_NAMES = new Set();
 
 report.jobs.forEach((job, place) => {
   job.place = place;
@@ -21,7 +20,6 @@ report.jobs.forEach((job, place) => {
   job.params = new Map(job.params);
   job.changes &&= new Map(job.changes.map((text, metric) => [job.metrics[metric][0], text]));
   job.metrics = new Map(job.metrics);
-  job.brokenMetrics = job.brokenMetrics ? new Set(job.brokenMetrics) : NO_NAMES;
   job.reference = jobAt(job.reference);
   job.blocker = jobAt(job.blocker);
   job.news = report.stories[job.news];

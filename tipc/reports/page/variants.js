@@ -53,7 +53,7 @@ function variantTable([step, variants]) {
   const [first] = references;
   const values = (job, text) => {
     const line = (name) => {
-      const kind = job.brokenMetrics.has(name) ? "error" : "";
+      const kind = job.brokenMetrics?.includes(name) ? "error" : "";
       return element("div", { class: kind }, job.metrics.has(name) ? text(job, name) : "–");
     };
     const outcome = element("div", { class: "faint" }, dot(job.outcome), job.outcome);
