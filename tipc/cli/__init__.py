@@ -72,7 +72,9 @@ def _report(ctx: click.Context, error: Exception) -> None:
 @click.version_option(package_name="tipc", message="tipc %(version)s")
 @click.option("--debug", is_flag=True, envvar="TIPC_DEBUG", help="Log what tipc does, for a bug report.")
 def main(debug: bool) -> None:
-    """Run every mix of a test matrix, keep the GPUs busy, and say which setting broke.
+    """Run every combination in a test matrix, keep the GPUs busy, and say which setting broke.
+
+    `tipc COMMAND --help` describes a command. In tipc's messages, a "card" is a GPU.
 
     \b
     Examples:

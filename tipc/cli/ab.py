@@ -22,15 +22,16 @@ from tipc.session.since import select_since
 @click.command("ab", cls=GroupedCommand)
 @click.argument("ref")
 @input_options
-@click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, so that none disturbs another.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Run N jobs at once. Default: 1, to keep timings steady.")
 @commit_options
 @comparison_options
 def command(
     ref: str, rounds: int, links: tuple[str, ...], quiet: bool, limits: tuple[str, ...], style: str, **given: Any
 ) -> None:
-    """Say what fails or got worse in the working tree, against the commit REF. Exit 1 on a regression.
+    """Compare your working tree with the commit REF. Exit 1 on a regression.
 
-    The two sides take turns on the same cards until each metric is decided. No history is needed.
+    The jobs run at REF and in your working tree in turn, on the same GPUs. They repeat until tipc can tell a real
+    change in each metric from noise. No earlier runs are needed.
 
     \b
     Examples:

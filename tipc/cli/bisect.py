@@ -25,9 +25,9 @@ from tipc.store.settings import ONLY_FOR_REUSE, as_typed, with_replaced
 @click.command("bisect", cls=GroupedCommand)
 @click.argument("job_id", metavar="ID")
 @click.argument("arguments", nargs=-1, metavar="[PATH... [MODE]]", type=click.Path())
-@click.option("--metric", metavar="NAME", help="Look for a shift in this metric, and not for a failure.")
-@click.option("--good", metavar="REF", help="A commit from before. Default: the history's last good one.")
-@click.option("--bad", metavar="REF", help="One from after. Default: its first bad one, or with --good, HEAD.")
+@click.option("--metric", metavar="NAME", help="Find where this metric changed, instead of where the job broke.")
+@click.option("--good", metavar="REF", help="A good commit. Default: that of the job's last good run.")
+@click.option("--bad", metavar="REF", help="A bad commit. Default: the first bad run's, or HEAD with --good.")
 @matrix_options
 @commit_options
 @click.option(
@@ -44,9 +44,9 @@ def command(
     style: str,
     **given: Any,
 ) -> None:
-    """Find the commit at which a job began to fail, or a metric moved. Exit 1 unless just one commit is to blame.
+    """Find the commit that broke the job ID or changed its metric. Exit 1 unless exactly one commit is to blame.
 
-    The history gives the matrix, its settings and the two ends, unless you do.
+    By default, the matrix file, its settings and the good and bad commits come from the job's earlier runs.
 
     \b
     Examples:

@@ -25,9 +25,9 @@ _PAGE = 100  # lines; where the list would be longer, each warning gets one exam
 @dialect_option
 @driver_option
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
-@click.option("--all", "every_place", is_flag=True, help="List every place of a warning that repeats.")
+@click.option("--all", "every_place", is_flag=True, help="List every occurrence of a repeated warning.")
 def command(paths: tuple[str, ...], dialect: str | None, driver: str | None, strict: bool, every_place: bool) -> None:
-    """Report every fault of every file, for all modes.
+    """Find the mistakes in matrix files and legacy configs. No job runs. Exit 1 on an error.
 
     \b
     Example:

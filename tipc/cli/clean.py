@@ -21,10 +21,10 @@ from tipc.text import one_line
 
 
 @click.command("clean")
-@click.option("--keep", type=click.IntRange(0), required=True, metavar="N", help="How many of the latest to keep.")
-@click.option("--dry-run", is_flag=True, help="Print what would be removed.")
+@click.option("--keep", type=click.IntRange(0), required=True, metavar="N", help="Keep the latest N runs.")
+@click.option("--dry-run", is_flag=True, help="Only print what would be removed.")
 def command(keep: int, dry_run: bool) -> None:
-    """Remove the older run folders under .tipc/runs. The history stays.
+    """Remove old run folders from .tipc/runs. Their results stay in `tipc history`.
 
     \b
     Example:

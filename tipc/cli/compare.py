@@ -25,7 +25,7 @@ comparison_options = combined(
         "limits",
         multiple=True,
         metavar="[METRIC=]AMOUNT[%]",
-        help="How far every metric, or one, may move. Repeat it for several.",
+        help="Ignore changes up to this size, as in 5% or accuracy=0.002. Can be repeated.",
     ),
     click.option(
         "--format",
@@ -42,9 +42,10 @@ comparison_options = combined(
 @comparison_options
 @partial_option
 def command(folders: tuple[Path, ...], limits: tuple[str, ...], style: str, partial: bool) -> None:
-    """Say what newly fails and which metrics moved. Exit 1 on a regression.
+    """Show which jobs newly fail and which metrics changed. Exit 1 on a regression.
 
-    One run is compared with the runs before it, allowing for each metric's noise. Default: the latest.
+    Given two run folders, compare the second with the first. Given one, compare it with the earlier runs in the
+    history, allowing for each metric's noise. Given none, do the same for the latest run.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from click.shell_completion import get_completion_class
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def command(ctx: click.Context, shell: str) -> None:
-    """Print the script that completes tipc's commands, options and modes.
+    """Print a shell script that sets up Tab completion.
 
     \b
     Example, for ~/.bashrc:

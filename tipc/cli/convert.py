@@ -18,15 +18,17 @@ from tipc.matrix.toml_writer import to_toml
 
 @click.command("convert")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path())
-@click.option("-o", "--output", metavar="FILE_OR_DIR", type=OptionPath(), help="Default for one file: standard output.")
+@click.option(
+    "-o", "--output", metavar="FILE_OR_DIR", type=OptionPath(), help="Where to write. Default: standard output."
+)
 @dialect_option
 @driver_option
 @edit_option
 @append_option
-@click.option("--cpu", is_flag=True, help="Write the matrix that `tipc run --cpu` runs.")
+@click.option("--cpu", is_flag=True, help="Write a matrix that uses only the CPU.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 def command(paths: tuple[str, ...], output: str | None, force: bool, **options: Any) -> None:
-    """Write legacy configs as TOML that plans the same commands.
+    """Convert Paddle's TIPC configs to TOML matrices. The commands stay the same.
 
     \b
     Examples:

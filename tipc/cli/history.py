@@ -23,16 +23,19 @@ from tipc.store.journal_reader import Journal
 @click.command("history")
 @click.argument("words", nargs=-1, metavar="[GLOB] | add RUN_DIR... | accept [RUN_DIR]", type=click.Path())
 @click.option("--metric", metavar="GLOB", help="Show only these metrics, and only the jobs that have them.")
-@click.option("--mode", metavar="MODE", help="Show only this mode. Default: each, apart from the others.")
-@click.option("--last", type=click.IntRange(1, 10**9), default=RECENT, show_default=True, help="Results for each job.")
-@click.option("--only", multiple=True, metavar="ID", help="With accept: just these jobs. It may be a glob.")
-@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table")
+@click.option("--mode", metavar="MODE", help="Show only this mode. Default: each mode separately.")
+@click.option(
+    "--last", type=click.IntRange(1, 10**9), default=RECENT, metavar="N", help=f"Results per job. Default: {RECENT}."
+)
+@click.option("--only", multiple=True, metavar="ID", help="With `accept`: accept only these jobs. ID may be a glob.")
+@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table", help="The output format.")
 def command(
     words: tuple[str, ...], metric: str | None, mode: str | None, last: int, only: tuple[str, ...], style: str
 ) -> None:
-    """Show recent results for the jobs that match GLOB. If no job matches, show the metrics that do.
+    """Show how jobs and their metrics did in recent runs.
 
-    `add` puts run folders into the history. `accept` makes a run's metrics the new normal for `tipc compare`.
+    GLOB matches job ids, or else the names of metrics. `add` puts run folders into the history, such as those from
+    another machine. `accept` makes a run's metrics the new baseline for `tipc compare`.
 
     \b
     Examples:

@@ -28,10 +28,14 @@ _QUIET_SECONDS = 4
 
 @click.command("import", context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- SCRIPT [ARG...]", type=click.Path())
-@click.option("-o", "--output", metavar="FILE", type=OptionPath(dir_okay=False), help="Default: standard output.")
+@click.option(
+    "-o", "--output", metavar="FILE", type=OptionPath(dir_okay=False), help="Where to write. Default: standard output."
+)
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def command(words: tuple[str, ...], output: str | None, force: bool) -> None:
-    """Write the matrix that starts what a bash script starts. The script runs in a sandbox, and its programs do not.
+    """Turn a bash script into a TOML matrix with the same commands.
+
+    tipc runs the script in a sandbox, and records the programs that it calls instead of starting them.
 
     \b
     Example:

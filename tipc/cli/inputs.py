@@ -42,23 +42,23 @@ dialect_option = click.option(
     "--dialect",
     metavar="NAME",
     shell_complete=_complete_dialect,
-    help="The driver that a legacy config is for. Default: told from its content.",
+    help="The Paddle project that a legacy config is for, such as paddleocr. Default: detect it.",
 )
 driver_option = click.option(
     "--driver",
     metavar="SCRIPT",
     type=OptionPath(),
-    help="Record what this bash script starts for each config. Default: the config's own, unless a dialect knows it.",
+    help="Learn each legacy config's commands by running this bash script in a sandbox.",
 )
 edit_option = click.option(
     "--edit",
     "edits",
     multiple=True,
     metavar="KEY:VALUE",
-    help="As if the legacy config's line with this key, or this number, had the value.",
+    help="Override a line of a legacy config without changing the file. KEY may be a line number.",
 )
 append_option = click.option(
-    "--append", "appends", multiple=True, metavar="STEP=WORDS", help="Add words to this step's commands."
+    "--append", "appends", multiple=True, metavar="STEP=WORDS", help="Add arguments to this step's commands."
 )
 _PATHS = click.argument(
     "arguments", nargs=-1, required=True, metavar="PATH... [MODE [GPU_ID]]", shell_complete=_complete_argument
@@ -69,29 +69,29 @@ matrix_options = combined(
         "assignments",
         multiple=True,
         metavar="NAME=VALUE",
-        help="Replace a var or an axis. Repeat it for several values.",
+        help="Override a var or an axis. Repeat the option to give an axis several values.",
     ),
     click.option("--python", metavar="EXE", help="The same as --set python=EXE."),
-    click.option("--where", multiple=True, metavar="EXPR", help="Select the jobs for which this holds."),
+    click.option("--where", multiple=True, metavar="EXPR", help="Select jobs by axis values, as in 'batch > 8'."),
     click.option("--step", "steps", multiple=True, metavar="NAME", help="Select this step's jobs."),
-    click.option("--only", multiple=True, metavar="ID", help="Select the job with this id."),
-    click.option("--since", metavar="REF", help="Select the jobs whose files differ from the merge base with REF."),
-    click.option("--shard", metavar="K/N", help="Take the Kth of N parts."),
+    click.option("--only", multiple=True, metavar="ID", help="Select jobs by id, or by a glob."),
+    click.option("--since", metavar="REF", help="Select the jobs affected by changes since you branched from REF."),
+    click.option("--shard", metavar="K/N", help="Split the jobs into N shards, and select the Kth."),
     click.option(
-        "--lengths", metavar="FILE", type=OptionPath(), help="Balance the shards by the seconds in this JSON report."
+        "--lengths", metavar="FILE", type=OptionPath(), help="Balance the shards by the times in this JSON report."
     ),
     click.option("--pairwise", is_flag=True, help="Keep just enough combinations to cover every pair of values."),
     edit_option,
     append_option,
     dialect_option,
     driver_option,
-    click.option("--cpu", is_flag=True, help="Run legacy configs with no card."),
+    click.option("--cpu", is_flag=True, help="Run legacy configs on the CPU only."),
     click.option("--prepare", is_flag=True, help="Run test_tipc/prepare.sh before each legacy config."),
     click.option("--skip-broken", is_flag=True, help="Leave out files that have errors. Every report names them."),
     click.option(
-        "--inputs", multiple=True, metavar="GLOB", help="Files whose content decides the result of every job."
+        "--inputs", multiple=True, metavar="GLOB", help="The files that jobs depend on. Default: the whole project."
     ),
-    click.option("--ignore-env", multiple=True, metavar="GLOB", help="Variables whose values decide no result."),
+    click.option("--ignore-env", multiple=True, metavar="GLOB", help="Reuse results even if these variables differ."),
 )
 input_options = combined(_PATHS, matrix_options)
 

@@ -19,7 +19,9 @@ from tipc.text import OutputDecoder, one_line
 @click.argument("folder", required=False, metavar="[RUN_DIR]", type=click.Path(path_type=Path))
 @click.option("-f", "--follow", "follows", is_flag=True, help="Wait for the job, and show its output as it comes.")
 def command(word: str, folder: Path | None, follows: bool) -> None:
-    """Print a job's output. ID may be a glob. Default: from the latest run.
+    """Print a job's output.
+
+    ID is the job's id, or a glob. RUN_DIR defaults to the latest run.
 
     \b
     Examples:

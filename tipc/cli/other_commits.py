@@ -12,10 +12,19 @@ from tipc.commits.side import DEFAULT_ROUNDS
 
 commit_options = combined(
     click.option(
-        "--rounds", type=int, default=DEFAULT_ROUNDS, show_default=True, help="The most runs of a job on each side."
+        "--rounds",
+        type=int,
+        default=DEFAULT_ROUNDS,
+        show_default=True,
+        help="The most times to run a job at each commit.",
     ),
     click.option(
-        "--link", "links", multiple=True, metavar="PATH", type=OptionPath(), help="Untracked data that the jobs need."
+        "--link",
+        "links",
+        multiple=True,
+        metavar="PATH",
+        type=OptionPath(),
+        help="Let other commits see this untracked file or folder.",
     ),
     job_options,
     card_options,

@@ -60,7 +60,11 @@ def _table(suite: Suite, jobs: Iterator[Job]) -> Iterator[str]:
 
 FORMATS = {"table": _table, "shell": _shell, "jsonl": _jsonl}
 format_option = click.option(
-    "--format", "style", type=click.Choice(list(FORMATS)), default="table", help="How to print the plan."
+    "--format",
+    "style",
+    type=click.Choice(list(FORMATS)),
+    default="table",
+    help="How `plan` and --dry-run list the jobs.",
 )
 
 
@@ -104,7 +108,7 @@ def print_plan(suite: Suite, style: str, options: Options) -> None:
 @executor_options
 @format_option
 def command(style: str, failed: str | None, **given: Any) -> None:
-    """Print the jobs, and run nothing.
+    """List the jobs and their commands, without running them.
 
     \b
     Examples:

@@ -17,7 +17,7 @@ _FORMAT_HELP = "\b\nFormats:\n" + "\n".join(
     f"  {name:10} {each.suffix:7} {each.purpose}" for name, each in FORMATS.items()
 )
 partial_option = click.option(
-    "--partial", is_flag=True, help="Accept folders that do not add up to one run, such as some of the shards."
+    "--partial", is_flag=True, help="Accept run folders that do not make one whole run, as when a shard is missing."
 )
 
 
@@ -27,12 +27,16 @@ partial_option = click.option(
     "--format",
     "style",
     type=click.Choice(list(FORMATS)),
-    help="Default: what the suffix of -o says, or else table.",
+    help="The report's format. Default: chosen by the suffix of the -o file, or else table.",
 )
-@click.option("-o", "--output", default="-", metavar="FILE", type=OptionPath(), help="Default: standard output.")
+@click.option(
+    "-o", "--output", default="-", metavar="FILE", type=OptionPath(), help="Where to write. Default: standard output."
+)
 @partial_option
 def command(folders: tuple[Path, ...], style: str | None, output: str, partial: bool) -> None:
-    """Report on a run, finished or not. Default: the latest. Several folders, such as shards, make one report.
+    """Write a report on a run, even an unfinished one.
+
+    RUN_DIR defaults to the latest run. Several run folders, such as shards, are merged into one report.
 
     \b
     Examples:

@@ -41,10 +41,12 @@ from tipc.store.journal_reader import read_results
 
 @click.command("run", cls=WithOptionalFolders)
 @input_options
-@click.option("-j", "--jobs", type=int, metavar="N", help="Jobs at once. Default: 1, or enough to fill --gpus.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Run N jobs at once. Default: 1, or enough to fill --gpus.")
 @card_options
-@click.option("--out", metavar="DIR", type=OptionPath(), help="The run folder. Default: a new one under .tipc/runs.")
-@run_folder_option("--resume", "Go on with a run, and leave out what has passed. Default: --out, or the latest.")
+@click.option(
+    "--out", metavar="DIR", type=OptionPath(), help="The folder for results and logs. Default: a new one in .tipc/runs."
+)
+@run_folder_option("--resume", "Continue a run, skipping the jobs that passed. Default: --out, or the latest run.")
 @rerun_options
 @job_options
 @executor_options
@@ -55,17 +57,24 @@ from tipc.store.journal_reader import read_results
     default=DEFAULT_GRACE,
     show_default=True,
     metavar="SECONDS",
-    help="How long a job has to end before it is killed.",
+    help="The time between SIGTERM and SIGKILL when tipc stops a job.",
 )
 @click.option("--junit", metavar="FILE", type=OptionPath(dir_okay=False), help="Also write a JUnit report.")
-@click.option("--update-golden", is_flag=True, help="Write the `golden` and `with` files of jobs that otherwise pass.")
-@click.option("--interactive", is_flag=True, help="Give the one selected job the terminal, for a debugger.")
-@click.option("--dry-run", is_flag=True, help="The same as `tipc plan`.")
+@click.option(
+    "--update-golden",
+    is_flag=True,
+    help="Save this run's results as the expected ones, in the `golden` and `with` files.",
+)
+@click.option("--interactive", is_flag=True, help="Run a single job on your terminal, so that a debugger works.")
+@click.option("--dry-run", is_flag=True, help="Only list the jobs, as `tipc plan` does.")
 @format_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only the closing summary.")
-@click.option("-v", "--verbose", is_flag=True, help="Print each command, and in parallel each job's output as it ends.")
+@click.option("-v", "--verbose", is_flag=True, help="Also print each command, and the output of parallel jobs.")
 def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: bool, **given: Any) -> None:
-    """Run the jobs. Exit 0 if all is well, 1 if a job failed, 2 on bad input, 130 if interrupted.
+    """Run the jobs. Exit 0 if the run passed, 1 if it failed, 2 on bad input, 130 if interrupted.
+
+    PATH is a TOML matrix, a legacy config (a .txt file of Paddle's TIPC), or a folder of them. MODE is one of the modes
+    that the matrix lists. GPU_ID is the GPU for a legacy config's inference.
 
     \b
     Examples:

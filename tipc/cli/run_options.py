@@ -31,17 +31,26 @@ def run_folder_option(name: str, description: str) -> Decorator:
 
 card_options = combined(
     click.option(
-        "--gpu-memory", metavar="SIZE", help="Let one-card jobs share a card, each taking this much, as in 3GB."
+        "--gpu-memory", metavar="SIZE", help="Let one-GPU jobs share a GPU. Each needs this much memory, as in 3GB."
     ),
-    click.option("--card-memory", metavar="SIZE", help="The size of each card, where the driver cannot be asked."),
-    click.option("--accelerator", type=click.Choice(ACCELERATORS), help="Whose variables name a job's cards."),
+    click.option("--card-memory", metavar="SIZE", help="The memory of each GPU, if tipc cannot detect it."),
+    click.option(
+        "--accelerator",
+        type=click.Choice(ACCELERATORS),
+        help="The kind of GPU. It decides which *_VISIBLE_DEVICES variable jobs get.",
+    ),
 )
 # The next two groups decide whether an earlier pass can be reused, so `plan --changed` takes them too.
 job_options = combined(
-    click.option("--gpus", metavar="0,1,2,3|all|free", help="The pool of cards that jobs lease from."),
-    click.option("--timeout", type=float, metavar="SECONDS", help="The time limit of each attempt, for every step."),
-    click.option("--retries", type=int, metavar="N", help="How often to try a failed job again, for every step."),
-    click.option("--preload", multiple=True, metavar="MODULE", help="Import this once, and fork Python jobs from it."),
+    click.option("--gpus", metavar="0,1,2,3|all|free", help="The GPUs to spread the jobs over."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Limit each attempt's time. Overrides the matrix."),
+    click.option("--retries", type=int, metavar="N", help="Retry a failed job up to N times. Overrides the matrix."),
+    click.option(
+        "--preload",
+        multiple=True,
+        metavar="MODULE",
+        help="Import this module, such as torch, just once for all Python jobs.",
+    ),
 )
 executor_options = combined(
     click.option("--executor", type=click.Choice(EXECUTORS), default="local", help="Where the jobs run."),
@@ -50,10 +59,10 @@ executor_options = combined(
         "executor_options",
         multiple=True,
         metavar="OPTION",
-        help="Passed to the cluster, as in --executor-option=--partition=gpu.",
+        help="Pass this option to Slurm or Ray, as in --executor-option=--partition=gpu.",
     ),
 )
 rerun_options = combined(
-    click.option("--changed", is_flag=True, help="Reuse the jobs that last passed with the same inputs."),
-    run_folder_option("--failed", "Select the jobs whose latest result is no pass, or those of one run."),
+    click.option("--changed", is_flag=True, help="Skip the jobs that passed before and have not changed since."),
+    run_folder_option("--failed", "Select the jobs that did not pass last time, or did not pass in RUN_DIR."),
 )
