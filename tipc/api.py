@@ -72,8 +72,8 @@ def load(
 ) -> Matrix:
     """Reads a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
 
-    If tipc has to record a driver script's commands, it records them for `mode`. Without `mode`, it records them for
-    each usual mode of the config's chain.
+    For some legacy configs, tipc has to run their bash script in a sandbox to learn the commands. It does so for
+    `mode`, or without `mode` for each of the script's usual modes.
     """
     from tipc.loading import LoadOptions, load_file
 
@@ -124,9 +124,10 @@ def run(
     since: str | None = None,
     update_golden: bool = False,
 ) -> Results:
-    """Runs the jobs as `tipc run` does, but prints nothing. A failed job is a result; bad input raises `TipcError`.
+    """Runs the jobs as `tipc run` does, but prints nothing, and returns their results.
 
-    After Ctrl-C, SIGTERM or SIGHUP it ends the jobs, and then passes the signal on to its usual handler.
+    A failed job raises nothing, but bad input raises `TipcError`. Ctrl-C, SIGTERM and SIGHUP first end the jobs, and
+    then have their usual effect on the calling program.
     """
     from tipc.execute.options import DEFAULT_GRACE, Options
     from tipc.session.resuming import choose_folder
@@ -280,7 +281,7 @@ def _is_set(value: object) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Returns a copy made of the dicts, lists and scalars that TOML would give."""
+    """Returns a deep copy of a value from Python code, using only the dicts, lists and scalars of parsed TOML."""
     if isinstance(value, str | int | float) or value is None:
         return value
     if isinstance(value, list | tuple | range):

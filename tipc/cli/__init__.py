@@ -38,7 +38,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Runs the command. This is the one place where errors become messages and exit statuses."""
         for name in ("stdout", "stderr"):
-            if (stream := getattr(sys, name)) is None:  # closed, as by `>&-`
+            if (stream := getattr(sys, name)) is None:  # The stream was closed, as by `>&-`.
                 setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
             elif isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
@@ -83,7 +83,7 @@ def main(debug: bool) -> None:
       tipc import -o sweep.toml -- sweep.sh
       tipc report --format html -o report.html
     """
-    os.environ.pop("TIPC_DEBUG", None)  # Jobs do not inherit it, so it changes neither their output nor their keys.
+    os.environ.pop("TIPC_DEBUG", None)  # If jobs inherited it, it could change their output and prevent reuse.
     if debug:
         from tipc.cli.debug import start_logging
 

@@ -63,9 +63,9 @@ def command(
 
 
 def _as_last_run(job_id: str, given: Inputs) -> Inputs:
-    """Takes the matrix and the settings that the user did not give from the job's last run.
+    """Fills in the matrix file and any options, such as `--set`, from the job's last run, unless the user gave them.
 
-    With different settings, the bisection would test a different job.
+    Without those options, the bisection would run a different command from the one that failed.
     """
     inputs, mode = given, next((word for word in given.arguments[1:] if not os.path.exists(word)), None)
     if run := recalled_run(job_id, mode):

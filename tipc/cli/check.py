@@ -15,9 +15,9 @@ from tipc.loading import LoadOptions, load_all, require_existing
 from tipc.session.checking import JOBS_PER_MODE, Checker
 from tipc.text import one_line
 
-_LISTED_IN_FULL = 12  # a warning with more places than this is cut short
+_LISTED_IN_FULL = 12  # A warning that occurs more often than this gets only a few examples.
 _EXAMPLES = 3
-_PAGE = 100  # lines; where the list would be longer, each warning gets one example
+_PAGE = 100  # If the list would have more lines than this, each warning gets one example.
 
 
 @click.command("check")

@@ -39,10 +39,10 @@ def command(keep: int, dry_run: bool) -> None:
     old = folders[: max(len(folders) - keep, 0)]
     others = set(map(Path.resolve, (HOME / "runs").glob("*")))
     with suppress(HistoryError):
-        others.update(map(Path.resolve, known_folders()))  # the history also knows the --out folders
+        others.update(map(Path.resolve, known_folders()))  # The history also knows the --out folders.
     users = pointed_to(others - set(map(Path.resolve, old))) if old else {}
     removed, status = [], Exit.OK
-    for folder in reversed(old):  # the newest go first, as one that has to stay may point to older ones
+    for folder in reversed(old):  # A folder that must stay may reuse results from older ones, so it goes first.
         try:
             if user := users.get(folder.name):
                 note(f"kept {folder}: {os.path.relpath(user)} reuses its results")
@@ -67,7 +67,7 @@ def _live_job(folder: Path) -> str | None:
     A killed run no longer locks its folder, but its jobs may still write there.
     """
     table = ProcessTable()
-    with suppress(TipcError):  # a damaged journal names no job
+    with suppress(TipcError):  # A damaged journal names no job.
         for job_id, launch in Journal(folder).open_launches.items():
             if ProcessTree(launch.token, table).is_alive():
                 return f"it is in use, as {job_id} is still running"

@@ -88,10 +88,10 @@ def _with_history(run: Results, tolerances: Tolerances, why_incomplete: list[str
     from tipc.store.history.pending import catch_up
     from tipc.store.history.reading import with_past
 
-    with suppress(HistoryError):  # a read-only history will do
+    with suppress(HistoryError):  # A read-only history will do.
         catch_up()
     run = with_past(run, absent=True)
-    # An incomplete run fails the comparison. That must not hide behind an error that pipelines take as a warning.
+    # Pipelines often allow this error's status 2. An incomplete run must not get away with that, so it goes on to fail.
     if not why_incomplete and not any(job.id in run.past for job in run.jobs):
         mode = f" in mode {run.mode}" if run.mode else ""
         raise TipcError(f"too little history: it has no earlier result of these jobs{mode}; see `tipc history add`")

@@ -53,7 +53,7 @@ def command(paths: tuple[str, ...], output: str | None, force: bool, **options: 
         raise MatrixError(*(fault for error in loaded.errors for fault in error.faults))
     if not texts:
         raise TipcError("; ".join([f"no legacy config in {listing(paths)}", *loaded.notes()]))
-    # A dialect's warnings show in the TOML, but those about a driver script do not, so they are printed.
+    # Warnings about a driver script are printed, since the TOML does not show them.
     about_drivers = (
         each for _, matrix in loaded.matrices for each in matrix.origin.warnings if each.file != matrix.origin.file
     )

@@ -42,7 +42,7 @@ def start_logging() -> None:
     sys.excepthook = lambda *crash: _logger.critical("crashed\n%s", "".join(traceback.format_exception(*crash)).strip())
     kernel = f"{platform.system()} {platform.release()} {platform.machine()}"
     _logger.debug("tipc %s, Python %s, %s", version("tipc"), platform.python_version(), kernel)
-    masker().learn_from(shlex.join(sys.argv))  # finds a secret in two words, as in `--token VALUE`
+    masker().learn_from(shlex.join(sys.argv))  # This finds a secret in two words, as in `--token VALUE`.
     _logger.debug("arguments: %s", shlex.join(masker()(word) + (MASK if value else "") for word, value in arguments))
 
 
@@ -55,7 +55,10 @@ def log_traceback(error: BaseException | None) -> None:
 
 
 def _split_values(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Splits each argument into the part to show and the value to hide, as in `("--set=name=", "value")`."""
+    """Splits each command-line argument into a part to log and a part to hide, since that may be a secret.
+
+    For example, `--set=token=abc` gives `("--set=token=", "abc")`.
+    """
     for previous, word in zip(["", *words], words, strict=False):
         option, _, rest = word.partition("=")
         setting = word if previous in _SETTINGS else rest if option in _SETTINGS else ""

@@ -12,7 +12,7 @@ from tipc.store.folder import JOURNAL
 
 
 def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
-    """Refuses a destination that could not be written later. The check leaves no file behind."""
+    """Raises `TipcError` if no report could be written to the file `name`, or if tipc itself reads that file."""
     if name == "-":
         return
     path = Path(os.path.realpath(name))

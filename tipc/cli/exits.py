@@ -10,8 +10,8 @@ from enum import IntEnum
 
 class Exit(IntEnum):
     OK = 0
-    FAILED = 1  # a job failed, or `check` or `compare` found something
-    BAD_INPUT = 2  # and nothing ran
+    FAILED = 1  # A job failed, or `check` or `compare` found something.
+    BAD_INPUT = 2  # Nothing ran.
     INTERRUPTED = 130
 
 

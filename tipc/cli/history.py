@@ -55,7 +55,7 @@ def command(
     elif folders:
         raise TipcError("name one job or metric; put a glob in quotation marks, so that the shell leaves it alone")
     else:
-        with suppress(HistoryError):  # a read-only history can still be shown
+        with suppress(HistoryError):  # A read-only history can still be shown.
             catch_up()
         histories = _histories(action or "*", metric, mode, last)
         write_report(as_json(histories) if style == "json" else as_text(histories), "-")
@@ -65,7 +65,7 @@ def _add(folders: Sequence[Path]) -> None:
     if not folders:
         raise TipcError("name the run folders to add, as in: tipc history add .tipc/runs/*")
     found = [each for folder in folders for each in run_folders(folder)]
-    with opened(write=True, patience=30) as database:  # one transaction, so a bad folder leaves it as it was
+    with opened(write=True, patience=30) as database:  # If one folder is bad, none is added.
         results = sum(add_journal(database, Journal(folder)) for folder in found)
     note(f"{history_path()} now holds the {count(results, 'result')} of {count(len(found), 'run folder')}")
 

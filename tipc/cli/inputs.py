@@ -98,6 +98,8 @@ input_options = combined(_PATHS, matrix_options)
 
 @dataclass(frozen=True)
 class Inputs:
+    """Holds the command-line arguments that say which matrices to load, how to change them and which jobs to take."""
+
     arguments: Sequence[str]
     assignments: Sequence[str]
     python: str | None
@@ -150,7 +152,7 @@ class Inputs:
 
     @cached_property
     def whole(self) -> Suite:
-        """Loads the suite without applying the selectors or printing notes."""
+        """Loads the suite with all its jobs, ignoring selectors such as `--where`. Prints no notes."""
         loaded, mode, gpu_id = self._loaded
         matrices = [matrix for _, matrix in loaded.matrices if mode not in matrix.origin.refused_modes]
         if not matrices or (loaded.errors and not self.skip_broken):
@@ -182,7 +184,7 @@ class Inputs:
             raise TipcError("--cpu and --prepare are for legacy configs; for TOML, see --set and `tipc convert --cpu`")
         for text in [] if quiet else loaded.notes():
             note(text)
-        if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # a recording has the GPU_ID
+        if any(matrix.origin.file not in loaded.recorded for matrix in matrices):  # Recordings already use the GPU_ID.
             matrices = _with_gpu_id(matrices, gpu_id, self.cpu)
         suite = Suite(matrices, mode, selection)
         suite.left_out |= loaded.left_out()
@@ -193,7 +195,10 @@ class Inputs:
         return suite
 
     def rerun(self, run_options: Sequence[str]) -> str:
-        """Returns this command line without its selectors, so that `--only ID` can be added to rerun one job."""
+        """Returns the `tipc run` command that was typed, without selectors such as `--where`.
+
+        A report adds `--only ID` to it, to show how to rerun one failed job.
+        """
         skip_broken = ["--skip-broken"] if self.skip_broken else []
         return shlex.join(["tipc", "run", *self.arguments, *self._setting_words(), *skip_broken, *run_options])
 
@@ -289,7 +294,7 @@ def _show_warnings(suite: Suite) -> None:
         for fault in planner.spec.origin.warnings
         if not fault.modes or planner.namespace.mode in fault.modes
     )
-    warnings = sorted(found, key=lambda fault: fault.line is not None)  # those about a whole file come first
+    warnings = sorted(found, key=lambda fault: fault.line is not None)  # Those about a whole file come first.
     shown = warnings if len(warnings) <= _MOST_WARNINGS else warnings[: _MOST_WARNINGS - 1]
     for fault in shown:
         say(str(fault))

@@ -32,7 +32,7 @@ class LiveScreen(Screen):
         self._live = Live(
             console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
-        self._pending: list[Segment] = []  # drawn in batches, since each print redraws the panel
+        self._pending: list[Segment] = []  # These are printed in batches, since each print redraws the panel.
         self._open_line = ""
         self._running: dict[str, tuple[JobStarted, float]] = {}
         self._counts: Counter[str] = Counter()
@@ -49,10 +49,10 @@ class LiveScreen(Screen):
             return
         lines, newline, self._open_line = (self._open_line + text).rpartition("\n")
         if len(self._open_line) > _LONGEST_OPEN_LINE:
-            self._open_line = self._open_line[-_LONGEST_OPEN_LINE:]  # the log keeps all of it
+            self._open_line = self._open_line[-_LONGEST_OPEN_LINE:]  # The log keeps all of it.
         if newline:
             self._pending.append(Segment(lines + newline))
-        if len(lines) > _LONGEST_OPEN_LINE:  # a flood, which must not pile up here
+        if len(lines) > _LONGEST_OPEN_LINE:  # A flood of output must not pile up in memory.
             self.flush()
 
     def observe(self, event: Event) -> None:
@@ -65,7 +65,7 @@ class LiveScreen(Screen):
             self._total, self._pool, self._started = event.total, event.pool, time.monotonic()
             with suppress(OSError):
                 self._live.start()
-                self._console.show_cursor()  # nobody would bring it back after Ctrl-Z or kill -9
+                self._console.show_cursor()  # A hidden cursor would stay hidden after Ctrl-Z or kill -9.
 
     def close(self) -> None:
         self.flush()
@@ -74,7 +74,7 @@ class LiveScreen(Screen):
 
     def flush(self) -> None:
         pending, self._pending = self._pending, []
-        with suppress(OSError):  # the terminal has gone away
+        with suppress(OSError):  # The terminal may have gone away.
             self._live.update(self._panel(), refresh=not pending)
             if pending:
                 self._console.print(Segments(pending), end="", crop=False)

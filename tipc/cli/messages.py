@@ -10,13 +10,13 @@ from tipc.text import one_line
 
 
 def say(text: str) -> None:
-    with suppress(OSError):  # a terminal that has gone away is no reason to stop
+    with suppress(OSError):  # A terminal that has gone away is no reason to stop.
         print(one_line(masker()(text)), file=sys.stderr, flush=True)
 
 
 @cache
 def masker() -> Masker:
-    """Builds the masker for messages, which may quote the environment or the command line, as in `--set token=…`."""
+    """Returns the object that hides secrets in messages. It learns them from the environment and the command line."""
     mask = Masker(os.environ)
     for word in sys.argv:
         name, _, value = word.removeprefix("--set=").partition("=")

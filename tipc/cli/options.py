@@ -23,7 +23,7 @@ _HEADINGS = {
 
 
 class GroupedCommand(click.Command):
-    """Lists its options under headings."""
+    """A command whose `--help` lists the options under headings, such as "Selecting jobs"."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
@@ -38,7 +38,10 @@ class GroupedCommand(click.Command):
 
 
 class OptionPath(click.Path):
-    """Expands the `~` that the shell leaves in `--out=~/runs`, since a folder named `~` is dangerous to remove."""
+    """A path option that expands a leading `~`, which the shell does not do in `--out=~/runs`.
+
+    Otherwise tipc would make a folder named `~`, and the user might then type `rm -r ~`.
+    """
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         is_home = isinstance(value, str) and (value == "~" or value.startswith("~/"))

@@ -33,5 +33,5 @@ commit_options = combined(
 
 
 def progress(quiet: bool) -> Callable[[str], None]:
-    """Returns a function that prints each progress message only once, since every round repeats the same ones."""
+    """Returns a function that prints progress messages. It skips any message that it has already printed."""
     return (lambda text: None) if quiet else cache(note)

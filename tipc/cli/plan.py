@@ -21,7 +21,7 @@ from tipc.plan.secrets import masker_for
 from tipc.plan.suite import Suite
 from tipc.text import one_line
 
-_ROWS_PER_WIDTH = 500  # columns are sized for this many rows at a time, so that the table streams
+_ROWS_PER_WIDTH = 500  # Columns are sized for this many rows at a time, so that a long table starts at once.
 
 
 def _masked(suite: Suite, jobs: Iterator[Job]) -> Iterator[Job]:

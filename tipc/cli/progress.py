@@ -35,7 +35,7 @@ class Progress:
         self._screen, self._folder, self._verbose = screen, folder, verbose
         self._decoder = OutputDecoder()
         self._streaming = False
-        self._shown: dict[str, tuple[str, int]] = {}  # for each running job: its log, and how much has been shown
+        self._shown: dict[str, tuple[str, int]] = {}  # Each running job has its log and the bytes shown so far.
         self._total = self._done = 0
 
     def show(self, events: Iterable[Event]) -> None:
@@ -54,7 +54,7 @@ class Progress:
             self._finished(event)
         elif isinstance(event, JobOutput):
             log, shown = self._shown.get(event.job.id, ("", 0))
-            with suppress(OSError):  # a job has removed its own log
+            with suppress(OSError):  # A job may have removed its own log.
                 for data in _chunks(event.log, shown if log == event.log else 0, event.size):
                     screen.output(self._decoder.feed(data))
             self._shown[event.job.id] = event.log, event.size

@@ -27,13 +27,13 @@ class Request(NamedTuple):
     suite: Suite
     settings: Settings
     broke_off: Collection[str] = ()
-    untried: Sequence[str] = ()  # why the run cannot pass, whatever its own jobs do
+    untried: Sequence[str] = ()  # These say which failed jobs `--failed` cannot run. Any of them fails the run.
 
 
 def request_of(given: Inputs, failed: str | None, options: Options, quiet: bool = False) -> Request:
     """Works out which jobs to run with which settings. Exits with success if nothing needs to run.
 
-    `failed` is the run folder given to `--failed`: "" if the option names none, and `None` without the option.
+    `failed` is the value of `--failed`: a run folder, "" for a bare `--failed`, or `None` if the option was not given.
     """
     refuse_masked(given.settings)
     if failed is not None:
@@ -58,9 +58,10 @@ def _request(given: Inputs, inputs: Inputs, earlier: Settings, quiet: bool) -> R
 
 
 def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
-    """Builds the request for `--failed`, which selects the jobs that did not pass.
+    """Selects the jobs for `--failed`, and restores the options, such as `--set`, that they last ran with.
 
-    A run has only one set of settings. If the jobs ran with several, only those with the most recent set are selected.
+    The failed jobs may come from runs with different options, but one run can have only one set. So only the jobs with
+    the most recent set are selected, and the others wait for the next `--failed`.
     """
     from tipc.session.reruns import failures_of, select_among
 
@@ -69,12 +70,12 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
     untried, unselected, request = list(failures.unfinished), list[str](), None
     for jobs in _by_settings(failures.jobs, given):
         earlier, inputs = jobs[0].settings, probe
-        with suppress(TipcError):  # it matters only if there is a job to run with them
+        with suppress(TipcError):  # An error in these settings matters only if a job is to run with them.
             inputs = _recalled(given, earlier, probe)
         ids = {job.id for job in jobs if inputs.whole.has_id(job.id)}
         if gone := [job for job in jobs if job.id not in ids]:
             text = f"{_named(gone)} cannot run, not being planned now"
-            if gone[0].started >= failures.latest:  # it may only have been renamed, or lack a variable
+            if gone[0].started >= failures.latest:  # The job may just have been renamed, and still be broken.
                 untried.append(text if folder else f"{text}; after any new run, that no longer counts")
             else:
                 note(text)
@@ -100,7 +101,7 @@ def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
 
 
 def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
-    """Groups the jobs by the settings that they ran with, the most recent group first."""
+    """Groups the jobs by the options, such as `--set`, that they ran with. The most recent group comes first."""
     groups: dict[str, list[Unpassed]] = {}
     for job in sorted(jobs, key=lambda job: -job.started):
         names = sorted(job.settings.keys() - given.settings.keys() - set(ONLY_FOR_REUSE))
@@ -109,9 +110,10 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Returns the inputs with the settings of the run that `--resume` will probably continue.
+    """Returns the inputs with options, such as `--set`, added from the latest run of the same paths.
 
-    A guess is needed: choosing that run takes the loaded matrices, which may not load without its settings.
+    To find the run that `--resume` or `--failed` refers to, tipc must first load the matrices. They may not load
+    without the options of that very run, so this function guesses them.
     """
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
@@ -124,10 +126,9 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 
 
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
-    """Returns the `given` inputs with the `earlier` run's settings added.
+    """Returns the `given` inputs with the options of an `earlier` run added, such as its `--set`.
 
-    `loaded` are inputs whose files were already read. They are returned if they equal the result, to save a second
-    read.
+    If the result equals `loaded`, that object is returned instead, since it has already read the matrix files.
     """
     inputs = given.with_settings(with_replaced(earlier, given.settings))
     inputs = loaded if inputs == loaded else inputs

@@ -158,7 +158,7 @@ def _resume_advice(folder: Path) -> str:
 
 
 def _repeated_options(given: dict[str, Any]) -> list[str]:
-    """Returns the options that a job's rerun command repeats: those that decide where and how a single job runs."""
+    """Returns the options, such as `--gpus` and `--timeout`, to keep in the command that reruns one failed job."""
     words = ["--gpus", given["gpus"]] if given["gpus"] else []
     words += ["--accelerator", given["accelerator"]] if given["accelerator"] else []
     words += ["--timeout", f"{given['timeout']:g}"] if given["timeout"] else []

@@ -12,7 +12,10 @@ from tipc.loading import SUFFIXES
 
 
 class WithOptionalFolders(GroupedCommand):
-    """Lets a matrix file follow `--failed` or `--resume` without being mistaken for the option's run folder."""
+    """A command that reads `--resume matrix.toml` as `matrix.toml --resume`, and likewise for `--failed`.
+
+    Both options may be followed by a run folder, so the matrix file would otherwise be taken for that folder.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         moved = [

@@ -12,7 +12,7 @@ _SECONDS_PER_BATCH = 0.08
 
 class ScreenThread:
     def __init__(self, progress: Progress, *, has_debugger: bool = False) -> None:
-        """With `has_debugger`, output is not copied to the screen, because the job writes to the terminal itself."""
+        """Starts the thread. With `has_debugger` the job writes to the terminal itself, so its output is not shown."""
         self._progress, self._has_debugger = progress, has_debugger
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -27,7 +27,7 @@ class ScreenThread:
                     return
                 last = self._events[-1] if self._events else None
                 if isinstance(last, JobOutput) and last.log == event.log:
-                    self._events.pop()  # the output waits in the log, so only its latest size matters
+                    self._events.pop()  # The output waits in the log, so only its latest size matters.
             elif isinstance(event, RunStarted):
                 self._streaming = event.is_serial and not self._has_debugger
             self._events.append(event)
@@ -37,7 +37,7 @@ class ScreenThread:
         try:
             self._thread.join()
         except KeyboardInterrupt:
-            os._exit(Exit.INTERRUPTED)  # the thread is stuck in a write, and Python would wait for that stream
+            os._exit(Exit.INTERRUPTED)  # The thread is stuck in a write, so a normal exit would hang.
 
     def _deliver(self) -> None:
         closed = False

@@ -24,7 +24,7 @@ from tipc.store.folder import HOME
 from tipc.text import one_line
 
 _FLAGS = ("skip_if", "allow_failure", "always")
-_PORTS = range(20_000, 32_000)  # below those that Linux hands out by itself
+_PORTS = range(20_000, 32_000)  # Linux picks only higher ports by itself.
 
 
 def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
@@ -42,7 +42,7 @@ def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def _is_plain(spec: MatrixSpec) -> bool:
-    """Tells whether the matrix's commands can simply follow each other, with no helper functions."""
+    """Tells whether a bare list of commands can run this matrix. Services or `skip_if`, say, need shell functions."""
     names = {name for _, setting in all_settings(spec) for name in names_read(setting)} - {"job.gpus"}
     return not any(map(is_late, names)) and not any(step.keys() & {"ready", *_FLAGS} for step in spec.steps.values())
 
@@ -58,22 +58,22 @@ def _count_clients(suite: Suite) -> Counter[str]:
 
 
 class _Script:
-    """Writes the script's jobs in the order that `tipc run` would use.
+    """Writes the part of the bash script that runs the jobs, in the order that `tipc run` would use.
 
-    A service starts before its first client and stops after its last one. It also stops when another job needs its
-    cards or its lock.
+    A service, such as a model server, starts before its first client and stops after its last one. It also stops when
+    another job needs its GPUs or its lock.
     """
 
     def __init__(self, clients: Counter[str], mask: Masker) -> None:
         self._mask = mask
-        self._clients = Counter(clients)  # those that are still to come
-        self._services: dict[str, Job] = {}  # those that have clients to come
+        self._clients = Counter(clients)  # This counts each service's clients that are still to run.
+        self._services: dict[str, Job] = {}  # These services still have clients to run.
         self._running: dict[str, Job] = {}
-        self._ports: dict[str, int] = {}  # of those services
+        self._ports: dict[str, int] = {}
         self._folder = os.path.abspath(os.path.join(HOME, "script"))
 
     def lines(self, jobs: Iterable[Job]) -> Iterator[str]:
-        held_back: list[Job] = []  # these come `after` a service that has not ended, or after one of them
+        held_back: list[Job] = []  # These must wait for a service to end, or for another held-back job.
         for job in jobs:
             held_back.append(job)
             while (index := self._first_free(held_back)) is not None:
@@ -160,10 +160,7 @@ class _Script:
             raise TipcError(f"{job.id}: {error.message}") from None
 
     def _free_port(self, job_id: str) -> int:
-        """Returns a free port for the job.
-
-        The search starts from a hash of its id, so it usually gets the same port.
-        """
+        """Returns a free port for the job. The same job usually gets the same port each time."""
         start = zlib.crc32(job_id.encode(errors="surrogatepass"))
         for port in (_PORTS[(start + step) % len(_PORTS)] for step in range(len(_PORTS))):
             if port not in self._ports.values() and _is_free(port):

@@ -13,7 +13,7 @@ tipc_folder() {
   done
 }
 
-# tipc_port NUMBER: a port that was free when the script was written must still be.
+# tipc_port NUMBER: exits if the port has been taken since this script was written.
 tipc_port() {
   if grep -qs ":$(printf %04X "$1") 0*:0000 0A " /proc/net/tcp /proc/net/tcp6; then
     echo "tipc: port $1 is in use; write this script again" >&2
@@ -21,14 +21,14 @@ tipc_port() {
   fi
 }
 
-# tipc_fail ID STATUS REASON
+# tipc_fail ID STATUS REASON: reports that a job failed, and sets the script's exit status.
 tipc_fail() {
   echo "tipc: $1: $3" >&2
   tipc_failed[$1]=1
   [[ ${tipc_may_fail[$1]} ]] || ((tipc_status)) || tipc_status=$2
 }
 
-# tipc_may_start ID FLAGS NEEDED_ID...: after a failure, only jobs marked `always` start.
+# tipc_may_start ID FLAGS NEEDED_ID...: tells whether the job may start. After a failure, only `always` jobs may.
 tipc_may_start() {
   local needed
   [[ $2 != *allow_failure* ]] || tipc_may_fail[$1]=1
@@ -45,7 +45,7 @@ tipc_may_start() {
   done
 }
 
-# tipc_run ID FLAGS NEEDED_ID...
+# tipc_run ID FLAGS NEEDED_ID...: runs a job.
 # Statuses are read from $?, since bash switches off `set -e` within any command that is tested.
 tipc_run() {
   tipc_may_start "$@" || return 0
@@ -62,13 +62,14 @@ tipc_run() {
   (($2 == 0)) || tipc_fail "$1" "$2" "exit status $2"
 }
 
-# tipc_run_with_known_error ID: the job may fail if tipc_error matches its exit status or its last line of output.
+# tipc_run_with_known_error ID: runs a job, and allows a failure whose status or last line matches tipc_error.
 tipc_run_with_known_error() {
   local log status line=
   log=$(mktemp) || exit
   (set -e; tipc_command) </dev/null 2>&1 | tee -- "$log"
   status=${PIPESTATUS[0]}
-  if ((status <= 128 || status == 134 || status > 192)); then  # any signal but SIGABRT cuts it off after any line
+  # A signal other than SIGABRT can cut the output off anywhere, so the last line is then not the error.
+  if ((status <= 128 || status == 134 || status > 192)); then
     line=$(tail -c 16384 -- "$log" | tr '\r' '\n' | sed 's/\x1b\[[0-9;]*m//g' | grep -a '[^[:space:]]' | tail -n 1)
   fi
   rm -f -- "$log"
@@ -81,7 +82,7 @@ tipc_run_with_known_error() {
 # tipc_start SECONDS ID FLAGS NEEDED_ID...: starts a service, and waits until it is ready.
 tipc_start() {
   tipc_may_start "${@:2}" || return 0
-  set -m  # gives each of the two a process group of its own
+  set -m  # The service and its readiness check each get their own process group.
   (trap exit TERM; set -e; tipc_command) </dev/null &
   tipc_services[$2]=$!
   (while :; do (set -e; tipc_ready); (($?)) || exit 0; sleep 0.1; done) </dev/null &>/dev/null &
@@ -97,7 +98,7 @@ tipc_start() {
   [[ ! $problem ]] || { tipc_end "$2"; tipc_fail "$2" 1 "$problem"; }
 }
 
-# tipc_stop ID
+# tipc_stop ID: stops a service, which fails if it has already ended.
 tipc_stop() {
   [[ ${tipc_services[$1]} ]] || return 0
   if kill -0 "${tipc_services[$1]}" 2>/dev/null; then

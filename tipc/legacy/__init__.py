@@ -1,8 +1,12 @@
 """Reads PaddlePaddle's TIPC configs. Nothing outside this package knows about Paddle.
 
-A *driver* is the bash script that runs such a config, and reads it by line number. A *dialect* is tipc's translation of
-one repository's driver. A *slot* is a line as the driver expects it, and a *chain* is a kind of test, such as training
-or serving.
+A *driver* is the bash script that runs such a config. Each Paddle repository has its own fork of the driver, and a
+*dialect* is tipc's translation of one fork.
+
+Drivers read a config by line number. A *slot* is tipc's name for one such line, such as `epochs`, and a *layout* is a
+driver's list of slots.
+
+A *chain* is Paddle's word for a kind of test, such as training or serving.
 """
 
 from tipc.errors import Fault, MatrixError

@@ -1,4 +1,4 @@
-"""Matches a config's lines to a layout's slots, and names the lines that are missing, added or moved."""
+"""Compares a config's lines with those that its bash driver expects, and reports any missing, added or moved."""
 
 from itertools import takewhile
 from typing import NamedTuple
@@ -7,12 +7,12 @@ from tipc.legacy.layout import Layout, Slot
 from tipc.legacy.lines import Line
 
 _SEARCHED_PAST_THE_END = 30
-_Place = tuple[int, int]  # how many lines and slots have been dealt with
-_Steps = dict[_Place, tuple[float, _Place]]  # the cost of getting to each, and the place before it
+_Place = tuple[int, int]  # This counts the lines and the slots that have been dealt with.
+_Steps = dict[_Place, tuple[float, _Place]]  # Each place has the cost of getting there, and the place before it.
 
 
 class Alignment(NamedTuple):
-    lines: list[Line | None]  # one for each slot
+    lines: list[Line | None]  # There is one for each slot.
     rest: list[Line]
     problems: list[tuple[int, str]]
 
@@ -30,10 +30,10 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
 
 
 def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
-    """Returns the alignment of a config that has `inference:null`, or `None` for any other config.
+    """Matches up the lines of a config that turns inference off with `inference:null`.
 
-    The inference settings after that line are unused, so they may hold anything or be absent. The lines before it must
-    be in order.
+    The driver ignores the inference settings below that line, so only the lines above it are checked. Returns `None` if
+    those are out of order, or if inference is on.
     """
     end = next((index + 1 for index, slot in enumerate(layout.slots) if slot.name == "inference"), 0)
     if not 0 < end <= len(lines) or lines[end - 1].key != "inference" or lines[end - 1].value not in ("null", ""):
@@ -46,7 +46,7 @@ def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
 
 
 def _may_end_at(index: int, layout: Layout) -> bool:
-    """Tells whether a config may end before this slot. Whole sections at the end may be absent."""
+    """Tells whether a config may stop just before the expected line `index`. Its last sections are optional."""
     return (
         index == len(layout.slots)
         or layout.slots[index].optional
@@ -55,10 +55,10 @@ def _may_end_at(index: int, layout: Layout) -> bool:
 
 
 def _in_order(placed: list[Line | None], layout: Layout) -> bool:
-    """Tells whether every line seems to be in its right slot.
+    """Tells whether each line of a config seems to be where the bash driver expects it.
 
-    An unknown key is accepted, since it may be the user's own. A known key in the wrong slot may mean that lines have
-    shifted, unless the key's usual slot already holds a line that fits there.
+    An unknown key is accepted, since it may be the user's own flag. A known key on the wrong line, such as `--epochs`
+    in place of the batch size, suggests that lines have shifted.
     """
     homes = [layout.homes(line) if line else None for line in placed]
     for index, (line, usual) in enumerate(zip(placed, homes, strict=True)):
@@ -67,7 +67,7 @@ def _in_order(placed: list[Line | None], layout: Layout) -> bool:
         if not _may_hold(layout.slots[index], line):
             return False
         for home in usual:
-            # An unused flag's line says nothing about a similar key further off, as no single shift leads there.
+            # If the key's usual line says `null`, only a key right next to that line suggests a shift.
             is_unused = (held := placed[home]) and held.key == "null" and layout.slots[home].kind == "flag"
             if (
                 home not in (homes[home] or ())
@@ -85,12 +85,15 @@ def _was_pushed_out(line: Line, placed: list[Line | None], layout: Layout) -> bo
 
 def _may_hold(slot: Slot, line: Line) -> bool:
     if line.is_header:
-        return slot.kind == "header"  # the drivers never read its name
+        return slot.kind == "header"  # The drivers never read a header's name.
     return not line.key.startswith("#") and slot.kind in ("label", "flag", "spare") and not slot.strict
 
 
 def _suggests_shift(index: int, home: int, layout: Layout) -> bool:
-    """Tells whether a key in the slot `index`, whose usual slot is `home`, is a sign that lines have shifted."""
+    """Tells whether a key that is on line `index`, but usually on line `home`, shows that lines have shifted.
+
+    Users may put a flag on a distant line on purpose, so not every such key is a mistake.
+    """
     if layout.slots[home].kind == "label":
         return True
     between = layout.slots[min(index, home) : max(index, home)]
@@ -111,9 +114,9 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
 
 
 def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Steps, _Place] | None:
-    """Fits the lines to the slots at the lowest cost, as in an edit distance.
+    """Computes the edit distance between a config's lines and those that the bash driver expects.
 
-    Returns the table of costs and back pointers, and the place where the best path ends. Returns `None` if that path
+    Returns the table of costs and back pointers, and the cell where the cheapest path ends. Returns `None` if that path
     costs more than `most`.
     """
     slots = len(layout.slots)
@@ -139,18 +142,16 @@ def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Step
 
 
 def _repair(lines: list[Line], layout: Layout) -> Alignment:
-    """Aligns a damaged config by assuming as few missing and surplus lines as possible.
-
-    The search starts narrow and widens only if it must, since most configs have few such lines.
-    """
+    """Matches up the lines of a damaged config, assuming as few missing and surplus lines as possible."""
     searched, most = lines[: len(layout.slots) + _SEARCHED_PAST_THE_END], 3
+    # The search starts narrow, since most damaged configs have only a few wrong lines.
     while not (found := _cheapest_edits(searched, layout, most)):
         most *= 4
     best, end = found
     here = end
     placed: list[Line | None] = [None] * len(layout.slots)
     added: list[Line] = []
-    missing: dict[int, int] = {}  # the line number at which each missing slot belongs
+    missing: dict[int, int] = {}  # This has the line number at which each missing slot belongs.
     while here != (0, 0):
         row, index = before = best[here][1]
         if here == (row + 1, index + 1):

@@ -1,4 +1,4 @@
-"""Adds inference and the `whole_infer` mode to the training steps, in the way that most drivers do."""
+"""Translates inference into steps, for both freshly trained models and the pretrained ones of `whole_infer`."""
 
 import posixpath
 import re
@@ -24,23 +24,23 @@ class Target(NamedTuple):
     folder: str
     images: Words
     quantised: Condition
-    unquantised: Condition  # not simply `~quantised`: to the drivers, a typo is neither True nor False
-    gpu_label: str  # for log names
+    unquantised: Condition  # This is not `~quantised`, since the drivers take a typo as neither True nor False.
+    gpu_label: str  # This goes into the names of logs.
 
 
 class Pretrained(NamedTuple):
     """Describes a model that the `whole_infer` mode starts from."""
 
     name: str
-    script: str  # its export command, if it has one
+    script: str  # This is its export command, or "".
     weights: str
     export_dir: str
-    folder: str  # of the exported model
+    folder: str  # The exported model lies here.
     quantised: str
 
 
 class Chain(Training):
-    """Adds the steps that train, export and infer. The defaults are PaddleOCR's."""
+    """The base class of most dialects, whose drivers train, export and then infer. The defaults are PaddleOCR's."""
 
     cpu_loops = "mkldnn threads infer_batch_size precision"
     gpu_loops = "trt precision infer_batch_size"
@@ -48,7 +48,7 @@ class Chain(Training):
     gpu_order = "infer_gpu trt precision model_dir infer_batch_size images benchmark infer_extra"
     cpu_log = "cpu_gpus_{gpu}_usemkldnn_{mkldnn}_threads_{threads}_precision_{precision}_batchsize_{infer_batch_size}"
     gpu_log = "gpu_gpus_{gpu}_usetrt_{trt}_precision_{precision}_batchsize_{infer_batch_size}"
-    forces_mkldnn = True  # the flag is written even where it is null
+    forces_mkldnn = True  # The driver passes the MKL-DNN flag even if it is null.
     inference_cwd: str | None = None
     pretrained_order = "weights export_dir"
     pretrained_log: str | None = "{logs}_export_{index}.log"
@@ -62,16 +62,16 @@ class Chain(Training):
             if pretrained and self.script("inference"):
                 target, pretrained = self._share_vars(target, pretrained)
             card = self.card
-            if NO_CARD in self.gpu.values and not self.cpu:  # a model trained on the CPU still needs a card here
+            if NO_CARD in self.gpu.values and not self.cpu:  # GPU inference needs a card even after CPU training.
                 card = self.var("infer_card", {"by": "gpu", NO_CARD: self._gpu_id(), "default": card})
             self._add_inference("infer", target, card, needs=["export"], env=self.environment())
         if pretrained:
             self._add_whole_infer(pretrained)
 
     def _share_vars(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
-        """Returns both targets, rewritten to use the same inference commands, so that a converted config has each once.
+        """Lets inference on trained and on pretrained models use the same command, to keep converted files short.
 
-        Where their model folder, images or log label differ, both get a var whose value depends on the mode.
+        Whatever differs between the two, such as the model's folder, is replaced by a var that depends on the mode.
         """
 
         def by_mode(name: str, one: str, other: str) -> tuple[str, str]:
@@ -107,12 +107,12 @@ class Chain(Training):
         return self.out if subfolder == NULL else f"{self.out}/{escape(subfolder)}"
 
     def train_images(self) -> Words:
-        """Returns the flag that names the input of inference after training."""
+        """Returns the flag, such as `--image_dir=...`, that gives the input for inference after training."""
         words = self.flag("images", escape(self.config.value("train_images")))
         return [word._replace(slots=("train_images",)) for word in words]
 
     def cpu_skips(self, target: Target) -> list[Condition]:
-        """Returns the combinations of the CPU sweep that the driver leaves out."""
+        """Returns conditions for the CPU inference jobs that the bash driver skips, such as fp16 without MKL-DNN."""
         no_mkldnn, precision = self.sweep("mkldnn").is_("False"), self.sweep("precision")
         return [
             no_mkldnn & target.quantised,
@@ -142,7 +142,7 @@ class Chain(Training):
         return (self.cpu_loops if side == "cpu" else self.gpu_loops).split()
 
     def _device_values(self) -> dict[str, str]:
-        """Returns the device flag's value for "cpu" and for "gpu", in the order that the file lists them."""
+        """Returns how the config spells each inference device, as in `{"gpu": "True", "cpu": "False"}`."""
         sides: dict[str, str] = {}
         for value in self.listed("infer_gpu", ""):
             if value in _SIDES:
@@ -191,7 +191,7 @@ class Chain(Training):
     # The whole_infer mode
 
     def export_dir_for(self, model: str) -> str:
-        """Returns the folder that a model of `infer_model` is exported to."""
+        """Returns the folder to export a pretrained model to, given its path on the `infer_model` line."""
         return posixpath.dirname(model.rstrip("/")) or "."
 
     def quantised_flags(self) -> Iterator[str]:
@@ -244,7 +244,7 @@ class Chain(Training):
         if len(models) < len(listed):
             self.refuse([INFER_MODE], "infer_model", "a model is listed twice; remove one")
         folders = [model.folder for model in listed]
-        self.serial |= len(set(folders)) < len(folders)  # one export would replace the model that another job reads
+        self.serial |= len(set(folders)) < len(folders)  # An export could replace a model that a job is reading.
         root: dict[str, Any] = {"modes": [INFER_MODE]}
         exports = sweep.where(lambda name: bool(models[name].script))
         if exports != NEVER or sweep.is_axis:

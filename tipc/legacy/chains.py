@@ -1,4 +1,4 @@
-"""Tells which of TIPC's chains a `.txt` file of a Paddle repository is for, if any."""
+"""Tells which kind of test, such as training or serving, a `.txt` config is for. Paddle calls each a *chain*."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from tipc.legacy.lines import split_lines
 
 class TestChain(NamedTuple):
     name: str
-    drivers: tuple[str, ...] = ()  # the usual names of its script
+    drivers: tuple[str, ...] = ()  # These are the usual names of its bash script.
     modes: tuple[str, ...] = ()
 
 
@@ -55,7 +55,10 @@ _BY_NAME = {
 
 
 def chain_of(text: str, file: str) -> TestChain | None:
-    """Returns the chain that a config is for. A training config is recognised even if it is broken."""
+    """Returns the kind of test that a config is for, such as training or serving, or `None` if it is unknown.
+
+    A damaged training config is still recognised, so that its mistakes get reported.
+    """
     if _USUAL_START.match(text):
         return TRAINING
     name = os.path.basename(file)
@@ -105,9 +108,10 @@ def why_no_dialect(text: str, file: str) -> str | None:
 
 
 def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
-    """Returns the files to leave out of the suite, each with the reason: they are not configs of the wanted chain.
+    """Returns the `.txt` files that are not configs for the wanted kind of test, each with the reason.
 
-    The wanted chain follows from `driver`, or else from `mode`. The reason is `None` for a file that is no config.
+    For example, a training `mode` leaves out the serving configs. A `driver` script, if given, chooses the kind of test
+    instead. The reason is `None` for a file that is no config at all.
     """
     chains = {file: chain_of(text, file) for file, text in texts.items()}
     meant = [chain for chain in _BY_HEADER.values() if mode in chain.modes and mode not in TRAINING.modes]
@@ -128,7 +132,7 @@ def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | N
 
 def _why_no_chain(text: str, file: str) -> str | None:
     if not text.strip() and _TRAINING_NAME.fullmatch(os.path.basename(file)):
-        return "the file is empty"  # no error, since PaddleOCR's own suite has such a placeholder
+        return "the file is empty"  # This is no error, since PaddleOCR's own suite has such a placeholder.
     return _UNKNOWN_CHAIN if any(line.key == "model_name" for line in split_lines(text)) else None
 
 

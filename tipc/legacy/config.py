@@ -1,4 +1,4 @@
-"""Gives a config's lines by slot name, and keeps track of their faults and of which have been used."""
+"""Looks up a config's lines by name, such as `epochs`, and collects the errors and warnings about them."""
 
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
@@ -29,7 +29,7 @@ class Config:
             slot.name: line for slot, line in zip(layout.slots, placed, strict=True) if line and not line.is_marker
         }
         self.faults = dict.fromkeys(Fault(file, number, message) for number, message in problems)
-        self.used: set[str] = set()  # the slots whose lines the matrix holds
+        self.used: set[str] = set()  # The matrix uses the lines of these slots.
         self.partly_used: set[str] = set()
         for line in takewhile(lambda line: not line.is_header, self._rest):
             if line.value not in (NULL, "", "False"):
@@ -50,7 +50,7 @@ class Config:
         return self._lines[slot].key if self.has(slot) else NULL
 
     def value(self, slot: str) -> str:
-        """Returns the line's one value as shell text, which may be the word `null`."""
+        """Returns the value of a line that takes only one, as shell text. It may be the word `null`."""
         text = self._lines[slot].value if self.has(slot) else ""
         if (slot == "python" or "\uff5c" in text) and (problem := foreign_punctuation(text)):
             self.error(slot, problem)
@@ -99,7 +99,7 @@ class Config:
         return any(fault.line == self.number(slot) and not fault.warning for fault in self.faults)
 
     def error(self, slot: str, message: str) -> None:
-        if slot in self._lines:  # a line that is missing has its error already
+        if slot in self._lines:  # A missing line has been reported already.
             self._report(self._lines[slot], message, warning=False)
 
     def warn(self, slot: str, message: str, modes: Sequence[str] = ()) -> None:
@@ -107,10 +107,7 @@ class Config:
             self._report(self._lines[slot], message, True, modes)
 
     def leftovers(self) -> list[str]:
-        """Returns the config's lines that the matrix does not fully express.
-
-        Also includes the headers of any sections that follow the layout's last slot.
-        """
+        """Returns the config's lines that the matrix does not fully use. `tipc convert` keeps them as comments."""
         used = {self._lines[slot].number for slot in self.used - self.partly_used if slot in self._lines}
         rest = set(self._rest)
         return [

@@ -1,4 +1,4 @@
-"""Tells a config's dialect from its keys."""
+"""Guesses from a config's keys which Paddle project, such as PaddleOCR, it was written for."""
 
 import importlib
 import pkgutil
@@ -13,7 +13,7 @@ from tipc.legacy.lines import Line
 
 @cache
 def all_dialects() -> dict[str, type[Dialect]]:
-    """Returns the dialects by name. Every class in a module of `dialects` that sets `name` is one."""
+    """Returns the dialect classes by name, such as "paddleocr". Finds them by importing all of `dialects/`."""
     found = {}
     for module in pkgutil.iter_modules(dialects.__path__, f"{dialects.__name__}."):
         for item in vars(importlib.import_module(module.name)).values():
@@ -33,10 +33,10 @@ def choose_dialect(lines: list[Line], file: str, name: str | None) -> type[Diale
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if scores[ranked[0]] >= scores[ranked[1]] + 3:
         return ranked[0]
-    # With few marks, as in a config of someone's own, the lines that each layout misses count first.
+    # The keys do not settle it, so the dialects whose expected lines fit the config best are preferred.
     misfits = {dialect: len(align(lines, dialect.layout).problems) for dialect in ranked}
     fitting = [dialect for dialect in ranked if misfits[dialect] == min(misfits.values())]
-    # One mark may be chance, since forks share many keys.
+    # A lead of one key may be chance, since forks share many keys.
     candidates = [dialect.name for dialect in fitting if scores[dialect] >= scores[fitting[0]] - 1]
     if len(candidates) > 1:
         names = ", ".join(sorted(candidates))

@@ -1,4 +1,4 @@
-"""Handles a config's GPU lists, their `use_gpu` values, and Paddle's launcher."""
+"""Translates a config's `gpu_list` and `use_gpu` lines, and adds Paddle's launcher for training on several GPUs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,7 +21,7 @@ class Devices(Draft):
     cards_flag = "--gpus"
 
     def use_gpu_values(self, gpu_lists: list[str]) -> list[str]:
-        """Returns the value of the `use_gpu` flag for each GPU list."""
+        """Returns a `use_gpu` value for each entry of `gpu_list`. For `0|-1`, that may be `["True", "False"]`."""
         values = self.config.values("use_gpu")
         paired, extra = values[: len(gpu_lists)], values[len(gpu_lists) :]
         given = f"{count(len(gpu_lists), 'GPU list')} but {count(len(values), 'value')} here"
@@ -36,7 +36,7 @@ class Devices(Draft):
 
     @cached_property
     def _devices(self) -> list[tuple[str, str]]:
-        """Pairs each GPU list with its `use_gpu` value."""
+        """Pairs each entry of `gpu_list` with its `use_gpu` value, as in `[("0,1", "True"), ("-1", "False")]`."""
         gpu_lists = []
         for text in self.config.values("gpu_list"):
             try:
@@ -69,7 +69,7 @@ class Devices(Draft):
     def gpu(self) -> Sweep:
         sweep = Sweep("gpu", list(dict.fromkeys(gpus for gpus, _ in self._devices)), as_text=True)
         sweep.text = "{{ gpu }}"
-        self.serial |= len(sweep.values) < len(self._devices)  # two rows with one GPU list share a folder
+        self.serial |= len(sweep.values) < len(self._devices)  # Jobs with the same GPU list share a folder.
         if any(use_gpu != NULL for _, use_gpu in self._devices):
             self.axes["device"] = [{"gpu": gpus, "use_gpu": typed(use_gpu)} for gpus, use_gpu in self._devices]
         return sweep

@@ -1,4 +1,4 @@
-"""Translates what all drivers share: the model, the interpreter, the modes and the results file."""
+"""Defines the base class of dialects. A dialect translates the configs of one Paddle project into matrices."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -22,17 +22,17 @@ _COMMENT_WIDTH = 116
 
 
 class Dialect(Devices, ABC):
-    """Translates one repository's configs into a `Matrix` that starts what its driver would."""
+    """Translates a config into a matrix with the same commands as its Paddle project's bash driver would run."""
 
     name: ClassVar[str]
-    marks: ClassVar[str]  # keys, separated by commas, that set this repository's configs apart
-    driver: ClassVar[str | None] = None  # the `fingerprint` of the script that it was written from
+    marks: ClassVar[str]  # These keys, separated by commas, identify this repository's configs.
+    driver: ClassVar[str | None] = None  # This is the `fingerprint` of the script that the dialect translates.
     layout: ClassVar[Layout] = STANDARD
     other_modes: ClassVar[Sequence[str]] = (INFER_MODE,)
     logs = "./test_tipc/output/{{ name }}/{{ mode }}"
     status_file = "results_python.log"
     status_line: str | None = None
-    ignored_slots = ""  # lines whose value the driver never passes on
+    ignored_slots = ""  # The driver never passes on the values of these lines.
 
     def __init__(self, config: Config, cpu: bool, overrides: Overrides) -> None:
         super().__init__(config, cpu, overrides)
@@ -65,7 +65,7 @@ class Dialect(Devices, ABC):
             "name": self.model_name,
             "modes": [*self.training_modes, *self.other_modes],
             "serial": self.serial,
-            "lock": "{{ name }}",  # configs of one model share its output folder
+            "lock": "{{ name }}",  # Configs of one model share its output folder.
             "status_log": f"{self.log_dir}/{self.status_file}",
             "status_line": self.status_line,
             "vars": self.vars,

@@ -1,4 +1,4 @@
-"""Collects the vars, axes and steps that a dialect asks for, from which its matrix is made."""
+"""Collects a matrix's vars, axes and steps while a legacy config is being translated."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,14 +22,14 @@ class Draft:
         self._sweeps: dict[str, Sweep] = {}
 
     def var(self, name: str, formula: Any, *, raw: bool = False) -> str:
-        """Defines a var, and returns the template that uses it."""
+        """Adds a var to the matrix, and returns `{{ name }}` for use in a command."""
         self.vars[name] = formula
         return "{{ " + name + (" | raw }}" if raw else " }}")
 
     def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
-        """Returns a template that gives `choose(value)` for each value of the sweep.
+        """Returns a template for text that depends on an axis: in each job it becomes `choose(the axis's value)`.
 
-        If those texts differ, it defines the var `name` to look them up.
+        If that text is the same for all values, it is returned as it is. Otherwise the matrix gets a var called `name`.
         """
         texts = {value: choose(value) for value in sweep.values}
         if len(set(texts.values())) <= 1:
@@ -38,9 +38,10 @@ class Draft:
         return reference(name, texts.values())
 
     def listed(self, slot: str, name: str) -> list[str]:
-        """Returns a line's distinct values, or those that `--set` gives for `name`.
+        """Returns the distinct values on a config's line, such as `fp32|fp16`. A `--set` for `name` replaces them.
 
-        Values from `--set` are treated as if the config had them, so the driver's rules apply to them too.
+        Replacing them this early means that the bash driver's rules, such as skipping fp16 without TensorRT, apply to
+        the new values too.
         """
         values = self.config.values(slot)
         if len(unique := list(dict.fromkeys(values))) < len(values):
@@ -64,7 +65,10 @@ class Draft:
             self.config.warn(slot, f"`{value}` is neither True nor False to the driver; did you mean {meant}?")
 
     def flag(self, slot: str, value: str | None = None) -> Words:
-        """Returns `key=value`, or nothing if either is null. `value` is a template that replaces the line's own."""
+        """Returns the argument `key=value` for a config's line `key:value`, or nothing if either part is `null`.
+
+        If `value` is given, it is used instead of the value on the line.
+        """
         key = self.config.key(slot)
         text = escape(self.config.value(slot)) if value is None else value
         if key == NULL or is_null(text):
@@ -78,7 +82,7 @@ class Draft:
         return only(~sweep.is_(NULL), words)
 
     def forced_flag(self, slot: str, value: str) -> Words:
-        """Returns `key=value` even if one of them is null, as the drivers do for some flags."""
+        """Returns the argument `key=value` even if either part is `null`, as the bash drivers do for some lines."""
         return [Word(f"{escape(self.config.key(slot))}={value}", ALWAYS, (slot,))]
 
     def per_mode(self, name: str, values: dict[str, str], modes: Sequence[str]) -> tuple[str, Condition]:
@@ -97,7 +101,7 @@ class Draft:
         return reference(name, values.values()), ALWAYS if is_complete else Condition(f"{name} != ''", f"{name} == ''")
 
     def script(self, slot: str) -> str:
-        """Returns the program and arguments that a line holds, or "" if it is null."""
+        """Returns the command on a config's line, such as `tools/train.py -c det.yml`, or "" for `null`."""
         text = self.config.value(slot)
         if self.cpu:
             text = re.sub(r"(?<=device[ =])gpu\b", "cpu", re.sub(r"(?<=use[_-]gpu[ =])[Tt]rue\b", "False", text))
@@ -107,9 +111,9 @@ class Draft:
         return [Word(escape(script), ALWAYS, (slot,))] if (script := self.script(slot)) else []
 
     def words(self, order: str, given: dict[str, Words]) -> Words:
-        """Returns a command's words, arranged by the space-separated names in `order`.
+        """Returns a command's arguments in the given `order`, which is a list of names such as "use_gpu save epochs".
 
-        A name stands for its words in `given`, or else for the flag on the config's line of that slot.
+        Each name is looked up in `given` first. Otherwise it names a line of the config, which becomes `key=value`.
         """
         return [word for name in order.split() for word in (given[name] if name in given else self.flag(name))]
 

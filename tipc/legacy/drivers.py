@@ -1,4 +1,4 @@
-"""Finds a config's bash driver, and tells whether it is one that a dialect was written from."""
+"""Finds the bash script that runs a legacy config, and tells whether tipc has a built-in translation of it."""
 
 import hashlib
 import os
@@ -21,10 +21,10 @@ class Driver(NamedTuple):
     """Describes the bash script that runs a legacy config."""
 
     path: str
-    folder: str  # from which it is run; absolute
+    folder: str  # The script is run from this absolute path.
     chain: TestChain | None
-    is_given: bool = False  # by --driver
-    dialect: str | None = None  # that was written from just this script
+    is_given: bool = False  # The user named it with --driver.
+    dialect: str | None = None  # This dialect translates exactly this script.
 
     @property
     def may_match_a_dialect(self) -> bool:
@@ -36,9 +36,9 @@ class Driver(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """Gives the hint to append when this driver cannot be recorded.
+        """Gives a hint to try `--dialect`, for the error that says that tipc cannot record this script.
 
-        The hint suggests `--dialect`, so it is empty outside the training chain, which alone has dialects.
+        Only the training scripts have dialects, so the hint is empty for any other.
         """
         if self.chain is not TRAINING:
             return ""
@@ -50,7 +50,7 @@ class Driver(NamedTuple):
             return usual or [""]
         if not mode:
             raise MatrixError(Fault(file, None, f"name a mode: {listing(usual)}"))
-        # These drivers take any word, and then drop every value that the config gives by mode.
+        # The training drivers accept a mistyped mode, and then silently drop every per-mode value.
         is_mentioned = re.search(rf"(?<![\w-]){re.escape(mode)}(?![\w-])", text + _text_of(self.path))
         is_suspect = self.chain is TRAINING and (not self.is_given or closest(mode, usual))
         if (is_suspect and mode not in usual and not is_mentioned) or not re.fullmatch(r"\w[\w.-]*", mode, re.ASCII):
@@ -59,7 +59,7 @@ class Driver(NamedTuple):
 
 
 class Drivers:
-    """Finds the drivers of configs, and looks at each folder and script only once."""
+    """Finds the bash script that runs each legacy config. Caches its lookups, since many configs share one script."""
 
     def __init__(self, dialects: Callable[[], Mapping[str, type[Dialect]]]) -> None:
         self._dialects = dialects
@@ -79,7 +79,7 @@ class Drivers:
         if chain is None or (path := self._nearest(chain, file)) is None:
             return None
         driver = self._examine(path, chain)
-        if mode in UNSUPPORTED_MODES and mode in _text_of(path):  # no dialect has this mode, but the driver does
+        if mode in UNSUPPORTED_MODES and mode in _text_of(path):  # No dialect has this mode, but the driver does.
             return driver._replace(dialect=None)
         return driver
 
@@ -103,7 +103,10 @@ class Drivers:
 
 
 def fingerprint(*scripts: str) -> str:
-    """Returns a digest of a driver and what it sources. Comments, empty lines and indentation do not count."""
+    """Returns a digest by which to recognise a bash driver, given its text and that of the files it sources.
+
+    Comments, empty lines and indentation do not count.
+    """
     lines = (line.strip() for script in scripts for line in script.split("\n"))
     text = "\n".join(line for line in lines if line and not line.startswith("#"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]

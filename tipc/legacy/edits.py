@@ -11,7 +11,7 @@ class Edits:
         self.has_failed = False
         self._values: dict[str, str] = {}
         self._used: set[str] = set()
-        self._keys: dict[str, None] = {}  # all that were seen
+        self._keys: dict[str, None] = {}  # These are the keys of all the configs so far.
         for text in texts:
             key, colon, value = text.partition(":")
             if not colon or not key.strip() or "\n" in value or "\r" in value:

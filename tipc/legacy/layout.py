@@ -1,4 +1,4 @@
-"""Describes what a driver expects on each line of a config."""
+"""Describes what Paddle's bash drivers expect on each line of a config, since they read it by line number."""
 
 from typing import Literal, NamedTuple
 
@@ -16,11 +16,11 @@ class Slot(NamedTuple):
 
     name: str
     kind: Kind
-    keys: str  # those that are usual here, in lower case and with _ for -; a * at either end stands for anything
-    meaning: str  # for messages
+    keys: str  # These patterns match the line's usual keys, in lower case and with _ for -. An end may be a *.
+    meaning: str  # Error messages describe the line with this.
     may_be_marker: bool = False
-    optional: bool = False  # for the last slot only
-    strict: bool = False  # no other key will do
+    optional: bool = False  # Only the last slot can be optional.
+    strict: bool = False  # Only the usual keys are accepted.
 
     def is_usual(self, line: Line) -> bool:
         if self.kind == "header":
@@ -36,13 +36,13 @@ class Layout:
         self._homes: dict[str, frozenset[int]] = {}
 
     def homes(self, line: Line) -> frozenset[int]:
-        """Returns the line's homes, which are the indices of the slots in which its key is usual."""
+        """Returns the positions in a config at which a line with this key usually stands."""
         if line.key not in self._homes:
             self._homes[line.key] = frozenset(index for index, slot in enumerate(self.slots) if slot.is_usual(line))
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """Returns a copy with the `added` slots at the end. Each keyword replaces the slot of that name."""
+        """Returns a copy of the layout with some lines added at the end, or replaced, as in `use_gpu=separator()`."""
         return Layout(*(replaced.get(slot.name, slot) for slot in self.slots), *added)
 
     def pick(self, names: str) -> list[Slot]:

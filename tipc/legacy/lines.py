@@ -15,7 +15,7 @@ _FOREIGN_PUNCTUATION = re.compile("[\u3001\u3002\u4e28\uff01-\uff5e]")
 class Line(NamedTuple):
     number: int
     text: str
-    key: str  # for a header, `=` and its name
+    key: str  # A header's key is `=` and its name, as in `=train_params`.
     value: str
 
     @property
@@ -32,7 +32,7 @@ def split_lines(text: str) -> list[Line]:
     return [_line(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-@lru_cache(maxsize=2048)  # the configs of one repository have most lines in common
+@lru_cache(maxsize=2048)  # The configs of one repository have most lines in common.
 def _line(number: int, text: str) -> Line:
     if text.startswith(SEPARATOR) or not text.strip("#\uff03"):
         return Line(number, text, SEPARATOR, "")
@@ -43,7 +43,7 @@ def _line(number: int, text: str) -> Line:
 
 
 def foreign_punctuation(text: str) -> str | None:
-    """Names the first character that a Chinese keyboard gives in place of an ASCII one."""
+    """Returns an error message if the text has Chinese punctuation, such as a full-width colon, or else `None`."""
     if text.isascii() or not (match := _FOREIGN_PUNCTUATION.search(text)):
         return None
     char = match[0]

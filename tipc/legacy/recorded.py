@@ -1,4 +1,4 @@
-"""Tidies the recording of a Paddle driver, using the conventions that all of them share."""
+"""Tidies the commands that tipc recorded by running a Paddle bash driver in a sandbox."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from tipc.script.recording.sources import Sources
 from tipc.script.recording.words import Word, shell_text, spelt
 
 _RESULT = re.compile(r"Run (?:successfully|failed) with command - (.*?)(?:\\033\[0m)?\Z", re.DOTALL)
-# The drivers use these as counters, and as facts for the log parser of the benchmark chain.
+# No job needs these variables. The drivers export them as counters, or for the benchmark's log parser.
 _OWN_VARIABLE = r"[Cc]ount|str_tmp|frame_(version|commit)|model_(branch|commit|run_time)"
 _SCRATCH_CONFIG = "benchmark_train.txt"
 _ON_CPU = re.compile(r"use[_-]gpu[= ](false|0)\b|device[= ]cpu\b", re.IGNORECASE)
@@ -30,9 +30,10 @@ _STEPS = {"eval": "eval", "inference": "infer", "kl_quant": "export"}
 
 
 class DriverConventions:
-    """Recognises the drivers' conventions in a recording.
+    """Applies what all of Paddle's bash drivers have in common to the commands recorded from one of them.
 
-    Without a config, as for `tipc import`, it recognises only the results file.
+    For example, it drops the writes to the driver's results file, and works out each command's GPUs. `tipc import` has
+    no config, and gets only the handling of the results file.
     """
 
     def __init__(self, config_text: str | None) -> None:
@@ -41,11 +42,11 @@ class DriverConventions:
         self.model_name = next((line.value for line in self._lines if line.key == "model_name"), "")
         self._status_logs: list[str] = []
         self._status_line: str | None = None
-        self._trainer: Action | None = None  # the latest
+        self._trainer: Action | None = None  # This is the latest training command.
 
     def tidy(self, actions: list[Action], sources: Sources, warnings: list[Fault]) -> list[Action]:
         kept: list[Action] = []
-        last: Action | None = None  # the latest program
+        last: Action | None = None  # This is the latest program.
         has_built = False
         for action in actions:
             if self._is_result_line(action) or (self._text is not None and self._is_absorbed(action, last, sources)):
@@ -76,7 +77,7 @@ class DriverConventions:
         if recordings:
             actions = [action for recording in recordings.values() for action in recording.actions]
             is_apart = not any(each.pid or each.texts[0] == "sed" or each.metrics for each in actions)
-            # Configs of one model share its folder. Fixed ports, edited files and a benchmark's speed concern all.
+            # Configs of one model share a folder. Those that start servers, edit files or measure speed clash with all.
             keys["lock"] = "{{ name }}" if is_apart else "test_tipc"
         if self._status_logs:
             path = escape(spelt(self._status_logs[0], os.getcwd(), os.getcwd()))
@@ -86,9 +87,10 @@ class DriverConventions:
         return keys
 
     def _is_result_line(self, action: Action) -> bool:
-        """Tells whether the action writes a line of the results file, and notes the file's path and format if so.
+        """Tells whether a recorded action writes "Run successfully with command ..." to the driver's results file.
 
-        tipc writes these lines itself. A recorded line reports success, so replaying it would hide a job's failure.
+        If so, notes the file's path and format, so that tipc can write such lines itself. Replaying the recorded line
+        would report success even for a job that failed.
         """
         if action.event.kind != "text" or not (match := _RESULT.search(action.event.words[-1])):
             return False
@@ -101,18 +103,18 @@ class DriverConventions:
         return True
 
     def _is_absorbed(self, action: Action, last: Action | None, sources: Sources) -> bool:
-        """Tells whether to drop this action, because the matrix does not need it or expresses it another way.
+        """Tells whether a recorded action should not become a job, because it is needless or a step key replaces it.
 
-        Copying a trainer's log becomes the `log` of the program before it. Running the log parser becomes `metrics`.
+        For example, a `cat` that copies the trainer's log becomes the `log` key of the `last` program.
         """
         words = action.event.words
         if action.kind == "look":
             return re.match(rf"export ({_OWN_VARIABLE})=", sources.line(action.event.place)) is not None
         if action.kind == "files" and words[0] in ("cp", "sed") and words[-1].endswith(_SCRATCH_CONFIG):
-            return True  # only the training driver reads this copy of the config, and that has been recorded
+            return True  # Only the training driver reads this copy of the config, and its commands are recorded.
         if action.kind == "files" and words[0] == "cat" and action.pipeline.sinks and last:
             is_log = re.search(r"(\.log|log\.txt|workerlog\.0)$", words[-1])
-            if is_log and last.log is None:  # the trainer's own log, for which its output stands
+            if is_log and last.log is None:  # The trainer's output replaces the copy of its log.
                 last.log = action.pipeline.sinks[0].path
             return bool(is_log) and (action.pipeline.sinks[0].path == last.log or "workerlog" in words[-1])
         if action.kind == "program" and words[1:] and words[1].endswith("/scripts/analysis.py"):
@@ -122,9 +124,9 @@ class DriverConventions:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """Turns the `options` of the benchmark chain's log parser into `metrics` on the latest training command.
+        """Replaces a call of Paddle's benchmark log parser with `metrics` that read the same speed and loss.
 
-        If there is none, they go on `last`. The parser itself cannot be run, since no repository includes it.
+        The parser itself cannot be run, since no Paddle repository includes it. `options` are its arguments.
         """
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))
@@ -135,7 +137,7 @@ class DriverConventions:
         }
 
     def _is_no_command(self, action: Action) -> bool:
-        """Tells whether the driver runs something that is no program, such as `null`, a flag or other config text."""
+        """Tells whether the bash driver tried to run a stray piece of the config, such as `null` or `--epochs=2`."""
         program, *words = action.event.words
         if NULL in (program, *words[:1]) or program.startswith("-"):
             return True
@@ -148,7 +150,7 @@ class DriverConventions:
         return not is_name or program in re.findall(r"[\w.+-]+", self._text or "")
 
     def _step_name(self, action: Action) -> str | None:
-        """Returns the name that a dialect would give this step, going by the config's line that holds the command."""
+        """Returns a step name, such as `train` or `infer_gpu`, from the key of the config's line with this command."""
         texts, found = set(action.texts), list[tuple[int, str]]()
         for line in self._lines:
             words = [word.strip("'\"") for word in line.value.split()]
@@ -162,9 +164,10 @@ class DriverConventions:
         return f"infer_{'cpu' if device in ('False', 'cpu') else 'gpu'}" if name == "infer" and device else name
 
     def _give_cards(self, action: Action) -> None:
-        """Sets the cards that the action runs on.
+        """Works out which GPUs a recorded command needs, and sets `action.cards`.
 
-        Prefers the config's GPU list to `CUDA_VISIBLE_DEVICES`, which drivers often leave unset or stale.
+        The config's `gpu_list` is trusted over `CUDA_VISIBLE_DEVICES`, which Paddle's drivers often leave unset or
+        stale.
         """
         text = " ".join(action.texts)
         if "paddle.distributed.launch" in text and _take_launcher_cards(action):
@@ -212,9 +215,10 @@ def _take_launcher_cards(action: Action) -> bool:
 
 
 def essentials(actions: list[Action]) -> list[object]:
-    """Returns the programs and file changes that a dialect must reproduce to replace the driver.
+    """Returns the programs and file changes among recorded actions, in a form that can be compared.
 
-    Leaves out logs, their folders and cards, which may differ.
+    If a bash driver and a built-in dialect give the same list, tipc uses the dialect. Logs, `mkdir` and the choice of
+    GPUs are left out, since they may differ.
     """
     found: list[object] = []
     for action in actions:

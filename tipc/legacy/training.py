@@ -1,4 +1,8 @@
-"""Translates training, evaluation and export, for each GPU list, AMP value and trainer."""
+"""Translates a config's training, evaluation and export into steps.
+
+The steps loop over the config's GPU lists, AMP values and trainers. A *trainer* is a way of training, such as
+`norm_train`, or `pact_train` for quantisation.
+"""
 
 from functools import cached_property
 from itertools import product
@@ -11,19 +15,18 @@ from tipc.legacy.words import ALWAYS, NEVER, Condition, Sweep, Word, Words, only
 from tipc.matrix.gpus import parse_gpus
 from tipc.matrix.template import escape
 
-TRAIN, EXPORT = 0, 1  # a trainer's two commands
+TRAIN, EXPORT = 0, 1  # These index a trainer's two commands.
 STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_loss_scaling=True"
 
 
 class Training(Dialect):
-    """Adds the training steps. The defaults are PaddleOCR's.
+    """Adds the steps that train, evaluate and export. The defaults are PaddleOCR's.
 
-    An attribute such as `train_order` lists a command's arguments in order. Each name in it is a slot, or a key of the
-    table that the matching method returns, here `train_words`.
+    `train_order` lists the training command's arguments by name. Each name is looked up in `train_words()`, or else
+    names a line of the config. `eval_order` and `export_order` work in the same way.
     """
 
-    # For each slot that can name a trainer, in the order that the driver tries them: the slots of its training
-    # command, and of its export command.
+    # Each trainer has the slots of its training command and of its export command. The driver tries them in this order.
     trainer_slots: ClassVar[dict[str, tuple[str, str]]] = {
         "pact_train": ("pact_train", "pact_export"),
         "fpgm_train": ("fpgm_train", "fpgm_export"),
@@ -32,18 +35,18 @@ class Training(Dialect):
         "trainer2": ("trainer2", "export2"),
         "norm_train": ("norm_train", "norm_export"),
     }
-    unknown_trainer: str | None = "norm_train"  # what a name that is on no line runs as
+    unknown_trainer: str | None = "norm_train"  # The driver runs this trainer for a name that it does not know.
     train_order = "use_gpu save epochs pretrain batch_size amp_options train_extra"
     eval_order = "weights use_gpu eval_extra"
     export_order = "weights export_dir"
-    amp_options: ClassVar[dict[str, str]] = {"amp": STANDARD_AMP}  # by AMP value; "" is for any other
-    swaps_on_many_machines = True  # on several machines, `pretrain` comes before `epochs`
-    always_counts_nodes = False  # in the output folder's name
+    amp_options: ClassVar[dict[str, str]] = {"amp": STANDARD_AMP}  # The key is an AMP value, or "" for any other.
+    swaps_on_many_machines = True  # On several machines, `pretrain` comes before `epochs`.
+    always_counts_nodes = False  # The output folder's name has `_nodes_1` even on one machine.
     out_suffix = ""
     train_log: str | None = "{out}.log"
     logs_eval_and_export = True
     train_timeout: int | None = None
-    builds_on: dict[str, Any] | None = None  # of the training step
+    builds_on: dict[str, Any] | None = None  # This becomes a key of the training step.
 
     # Trainers
 
@@ -89,14 +92,14 @@ class Training(Dialect):
 
     @cached_property
     def cards(self) -> str:
-        """Gives the GPU list as it appears in paths, without the machines' addresses that may come before a `;`."""
+        """Gives a template for the job's GPUs as they appear in paths. `10.0.0.1,10.0.0.2;0,1` appears as `0,1`."""
         if self.many_machines == NEVER:
             return self.gpu.text
         return self.pick("cards", self.gpu, lambda gpus: gpus.rpartition(";")[2])
 
     @cached_property
     def card(self) -> str:
-        """Gives the one card that evaluation, export and inference use."""
+        """Gives a template for the first GPU in the job's list, on which evaluation, export and inference run."""
         first = {gpus: parse_gpus(gpus).cards[0] for gpus in self.gpu.values if "," in gpus or ";" in gpus}
         return self.var("card", {"by": "gpu", **first, "default": self.gpu.text}) if first else self.gpu.text
 
@@ -114,12 +117,12 @@ class Training(Dialect):
 
     @cached_property
     def stem(self) -> str:
-        """Gives the path prefix of the logs for one combination of GPU list, AMP value and trainer."""
+        """Gives a template for the start of a job's log path, as in `.../norm_train_gpus_0_autocast_null_nodes_1`."""
         return f"{self._label}_nodes_{self.nodes}"
 
     @cached_property
     def out(self) -> str:
-        """Gives the output folder for one combination of GPU list, AMP value and trainer."""
+        """Gives a template for the folder in which a training job saves its model."""
         if self.always_counts_nodes:
             return self.var("out", self.stem + self.out_suffix)
         counts = {gpus: len(parse_gpus(gpus).hosts) for gpus in self.gpu.values}
@@ -137,7 +140,7 @@ class Training(Dialect):
     # Commands
 
     def environment(self) -> dict[str, str]:
-        """Returns the variables that all jobs of the training modes get."""
+        """Returns the environment variables for the jobs that train, and for those that follow them."""
         return {}
 
     def train_words(self) -> dict[str, Words]:
@@ -167,10 +170,10 @@ class Training(Dialect):
         return self.flag("pretrain")
 
     def pretrain_from_normal_training(self) -> Words:
-        """Returns the pretrained-weights flag for drivers that quantise and prune a normally trained model.
+        """Returns the pretrained-weights flag, for drivers that quantise or prune a model that they trained earlier.
 
-        Those two trainers get the weights of the latest normal training on one machine. Other trainers, and jobs on
-        several machines, get the config's own value.
+        `pact_train` and `fpgm_train` start from the weights of the latest `norm_train` job. Other trainers, and jobs on
+        several machines, use the path that the config gives.
         """
         slim = self.trains_with("pact_train", "fpgm_train") & ~self.many_machines
         normal = self.config.key("norm_train")
@@ -200,11 +203,11 @@ class Training(Dialect):
         return words
 
     def _builds_on(self, sources: dict[tuple[str, str, str], tuple[str, str, str]]) -> dict[str, Any] | None:
-        """Returns the training step's `builds_on`.
+        """Returns the training step's `builds_on` key, which makes a job wait for the one whose weights it reads.
 
-        `sources` maps a training job to the one whose weights it reads, each as GPU list, AMP value and trainer.
+        `sources` maps each such job to the job that it waits for. Both are given as `(GPU list, AMP value, trainer)`.
         """
-        if len(self.gpu.values) < len(self._devices):  # a GPU list then names no one job
+        if len(self.gpu.values) < len(self._devices):  # Two jobs share a GPU list, so neither can be named.
             return None
 
         def table(sweeps: list[Sweep], job: tuple[str, ...], column: int) -> Any:
@@ -243,7 +246,7 @@ class Training(Dialect):
         return [self.gpu, self.amp, self.trainer]
 
     def add_training(self) -> bool:
-        """Adds training, evaluation and export, and returns whether there is an export for inference to follow."""
+        """Adds the steps that train, evaluate and export. Returns whether any model is exported."""
         if not all([sweep.values for sweep in self.loops]):  # noqa: C419 - reading each one reports its faults
             return False
         self.add_train()
@@ -278,7 +281,7 @@ class Training(Dialect):
         )
 
     def _check_amp_values(self) -> None:
-        if "amp" in self.train_order.split():  # the value itself is passed on
+        if "amp" in self.train_order.split():  # The driver passes the value itself on.
             return
         known = [value for value in self.amp_options if value]
         for value in self.amp.values:
@@ -291,6 +294,6 @@ class Training(Dialect):
         self.add_step("export", self.export_command(), when=self.exports, **self.follow_up("export"))
 
     def follow_up(self, log_name: str) -> dict[str, Any]:
-        """Returns the keys of a step that reads what training wrote."""
+        """Returns the step keys, such as `needs` and `gpus`, that evaluation and export have in common."""
         log = f"{self.stem}_{log_name}.log" if self.logs_eval_and_export else None
         return {"needs": ["train"], "gpus": self.card, "env": self.environment(), "log": log}

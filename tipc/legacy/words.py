@@ -1,6 +1,6 @@
-"""Builds a command from words, each of which is included only if its condition holds.
+"""Builds a step's command from arguments that only some jobs get, such as `--amp` where `amp == 'fp16'`.
 
-A condition that is the same for every job is settled here, and does not appear in the matrix.
+A condition that is true for every job, or for none, is left out of the matrix.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +16,10 @@ _LINE_WIDTH = 110
 
 
 class Condition(NamedTuple):
-    """Holds a `when` expression and its negation, so that both stay short and readable."""
+    """Holds a `when` expression, such as `amp == 'O1'`, and its opposite, such as `amp != 'O1'`.
+
+    Storing the opposite keeps `not (...)` out of converted files. Conditions combine with `&`, `|` and `~`.
+    """
 
     text: str
     opposite: str
@@ -54,9 +57,9 @@ def holds(truth: bool) -> Condition:
 class Word(NamedTuple):
     """Holds a piece of a command, which is left out unless its condition holds."""
 
-    text: str  # a template of shell text
+    text: str  # This is a template of shell text.
     when: Condition = ALWAYS
-    slots: tuple[str, ...] = ()  # the config lines that it comes from
+    slots: tuple[str, ...] = ()  # The word comes from these lines of the config.
 
 
 Words = list[Word]
@@ -68,17 +71,14 @@ def only(condition: Condition, words: Words | str) -> Words:
 
 
 def to_command(words: Words) -> str | list[Any]:
-    """Returns the value of `run`, with neighbouring words joined into lines of a readable length.
-
-    An `&&` always starts a new line, since `--append` looks for it there.
-    """
+    """Returns the value of a step's `run` key, with neighbouring words joined into lines of a readable length."""
     lines: list[Word] = []
     for word in words:
         if (
             lines
             and lines[-1].when == word.when
             and len(lines[-1].text) + len(word.text) < _LINE_WIDTH
-            and not word.text.startswith("&&")
+            and not word.text.startswith("&&")  # `--append` looks for this at the start of a line.
         ):
             lines[-1] = Word(f"{lines[-1].text} {word.text}", word.when)
         elif word.text:
@@ -88,12 +88,17 @@ def to_command(words: Words) -> str | list[Any]:
 
 
 def reference(name: str, values: Iterable[str]) -> str:
-    """Returns `{{ name }}`, or `{{ name | raw }}` if any of the values is shell text that quoting would change."""
+    """Returns the template that puts a var or an axis into a command, normally `{{ name }}`.
+
+    If one of the `values` is shell text, such as `train.py -c a.yml`, it returns `{{ name
+
+    raw }}` to prevent quoting.
+    """
     return "{{ " + (name if all(is_plain(value) for value in values if value) else f"{name} | raw") + " }}"
 
 
 class Sweep:
-    """Holds a list that the driver loops over. It becomes an axis, unless all that it holds is `null`."""
+    """Holds values that the bash driver loops over, such as `fp32|fp16`. They become an axis, unless just `null`."""
 
     def __init__(self, name: str, values: Sequence[str], *, as_text: bool = False, inline: bool = False) -> None:
         self.name, self.values = name, list(values)

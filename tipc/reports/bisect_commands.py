@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 
 
 def for_failures(results: Results, jobs: Sequence[JobResult], news: Mapping[str, News]) -> str:
-    """Returns the command for the first job whose failure is new, or "" if there is none."""
+    """Returns a `tipc bisect` command for the first of the jobs whose failure is new, or "" if there is none."""
     new = ((job, news[job.id]) for job in jobs if job.id in news and news[job.id].kind == "new")
     return next(filter(None, (_command(results, job, each.last_good, each.first_bad) for job, each in new)), "")
 
 
 def for_slowdown(results: Results, group: "Group") -> str:
-    """Returns the command for the job whose metric moved most, since that takes the fewest rounds."""
+    """Returns a `tipc bisect` command for a group of jobs whose metric got worse.
+
+    The command names the job with the largest change, since a large change takes the fewest runs to tell from noise.
+    """
     job, _ = max(zip(group.jobs, group.changes, strict=True), key=lambda each: abs(each[1].relative or 0))
     return _command(results, job, group.last_good, group.first_bad, "--metric", group.metric)
 

@@ -16,7 +16,8 @@ from tipc.reports.history_report import run_record
 from tipc.reports.markup import cell, code, document
 from tipc.text import one_line
 
-_MOST_ON_SCREEN, _MOST_IN_MARKDOWN, _FEW = 8, 60, 3  # lines for a kind with regressions, and for any other
+_MOST_ON_SCREEN, _MOST_IN_MARKDOWN = 8, 60  # A section with a regression shows this many lines.
+_FEW = 3  # Any other section shows this many.
 _THE_REST = "`--format json` has them all"
 
 
@@ -63,7 +64,7 @@ def describe(change: Change, quote: Quote) -> str:
 
 
 def _table_of_rounds(found: Comparison) -> str:
-    """Lists every metric of an A/B comparison, folded away so that a pull request's comment stays short."""
+    """Returns a collapsed Markdown table of every metric that `tipc ab` measured, or "" if there is none."""
     rows = [
         f"| {cell(each.id)} | {cell(each.metric or '')} | {each.figures()} | {each.rounds} | {each.kind} |"
         for each in sorted(found.changes, key=lambda each: list(KINDS).index(each.kind))
@@ -88,7 +89,7 @@ def _verdict(found: Comparison, why_incomplete: Sequence[str], quote: Quote) -> 
 
 
 def _sections(found: Comparison, run: Results, quote: Quote, most: int) -> Iterator[tuple[str, bool, list[str]]]:
-    """Yields, for each kind of change, its heading, whether it has a regression, and its lines."""
+    """Yields a section for each kind of change, such as "fixed", as `(heading, has_regression, lines)`."""
     for kind, heading in KINDS.items():
         changes = sorted((each for each in found.changes if each.kind == kind), key=lambda each: not each.regression)
         if not changes:
@@ -119,7 +120,7 @@ def _causes(changes: Sequence[Change], run: Results, quote: Quote) -> Iterator[s
 
 
 def _news_only(job: JobResult, change: Change | None) -> JobResult:
-    """Returns the job without the tests that were already failing before."""
+    """Returns a copy of the job's result without the tests that also failed in the earlier run."""
     if not (change and change.tests):
         return job
     return replace(job, tests=[case for case in job.tests if case.status != "failed" or case.full_name in change.tests])

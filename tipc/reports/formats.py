@@ -1,4 +1,4 @@
-"""Lists the formats of `tipc report`. `--format`, its help and the suffixes that `-o` knows follow from the list."""
+"""Lists the formats of `tipc report`. To add a format, add an entry to `FORMATS`."""
 
 from pathlib import PurePath
 from pkgutil import resolve_name
@@ -9,10 +9,10 @@ from tipc.model.results import Results
 
 class Format(NamedTuple):
     suffix: str
-    function: str  # "module:name" of a function from `Results` to text, which is imported only when it is used
-    purpose: str  # for `--help`
-    has_colour: bool = False  # the function also takes `colour=True`
-    has_trends: bool = False  # it needs the history of every job, which is slower to read
+    function: str  # This "module:name" turns `Results` into text. It is imported only when it is used.
+    purpose: str  # `--help` shows this.
+    has_colour: bool = False  # The function also takes `colour=True`.
+    has_trends: bool = False  # The report needs the history of every job, which is slower to read.
 
     def render(self, results: Results, colour: bool) -> str:
         function = resolve_name(self.function)

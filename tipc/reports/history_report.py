@@ -12,14 +12,14 @@ from tipc.reports.metric_tables import aligned_table, rounded
 from tipc.text import duration, one_line
 
 _BARS = "▁▂▃▄▅▆▇█"
-_MOST_IN_FULL = 3  # jobs; more get a line each
+_MOST_IN_FULL = 3  # Up to this many jobs get a table each. More get a line each.
 
 
 class JobHistory(NamedTuple):
     id: str
     mode: str
     past: Past
-    metrics: Sequence[str]  # those to show
+    metrics: Sequence[str]  # Only these are shown.
 
 
 def as_json(histories: Sequence[JobHistory]) -> str:
@@ -83,7 +83,7 @@ def _in_brief(name: str, history: JobHistory) -> Iterator[list[str]]:
     for metric in history.metrics:
         values = [result.metrics.get(metric) for result in results]
         if known := [value for value in values if value is not None]:
-            low, span = min(known) / 2, (max(known) / 2 - min(known) / 2) or 1  # halved, so that nothing overflows
+            low, span = min(known) / 2, (max(known) / 2 - min(known) / 2) or 1  # Halving prevents an overflow.
             bars = "".join("·" if value is None else _BARS[round((value / 2 - low) / span * 7)] for value in values)
             yield [
                 f"- {one_line(metric)}",

@@ -1,4 +1,4 @@
-"""Writes one HTML page that needs no other file. The results go in as JSON, which the page's script shows as text."""
+"""Writes the HTML report as one self-contained page, with the results embedded as JSON for its scripts to draw."""
 
 import html
 import json
@@ -15,7 +15,7 @@ from tipc.reports.page_history import packed_history
 from tipc.reports.page_scope import scope
 from tipc.text import one_line
 
-_OPEN_UP_TO = 5  # matrices that were left out; a longer list starts folded
+_OPEN_UP_TO = 5  # A longer list of the matrices that were left out starts collapsed.
 _STYLES = ("page", "grid", "charts", "panel", "overview")
 # The scripts are joined into one module, in this order.
 _SCRIPTS = (
@@ -36,7 +36,7 @@ def html_report(results: Results) -> str:
         left_out=_left_out(results),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),
         script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
-        data=data.replace("<", "\\u003c"),  # so that nothing in it can end its element
+        data=data.replace("<", "\\u003c"),  # A `</script>` in the data must not end the script element.
         history=packed_history(results),
     )
 

@@ -13,8 +13,8 @@ from tipc.reports.metric_tables import beside_reference
 from tipc.reports.outcomes import ending, outcome, tally, verdict
 from tipc.text import one_line
 
-LARGEST = 29_000_000  # bytes; GitLab takes files under 30 MB
-# Each pair is tried until the file is small enough. It says how much output to keep, and whether to list passed tests.
+LARGEST = 29_000_000  # GitLab takes files under 30 MB.
+# Each pair says how much output to keep, and whether to list passed tests. They are tried until the file fits.
 _SIZES = ((None, True), (1000, True), (200, True), (200, False), (0, False))
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -26,7 +26,7 @@ def junit(results: Results) -> str:
         text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
         if len(text.encode()) < LARGEST:
             break
-    # Jenkins and GitLab take this mark in a test's output as an order to attach a file.
+    # In a test's output, `[[ATTACHMENT|path]]` would make Jenkins and GitLab attach that file.
     text = text.replace("[[ATTACHMENT|", "[ [ATTACHMENT|")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
@@ -47,12 +47,12 @@ def _document(results: Results, tail_length: int | None, all_tests: bool) -> Ele
         case = Element("testcase", classname="tipc.left_out", name=one_line(path), time="0")
         SubElement(case, "skipped", message=one_line(f"left out: {reason}"))
         suites["matrices left out"].append(case)
-    seconds = _totals([case for cases in suites.values() for case in cases])["time"]  # that of a job includes its tests
+    seconds = _totals([case for cases in suites.values() for case in cases])["time"]  # A job's time includes its tests.
     for job in results.jobs:
         if tests := job.tests if all_tests else job.failed_tests:
             suites[job.id] += [_inner_case(job, test, tail_length) for test in tests]
     everything = _totals([case for cases in suites.values() for case in cases]) | {"time": seconds}
-    del everything["skipped"]  # Jenkins's schema has no place for it here
+    del everything["skipped"]  # Jenkins's schema does not allow it on the root.
     root = Element("testsuites", {"name": "tipc", **everything})
     for source, cases in suites.items():
         SubElement(root, "testsuite", {"name": one_line(source), **_totals(cases)}).extend(cases)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tipc.errors import listing
 from tipc.model.results import Results
 
-_ALL_UP_TO = 60  # matrices; beyond that, each reason shows a few
+_ALL_UP_TO = 60  # With more matrices than this, each reason lists only a few.
 _FEW, _MOST_REASONS = 5, 20
 
 
@@ -16,9 +16,9 @@ def left_out_count(results: Results) -> str:
 
 
 def by_reason(results: Results) -> list[tuple[str, list[str]]]:
-    """Groups the matrices that were left out by the reason for it.
+    """Groups the paths of the matrices that did not run by the reason why.
 
-    The rarest reason comes first, so that one broken file is not lost among many configs that lack the mode.
+    The rarest reason comes first, so that one broken file stands out among a hundred that just lack the chosen mode.
     """
     paths: defaultdict[str, list[str]] = defaultdict(list)
     for path, reason in results.left_out.items():
@@ -27,7 +27,7 @@ def by_reason(results: Results) -> list[tuple[str, list[str]]]:
 
 
 def left_out_lines(results: Results, quote: Callable[[str], str]) -> list[str]:
-    """Writes one line for each reason, for the reports that have to stay short."""
+    """Returns a line for each reason why matrices did not run, with their paths. A long list is cut short."""
     groups = by_reason(results)
     is_long = len(results.left_out) > _ALL_UP_TO
     shown, most = (groups[:_MOST_REASONS], _FEW) if is_long else (groups, _ALL_UP_TO)

@@ -14,7 +14,7 @@ from tipc.reports.markup import block, cell, code, document
 from tipc.reports.metric_tables import aligned_table, metric_tables
 from tipc.reports.outcomes import asides, ending, step_table, tally, verdict
 
-_ALL_UP_TO = 60  # failures; beyond that, each group shows a few
+_ALL_UP_TO = 60  # With more failures than this, each group lists only a few.
 _FEW, _MOST_GROUPS, _MOST_ASIDES, _LINES = 5, 20, 10, 12
 _STACK_LINES = 150
 _MARKS = {"passed": "✅", "failed": "❌"}

@@ -1,11 +1,11 @@
-"""Quotes users' text for Markdown. It goes into code spans, where GitHub sees no mention, link or tag."""
+"""Quotes users' text as Markdown code, so that GitHub does not turn it into @mentions, links or HTML."""
 
 import re
 from collections.abc import Iterable
 
 from tipc.text import one_line
 
-LARGEST = 60_000  # bytes; a GitHub comment holds 65,536 characters, and a job summary 1 MiB
+LARGEST = 60_000  # This is in bytes. A GitHub comment holds 65,536 characters, and a job summary 1 MiB.
 _LONGEST_SPAN = 400
 
 

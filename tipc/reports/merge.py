@@ -13,11 +13,15 @@ from tipc.reports.outcomes import OUTCOMES, outcome
 from tipc.store.folder import JOURNAL
 from tipc.store.journal_reader import read_results
 
-_MOST_NAMED = 100  # missing shards
+_MOST_NAMED = 100  # At most this many missing shards are listed.
 
 
 def read_merged(folders: Sequence[Path], *, allow_partial: bool = False) -> Results:
-    """Reads and merges run folders, or folders of shards. Unless `allow_partial`, they must add up to one run."""
+    """Reads run folders and merges their results. A folder may also hold several run folders, such as shards.
+
+    If they do not make one whole run, as when a shard is missing, the result's `gaps` say why. `allow_partial` skips
+    that check.
+    """
     found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
     return replace(merge(runs), gaps=() if allow_partial else list(_why_incomplete(runs)))
@@ -70,9 +74,10 @@ def merge(runs: Sequence[Results]) -> Results:
 
 
 def _left_out(runs: Sequence[Results]) -> dict[str, str]:
-    """Maps each matrix that a run left out to the reasons why.
+    """Returns the reasons why matrices did not run, by path, for the merged runs.
 
-    A matrix is not listed if another run ran it, unless that run is a shard, which has only some of its jobs.
+    A matrix that one run left out is not listed if another run covered it. A shard never counts as covering a matrix,
+    since it has only some of the jobs.
     """
     ran = {
         (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out
@@ -94,7 +99,7 @@ def _time_covered(runs: Sequence[Results]) -> float:
 
 
 def _why_incomplete(runs: Sequence[Results]) -> Iterator[str]:
-    """Yields each reason why the runs do not add up to one run."""
+    """Yields each reason why the runs do not make one whole run, such as "shard 2/4 is missing"."""
     plans: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
     for run in runs:
         for shard in run.shards:

@@ -1,4 +1,4 @@
-"""Builds a table of each step's metrics, with every variant under its reference."""
+"""Builds a table of metrics for each step. A variant, such as int8, is listed under its reference, such as fp32."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,17 +10,17 @@ from tipc.model.units import convert
 from tipc.reports.outcomes import outcome
 
 _MOST_ROWS, _MOST_METRICS = 60, 10
-_AS_A_RATIO = 0.25  # a larger change reads better as 1.8x than as +80%
+_AS_A_RATIO = 0.25  # A larger change reads better as 1.8x than as +80%.
 
 
 class MetricTable(NamedTuple):
     heading: list[str]
     rows: list[list[str]]
-    names: int  # how many columns at the left say which job it is; the others hold numbers
+    names: int  # This many columns at the left identify the job. The others hold numbers.
 
 
 def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[MetricTable], str]:
-    """Returns the tables, and a note on what they leave out."""
+    """Returns a table of metrics for each step, and a note on any rows or columns that did not fit."""
     by_id = {job.id: job for job in results.jobs}
     references = {job.reference for job in results.jobs}
     steps: defaultdict[str, list[JobResult]] = defaultdict(list)
@@ -28,7 +28,7 @@ def metric_tables(results: Results, most_rows: int = _MOST_ROWS) -> tuple[list[M
         if job.metrics or (job.attempts and (job.reference or job.id in references)):
             steps[job.step].append(job)
     tables, left_out, rows_left = [], [], most_rows
-    # The small steps go first, so that what they leave of their share goes to the large ones.
+    # The rows are shared equally between the steps. Small steps go first, so that large ones get their spare rows.
     shares = {}
     for place, step in enumerate(sorted(steps, key=lambda step: len(steps[step]))):
         shares[step] = min(len(steps[step]), rows_left // (len(steps) - place))
@@ -86,7 +86,7 @@ def _under_references(jobs: Sequence[JobResult]) -> Iterator[JobResult]:
     while stack:
         yield (job := stack.pop())
         stack += variants.pop(job.id, [])[::-1]
-    yield from (job for rest in variants.values() for job in rest)  # merged runs may disagree on which is the reference
+    yield from (job for rest in variants.values() for job in rest)  # Merged runs may disagree on the reference.
 
 
 def _axes(jobs: Sequence[JobResult]) -> list[str]:

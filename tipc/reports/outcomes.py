@@ -8,7 +8,7 @@ from tipc.model.results import MOST_COUNTED, Case, JobResult, Results
 from tipc.reports.left_out import left_out_count
 from tipc.text import duration, one_line
 
-# The worst is first. Each job has one outcome, so counts add up: `flaky` is not `passed`, nor `allowed` `failed`.
+# The worst comes first. Each job has exactly one outcome, so a `flaky` job does not also count as `passed`.
 OUTCOMES = ("failed", "timeout", "allowed", "cancelled", "blocked", "flaky", "passed", "skipped")
 _MOST_WARNINGS = 10
 _PHRASES = {"timeout": "timed out", "allowed": "failed but allowed"}
@@ -31,7 +31,7 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
     parts += [f"{results.unfinished:,} unfinished"] if results.unfinished else []
     text = f"{', '.join(parts) or 'none'} ({_extent(results)} in {duration(results.seconds)})"
     reused = sum(job.reused for job in results.jobs)
-    if reused or counts["skipped"]:  # or a run that did nothing would read like a fresh pass
+    if reused or counts["skipped"]:  # A run that did nothing must not read like a fresh pass.
         text += f"; {sum(bool(job.attempts) and not job.reused for job in results.jobs):,} ran"
         text += f", {reused:,} reused" if reused else ""
     if tests := tally_of_tests([case for job in results.jobs for case in job.tests]):
@@ -42,7 +42,7 @@ def tally(results: Results, quote: Callable[[str], str] = one_line) -> str:
 
 
 def _extent(results: Results) -> str:
-    """Returns the number of jobs, as in "3 of 40 jobs", so that a selection is not mistaken for the whole plan."""
+    """Returns the run's size, as in "40 jobs", or "3 of 40 jobs" if only some were selected."""
     if not results.partial or results.plan_size == results.total:
         return count(results.total, "job")
     if results.plan_size < results.total:
@@ -56,7 +56,7 @@ def tally_of_tests(cases: Sequence[Case]) -> str:
 
 
 def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
-    """Returns the heading and the rows of the counts per step. An outcome that no job had gets no column."""
+    """Returns the heading and rows of the table that counts how many jobs of each step passed, failed and so on."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     seconds: defaultdict[str, float] = defaultdict(float)
     for job in results.jobs:
@@ -74,10 +74,9 @@ def step_table(results: Results) -> tuple[list[str], list[list[str]]]:
 def asides(
     results: Results, quote: Callable[[str], str] = one_line, folded: Container[str] = ()
 ) -> list[tuple[str, list[JobResult]]]:
-    """Returns remarks on flaky, blocked and cancelled jobs, allowed failures, warnings and the like.
+    """Returns a report's remarks, such as "2 jobs passed only after a retry", each with the jobs to list under it.
 
-    Each remark comes with the jobs to list under it. Jobs whose ids are in `folded` are skipped, because the report
-    already shows them under the failure that caused them.
+    `folded` holds the ids of jobs to leave out, because the report already shows them under a failure.
     """
     jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
     for job in results.jobs:

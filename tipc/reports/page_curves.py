@@ -1,4 +1,4 @@
-"""Prepares the curves that the page draws in a job's panel, thinned so that long ones do not swell the page."""
+"""Prepares the curves, such as the loss at each step, that the HTML report draws for a job."""
 
 import math
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ from tipc.model.curves import Curve, read_curves
 from tipc.model.results import JobResult, Results, differing_values, finite
 from tipc.text import one_line
 
-_POINTS_IN_ALL = 200_000  # of the jobs' own curves; a reference's and a golden one are drawn as finely
-_FEWEST, _MOST = 16, 600  # points of one line
+_POINTS_IN_ALL = 200_000  # All the jobs' own curves share this many points.
+_FEWEST, _MOST = 16, 600  # These limit the points of one curve.
 
 
 class PageCurves:
     def __init__(self, results: Results) -> None:
         self._results, self._jobs = results, {job.id: job for job in results.jobs}
-        self._read = lru_cache(8)(read_curves)  # the variants of a reference are seldom far apart
+        self._read = lru_cache(8)(read_curves)  # Jobs with the same reference tend to be neighbours.
         lines = sum(len(job.samples.get(name, "1")) for job in results.jobs for name in job.curves)
         self._most = max(min(_POINTS_IN_ALL // (lines or 1), _MOST), _FEWEST)
 
@@ -44,9 +44,10 @@ class PageCurves:
 
 
 def _thinned(values: Sequence[float], most: int, marked: int) -> list[tuple[int, float | None]]:
-    """Thins a curve to about `most` points, each as `(position, value)`.
+    """Reduces a curve to about `most` points, each as `(position, value)`.
 
-    The lowest and the highest point of each stretch are kept, so that no spike is lost.
+    The curve is cut into equal parts, and each keeps its lowest and highest point, so that no spike is lost. The point
+    at the position `marked` is always kept.
     """
     width = math.ceil(2 * len(values) / most)
     kept = {0, len(values) - 1, min(max(marked - 1, 0), len(values) - 1)}

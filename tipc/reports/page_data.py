@@ -23,7 +23,10 @@ _TestPlaces = Mapping[tuple[str, str], int]
 
 
 class _Stories:
-    """Numbers the page's notes on whether a failure is new or old, so that failures with the same note share a copy."""
+    """Collects the HTML report's notes on whether a failure is new or old.
+
+    Many failures have the same note. So each note is stored once, and jobs and tests refer to it by its index.
+    """
 
     def __init__(self, results: Results) -> None:
         self._results, self._news = results, news(results)
@@ -95,7 +98,10 @@ def _group(group: Group, places: Mapping[str, int], test_places: _TestPlaces) ->
 
 
 def _sentence(finding: Finding) -> list[str]:
-    """Splits the finding's sentence into tipc's words and the user's text, in turn, since their styles differ."""
+    """Splits a sentence such as "all 4 failures have amp=True" into pieces, for the page to style.
+
+    The pieces alternate between tipc's own words and the user's names or values, which the page shows as code.
+    """
     return finding.sentence(marked).split("\n")
 
 
@@ -104,7 +110,7 @@ def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
     return {
         "id": one_line(job.id),
         "step": one_line(job.step),
-        "outcome": "reused" if job.reused else outcome(job),  # so that no view can take it for a fresh pass
+        "outcome": "reused" if job.reused else outcome(job),  # It must not look like a fresh pass.
         "seconds": job.seconds,
         "params": [(one_line(axis), one_line(str(value))) for axis, value in (*params, *job.params.items())],
         "metrics": [(one_line(name), value) for name, value in job.metrics.items()],
@@ -112,7 +118,7 @@ def _identity(job: JobResult, with_file: bool) -> dict[str, Any]:
 
 
 def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, Any]:
-    """Returns the details for the job's panel. Empty ones are left out, to keep the page small."""
+    """Returns what the page shows when a job is clicked. Empty values are left out, to keep the page small."""
     facts = {
         "error": one_line(final_error(job)) if job.failed else "",
         "reason": "" if outcome(job) == "passed" and not job.unexpected_pass else one_line(ending(job)),

@@ -40,9 +40,9 @@ def _earlier(past: Past) -> Sequence[PastResult]:
 
 
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
-    """Returns a list with the job's result in this run, or an empty list if it was skipped, cancelled or reused.
+    """Returns the result that this run adds to the job's history, as a list of one or none.
 
-    A reused result is already listed under the run that produced it.
+    A skipped or cancelled job adds none. Nor does a reused job, whose result is listed under the run that produced it.
     """
     if job.reused or job.status in ("skipped", "cancelled"):
         return []

@@ -1,4 +1,4 @@
-"""Builds the HTML page's data on the metrics that have moved, which are the same that `tipc compare` names."""
+"""Builds the HTML report's data on the metrics that changed since earlier runs. One such change is a *move*."""
 
 import math
 from collections import defaultdict
@@ -15,9 +15,9 @@ _FAULTS = {"lost": "vanished or is no longer a number", "incomparable": "has uni
 
 
 def marked(text: str) -> str:
-    """Wraps a user's text in line breaks, so that it can later be split from the sentence around it.
+    """Puts a line break before and after a user's text, such as an axis value, that goes into a sentence.
 
-    The split is safe because `one_line` removes the text's own line breaks, and the sentence has none.
+    Splitting the sentence at its line breaks then separates that text from tipc's own words.
     """
     return f"\n{one_line(text)}\n"
 
@@ -25,8 +25,8 @@ def marked(text: str) -> str:
 def shown_resolution(value: float | None, printed: float) -> float:
     """Returns the precision at which to show a value, such as 0.01 for two decimals.
 
-    That is normally `printed`, the precision that the job used. A long computed value, such as a mean, is cut to five
-    significant digits.
+    `printed` is the precision at which the job printed the value, and is used if it is known. Otherwise a value with
+    many digits, such as a mean, gets five significant digits.
     """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed
@@ -41,7 +41,7 @@ class PageMoves:
         self._by_metric = {(each.id, each.metric): each for each in self._changes}
 
     def moves(self) -> Iterator[dict[str, object]]:
-        """Yields the changes, the largest first."""
+        """Yields an entry for each metric of a job that changed since earlier runs, the largest change first."""
         for each in self._changes:
             yield {
                 "job": self._places[each.id],
@@ -54,10 +54,11 @@ class PageMoves:
             }
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
-        """Yields an overview box for each group of metrics that got worse, vanished or cannot be compared.
+        """Yields the boxes at the top of the page that announce a worse metric, such as "ips -30% in infer".
 
-        A box lists its changes under the key `moves`, as indexes into what `moves()` yields.
+        A metric that has vanished, or whose units cannot be compared, gets a box too.
         """
+        # A box's `moves` are indexes into what `moves()` yields.
         worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
         for group in self._found.groups_of("worse"):
             where = group.where(marked) if group.conditions is not None else marked(group.jobs[0].id)
@@ -73,7 +74,7 @@ class PageMoves:
     def resolution(self, job: JobResult, name: str) -> float:
         """Returns the precision at which to show the job's metric, such as 0.01 for two decimals.
 
-        A metric that moved gets the precision of its reported change, so that it reads the same all over the page.
+        If the page also reports a change in this metric, both places show the same digits.
         """
         move = self._by_metric.get((job.id, name))
         if move and move.resolution and move.new == job.metrics.get(name):

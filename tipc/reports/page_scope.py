@@ -1,4 +1,4 @@
-"""Writes the notice in the HTML page's heading for a run that is not the whole suite."""
+"""Writes the HTML report's notice that a run covers only some of the jobs, as in "Incomplete: 3 of 40 jobs"."""
 
 import html
 import shlex
@@ -23,7 +23,7 @@ def scope(results: Results) -> str:
         causes.append("the run was stopped" if is_stopped else "the others have no result")
     if not causes and (not is_selection or results.plan_size == results.total):
         return ""
-    if is_selection and results.plan_size < results.total:  # the size of the plan is not known
+    if is_selection and results.plan_size < results.total:  # The size of the plan is not known.
         size = f"{ended:,} of " * (ended < whole) + count(whole, "selected job")
     else:
         size = f"{ended:,} of {'at most ' * (is_selection and whole > MOST_COUNTED)}{count(whole, 'job')}"
@@ -35,11 +35,11 @@ def scope(results: Results) -> str:
 
 
 def _selectors(results: Results) -> Iterator[str]:
-    """Yields the options that selected each run's jobs. `--shard` is left out if the shards were merged."""
+    """Yields, for each run, the options that selected its jobs, such as `--step train --pairwise`."""
     for folder in results.folders:
         try:
             selections = Journal(folder).selections
-        except TipcError:  # results can outlive their folder
+        except TipcError:  # The run folder may have been removed.
             continue
         for each in selections:
             words = [f"{_OPTIONS[key]} {_quoted(value)}" for key in _OPTIONS for value in each.get(key, ())]
@@ -52,5 +52,5 @@ def _selectors(results: Results) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    """Quotes for the shell, with double quotes if the text has single ones, as expressions often do."""
+    """Quotes text for the shell, preferring the readable `"gpu == '0'"` to escaped single quotes."""
     return f'"{text}"' if "'" in text and set(text).isdisjoint('"$`\\!') else shlex.quote(text)

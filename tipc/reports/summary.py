@@ -1,4 +1,4 @@
-"""Writes the summary that closes a run, which fits a screen, and the `table` report, which has the full lists."""
+"""Writes the two plain-text reports: the one-screen summary at the end of a run, and the full `table` report."""
 
 import shlex
 import sys
@@ -23,17 +23,17 @@ from tipc.text import one_line
 if TYPE_CHECKING:
     from tipc.analysis.failures import Group
 
-_SCREEN = 50  # lines
+_SCREEN = 50  # The summary has at most this many lines.
 _ALL = sys.maxsize
 _VERDICT_COLOURS = {"passed": "green", "failed": "red"}
 
 
 class _Detail(NamedTuple):
-    """Says how much of each part is shown."""
+    """Sets how much a summary shows, such as how many failed jobs it lists and how many lines of their output."""
 
-    items: int  # of each list
-    output: int  # lines for each cause
-    facts: int  # sentences of each kind
+    items: int  # Each list shows this many items.
+    output: int  # Each cause of failure shows this many lines of output.
+    facts: int  # Each kind of finding gets this many sentences.
     causes: int = _SCREEN
     metrics: bool = False
     steps: bool = True
@@ -67,7 +67,7 @@ def table_report(results: Results, colour: bool = False) -> str:
 
 
 class _Parts:
-    """Computes the summary's parts once, so that they can be assembled with less and less detail until they fit."""
+    """Holds the parts of a summary, so that shorter versions can be tried without analysing the run again."""
 
     def __init__(self, results: Results, most_metric_rows: int) -> None:
         self._results, self._news = results, news(results)
@@ -94,7 +94,7 @@ class _Parts:
         self._verdict = f"{shown}: {tally(results)}"
 
     def text(self, detail: _Detail) -> str:
-        """Assembles the text. The verdict comes last, because a terminal and a CI log leave the reader at the end."""
+        """Joins the parts into one text. The verdict comes last, where the reader of a terminal or CI log looks."""
         results, is_full = self._results, detail is _FULL
         above: list[tuple[str, ...]] = []
         blocks = [
@@ -117,11 +117,11 @@ class _Parts:
     def _cause(self, group: "Group", detail: _Detail, above: list[tuple[str, ...]]) -> Iterator[str]:
         yield _title(group)
         yield from (f"  {finding.sentence(_value)}" for finding in group.findings[: detail.facts])
-        if detail is not _FULL:  # the full report lists each job's past further down
+        if detail is not _FULL:  # The full report lists each job's history further down.
             yield from self._history(group.jobs, detail.facts, above)
         if group.followers:
             yield f"  {group.consequences()}"
-        if (lines := group.last_lines(detail.output)) != [group.error]:  # the title has that
+        if (lines := group.last_lines(detail.output)) != [group.error]:  # The title already shows the error.
             yield from (f"  {click.style('|', dim=True)} {one_line(line.expandtabs())}".rstrip() for line in lines)
         stacks = group.jobs[0].stacks
         yield from (f"  {one_line(line)}" for line in stack_lines(stacks, _ALL if detail is _FULL else detail.output))
@@ -138,8 +138,8 @@ class _Parts:
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
         """Yields lines that say since when the jobs have failed, such as "new failures (3): last good ...".
 
-        Jobs with the same answer share a line. `above` collects the environment changes shown so far, so that a repeat
-        can say "the same changes as above".
+        A further line says what has changed in the environment since then, such as a package's version. `above` lists
+        the changes that the summary has already shown, so that they are not repeated.
         """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)
@@ -186,7 +186,7 @@ def _steps(results: Results) -> list[str]:
 
 
 def _left_out(results: Results, most: int) -> list[str]:
-    """Lists the matrices that were left out. Returns no lines if `most` is 0; the verdict line still counts them."""
+    """Returns a heading and up to `most` lines on the matrices that did not run."""
     lines = [f"  {line}" for line in left_out_lines(results, one_line)]
     return [click.style(left_out_count(results), "yellow"), *_cut(lines[:most], len(lines))] if lines and most else []
 

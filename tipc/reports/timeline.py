@@ -1,4 +1,4 @@
-"""Lays jobs out in time, with a lane for each card of each node."""
+"""Lays out the HTML report's timeline, which shows when each GPU was running which job."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,31 +7,31 @@ from typing import NamedTuple
 
 from tipc.model.results import JobResult
 
-_LONGEST_PAUSE = 60.0  # seconds with no job running, as before a resume; a longer one is cut out
-# A start is recorded a little late, but a length is exact. Without some seconds of slack, consecutive jobs on a card
-# would seem to have shared it.
+_LONGEST_PAUSE = 60.0  # More seconds than this with no job running, as before a resume, are cut out.
+# A job's start time is recorded a little late. Without this slack, in seconds, consecutive jobs on one card would
+# seem to overlap.
 _LEAST_SLACK, _MOST_SLACK = 0.002, 0.5
 
 
 class Bar(NamedTuple):
-    job: int  # its place in the sequence given
-    start: float  # seconds since the first job began
-    row: int  # jobs that overlap in a lane lie in different rows
+    job: int  # This is an index into the jobs.
+    start: float  # This is in seconds since the first job began.
+    row: int  # Jobs that overlap in a lane lie in different rows.
 
 
 class Lane(NamedTuple):
     node: str
-    card: str  # empty for the jobs that held none
+    card: str  # It is empty for the lane of the jobs without a card.
     bars: list[Bar]
 
 
 def lanes(jobs: Sequence[JobResult], pool: Sequence[str] = ()) -> list[Lane]:
-    """Puts the jobs into lanes, one for each card of each node.
+    """Returns a lane of the timeline for each GPU of each node, with a bar for each job that ran on it.
 
-    An unused card of the `pool` gets an empty lane. Results that were reused from other runs are left out.
+    A GPU of the `pool` that no job used gets an empty lane. Results that were reused from other runs are left out.
     """
     bars: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
-    rows: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)  # heaps of (free from, row)
+    rows: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)  # Heaps hold (end time, row).
     origin = busy_until = 0.0
     starts = [(job.started, place) for place, job in enumerate(jobs) if job.started and not job.reused_from]
     for started, place in sorted(starts):
@@ -47,6 +47,6 @@ def lanes(jobs: Sequence[JobResult], pool: Sequence[str] = ()) -> list[Lane]:
             bars[lane].append(Bar(place, round(started - origin, 4), row))
     nodes = {node for node, _ in bars}
     for card in set(pool) - {card for _, card in bars} if bars else ():
-        bars[min(nodes) if len(nodes) == 1 else "", card] = []  # the pool of merged runs does not say whose it is
+        bars[min(nodes) if len(nodes) == 1 else "", card] = []  # With several nodes, the card's node is unknown.
     order = sorted(bars, key=lambda lane: (lane[0], not lane[1], len(lane[1]), lane[1]))
     return [Lane(node, card, bars[node, card]) for node, card in order]

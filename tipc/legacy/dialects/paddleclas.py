@@ -1,4 +1,7 @@
-"""PaddleClas uses absolute paths, infers from `deploy`, and quantises after training in `whole_infer`."""
+"""Translates PaddleClas's driver.
+
+It uses absolute paths and runs inference from the `deploy` folder. Its `whole_infer` mode quantises a trained model.
+"""
 
 from typing import ClassVar
 
@@ -98,6 +101,6 @@ class PaddleClas(Chain):
         return [Pretrained(model, script, "", folder, f"../{folder}", "True")]
 
     def pretrained_words(self, weights: str, export_dir: str) -> dict[str, Words]:
-        # The links are there already from the second run on.
+        # `ln` may fail, since an earlier run leaves the links behind.
         links = [f"&& (ln -s model.{kind} {export_dir}/inference.{kind} || true)" for kind in ("pdmodel", "pdiparams")]
         return super().pretrained_words(weights, export_dir) | {"links": [Word(link) for link in links]}

@@ -1,4 +1,8 @@
-"""PaddleDetection has a folder per model, a time limit, an ONNX export and custom operators for DINO."""
+"""Translates PaddleDetection's driver.
+
+It limits training to five minutes, saves each model in a subfolder and can export to ONNX. For DINO models, it first
+installs custom operators.
+"""
 
 from functools import cached_property
 from itertools import product
@@ -56,10 +60,10 @@ class PaddleDetection(Chain):
 
     @cached_property
     def use_gpu(self) -> Words:
-        """Gives the `use_gpu` flag, with the value that the driver really passes.
+        """Gives the `use_gpu` flag, with the value that PaddleDetection's bash driver really passes.
 
-        The driver's inference loop overwrites its `use_gpu` variable. Later trainings on the same GPU list therefore
-        get the last device that inference ran on.
+        The driver has a bug: its inference loop overwrites the `use_gpu` variable. So every training after the first
+        inference gets the last inference device, until the driver moves on to the next GPU list.
         """
         own, devices = super().use_gpu, self.config.values("infer_gpu")
         pairs = list(product(self.amp.values, self.trainer.values))
@@ -81,7 +85,7 @@ class PaddleDetection(Chain):
 
     def add_train(self, **keys: Any) -> None:
         if "dino_r50_4scale_1x_coco" in self.model_name:
-            self.serial = True  # each combination installs the operators anew, which would break the others
+            self.serial = True  # Each combination reinstalls the operators, which would break running jobs.
             install = Word("setup_ms_deformable_attn_op.py install; pip list | grep deformable-detr-ops || true")
             place = {"modes": list(self.training_modes), "gpus": self.card, "cwd": "ppdet/modeling/transformers/ext_op"}
             self.add_step("install_ops", [*self.python, install], self.loops, **place)
@@ -104,7 +108,7 @@ class PaddleDetection(Chain):
         if self.config.key("export2") == "export_onnx":
             command = self.export_command("weights filename use_cpu onnx export_dir", onnx=[Word("export_onnx=True")])
             self.add_step("export_onnx", command + copy, when=self.exports, **self.follow_up("onnx_export"))
-            copy, keys["needs"] = [], ["train", "export_onnx"]  # both write the same files, and the last one counts
+            copy, keys["needs"] = [], ["train", "export_onnx"]  # Both exports write the same files, so order matters.
         self.add_step("export", self.export_command() + copy, when=self.exports, **keys)
 
     def exported_folder(self) -> str:

@@ -1,4 +1,7 @@
-"""PaddleGAN has no `use_gpu` line, finds its checkpoint by a glob, and writes export arguments without `=`."""
+"""Translates PaddleGAN's driver.
+
+Its configs have no `use_gpu` line. It finds the checkpoint by a glob, and passes the export folder without an `=`.
+"""
 
 from typing import ClassVar
 
@@ -42,6 +45,6 @@ class PaddleGAN(Chain):
         return [model._replace(quantised="") for model in super().pretrained_models()]
 
     def pretrained_words(self, weights: str, export_dir: str) -> dict[str, Words]:
-        key = self.config.value("export_weights")  # this driver takes the flag's name from the line's value
+        key = self.config.value("export_weights")  # This driver takes the flag's name from the line's value.
         flag = [] if key == NULL or is_null(weights) else [Word(f"{escape(key)}={weights}")]
         return {"weights": flag, "export_dir": self._export_dir(export_dir)}

@@ -1,4 +1,4 @@
-"""PaddleOCR's driver differs from the shared chain only in inference on quantised models."""
+"""Translates PaddleOCR's driver. `Chain`'s defaults mostly follow that driver, so little is overridden here."""
 
 from tipc.legacy.chain import Chain, Target
 from tipc.legacy.words import Condition

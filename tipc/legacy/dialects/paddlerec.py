@@ -1,4 +1,7 @@
-"""PaddleRec has a checkpoint per mode, output folders that end in `.log`, and no training on several cards."""
+"""Translates PaddleRec's driver.
+
+It exports a different checkpoint in each mode, names its output folders `*.log`, and cannot train on several GPUs.
+"""
 
 from typing import Any, ClassVar
 

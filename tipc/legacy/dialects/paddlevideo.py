@@ -1,7 +1,7 @@
 """Translates PaddleVideo's driver.
 
-Its lines give one value for all modes. Inference takes the model's files in place of their folder. The checkpoint is
-named after the model.
+Its configs give one number of epochs and one batch size, not one per mode. Inference takes the model's files in place
+of their folder. The checkpoint is named after the model.
 """
 
 from typing import ClassVar
@@ -44,7 +44,7 @@ class PaddleVideo(Chain):
         return self._if_lite(self.flag("batch_size"))
 
     def pretrain(self) -> Words:
-        # The driver means to start these from the normal trainer's weights, but never notes where those are.
+        # The driver passes no weights for quantising or pruning on one machine, as it never sets their variable.
         return only(~self.trains_with("pact_train", "fpgm_train") | self.many_machines, self.flag("pretrain"))
 
     def train_words(self) -> dict[str, Words]:

@@ -4,7 +4,7 @@
 const currentView = () => new URLSearchParams(location.hash.slice(1));
 let view = currentView();
 
-/** Sets these keys, or removes those whose value is null. With `amend`, Back skips the view that this one replaces. */
+/** Changes keys in the address, and redraws. A null value removes its key. `amend` adds no browser history entry. */
 function go(changes, amend = false) {
   const next = currentView();
   for (const [key, value] of Object.entries(changes)) {
@@ -20,7 +20,7 @@ function go(changes, amend = false) {
 
 const flip = (key, value) => go({ [key]: view.get(key) === value ? null : value });
 
-/** Links to a job. A plain click opens it over the present view, and the address serves for a new tab. */
+/** Builds a link to a job. A plain click opens the job's panel, and the `href` is for opening it in a new tab. */
 const jobLink = (job, ...children) =>
   element("a", { href: `#${new URLSearchParams({ job: job.id })}`, "data-job": job.place }, children);
 

@@ -13,9 +13,9 @@ function median(values) {
   return sorted[(sorted.length - 1) >> 1] / 2 + sorted[sorted.length >> 1] / 2;
 }
 
-/** Returns round `marks` that enclose the values in about `most` steps, and a value's `share` of the way along. */
+/** Returns a chart's axis: about `most` round tick `marks`, and `share`, which places a value between 0 and 1. */
 function scaleOf(values, most) {
-  const bounded = (value) => Math.max(Math.min(value, 1e300), -1e300); // so that no difference overflows
+  const bounded = (value) => Math.max(Math.min(value, 1e300), -1e300); // Differences must not overflow.
   let [low, high] = [bounded(smallest(values)), bounded(largest(values))];
   if (high - low <= Math.max(Math.abs(high) * 1e-5, 1e-300)) {
     const room = Math.abs(high) > 1e-290 ? Math.abs(high) / 100 : 0.01;
@@ -28,9 +28,9 @@ function scaleOf(values, most) {
   return { marks, share: (value) => (bounded(value) - marks[0]) / (marks.at(-1) - marks[0]) };
 }
 
-/** Works as `scaleOf` does, but on a logarithmic scale, for values above zero. */
+/** Returns a logarithmic axis for values above zero: its tick `marks`, and `share`, which places a value on it. */
 function logScaleOf(values, most) {
-  const bounded = (value) => Math.max(Math.min(value, 1e280), 1e-280); // so that the outer marks are numbers too
+  const bounded = (value) => Math.max(Math.min(value, 1e280), 1e-280); // The outer marks must stay finite.
   const [low, high] = [bounded(smallest(values)), bounded(largest(values))];
   const first = Math.floor(Math.log10(low));
   const decades = Math.ceil(Math.log10(high)) - first;
@@ -46,7 +46,7 @@ function logScaleOf(values, most) {
   return { marks, share: (value) => distance(bounded(value)) / distance(marks.at(-1)) };
 }
 
-/** Draws through points whose x and y go from 0 to 1. A polyline takes no per cent, so its frame stretches. */
+/** Draws a polyline or polygon through points whose x and y go from 0 to 1, stretched to fill the chart. */
 function path(tag, points) {
   const line = shape(tag, { points: points.join(" ") });
   return shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, line);
@@ -69,7 +69,7 @@ const levelRules = (marks, y, text) =>
     label(-6, at(y(mark)), "end", text(mark), { dy: 4 }),
   ]);
 
-const waiting = new Map(); // charts that are yet to be drawn, with what draws each
+const waiting = new Map(); // This maps each chart that is not yet drawn to the function that draws it.
 const watcher = new IntersectionObserver(
   (entries) => entries.forEach(({ target, isIntersecting }) => isIntersecting && drawWaiting(target)),
   { rootMargin: "200px" },
@@ -83,11 +83,11 @@ async function drawWaiting(node) {
   if (!waiting.has(node)) node.ariaBusy = null;
 }
 
-/** A chart of many jobs is drawn only once it is about to be seen. */
+/** Calls `draw` at once, or for a chart of many jobs, when the chart is about to scroll into view. */
 function whenSeen(node, jobs, draw) {
   waiting.set(node, draw);
   node.ariaBusy = "true";
   if (jobs.length < MANY_JOBS) return drawWaiting(node);
-  watcher.unobserve(node); // observing anew reports a node that is in sight already
+  watcher.unobserve(node); // Observing it afresh makes the watcher fire if it is already in sight.
   watcher.observe(node);
 }

@@ -1,4 +1,4 @@
-// Draws a job's curve beside its reference's and its golden one, from the points that page_curves.py kept.
+// Draws a job's curve, such as its loss, beside the reference job's curve and the golden one.
 
 const CURVE_TONES = { own: "series-0", reference: "series-1", golden: "series-2" };
 
@@ -12,7 +12,7 @@ function curveChart({ name, unit, bad, lines }) {
   const { marks, share } = scaleOf(values, 4);
   const x = (point) => (last > 1 ? (point - 1) / (last - 1) : 0.5);
   const y = (value) => 1 - share(value);
-  // The job's own line goes on top. The others are wider, so that they show where all are the same.
+  // The job's own line goes on top. The others are wider, so that they stay visible where the lines coincide.
   const strokes = drawn.reverse().map(({ kind, title, points }) => {
     const dotted = points.filter(([point]) => point === bad || points.length === 1).map(([point, value]) => {
       const tip = `${title}\npoint ${number(point)}: ${value}`;

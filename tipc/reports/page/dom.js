@@ -2,7 +2,7 @@
 
 const byId = (id) => document.getElementById(id);
 
-/** An attribute that is a function listens to the event of its name. Children that are falsy are left out. */
+/** Sets a node's attributes and children. A function, as in `{ click }`, is a listener. Skips falsy children. */
 function fill(node, attributes, children) {
   for (const name in attributes) {
     const value = attributes[name];

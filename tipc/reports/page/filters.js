@@ -1,9 +1,9 @@
 // Builds the filter controls. They are built only once, so that they keep the focus, and they follow the address.
 
 const MOST_OPTIONS = 500;
-const TYPING_PAUSE = 150; // milliseconds
-const controls = []; // for each, its key and `follow`, which updates it and says whether it shows the key's value
-const reachable = new Map(); // by key, the jobs that the other filters let through, or null for all
+const TYPING_PAUSE = 150; // This is in milliseconds.
+const controls = []; // A control's `follow` updates it, and tells whether it now shows an active filter.
+const reachable = new Map(); // For each filter, this caches the jobs that pass all the others. Null means all.
 
 /** Tells whether the job passes every filter but the one with this key. */
 function isShown(key, job) {
@@ -15,7 +15,7 @@ function isShown(key, job) {
 
 const shownAmong = (key, jobs) => jobs.filter((job) => isShown(key, job));
 
-/** Builds a button that sets a filter. `content` places its count, which is how many jobs a click would show. */
+/** Builds a button that sets a filter. `content` builds its label around the number of jobs that it would show. */
 function toggle(key, value, members, content) {
   const count = element("b");
   const node = button({ click: () => flip(key, value) }, content(count));
@@ -33,7 +33,7 @@ function toggle(key, value, members, content) {
 
 function textFilter(key, attributes) {
   let timer = null;
-  let typed = false; // all that is typed in one go is one step for Back
+  let typed = false; // Text that is typed in one go makes one entry in the browser's history.
   const apply = () => {
     timer = null;
     go({ [key]: box.value || null }, typed && view.has(key));

@@ -4,12 +4,12 @@ const MOST_CELLS = 20000;
 const MOST_COLUMNS = 100;
 const MOST_ROWS = 400;
 const PHONE_COLUMNS = 12;
-const LONG_VALUE = 14; // characters; a longer value reads better beside a row than above a column
+const LONG_VALUE = 14; // A value with more characters reads better beside a row than above a column.
 
 const keyOn = (axes) => (job) => axes.reduce((key, axis) => `${key}\n${job.params.get(axis)}`, "");
 
 function cell(tag, job) {
-  const node = document.createElement(tag); // without `element`, which is too slow for so many
+  const node = document.createElement(tag); // `element` is too slow for thousands of cells.
   node.className = `cell ${job.outcome}`;
   if (job.news?.kind === "new") node.classList.add("new");
   if (moveOf(job, "worse")) node.classList.add("worse");
@@ -47,7 +47,7 @@ function gridBlock(jobs) {
         { class: "flow" },
         jobs.map((job) => cell("div", job)),
       );
-  cells.querySelector(".cell").tabIndex = 0; // the block's one stop for Tab; the arrow keys lead on from it
+  cells.querySelector(".cell").tabIndex = 0; // Tab stops only here, and the arrow keys reach the other cells.
   return element(
     "div",
     { class: `block ${jobs.length > 2500 ? "packed" : jobs.length > 600 ? "dense" : ""}` },
@@ -57,8 +57,8 @@ function gridBlock(jobs) {
 }
 
 /**
- * Chooses the axes that go down: those with long values, and then the first others, for a table wider than tall.
- * On a phone, a table that fits the width wins. Returns null if every table is too large.
+ * Divides the axes between a table's rows (`down`) and columns (`across`). Returns null if every table is too large.
+ * It prefers long values on the rows, and a table that is wider than tall but still fits a phone.
  */
 function bestSplit(jobs, valuesByAxis) {
   const isLong = ([, values]) => [...values.keys()].some((value) => value.length > LONG_VALUE);
@@ -86,7 +86,7 @@ function gridLines(jobs, axes) {
   return [...grouped(jobs, keyOn(axes)).values()].sort(order);
 }
 
-/** Returns, for each axis, how many lines the heading that starts at each line spans. */
+/** Returns the rowspan or colspan of the headings: for each axis, a map from a heading's position to its span. */
 function headingSpans(lines, axes) {
   return axes.map((_, depth) => {
     const key = keyOn(axes.slice(0, depth + 1));

@@ -4,7 +4,7 @@ const hasHistory = byId("history").hasChildNodes();
 const PAST_OUTCOMES = { p: "passed", "~": "flaky", f: "failed", t: "timeout", b: "blocked" };
 let unpacking = null;
 
-/** Resolves to the `runs` and their `days`, with this run last, and to a table of results for each of the `jobs`. */
+/** Unpacks the history. It has the names of the `runs`, with this run last, their `days`, and the `jobs`' results. */
 function pastResults() {
   const unpack = () => {
     const text = atob(byId("history").textContent);
@@ -28,7 +28,7 @@ function seriesOf(job, past) {
   });
 }
 
-/** A metric comes as the text that was printed, and a run time as a number. */
+/** Formats a point of a chart. A metric is already text, but a run time is a number of seconds. */
 const pointText = ({ printed }) => (typeof printed === "string" ? printed : duration(printed));
 
 /** Draws a series. The axis of a run time starts at 0. */

@@ -31,7 +31,7 @@ function keepInPanel(event) {
   next.focus();
 }
 
-/** Left and right go through the cells and headings as they are read. Up and down stay in the column. */
+/** Moves the focus within a grid. Left and right follow the reading order, and up and down stay in the column. */
 function moveInBlock(from, key) {
   const stops = [...from.closest(".block").querySelectorAll(".cell, button")];
   const place = stops.indexOf(from);
@@ -46,7 +46,7 @@ function moveInBlock(from, key) {
   next.focus();
 }
 
-/** A cell gets its name for screen readers only now, as naming all of them would slow the page down. */
+/** Labels a cell for screen readers when it gets the focus, since labelling all cells would slow the page down. */
 function onFocus({ target }) {
   if (target.matches(".cell")) target.ariaLabel = jobTip(jobAt(target.dataset.job));
   if (target.matches("div.cell")) target.role = "button";

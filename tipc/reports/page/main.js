@@ -16,7 +16,7 @@ const PARTS = [
 ];
 let shownJob = null;
 
-/** Only the parts whose keys have changed are drawn again, so the others keep their focus and their added rows. */
+/** Redraws the parts of the page that a change of address affects. The others keep their focus and expanded lists. */
 function showView() {
   view = currentView();
   let jobs;

@@ -1,5 +1,5 @@
 // Draws the top of the page: the shares of the outcomes, what is new, the slowdowns and the errors.
-// All but the shares speak only of the jobs that the filters let through.
+// The shares cover the whole run. Everything else covers only the jobs that pass the filters.
 
 const FIRST_CAUSES = 6;
 const FIRST_SLOWDOWNS = 4;
@@ -33,7 +33,7 @@ function filterCard(key, value, kind, count, ...body) {
   );
 }
 
-/** Lists the histories of some failures, the most pressing first. Those with the same history share a line. */
+/** Builds lines that say since when some jobs have failed, new failures first. Jobs with one answer share a line. */
 function storyLines(all) {
   const rank = (news) => NEWS_KINDS.indexOf(news.kind);
   const stories = [...grouped(all.filter(Boolean), (news) => news)];
@@ -69,7 +69,7 @@ function showNews() {
   replace(byId("news"), !kinds.has("new") && !kinds.has("first") && calmTile(jobs), failures, metrics);
 }
 
-/** Says that no failure is new, in words that claim nothing about jobs that did not run or are filtered out. */
+/** Builds the "No new failure" tile. If some jobs did not run or are filtered out, it counts the rest. */
 function calmTile(jobs) {
   const ended = jobs.filter((job) => job.outcome !== "cancelled").length;
   if (!hasHistory || !ended) return null;
@@ -95,7 +95,7 @@ function showSlowdowns() {
   replace(byId("slowdowns"), shown.length > 0 && [cards, paged(cards, shown, FIRST_SLOWDOWNS, card)]);
 }
 
-/** Shows the values that the jobs share. A finding would not do for them, as it counts all failures of an error. */
+/** Names the axis values that the jobs share. An error's card shows this when a filter hides some of its jobs. */
 function sharedValues(jobs) {
   const isShared = ([axis, value]) => ranks.get(axis).size > 1 && jobs.every((job) => job.params.get(axis) === value);
   const subject = jobs.length > 1 ? `these ${number(jobs.length)} have ` : "this one has ";

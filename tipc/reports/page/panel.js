@@ -1,7 +1,7 @@
 // Draws the panel with all that is known of one job. What went wrong and how to run it again come first.
 
 const FIRST_LINKS = 4;
-let opener = null; // what was clicked to open the panel, which gets the focus back
+let opener = null; // This element opened the panel, and gets the focus back when the panel closes.
 
 const part = (title, content) => content && [element("h2", {}, title), content];
 const errorText = (text) => element("p", { class: "id error" }, text);
@@ -132,7 +132,7 @@ function showPanel() {
     job ? fillPanel(job) : faint(`This run has no job ${view.get("job")}`),
   );
   panel.scrollTop = 0;
-  for (const box of panel.querySelectorAll(".output")) box.scrollTop = box.scrollHeight; // errors are at the end
+  for (const box of panel.querySelectorAll(".output")) box.scrollTop = box.scrollHeight; // Errors are at the end.
   panel.focus({ preventScroll: true });
 }
 

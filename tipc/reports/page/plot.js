@@ -12,9 +12,10 @@ function measurements(jobs) {
   return grouped(named.concat(timed), (point) => `${point.job.step}: ${point.name}`);
 }
 
-/** Takes the address's choices where these jobs allow them. Colours go by the whole run, so no filter changes them. */
+/** Reads the plot's axis, colours and ratio from the address, with a default for any that these jobs lack. */
 function plotChoices(jobs) {
   const axes = axesOf(jobs);
+  // Colours are assigned over the whole run, so that no filter changes them.
   const whole = axesOf(report.jobs.filter((job) => job.step === jobs[0].step));
   const chosen = (key, options, usual) => (options.includes(view.get(key)) ? view.get(key) : usual);
   const names = [...axes.keys()];
@@ -32,8 +33,8 @@ function plotChoices(jobs) {
 }
 
 /**
- * Divides each point by that of the job which has `value` on `axis` and is otherwise the same, even if it is filtered
- * out. A point is dropped unless there is exactly one such job, with a value above zero.
+ * Turns the points into ratios. For `backend=eager`, each job's value is divided by that of the matching eager job,
+ * even if a filter hides that job. A point is dropped unless there is exactly one such job, with a value above zero.
  */
 function ratiosTo({ axis, value }, points, metric) {
   const matrixOf = (job) => job.id.split(":", 1);

@@ -1,8 +1,8 @@
-// Reads the results that page_data.py wrote, and turns places in the list of jobs into the jobs themselves.
+// Reads the results that page_data.py wrote, and replaces indexes into the list of jobs with the jobs themselves.
 
 const report = JSON.parse(byId("data").textContent);
 const jobAt = (place) => report.jobs[place];
-/** These are the kinds of news, the most pressing first. */
+/** These are the ways in which a job's result can compare with its history, the most pressing first. */
 const NEWS = {
   new: { tag: "new", heading: "newly failing" },
   first: { tag: "first run", heading: "failing at the first run" },

@@ -25,8 +25,8 @@ function matching(ignored) {
 }
 
 /**
- * A search shortens the page, which would leave the window at some other place. The list of jobs goes right under the
- * filters. Where those scroll with the page, the search box must stay in sight, and the grid is what follows it.
+ * Scrolls the list of jobs up to the filter bar after a search.
+ * On a phone the bar would scroll out of sight, so there it scrolls the search box to the top instead.
  */
 function showMatches() {
   const [bar, list] = [byId("filters"), byId("jobs").closest("section")];
@@ -40,8 +40,8 @@ function hasError(error) {
 }
 
 /**
- * Each word, or phrase in double quotes, must be in the job. Words that name some jobs find only those, or `fp16`
- * would also find every job that prints `fp16=False`.
+ * Returns a test of whether a job contains every word and quoted phrase of a search.
+ * If the words match any job's name, only names are searched. Otherwise `fp16` would find jobs that print `fp16=False`.
  */
 function hasWords(text) {
   const words = [...text.toLowerCase().matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);

@@ -41,7 +41,7 @@ async function showTrends(jobs) {
   );
 }
 
-/** Returns the job's series that have an earlier value, each with its `move`, and this run's point as `now`. */
+/** Returns the values over time of each of the job's metrics that has a history. `now` is this run's point. */
 function measuredSeries(job, past) {
   return seriesOf(job, past).flatMap(({ name, points }) => {
     // A failure ends early and a retry takes twice as long, which says nothing about speed.
@@ -89,7 +89,7 @@ function spreadByRun(allSeries) {
   });
 }
 
-/** Larger jobs would flatten a drop, so the jobs that got worse have a chart of their own, with no band. */
+/** Draws a chart of just the jobs that got worse, since a chart of all jobs could hide their drop. */
 function worseTile(measure, allSeries, past) {
   const points = spreadByRun(allSeries).map(({ run, value, tip }) => ({ run, value, tip }));
   const which = allSeries.length > 1 ? `median of the ${number(allSeries.length)} jobs` : "the job";

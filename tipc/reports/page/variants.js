@@ -1,7 +1,7 @@
 // Draws a table for each step, with a row for each reference job and its variants beside it.
 
 const FIRST_REFERENCES = 5;
-const MOST_VARIANTS = 16; // columns
+const MOST_VARIANTS = 16;
 
 /** Names the values that set a job apart from another, as in `precision=int8`. */
 const differing = (job, other) =>
@@ -28,7 +28,7 @@ function changeOf(job, name) {
 /** Returns 1 if the address sorts upwards by this key, -1 if downwards, and otherwise 0. */
 const directionOf = ({ key }) => (view.get("variants") === key) - (view.get("variants") === `-${key}`);
 
-/** A cell holds several metrics, so its heading has a button for each. The third click brings the worst back on top. */
+/** Builds a column's heading, with a sort button for each metric. A third click restores the worst-first order. */
 function variantHeading([title, sorters]) {
   const order = (direction) => ["descending", "none", "ascending"][direction + 1];
   const sort = (sorter) => {
