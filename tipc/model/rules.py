@@ -1,13 +1,13 @@
 """Declares the keys of a step: `Step` holds them as they are written, and `Rules` as worked out for one job.
 
 To add a key, give both a field of the same name, and read it as `job.rules.NAME`. The schema, validation, templates,
-the TOML writer and the reuse of results all follow from these two fields. If the key can fail a job, also add it to
-`Rules.has_checks`.
+the TOML writer and the reuse of results all follow from these two fields.
 """
 
 # ruff: noqa: RUF009  (`_key` makes a dataclass field, and not a shared default.)
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from tipc.model.values import Scalar
@@ -222,8 +222,8 @@ class Rules(NamedTuple):
 
     @property
     def has_checks(self) -> bool:
-        """Says whether more than the exit status decides the result. Only then are the checks in judging/ run."""
-        return bool(self.metrics or self.fail_on or self.creates or self.junit or self.agree)
+        """Says whether the job has a key that may be a check. If not, its exit status alone decides its result."""
+        return bool(_checks_of(self) != _NO_CHECKS)
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -250,3 +250,14 @@ class Rules(NamedTuple):
         """
         metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
         return [metric for metric in metrics if metric.is_relative]
+
+
+# A job that sets only these fields skips tipc/judging, which saves time. Every other field is taken to be a check, so
+# forgetting to list a new one here costs only that time.
+_NOT_CHECKS = {
+    *("file", "late_names", "interpreter", "ready", "gpu_memory", "cpus", "preload", "lock", "log", "timeout"),
+    *("silence", "retries", "repeat", "inputs", "has_against", "skip_if", "show", "allow_failure", "allowed_error"),
+    *("expects_failure", "always"),
+}
+_checks_of = attrgetter(*(name for name in Rules._fields if name not in _NOT_CHECKS))
+_NO_CHECKS = _checks_of(Rules(FileRules("", "", "")))
