@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tipc.judging.quantities import whole_value
+from tipc.judging.quantities import SPACED, whole_value
 
 _VALUE = re.compile(
     r"""
@@ -33,8 +33,7 @@ def labelled_values(label: str, line: str) -> dict[int, str]:
             found[match.end()] = text
     if not found and (row := in_table.match(line)):
         cell = row["cell"].strip()
-        if cell == _value_at(cell, 0) or cell.lower() in ("none", "null", "n/a"):
-            found[row.start("cell")] = cell
+        found[row.start("cell")] = cell if cell == _value_at(cell, 0) else ""
     return found
 
 
@@ -62,6 +61,8 @@ def _value_at(line: str, place: int) -> str | None:
     # A list whose brackets do not all close after one entry has more, perhaps in the next line.
     depth = value["wrappers"].count("[")
     if depth and not line.startswith("]" * depth, max(line.find("]", value.end()), value.end())):
+        return ""
+    if SPACED.match(line, value.start("number")):
         return ""
     return value["number"] if value["word"] else whole_value(line, *value.span("number"))
 

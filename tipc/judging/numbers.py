@@ -5,12 +5,13 @@ pattern would read 9.5 from the first, and pass over the other two in favour of 
 """
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
-from tipc.judging.quantities import UNIT, time_parts, to_quantity, whole_value
+from tipc.judging.quantities import SPACED, UNIT, time_parts, to_quantity, whole_value
 from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
 
 SECONDS_PER_LINE = 2  # of processor time, for one pattern
@@ -32,7 +33,14 @@ _NUMBER_NEXT = re.compile(r"[\s'\"]*[-+\u2212]?\.?[0-9]")
 _NAMED_UNIT = re.compile(r"(?:\\? |\\s|[*+?])*((?>(?:[A-Za-z\u00b5\u03bc]|\\?/)+))(?![*+?{])")
 _AFTER_A_GROUP = re.compile(r"\)(?>(?:\\? |\\s|[*+?])*)\\?(.)")
 _PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
+_FLAGS = re.compile(r"\(\?[a-zA-Z]+[:)]")
+_INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z_]")
+# This matches `1,200`, `1.2k`, `3/4`, a padded number, or dashes in place of a number.
+_ANY_VALUE = rf" *+(?>(?:{SPACED.pattern}|[-+]?\.?[0-9][0-9.]*(?:[,/_'][0-9.]+)*)[kKMGT]?)|(?<![\w-])--++(?!\w)"
+_DASHES_OR_MULTIPLIER = re.compile(r"--|[0-9][kKMGT]\b")
 _LOOK_BACK = 64  # characters, for the start of a number
+
+_Found = dict[int, tuple[int, str]]  # This maps the start of each match to the position and text of its value.
 
 
 class PatternTooSlow(Exception):
@@ -43,7 +51,6 @@ class Outline(NamedTuple):
     """Describes the text around a pattern's first group."""
 
     has_words: bool = False  # words precede the group, so the pattern means one named value and not any number
-    label: str = ""  # the part up to a = or : that comes just before the group
     unit: str = ""  # the unit that the pattern spells out after the group
     with_any_unit: str = ""  # the pattern, changed to accept any unit in place of `unit`
 
@@ -76,15 +83,74 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
         found = _values(pattern, plain, line)
     if not found and around.unit:
         found = _in_other_units(around, line)
-    for match in matches(around.label, line) if around.label else ():
-        if not _NUMBER_NEXT.match(line, match.end()):
-            found.setdefault(match.start(), (match.end(), ""))
-    return dict(sorted(found.values()))
+    return dict(sorted((_missed_values(pattern, line, found) | found).values()))
+
+
+def _missed_values(pattern: str, line: str, found: _Found) -> _Found:
+    """Finds where a line reports the metric in a form that the pattern does not match, as in `loss ---`.
+
+    If such a line were ignored, an earlier value would count as the last one.
+    """
+    missed: _Found = {}
+    if not (labels := _labels(pattern)):
+        is_suspect = not found and _has_words(pattern) and _DASHES_OR_MULTIPLIER.search(line)
+        return _loose_values(pattern, line) if is_suspect else missed
+    for label in labels:
+        for match in matches(label, line):
+            start, end = match.span()
+            if start in found or any(first < start < place for first, (place, _) in found.items()):
+                continue
+            if not (_NUMBER_NEXT.match(line, end) or _INSIDE_A_WORD.match(line, end)):
+                missed[start] = end, ""
+            elif value := _loose_values(pattern, line).get(start):
+                missed[start] = value
+    return missed
+
+
+@lru_cache(maxsize=16)  # A long line may be asked about once for each label in it.
+def _loose_values(pattern: str, line: str) -> _Found:
+    """Matches the pattern again, letting its groups take any value, such as `1,200` or `---`."""
+    found = {}
+    for match in matches(_with_any_value(pattern), line, widened=True):
+        # The author may have meant to exclude a plain number, as `(0\.\d+)` excludes 1.5. So it is unreadable.
+        is_plain = match[_first_group(match)].replace(".", "").isdigit()
+        found[match.start()] = _place(match), "" if is_plain else _whole_number(match, line, pattern)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _with_any_value(pattern: str) -> str:
+    return _PATTERN_PIECE.sub(lambda piece: piece[0] + f"{_ANY_VALUE}|" * bool(piece["group"]), pattern)
+
+
+@lru_cache(maxsize=256)
+def _labels(pattern: str) -> list[str]:
+    """Returns the part of a pattern that comes before its number: `loss ` for `loss (.+)`.
+
+    A pattern with alternatives, such as `val=(.+)|test=(.+)`, has a label for each.
+    """
+    labels, depth, is_first = [], 0, True
+    for piece in _PATTERN_PIECE.finditer(pattern):
+        if piece["group"] and is_first:
+            before, is_first = pattern[: piece.start()], False
+            sign = _ENDS_AS_A_LABEL.search(before)
+            label = (before[: sign.start() + 1] if sign else before) + ")" * depth
+            with suppress(regex.error):  # The bracket was in a comment of the pattern.
+                if _has_words(label) and not matches(label, ""):
+                    labels.append(label)
+        is_first = is_first or piece[0] == "|"
+        depth += piece[0].startswith("(") - (piece[0] == ")")
+    return labels
+
+
+@lru_cache(maxsize=256)
+def _has_words(pattern: str) -> bool:
+    return any(piece[0].isalpha() for piece in _PATTERN_PIECE.finditer(_FLAGS.sub("", pattern)))
 
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Returns the label before a pattern's first group and the unit after it: `time=` and `ms` in `time=(.+)ms`.
+    """Looks for words before a pattern's first group and a unit after it, such as `time` and `ms` in `time=(.+)ms`.
 
     The outline is empty if the pattern has a top-level `|`, or if its first group is nested.
     """
@@ -99,17 +165,14 @@ def outline(pattern: str) -> Outline:
             end = piece.end()
     if start is None or end is None or "(?x" in pattern:
         return Outline()
-    before = pattern[:start]
-    has_words = any(piece[0].isalpha() for piece in _PATTERN_PIECE.finditer(before))
-    sign = _ENDS_AS_A_LABEL.search(before)
-    label = before[: sign.start() + 1] if sign and has_words else ""
+    has_words = _has_words(pattern[:start])
     named = _NAMED_UNIT.match(pattern, end)
     if named and is_unit(unit := named[1].replace("\\", "")) and unit not in MULTIPLIERS:
-        return Outline(has_words, label, unit, rf"{pattern[:end]}(?:\s*{UNIT}[0-9.]*)+{pattern[named.end() :]}")
-    return Outline(has_words, label)
+        return Outline(has_words, unit, rf"{pattern[:end]}(?:\s*{UNIT}[0-9.]*)+{pattern[named.end() :]}")
+    return Outline(has_words)
 
 
-def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
+def _in_other_units(around: Outline, line: str) -> _Found:
     """Finds values in a unit other than the pattern's: `5.00s/it` for `([\\d.]+)it/s`, or `1.9 s` for `(.+) ms`."""
     if not around.has_words and "/" not in around.unit:  # it would take any time or size in the log
         return {}
@@ -122,7 +185,7 @@ def _in_other_units(around: Outline, line: str) -> dict[int, tuple[int, str]]:
     return found
 
 
-def _values(pattern: str, line: str, original: str) -> dict[int, tuple[int, str]]:
+def _values(pattern: str, line: str, original: str) -> _Found:
     """Maps the start of each match in `line` to the position and text of its value.
 
     The text comes from `original`, the line as it was printed. In `line`, words such as `nan` may have been replaced
@@ -188,8 +251,8 @@ def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str
     line = match.string
     end -= len(text := line[start:end]) - len(text.rstrip(". "))
     start += len(text) - len(text.lstrip(" "))
-    if duration := _cut_duration(match, start, end):
-        return duration
+    if whole := _value_in_parts(match, pattern, start, end):
+        return whole
     # A comma that the pattern itself matches separates two numbers, and not thousands.
     has_own_comma = line[end : min(end + 1, match.end())] == "," or line[max(start - 1, match.start()) : start] == ","
     numbers = _NUMBER if has_own_comma else _NUMBER_WITH_COMMAS
@@ -209,10 +272,12 @@ def _asks_for_a_part(pattern: str, rest_of_match: str) -> bool:
     return rest_of_match.lstrip()[:1] in _AFTER_A_GROUP.findall(pattern)
 
 
-def _cut_duration(match: "regex.Match[str]", start: int, end: int) -> str | None:
-    """Returns the whole of a time such as 0:01:30 or 1m30.5s, if the match took only one of its parts."""
+def _value_in_parts(match: "regex.Match[str]", pattern: str, start: int, end: int) -> str | None:
+    """Returns the whole of a value such as `0:01:30`, `1m30.5s` or `1 200`, if the match took only one part of it."""
     line, first = match.string, max(start - _LOOK_BACK, 0)
     spans = [time.span() for time in _CLOCK.finditer(line, first, end + _LOOK_BACK)]
+    if _has_words(pattern):  # A pattern without words may be meant for a row of numbers.
+        spans += [number.span() for number in SPACED.finditer(line, first, end + _LOOK_BACK)]
     for digit in _TIME_START.finditer(line, first, start + 1):
         if len(parts := time_parts(line, digit.start())) > 1:
             spans.append((digit.start(), parts[-1].end(2)))

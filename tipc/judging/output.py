@@ -22,6 +22,8 @@ _ANY_NAN = re.compile(_NOT_FINITE)
 _NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
 _INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # as in `Namespace(loss='ce', max_norm=inf)`
 _NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+[\s,(]*-?(?:nan|NaN)[\s)]*$")
+# This matches a word after a number, unless the word is the next label, as in `0.5 loss: 2` or `0.5  max mem: 2`.
+_WORD_NEXT = re.compile(r"""(?!\s+[\w/@.-]+["']?\s?[=:]|\s\s[\w ]+[=:])[\])]*\s*[\[(]?([^\W\d]+|%)""")
 _NAN = MetricValue(math.nan, "nan")
 
 
@@ -44,6 +46,7 @@ class _Reader:
         self._read = labelled_values if metric.label else located_values
         around = outline(metric.pattern or "")
         self._unit, self._named_unit = metric.unit or "", around.unit
+        self._expected_words = re.findall(r"[^\W\d]+|%", re.sub(r"\\.", " ", metric.pattern or ""))
         # A pattern may be meant to gather all the numbers of a line, for a statistic.
         self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
         self._watched_lines = 0.0  # for how many more lines an unlabelled NaN may be this metric's
@@ -68,12 +71,23 @@ class _Reader:
         `unit`, or else to the pattern's.
         """
         unit = self._unit or self._named_unit
+        if self._unit and not self._named_unit and self._has_unknown_unit(text, line, place):
+            return Unreadable(f"the word after it is not a unit that converts to {unit}", line, place)
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:
                 text += f" {self._named_unit}"
             elif found.unit.startswith(self._named_unit):  # the pattern has only its start, as in MB for MB/s
                 unit = self._unit
-        return printed_value(text, unit) or Unreadable(_why_unreadable(text, unit), line, place)
+        return printed_value(text, unit) or Unreadable(
+            _why_unreadable(text, unit, self._read is labelled_values), line, place
+        )
+
+    def _has_unknown_unit(self, text: str, line: str, place: int) -> bool:
+        """Says whether a bare number is followed by a word that could be its unit, as in `2 weeks`."""
+        if not (found := to_quantity(text)) or found.unit or not math.isfinite(found.value):
+            return False
+        word = _WORD_NEXT.match(line, line.find(text, max(place - len(text) + 1, 0)) + len(text))
+        return word is not None and word[1] not in self._expected_words
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
         """Says whether the line has a NaN that may be this metric's, though it does not come right after the label.
@@ -108,12 +122,12 @@ def printed_value(text: str, unit: str) -> MetricValue | None:
     return (measured(*found) if unit else MetricValue(found.value, text, found.unit)).as_printed(text)
 
 
-def _why_unreadable(text: str, unit: str) -> str:
+def _why_unreadable(text: str, unit: str, has_label: bool) -> str:
     if to_quantity(text):
         return f"it cannot be converted to {unit}"
     if not unit and to_quantity(text, "s"):
         return 'a time in several parts needs a `unit`, such as "s"'
-    return "it is not one number"
+    return "it is not one number" if text or has_label else "the pattern finds no number there"
 
 
 def read_output(
@@ -125,7 +139,7 @@ def read_output(
     readers = [_Reader(metric, series[metric.name]) for metric in rules.metrics if not metric.file]
     for line, own_start, own_end in pieces:
         for reader in readers:
-            reader.read(line, own_start, own_end)
+            reader.read(line.replace("\u00a0", " "), own_start, own_end)  # A no-break space counts as a space.
         for pattern in unmatched:
             if hits := matches(pattern, line):
                 start = len(mask(line[: hits[0].start()]))

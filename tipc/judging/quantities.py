@@ -9,6 +9,8 @@ from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
 
 _WORD = r"[A-Za-z\u00b5\u03bc]++"
 UNIT = rf"(?:{_WORD}|(?=/))(?>(?:(?:/| / | per ){_WORD})*)"
+# `1 200` may be one number or two, so it is unreadable.
+SPACED = re.compile(r"(?<![\w./])(?<![0-9]:)[-+]?[1-9][0-9]{0,2}(?: [0-9]{3})+(?:\.[0-9]+)?(?![0-9/%])")
 _TIMES = rf"[{''.join(MULTIPLIERS)}](?![\w])"
 _SPREAD = r"\s*(?:\u00b1|\+/?-)\s*[0-9.]+"
 _GAP = r"[\])]*\s*"
