@@ -89,8 +89,13 @@ def table(values):
     [
         (table("321_"), 5),
         (table("3___"), 3),
+        (table("_321"), 2),
+        (table("___1"), 2),
+        (table("3_1"), 3),
+        (table("4_32"), 3),
+        (table("____3_2_1"), 3),
         (table("43_21"), 4),
-        (table("__3__2___"), 10),
+        (table("__4__3__2___"), 13),
         (table("4_3___2_1"), 6),
         ('train.loss\n1\n""\n', 3),
         ("train.loss,acc\n1,1\n,\n", 3),
@@ -103,6 +108,25 @@ def test_an_empty_cell_fails_where_a_value_is_due(project, content, line):
     assert f"train.loss is empty in line {line} of metrics.csv" in job.reason
 
 
-@pytest.mark.parametrize("values", ["__3__2__1__", "3__2__21", "3_2__1", "___321", "___1"])
+@pytest.mark.parametrize("values", ["__3__2__1__", "3__2__21", "4_3__2__1"])
 def test_a_column_may_be_filled_in_every_nth_row(project, values):
     assert read(project, table(values), max=5).metrics == {"x": 1}
+
+
+def test_skip_counts_the_empty_cells_of_a_warm_up(project):
+    assert read(project, table("__321"), max=5, skip=2, take="first").metrics == {"x": 3}
+    assert "empty in line 3" in read(project, table("__321"), max=5, skip=1).reason
+
+
+@pytest.mark.parametrize(
+    ("old", "keys", "reason"),
+    [
+        ("nan", {}, "x would then be nan"),
+        ("9", {"take": "max"}, "x would then be 9"),
+        ("_", {}, "is empty in line 2"),
+    ],
+)
+def test_a_job_that_writes_its_first_rows_again_cannot_hide_them(project, old, keys, reason):
+    project.write("metrics.csv", table([old]))
+    job = read(project, table([old, "1"]), max=5, **keys)
+    assert (job.status, reason in job.reason) == ("failed", True), job.reason

@@ -3,7 +3,7 @@
 import csv
 import io
 import statistics
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from itertools import pairwise
 
 from tipc.errors import count, listing
@@ -11,10 +11,12 @@ from tipc.judging.evidence import Evidence
 from tipc.judging.files import Unusable, opened
 
 
-def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, start: int) -> Iterator[dict[str, str]]:
-    """Yields the cells of these columns in each row, starting at byte `start`.
+def read_columns(
+    path: str, name: str, columns: Collection[str], evidence: Evidence, start: int
+) -> dict[str, list[tuple[int, str]]]:
+    """Returns the line number and the text of each cell in these columns, starting at byte `start` of the file.
 
-    Empty cells are left out, since Lightning gives each row only the metrics that were logged at that step.
+    An empty cell is included only if a value was due in it, since it may then stand for a NaN.
     """
     with opened(path, name) as file:
         data = file.read()
@@ -29,6 +31,7 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
     header: list[str] = []
     filled: dict[int, frozenset[str]] = {}  # the columns that have a value, for each line
     kinds: dict[frozenset[str], frozenset[str]] = {}  # equal sets share their memory
+    values: dict[str, dict[int, str]] = {column: {} for column in columns}
     try:
         for row in reader:
             evidence.checkpoint()
@@ -48,30 +51,29 @@ def rows(path: str, name: str, columns: Collection[str], evidence: Evidence, sta
                     raise Unusable(f"{column} in {line} has a comma, which may be a decimal one; write a point")
                 kind = frozenset(column for column, cell in zip(header, cells, strict=True) if cell)
                 filled[reader.line_num] = kinds.setdefault(kind, kind)
-                yield found
+                for column, cell in found.items():
+                    values[column][reader.line_num] = cell
     except csv.Error as error:
         raise Unusable(f"{name} is not valid CSV: {error} at line {reader.line_num}") from None
     for column in columns:
-        if missing := _missing_line(column, filled):
-            raise Unusable(
-                f"{column} is empty in line {missing} of {name}, where a value is due; it may stand for a NaN"
-            )
+        values[column].update(dict.fromkeys(_missing_lines(column, filled), ""))
+    return {column: sorted(cells.items()) for column, cells in values.items()}
 
 
-def _missing_line(column: str, filled: dict[int, frozenset[str]]) -> int | None:
-    """Returns the number of the first line where `column` should have a value but is empty, which may hide a NaN.
+def _missing_lines(column: str, filled: dict[int, frozenset[str]]) -> list[int]:
+    """Returns the numbers of the lines in which `column` is empty although a value is due.
 
-    Values are expected at the column's usual interval, such as every fifth row. A row is not counted if it fills a
-    column that never shares a row with `column`, as a validation row does among training rows.
+    A value is due in every row. But if three or more values come at a regular interval, such as every fifth row, then
+    a value is due only at that interval.
     """
+    # A row with a column that never appears beside this one is of another kind, like Lightning's validation rows.
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
     lines = [line for line, kind in filled.items() if kind <= beside]
     if not (places := [place for place, line in enumerate(lines) if column in filled[line]]):
-        return None
-    period = statistics.median_high([after - before for before, after in pairwise(places)] or [places[0] + 1])
-    due = [before + period for before, after in pairwise(places) if after - before >= 2 * period]
-    first = min([*due, places[-1] + period])
-    return lines[first] if first < len(lines) else None
+        return []
+    period = statistics.median_low(after - before for before, after in pairwise(places)) if len(places) > 2 else 1
+    gaps = pairwise([-1, *places, len(lines)])
+    return [lines[place] for before, after in gaps for place in range(before + period, after, period)]
 
 
 def _check_header(header: list[str], columns: Collection[str], name: str, mask: Callable[[str], str]) -> None:

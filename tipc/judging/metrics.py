@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from tipc.judging.csv_files import rows
+from tipc.judging.csv_files import read_columns
 from tipc.judging.curves import judge_points, point_name
 from tipc.judging.evidence import Evidence, Verdict
 from tipc.judging.files import Unusable, is_csv
@@ -14,6 +14,8 @@ from tipc.judging.output import log_pieces, printed_value, read_output
 from tipc.judging.series import MetricValue, Series, Unreadable, broken_bound, measured, median_of, unit_text
 from tipc.model.curves import Curve
 from tipc.model.rules import Metric
+
+_START_AFRESH = "remove the file before the job starts, or write it in {{ job.dir }}"
 
 
 def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
@@ -88,8 +90,11 @@ def _read_files(
     for path in paths:
         name, start = evidence.name(path), evidence.earlier.appended_at(path)
         if start and has_curve:  # a seeded training that now runs for longer looks just like one that appends
-            advice = "remove it before the job starts, or write it in {{ job.dir }}"
-            raise Unusable(f"{name} begins with what it held before, so the curve's start is not known; {advice}")
+            raise Unusable(
+                f"{name} begins with what it held before, so the curve's start is not known; {_START_AFRESH}"
+            )
+        if start and (bounded := [metric for metric in metrics if metric.is_bounded]):
+            _check_old_records(path, start, bounded, evidence)
         if start and any(metric.take != "last" or metric.skip for metric in metrics):
             verdict.warnings.append(f"{name} begins with what it held before, so only the later records were read")
         own = {metric.name: Series(metric) for metric in metrics if paths[1:] and metric.take in ("first", "last")}
@@ -110,20 +115,58 @@ def _read_files(
 def _file_values(
     path: str, start: int, metrics: list[Metric], evidence: Evidence
 ) -> Iterator[tuple[Metric, MetricValue]]:
-    name, keys = evidence.name(path), [metric.key or "" for metric in metrics]
-    if is_csv(path):
-        records = rows(path, name, keys, evidence, start)
-    else:
-        records = documents(path, name, evidence.checkpoint, start)
-    for record in records:
-        for metric, key in zip(metrics, keys, strict=True):
-            for value in values_at(record, key):
-                evidence.checkpoint()
-                if (number := as_value(value, metric.unit or "")) is None:
-                    what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
-                    wanted = f"a number in {metric.unit}" if metric.unit else "a number"
-                    raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
-                yield metric, number
+    name = evidence.name(path)
+    for metric, value in (_csv_values if is_csv(path) else _json_values)(path, start, metrics, evidence):
+        evidence.checkpoint()
+        if (number := as_value(value, metric.unit or "")) is None:
+            what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
+            wanted = f"a number in {metric.unit}" if metric.unit else "a number"
+            raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
+        yield metric, number
+
+
+def _json_values(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> Iterator[tuple[Metric, object]]:
+    for record in documents(path, evidence.name(path), evidence.checkpoint, start):
+        yield from ((metric, value) for metric in metrics for value in values_at(record, metric.key or ""))
+
+
+def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> Iterator[tuple[Metric, object]]:
+    name = evidence.name(path)
+    columns = read_columns(path, name, [metric.key or "" for metric in metrics], evidence, start)
+    for metric in metrics:
+        for index, (line, cell) in enumerate(columns[metric.key or ""]):
+            if not cell and index >= metric.skip:
+                raise Unusable(
+                    f"{metric.key} is empty in line {line} of {name}, where a value is due; it may stand for a NaN"
+                )
+            yield metric, cell or math.nan
+
+
+def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
+    """Raises `Unusable` if a metric could fail when the records from before the job's start are counted too.
+
+    A file that begins with its old content has not always been appended to. A seeded training that is retried writes
+    the same first records again, and a NaN among them must not be missed.
+    """
+    name = evidence.name(path)
+    whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))
+    problem = f"{name} begins with what it held before, and the job may have written that again"
+    try:
+        for metric, value in _file_values(path, 0, metrics, evidence):
+            whole[metric.name].add(value)
+    except Unusable as error:
+        raise Unusable(f"{problem}: {error}; {_START_AFRESH}") from None
+    if any(metric.is_relative for metric in metrics):
+        for metric, value in _file_values(path, start, metrics, evidence):
+            new[metric.name].add(value)
+    for metric in metrics:
+        if (reading := whole[metric.name].reading()) is None:
+            continue
+        if isinstance(reading, Unreadable):
+            raise Unusable(f"{problem}: {metric.name} cannot be read, as {reading.why}; {_START_AFRESH}")
+        differs = metric.is_relative and reading != new[metric.name].reading()
+        if differs or not math.isfinite(reading.value) or broken_bound(metric, reading.value):
+            raise Unusable(f"{problem}: {metric.name} would then be {reading.text}; {_START_AFRESH}")
 
 
 def as_value(value: object, unit: str) -> MetricValue | None:
