@@ -204,6 +204,21 @@ def test_jests_message_comes_before_its_stack_and_a_todo_is_no_pass(project):
     }
 
 
+@pytest.mark.parametrize(("counted", "passes"), [(0, False), (1, True)])
+def test_a_todo_that_looks_like_a_quick_pass_is_never_shown_as_one(project, counted, passes):
+    cases = '<testcase name="a" time="0"/><testcase name="b" time="0"/>'
+    job = judged(project, f'<testsuites name="mine"><testsuite tests="{counted}">{cases}</testsuite></testsuites>')
+    assert ([case.status for case in job.tests], not job.failed) == (["skipped", "skipped"], passes)
+
+
+@pytest.mark.parametrize("check", [{"junit": "t.xml"}, {"agree": [{"file": "t.xml", "with": "source"}]}])
+def test_an_old_file_that_is_only_touched_does_not_count(project, check):
+    for name in ("source", "t.xml"):
+        project.write(name, '<testsuite><testcase name="a"/></testsuite>')
+    assert "t.xml is left over" in run_steps({"s": Step("touch t.xml", **check)}).jobs[0].reason
+    assert run_steps({"s": Step("cp source t.xml", **check)}).ok
+
+
 def test_a_glob_is_said_to_be_none(project):
     [job] = run_steps({"s": Step("touch a.xml", junit="*.xml")}).jobs
     assert job.reason == "junit: *.xml does not exist (name each file, as * is not expanded here)"

@@ -32,7 +32,9 @@ class EarlierOutputs:
         metric_files = [path for pattern in self._patterns for path in self.matches(pattern)]
         self._stamps = stamps_before({*rules.outputs, *metric_files}, own_paths)
         self._contents: dict[str, tuple[int, bytes]] = {}
-        for path in filter(os.path.isfile, metric_files):
+        # On a cluster, a file that is written again with the same content can look touched, so only metrics risk that.
+        others = [] if is_remote else [*rules.junit, *(entry.file for entry in rules.agree)]
+        for path in filter(os.path.isfile, [*metric_files, *others]):
             with suppress(OSError):
                 self._contents[path] = (size := os.path.getsize(path)), _digest(path, size)
         self._writes = _WriteWatcher(() if is_remote else self._contents)
@@ -64,8 +66,8 @@ class EarlierOutputs:
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
-    def has_new_records(self, path: str) -> bool:
-        """Says whether the job wrote to a metric file. Changing only its times, mode or owner does not count."""
+    def has_new_content(self, path: str) -> bool:
+        """Says whether the job wrote to a file. Changing only its times, mode or owner does not count."""
         now, before = stamp(path), self._stamps.get(path)
         if now and before and now.files and now.files == before.files:
             return False

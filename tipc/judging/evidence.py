@@ -42,6 +42,8 @@ class Evidence(NamedTuple):
         """Returns the file's name for messages, or raises `Unusable` if this run did not write it."""
         if why := self.earlier.why_not_written(path):
             raise Unusable(f"{self.name(path)} {why}")
+        if os.path.isfile(path) and not self.earlier.has_new_content(path):
+            raise Unusable(f"{self.name(path)} is left over from an earlier run")
         return self.name(path)
 
     def written_matches(self, pattern: str) -> list[str]:
@@ -50,7 +52,7 @@ class Evidence(NamedTuple):
         paths = [path for path in self.earlier.matches(pattern) if is_named or not self._is_of_another_job(path)]
         if not paths:
             raise Unusable(f"{self.name(pattern)} does not exist")
-        if not (written := [path for path in paths if self.earlier.has_new_records(path)]):
+        if not (written := [path for path in paths if self.earlier.has_new_content(path)]):
             raise Unusable(f"{self.name(paths[0])} is left over from an earlier run")
         return written
 

@@ -28,7 +28,7 @@ class Report:
 
     cases: list[Case] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)  # each failure of each test, as its name and message
-    has_expected_failure: bool = False  # such a test did run, although it is listed as skipped
+    has_run_a_skipped_test: bool = False  # An xfail, for example, has run although it is listed as skipped.
 
 
 def read_tests(path: str, name: str, mask: Callable[[str], str], checkpoint: Checkpoint) -> Report:
@@ -144,7 +144,7 @@ class _Reader:
             if skip.get("type") == "pytest.skip":
                 suite.skips[len(self.report.cases)] = skip.text
             elif skip.get("type") == "pytest.xfail" and not skip.get("message").startswith("[NOTRUN]"):
-                self.report.has_expected_failure = True
+                self.report.has_run_a_skipped_test = True
             return case._replace(status="skipped", message=self._clean(_skip_reason(skip), _LONGEST_MESSAGE))
         if test.get("status") in ("notrun", "disabled", "skipped"):
             return case._replace(status="skipped", message="Disabled" * (test.get("status") == "disabled"))
@@ -165,12 +165,14 @@ class _Reader:
                 is_subtest = self._sources.skips_subtest(cases[place].name, skip)
                 if is_subtest or (is_subtest is None and owns_them):
                     cases[place] = cases[place]._replace(status="passed", message="")
-        elif self._suites and self._suites[0].attributes.get("name") == "jest tests":
-            # Jest lists a `todo` as a pass that took no time, and does not count it.
+        elif surplus < 0 and self._suites and not _number(counts, "errors"):
+            # Jest lists a `todo` as a pass that took no time, and leaves it out of the suite's totals.
             instant = [place for place in passed if not cases[place].seconds]
-            if len(instant) == -surplus:
-                for place in instant:
-                    cases[place] = cases[place]._replace(status="skipped", message="todo")
+            has_real_pass = len(instant) > -surplus
+            self.report.has_run_a_skipped_test |= has_real_pass
+            message = "a todo, or a pass that took 0 ms" if has_real_pass else "todo"
+            for place in instant:
+                cases[place] = cases[place]._replace(status="skipped", message=message)
 
     def _clean(self, text: str, most: int) -> str:
         """Strips control characters and shortens the text. Secrets are masked first, so the cut cannot split one."""

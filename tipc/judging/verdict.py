@@ -119,6 +119,6 @@ def _read_tests(evidence: Evidence, verdict: Verdict) -> None:
             verdict.problems.append(f"junit: {error}")
     verdict.tests = merged(case for report in reports for case in report.cases)
     has_run = any(case.status != "skipped" for case in verdict.tests)
-    if reports and not (has_run or any(report.has_expected_failure for report in reports)):
+    if reports and not (has_run or any(report.has_run_a_skipped_test for report in reports)):
         why = next((f" ({case.name}: {case.message})" for case in verdict.tests if case.message), "")
         verdict.problems.append(f"junit: every test was skipped{why}")
