@@ -39,6 +39,7 @@ class Supplementary(Dialect):
         }
         order = "use_gpu epochs pretrain checkpoints amp batch_size custom_op model_type share_conv amp_options"
         words = self.words(order, given)
+        # Parallel trainings overwrite each other's checkpoints. That is harmless, since no job reads them.
         if (script := self.script_words("norm_train")) and all(sweep.values for sweep in loops):
             command = [*self.python, *self.launch(), *script, *words]
             self.add_step("train", command, loops, **self.launch_keys({}))
