@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
+from tipc.shell.options import named_values
 from tipc.text import ESCAPE_SEQUENCE
 
 MASK = "***"
@@ -28,12 +29,7 @@ _HARMLESS_NAME = re.compile(
 )
 # A name without a password is a token in a web address, but only an account in one such as `ssh://git@host`.
 _LOGIN = re.compile(r"://(?:(?<=http://)|(?<=https://)|(?=[^\s/@:]{0,256}:))([^\s/'\"<>?#]{1,1024})@")
-# An apostrophe splits a quoted value, as in 'it'"'"'s'. Any other quote after a value may close a `bash -c "…"`.
-_APOSTROPHE = re.compile(r"""'(?:"'"|\\')'""")
-_QUOTED = rf"""(?>"(?:[^"\\]|\\.)*"|'(?:[^']|{_APOSTROPHE.pattern})*')"""
-_OPTION = re.compile(rf"""(?<![\w-])(?:--([\w-]+) +(?!-)|([\w-]+)=)(?=({_QUOTED}|[^\s&;|)'"]+))""", re.DOTALL)
-_HEADER = re.compile(r"""(?:-H|--header)[ =]*["']([\w-]+): *(?:[A-Za-z]+ +)?([^\s'"]+)""")  # as curl takes it
-_MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|auth|key|sig")  # much quicker than `_OPTION`
+_MAY_NAME_A_SECRET = re.compile("token|secret|pass|credential|auth|key|sig")  # This spares most texts a parse.
 _LOGIN_BYTES = re.compile(_LOGIN.pattern.encode())
 _OPEN_LOGIN = re.compile(rb":(?:/|//[^\s/]{0,1024})?\Z")
 _ESCAPE_BYTES = re.compile(ESCAPE_SEQUENCE.pattern.encode(), re.VERBOSE)
@@ -84,16 +80,9 @@ class Masker:
             self._learn_literal(user if password in ("", "x-oauth-basic") else password)
         if not _MAY_NAME_A_SECRET.search(text.lower()):
             return
-        options = [(option or variable, value) for option, variable, value in _OPTION.findall(text)]
-        for written, value in (*options, *_HEADER.findall(text)):
-            if is_surely_secret(written.strip("-").replace("-", "_")):
-                if value.startswith("'"):
-                    self._learn_literal(_APOSTROPHE.sub("'", value[1:-1]))
-                elif value.startswith('"'):  # The command shows the backslashes, and the program gets none.
-                    self._learn_literal(value[1:-1])
-                    self._learn_literal(re.sub(r'\\([$`"\\])', r"\1", value[1:-1]))
-                else:
-                    self._learn_literal(value)
+        for name, value in named_values(text):
+            if is_surely_secret(name.strip("-").replace("-", "_")):
+                self._learn_literal(value)
 
     def places(self, text: str) -> Iterator[tuple[int, int]]:
         """Yields the start and end of each secret in the text."""

@@ -1,7 +1,6 @@
 """Keeps the results of the jobs that others need, so that a build or a training is not repeated in every round."""
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -93,8 +92,7 @@ def _named_paths(job: Job) -> Iterator[str]:
 
     Leaves out the current folder and the folders above it.
     """
-    texts = (re.sub(r"(?<!>)>(?![>&])", " ", text) for text in job.texts if text)
-    for word in chain(job.env.values(), *(words_in(text, job.env) for text in texts)):
+    for word in chain(job.env.values(), *(words_in(text, job.env, with_outputs=True) for text in job.texts)):
         path = os.path.abspath(os.path.join(job.cwd, os.path.expanduser(word)))
         if (os.path.isfile(path) or os.path.isdir(path)) and not Path.cwd().is_relative_to(path):
             yield path

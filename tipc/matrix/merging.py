@@ -1,6 +1,5 @@
 """Merges a file with the files that it includes, and a step with the step that it `extends`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from tipc.matrix.schema import EXTENDS, shape_problems
 from tipc.matrix.spec import dependency_order
 from tipc.matrix.toml_document import Document
 from tipc.model.values import BadValue, KeyPath
+from tipc.shell.words import variables_in
 
 MAX_EXTENDS_DEPTH = 20
 # A table may use only one of these alternatives, so its own drops an inherited one. TOML has no null to do that with.
@@ -104,7 +104,7 @@ def _in_order_of_use(merged: dict[str, Any], own: dict[str, Any]) -> dict[str, A
     place = {name: index for index, name in enumerate(merged)}
     written = {name: index for index, name in enumerate(own)}
     for name in reversed(own):
-        for used in re.findall(r"\$\{?(\w+)", str(own[name])):
+        for used in variables_in(str(own[name])):
             if written.get(used, len(own)) < written[name]:
                 place[used] = min(place[used], place[name])
     return {name: merged[name] for name in sorted(merged, key=lambda name: (place[name], written.get(name, 0)))}

@@ -8,13 +8,20 @@ from tipc.matrix.template import Template
 from tipc.matrix.words import Raw
 from tipc.model.values import BadValue
 from tipc.shell.position import Position, advance
-from tipc.shell.quoting import check_documents, quote, would_be_syntax
+from tipc.shell.quoting import Unsafe, check_documents, quote, would_be_syntax
 
 _OUTSIDE = Position(last="x")  # within a word, and in no quotes
 
 
 def render_command(parts: Iterable[Template], values: Values) -> str:
     """Joins the parts with spaces, and quotes each value for the place where it stands."""
+    try:
+        return _render(parts, values)
+    except Unsafe as error:
+        raise BadValue(str(error)) from None
+
+
+def _render(parts: Iterable[Template], values: Values) -> str:
     out: list[str] = []
     position, inserted = Position(), 0
     unread = 0  # the shell text in `out` from here on is read as a whole, since a word may span two pieces

@@ -1,20 +1,18 @@
 """Finds the environment variables that decide what a matrix plans."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from tipc.matrix.formula import leaves
 from tipc.matrix.spec import MatrixSpec
-
-_NAME = re.compile(r"\$\$|\$\{?([A-Za-z_]\w*)", re.ASCII)
+from tipc.shell.words import variables_in
 
 
 def variables_read(spec: MatrixSpec) -> set[str]:
     """Returns the variables that `env` tables read, and each `$NAME` in the values of `[env]`."""
     formulas = [formula for table in (spec.table, *spec.steps.values()) for formula in table.get("env", {}).values()]
     texts = (leaf for _, leaf in leaves(formulas) if isinstance(leaf, str))
-    return {*_in_tables(spec.table), *(name for text in texts for name in _NAME.findall(text) if name)}
+    return {*_in_tables(spec.table), *(name for text in texts for name in variables_in(text))}
 
 
 def _in_tables(value: Any) -> Iterator[str]:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from tipc.model.job import CARDS_VARIABLE
 from tipc.model.values import BadValue
 from tipc.shell.assignments import assignments, first_unset
+from tipc.shell.words import variables_in
 
 _NAME = (
     r"(?:(?:CUDA|HIP|ROCR|ASCEND_RT|ASCEND|XPU|MLU|MUSA|HABANA|TPU)_VISIBLE_(?:DEVICES|MODULES|CHIPS)"
     r"|NEURON_RT_VISIBLE_CORES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)"
 )
-_READING = re.compile(rf"\$\{{?{_NAME}")
 _NO_CARD = ("", "-1")
 _ADVICE = "so the job would not use the cards that it is given; leave that to tipc, or write {{ job.gpus }}"
 
@@ -26,7 +26,7 @@ def check_command(command: str, with_other_cards: str) -> None:
     """
     if unset := first_unset(command, _NAME):
         raise BadValue(f"this unsets {unset}, {_ADVICE}")
-    may_follow = command != with_other_cards or _READING.search(command)
+    may_follow = command != with_other_cards or any(map(is_cards_variable, variables_in(command)))
     pairs = zip(assignments(command, _NAME), assignments(with_other_cards, _NAME), strict=False)
     for (name, value), (_, other) in pairs:
         is_computed = may_follow and ("$" in value or "`" in value)

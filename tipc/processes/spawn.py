@@ -3,7 +3,6 @@
 import array
 import marshal
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -15,19 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from tipc.processes.command import DEFAULT_ENVIRONMENT, Command, bash_words, encode
+from tipc.shell.words import PLAIN_COMMAND
 
 # A cluster node may not see tipc's files, so the supervisor's source goes through the socket to a small loader.
 _SUPERVISOR = Path(__file__).with_name("supervisor.py").read_bytes()
 _LOADER = (
     f"import os\ns=b''\nwhile len(s)<{len(_SUPERVISOR)}:s+=os.read(0,{len(_SUPERVISOR)}-len(s)) or os._exit(0)\nexec(s)"
-)
-_PLAIN_COMMAND = re.compile(r"[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
-# Bash treats these words as builtins or keywords, even if a program of that name exists.
-_SHELL_WORDS = re.compile(
-    r"(\.|alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
-    r"|done|echo|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
-    r"|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return|select|set|shift|shopt|source"
-    r"|suspend|test|then|times?|trap|type(set)?|ulimit|umask|unalias|unset|until|wait|while)( |$)"
 )
 _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
@@ -113,7 +105,7 @@ class Spawner:
 
     def needs_bash(self, command: Command) -> bool:
         is_customised = self._bash_is_customised or "BASH_ENV" in command.env
-        return bool(is_customised or _SHELL_WORDS.match(command.text) or not _PLAIN_COMMAND.fullmatch(command.text))
+        return is_customised or not PLAIN_COMMAND.fullmatch(command.text)
 
     def take_back(self, supervisor: Supervisor, is_idle: bool) -> None:
         if is_idle and supervisor.is_reusable:

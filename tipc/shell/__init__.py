@@ -1,11 +1,10 @@
 """Reads and writes bash text, without running it.
 
-There are three separate parsers on purpose, since a mistake has a different cost in each:
+The modules read a command in different ways, since a mistake has a different cost in each:
 
-- `position` knows which quotes and brackets are open at a point, exactly as bash does. `quoting` relies on it to keep
-  a value from becoming code, and `tilde` to find a `~` that stays text.
-- `words` splits text into words and operators. Its `literal_command` gives up on anything that bash would expand.
-  `mentions` uses the same tokens and never gives up, since an extra file name only costs a rerun.
-- `assignments` finds `NAME=value` only where a command starts, even inside `bash -c '…'`, since what it finds is
-  refused as an error.
+- `position` tracks open quotes and brackets exactly as bash does, since a mistake would let a value run as code.
+- `words` splits a command into its words, and gives up if bash would expand anything in it.
+- `mentions` lists the words that may name a file. It errs towards too many, which only causes a rerun.
+- `options` lists the values that may be secrets. It errs towards too many, which only masks more.
+- `assignments` finds where a variable is set. It errs towards too few, since tipc refuses some assignments.
 """

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Protocol
 
-from tipc.model.job import Job
 from tipc.shell.words import QUOTED, tokenizer
 
 _IS_PLAIN = re.compile(r"[\w ./+-]*").fullmatch
@@ -17,26 +17,33 @@ _UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+"
 _SEPARATOR = re.compile(r"[=,:\[\]{}]|^@")
 
 
-def words_of(job: Job) -> list[str]:
+class _Job(Protocol):
+    @property
+    def texts(self) -> list[str]: ...
+    @property
+    def env(self) -> Mapping[str, str]: ...
+
+
+def words_of(job: _Job) -> list[str]:
     """Returns the words of all the job's commands, and the values of its variables."""
     return [word for text in job.texts if text for word in words_in(text, job.env)] + [*job.env.values()]
 
 
-def words_in(text: str, env: Mapping[str, str]) -> list[str]:
-    """Returns the words of shell text, with quotes removed and known variables expanded. Skips the target of a `>`.
+def words_in(text: str, env: Mapping[str, str], *, with_outputs: bool = False) -> list[str]:
+    """Returns the words of shell text, with quotes removed and known variables expanded.
 
     A compound word is followed by its parts: `--config=a.yaml` also gives `a.yaml`, and the string after `bash -c` also
-    gives the words inside it.
+    gives the words inside it. The file in `> out.txt` is listed only if `with_outputs` is true.
     """
     if _IS_PLAIN(text):
         return text.split()
     text = text.replace("\\\n", "")
     if "$" in text or "`" in text:
         text = _AFTER_A_SUBSTITUTION.sub("${}", _filled(text, env))
-    return list(_split(text))
+    return list(_split(text, with_outputs))
 
 
-def _split(text: str) -> Iterator[str]:
+def _split(text: str, with_outputs: bool) -> Iterator[str]:
     is_target = False
     for found in _TOKEN.finditer(text):
         token = found[0]
@@ -45,11 +52,11 @@ def _split(text: str) -> Iterator[str]:
             word = QUOTED.sub(lambda piece: piece["escaped"] or piece["single"] or piece["double"] or "", token)
             yield word
             if word != token and not re.fullmatch(r"[\w./-]*", word):
-                yield from _split(word)
+                yield from _split(word, with_outputs)
             elif _SEPARATOR.search(word):
                 parts = word.partition("=")[2], *_SEPARATOR.split(re.sub(r"\$\{[^{}]*\}", "$_", word))
                 yield from filter(None, dict.fromkeys(parts))
-        is_target = token[0] == ">"
+        is_target = token in (">>", ">&") if with_outputs else token[0] == ">"
 
 
 def _filled(text: str, env: Mapping[str, str]) -> str:
@@ -65,6 +72,11 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
         is_unknown = name in assigned or value in ("", "$")
         assigned[name] = f"${{{name}}}" if is_unknown else _VARIABLE.sub(value_of, value)
     return _VARIABLE.sub(value_of, text)
+
+
+def rough_words(text: str) -> list[str]:
+    """Splits text at blanks, quotes, operators and `=`. Unlike `words_in`, it suits a script in any language."""
+    return re.findall(r"""[^\s'"`;&|<>()=]+""", text)
 
 
 def as_glob(word: str) -> str:

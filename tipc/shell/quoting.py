@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
-from tipc.model.values import BadValue
 from tipc.shell.position import CODE, Position, ends_document, line_at
 
 is_plain = re.compile(r"[\w@%+=:,./-]+", re.ASCII).fullmatch  # Such text needs no quotes.
@@ -16,8 +15,12 @@ _NOT_A_PROGRAM = re.compile(
 )
 
 
+class Unsafe(Exception):
+    """Raised when no quoting would make bash read a value as plain text."""
+
+
 def quote(words: Sequence[str], position: Position) -> str:
-    """Quotes the words for insertion at `position`. Raises `BadValue` if no quoting is safe there.
+    """Quotes the words for insertion at `position`. Raises `Unsafe` if no quoting is safe there.
 
     Outside quotes, each word stays a separate argument. Inside quotes, the words are joined with spaces.
     """
@@ -35,9 +38,9 @@ def quote(words: Sequence[str], position: Position) -> str:
     if inside == "#":
         return text.replace("\n", " ")
     if "`" in position.nesting or inside in ("((", "$[") or (position.last in ("$", "\\") and inside != "'"):
-        raise BadValue(f"{text!r} cannot be quoted inside `…` or $((…)), or straight after $ or \\; use $(…) or | raw")
+        raise Unsafe(f"{text!r} cannot be quoted inside `…` or $((…)), or straight after $ or \\; use $(…) or | raw")
     if "${" in position.nesting and _is_unsafe_in_braces(text, position.nesting):
-        raise BadValue(f"{text!r} cannot be quoted at this place in ${{…}}; put it in a shell variable first")
+        raise Unsafe(f"{text!r} cannot be quoted at this place in ${{…}}; put it in a shell variable first")
     if inside == "(":
         return shlex.join(words)
     if inside == "'":
@@ -67,7 +70,7 @@ def _quote_in_document(text: str, document: str, last: str) -> str:
     if document[1] == "'":
         return text
     if last in ("$", "\\") and not is_plain(text):
-        raise BadValue(f"{text!r} cannot be quoted straight after {last}")
+        raise Unsafe(f"{text!r} cannot be quoted straight after {last}")
     return (_NOTHING if last == "$x" else "") + re.sub(r"[$`\\]", r"\\\g<0>", text)
 
 
@@ -94,8 +97,8 @@ def check_documents(command: str, pieces: list[str], values: list[tuple[int, str
         if any(
             ends_document(document, line) for line in (before + text + line_at(command, starts[index + 1])).split("\n")
         ):
-            raise BadValue(f"{text!r} would end the here-document early; choose another word than {document[3:]}")
+            raise Unsafe(f"{text!r} would end the here-document early; choose another word than {document[3:]}")
         if document[1] != "'" and "\\\n" in text.replace("\\\\", ""):
-            raise BadValue(f"{text!r} would lose its backslash and line break here; use double quotes")
+            raise Unsafe(f"{text!r} would lose its backslash and line break here; use double quotes")
         if document[2] == "-" and ("\n\t" in text or (text.startswith("\t") and not before.strip("\t"))):
-            raise BadValue(f"{text!r} would lose its tabs in a here-document with <<-; use <<")
+            raise Unsafe(f"{text!r} would lose its tabs in a here-document with <<-; use <<")

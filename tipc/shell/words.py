@@ -4,6 +4,16 @@ import re
 import shlex
 
 QUOTED = re.compile(r"""\\(?P<escaped>.)|'(?P<single>[^']*)'|"(?P<double>(?>(?:\\.|[^"\\])*))\"""", re.DOTALL)
+# Bash treats these words as builtins or keywords, even if a program of that name exists.
+_SHELL_WORDS = (
+    r"\.|alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
+    r"|done|echo|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
+    r"|kill|let|local|logout|mapfile|popd|printf|pushd|pwd|read(array|only)?|return|select|set|shift|shopt|source"
+    r"|suspend|test|then|times?|trap|type(set)?|ulimit|umask|unalias|unset|until|wait|while"
+)
+# This matches a command that can start without bash, such as `python train.py --lr=0.1`. It must stay a pattern, since
+# processes/spawn.py uses it on Ray workers, which cannot import a function from here.
+PLAIN_COMMAND = re.compile(rf"(?!({_SHELL_WORDS})( |$))[\w./-]+( +[\w@%+=:,./-]+)*", re.ASCII)
 
 
 def tokenizer(blanks: str) -> re.Pattern[str]:
@@ -60,6 +70,11 @@ def have_same_words(one: str, other: str) -> bool:
         return list(lexer)
 
     return words(one) == words(other)
+
+
+def variables_in(text: str) -> list[str]:
+    """Returns the names of the variables that the text reads, as `$NAME` or `${NAME…}`."""
+    return [name for name in re.findall(r"\$\$|\$\{?([A-Za-z_]\w*)", text, re.ASCII) if name]
 
 
 def starts_with_operator(text: str) -> bool:

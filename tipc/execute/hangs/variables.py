@@ -1,13 +1,13 @@
 """Chooses the environment variables that let a job's Python processes show their stacks if the job hangs."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 
+from tipc.shell.mentions import rough_words
+
 _HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
-_WORD = re.compile(r"""[^\s'"`;&|<>()=]+""")
 _LARGEST_SCRIPT = 1 << 18  # A file of more bytes than this is taken for data.
 
 
@@ -42,7 +42,7 @@ def _may_use_search_path(command: str, cwd: str) -> bool:
     for text in texts:  # The list grows during the loop.
         if "PYTHONPATH" in text:
             return True
-        names = {"Makefile" if word == "make" else word for word in _WORD.findall(text)} - seen
+        names = {"Makefile" if word == "make" else word for word in rough_words(text)} - seen
         scripts = {name for name in names if name.endswith((".sh", ".bash"))}
         if not all(os.path.isfile(os.path.join(cwd, name)) for name in scripts):
             return True
