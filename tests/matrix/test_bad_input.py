@@ -86,7 +86,7 @@ MODAL = 'modes = ["quick", "full"]\n' + FIRST
         (
             "[axes]\ngpu = ['0']\n" + FIRST,
             ["m.toml", "--where", "gpu == 0"],
-            "`gpu == 0` compares text with what is not text; write '0'",
+            "gpu is never 0; text equals only text, so write '0'",
         ),
         (FIRST, ["m.toml", "--shard", "2/2"], "no job matches --shard 2/2"),
         (FIRST, ["m.toml", "-j", "0"], "-j must be 1 or more"),

@@ -26,6 +26,7 @@ vars.family = { by = "model", resnet = "cnn", vit = "transformer" }
 vars.skipped = ["resnt"]
 vars.only = ""
 vars.base = "resnt"
+vars.baseline = "none"
 vars.accelerator = "cpu"
 steps.all.run = "true"
 """
@@ -38,7 +39,7 @@ def errors(project, text, **options):
     try:
         tipc.load("m.toml", **options)
     except tipc.MatrixError as error:
-        return [(fault.line, re.sub(r" \(an axis that is read.*", "", fault.message)) for fault in error.faults]
+        return [(fault.line, re.sub(r" \((to allow|if not|if both).*", "", fault.message)) for fault in error.faults]
     return []
 
 
@@ -58,6 +59,7 @@ def messages(project, condition, head=HEAD):
         "model not in ('resnt',)",
         "model in ['resnt', kind]",
         "model in skipped",
+        "model == base",
         "model in 'vit resnt'",
         "model in {'resnt': 1}",
         "model is eq 'resnt'",
@@ -99,7 +101,7 @@ def test_other_values_that_never_occur(project, condition, message):
         "model == 'vit' and batch != 8.0 and amp == true and size == 'large' and mode != 'full'",
         "optimizer in ['sgd', 'adamw']",
         "only != '' and model != only",
-        "accelerator == 'gpu' or model == base",
+        "accelerator == 'gpu' or model == baseline",
         "batch % 16 == 0 or batch > 64 or ';' in gpu",
         "model.startswith(('res', 'v')) and 'net' in model",
         "model == kind or name == 'other' or 'a == 1' == 'b'",
@@ -127,6 +129,59 @@ def test_sound_conditions(project, condition):
 def test_a_mistyped_value_under_any_key(project, line):
     [(number, message)] = errors(project, HEAD + line)
     assert (number, message.partition(": ")[2]) == (HEAD.count("\n") + 1, RESNET)
+
+
+UNLISTED = {
+    "an env axis": "axes.p = { env = 'NO_SUCH_NAME', default = ['fp32', 'fp16'] }",
+    "a constant var": "vars.p = 'fp16'",
+    "an env var": "vars.p = { env = 'NO_SUCH_NAME', default = 'fp16' }",
+    "a long axis": f"axes.p = {['fp16', *map(str, range(10_000))]}",
+    "many combinations": "".join(f"axes.{name} = {list(range(30))}\n" for name in "abc")
+    + "vars.p = \"{{ 'fp16' if a + b > c else 'fp32' }}\"",
+}
+
+
+@pytest.mark.parametrize("name", UNLISTED)
+@pytest.mark.parametrize("key", ["when = \"p == 'fp61'\"", "timeout = { by = 'p', fp61 = 5, default = 1 }"])
+def test_a_typo_is_refused_even_if_the_values_cannot_all_be_listed(project, name, key):
+    project.write("m.toml", f"{UNLISTED[name]}\nsteps.s = {{ run = 'true', {key} }}")
+    assert "p is never 'fp61'; did you mean 'fp16'?" in project.tipc("run", "m.toml", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "wanted", "is_typo"),
+    [
+        ("resnet50", "resnt50", True),
+        ("resnet50", "resnett50", True),
+        ("vit", "ViT", True),
+        ("vit_b", "vit-b", True),
+        ("cpu", "gpu", False),
+        ("fp16", "bf16", False),
+        ("float16", "bfloat16", False),
+        ("resnet101", "resnet11", False),
+        ("yolov5s", "yolov5m", False),
+        ("3.12", "3.21", False),
+    ],
+)
+def test_what_counts_as_a_typo_of_an_unlisted_value(project, value, wanted, is_typo):
+    head = f"axes.x = {{ env = 'NO_SUCH_NAME', default = ['{value}'] }}\nsteps.s.run = 'x'"
+    assert bool(messages(project, f"x in ['{wanted}']", head)) == is_typo
+    assert messages(project, f"x | string in ['{wanted}']", head) == []
+
+
+def test_a_shared_file_may_not_hold_a_typo_or_an_unknown_mode(project):
+    project.write("common.toml", "steps.s = { run = 'x', when = \"model != 'resnt' and mode != 'slow'\" }")
+    found = errors(project, "include = ['common.toml']\nmodes = ['quick']\naxes.model = ['resnet']")
+    assert [message for _, message in found] == [
+        f"steps.s.when: {RESNET}",
+        "steps.s.when: mode is never 'slow'; choose from 'quick'",
+    ]
+
+
+def test_a_by_table_may_have_entries_for_two_similar_values(project):
+    table = "{ by = 'x', resnet = 1, resnext = 2, default = 3 }"
+    axis = "{ env = 'NO_SUCH_NAME', default = ['resnet', 'vit'] }"
+    assert errors(project, f"axes.x = {axis}\nsteps.s = {{ run = 'x', timeout = {table} }}") == []
 
 
 def test_narrowing_an_axis_causes_no_error_and_hides_none(project):
@@ -260,6 +315,13 @@ def test_where_may_name_only_values_that_some_matrix_has(project):
     assert "version(py)" in project.tipc("run", ".", "--where", "py >= 3.9", status=2).stderr
     assert len(project.plan(".", "--where", "model != 'swin'")) == 3
     assert len(project.plan("b.toml", "--set", "model=vit", "--where", "model != 'swin'")) == 2
+
+
+def test_where_may_not_miss_a_matrix_whose_values_have_another_type(project):
+    project.write("a.toml", "axes.batch = [1, 8]\nsteps.s.run = 'true'")
+    project.write("b.toml", "axes.batch = ['1', 'auto']\nsteps.s.run = 'true'")
+    assert "`| string`" in project.tipc("run", ".", "--where", "batch == 1", status=2).stderr
+    assert len(project.plan(".", "--where", "batch | string == '1'")) == 2
 
 
 def test_a_matrix_that_is_built_in_code_is_checked_too():

@@ -7,7 +7,7 @@ from typing import Any
 
 from tipc.errors import listing, suggest
 from tipc.masking import SHORTEST, is_secret_name, is_surely_secret
-from tipc.matrix.expression import KEYWORDS, ExpressionText, needed_step
+from tipc.matrix.expression import KEYWORDS, needed_step
 from tipc.matrix.formula import entries, leaves, tables
 from tipc.matrix.keys import STEP
 from tipc.matrix.links import link_problems, need_problems, service_problems
@@ -32,14 +32,6 @@ _MOST_SUGGESTIONS = 50  # A suggestion is slow, since it looks at every known na
 SECRET_ADVICE = "would become part of job ids, which cannot be masked; use a var"
 # A password, or over HTTP a token in the user's place. `ssh://git@host` holds neither.
 _CREDENTIALS = re.compile(r"://[^/@:\s]*:[^/@\s]+@|https?://[^/?#@\s]+@", re.IGNORECASE)
-# A quoted text that is no part of a comparison is matched too, so that nothing inside it is.
-_COMPARISON = re.compile(
-    r"""(?<![\w.|])(?<!\|\ )(?P<name>[A-Za-z_]\w*) \s* [=!]= \s*
-        (?: '(?P<single>[^'\\]*)' | "(?P<double>[^"\\]*)" | (?P<bare>-?[0-9.]+|[Tt]rue|[Ff]alse) )
-        (?=\s*(?:$|\)|(?:and|or|else)\b))
-      | '[^']*' | "[^"]*" """,
-    re.VERBOSE,
-)
 
 
 def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
@@ -143,23 +135,8 @@ def _name_problems(spec: MatrixSpec) -> Problems:
                 yield BadValue(f"unknown name {name!r}{advice}", path)
             elif path[0] != "require":
                 yield BadValue("exists() is known only in `require`; in a step, use `skip_if`", path)
-        if isinstance(setting, ExpressionText):
-            yield from (BadValue(message, path) for message in hopeless_comparisons(setting, spec))
         if isinstance(setting, dict):
             yield from _entry_problems(setting, path, spec.modes)
-
-
-def hopeless_comparisons(expression: str, spec: MatrixSpec) -> Iterator[str]:
-    """Finds comparisons that can never come true, as in `gpu == 0` where the axis holds the text "0"."""
-    for match in _COMPARISON.finditer(expression):
-        name, text = match["name"], match["single"] or match["double"] or match["bare"] or ""
-        if name == "mode" and spec.modes and text not in spec.modes:
-            yield f"unknown mode {text!r}{suggest(text, spec.modes)}"
-        elif name in spec.axis_of and isinstance(axis := spec.axes[spec.axis_of[name]], list):
-            values = [value.get(name) if isinstance(value, dict) else value for value in axis]
-            alike = [value for value in values if str(value).lower() == text.lower()]
-            if alike and all(isinstance(value, str) == bool(match["bare"]) for value in alike):
-                yield f"`{match[0]}` compares text with what is not text; write {alike[0]!r}"
 
 
 def _entry_problems(formula: Any, path: KeyPath, modes: Collection[str]) -> Problems:

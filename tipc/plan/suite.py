@@ -12,7 +12,6 @@ from typing import Self
 from tipc.errors import MatrixError, TipcError, listing, suggest
 from tipc.matrix.expression import parse_expression
 from tipc.matrix.spec import MatrixSpec
-from tipc.matrix.validate import hopeless_comparisons
 from tipc.model.job import Edge, EdgeKind, Group, Job
 from tipc.model.values import BadValue
 from tipc.plan.planner import Planner
@@ -179,8 +178,6 @@ class Suite:
         for name in sorted(where_names.difference(names)):
             raise TipcError(f"--where: unknown name {name!r} (text needs quotes){suggest(name, names)}")
         for text in self.selection.where:
-            for message in hopeless_comparisons(text, self.planners[0].spec):
-                raise TipcError(f"--where: {message}")
             from tipc.matrix.mistakes.where import where_mistakes
 
             for message in where_mistakes(specs, text):

@@ -3,10 +3,9 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from tipc.errors import closest, listing
 from tipc.matrix.built_in import built_in_values
 from tipc.matrix.expression import Values
 from tipc.matrix.formula import TemplateValues, axis_words, entries, tables, template_values
@@ -15,12 +14,14 @@ from tipc.matrix.spec import MatrixSpec, is_job_name
 from tipc.model.values import BadValue, KeyPath
 
 _MOST_CASES = 10_000
+_SAMPLE = 1000
 
 
 class Cases:
     def __init__(self, spec: MatrixSpec) -> None:
         self.spec = spec
         self._scopes: dict[tuple[bool, frozenset[str]], list[TemplateValues]] = {}
+        self._sampled: set[tuple[bool, frozenset[str]]] = set()
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
         """Returns what `read` gives for each combination of values that these names can have.
@@ -40,7 +41,7 @@ class Cases:
     def _scopes_of(self, names: Iterable[str]) -> list[TemplateValues]:
         """Returns a scope for each combination of the modes and axis values that these names depend on.
 
-        Returns no scopes if the values are not known before planning, or if there are too many combinations.
+        Takes a sample if there are too many. Returns no scopes for a name such as `job.gpus`, whose value comes later.
         """
         reached = self.spec.reach(names)
         if "exists" in reached or any(map(is_job_name, reached)):
@@ -49,7 +50,13 @@ class Cases:
         if key not in self._scopes:
             modes = self.spec.modes if self.spec.modes and "mode" in reached else [""]
             parts = [[built_in_values(self.spec, mode) for mode in modes], *map(self._rows, sorted(key[1]))]
-            mixes = itertools.product(*parts) if math.prod(map(len, parts)) <= _MOST_CASES else ()
+            mixes: Iterable[Iterable[dict[str, Any]]] = itertools.product(*parts)
+            if math.prod(map(len, parts)) > max(_MOST_CASES, *map(len, parts)):
+                import random
+
+                draw = random.Random(0).random  # Python keeps this method's numbers the same in every release.
+                mixes = ([part[int(draw() * len(part))] for part in parts] for _ in range(_SAMPLE))
+                self._sampled.add(key)
             known = ({name: value for part in mix for name, value in part.items()} for mix in mixes)
             self._scopes[key] = [template_values(values, self.spec.vars, {}) for values in known]
         return self._scopes[key]
@@ -59,11 +66,13 @@ class Cases:
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Says whether the matrix lists every value that `names` can take, so that any other value must be a mistake.
+        """Says whether `values` found every value that `names` can take, so that any other must be a mistake.
 
         More values may come from `--set`, the environment, or another matrix that includes the key at `path`.
         """
         spec, reached = self.spec, self.spec.reach(names)
+        if not self.varies(names) or ("mode" in reached, spec.axes_behind(reached)) in self._sampled:
+            return False
         # A constant var is there to be changed with --set, and each matrix has its own `name`.
         if not all(self.varies([name]) for name in reached & {"name", *spec.vars}):
             return False
@@ -75,15 +84,14 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether the key at `path` may also serve other matrices, which give `names` other values.
+        """Says whether the key at `path` is in an included file, while a different file gives `names` their values.
 
-        That is so if the key is in an included file, and a var, axis or mode behind `names` is set in a different file.
+        Other matrices may then include the same key with other values, as when each model's file lists its own `size`.
         """
         origin = self.spec.origin
-        keys = [*self.sources(names), *([("modes",)] if "mode" in self.spec.reach(names) else [])]
         if not origin.file_of or not origin.is_included(path):
             return False
-        return any(origin.file_of(key) != origin.file_of(path) for key in keys)
+        return any(origin.file_of(key) != origin.file_of(path) for key in self.sources(names))
 
     def sources(self, names: Iterable[str]) -> list[tuple[str, str]]:
         """Returns the key paths of the vars and axes that these names depend on."""
@@ -104,17 +112,3 @@ def _axis_values(written: Any) -> list[Any]:
         words = os.environ.get(written["env"], "")
         values += words.split() if values and isinstance(values[0], str) else axis_words(words)
     return values
-
-
-def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool) -> str | None:
-    """Returns advice on what to write in place of `wanted`, which is not among `values`.
-
-    Returns `None` if `wanted` may be correct, because `values` does not list every possible value.
-    """
-    for value in values:
-        if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
-            return f"; text equals only text, so write {value!r}"
-    if not are_all_listed:
-        return None
-    match = closest(str(wanted), (value for value in values if isinstance(value, str)))
-    return f"; did you mean {match!r}?" if match else f"; choose from {listing(dict.fromkeys(map(repr, values)), 8)}"

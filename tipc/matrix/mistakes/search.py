@@ -10,7 +10,8 @@ from typing import Any
 from tipc.matrix.expression import Expression, ExpressionText, parse_expression
 from tipc.matrix.formula import entries, evaluate, leaves, names_in, tables
 from tipc.matrix.limits import OverLimit
-from tipc.matrix.mistakes.cases import Cases, advice_for
+from tipc.matrix.mistakes.advice import advice_for
+from tipc.matrix.mistakes.cases import Cases
 from tipc.matrix.mistakes.home import unexpanded_homes
 from tipc.matrix.overrides import Overrides, override
 from tipc.matrix.settings import all_settings
@@ -20,7 +21,6 @@ from tipc.model.values import BadValue, KeyPath
 
 Mistakes = Iterator[BadValue]
 _MOST_PER_KEY = 20  # A suggestion is slow, since it looks at every value of the axis.
-_TO_KEEP = " (an axis that is read from an `env` table may take any value)"
 
 
 def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
@@ -61,28 +61,25 @@ def _in_expression(expression: Expression, path: KeyPath, cases: Cases) -> Mista
     from tipc.matrix.mistakes.values import absent_values
     from tipc.matrix.mistakes.versions import misordered_versions
 
-    yield from (
-        BadValue(claim + advice + _TO_KEEP, path) for claim, advice in absent_values(expression.tree, cases, path)
-    )
+    yield from (BadValue(claim + advice, path) for claim, advice in absent_values(expression.tree, cases, path))
     yield from (BadValue(message, path) for message in islice(misordered_versions(expression.tree, cases), 1))
 
 
 def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mistakes:
-    """Finds mistyped keys in a `by` table, which would silently send a value to `default`.
-
-    So a key that matches no value is reported only if some value has no key of its own.
-    """
+    """Finds a mistyped key in a `by` table. With `resnt = 5`, the model `resnet` would silently get the `default`."""
     name = table.get("by")
     if name is None or "default" not in table:
         return
     values = cases.values([name], lambda scope: scope[name])
-    spellings = [{str(value), str(value).lower() if isinstance(value, bool) else str(value)} for value in values]
-    if any(each.isdisjoint(table) for each in spellings):
-        known = {"default"}.union(*spellings, ("true", "false") if isinstance(values[0], bool) else ())
-        for key, _ in entries(table):
-            if key not in known and cases.are_all_listed([name], (*path, key)):
-                advice = advice_for(key, [*map(str, values)], True)
-                yield BadValue(f"{name} is never {key!r}{advice}{_TO_KEEP}", (*path, key))
+    spellings = {str(each): {str(each), str(each).lower() if isinstance(each, bool) else str(each)} for each in values}
+    # If every value has a key of its own, an extra key does no harm.
+    if defaulted := [text for text, keys in spellings.items() if keys.isdisjoint(table)]:
+        known = {"default"}.union(*spellings.values(), ("true", "false") if isinstance(values[0], bool) else ())
+        for key in (key for key, _ in entries(table) if key not in known):
+            is_listed = cases.are_all_listed([name], (*path, key))
+            candidates = list(spellings) if is_listed else defaulted
+            if advice := advice_for(key, candidates, is_listed, "if both are values, give each an entry"):
+                yield BadValue(f"{name} is never {key!r}{advice}", (*path, key))
 
 
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:

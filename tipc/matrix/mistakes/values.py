@@ -1,4 +1,4 @@
-"""Finds comparisons of an axis with a value that it never has."""
+"""Finds comparisons of an axis or var with a value that it never has."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from typing import Any
 
 from jinja2 import nodes
 
-from tipc.matrix.mistakes.cases import Cases, advice_for
+from tipc.matrix.mistakes.advice import advice_for
+from tipc.matrix.mistakes.cases import Cases
 from tipc.matrix.mistakes.comparisons import ParsedComparison, Side, comparisons
 from tipc.model.values import BadValue, KeyPath
 
@@ -14,8 +15,10 @@ from tipc.model.values import BadValue, KeyPath
 def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tuple[str, str]]:
     """Yields a message and advice for each comparison with a value that never occurs, as in `model == 'resnte'`."""
     for left, operator, right in (part for whole in comparisons(tree) for part in _entry_by_entry(whole)):
-        is_left = cases.varies(left.names)
-        if operator[0] in "<>" or is_left == cases.varies(right.names):
+        # The subject is the side that varies or, if neither does, the side that is not a literal.
+        ranks = [(cases.varies(side.names), bool(side.names - {"version"})) for side in (left, right)]
+        is_left = ranks[0] > ranks[1]
+        if operator[0] in "<>" or ranks[0] == ranks[1]:
             continue
         subject, given = (left, right) if is_left else (right, left)
         constants = cases.values(given.names, given.value)
@@ -24,7 +27,7 @@ def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tup
         constant = constants[0]
         is_several = isinstance(constant, list | tuple | dict)
         wanted = list(constant) if is_several and operator != "==" else [constant]
-        # A var with one value is a switch, such as `only = "all"`. One with a list names values.
+        # A var such as `only = "all"` need not hold a value of the axis. The entries of a fixed list must.
         is_switch = bool(given.names - {"version"}) and (not is_several or cases.read_variables(given.names))
         is_shared = any(cases.may_be_shared(source, subject.names) for source in cases.sources(given.names))
         is_listed = cases.are_all_listed(subject.names, path) and not is_switch and not is_shared
@@ -56,11 +59,13 @@ def _entry_by_entry(whole: ParsedComparison) -> Iterator[ParsedComparison]:
 
 
 def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_listed: bool) -> Iterator[tuple[str, str]]:
+    is_meant = isinstance(subject.node, nodes.Filter) and subject.node.name == "string"
+    if_meant = "" if is_meant else f"if not, compare `{subject.name or '…'} | string`"
     for each in wanted:
         # A sum such as `size % 8 == 0` states a rule, and names no value. Nobody mistypes `true` as `false`.
         is_value = bool(each) if isinstance(each, str) else subject.name and isinstance(each, int | float)
         is_absent = is_value and not _is_among(each, values)
-        if is_absent and (advice := advice_for(each, values, is_listed and not isinstance(each, bool))):
+        if is_absent and (advice := advice_for(each, values, is_listed and not isinstance(each, bool), if_meant)):
             yield f"{_described(subject)} is never {each!r}", advice
 
 
@@ -77,7 +82,7 @@ def _never_part(subject: Side, operator: str, values: list[str], wanted: list[An
     for each in wanted:
         # A test such as `',' in gpu` looks for punctuation, and names no value that could be mistyped.
         if isinstance(each, str) and re.search(r"\w\w", each) and not any(test(value, each) for value in values):
-            yield f"{_described(subject)} never {verb} {each!r}", advice_for(each, values, True) or ""
+            yield f"{_described(subject)} never {verb} {each!r}", advice_for(each, values, True, "") or ""
 
 
 def _described(side: Side) -> str:

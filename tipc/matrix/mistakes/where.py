@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from tipc.matrix.expression import parse_expression
 from tipc.matrix.limits import OverLimit
+from tipc.matrix.mistakes.advice import OTHER_TYPE
 from tipc.matrix.mistakes.cases import Cases
 from tipc.matrix.mistakes.values import absent_values
 from tipc.matrix.mistakes.versions import misordered_versions
@@ -17,8 +18,10 @@ def where_mistakes(specs: Sequence[MatrixSpec], text: str) -> Iterator[str]:
     with suppress(OverLimit):  # selecting reports it
         for cases in matrices:
             yield from misordered_versions(tree, cases)
-        # A value is absent only if no matrix has it.
         absent = [dict(absent_values(tree, cases, ())) for cases in matrices]
-        for claim in absent[0] if absent else ():
-            if all(claim in each for each in absent):
-                yield claim + max((each[claim] for each in absent), key=lambda advice: "did you mean" in advice)
+        for claim in dict.fromkeys(claim for each in absent for claim in each):
+            advices = [each[claim] for each in absent if claim in each]
+            if len(advices) == len(absent):  # No matrix has the value.
+                yield claim + max(advices, key=lambda advice: "did you mean" in advice)
+            elif any(OTHER_TYPE in advice for advice in advices):
+                yield f"in some matrices, {claim}, since {OTHER_TYPE}; compare as text, with `| string`"
