@@ -12,8 +12,8 @@ class Fault:
     line: int | None
     message: str
     warning: bool = False
-    modes: tuple[str, ...] = ()  # the modes in which it matters; empty means all
-    included_by: str = field(default="", compare=False)  # the matrix that was being read, where that is not `file`
+    modes: tuple[str, ...] = ()  # It matters only in these modes. Empty means all modes.
+    included_by: str = field(default="", compare=False)  # This names the matrix, if `file` is an included file.
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"

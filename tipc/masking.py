@@ -10,7 +10,7 @@ from tipc.shell.options import named_values
 from tipc.text import ESCAPE_SEQUENCE
 
 MASK = "***"
-SHORTEST = 6  # a value such as `1` or `false` is no secret, and masking it would garble all output
+SHORTEST = 6  # A value such as `1` or `false` is no secret, and masking it would garble all output.
 _SURELY_SECRET = (
     r"(?:^|_)TOKEN_|TOKEN[0-9]*$|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|AUTHORIZATION"
     r"|(?:API|ACCESS|ACCOUNT|PRIVATE)_?KEY"
@@ -34,7 +34,7 @@ _LOGIN_BYTES = re.compile(_LOGIN.pattern.encode())
 _OPEN_LOGIN = re.compile(rb":(?:/|//[^\s/]{0,1024})?\Z")
 _ESCAPE_BYTES = re.compile(ESCAPE_SEQUENCE.pattern.encode(), re.VERBOSE)
 _WORD_BYTES = bytes(range(0x21, 0x7F)) + b"\x1b"
-_LONGEST_WORD = 2048  # beyond the length of the longest secret
+_LONGEST_WORD = 2048  # A stream holds back at most this many bytes more than the longest secret.
 
 
 def is_secret_name(name: str) -> bool:
@@ -42,7 +42,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_surely_secret(name: str) -> bool:
-    """Says whether a name always means a secret. `password` does, but `key` and `pass` have other uses."""
+    """Says whether a name marks a secret even as an option or an axis. `password` does, but `key` does not."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
 
 
@@ -50,8 +50,8 @@ class Masker:
     """Replaces known secrets with `***`, and does the same to the `user:password` in any URL."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self.secrets: list[str] = []  # the longest first, since one may hold another
-        self._names: dict[str, str] = {}  # for each secret, the variable or var that holds it
+        self.secrets: list[str] = []  # The longest comes first, since one may contain another.
+        self._names: dict[str, str] = {}  # This names the variable or var that holds each secret.
         for name, value in variables.items():
             self.learn_from(value)
             if is_secret_name(name):
@@ -102,7 +102,7 @@ class Masker:
         return self._names[secret]
 
     def _learn_literal(self, value: str) -> None:
-        if not value.startswith(("$", "`")) and "{{" not in value:  # these only say where the secret comes from
+        if not value.startswith(("$", "`")) and "{{" not in value:  # These only say where a secret comes from.
             self.learn(value)
             self.learn(unquote(value))
 
@@ -115,7 +115,7 @@ class Piece(NamedTuple):
 
 
 class MaskedStream:
-    """Masks output that comes in pieces. It holds back the last word while that may be the start of a secret."""
+    """Masks output that arrives in pieces. It holds back a piece's last word if a secret may continue in the next."""
 
     def __init__(self, mask: Masker) -> None:
         self._secrets = [secret.encode(errors="surrogateescape") for secret in mask.secrets]

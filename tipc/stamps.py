@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-_TICK_NS = 20_000_000  # file times advance in steps of at most this
+_TICK_NS = 20_000_000  # File times advance in steps of at most this.
 
 
 class Stamp(NamedTuple):
-    latest: int  # the last change, in nanoseconds since 1970
-    files: int  # a digest of all that is not a folder; 0 where there is nothing
+    latest: int  # This is the last change, in nanoseconds since 1970.
+    files: int  # This is a digest of all entries but folders, or 0 if there are none.
     folders: int
-    has_own: bool  # tipc has written inside it too, so the folders' times say nothing about the job
+    has_own: bool  # tipc has written inside it too, so the folders' times say nothing about the job.
 
     def shows_writing_since(self, earlier: "Stamp | None") -> bool:
         if self.has_own:
@@ -24,7 +24,10 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
-    """Summarises the metadata of a file or folder. Leaves out `own`, the absolute paths that tipc writes itself."""
+    """Summarises the sizes and times of a file, or of all that is in a folder, so that a later write shows.
+
+    `own` holds the absolute paths that tipc itself writes, which are left out.
+    """
     if not os.path.exists(path):
         return None
     latest = files = folders = 0
@@ -36,7 +39,7 @@ def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
             continue
         try:
             status = read(entry)
-        except OSError:  # removed meanwhile
+        except OSError:  # It was removed meanwhile.
             continue
         latest = max(latest, status.st_ctime_ns)
         facts = ascii((entry[len(root) :], status.st_ino, status.st_size, status.st_mtime_ns)).encode()
@@ -49,7 +52,7 @@ def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
 
 
 def stamps_before(paths: Iterable[str], own: Collection[str]) -> dict[str, Stamp | None]:
-    """Stamps a job's output paths just before it starts."""
+    """Notes the state of a job's output paths just before it starts, so that tipc can tell what the job wrote."""
     stamps = {path: stamp(path, own) for path in paths}
     # A file that is rewritten within the tick of its last change would look untouched.
     if any(found and abs(time.time_ns() - found.latest) < _TICK_NS for found in stamps.values()):
@@ -77,7 +80,7 @@ def is_intact(paths: Sequence[str], record: str, own: Collection[str]) -> bool:
 def _files(paths: Sequence[str], own: Collection[str]) -> Iterator[tuple[int, str, int, int]]:
     for number, root in enumerate(map(os.path.abspath, paths)):
         for entry in (root, *_inside(root, own)):
-            with suppress(OSError):  # it was removed meanwhile, or is a link to nothing
+            with suppress(OSError):  # It was removed meanwhile, or is a link to nothing.
                 if entry not in own and not stat.S_ISDIR((status := os.stat(entry)).st_mode):
                     yield number, entry[len(root) :], status.st_size, status.st_mtime_ns
 
@@ -91,7 +94,7 @@ def content_digest(path: str, checkpoint: Callable[[], None] = lambda: None) -> 
     """Returns a digest of a file's bytes. `checkpoint` is called after each block, and may raise to stop."""
     digest = hashlib.sha256()
     try:
-        if not os.path.isfile(path):  # opening a pipe would wait for ever
+        if not os.path.isfile(path):  # Opening a pipe would wait for ever.
             return "absent"
         with open(path, "rb", buffering=0) as file:
             while data := file.read(1 << 16):

@@ -1,4 +1,4 @@
-"""Keeps the results of the jobs that others need, so that a build or a training is not repeated in every round."""
+"""Lets `ab` and `bisect` run a job's prerequisites, such as a build, once for each commit and not in every round."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -27,7 +27,7 @@ class _Kept(NamedTuple):
 
 
 class SetUp(Reuse):
-    """Keeps one side's results for reuse in its later rounds.
+    """Keeps the job results of one of the commits being compared, for reuse in that commit's later runs.
 
     It keeps failures too, or a broken build would run again for each job that needs it.
     """
@@ -41,7 +41,7 @@ class SetUp(Reuse):
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
-        """Prepares for this side's next run, in which the `wanted` jobs run even if they have a kept result."""
+        """Prepares for this commit's next run. The `wanted` jobs are the ones being measured, and are never reused."""
         self._wanted, self._folder = wanted, str(folder)
         # The other side may have put its own build or model in a place that both use.
         changed = {path for path, state in self._left.items() if _state_of(path) != state}
@@ -61,8 +61,8 @@ class SetUp(Reuse):
     def may_skip(self, job: Job) -> bool:
         """Tells whether `skip_if` may skip the job.
 
-        A wanted job that passed in an earlier round must run again, since its own output from that round might be what
-        makes `skip_if` true.
+        A job that is being measured must run again after it has passed once. Its own earlier output might be what makes
+        `skip_if` succeed.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 
@@ -88,7 +88,7 @@ class SetUp(Reuse):
 
 
 def _named_paths(job: Job) -> Iterator[str]:
-    """Yields the existing paths that the job names, including the target of a `>`.
+    """Yields the existing paths in the job's commands and variables, including the file in `> out.txt`.
 
     Leaves out the current folder and the folders above it.
     """

@@ -19,16 +19,16 @@ __all__ = ["SUFFIXES", "Found", "LoadOptions", "Loaded", "check_overrides", "loa
 @dataclass
 class Loaded:
     matrices: list[tuple[Found, MatrixSpec]] = field(default_factory=list)
-    broken: dict[str, MatrixError] = field(default_factory=dict)  # by the path that was found
-    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
-    recorded: set[str] = field(default_factory=set)  # the configs whose matrix comes from a recording of their driver
+    broken: dict[str, MatrixError] = field(default_factory=dict)  # The keys are paths.
+    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    recorded: set[str] = field(default_factory=set)  # These configs were read by recording their driver.
 
     @property
     def errors(self) -> list[MatrixError]:
         return list(self.broken.values())
 
     def left_out(self) -> dict[str, str]:
-        """Returns the paths of the matrices that were found but are broken or passed over, each with the reason."""
+        """Returns the reason for each matrix that is broken or was skipped, by path."""
         reasons = {path: f"broken: {error}" for path, error in self.broken.items()}
         reasons |= {path: reason for reason, paths in self.passed_over.items() if reason != UNRELATED for path in paths}
         return {os.path.relpath(path): reason for path, reason in reasons.items()}
@@ -56,9 +56,9 @@ def load_file(path: str | os.PathLike[str], options: LoadOptions) -> MatrixSpec:
 
 
 def load_all(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool = False) -> Loaded:
-    """Loads all that it can, and collects the errors of the rest.
+    """Loads the matrices in these files and folders. Errors in a file are collected in the result, and not raised.
 
-    With `prefer_toml`, a folder's `x.txt` is passed over if the `x.toml` that it was converted to is there.
+    With `prefer_toml`, a folder's `x.txt` is skipped if there is an `x.toml` beside it.
     """
     findings = search(paths, options, prefer_toml=prefer_toml and options.driver is None)
     loaded = Loaded(broken=findings.unreadable, passed_over=findings.passed_over)

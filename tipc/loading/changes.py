@@ -20,7 +20,7 @@ class Changes:
     def __init__(self, options: LoadOptions) -> None:
         self._overrides = options.overrides
         self._appends: dict[str, list[str]] = {}
-        self._steps: dict[str, None] = {}  # all that were seen
+        self._steps: dict[str, None] = {}  # These are the steps of every matrix so far.
         for text in options.appends:
             step, equals, words = text.partition("=")
             if not equals or not words.strip() or not re.fullmatch(r"\w[\w.-]*", step.strip()):
@@ -51,9 +51,9 @@ class Changes:
                 raise TipcError(f"--append: there is no step {step!r}{suggest(step, self._steps)}")
 
     def _refuse_new_values(self, matrix: MatrixSpec) -> None:
-        """Refuses a `--set` value for an axis if the recording never used that value.
+        """Refuses a `--set` that gives an axis a new value, in a matrix that was made by recording a driver script.
 
-        The recording cannot show what the driver would do with it.
+        The recording does not show which commands the driver would run for that value.
         """
         for name, texts in self._overrides.items():
             known = [str(value) for value in matrix.axes.get(name, ())]
@@ -67,7 +67,7 @@ def anchored(interpreter: str) -> str:
     program, space, options = (interpreter, "", "") if os.path.exists(interpreter) else interpreter.partition(" ")
     if "/" not in program or os.path.isabs(program) or not os.path.exists(program):
         return interpreter
-    # The interpreter's own link stays, since that is how it finds its virtual environment.
+    # The last symbolic link is not resolved, since Python finds its virtual environment through it.
     folder, name = os.path.split(program)
     return os.path.join(os.path.realpath(folder), name) + space + options
 

@@ -1,4 +1,8 @@
-"""Reads legacy configs. Uses a dialect if one is known to match the driver, and otherwise records the driver."""
+"""Reads legacy configs, each of which is meant for a bash script, its driver.
+
+If tipc has a built-in reader (a dialect) for that driver, it uses that. Otherwise it runs the driver in a sandbox, and
+records the commands.
+"""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +23,7 @@ class Configs:
         if options.driver and options.dialect:
             raise TipcError("--driver takes the place of a dialect; leave --dialect out")
         if options.driver is not None and not os.path.isfile(options.driver):
-            read_text(options.driver)  # which says what is wrong
+            read_text(options.driver)  # This raises an error that says what is wrong.
         self.recorded: set[str] = set()
         self._options, self._edits, self._drivers = options, Edits(options.edits), Drivers(all_dialects)
 

@@ -1,4 +1,4 @@
-"""Records a driver for one config, and finds out whether a dialect would have done as well."""
+"""Makes a matrix from a legacy config by running its driver script in a sandbox and recording the commands."""
 
 import os
 import shlex
@@ -23,9 +23,9 @@ from tipc.script.recording.trace import Invocation
 def record_config(
     path: str, text: str, driver: Driver, options: LoadOptions, python: str | None
 ) -> tuple[dict[str, Any], list[Recording]]:
-    """Records the driver with this config. Returns an entry for the cache, and the recordings behind it.
+    """Records the commands that the driver script runs for this config. Returns a cache entry and the recordings.
 
-    The entry's `table` is `None` if a dialect starts the same commands as the driver. The caller then uses the dialect.
+    The entry's `table` is the matrix. It is `None` if a built-in dialect gives the same commands, and so can be used.
     """
     conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}
@@ -93,7 +93,7 @@ def _dialect_agrees(
 def _starts_the_same(jobs: list[Job], recording: Recording, text: str, driver: Driver) -> bool:
     """Tells whether a dialect's jobs start the same programs as the recorded driver.
 
-    Only bash knows what words a command has, so the dialect's commands are recorded too.
+    The jobs' commands are run in the sandbox too, so that bash splits and expands both sets in the same way.
     """
     started = [action for action in recording.actions if action.kind == "program"]
     jobs = [job for job in jobs if job.command != "true"]

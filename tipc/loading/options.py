@@ -12,10 +12,10 @@ class LoadOptions(NamedTuple):
     prepare: bool = False
     overrides: Overrides = {}  # noqa: RUF012
     driver: str | None = None
-    edits: Sequence[str] = ()  # each KEY:VALUE or LINE:VALUE
-    appends: Sequence[str] = ()  # each STEP=WORDS
-    # A driver is recorded for one mode. `None` stands for each that its chain has, and "" for a user who named none.
+    edits: Sequence[str] = ()  # Each is KEY:VALUE or LINE:VALUE.
+    appends: Sequence[str] = ()  # Each is STEP=WORDS.
+    # A driver is recorded for this mode. `None` means all its modes, and "" means that the user named none.
     mode: str | None = None
-    gpu_id: str | None = None  # the driver's third argument
+    gpu_id: str | None = None  # This is the driver's third argument.
     may_record: bool = True
-    skip_broken: bool = False  # the run goes on without the files that have errors
+    skip_broken: bool = False  # The run goes on without the files that have errors.

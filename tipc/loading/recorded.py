@@ -1,4 +1,4 @@
-"""Gets the matrix of a legacy config by recording its driver, or from the cache of earlier recordings."""
+"""Records the driver scripts of legacy configs in parallel, and caches the resulting matrices."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from tipc.matrix.validate import validate
 from tipc.script.cache import Cache
 from tipc.script.sandbox import NoSandbox
 
-Entry = dict[str, Any]  # what `record_config` gives
+Entry = dict[str, Any]  # `record_config` makes these.
 
 
 class RecordedConfigs:
@@ -28,12 +28,12 @@ class RecordedConfigs:
     def read_all(self, configs: Sequence[tuple[str, str, Driver]]) -> list[MatrixSpec | MatrixError | NoSandbox | None]:
         """Returns a matrix or an error for each config.
 
-        Gives `None` for a config whose dialect starts the same commands as its driver, and so can be used instead.
+        `None` means that a built-in dialect gives the same commands as the driver script, so the caller should use it.
         """
         keys = [(*config, self._options.mode, self._options.gpu_id, self._python) for config in configs]
         entries: list[Entry | MatrixError | NoSandbox | None] = [self._cache.get(key) for key in keys]
         if missing := [index for index, entry in enumerate(entries) if entry is None]:
-            # The work is that of the sandboxes, so threads are enough.
+            # The sandboxed processes do the work, so threads are enough.
             pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16))
             try:
                 made = pool.map(lambda index: self._record(keys[index], *configs[index]), missing)

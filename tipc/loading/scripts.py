@@ -24,7 +24,7 @@ from tipc.shell.words import have_same_words
 
 def import_script(script: str, arguments: list[str]) -> MatrixSpec:
     if not os.path.isfile(script):
-        read_text(script)  # which says what is wrong
+        read_text(script)  # This raises an error that says what is wrong.
         raise TipcError(f"{script} is not a file")
     with open(script, "rb") as file:
         first_line = file.readline(200).decode(errors="replace").strip()

@@ -18,7 +18,7 @@ UNRELATED = "not a matrix"
 
 class Found(NamedTuple):
     path: str
-    folder: str | None = None  # the folder that the user named, or `None` if they named the file itself
+    folder: str | None = None  # The user named this folder. It is `None` if they named the file itself.
 
     @property
     def is_toml(self) -> bool:
@@ -28,17 +28,17 @@ class Found(NamedTuple):
 @dataclass
 class Findings:
     files: list[Found] = field(default_factory=list)
-    unreadable: dict[str, MatrixError] = field(default_factory=dict)  # folders and links, by path
-    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by reason
+    unreadable: dict[str, MatrixError] = field(default_factory=dict)  # These are folders and links, by path.
+    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
 def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> Findings:
     findings = Findings()
-    files: dict[str, Found] = {}  # by real path, so that a link makes none run twice
+    files: dict[str, Found] = {}  # The keys are real paths, so that a link makes no file run twice.
     for path in paths:
         for found in _walk(path, findings.unreadable) if os.path.isdir(path) else [Found(path)]:
             earlier = files.setdefault(real := os.path.realpath(found.path), found)
-            if earlier.folder and not found.folder:  # a file that is named is never passed over
+            if earlier.folder and not found.folder:  # A file that the user names is never passed over.
                 files[real] = found
     starts = {found: _start_of(found) for found in files.values() if found.folder}
     reasons = _reasons_to_pass_over(starts, list(files.values()), options)
@@ -55,7 +55,7 @@ def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> 
 
 
 def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
-    """Yields the files that may be matrices. Links come last, so that job ids come from a file's own path."""
+    """Yields the files that may be matrices. Symbolic links come last, so that job ids use a file's own path."""
     seen: set[str] = set()
     folders, links = [top], list[str]()
     while folders or links:
@@ -96,7 +96,7 @@ def _has_suffix(name: str) -> bool:
 
 
 def _start_of(found: Found) -> str | None:
-    """Returns enough of the file's start to tell whether it is a matrix. A `.txt` may be a huge list of labels."""
+    """Reads enough of a file to tell whether it is a matrix. Of a `.txt`, which may be huge, it reads only 8 KB."""
     return start_of(found.path, MAX_FILE_BYTES if found.is_toml else 8192)
 
 

@@ -1,7 +1,7 @@
-"""Prepares a matrix made from a config or a recording for writing as TOML.
+"""Rewrites a generated matrix so that tipc accepts it after it has been saved as TOML.
 
-The TOML reader refuses likely mistakes, such as a quoted `~/`. This module rewrites such values to show that they are
-meant.
+The TOML reader refuses likely mistakes, such as `gpus = 2` for `gpu_count = 2`. A matrix that tipc made from a legacy
+config or a script does mean card 2, so this module writes the unambiguous `gpus = "2"`.
 """
 
 import re

@@ -8,7 +8,7 @@ from tipc.matrix.spec import MatrixSpec
 
 
 def built_in_values(spec: MatrixSpec, mode: str) -> dict[str, Any]:
-    """Returns the built-in names and their values, except those that a var replaces."""
+    """Returns the built-in names and their values, except where the matrix has a var of the same name."""
     values = {"name": spec.table["name"], "mode": mode, "root": os.getcwd(), "version": _version, "range": _range}
     return {name: value for name, value in values.items() if name not in spec.vars}
 

@@ -24,8 +24,8 @@ _VALUE = re.compile(r"\0([0-9]+)\0")
 def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> str:
     """Returns the value of one `[env]` variable, with `$NAME` and `~/` expanded.
 
-    `$NAME` is looked up in `earlier`, and then in the environment. Text that a `{{ }}` inserts is not expanded, unless
-    it is `raw`.
+    `earlier` holds the variables that are set above this one, and they win over the environment. A `$` in a value that
+    `{{ }}` inserts stays text, unless the template uses `| raw`.
     """
     chosen = choose(formula, scope)
     if not isinstance(chosen, str):
@@ -55,7 +55,7 @@ def _expand(text: str, earlier: Mapping[str, str]) -> str:
         return value
 
     def replacement(match: re.Match[str]) -> str:
-        if match["home"]:  # as in bash, at the start and after each colon of a list like PATH
+        if match["home"]:  # As in bash, `~` expands at the start and after each colon.
             return earlier.get("HOME") or os.path.expanduser("~")
         if match["other"] == "$":
             return "$"

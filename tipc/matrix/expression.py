@@ -13,7 +13,7 @@ from tipc.model.values import BadValue
 Values = Mapping[str, Any]
 KEYWORDS = frozenset({"true", "false", "none", "True", "False", "None", "and", "or", "not", "if", "else", "in", "is"})
 _LOOKUP = re.compile(r"((?:job\.)?[A-Za-z_]\w*)(\s*\|\s*raw)?", re.ASCII)
-_REMEMBERED = 1024  # results for each expression, or fewer if they are large; jobs mostly repeat the same few
+_REMEMBERED = 1024  # Each expression caches up to this many results, since many jobs share the same values.
 
 
 class ExpressionText(str):
@@ -23,16 +23,16 @@ class ExpressionText(str):
 
 
 class Expression(NamedTuple):
-    names: frozenset[str]  # fields are part of the name, as in `job.gpus` and `needs.server.port`
+    names: frozenset[str]  # A name includes its fields, as in `job.gpus`.
     evaluate: Callable[[Values], Any]
     source: str
-    tree: Any = None  # Jinja's syntax tree; a bare name has none, so that most files never load Jinja
+    tree: Any = None  # This is Jinja's syntax tree. A bare name has none, so most files never load Jinja.
 
 
 @lru_cache(maxsize=4096)
 def parse_expression(source: str) -> Expression:
     source = source.strip()
-    if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:  # a bare name has nothing to work out
+    if (lookup := _LOOKUP.fullmatch(source)) and lookup[1] not in KEYWORDS:
         read = _reader(lookup[1])
         return Expression(frozenset([lookup[1]]), (lambda values: raw(read(values))) if lookup[2] else read, source)
     from tipc.matrix.sandbox import compile_tree, names_in_tree, parse_tree
@@ -61,7 +61,7 @@ def _remembering(names: frozenset[str], evaluate: Callable[[Values], Any]) -> Ca
 
     def remember(values: Values) -> Any:
         try:
-            key = repr([read(values) for read in readers])  # unlike ==, this tells True from 1 and 3.10 from 3.1
+            key = repr([read(values) for read in readers])  # Unlike ==, this tells True from 1, and 3.10 from 3.1.
         except BadValue:
             return evaluate(values)
         if key not in known:

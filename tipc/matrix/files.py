@@ -1,4 +1,4 @@
-"""Reads the text of a matrix file of either format, whatever its line endings or byte order mark."""
+"""Reads a TOML file or a legacy config as text, whatever its line endings or byte order mark."""
 
 import codecs
 import os

@@ -1,4 +1,8 @@
-"""Works out a formula, which is a scalar, a template, a list, or a `by` or `env` table."""
+"""Evaluates formulas.
+
+A formula is a value as the matrix file writes it: `2`, `"out/{{ model }}"`, a list, `{ by = "mode", quick = 1 }` or
+`{ env = "SIZE", default = 8 }`.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -24,7 +28,7 @@ class TemplateValues(dict[str, Any]):
 
     __slots__ = ("characters", "failures", "variables")
     variables: Values
-    failures: Mapping[str, BadValue]  # Without these, each var of a chain would work out a failing one again.
+    failures: Mapping[str, BadValue]  # These are kept so that a failing var is evaluated only once.
     characters: int
 
     def __missing__(self, name: str) -> Any:
@@ -103,15 +107,15 @@ def _branch(table: Mapping[str, Any], value: object) -> Any:
 
 
 def read_as(text: str, replaced: Any) -> Any:
-    """Converts text from `--set` or the environment to the type of the formula `replaced`.
+    """Converts text from `--set` or the environment to the type of the value that it replaces.
 
-    If that formula holds a list, the text is split at spaces.
+    For example, "4" becomes 4 if it replaces a number, and "1 2" becomes [1, 2] if it replaces a list of numbers.
     """
     examples = [leaf for _, leaf in leaves(replaced) if leaf != ""]
     if any(
         isinstance(leaf, str) and leaf.startswith("{{") and len(parse_template(leaf).pieces) == 1 for leaf in examples
     ):
-        examples += [0, False]  # an expression may give any type
+        examples += [0, False]  # An expression may give any type.
     if _holds_list(replaced):
         return [convert_like(word, examples) for word in text.split()]
     return convert_like(text, examples)
@@ -121,7 +125,7 @@ def axis_words(value: Scalar | None) -> list[Scalar]:
     """Splits the `default` of an axis's `env` table into axis values. For example, "1 2" gives [1, 2]."""
     if isinstance(value, str):
         return [infer_type(word) for word in value.split()]
-    return ["word", 0] if value is None else [value]  # with no default, each word may be text or a number
+    return ["word", 0] if value is None else [value]  # With no default, a word may be text or a number.
 
 
 def _holds_list(formula: Any) -> bool:
@@ -154,7 +158,10 @@ def entries(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def names_in(formula: Any, mode: str | None = None) -> frozenset[str]:
-    """Returns the names that a formula reads directly. If `mode` is given, other modes' entries are skipped."""
+    """Returns the names that a formula uses, such as `model` in `"out/{{ model }}"`.
+
+    If `mode` is given, only that mode's entry in a `by = "mode"` table counts.
+    """
     if isinstance(formula, str):
         return parse_template(formula).names
     if isinstance(formula, list):

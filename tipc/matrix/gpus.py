@@ -1,4 +1,4 @@
-"""Parses the text that says which cards a job wants."""
+"""Parses a step's `gpus`, such as `0,1`, or `host1,host2;0,1` for several machines."""
 
 import re
 from functools import lru_cache

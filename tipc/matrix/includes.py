@@ -16,7 +16,7 @@ MAX_INCLUDE_DEPTH = 20
 def with_included(root: Document) -> list[Document]:
     """Returns `root` and every file that it includes, once each. A file comes after the files that it includes."""
     done: dict[str, Document] = {}
-    chain: dict[str, str] = {}  # the files that are being read, by their real paths
+    chain: dict[str, str] = {}  # These files are still being read. The keys are real paths.
 
     def visit(document: Document) -> None:
         chain[os.path.realpath(document.file)] = document.file
@@ -48,9 +48,7 @@ def with_included(root: Document) -> list[Document]:
 def included_files(path: str) -> set[str]:
     """Returns the real paths of the files that a TOML file includes, directly or not. They need not exist.
 
-    A folder search uses this to skip included files, so it reads only `include` and works on broken files too. Files
-    that include `path` in turn are left out. Otherwise the search would skip every file of a cycle, and never report
-    the cycle.
+    It works on broken files too. When tipc runs a folder, it skips these files.
     """
     start = os.path.realpath(path)
     includes: dict[str, list[str]] = {}
@@ -62,6 +60,7 @@ def included_files(path: str) -> set[str]:
             stack += includes[file]
             for other in includes[file]:
                 included_by.setdefault(other, []).append(file)
+    # Drop the files that include `path` in turn. If every file of a cycle were skipped, no error would show the cycle.
     stack = [start]
     while stack:
         if includes.pop(file := stack.pop(), None) is not None:
@@ -92,7 +91,7 @@ def _locate(name: str, including: str) -> str:
 
 
 def _read(path: str, including: Document, index: int) -> Document:
-    if os.path.exists(path) and not os.path.isfile(path):  # reading a pipe could wait for ever
+    if os.path.exists(path) and not os.path.isfile(path):  # Reading a pipe could wait for ever.
         raise _error(including, index, message=f"{path} is not a file")
     try:
         return parse_document(read_text(path), path)

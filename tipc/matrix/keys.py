@@ -77,11 +77,11 @@ _AGREEMENT = Record(
 )
 
 
-# The kinds that a key of `Step` can name. The comments say what a key of that kind gives in `Rules`.
+# Each key of `Step` names one of these kinds. The comments give the type that such a key has in `Rules`.
 _KINDS: dict[str, Kind] = {
     "flag": kinds.FLAG,  # bool
     "text": kinds.TEXT,  # str | None
-    "scalar": kinds.SCALAR,  # str | None, which may be written as a number too
+    "scalar": kinds.SCALAR,  # str | None
     "number": kinds.NUMBER,  # float | None
     "seconds": Formula("seconds", kinds.to_seconds),  # float | None
     "count": kinds.COUNT,  # int
@@ -109,7 +109,7 @@ _KINDS: dict[str, Kind] = {
 
 
 def _record(table: Any) -> Record:
-    """Collects the keys that the fields of a dataclass declare."""
+    """Describes a TOML table that has one key for each field of the dataclass `table`."""
     declared = [item for item in fields(table) if item.metadata]
     required = [item.name for item in declared if item.default is MISSING and item.default_factory is MISSING]
     return Record(required, {item.name: _declared_key(**item.metadata) for item in declared})
@@ -135,7 +135,7 @@ _REQUIREMENT = shapes.table(
 
 @dataclass(frozen=True)
 class MatrixKeys:
-    """Declares the keys at the top of a file. `tipc.Matrix` adds the methods."""
+    """Declares the top-level keys of a matrix file. It is the base class of `tipc.Matrix`."""
 
     name: str = _key(Kind(shapes.TEXT), "The matrix's name. Default: the file's.", default="matrix")
     _: KW_ONLY

@@ -21,13 +21,13 @@ from tipc.model.margin import is_margin
 from tipc.model.units import is_unit
 from tipc.model.values import BadValue, KeyPath, parse_number, parse_size
 
-Settings = Iterator[tuple[KeyPath, Any]]  # formulas and expressions, each with its path inside the value
+Settings = Iterator[tuple[KeyPath, Any]]  # Each formula or expression comes with its key path inside the value.
 _MOST_CARDS = 1024
 _FOLDER_PLACEHOLDER = re.compile(r"@(job|needs\.\S+)\.dir@")
 
 
 class Kind:
-    """This base kind uses a value just as it is written."""
+    """Describes what a key can hold. This base class takes the value as written, with no templates."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -37,7 +37,7 @@ class Kind:
         return iter(())
 
     def problems(self, value: Any) -> Iterator[BadValue]:
-        """Yields what is wrong with a value that has the right shape."""
+        """Yields the faults that the JSON Schema cannot find, such as a broken regular expression."""
         return iter(())
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
@@ -46,11 +46,11 @@ class Kind:
 
 
 class Key(NamedTuple):
-    """Describes one key of a table. `_key` in model/rules.py explains the fields."""
+    """Describes one key of a TOML table."""
 
     kind: Kind
     description: str
-    stage: str = "start"
+    stage: str = "start"  # `_key` in model/rules.py explains this field and the next.
     changes_result: bool = True
 
 
@@ -80,7 +80,7 @@ class Paths(Formula):
 
 
 class Inputs(Formula):
-    """Works like `Paths`, but keeps the `!` in front of a pattern that excludes."""
+    """Holds the patterns of `inputs`, which are relative to the job's `cwd`. A leading `!` excludes files."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         found = PATHS.resolve(value, scope, ".")
@@ -147,7 +147,7 @@ class CommandKind(Kind):
 
 
 class Patterns(Kind):
-    """Holds a regular expression or, where the shape allows it, several."""
+    """Holds a regular expression, or a list of them if `schema` allows a list."""
 
     def __init__(self, schema: Schema, groups: int) -> None:
         super().__init__(schema)
@@ -174,7 +174,7 @@ class Record(Kind):
         keys: Mapping[str, Key],
         check: Callable[[Mapping[str, Any]], Iterable[BadValue]] = lambda table: (),
     ) -> None:
-        """`check` finds the keys that do not go together."""
+        """`check` gets the whole table, and yields an error for each set of keys that conflict."""
         super().__init__(
             shapes.table(required, {name: (key.kind.schema, key.description) for name, key in keys.items()})
         )
@@ -200,7 +200,7 @@ class Record(Kind):
 
 
 class Records(Kind):
-    """Holds one record or a list of them, and resolves to a tuple of what `build` makes of each."""
+    """Holds one table or a list of tables, as `agree` does. `build` turns each table into an object."""
 
     def __init__(self, entry: Record, build: Callable[[dict[str, Any]], Any]) -> None:
         super().__init__(shapes.either(shapes.list_of(entry.schema), entry.schema))
@@ -218,7 +218,7 @@ class Records(Kind):
 
 
 class Named(Kind):
-    """Holds a table whose names the user chooses, and resolves to a tuple of what `build` makes of each entry."""
+    """Holds a table whose keys the user chooses, as `metrics` does. `build` turns each entry into an object."""
 
     def __init__(
         self,
@@ -285,7 +285,8 @@ def to_amount(value: Any) -> float | None:
 
 def to_margin(value: Any) -> str | None:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    text = str(value + 0) if is_number else re.sub(r"\s+%$", "%", as_text(value).strip())  # + 0 drops `1_000`
+    # Adding 0 turns a number that was typed as `1_000` into a plain 1000.
+    text = str(value + 0) if is_number else re.sub(r"\s+%$", "%", as_text(value).strip())
     if text and not is_margin(text):
         raise BadValue(f'{value!r} is not like 0.01 or "5%"')
     return text or None
@@ -335,7 +336,7 @@ def _is_absolute(path: str) -> bool:
 
 
 def _at_home(written: Any) -> Any:
-    """Expands a leading `~/` in a path as written. A `~/` that a var inserts stays text, as it does in a command."""
+    """Expands a leading `~/` before templates are filled in, so a `~/` that comes from a var stays text."""
     if isinstance(written, str) and (written == "~" or written.startswith("~/")):
         return escape(os.path.expanduser("~")) + written[1:]
     return written

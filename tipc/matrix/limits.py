@@ -9,8 +9,8 @@ MAX_CHARACTERS = 1_000_000
 MAX_ENTRIES = 100_000
 MAX_DIGITS = 1000
 MAX_NESTING = 10
-MAX_ALL_VARS = 20_000_000  # characters, in all the vars of one job
-MAX_EXPRESSION = 100_000  # characters, as written
+MAX_ALL_VARS = 20_000_000  # This counts the characters in all the vars of one job.
+MAX_EXPRESSION = 100_000  # This counts characters as written.
 
 _COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 
@@ -18,13 +18,14 @@ _COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 class OverLimit(BadValue):
     """Raised when a value is too large, or takes too much work.
 
-    Unlike other bad values, this is an error even in a var that no job uses, since reaching a limit can take long.
+    Other errors in a var are ignored until a job uses the var. This one is reported at once, since ignoring it in many
+    vars would be slow.
     """
 
 
 class Size(NamedTuple):
-    characters: int  # about as many as it has as text
-    entries: int = 0  # of its lists and tables, at any depth
+    characters: int  # This is about the value's length as text.
+    entries: int = 0  # This counts the entries of lists and tables at any depth.
 
 
 def size_of(value: object, depth: int = 0) -> Size:
@@ -39,7 +40,7 @@ def size_of(value: object, depth: int = 0) -> Size:
     if depth >= MAX_NESTING:
         raise OverLimit(f"lists may be nested at most {MAX_NESTING} deep")
     characters = len(value)
-    entries = len(value) + (4 if depth else 0)  # an inner list takes as long to handle as five plain entries
+    entries = len(value) + (4 if depth else 0)  # An inner list takes as long to handle as five plain entries.
     for item in value:
         # The two common cases are spelt out, as a call for each entry would take five times as long.
         if type(item) is str:

@@ -26,8 +26,8 @@ def link_problems(spec: MatrixSpec) -> Problems:
                     yield BadValue(f"unknown {kind} {word!r}{advice}", ("steps", name, key, index))
 
 
-def service_problems(spec: MatrixSpec) -> Problems:
-    """Finds step keys that do not go together, and a `builds_on` or `against` that names an axis the step lacks."""
+def step_conflicts(spec: MatrixSpec) -> Problems:
+    """Finds conflicts within a step, such as `gpus` with `gpu_count`, or an `against` on an axis that it lacks."""
     for name, step in spec.steps.items():
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
@@ -57,7 +57,7 @@ def _wants_reference(step: Mapping[str, Any]) -> Problems:
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
-    """Checks that the step `user` may use `needs.NEEDED.FIELD`."""
+    """Yields an error if the step `user` cannot use a name such as `needs.server.port` in its templates."""
     direct = spec.steps[user].get("needs", [])
     if field not in NeededJob._fields:
         yield BadValue(f"a needed step has no {field!r}{suggest(field, NeededJob._fields)}")

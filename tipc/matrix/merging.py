@@ -11,7 +11,7 @@ from tipc.model.values import BadValue, KeyPath
 from tipc.shell.words import variables_in
 
 MAX_EXTENDS_DEPTH = 20
-# A table may use only one of these alternatives, so its own drops an inherited one. TOML has no null to do that with.
+# Setting one of these alternatives drops an inherited one, since TOML has no null with which a user could drop it.
 _WAYS_TO_ASK_FOR_CARDS = ({"gpus"}, {"gpu_count"})
 _METRIC_SOURCES = ({"label"}, {"pattern"}, {"file", "key"})
 
@@ -22,7 +22,7 @@ class Merged:
     def __init__(self, documents: Sequence[Document]) -> None:
         """A later document wins over an earlier one."""
         self._documents = documents
-        self._bases: dict[str, list[str]] = {}  # for each step that extends another, the nearest first
+        self._bases: dict[str, list[str]] = {}  # These are the steps that each step extends, nearest first.
         self.table: dict[str, Any] = {}
         for document in documents:
             self.table = merge(self.table, document.table, ())
@@ -77,7 +77,7 @@ def merge(base: Any, own: Any, path: KeyPath) -> Any:
     keys = path[2:] if path[:1] == ("steps",) else path
     is_formula = keys not in ((), ("vars",), ("axes",), ("env",), ("metrics",))
     if is_formula and _selector(own) not in (None, _selector(base)):
-        return own  # entries that go by one name mean nothing for another
+        return own  # The entries of `by = "model"` mean nothing under `by = "mode"`.
     if path[:1] == ("steps",) and len(path) == 2:
         base = _without_other_ways(base, own, _WAYS_TO_ASK_FOR_CARDS)
     elif keys[:1] == ("metrics",) and len(keys) == 2:
@@ -97,9 +97,9 @@ def _selector(table: dict[str, Any]) -> object:
 
 
 def _in_order_of_use(merged: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Reorders a merged `[env]` so that a variable of `own` still comes after the ones that it uses as `$NAME`.
+    """Reorders a merged `[env]` so that each variable comes after the ones that it uses.
 
-    Merging leaves an overridden variable in its old place, which may be above a new variable that it uses.
+    Suppose `own` adds `B`, and overrides an inherited `A` with `"$B"`. Merging alone would leave `A` above `B`.
     """
     place = {name: index for index, name in enumerate(merged)}
     written = {name: index for index, name in enumerate(own)}

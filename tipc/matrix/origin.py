@@ -10,16 +10,16 @@ from tipc.model.values import BadValue, KeyPath
 
 @dataclass(frozen=True)
 class Origin:
-    file: str = ""  # empty for a matrix built in code
+    file: str = ""  # This is empty for a matrix that was built in code.
     line_of: Callable[[KeyPath], int | None] | None = None
     warnings: Sequence[Fault] = ()
     refused_modes: Mapping[str, Fault] = field(default_factory=dict)
     # This gives the lines of the file that the matrix does not express. `convert` keeps them as comments.
     leftovers: Callable[[], list[str]] | None = None
-    included: tuple[str, ...] = ()  # the real paths of all the files that it includes, directly or not
-    file_of: Callable[[KeyPath], str] | None = None  # the file in which a key was written
-    replaced_axes: Mapping[str, Any] = field(default_factory=dict)  # as they were before --set
-    is_handwritten: bool = False  # false for a matrix that was made from a config or a recording
+    included: tuple[str, ...] = ()  # These are the real paths of all included files, at any depth.
+    file_of: Callable[[KeyPath], str] | None = None  # This gives the file in which a key was written.
+    replaced_axes: Mapping[str, Any] = field(default_factory=dict)  # These are the axes as they were before --set.
+    is_handwritten: bool = False  # This is false for a matrix made from a legacy config or a script.
 
     def is_included(self, path: KeyPath) -> bool:
         """Says whether this key comes from an included file."""
@@ -42,7 +42,7 @@ class Origin:
         return MatrixError(*self.faults(problems))
 
     def faults(self, problems: Iterable[BadValue]) -> list[Fault]:
-        """Returns the faults in line order. A key that several steps have through `extends` is reported once."""
+        """Returns the faults in line order. A fault that several steps inherit through `extends` is listed once."""
         found: dict[object, Fault] = {}
         for problem in problems:
             fault, path = self.fault(problem), problem.path

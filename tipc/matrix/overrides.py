@@ -20,7 +20,7 @@ def settable_names(spec: MatrixSpec) -> list[str]:
 
 
 def override(spec: MatrixSpec, overrides: Overrides) -> MatrixSpec:
-    """Returns the matrix with the `--set` values applied. Skips names that it lacks, as another file may have them."""
+    """Returns the matrix with the `--set` values applied. Skips unknown names, since another file may have them."""
     variables, axes = dict(spec.vars), dict(spec.axes)
     names = [name for name in overrides if name in variables or name in spec.axis_of]
     for name in names:

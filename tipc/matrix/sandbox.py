@@ -56,7 +56,7 @@ def compile_tree(tree: nodes.Expr, source: str) -> Callable[[Mapping[str, Any]],
             return values[name]
         except OverLimit:
             raise
-        except BadValue as error:  # harmless in a branch that is not taken
+        except BadValue as error:  # The error is harmless in a branch that is not taken.
             return StrictUndefined(hint=error.message, exc=partial(_reraise, error))  # type: ignore[arg-type]
 
     def evaluate(values: Mapping[str, Any]) -> Any:
@@ -68,7 +68,7 @@ def compile_tree(tree: nodes.Expr, source: str) -> Callable[[Mapping[str, Any]],
                 return Raw(result)
             if callable(result):
                 raise TypeError("this is a function; call it with ()")
-            as_text(result)  # fails on what cannot be printed, such as an undefined entry of a list
+            as_text(result)  # This raises if a list has an undefined entry.
             return result
         except OverLimit as error:
             raise OverLimit(f"cannot work out {_short(source)!r}: {error.message}") from None

@@ -1,6 +1,6 @@
 """Describes the format as a JSON Schema, and checks a table against it.
 
-A JSON Schema library would take longer to import than a plan takes to print, and words its errors for programs.
+It uses no JSON Schema library, since those are slow to import and their messages are hard for users to read.
 """
 
 import re
@@ -116,7 +116,7 @@ def _check_table(table: dict[str, Any], schema: Schema, path: KeyPath, found: li
             resolved = ["include"] if schema is MATRIX.schema else ["extends"] if schema is STEP.schema else []
             advice = "; move it above the first [table]" if misplaced else suggest(key, [*known, *resolved])
             found.append(BadValue(f"unknown key {key!r}{advice}", (*path, key)))
-    if not unknown:  # a mistyped key is most likely the missing one
+    if not unknown:  # An unknown key is most likely the missing one, mistyped.
         found += [BadValue(f"`{key}` is missing", path) for key in schema.get("required", ()) if key not in table]
 
 

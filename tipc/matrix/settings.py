@@ -1,4 +1,4 @@
-"""Lists a matrix's settings, which are its templates, expressions and `by` or `env` tables, each with its path."""
+"""Lists the values in a matrix that can use names: its templates, conditions, and `by` and `env` tables."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ def all_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
-    """Yields the settings at the top of the file and in its axes, but not those in `vars` and `env`."""
+    """Yields the templates, conditions and tables outside `[steps]`, `[vars]` and `[env]`, with their key paths."""
     table = spec.table
     yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
     yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
@@ -32,5 +32,5 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """Returns an axis's `by` or `env` table with the axis values blanked, since they are not templates."""
+    """Returns an axis's `by` or `env` table with "" in place of its values, which must not be read as templates."""
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

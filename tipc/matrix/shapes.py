@@ -36,7 +36,10 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 
 
 def _formula(name: str, *plain: Schema) -> Schema:
-    """Returns a schema that allows any `plain` shape, or a `by` or `env` table whose entries fit the schema `name`."""
+    """Returns a schema that allows any of the `plain` schemas, or a `by` or `env` table.
+
+    `name` is the key in `DEFINITIONS` of the schema for such a table's entries.
+    """
     by = {
         "type": "object",
         "required": ["by"],

@@ -10,11 +10,11 @@ from tipc.model.values import BadValue
 from tipc.shell.position import Position, advance
 from tipc.shell.quoting import Unsafe, check_documents, quote, would_be_syntax
 
-_OUTSIDE = Position(last="x")  # within a word, and in no quotes
+_OUTSIDE = Position(last="x")  # This is inside a word, with no quotes open.
 
 
 def render_command(parts: Iterable[Template], values: Values) -> str:
-    """Joins the parts with spaces, and quotes each value for the place where it stands."""
+    """Fills in the parts and joins them with spaces. Each value is quoted to suit the quotes around it."""
     try:
         return _render(parts, values)
     except Unsafe as error:
@@ -24,8 +24,8 @@ def render_command(parts: Iterable[Template], values: Values) -> str:
 def _render(parts: Iterable[Template], values: Values) -> str:
     out: list[str] = []
     position, inserted = Position(), 0
-    unread = 0  # the shell text in `out` from here on is read as a whole, since a word may span two pieces
-    in_documents: list[tuple[int, str]] = []  # each value's place in `out`, and the here-document around it
+    unread = 0  # The parser has not seen `out[unread:]`. It reads those together, since a word may span two pieces.
+    in_documents: list[tuple[int, str]] = []  # Each pair is a value's index in `out` and its here-document.
     for part in parts:
         if out and out[-1] != " " and part.pieces:
             out.append(" ")

@@ -15,7 +15,7 @@ JOB_NAMES = ("job.id", "job.gpus", "job.gpu_count", "job.dir", "job.port")
 
 
 class MatrixSpec:
-    """Holds a matrix's table, with the structure that both validation and planning need. `validate` makes one."""
+    """Holds a matrix as a TOML table, with the order of its steps and the axes of each. `validate` makes one."""
 
     def __init__(self, table: dict[str, Any], origin: Origin) -> None:
         self.table, self.origin = table, origin
@@ -43,7 +43,7 @@ class MatrixSpec:
             self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
 
     def reach(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
-        """Returns `names` and every name that the vars among them read, directly or through other vars."""
+        """Returns `names` and all that they depend on. With the var `out = "{{ model }}"`, `out` brings in `model`."""
         reached = set(names)
         for name in reached & self.vars.keys():
             if (name, mode) not in self._reached:
@@ -64,7 +64,7 @@ def is_job_name(name: str) -> bool:
 
 
 def is_late(name: str) -> bool:
-    """Says whether the name has no value until the job starts."""
+    """Says whether a name, such as `job.port`, has no value until the job starts."""
     return is_job_name(name) and name not in ("job.id", "job.gpu_count")
 
 

@@ -37,7 +37,7 @@ def parse_document(text: str, file: str) -> Document:
         raise MatrixError(_syntax_fault(text, file, error)) from None
     source = Source(text)
     for (*way, last), spelling in source.odd_integers().items():
-        with suppress(LookupError, TypeError):  # under a [[table]] where the format has none
+        with suppress(LookupError, TypeError):  # Validation refuses the nested [[table]] that causes this.
             holder: Any = reduce(getitem, way, table)  # type: ignore[arg-type]
             holder[last] = TypedInt(holder[last], spelling)
     return Document(file, table, source)

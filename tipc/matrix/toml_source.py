@@ -31,7 +31,7 @@ def strings_in_list(text: str, key: str) -> list[str]:
 
 
 class Source:
-    """Holds the text of a valid TOML document, and scans it only when first asked."""
+    """Finds the lines of keys and the spellings of integers in valid TOML. It scans the text on first use."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -105,4 +105,4 @@ class Source:
             if _ODD_INTEGER.fullmatch(token := next(self._tokens)[0]):
                 self._integers[path] = token
             if re.match(r"\d\d:\d\d", self._tokens.peek(("", 0))[0]):
-                next(self._tokens)  # the time after a date
+                next(self._tokens)  # Skip the time after a date.

@@ -34,7 +34,7 @@ def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
     left_out = ("vars", "axes", "env", "steps", *(() if with_name else ("name",)))
     blocks = [_section(None, {key: value for key, value in spec.table.items() if key not in left_out})]
     blocks += [_section([key], spec.table[key]) for key in ("vars", "axes", "env") if spec.table.get(key)]
-    by_command: dict[str, str] = {}  # the first step that has each
+    by_command: dict[str, str] = {}  # This names the first step with each command.
     for name, step in spec.steps.items():
         base = by_command.setdefault(repr(step["run"]), name)
         keys = (base != name and _extending(step, base, spec)) or step
@@ -45,7 +45,7 @@ def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
 
 
 def _extending(step: dict[str, Any], base: str, spec: MatrixSpec) -> dict[str, Any] | None:
-    """Returns the step's keys rewritten to extend `base`, or `None` if that changes the step or is no shorter."""
+    """Rewrites a step to use `extends = base`. Returns `None` if that would change the step, or not shorten it."""
     inherited = spec.steps[base]
     waits = step.get("needs") or step.get("after")
     neutral = {"needs": [], "after": [], "over": [] if waits else list(spec.axes), "when": "true", "modes": spec.modes}
@@ -79,7 +79,7 @@ def _entry(path: list[str], value: Any) -> list[str]:
     is_pair = isinstance(value, dict) and len(value) <= 3 and not any(isinstance(each, dict) for each in value.values())
     if len(line) <= _WIDTH or is_pair:
         return [line]
-    if isinstance(value, dict):  # an inline table cannot be broken across lines
+    if isinstance(value, dict):  # An inline table cannot be broken across lines.
         return [line for key, item in value.items() for line in _entry([*path, key], item)]
     if not isinstance(value, list):
         return [line]

@@ -10,7 +10,7 @@ from tipc.masking import SHORTEST, is_secret_name, is_surely_secret
 from tipc.matrix.expression import KEYWORDS, needed_step
 from tipc.matrix.formula import entries, leaves, tables
 from tipc.matrix.keys import STEP
-from tipc.matrix.links import link_problems, need_problems, service_problems
+from tipc.matrix.links import link_problems, need_problems, step_conflicts
 from tipc.matrix.origin import Origin
 from tipc.matrix.schema import shape_problems
 from tipc.matrix.settings import all_settings, file_settings
@@ -30,7 +30,7 @@ Problems = Iterator[BadValue]
 MAX_VAR_DEPTH = 100
 _MOST_SUGGESTIONS = 50  # A suggestion is slow, since it looks at every known name.
 SECRET_ADVICE = "would become part of job ids, which cannot be masked; use a var"
-# A password, or over HTTP a token in the user's place. `ssh://git@host` holds neither.
+# This matches `user:password@`, and `https://token@`. It does not match `ssh://git@host`.
 _CREDENTIALS = re.compile(r"://[^/@:\s]*:[^/@\s]+@|https?://[^/?#@\s]+@", re.IGNORECASE)
 
 
@@ -45,9 +45,9 @@ def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
         spec.link_steps()
         _order_vars(spec)
         if not broken_links and not misshapen:  # Otherwise their consequences would be reported too.
-            problems += [*_scope_problems(spec), *service_problems(spec)]
+            problems += [*_scope_problems(spec), *step_conflicts(spec)]
     except BadValue as error:
-        if error.path:  # a cycle; an expression that cannot be read has been reported already
+        if error.path:  # This is a cycle. A broken expression has no path, and was reported above.
             problems.append(error)
     if problems or misshapen:
         raise origin.error(*misshapen, *problems)
@@ -55,7 +55,7 @@ def validate(table: dict[str, Any], origin: Origin) -> MatrixSpec:
 
 
 def _without(table: dict[str, Any], problems: list[BadValue]) -> dict[str, Any]:
-    """Returns the table with its misshapen parts blanked, so that the rest can still be checked."""
+    """Returns the table without the values that `problems` point to, so that the rest can still be checked."""
     table = copy.deepcopy(table) if problems else table
     for top, *rest in (problem.path for problem in problems):
         if top == "steps" and len(rest) > 1:
@@ -156,10 +156,10 @@ def _order_vars(spec: MatrixSpec) -> None:
 
 
 def _scope_problems(spec: MatrixSpec) -> Problems:
-    """Finds names that exist, but cannot be used where they stand."""
+    """Finds names that are used in the wrong place, such as an axis in a step that does not have that axis."""
     used = {axis for axes in spec.step_axes.values() for axis in axes}
     for axis in spec.axes.keys() - used:
-        if not spec.origin.is_included(("axes", axis)):  # a shared file may offer more than one matrix uses
+        if not spec.origin.is_included(("axes", axis)):  # A matrix need not use every axis that it includes.
             yield BadValue("no step uses this axis; add it to a step's `over`, or remove it", ("axes", axis))
     for path, setting in file_settings(spec):
         for name in sorted(spec.reach(names_read(setting))):

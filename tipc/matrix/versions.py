@@ -18,7 +18,7 @@ class Version:
         self._text, self._parsed = text, _parse(text)
 
     def __eq__(self, other: object) -> bool:
-        return other != "" and self._parsed == _parse(str(other))  # `== ""` must not raise
+        return other != "" and self._parsed == _parse(str(other))  # `== ""` must not raise.
 
     def __lt__(self, other: object) -> bool:
         return self._parsed < _parse(str(other))

@@ -1,4 +1,4 @@
-"""Turns one combination of a step into a `Job`."""
+"""Makes a `Job` from a step and one combination of axis values, by filling in the step's templates."""
 
 import os
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class _JobFacts(NamedTuple):
 
 
 class _Needs:
-    """Holds what a template sees as `needs`. It is no dict, since a step may be called `copy` or `items`."""
+    """Holds what a template sees as `needs`. In a dict, `needs.copy` would be a method, and not a step."""
 
     def __init__(self, known: Mapping[str, NeededJob]) -> None:
         self._known = known
@@ -47,11 +47,11 @@ class _Needs:
 
 class JobBuilder:
     def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules, *, is_variant: bool) -> None:
-        """`is_variant` is true for jobs that are compared with a reference job, which `against` names."""
+        """Prepares the step `name`. `is_variant` says whether `against` compares these jobs with a reference job."""
         spec = namespace.spec
         self._namespace, self._name, self._source, self._file = namespace, name, source, file
         self._step = step = spec.steps[name] if is_variant else as_reference(spec.steps[name])
-        # A variable of the file's [env] is set wherever the axes that it uses are in play.
+        # A variable in the file's [env] is set only if the step has all the axes that the variable uses.
         self._env: list[tuple[KeyPath, str, Any]] = [
             (("env", key), key, value)
             for key, value in spec.table.get("env", {}).items()
@@ -73,7 +73,7 @@ class JobBuilder:
         self._rules: Rules | None = None
         self._cards_key = next((key for key in ("gpus", "gpu_count") if key in step), None)
         self._default_cards = GpuRequest(("0",)) if "gpu_memory" in step else None
-        # Most steps never mention such a variable, which spares their jobs a second rendering.
+        # Most steps never mention a variable such as CUDA_VISIBLE_DEVICES, and can skip `_check_cards`.
         written = [spec.axes[spec.axis_of[word]] if word in spec.axis_of else spec.vars.get(word) for word in reached]
         self._may_name_cards = spec.origin.is_handwritten and mentions_cards(repr([step, self._env, written]))
 

@@ -10,7 +10,7 @@ from tipc.plan.steps import Filter, StepNode, all_pass
 
 class _Loop(NamedTuple):
     options: Callable[[Combination], Iterable[Combination]]
-    filters: list[Filter]  # those whose last axis gets its value in this loop
+    filters: list[Filter]  # These can first be tested in this loop.
 
 
 class Combinations:
@@ -20,7 +20,7 @@ class Combinations:
         self._covers: dict[tuple[StepNode, tuple[str, ...]], list[Combination]] = {}
 
     def of(self, step: StepNode, of_parent: Combination) -> Iterator[Combination]:
-        """Yields the combinations of `step` that extend `of_parent`, the combination of one job of its parent step."""
+        """Yields the step's combinations that include `of_parent`, the axis values of one job of its parent step."""
         if step not in self._loops:
             self._loops[step] = self._make_loops(step)
         loops = self._loops[step]
@@ -40,7 +40,7 @@ class Combinations:
                 stack.pop()
 
     def is_thinned(self, step: StepNode) -> bool:
-        return self._pairwise and len(step.own_axes) > 2  # with two axes, every combination is a pair
+        return self._pairwise and len(step.own_axes) > 2  # With two axes, every combination is a pair.
 
     def _make_loops(self, last: StepNode) -> list[_Loop]:
         depth = dict.fromkeys(last.parent.axes if last.parent else (), 0)
@@ -71,9 +71,9 @@ class Combinations:
 
 
 def _covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
-    """Returns a small set of combinations of the step's own axes that covers every allowed pair of values.
+    """Returns the combinations that `--pairwise` runs for the step's own axes, in plan order.
 
-    They come in the order that they would have without `--pairwise`.
+    Every pair of values that `exclude` and `when` allow occurs in at least one of them.
     """
     from tipc.plan.covering import Constraint, covering_array
 

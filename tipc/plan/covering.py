@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, combinations, pairwise, permutations
 from typing import NamedTuple, TypeVar
 
-_PATIENCE = 400  # changes that may go into saving one row
-_WORK = 2_000_000  # values to look at while saving rows; a count, since a clock would vary the result
+_PATIENCE = 400  # This many changes may go into making up for one dropped row.
+_WORK = 2_000_000  # This limits the search for fewer rows. It counts steps, since a clock would vary the result.
 
 Item = TypeVar("Item")
-Row = dict[int, int]  # the value of each axis
-Domains = dict[int, Sequence[int]]  # the values that are still possible for each axis that has none
+Row = dict[int, int]  # This gives the value of each axis.
+Domains = dict[int, Sequence[int]]  # This gives the values that are still possible for each unset axis.
 
 
 class Constraint(NamedTuple):
     axes: Sequence[int]
-    allows: Callable[[tuple[int, ...]], bool]  # gets the place of each value in its axis
+    allows: Callable[[tuple[int, ...]], bool]  # It gets the index of each value in its axis.
 
 
 def covering_array(sizes: Sequence[int], constraints: Sequence[Constraint]) -> list[tuple[int, ...]]:
@@ -40,7 +40,7 @@ class _Axes:
         self.axis_of = [axis for axis, values in enumerate(self.values) for _ in values]
         self.constraints = [[each for each in constraints if axis in each.axes] for axis in range(len(sizes))]
         self.groups = _linked_axes(len(sizes), constraints)
-        self.random = random.Random(0).random  # the one method whose numbers Python promises to keep
+        self.random = random.Random(0).random  # Python keeps this method's numbers the same in every release.
 
     def allows(self, constraint: Constraint, row: Row | list[int], changed: int, value: int) -> bool:
         """Says whether the constraint allows the row, with `value` on the axis `changed`."""
@@ -72,7 +72,7 @@ class _Builder:
             one = axes.pick([value for value, count in enumerate(counts) if count == most])
             other = max(_bits(self._unmet[one]), key=counts.__getitem__)
             row = self._row_with(pair := {axes.axis_of[one]: one, axes.axis_of[other]: other})
-            taken = _mask(row or pair)  # a pair that no row can hold is struck off too
+            taken = _mask(row or pair)  # A pair that no row can hold is struck off too.
             for value in (row or pair).values():
                 self._unmet[value] &= ~taken
                 counts[value] = self._unmet[value].bit_count()
@@ -93,9 +93,9 @@ class _Builder:
         return row
 
     def _search(self, group: list[int], row: Row) -> bool:
-        """Fills in `row` for a group of axes that constraints link, by backtracking. Returns whether it succeeded.
+        """Gives each axis in `group` a value in `row` that the constraints allow. Returns whether it succeeded.
 
-        The axis with the fewest values left goes first.
+        It backtracks, and always sets the axis with the fewest remaining values next.
         """
         order = sorted(group, key=lambda _: self._axes.random())
         domains: Domains | None = {axis: [row.pop(axis)] if axis in row else self._domains[axis] for axis in order}
@@ -114,7 +114,7 @@ class _Builder:
         return True
 
     def _narrowed(self, domains: Domains, axis: int, row: Row) -> Domains | None:
-        """Returns the values still allowed on the other axes now that `axis` is set, or `None` if one has none left."""
+        """Removes the values that conflict with `row[axis]` from the other axes. Gives `None` if that empties one."""
         narrowed = dict(domains)
         for constraint in self._axes.constraints[axis]:
             if len(unset := [other for other in constraint.axes if other in domains]) == 1:
@@ -131,10 +131,9 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """Returns a sort key for choosing the next value of a row that already holds the values in `taken`.
+        """Returns a sort key that ranks a value by how many new pairs it would add to a row.
 
-        The key counts the missing pairs that the value would cover in this row. Ties go to the value that is in the
-        most missing pairs overall.
+        `taken` is a bit mask of the row's values so far. Ties go to the value with the most uncovered pairs overall.
         """
         unmet, counts = self._unmet, self._unmet_counts
         return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
@@ -143,7 +142,7 @@ class _Builder:
 class _Shrinker:
     def __init__(self, axes: _Axes, rows: list[list[int]]) -> None:
         self._axes, self._rows, self._work = axes, rows, 0
-        self._held: list[dict[int, int]] = [defaultdict(int) for _ in axes.axis_of]  # how many rows hold each pair
+        self._held: list[dict[int, int]] = [defaultdict(int) for _ in axes.axis_of]  # This counts each pair's rows.
         self._missing: dict[tuple[int, int], None] = {}
 
     def fewest_rows(self) -> list[list[int]]:
@@ -167,7 +166,7 @@ class _Shrinker:
 
     def _repair(self) -> bool:
         axes = self._axes
-        recent: deque[tuple[int, int]] = deque(maxlen=3)  # cells that must stay, or it would undo its last change
+        recent: deque[tuple[int, int]] = deque(maxlen=3)  # These cells stay, so that no change is undone at once.
         for _ in range(min(_PATIENCE, 4 * len(axes.axis_of) * len(axes.values))):
             if not self._missing or self._work > _WORK:
                 break
@@ -188,7 +187,7 @@ class _Shrinker:
         return not self._missing
 
     def _loss(self, row: list[int], axis: int, value: int) -> int:
-        """Counts how many more pairs would be missing after this change."""
+        """Counts how many more pairs would be uncovered if `row[axis]` became `value`."""
         return self._held_once(row[axis], row) - [*map(self._held[value].__getitem__, row)].count(0)
 
     def _held_once(self, value: int, row: list[int]) -> int:
@@ -209,7 +208,7 @@ class _Shrinker:
 
 
 def _linked_axes(axes: int, constraints: Sequence[Constraint]) -> list[list[int]]:
-    """Groups the axes that constraints join, so that each group can be filled in by itself."""
+    """Groups the axes that share a constraint, so that each group's values can be chosen independently."""
     group_of = {axis: frozenset([axis]) for axis in range(axes)}
     for constraint in constraints:
         joined = frozenset().union(*(group_of[axis] for axis in constraint.axes))

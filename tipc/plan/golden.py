@@ -12,7 +12,7 @@ def check_update(suite: Suite) -> None:
     """Refuses an --update-golden in which two jobs would write the same stored file, or no job would write one."""
     writers: dict[str, str] = {}
     outputs: dict[str, str] = {}
-    for job in suite.reselected(replace(suite.selection, shard=None)).jobs():  # shards must not clash either
+    for job in suite.reselected(replace(suite.selection, shard=None)).jobs():  # Shards must not clash either.
         outputs |= dict.fromkeys(real_outputs(job), job.id)
         for path in updated_files(job.rules):
             if (real := os.path.realpath(path)) in writers:

@@ -8,9 +8,9 @@ from tipc.plan.suite import Suite
 
 
 def left_out_of(suite: Suite) -> dict[str, str]:
-    """Maps the path of each matrix with no job in the run to the reason. Exhaust `suite.jobs()` once beforehand."""
+    """Returns the reason for each matrix that has no job in the run, by path. First read `suite.jobs()` to its end."""
     whole = suite
-    if suite.without_jobs and suite.selection.shard:  # a matrix whose jobs are in other shards is not left out
+    if suite.without_jobs and suite.selection.shard:  # Jobs in other shards count as being in the run.
         whole = suite.reselected(replace(suite.selection, shard=None, lengths=None))
         deque(whole.jobs(), maxlen=0)
     # A matrix that was built in code has no path.

@@ -20,11 +20,11 @@ class Choice(NamedTuple):
     """Holds one value, or one row, of an axis."""
 
     params: dict[str, Scalar]
-    label: str  # its part of a job's id
-    number: int  # its place in the axis
+    label: str  # This is its part of a job's id.
+    number: int  # This is its index in the axis.
 
 
-Combination = dict[str, Choice]  # by axis
+Combination = dict[str, Choice]  # The keys are the names of axes.
 
 
 class Namespace:
@@ -41,7 +41,7 @@ class Namespace:
                     self._constants[name] = scope[name]
             except OverLimit as error:
                 raise spec.origin.error(error) from None
-            except BadValue:  # it is an error only for a job that uses it
+            except BadValue:  # It is an error only for a job that uses the var.
                 continue
         self._failures = scope.failures
 

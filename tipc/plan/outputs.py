@@ -1,4 +1,4 @@
-"""Finds jobs that name the same output file, since one of them could pass thanks to the file that the other wrote."""
+"""Finds jobs that write the same output file, since one job could pass by using the other's file."""
 
 import os
 import re
@@ -14,16 +14,16 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class Outputs:
-    """Collects the paths that a plan's jobs must write. Those in a job's own folder cannot clash, and are left out."""
+    """Collects the jobs' output paths, to find clashes. It skips paths in `job.dir`, which no other job has."""
 
     def __init__(self, planners: Iterable[Planner]) -> None:
         self._planners = {planner.key: planner for planner in planners}
-        self._writers: dict[str, list[Writer]] = {}  # the latest of each step, in the order of the plan
+        self._writers: dict[str, list[Writer]] = {}  # This keeps each step's latest writer, in plan order.
         self._contested: set[str] = set()
-        self._folders: set[str] = set()  # every folder that holds an output
-        self._glob_starts: set[str] = set()  # of each metric's glob, the part before its first wildcard
+        self._folders: set[str] = set()  # These folders hold an output.
+        self._glob_starts: set[str] = set()  # Each is a metric's glob, up to its first wildcard.
         self._warned: set[Group] = set()
-        self._compared: dict[str, str] = {}  # the id of the job that writes each compared file
+        self._compared: dict[str, str] = {}  # This gives the id of the job that writes each `agree` file.
         self._refused: set[Group] = set()
         self.warnings: list[Fault] = []
         self.errors: list[Fault] = []
@@ -52,11 +52,11 @@ class Outputs:
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
         """Returns the paths that the job must lock exclusively, and the paths on which it takes a shared lock.
 
-        The shared locks are on folders that contain one of its outputs and are themselves a job's output.
+        For example, a job that writes `out/a.txt` takes a shared lock on `out` if another job creates `out`.
         """
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
-        if self._glob_starts:  # `resnet*.json` must not find the file that a job of resnet50 writes meanwhile
+        if self._glob_starts:  # `resnet*.json` must not find the file that a resnet50 job writes meanwhile.
             starts = {path[:end] for path in paths for end in range(len(path) + 1)}
             own += [f"{start}*" for start in sorted(starts & self._glob_starts) if f"{start}*" not in own]
         return own, [

@@ -1,4 +1,7 @@
-"""Decides whether a job could read the wrong file, because a second job overwrites the output that it waited for."""
+"""Finds plans in which a job's output could be overwritten before a later job has read it.
+
+For example, two `train` jobs both create `model/`, so the first one's `infer` job might read the second one's model.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -20,8 +23,8 @@ class Writer(NamedTuple):
     params: Mapping[str, Scalar]
     needs: tuple[str, ...]
     lock: str | None
-    work: int  # a hash that is equal for jobs that run the same command in the same way
-    report: str | None  # the file's name, where it is written for tipc's checks and not for later jobs
+    work: int  # This hash is equal for jobs that run the same command in the same way.
+    report: str | None  # This is the file's name, if a check reads the file and `creates` does not list it.
 
     @classmethod
     def of(cls, job: Job, planner: Planner, path: str) -> Self:
@@ -32,9 +35,9 @@ class Writer(NamedTuple):
 
 
 def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
-    """Finds a step that could read the wrong version of the path that `new` writes.
+    """Checks whether a step could read the wrong version of a file that `new` and the `earlier` jobs all write.
 
-    Returns the earlier writer that clashes with `new`, and that step. Returns `None` if there is no such step.
+    Returns the earlier job that clashes with `new`, and the step that reads the file. Returns `None` if all is safe.
     """
     for old in earlier:
         if old.work != new.work and (reader := next(_misled(old, new), None)):
@@ -76,7 +79,7 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
 
 
 def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
-    """Says whether the plan's order is a job of `first`, then its `reader` jobs, then the next job of `second`."""
+    """Says whether, in plan order, `reader` reads each file from `first` before `second` overwrites that file."""
     around_reader, around_second = _loops_around(reader), _loops_around(second)
     if first in around_reader and first not in around_second[1:]:
         return True

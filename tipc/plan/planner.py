@@ -31,7 +31,7 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """Returns each job that this one depends on through `needs`, `builds_on` or `against`, with its edge kind."""
+        """Returns the jobs that `cell` depends on through `needs`, `builds_on` or `against`, with each edge's kind."""
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
@@ -45,7 +45,7 @@ class Planner:
 
     @property
     def has_sibling_links(self) -> bool:
-        """Says whether any step has `builds_on` or `against`."""
+        """Says whether any step has `builds_on` or `against`, which link two jobs of the same step."""
         return bool(self._sibling_keys)
 
     def link_targets(self) -> set[StepNode]:
@@ -92,7 +92,7 @@ class Planner:
         return FileRules(key=self.key, mode=self.namespace.mode, **rules)
 
     def _build(self, cell: Cell) -> tuple[Job, Cell | None]:
-        """Returns the job, and its reference if it has one."""
+        """Returns the job, and the reference job that its `against` names, if any."""
         step, combination = cell
         links = self.links(cell)
         reference = dict(links).get(EdgeKind.REFERENCE) if step in self._sibling_keys else None

@@ -10,14 +10,13 @@ from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
-    """Returns the step's keys for a job that has no reference, so that a tolerance's `by` table needs no entry for it.
+    """Returns the step's keys for a reference job, without the tolerances that only the other jobs use.
 
-    The tolerances for comparing with a reference are dropped from `agree`. In a metric they are set to 1 instead,
-    because a tolerance marks the metric as one that other jobs compare with. If the step has `golden`, `within` is
-    kept, since the check against the golden file uses it.
+    With `against = { precision = "fp32" }`, this lets `within = { by = "precision", fp16 = 0.1 }` have no fp32 entry.
     """
     changed = dict(step)
     if "metrics" in step and "against" in step:
+        # The golden check still uses `within`. The rest become 1, since a tolerance marks a metric as compared.
         unused = set(RELATIVE_KEYS) - ({"within"} if "golden" in step else set())
         changed["metrics"] = {
             name: keys | dict.fromkeys(keys.keys() & unused, 1) for name, keys in step["metrics"].items()
@@ -43,7 +42,7 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
 def check_golden(rules: Rules, step: str) -> None:
     """Refuses a `golden` file that no metric uses, or that the job writes itself.
 
-    It also refuses metrics that have nothing to be compared with, as when a `by` table leaves `golden` empty.
+    It also refuses `golden = ""` if a metric needs a value to compare with.
     """
     path = ("steps", step, "golden")
     if not rules.golden:

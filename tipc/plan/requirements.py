@@ -27,7 +27,7 @@ def check_requirements(namespace: Namespace) -> None:
                 detail = error.message
             try:
                 text = as_text(message.evaluate(scope))
-            except BadValue:  # the message uses the very value that is missing
+            except BadValue:  # The message uses the very value that is missing.
                 text = requirement["message"]
             raise BadValue(f"{text} ({detail})" if text else detail, ("require", index))
 

@@ -24,7 +24,7 @@ def masker_for(planners: Iterable[Planner]) -> Masker:
 
 
 def _learn_matrix(mask: Masker, spec: MatrixSpec, constants: Values) -> None:
-    """Teaches `mask` the matrix's secrets. It reads every entry of each `by` table, so no job has to be planned."""
+    """Adds the secrets in the matrix's commands, variables and vars to `mask`, without planning any job."""
     secret_vars = set(filter(is_secret_name, spec.vars))
     shared: dict[str, str] = {}
     for index, table in enumerate([spec.table, *spec.steps.values()]):
@@ -51,9 +51,9 @@ def _learn(mask: Masker, name: str, text: str, is_secret: bool) -> None:
 
 
 def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
-    """Returns the vars from which a secret's formula builds a value that differs from job to job.
+    """Returns the vars to mask for a secret whose value differs from job to job.
 
-    Such a secret has no single text to mask, so these vars are masked instead.
+    For example, `token = "{{ base }}-{{ model }}"` has no single text to mask, so `base` is masked instead.
     """
     names = {name for _, leaf in leaves(formula) if spec.varies(names_in(leaf)) for name in names_in(leaf)}
     return set(spec.reach(names) & spec.vars.keys())
@@ -64,5 +64,5 @@ def _texts(formula: Any, spec: MatrixSpec, constants: Values, env: Mapping[str, 
     yield from (os.environ.get(table["env"], "") for _, table in tables(formula) if "by" not in table)
     for _, leaf in leaves(formula):
         if not spec.varies(names_in(leaf)):
-            with suppress(BadValue):  # it is an error only for a job that uses it
+            with suppress(BadValue):  # It is an error only for a job that uses the value.
                 yield as_text(evaluate(leaf, constants)) if env is None else variable_value(leaf, constants, env)

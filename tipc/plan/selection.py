@@ -11,13 +11,13 @@ from tipc.errors import TipcError
 
 @dataclass(frozen=True)
 class Selection:
-    where: tuple[str, ...] = ()  # all must hold
+    where: tuple[str, ...] = ()  # All of these must hold.
     steps: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     pairwise: bool = False
-    lengths: str | None = None  # the JSON report by whose seconds the shards are balanced
-    since: str | None = None  # a git ref, which the session turns into `only`
+    lengths: str | None = None  # This JSON report has the times by which shards are balanced.
+    since: str | None = None  # The session turns this git ref into `only`.
 
     @classmethod
     def of(
@@ -49,7 +49,7 @@ class Selection:
 
 
 def equalities(expression: str) -> list[str]:
-    """Returns the terms of the form `name == value` or `name != value` in `a and b and …`."""
+    """Returns the `==` and `!=` terms of an `and` expression. `a == 1 and b > 2` gives `["a == 1"]`."""
     try:
         whole = ast.parse(source := expression.strip(), mode="eval").body
     except (SyntaxError, ValueError):

@@ -1,4 +1,4 @@
-"""Picks the jobs of one matrix that the selectors match, and adds the jobs they depend on and their clean-ups."""
+"""Picks one matrix's jobs by `--where`, `--step` and `--only`, and adds their dependencies and clean-ups."""
 
 import heapq
 import itertools
@@ -19,7 +19,7 @@ from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
 
 WHERE = ("--where",)  # A fault in --where has this as its path, in place of a key's path.
 _SAMPLE = 2000
-_MOST_JUDGED = 1_000_000  # combinations of an `after` step that one job may add to the selection
+_MOST_JUDGED = 1_000_000  # One job may add this many jobs of an `after` step to the selection.
 
 
 class Selector:
@@ -106,7 +106,7 @@ class Selector:
             step.judged for selected in self._steps for step in selected.lineage()
         )
         if not may_part_gates and not (targets and (self._ids or targets - self._steps or may_part_siblings)):
-            return []  # a job shares its values with the jobs it needs, so those are selected already
+            return []  # A job shares its values with the jobs that it needs, so those are selected already.
         found: dict[str, Cell] = {}
         judged: set[tuple[StepNode, tuple[str, ...]]] = set()
         for cell in self.selected():
@@ -120,10 +120,10 @@ class Selector:
         return list(found.values())
 
     def _clean_ups(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Returns the clean-up jobs to run after `cells`.
+        """Returns the clean-up (`always`) jobs to run after the jobs in `cells`.
 
-        A clean-up job is included if it follows one of `cells` and has the same values on the axes that they share. It
-        is left out if it needs a job that will not run.
+        For example, a `model=vit` job brings in only the clean-ups with `model=vit`, or with no `model` axis. A
+        clean-up is left out if it needs a job that will not run.
         """
         planner, found = self.planner, []
         wanted: dict[StepNode, dict[tuple[tuple[str, str], ...], Combination]] = {
@@ -135,7 +135,7 @@ class Selector:
             if cell.step in needed:
                 present.add(planner.job_id(cell))
             for step, values in wanted.items():
-                earlier = step.after + step.needs  # a clean-up that names no step follows every step
+                earlier = step.after + step.needs  # A clean-up that names no step follows every step.
                 if cell.step in earlier if earlier else not cell.step.is_clean_up:
                     shared = {axis: cell.combination[axis] for axis in step.axes if axis in cell.combination}
                     values[tuple((axis, choice.label) for axis, choice in shared.items())] = shared
@@ -143,7 +143,7 @@ class Selector:
         for cell in cells if wanted else ():
             add(cell)
             if all(values and not step.axes and not step.needs for step, values in wanted.items()):
-                break  # so a long plan still streams
+                break  # Stopping early lets a long plan stream.
         for step, values in wanted.items():
             for shared in values.values():
                 where = [each for each in self._where if each.axes <= set(step.axes) and each.axes - shared.keys()]
@@ -155,10 +155,10 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs that must run for the result of the job `gate` to count.
+        """Yields the jobs that `gate` waits for through `after`, and that match it on the axes that they share.
 
-        These are the jobs of its `after` steps that have the same values as `gate` on the axes in common. `done`
-        records what earlier calls have yielded, so that those jobs are skipped.
+        For example, a summary job with `model=vit` gives the training jobs with `model=vit`. `done` keeps later calls
+        from yielding the same jobs again.
         """
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
@@ -178,7 +178,7 @@ class Selector:
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:
-        """Lists the steps that can be selected, with their parent steps at every level."""
+        """Lists the steps that planning must loop over: the selected steps, and the steps that they are nested in."""
         visited: dict[StepNode, None] = {}
         for step in reversed(self.planner.steps.values()):
             if step in self._steps or any(child in visited for child in step.children):

@@ -19,8 +19,7 @@ _NO_SHARD = -1
 class Lengths:
     """Reads how long jobs took from the JSON report that `--lengths` names.
 
-    All shards must work out the same split. The history would not do, since each shard's machine has its own, and the
-    first shard to end would change it.
+    The run history is not used, since it differs between machines, and all shards must work out the same split.
     """
 
     def __init__(self, path: str) -> None:
@@ -51,11 +50,12 @@ class Lengths:
 
 
 class Shards:
-    """Assigns jobs to shards. Each shard computes the whole split itself, so nothing here may depend on the machine.
+    """Assigns jobs to shards, and keeps the jobs that depend on each other in one shard.
 
-    Jobs that are joined by edges form a component, which goes to one shard. There are two exceptions. A clean-up runs
-    in every shard. A set-up job runs in each shard that depends on it. A job counts as set-up if neither it nor its
-    dependencies have axes.
+    There are two exceptions. A clean-up runs in every shard. A job with no axes, such as a build, runs in each shard
+    that needs it, unless it waits for a job with axes.
+
+    Each shard computes the whole split by itself, so nothing here may depend on the machine.
     """
 
     def __init__(
@@ -66,16 +66,17 @@ class Shards:
         count: int,
         lengths: Lengths | None = None,
     ) -> None:
-        """`targets` holds the steps whose jobs can be named by a `needs`, `builds_on` or `against` edge.
+        """Splits the jobs into `count` shards.
 
-        `gates` maps each step to its `StepNode.judged` steps. Their jobs must all run for that step's result to count.
+        `targets` holds the steps that other jobs depend on through `needs`, `builds_on` or `against`. `gates` gives the
+        `after` steps of each step, and none for a clean-up.
         """
-        self._parents = array("q")  # a union-find forest over the jobs' places in the plan
-        self._weights = array("d")  # cards, or with `lengths`, card-seconds
-        self._users: defaultdict[int, list[int]] = defaultdict(list)  # the jobs that need each job with no axes
+        self._parents = array("q")  # This is a union-find forest over the jobs' indexes in the plan.
+        self._weights = array("d")  # These count cards, or card-seconds if `lengths` is given.
+        self._users: defaultdict[int, list[int]] = defaultdict(list)  # These jobs need each job with no axes.
         self._always: set[int] = set()
         digest = hashlib.blake2s(digest_size=12)
-        places: dict[str, tuple[int, bool]] = {}  # each job's place, and whether it belongs to just one shard
+        places: dict[str, tuple[int, bool]] = {}  # A job has its index, and whether it is in just one shard.
         judged: dict[Group, list[tuple[int, bool]]] = {group: [] for groups in gates.values() for group in groups}
         forward: list[tuple[int, str]] = []
         for place, job in enumerate(jobs):
@@ -91,7 +92,7 @@ class Shards:
                     forward.append((place, target))
             for group in gates[step]:
                 followed += judged[group]
-                del judged[group][1:]  # they are joined from here on, so one stands for all
+                del judged[group][1:]  # They are joined from here on, so one stands for all.
             for other, is_in_one_shard in followed:
                 if is_in_one_shard:
                     self._join(place, other)
@@ -107,12 +108,12 @@ class Shards:
         for place, target in forward:
             self._join(place, places[target][0])
         if len(self._always | self._users.keys()) == len(self._parents):
-            self._always.clear()  # there is nothing for them to clean up after
+            self._always.clear()  # There is nothing for them to clean up after.
         self._owners = self._deal(count)
         self.digest = digest.hexdigest()
 
     def members(self, shard: int) -> Sequence[bool]:
-        """Says for each place in the plan whether that job runs in `shard`, which is counted from 1."""
+        """Returns a flag for each job, in plan order, that says whether it runs in `shard`. Shards count from 1."""
         mine = [self._owners[self._root(place)] == shard - 1 for place in range(len(self._parents))]
         if any(mine):
             for place in self._always:
@@ -122,7 +123,7 @@ class Shards:
         return mine
 
     def _deal(self, count: int) -> "array[int]":
-        """Gives each component to the shard that has the least work so far, starting with the heaviest."""
+        """Gives each group of linked jobs to the shard with the least work so far, heaviest group first."""
         size = len(self._parents)
         cards, jobs = array("d", bytes(8 * size)), array("d", bytes(8 * size))
         for place in range(size):
@@ -131,10 +132,10 @@ class Shards:
                 jobs[root] += 1
         roots = sorted((place for place in range(size) if jobs[place]), key=lambda root: (-cards[root], -jobs[root]))
         owners = array("q", [_NO_SHARD]) * size
-        loads = [(0.0, 0.0, shard) for shard in range(min(count, len(roots)))]  # cards, and then jobs
+        loads = [(0.0, 0.0, shard) for shard in range(min(count, len(roots)))]  # Cards count first, then jobs.
         by_cards = True
         for root in roots:
-            if by_cards and not cards[root]:  # from here on, components have no cards, so they even out the jobs
+            if by_cards and not cards[root]:  # The remaining groups have no cards, so they even out the job counts.
                 by_cards, loads = False, sorted((0.0, their_jobs, shard) for _, their_jobs, shard in loads)
             their_cards, their_jobs, owners[root] = loads[0]
             heapq.heapreplace(loads, (their_cards + cards[root], their_jobs + jobs[root], owners[root]))

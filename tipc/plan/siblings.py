@@ -13,10 +13,10 @@ SIBLING_KEYS = {"builds_on": EdgeKind.PASSED, "against": EdgeKind.REFERENCE}
 class Siblings:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # by the names of some columns
+        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # The keys are column names.
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """Returns the job that `key`, which is "builds_on" or "against", names for `cell`.
+        """Returns the job that `cell` builds on or is compared against. `key` is "builds_on" or "against".
 
         The result may be `cell` itself, or a job that `exclude` or `when` drops.
         """
@@ -30,7 +30,7 @@ class Siblings:
         return Cell(cell.step, combination)
 
     def _choose(self, axis: str, own: Choice, values: dict[str, Scalar]) -> Choice:
-        """Returns the row of `axis` that has `values`. If several do, it takes the one that otherwise equals `own`."""
+        """Returns the row of `axis` that has `values`. Among several, it picks the one with `own`'s other values."""
         if same := self._having(axis, own.params | values):
             return same[0]
         if len(matching := self._having(axis, values)) == 1:
@@ -41,7 +41,7 @@ class Siblings:
         raise BadValue(f"no job has {named}; there are {listing(map(', '.join, self._indexes[tuple(values)]), 8)}")
 
     def _having(self, axis: str, values: dict[str, Scalar]) -> list[Choice]:
-        """Returns the rows of `axis` that have `values`. As in a `by` table, they compare as text: 3.10 is not 3.1."""
+        """Returns the rows of `axis` that have `values`. Values are compared as text, so 3.10 is not 3.1."""
         if (index := self._indexes.get(names := tuple(values))) is None:
             index = self._indexes[names] = {}
             for choice in self._namespace.choices(axis):

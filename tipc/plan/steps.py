@@ -1,4 +1,7 @@
-"""Arranges the steps of one mode in a graph, nested as the loops of a script would nest them."""
+"""Arranges the steps of one mode as nested loops.
+
+If `infer` needs `train`, then `train` is its parent: each `train` job is followed by its own `infer` jobs.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +13,7 @@ from tipc.plan.namespace import Combination, Namespace, params_of
 
 
 class Filter(NamedTuple):
-    """Holds a condition that a combination must meet. It is tested as soon as its axes have values."""
+    """Holds one `when`, `exclude` or `--where` condition, with the axes that it depends on."""
 
     expression: Expression
     wanted: bool
@@ -45,16 +48,16 @@ class StepNode:
     after: list["StepNode"]
     filters: list[Filter]
     is_service: bool
-    is_clean_up: bool  # it runs `always`, and judges nothing
-    parent: "StepNode | None" = None  # each job comes straight after this step's matching job
-    place: tuple[int, ...] = ()  # sorts in the order that the loops reach the steps
+    is_clean_up: bool  # It has `always`, and no `metrics`, `junit` or `agree`.
+    parent: "StepNode | None" = None  # Each job comes straight after the parent's matching job.
+    place: tuple[int, ...] = ()  # This sorts the steps in the order that the loops reach them.
     children: list["StepNode"] = field(default_factory=list)
 
     @property
     def judged(self) -> list["StepNode"]:
-        """Lists the `after` steps, whose jobs must all run for this step's result to count. A clean-up has none.
+        """Lists the `after` steps whose jobs must be selected along with this step, as a summary needs its inputs.
 
-        A step for which this list is not empty is called a gate.
+        The list is empty for a clean-up, which can follow any selection.
         """
         return [] if self.is_clean_up else self.after
 
@@ -69,9 +72,9 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists this step and the steps that it needs, except those in `parent.lineage()`.
+        """Lists the steps whose axes and conditions this step's loops must apply.
 
-        This step's loops must apply their axes and filters. The parent's loops have already applied the rest.
+        These are the step itself and all that it needs, less those that its parent's loops have applied already.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]

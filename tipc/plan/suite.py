@@ -23,14 +23,14 @@ from tipc.plan.selector import WHERE, Selector
 class Suite:
     """Plans the jobs of several matrices.
 
-    The constructor checks the mode and the selectors. Each call of `jobs` then plans afresh, and lazily.
+    The constructor checks the mode and the selection. Each call of `jobs` plans again, one job at a time.
     """
 
     def __init__(self, specs: Sequence[MatrixSpec], mode: str | None, selection: Selection) -> None:
-        self.left_out: dict[str, str] = {}  # why each matrix that was found does not run, by its path
+        self.left_out: dict[str, str] = {}  # This says why a matrix does not run, by its path.
         self.without_mode: list[str] = []
-        self.without_jobs: list[str] = []  # the matrices that give no job; `jobs` fills it in
-        self.thinned_away: list[str] = []  # the steps that have no job under --pairwise; `jobs` fills it in
+        self.without_jobs: list[str] = []  # `jobs` lists the matrices that give no job here.
+        self.thinned_away: list[str] = []  # `jobs` lists the steps that --pairwise leaves with no job here.
         self.planners: list[Planner] = []
         try:
             where_names = {name for text in selection.where for name in parse_expression(text).names}
@@ -49,7 +49,7 @@ class Suite:
         self._check_selectors(where_names, specs)
 
     def reselected(self, selection: Selection) -> Self:
-        """Returns a copy of the suite with another selection. The new selectors need not match any job."""
+        """Returns a copy of the suite with another selection. The new selection need not match any job."""
         other = copy.copy(self)
         other._select(selection)
         return other
@@ -71,7 +71,7 @@ class Suite:
                     seen.add(cell.step)
                     job = planner.job(cell)
                     job.edges += locked + previous
-                    if file.serial and not job.is_service:  # a service has to run beside its clients
+                    if file.serial and not job.is_service:  # A service has to run beside its clients.
                         previous = (Edge(EdgeKind.ENDED, job.id, order_only=True),)
                     yield job
             if not seen:
@@ -83,7 +83,7 @@ class Suite:
                 self.thinned_away += [f"{planner.key}:{step.name}" for step in unseen]
 
     def selected_ids(self) -> Iterator[str]:
-        """Yields the ids of the jobs that the selectors match, without any added dependencies and clean-ups."""
+        """Yields the ids of the jobs that were selected directly, without their dependencies and clean-ups."""
         for selector in self._selectors:
             with placing_faults(selector.planner):
                 yield from map(selector.planner.job_id, selector.selected())
@@ -143,7 +143,7 @@ class Suite:
                 self._selectors.append(Selector(planner, selection, self._globs))
 
     def _shard(self) -> tuple[Sequence[bool], str]:
-        """Returns a flag for each selected job that says whether it is in this shard, and a digest of all the jobs."""
+        """Returns which of the selected jobs are in this shard, as one flag each, and a digest of all the jobs."""
         if self._split is None:
             from tipc.plan.shard import Lengths, Shards
 

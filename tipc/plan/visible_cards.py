@@ -1,4 +1,4 @@
-"""Refuses a job that picks its own cards, since it would ignore its leased cards and could run on another job's."""
+"""Refuses a job that asks tipc for cards but sets CUDA_VISIBLE_DEVICES itself, as it could take another job's card."""
 
 import re
 from collections.abc import Mapping
@@ -20,9 +20,9 @@ is_cards_variable = re.compile(_NAME).fullmatch
 
 
 def check_command(command: str, with_other_cards: str) -> None:
-    """Refuses a command that sets the cards to a fixed value. Hiding all cards does no harm, and is allowed.
+    """Refuses a command with fixed cards, as in `CUDA_VISIBLE_DEVICES=0 python …`. Hiding all cards is allowed.
 
-    `with_other_cards` is the same command, rendered for other cards. A value that is the same in both is fixed.
+    `with_other_cards` is the same command with a different `job.gpus`. A value that is the same in both is fixed.
     """
     if unset := first_unset(command, _NAME):
         raise BadValue(f"this unsets {unset}, {_ADVICE}")

@@ -52,7 +52,7 @@ class Supervisor:
             self.connection.sendall(data[sent:], socket.MSG_NOSIGNAL)
 
     def answers(self) -> list[list[str]] | None:
-        """Returns the words of each line received so far, or `None` if the supervisor has died. It does not block."""
+        """Returns the supervisor's new messages, each split into words, or `None` if it has died. It does not block."""
         try:
             data = self.connection.recv(4096, socket.MSG_DONTWAIT)
         except BlockingIOError:
@@ -65,10 +65,10 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """Creates an empty pool. On a Ray worker, `ray_link` is the worker's connection to tipc.
+        """Creates an empty pool of supervisors.
 
-        Each supervisor holds that connection too. So even if the worker dies, it stays open until the job has been
-        ended.
+        On a Ray worker, `ray_link` is the worker's connection to tipc. Each supervisor keeps it open too, so that if
+        the worker dies, tipc sees the connection close only after the job's processes have ended.
         """
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
@@ -81,9 +81,9 @@ class Spawner:
     def spawn(
         self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
-        """Hands a command to a supervisor, with its output going to the first descriptor. Raises `OSError`.
+        """Has a supervisor start the command, with its output going to the first descriptor. May raise `OSError`.
 
-        `fork` is a supervisor that a warm process has made, and that knows the command already.
+        For a warm start, `fork` is the supervisor to use. It was forked from a Python that has done the job's imports.
         """
         request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
         if fork:
@@ -96,7 +96,7 @@ class Spawner:
             supervisor = self._new_supervisor() if is_new else self._idle.pop()
             try:
                 supervisor.send(request, descriptors)
-            except OSError:  # an idle one may have been killed
+            except OSError:  # An idle supervisor may have been killed.
                 supervisor.connection.close()
                 if is_new:
                     raise
@@ -117,7 +117,7 @@ class Spawner:
         for supervisor in self._supervisors:
             supervisor.connection.close()
         for process in self._processes:
-            with suppress(subprocess.TimeoutExpired):  # it still has a process that tipc may not signal
+            with suppress(subprocess.TimeoutExpired):  # It may have a process that tipc cannot signal.
                 process.wait(0.1)
 
     def _ways(self, command: Command) -> list[list[bytes]]:

@@ -1,4 +1,4 @@
-"""Shares out slots, cards, processors and locks among the jobs that are free to go."""
+"""Shares out slots, cards, processors and locks among the jobs whose dependencies have ended."""
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,22 +19,22 @@ class _Queue:
 
     demand: Demand
     services: tuple[Node, ...]
-    entries: list[tuple[int, Node]] = field(default_factory=list)  # a heap, by rank
-    since: int | None = None  # how many jobs had started when its first job began to wait for more than a slot
+    entries: list[tuple[int, Node]] = field(default_factory=list)  # This is a heap, by rank.
+    since: int | None = None  # This many jobs had started when its first job was first blocked.
 
 
 class _Holding(NamedTuple):
     demand: Demand
-    loads: tuple[tuple[str, float], ...]  # on each of its cards
-    start: int  # how many jobs had started before it
+    loads: tuple[tuple[str, float], ...]  # This has its load on each of its cards.
+    start: int  # This many jobs had started before it.
     has_slot: bool
 
 
 class Allocator:
-    """Grants resources to jobs in rank order, and backfills with later jobs.
+    """Grants resources to jobs in rank order, and lets later jobs fill the gaps.
 
-    Later jobs may overtake a job that does not fit, but only while it is blocked anyway by jobs that were already
-    running when it began to wait. After that, the resources that it needs are reserved for it.
+    Suppose a four-card job has to wait for running jobs. One-card jobs may overtake it until those running jobs have
+    ended. From then on, cards are reserved for the four-card job, so it cannot starve.
 
     A job and the services that it needs get their resources in one grant, so a service never crowds out its clients.
     """
@@ -87,8 +87,8 @@ class Allocator:
     def _acquire(self, stack: ExitStack) -> list[Node]:
         loads, kept_locks = _loads(self._held.values()), NO_LOCKS
         kept_cpus: list[Demand] = []
-        outside: Loads | None = None  # asked for only once a job would fit
-        wanted: tuple[str, ...] = ()  # the cards for the first job that only other runs are blocking
+        outside: Loads | None = None  # Other runs are asked for their loads only once a job would fit.
+        wanted: tuple[str, ...] = ()  # These cards would suit the first job that only other runs block.
         for queue in sorted(self._queues.values(), key=lambda queue: queue.entries[0][0]):
             if not self._has_slots_for(queue):
                 continue
@@ -105,7 +105,7 @@ class Allocator:
                 placement = self._place(nodes, demands, add_loads(loads, outside.items())) if outside else placement
                 if placement is None:
                     wanted = wanted or tuple(card for demand in demands for card in demand.choices)
-                    if self._capacity.slots == 1:  # one job at a time also means in the plan's order
+                    if self._capacity.slots == 1:  # With one slot, jobs also keep the plan's order.
                         break
                     loads = _keeping(demands, loads, outside)
                     continue
@@ -116,7 +116,7 @@ class Allocator:
             queue.since = self._starts if queue.since is None else queue.since
             if not self._could_not_start_anyway(nodes, demands, locks, queue.since):
                 kept_locks = kept_locks.plus(locks)
-                if has_locks:  # cards that were kept for a job that waits for a lock would only stand idle
+                if has_locks:  # Cards would only stand idle if they were kept for a job that waits for a lock.
                     loads = _keeping(demands, loads, {})
                     kept_cpus += () if has_cpus else demands
         self._other_runs.wait_for(wanted)
@@ -157,7 +157,7 @@ class Allocator:
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
-        """Says whether enough processors are free for these demands. `kept` are those with processors reserved.
+        """Says whether enough processors are free. Those that waiting jobs have reserved, in `kept`, are not free.
 
         A job without `cpus` is never kept waiting by a service, or by another job without `cpus`.
         """
@@ -170,11 +170,11 @@ class Allocator:
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Says whether `nodes` would be blocked even without the jobs that have overtaken them.
+        """Says whether waiting jobs would be blocked even if no later job had overtaken them.
 
-        Those are the jobs that started at or after `since`. A service counts as a blocker whenever it started, since
-        it outlasts its clients.
+        `since` is the number of jobs that had started when the wait began.
         """
+        # A service has no slot. It counts however late it started, since it outlasts its clients.
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (
             self._place(nodes, demands, _loads(earlier.values())) is None
@@ -208,7 +208,7 @@ def _loads(holdings: Iterable[_Holding]) -> Loads:
 
 
 def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
-    """Reserves for each demand the emptiest cards that suit it. Returns `loads` with those cards marked as full."""
+    """Reserves cards for waiting jobs. Returns `loads` with each job's emptiest suitable cards marked as full."""
     for demand in demands:
         cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
         loads = {**loads, **dict.fromkeys(cards, WHOLE)}

@@ -1,12 +1,12 @@
-"""Chooses cards, given how full each is."""
+"""Chooses the cards for a job, by how much memory other jobs have claimed on each."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from tipc.schedule.demand import Demand
 
-Loads = Mapping[str, float]  # for each card in use, the bytes that are promised on it
-WHOLE = math.inf  # the load of a job that has its card alone
+Loads = Mapping[str, float]  # This gives the bytes that jobs have claimed on each card in use.
+WHOLE = math.inf  # This is the load of a job that has its card to itself.
 Placement = list[tuple[str, ...]]
 
 

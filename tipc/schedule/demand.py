@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 from tipc.model.job import Job
 
-Lock = tuple[str, str]  # its kind ("lock" or "output") and its name
+Lock = tuple[str, str]  # This is the kind, "lock" or "output", and the name.
 
 
 class Capacity(NamedTuple):
     slots: int
-    cardless_slots: int  # how many of the slots may go to jobs that lease no card
-    pool: tuple[str, ...] | None = None  # without one, a job gets the cards that it names
-    cards_are_remote: bool = False  # a cluster grants them, so the ids as written mean nothing here
-    # On a cluster, this many services still leave space for any job. A job's own services may always run.
+    cardless_slots: int  # This many of the slots may go to jobs that lease no card.
+    pool: tuple[str, ...] | None = None  # Without a pool, a job gets the cards that it names.
+    cards_are_remote: bool = False  # A cluster grants the cards, so their ids mean nothing here.
+    # On a cluster, at most this many services run at once, unless a single job needs more.
     most_services: int | None = None
-    card_sizes: Mapping[str, int] = {}  # in bytes; only a card of known size can be shared
-    gpu_memory: int | None = None  # of each one-card job whose step does not say
-    processors: int | None = None  # counted only where jobs run on this machine and some have `cpus`
-    equal_part: int | None = None  # the threads for each card of a job without `cpus`, where jobs run side by side
+    card_sizes: Mapping[str, int] = {}  # These are bytes. Only a card of known size can be shared.
+    gpu_memory: int | None = None  # This is the default for one-card jobs.
+    processors: int | None = None  # This is set only if jobs run on this machine and some have `cpus`.
+    equal_part: int | None = None  # In a parallel run, a job without `cpus` gets this many threads for each card.
 
 
 class Locks(NamedTuple):
     exclusive: frozenset[Lock] = frozenset()
-    shared: frozenset[Lock] = frozenset()  # several jobs may hold these, but not while one holds them exclusively
+    shared: frozenset[Lock] = frozenset()  # Several jobs may hold these, unless one holds them exclusively.
 
     def clashes(self, other: "Locks") -> frozenset[Lock]:
         return self.exclusive & (other.exclusive | other.shared) | self.shared & other.exclusive
@@ -36,12 +36,12 @@ NO_LOCKS = Locks()
 
 
 class Demand(NamedTuple):
-    width: int = 0  # how many cards
-    choices: tuple[str, ...] = ()  # the cards that would do
-    memory: int | None = None  # what it takes of its one card, where it can share that
+    width: int = 0  # This is the number of cards.
+    choices: tuple[str, ...] = ()  # Any of these cards would do.
+    memory: int | None = None  # This is set only if the job can share its one card.
     locks: Locks = NO_LOCKS
     cpus: int = 0
-    has_own_cpus: bool = False  # its step asks for them; otherwise they are its equal part
+    has_own_cpus: bool = False  # Its step sets `cpus`. Otherwise it gets an equal share.
 
 
 # This gives the outputs that a job must have to itself, and the other jobs' output folders that it writes inside.
@@ -50,7 +50,7 @@ NOTHING = Demand()
 
 
 def whole_cards(cards: Iterable[str]) -> tuple[str, ...]:
-    """Drops MIG instances, which do not suit a job with several cards, since CUDA would use only one of them."""
+    """Drops MIG instances (slices of a GPU). A job with several cards cannot use them, as CUDA would see only one."""
     return tuple(card for card in cards if not card.startswith("MIG-"))
 
 
@@ -65,7 +65,7 @@ def demand_of(job: Job, capacity: Capacity, output_locks: OutputLocks | None = N
     choices = whole_cards(choices) if len(cards) > 1 else choices
     memory = job.rules.gpu_memory or capacity.gpu_memory if len(cards) == 1 else None
     demand = Demand(len(choices if capacity.pool is None else cards), choices if cards else (), memory, locks)
-    if capacity.processors is None or (job.is_service and not job.rules.cpus):  # only its clients are charged
+    if capacity.processors is None or (job.is_service and not job.rules.cpus):  # Only its clients are charged.
         return demand
     cpus = job.rules.cpus or (capacity.equal_part or 1) * max(1, demand.width)
     return demand._replace(cpus=cpus, has_own_cpus=bool(job.rules.cpus))

@@ -11,16 +11,16 @@ from tipc.model.results import Status
 class Node:
     """Holds a job's state in the scheduler."""
 
-    position: int  # in the plan
-    rank: int  # in the order of starting
+    position: int  # This is its index in the plan.
+    rank: int  # Jobs with lower ranks start first.
     job: Job
     waits: int = 0
-    services: tuple["Node", ...] = ()  # all that must be running beside it, each after those that it needs itself
-    cards: tuple[str, ...] | None = None  # the cards that it holds
-    may_share: bool = False  # it holds only a part of its card
-    has_shared: bool = False  # another job has been on that card with it
-    must_be_alone: bool = False  # it ran out of memory while it shared
-    waiters: list["Node"] = field(default_factory=list)  # the jobs that wait for its result
+    services: tuple["Node", ...] = ()  # These must run beside it. They are listed in starting order.
+    cards: tuple[str, ...] | None = None  # It holds these cards.
+    may_share: bool = False  # It holds only a part of its card.
+    has_shared: bool = False  # Another job has been on that card with it.
+    must_be_alone: bool = False  # It ran out of memory on a shared card.
+    waiters: list["Node"] = field(default_factory=list)  # These jobs wait for its result.
     # These wait only for its process to end or, if it is a service, until it can be started. The list is `None` once
     # they have been let through.
     early_waiters: list["Node"] | None = field(default_factory=list)
@@ -38,7 +38,7 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[str, Node] = {}
         self._groups: dict[Group, _OpenGroup] = {}
-        self._failure_behind: dict[str, str] = {}  # by job id: the failed job that stops it, or "" if it was cancelled
+        self._failure_behind: dict[str, str] = {}  # A job id gives the failed job to blame, or "" after a cancellation.
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -71,10 +71,9 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the node's `early_waiters`, and returns those that now wait for nothing.
+        """Releases the jobs that wait for `node` but not for its result. Returns those that are now free to start.
 
-        These jobs do not need the node's result. They wait only for its process to exit or, if it is a service, until
-        it can be started.
+        Call it when the job's process has exited, or when a service can be started.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

@@ -1,6 +1,7 @@
-"""Ranks jobs so that a parallel run ends soon: those with the most cards first, then the longest chain of jobs.
+"""Chooses the order in which jobs start, so that a parallel run ends soon.
 
-Jobs that need the same number of cards pack well together. Small jobs come last, and fill the cards left idle.
+Jobs with the most cards go first, so that small jobs can fill the idle cards at the end. Among equals, the job that
+starts the longest chain of dependent jobs goes first.
 """
 
 from collections import defaultdict
@@ -11,16 +12,16 @@ from tipc.model.job import EdgeKind, Job, Target
 from tipc.schedule.demand import Capacity, OutputLocks
 from tipc.schedule.graph import Node
 
-BATCH = 10_000  # jobs that are ranked together; this bounds the memory, and the wait before the first one starts
-Lengths = Callable[[Sequence[Job]], Sequence[float | None]]  # the seconds that each took last time, where known
+BATCH = 10_000  # This many jobs are ranked together. It bounds the memory, and the wait for the first start.
+Lengths = Callable[[Sequence[Job]], Sequence[float | None]]  # This gives each job's last duration, if known.
 
 
 def ranked_batches(
     jobs: Iterable[Job], capacity: Capacity, lengths: Lengths | None, output_locks: OutputLocks | None
 ) -> Iterator[list[Node]]:
-    """Yields the jobs in plan order, each with its rank. If reordering gains nothing, ranks follow the plan."""
+    """Yields batches of jobs in plan order. Each job has a rank, and lower ranks should start first."""
     nodes = (Node(position, position, job) for position, job in enumerate(jobs))
-    if capacity.cardless_slots == 1:  # one job at a time, or one card
+    if capacity.cardless_slots == 1:  # With one slot or one card, reordering gains nothing.
         yield from ([node] for node in nodes)
         return
     while batch := list(islice(nodes, BATCH)):
@@ -49,14 +50,15 @@ def filled_in(jobs: Sequence[Job], known: Sequence[float | None]) -> list[float]
 def _keys(
     jobs: Sequence[Job], seconds: Sequence[float], capacity: Capacity, output_locks: OutputLocks | None
 ) -> list[tuple[int, float]]:
-    """Returns each job's sort key. Ties keep the plan's order."""
+    """Returns a sort key for each job, which puts jobs with more cards and longer chains of dependents first."""
     chains = _chains(jobs, seconds)
     cards = len(capacity.pool or ())
     work: defaultdict[int, float] = defaultdict(float)
     for job, length in zip(jobs, seconds, strict=True):
         work[job.width] += job.width * length / (cards or 1)
     widths = sorted(work)
-    time_left = list(zip(widths, accumulate(work[width] for width in widths), strict=True))  # as each width begins
+    # This estimates how long the run has left when the jobs of each width begin.
+    time_left = list(zip(widths, accumulate(work[width] for width in widths), strict=True))
     keys = []
     for job, (width, chain) in zip(jobs, chains, strict=True):
         # A long chain of narrow jobs would end last if it waited for all wider jobs, so it moves up among those that it
@@ -86,9 +88,9 @@ def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
 
 
 def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
-    """Returns `(cards, seconds)` for each job, counting the job and all that wait for it, directly or not.
+    """Measures the work that depends on each job, and returns it as `(cards, seconds)`.
 
-    `cards` is the most that any one of them needs. `seconds` is the duration of the longest chain among them.
+    `cards` is the most that the job or any of its dependents needs. `seconds` is the longest chain that the job starts.
     """
     behind: dict[Target, tuple[int, float]] = {}
     chains = []

@@ -8,16 +8,16 @@ from tipc.schedule.graph import Node
 
 
 class OtherRuns:
-    """Stands for a machine with no other runs. A subclass does the real sharing."""
+    """Shares cards with other tipc runs on the machine. This base class acts as if there were none."""
 
-    is_waiting = False  # only other runs keep some job from starting
-    may_be_waited_for = False  # a run that blocks this one may itself be waiting for this run's cards
+    is_waiting = False  # Some job is blocked only by other runs.
+    may_be_waited_for = False  # A run that blocks this one may itself be waiting for this run's cards.
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """Yields how full other runs make each card. A card also counts if a run ahead in the queue is waiting for it.
+        """Yields the memory that other runs have claimed on each card, and stops them taking more until the block ends.
 
-        Other runs cannot take a card until the `with` block ends.
+        A card also counts as taken if another run has been waiting for it for longer than this one.
         """
         yield {}
 
@@ -25,7 +25,7 @@ class OtherRuns:
         """Tells other runs that the job has taken its cards. Call it inside `look`."""
 
     def wait_for(self, cards: Collection[str]) -> None:
-        """Keeps this run's place in line for these cards, or leaves the line if there are none."""
+        """Tells other runs that this run is waiting for these cards. An empty collection ends the wait."""
 
     def give_back(self, node: Node) -> None:
         """Tells other runs that the job's cards are free again."""

@@ -26,13 +26,13 @@ Action = Literal["start", "reuse", "block", "cancel", "stop", "suspend", "skip"]
 class Decision(NamedTuple):
     node: Node
     action: Action
-    cause: str = ""  # for "block", the job that failed
-    earlier: JobResult | None = None  # for "reuse"
+    cause: str = ""  # For "block", this is the job that failed.
+    earlier: JobResult | None = None  # For "reuse", this is the earlier result.
 
 
 @dataclass(slots=True)
 class _Service:
-    """Tracks a service that no longer waits for any other job."""
+    """Tracks the state of a service, from the time that its own dependencies are met."""
 
     node: Node
     state: Literal["off", "starting", "ready", "ending"] = "off"
@@ -40,7 +40,10 @@ class _Service:
 
 
 class Scheduler:
-    """Decides what to do with each job. Call `decide`, and report with `ready`, `suspended`, `exited` and `finish`."""
+    """Decides whether and when each job starts.
+
+    The caller gets each action from `decide`, and reports back with `ready`, `suspended`, `exited` and `finish`.
+    """
 
     def __init__(
         self,
@@ -59,15 +62,15 @@ class Scheduler:
         self._reuse = reuse or Reuse()
         self._graph = Graph()
         self._allocator = Allocator(capacity, output_locks, self._other_runs)
-        self._clients = Counter(clients)  # those that have not finished
-        self._unused = set(self._clients)  # services that no client has passed with
+        self._clients = Counter(clients)  # This counts each service's unfinished clients.
+        self._unused = set(self._clients)  # No client of these services has passed yet.
         self._services: dict[str, _Service] = {}
-        self._admitted: list[Node] = []  # these have their resources, and wait for their services to get ready
+        self._admitted: list[Node] = []  # These have their resources, and wait for their services to get ready.
         self._decided: deque[Decision] = deque()
         self._stopping = False
 
     def decide(self) -> Decision | None:
-        """Returns the next decision, or `None` if it must wait for a report or for other runs to free their cards."""
+        """Returns the next decision, or `None` if it must wait for its running jobs or for other runs' cards."""
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
             if not allocator.has_slot or (self._services and self._is_suspending()):
@@ -76,7 +79,7 @@ class Scheduler:
             is_far_ahead = queues >= LOOK_AHEAD_DEMANDS or len(self._graph) >= LOOK_AHEAD_JOBS
             # With nothing running and nothing queued, only a job further on can end the wait.
             may_read = not is_far_ahead or not (queues or allocator.slots_in_use)
-            if self._batch and may_read:  # read the whole batch first, since its last job may rank highest
+            if self._batch and may_read:  # Read the whole batch first, since its last job may rank highest.
                 self._read(self._batch.popleft())
             # A job that joins the back of a queue changes nothing, so look again only for a new queue.
             elif queues != seen_queues:
@@ -121,18 +124,18 @@ class Scheduler:
             self._wind_up(service)
 
     def exited(self, node: Node) -> None:
-        """Reports that a job's processes have ended, which frees its resources while it waits for its reference."""
+        """Frees a job's resources once its processes have ended. Its result may come later, through `finish`."""
         self._allocator.release(node)
         for other in self._graph.let_through(node):
             self._classify(other)
 
     def finish(self, node: Node, status: Status) -> None:
         job = node.job
-        if node not in self._graph:  # it was reused as soon as it was read
+        if node not in self._graph:  # It was reused as soon as it was read.
             return
         self._allocator.release(node)
         released = self._graph.finish(node, status)
-        if self._services.pop(job.id, None) and self._clients[job.id]:  # it has failed, or was cancelled
+        if self._services.pop(job.id, None) and self._clients[job.id]:  # The service failed or was cancelled.
             released += self._take_back()
         for other in released:
             self._classify(other)
@@ -150,7 +153,7 @@ class Scheduler:
             self._classify(node)
 
     def waiting(self) -> list[Job]:
-        """Returns the jobs that were read and have not finished. If none is running, they are deadlocked."""
+        """Returns the unfinished jobs that have been read from the plan so far."""
         return [node.job for node in self._graph]
 
     def _read(self, node: Node) -> None:
@@ -192,9 +195,9 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """Withdraws the jobs that are queued, or have resources but have not started. Returns them for `_classify`.
+        """Takes every job that has not started out of its queue, and frees any resources that it was granted.
 
-        Services that still have clients are withdrawn too, but not returned.
+        Returns those jobs so that they can be decided again, except for services that still have clients.
         """
         admitted, self._admitted = self._admitted, []
         for node in admitted:
@@ -202,19 +205,19 @@ class Scheduler:
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that has no client left. If it never ran, `_classify` decides what becomes of it."""
+        """Stops a service that has no client left. One that never ran is skipped, reused or started by itself."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"
                 self._decided.append(Decision(service.node, "stop"))
         else:
-            self._classify(service.node)  # if its clients passed earlier and it did not, it gets ready once, alone
+            self._classify(service.node)  # It starts by itself if only its clients have an earlier pass.
 
     def _is_suspending(self) -> bool:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
 
     def _suspend_services(self) -> bool:
-        """Suspends some services if only services are running and no job fits beside them."""
+        """Stops some services for now, if they alone keep the next job from fitting. Returns whether it did."""
         states = [service.state for service in self._services.values()]
         if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):
             return False
@@ -223,7 +226,7 @@ class Scheduler:
             # If only its own services run, suspend those too, since they may be spread so that no card is left.
             running = [service for service in running if service.node not in first.services] or running
         elif not self._other_runs.may_be_waited_for:
-            return False  # ordinary jobs end by themselves
+            return False  # The other runs' jobs will end by themselves.
         for service in running:
             service.state = "ending"
             self._decided.append(Decision(service.node, "suspend"))

@@ -2,7 +2,7 @@
 
 import re
 
-# Unlike a token of `words`, this word includes any `$(…)`, and ends at the quote that closes a `bash -c '…'`.
+# This word includes any `$(…)`, and ends at the quote that closes a `bash -c '…'`.
 _WORD = r"""(?>(?:"[^"]*"|'[^']*'|\$\([^)]*\)|[^\s;&|)"'])*)"""
 _BLANK = r"(?:[ \t]|\\\n)"
 # After one of these, bash or `env` takes NAME=value as an assignment, and not as an argument, as `echo` would.

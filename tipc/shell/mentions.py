@@ -8,12 +8,12 @@ from typing import Protocol
 from tipc.shell.words import QUOTED, tokenizer
 
 _IS_PLAIN = re.compile(r"[\w ./+-]*").fullmatch
-_TOKEN = tokenizer(r"\s")  # Unlike for bash, the CR that ends a line of a script is no part of a name.
+_TOKEN = tokenizer(r"\s")  # The CR of a Windows line ending is not part of a name.
 _ASSIGNMENT = re.compile(r"""(?<![^\s;&("'])([A-Za-z_]\w*)=["']?([^\s;&|()<>"'`]*)""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 _CURRENT_FOLDER = re.compile(r"\$(?:PWD\b|\{PWD\}|\(pwd\))|`pwd`")
 _AFTER_A_SUBSTITUTION = re.compile(r'(?<=[)`])(?="?/)')
-_UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")  # a variable, or a list in braces
+_UNKNOWN_PART = re.compile(r"(?:\$\w+|\$\{[^{}]*\}|\{[^{}]*(?:,|\.\.)[^{}]*\})+")
 _SEPARATOR = re.compile(r"[=,:\[\]{}]|^@")
 
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-CODE = ("(", "case")  # the openers within which text is read as commands again
+CODE = ("(", "case")  # Inside these, bash reads text as commands again.
 _CLOSER = {"'": "'", "$'": "'", '"': '"', "`": "`", "(": ")", "${": "}", "((": "))", "$[": "]", "#": "\n"}
 _OPENER = re.compile(r"\$\(\(|\$\(|\$\{|\$\[|`|\$'|\(\(|[('\"]")
 _OPENER_IN_QUOTES = re.compile(r"\$\(\(|\$\(|\$\{|\$\[|`")
@@ -19,8 +19,8 @@ class Position(NamedTuple):
 
     # These openers are not yet closed. A here-document is `<< WORD` or `<<-WORD`, with `<'` if the word was quoted.
     nesting: tuple[str, ...] = ()
-    documents: tuple[str, ...] = ()  # here-documents that begin on the next line
-    last: str = "\n"  # the last character, with "$x" for the end of a variable and "x" for one that was escaped
+    documents: tuple[str, ...] = ()  # These here-documents begin on the next line.
+    last: str = "\n"  # This is the last character. It is "$x" after a variable, and "x" after an escaped character.
 
 
 def unclosed(text: str) -> str | None:
@@ -30,7 +30,7 @@ def unclosed(text: str) -> str | None:
 
 @lru_cache(maxsize=8192)
 def advance(position: Position, text: str) -> Position:
-    """Returns the position after `text`, which starts at `position`."""
+    """Reads `text` as bash would, starting in the state `position`, and returns the parser's new state."""
     nesting, documents, last = list(position.nesting), list(position.documents), position.last
     if not nesting and not documents and last != "\\" and not re.search(r"""['"`$(#<\\]""", text):
         return Position(last=text[-1:] or last)
@@ -41,18 +41,18 @@ def advance(position: Position, text: str) -> Position:
         in_code = inside in ("", "`", *CODE)
         escapes = inside not in ("'", "#") and not inside.startswith("<'")
         line = line_at(text, index) if last == "\n" and inside.startswith("<") else None
-        # Where the text ends with the line, a value may still follow on it.
+        # The text's last line cannot end a here-document yet, since a value may follow on it.
         if line is not None and ends_document(inside, line) and index + len(line) < len(text):
             nesting.pop()
             step = len(line)
         elif last == "\\" and escapes:
             char = "x"
-        elif escapes and text.startswith("\\\n", index):  # bash removes both, and goes on as it was
+        elif escapes and text.startswith("\\\n", index):  # Bash removes both characters.
             char, step = last, 2
         elif inside in _CLOSER and text.startswith(_CLOSER[inside], index):
             nesting.pop()
             if inside == "#":
-                continue  # the line break may also start a here-document
+                continue  # The line break may also start a here-document.
             char, step = "x", len(_CLOSER[inside])
         elif inside in ("'", "$'", "#") or inside.startswith("<'"):
             pass

@@ -1,4 +1,4 @@
-"""Quotes a value so that bash reads it as plain text at its place in a command. Refuses it if that is impossible."""
+"""Quotes a value so that bash reads it as plain text, whatever quotes or brackets surround it in the command."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from tipc.shell.position import CODE, Position, ends_document, line_at
 
 is_plain = re.compile(r"[\w@%+=:,./-]+", re.ASCII).fullmatch  # Such text needs no quotes.
 
-_NOTHING = "${0:+}"  # expands to no text, for where `""` would not
+_NOTHING = "${0:+}"  # This expands to nothing, even where `""` would stay as two quotes.
 _NOT_A_PROGRAM = re.compile(
     r"[A-Za-z_]\w*\+?=[\w@%+=:,./-]*|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|until|while"
 )
@@ -75,14 +75,15 @@ def _quote_in_document(text: str, document: str, last: str) -> str:
 
 
 def would_be_syntax(text: str, position: Position, before: list[str], after: Sequence[object]) -> bool:
-    """Tells whether bash would take a plain word for a keyword, an assignment, a descriptor or a brace list here."""
+    """Tells whether a harmless-looking word needs quotes here, such as `done` as a program, or `2` before `>`."""
     if position.nesting and position.nesting[-1] not in CODE:
         return False
-    if text.isdigit():  # as in `2>file`
+    if text.isdigit():  # In `2>file`, the number would be a file descriptor.
         return bool(after) and isinstance(after[0], str) and after[0].startswith(("<", ">"))
     if position.last == "\n":
         return _NOT_A_PROGRAM.fullmatch(text) is not None
-    return "," in text and bool(is_plain(text)) and "{" in "".join(before[-8:]).rpartition(" ")[2]  # as in `{a,b}`
+    # Inside braces, a comma would make a list, as in `{a,b}`.
+    return "," in text and bool(is_plain(text)) and "{" in "".join(before[-8:]).rpartition(" ")[2]
 
 
 def check_documents(command: str, pieces: list[str], values: list[tuple[int, str]]) -> None:

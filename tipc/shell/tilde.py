@@ -15,6 +15,6 @@ def has_unexpanded_tilde(text: str) -> bool:
     position, done = Position(), 0
     for match in _IN_COMMAND.finditer(text):
         position, done = advance(position, text[done : match.start()]), match.start()
-        if position.nesting[-1:] in ((), ("(",)):  # and not within other quotes, a comment or a here-document
+        if position.nesting[-1:] in ((), ("(",)):  # No outer quote, comment or here-document is open.
             return True
     return False

@@ -28,9 +28,9 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 
 
 def literal_command(text: str) -> tuple[dict[str, str], list[str]] | None:
-    """Returns the leading `NAME=value` words and the other words, just as bash would pass them on.
+    """Splits a command into its variables and its arguments: `A=1 ls 'a b'` gives `{"A": "1"}, ["ls", "a b"]`.
 
-    The result is `None` unless the text is one command, in which bash would do nothing but remove the quotes.
+    Returns `None` if bash would do more than remove quotes, as for `$HOME`, `*.py` or a pipe.
     """
     assignments: dict[str, str] = {}
     words: list[str] = []

@@ -14,7 +14,8 @@ _LARGEST_SCRIPT = 1 << 18  # A file of more bytes than this is taken for data.
 def stack_variables(command: str, cwd: str, env: Mapping[str, str], shared_folder: str | None) -> dict[str, str]:
     """Returns the variables that let the job's Python processes dump their stacks.
 
-    If `shared_folder` is given, the start-up hook is copied there, since a cluster's nodes may not see tipc's files.
+    They put tipc's `sitecustomize.py` on PYTHONPATH. If `shared_folder` is given, that file is copied there, since
+    a cluster's nodes may not see tipc's own files.
     """
     given = {**os.environ, **env}
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Works out the values that names can have, in all modes, as far as the file tells."""
+"""Lists the values that a matrix's axes and vars can have in any mode, without planning its jobs."""
 
 import itertools
 import math
@@ -24,9 +24,9 @@ class Cases:
         self._sampled: set[tuple[bool, frozenset[str]]] = set()
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
-        """Returns what `read` gives for each combination of values that these names can have.
+        """Calls `read` with each combination of values that these names can have, and returns the results.
 
-        A combination for which `read` fails is skipped, since a condition may keep any job from reaching it.
+        A combination for which `read` fails is skipped, since `exclude` or `when` may drop that combination anyway.
         """
         found = []
         for scope in self._scopes_of(names):
@@ -62,13 +62,13 @@ class Cases:
         return self._scopes[key]
 
     def varies(self, names: Iterable[str]) -> bool:
-        """Says whether the names differ between the jobs or modes of the matrix as it is written."""
+        """Says whether any of these names can have different values in different jobs or modes."""
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Says whether `values` found every value that `names` can take, so that any other must be a mistake.
+        """Says whether tipc knows every value that `names` can take, so that any other value must be a mistake.
 
-        More values may come from `--set`, the environment, or another matrix that includes the key at `path`.
+        It does not if `--set` or the environment may bring more, or if the key at `path` is shared with other matrices.
         """
         spec, reached = self.spec, self.spec.reach(names)
         if not self.varies(names) or ("mode" in reached, spec.axes_behind(reached)) in self._sampled:
@@ -84,9 +84,9 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether the key at `path` is in an included file, while a different file gives `names` their values.
+        """Says whether other matrices may include the key at `path`, and give `names` other values.
 
-        Other matrices may then include the same key with other values, as when each model's file lists its own `size`.
+        An example is `when = "size == 'large'"` in common.toml, where each model's own file lists its sizes.
         """
         origin = self.spec.origin
         if not origin.file_of or not origin.is_included(path):

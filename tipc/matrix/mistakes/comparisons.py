@@ -1,4 +1,4 @@
-"""Finds the comparisons in an expression's syntax tree, and what their two sides can be."""
+"""Finds the comparisons in an expression's syntax tree, and evaluates each side by itself."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ class ParsedComparison(NamedTuple):
     """Holds one comparison of an expression. `!=` and `not in` are stored as `==` and `in`."""
 
     left: Side
-    operator: str  # one of `_OPERATORS`, "startswith" or "endswith"
+    operator: str  # This is "startswith", "endswith" or a value of `_OPERATORS`.
     right: Side
 
 
@@ -56,7 +56,7 @@ def _evaluator(node: nodes.Expr) -> Callable[[Values], Any]:
         case nodes.Name(name=name):
             return lambda values: values[name]
         case nodes.Const(value=value):
-            return lambda _: float(value) if isinstance(value, float) else value  # as Jinja has it: 3.10 is 3.1
+            return lambda _: float(value) if isinstance(value, float) else value  # To Jinja, 3.10 is 3.1.
     compiled: list[Callable[[Values], Any]] = []
 
     def evaluate(values: Values) -> Any:

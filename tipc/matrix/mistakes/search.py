@@ -24,7 +24,7 @@ _MOST_PER_KEY = 20  # A suggestion is slow, since it looks at every value of the
 
 
 def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
-    """Marks the matrix as hand-written and returns it, or raises if it has a likely mistake.
+    """Raises if a hand-written matrix has a likely mistake. Otherwise returns it, with `is_handwritten` set.
 
     The `--set` values in `overrides` are checked as if they were written in the file.
     """
@@ -38,7 +38,7 @@ def _mistakes(written: MatrixSpec, spec: MatrixSpec) -> Mistakes:
     yield from unexpanded_homes(spec)
     yield from _misplaced_include(written)
     cases = Cases(spec)
-    with suppress(OverLimit):  # planning reports it
+    with suppress(OverLimit):  # Planning reports it.
         yield from counts_of_cards(written)
         for path, setting in all_settings(spec):
             for inner, table in tables(setting, path):
@@ -85,7 +85,7 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:
     """Finds a `gpus = 2` that was meant as `gpu_count = 2`.
 
-    Text such as "2" is taken as a card id. So are numbers, if any job of the step gets card 0.
+    It accepts the text "2". It also accepts numbers that include 0, as in [0, 1, 2], since those are clearly ids.
     """
     cases = Cases(spec)
     for name, step in spec.steps.items():

@@ -62,7 +62,7 @@ def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_listed:
     is_meant = isinstance(subject.node, nodes.Filter) and subject.node.name == "string"
     if_meant = "" if is_meant else f"if not, compare `{subject.name or '…'} | string`"
     for each in wanted:
-        # A sum such as `size % 8 == 0` states a rule, and names no value. Nobody mistypes `true` as `false`.
+        # Arithmetic such as `size % 8 == 0` states a rule, and names no value. Nobody mistypes `true` as `false`.
         is_value = bool(each) if isinstance(each, str) else subject.name and isinstance(each, int | float)
         is_absent = is_value and not _is_among(each, values)
         if is_absent and (advice := advice_for(each, values, is_listed and not isinstance(each, bool), if_meant)):
@@ -72,7 +72,7 @@ def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_listed:
 def _is_among(wanted: object, values: list[Any]) -> bool:
     try:
         return wanted in values
-    except BadValue:  # a version against a word, which planning reports
+    except BadValue:  # A version was compared with a word, and planning reports that.
         return True
 
 

@@ -53,14 +53,14 @@ def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | Non
             continue
         try:
             answer = test(one_value, other_value)
-        except (TypeError, BadValue):  # planning reports it
+        except (TypeError, BadValue):  # Planning reports it.
             continue
         if answer == test(_version(one), [*map(_version, other)] if symbol == "in" else _version(other)):
             continue
         claim = f"{one!r} {symbol} {other!r} is {str(answer).lower()}"
         if isinstance(one_value, Version) or isinstance(other_value, Version):
             return f"{claim}, since a bare 3.10 is the number 3.1 even beside version(); put versions in quotes"
-        # An equality that is wrongly false names a value that the axis never has, and gets that error.
+        # If `==` or `in` is wrongly false, values.py already reports a value that the axis never has.
         if (answer or symbol not in ("==", "in")) and _are_versions(written):
             how = "text" if isinstance(one_value, str) else "numbers"
             advice = f"compare versions with version(), as in {_example(comparison, other)}"
@@ -69,7 +69,7 @@ def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | Non
 
 
 def _says_number(side: Side, cases: Cases) -> bool:
-    """Says whether the side applies `| float` to a number, which marks it as an amount and not a version."""
+    """Says whether one side of a comparison is like `scale | float`, which is how users mark a number as no version."""
     match side.node:
         case nodes.Filter(name="float", node=nodes.Expr() as inner):
             return not any(isinstance(value, str) for value in cases.values(side.names, Side(inner).value))
@@ -84,7 +84,7 @@ def _example(comparison: ParsedComparison, other: object) -> str:
 
 
 def _as_written(node: nodes.Expr) -> Callable[[Values], Any]:
-    """Returns a function that gives the node's value as it is spelt, before any `| float` or `version()`."""
+    """Returns a function that evaluates the node but ignores `| float` and `version()`, so that 3.10 stays 3.10."""
     match node:
         case nodes.Const(value=value):
             return lambda _: value
@@ -118,7 +118,7 @@ def _is_misordered(items: Any, order: Callable[..., Any]) -> bool:
 
 
 def _are_versions(values: list[Any]) -> bool:
-    """Says whether the values look like versions. The name of their axis plays no part."""
+    """Says whether any value looks like a version, such as the text '3.9' or the number 3.10."""
     dotted = [value for value in values if _are_dotted([value])]
     is_text = any(isinstance(value, str) and not re.fullmatch(r"0\.[0-9]+", value) for value in dotted)
     return is_text or any(_LATE_RELEASE.fullmatch(str(value)) for value in dotted)

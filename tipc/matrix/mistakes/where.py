@@ -15,7 +15,7 @@ from tipc.matrix.spec import BUILT_IN, MatrixSpec
 def where_mistakes(specs: Sequence[MatrixSpec], text: str) -> Iterator[str]:
     names, tree = (expression := parse_expression(text)).names, expression.tree
     matrices = [Cases(spec) for spec in specs if tree and names <= {*spec.vars, *spec.axis_of, *BUILT_IN}]
-    with suppress(OverLimit):  # selecting reports it
+    with suppress(OverLimit):  # Selecting the jobs reports it.
         for cases in matrices:
             yield from misordered_versions(tree, cases)
         absent = [dict(absent_values(tree, cases, ())) for cases in matrices]
