@@ -27,7 +27,7 @@ def driver(project, monkeypatch):
         return number
 
     def instance(card, place):
-        if place not in (0, 2):
+        if place not in library.places:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
         return f"MIG-{card}-{place}"
 
@@ -51,6 +51,7 @@ def driver(project, monkeypatch):
     library = SimpleNamespace(
         unopened={},
         modes={},
+        places=[0, 2],
         NVMLError=pynvml.NVMLError,
         nvmlMemory_v2=pynvml.nvmlMemory_v2,
         nvmlInit=lambda: None,
@@ -119,6 +120,31 @@ def test_a_job_with_several_cards_gets_no_mig_instance(driver):
     assert {job.gpus for job in run_steps(steps, {"n": range(3)}, gpus="MIG-3-0,MIG-3-2,1,2").jobs} == {("1", "2")}
     with pytest.raises(tipc.TipcError, match="only one MIG instance"):
         run_steps(steps, gpus="free")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "inherited"), [("2,3", None), ("2,GPU-3,MIG-3-2", None), (None, "2,3"), ("free", "2,3")]
+)
+def test_a_split_card_in_the_pool_stands_for_its_mig_instances(driver, monkeypatch, gpus, inherited):
+    if inherited:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", inherited)
+    assert run_steps({"s": Step("true", gpu_count=1)}, gpus=gpus).pool == ("2", "MIG-3-0", "MIG-3-2")
+    with pytest.raises(tipc.TipcError, match="only one MIG instance"):
+        run_steps({"s": Step("true", gpu_count=2)}, gpus=gpus)
+
+
+def test_without_a_pool_a_split_card_is_its_first_mig_instance_and_must_be_the_only_card(driver):
+    assert run_steps({"s": Step("true", gpus="3")}).ok
+    with pytest.raises(tipc.TipcError, match=r"needs 41\.0 GB on a card, which has 40\.0 GB"):
+        run_steps({"s": Step("true", gpus="3", gpu_memory="41GB")})
+    with pytest.raises(tipc.TipcError, match="card 3 is split by MIG"):
+        run_steps({"s": Step("true", gpus="2,3")})
+
+
+def test_a_split_card_without_instances_is_left_out(driver):
+    driver.places.clear()
+    with pytest.raises(tipc.TipcError, match="card 3 is left out: it is in MIG mode, and has no instances"):
+        run_steps({"s": Step("true", gpu_count=2)}, gpus="2,3")
 
 
 @pytest.mark.parametrize("size", [None, "80GB"])

@@ -45,8 +45,11 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str]) -> None:
-        """Raises `TipcError` if one of these cards is faulty. A run without a pool cannot swap it for another."""
+        """Raises `TipcError` if a run without a pool cannot use these cards, which its jobs name."""
         for name in names:
+            # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.
+            if len(names) > 1 and (card := self.find(name)) and card.parent:
+                raise TipcError(f"card {name} is split by MIG, and a job can use only one instance; try --gpus all")
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
 
@@ -71,9 +74,13 @@ class MachineCards:
         return tuple(map(self.driver.from_cuda, cards)) if cards and self.driver else cards
 
     def _working(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Turns card names into a pool: replaces a split card with its MIG instances, and drops faulty cards."""
+        if not (driver := self.driver):
+            return tuple(names)
+        names = [part for name in names for part in [card.name for card in driver.instances(name)] or [name]]
         faults = {name: fault for name in names if (fault := self.fault(name))}
         self.notes += [f"card {name} is left out: {fault}" for name, fault in faults.items()]
-        return tuple(self.driver.for_cuda(name) if self.driver else name for name in names if name not in faults)
+        return tuple(driver.for_cuda(name) for name in dict.fromkeys(names) if name not in faults)
 
     def _visible(self, word: str) -> tuple[str, ...]:
         if (cards := self._inherited()) is None:

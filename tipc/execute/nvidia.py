@@ -20,6 +20,11 @@ class Card(NamedTuple):
     uuid: str | None
     size: int | None  # Programs can have this many bytes.
     handle: Any
+    parent: "Card | None" = None  # A MIG instance is a part of this card.
+
+    def is_called(self, name: str) -> bool:
+        """Says whether `name` is the card's number or, as CUDA allows, the start of its UUID."""
+        return name == self.name or (self.uuid or "").startswith(name)
 
 
 class NvidiaDriver:
@@ -52,8 +57,12 @@ class NvidiaDriver:
         return _text(self._ask(lambda nvml: nvml.nvmlSystemGetDriverVersion())), models
 
     def find(self, name: str) -> Card | None:
-        """Finds a card by its number or, as CUDA does, by the start of its UUID."""
-        return next((card for card in self.cards if name == card.name or (card.uuid or "").startswith(name)), None)
+        """Finds a card by its number or UUID. For a card that MIG has split, CUDA takes the first instance."""
+        return next(iter(self.instances(name) or [card for card in self.cards if card.is_called(name)]), None)
+
+    def instances(self, name: str) -> list[Card]:
+        """Lists the MIG instances into which the named card is split, if any."""
+        return [card for card in self.cards if card.parent and card.parent.is_called(name)]
 
     def from_cuda(self, name: str) -> str:
         """Returns the driver's number for the card that CUDA numbers `name`.
@@ -72,6 +81,8 @@ class NvidiaDriver:
         """Says why no job can run on this card just now, or returns an empty string."""
         if error := self._unopened.get(card.name) or self._error("nvmlDeviceGetMemoryInfo", card.handle):
             return str(error) or "it does not answer"
+        if not card.parent and self._is_in_mig_mode(card.handle):
+            return "it is in MIG mode, and has no instances"
         return "its compute mode is prohibited" if self._mode(card) == _PROHIBITED else ""
 
     def is_exclusive(self, card: Card) -> bool:
@@ -103,11 +114,15 @@ class NvidiaDriver:
         if str(number) in self._unopened:
             return [Card(str(number), None, None, None)]
         handle = self._ask(lambda nvml: nvml.nvmlDeviceGetHandleByIndex(number))
-        if not self._ask(lambda nvml: nvml.nvmlDeviceGetMigMode(handle)[0]):
-            return [self._card(handle, str(number))]
+        whole = self._card(handle, str(number))
+        if not self._is_in_mig_mode(handle):
+            return [whole]
         places = range(self._ask(lambda nvml: nvml.nvmlDeviceGetMaxMigDeviceCount(handle)) or 0)
         instances = (self._instance(handle, place) for place in places)
-        return [self._card(instance, None) for instance in instances if instance is not None]
+        return [self._card(each, None)._replace(parent=whole) for each in instances if each is not None] or [whole]
+
+    def _is_in_mig_mode(self, handle: Any) -> bool:
+        return bool(self._ask(lambda nvml: nvml.nvmlDeviceGetMigMode(handle)[0]))
 
     def _instance(self, handle: Any, place: int) -> Any:
         return self._ask(lambda nvml: nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, place))
