@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tipc.execute.echo import Echo
 from tipc.masking import MaskedStream, Masker
 
 SECRET = "made-up-4711"
@@ -162,3 +163,25 @@ def test_an_option_s_secret_may_end_a_quoted_command(project, outer, inner):
     done = project.tipc("run", "m.toml")
     assert "&& echo" in everything_stored(project)
     assert SECRET not in everything_stored(project) + done.stdout + done.stderr
+
+
+def test_an_interactive_job_cannot_show_a_secret_by_printing_it_in_pieces(project):
+    run = "printf ${HF_TOKEN::7}; sleep 0.3; echo ${HF_TOKEN:7}; printf ${HF_TOKEN::4}"
+    project.write("m.toml", f"steps.s.run = '{run}'")
+    shown = project.tipc("run", "m.toml", "--interactive", env={"HF_TOKEN": SECRET}).stdout
+    assert SECRET not in shown
+    assert "***\nmade" in shown
+
+
+@pytest.mark.parametrize(
+    ("printed", "shown"),
+    [(f"a {SECRET} b", "a ma*** b"), ("x://me:unknown@host ", "x://***@host "), ("made-up-47", "made-up-47")],
+)
+def test_the_terminal_gets_at_most_two_characters_of_a_secret(printed, shown):
+    echo = Echo(Masker({"HF_TOKEN": SECRET}))
+    assert b"".join(echo.feed(each.encode()) for each in printed) + echo.finish() == shown.encode()
+
+
+def test_the_terminal_shows_each_key_at_once():
+    echo, keys = Echo(Masker({"HF_TOKEN": SECRET})), [each.encode() for each in "if path: max(gamma)"]
+    assert list(map(echo.feed, keys)) == keys

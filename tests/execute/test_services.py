@@ -182,9 +182,21 @@ def test_a_service_may_empty_the_log_in_which_ready_looks(project):
     assert run_steps({"server": server, "client": Step("test -e up", needs=["server"])}).ok
 
 
-def test_ready_may_wait_for_the_service(project):
-    server = Step("touch up; sleep 600", ready="until test -e up; do sleep 0.05; done", timeout=4)
-    assert run_steps({"server": server, "client": Step("true", needs=["server"])}).ok
+def test_an_older_server_that_is_slow_to_answer_is_not_the_service_either(project):
+    with socket.create_server(("127.0.0.1", 0)) as older:
+        probe = f"if mkdir asked; then sleep 11; fi; echo > /dev/tcp/127.0.0.1/{older.getsockname()[1]}"
+        results = run_steps({"server": Step("sleep 3", ready=probe), "client": Step("true", needs=["server"])})
+    assert outcomes(results) == {"server": "failed", "client": "blocked"}
+    assert "an older server answers" in results.jobs[0].reason
+
+
+def test_ready_may_wait_for_the_service_only_on_the_services_own_port(project):
+    waits = {"ready": "until test -e up{{ job.port }}; do sleep 0.05; done", "timeout": 6}
+    assert serve(ONE, waits).ok
+    project.new_words("starts")
+    service = serve(ONE, {"ready": "until test -e up; do sleep 0.05; done", "timeout": 1}).jobs[0]
+    assert (service.status, project.new_words("starts")) == ("timeout", [])
+    assert "must ask once and exit" in service.reason
 
 
 def test_two_services_that_ready_cannot_tell_apart_do_not_both_pass(project):

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from tipc.errors import write_failure
 from tipc.execute.context import Context
+from tipc.execute.echo import Echo
 from tipc.execute.executor import Began, Ended, Launch
 from tipc.execute.hangs.stacks import stacks_of
 from tipc.execute.hangs.variables import stack_variables
@@ -17,7 +18,6 @@ from tipc.execute.logs import Log, mask_own_logs
 from tipc.execute.processors import THREADS_VARIABLE, threads_for
 from tipc.execute.readiness import DEFAULT_SECONDS, Readiness, asks_nothing
 from tipc.judging.earlier import EarlierOutputs
-from tipc.masking import MaskedStream
 from tipc.model.events import JobOutput, Launching, ServiceReady
 from tipc.model.job import CARDS_VARIABLE, Allocation, Job, NeededJob
 from tipc.model.key import Key
@@ -61,6 +61,7 @@ class Attempt:
         context.mask.learn_from(*job.texts)
         self.log = Log(context.folder, file_name(job.id) + ".skip_if" * is_probe, context.mask, context.fail)
         self.log.is_checked = bool(job.rules.metrics or job.rules.fail_on)
+        self._echo = Echo(context.mask) if job.id == context.interactive else None
         self._readiness = Readiness(self._token, self.timeout) if job.is_service and not is_probe else None
 
     def start(self, continues: bool, key: Key) -> None:
@@ -88,18 +89,16 @@ class Attempt:
         if data:
             self._heard, self._seems_silent = self._context.now(), False
         self.log.write(data)
-        if self.job.id == self._context.interactive:
-            # Nothing is held back here, or a key that the user types might not show.
-            stream = MaskedStream(self._context.mask)
-            with suppress(OSError):
-                sys.stdout.buffer.write(stream.feed(data).masked + stream.finish().masked)
-                sys.stdout.buffer.flush()
+        if self._echo:
+            _show(self._echo.feed(data))
         self._context.emit(JobOutput(self.job, self.log.path, self.log.size))
         if self._readiness and not (self.is_ready or self.is_timed_out or self.is_cancelled) and self.is_running():
             self._follow(self._readiness)
 
     def ended(self, report: Ended) -> None:
         self.launch, self.ending = None, report
+        if self._echo:
+            _show(self._echo.finish())
         size = self.log.size
         if report.dumps:
             self.stacks = stacks_of(report.dumps, self._context.mask)
@@ -158,6 +157,8 @@ class Attempt:
             return "failed", f"`ready` cannot tell it from {self._twin}; use {{{{ job.port }}}}, or give both a `lock`"
         if self._readiness and self._readiness.passes_by_itself and not self.is_cancelled:
             return "failed", "`ready` passed before it had started: an older server answers, or a file is left over"
+        if self.is_timed_out and self._readiness and self._readiness.awaits_first_answer:
+            return "timeout", "it never started, as `ready` gave no answer; `ready` must ask once and exit, not wait"
         if self._was_silent:
             return "timeout", f"no output for {self._silence:g} s" + ", before it was ready" * bool(self._readiness)
         if self.is_timed_out and self._readiness:
@@ -222,7 +223,7 @@ class Attempt:
         cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
         text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
         if self._readiness and job.rules.ready:
-            text = self._readiness.around(text, job.rules.ready)
+            text = self._readiness.around(text, job.rules.ready, port)
         env = {**job.env, TOKEN_VARIABLE: self._token}
         if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
             env[THREADS_VARIABLE] = str(threads)
@@ -246,6 +247,12 @@ class Attempt:
         except OSError as error:
             self._context.fail(write_failure(folder, error))
         return folder
+
+
+def _show(data: bytes) -> None:
+    with suppress(OSError):
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
 
 
 def _describe_exit(code: int) -> str:

@@ -14,7 +14,7 @@ from tipc.processes.command import bash_words
 from tipc.text import strip_controls
 
 DEFAULT_SECONDS = 600
-_FIRST_TRY_SECONDS = 10  # A `ready` command may wait for the service, so the first try is cut off.
+_FIRST_TRY_SECONDS = 10  # This applies only to a `ready` command that uses `job.port`.
 _SECONDS_TO_FAIL = 5  # This lets a service empty its old log, or replace an older server.
 _LONGEST_ANSWER = 1000  # A message of this many characters is one write, which the service's output cannot split.
 
@@ -30,12 +30,13 @@ class Readiness:
         self._start = f"\x1e{token} ".encode()
         self._message = re.compile(re.escape(self._start) + rb"(\w+) ([^\n]*)\n")
         self._held = b""
+        self.awaits_first_answer = False  # The service starts only after that answer.
         self.has_passed = False
         self.passes_by_itself = False  # `ready` passed before the service had started, and has not failed since.
         self.has_given_up = False
         self.last_answer = ""
 
-    def around(self, command: str, ready: str) -> str:
+    def around(self, command: str, ready: str, port: int | None) -> str:
         """Returns the service's command with a background loop before it that tries `ready`.
 
         The loop goes on the command's own first line, so that bash's messages keep their line numbers.
@@ -46,15 +47,15 @@ class Readiness:
             f"early=; said=${{said##*$'\\n'}}; [[ $said == \"${{noted-}}\" && ${{noted+set}} ]]"
             f' || tell failed "${{said::{_LONGEST_ANSWER}}}"; noted=$said'
         )
-        first_try = (
-            f"if said=$(timeout --kill-after=1 {self._first_try_seconds:g} {probe}); "
-            f"then early=1; tell early; else {note}; fi"
-        )
+        # No older server listens on a port that was just found free. Elsewhere, a slow answer may come from one.
+        cut_off = f"timeout --kill-after=1 {self._first_try_seconds:g} " if port and str(port) in ready else ""
+        first_try = f"if said=$({cut_off}{probe}); then early=1; tell early; else {note}; fi"
         passed = "[[ $early ]] || { tell passed; exit; }"
         passed += f"; ((SECONDS <= {_SECONDS_TO_FAIL})) || {{ tell stuck; exit; }}"
         pause = "((++tries < 50)) && sleep 0.1 || sleep 0.5"
         loop = f"tries=0 SECONDS=0; while :; do if said=$({probe}); then {passed}; else {note}; fi; {pause}; done"
-        first = "early=" if asks_nothing(ready) else first_try
+        self.awaits_first_answer = not asks_nothing(ready)
+        first = first_try if self.awaits_first_answer else "early="
         return f"({tell}; {first}; ({loop}) & ); {command}"
 
     def take_messages(self, output: bytes) -> bytes:
@@ -69,7 +70,7 @@ class Readiness:
         return output
 
     def _hear(self, message: re.Match[bytes]) -> bytes:
-        kind = message[1]
+        kind, self.awaits_first_answer = message[1], False
         self.has_passed |= kind == b"passed"
         self.has_given_up |= kind == b"stuck"
         self.passes_by_itself = kind in (b"early", b"stuck")

@@ -1,0 +1,40 @@
+"""Masks the output of an `--interactive` job on its way to the terminal."""
+
+from tipc.masking import MaskedStream, Masker
+from tipc.text import strip_controls
+
+_TELLING_LENGTH = 3  # Output is held back once it has this many of a secret's first characters.
+
+
+class Echo:
+    """Masks secrets that come in pieces, and still shows each key as the user types it.
+
+    A log's masking holds back a word that ends in even one letter of a secret. With `HF_TOKEN=hf_abc123`, the user who
+    types `path` would not see it. So here a word is held back only once it contains `hf_`, or the `://` of a URL.
+    """
+
+    def __init__(self, mask: Masker) -> None:
+        self._stream = MaskedStream(mask)
+        self._beginnings = ["://", *(secret[:_TELLING_LENGTH] for secret in mask.secrets)]
+        self._held = b""  # The stream has not let go of this output yet.
+        self._shown = b""  # The terminal has already shown this much of it.
+
+    def feed(self, data: bytes) -> bytes:
+        """Takes the job's next output, and returns what to show now."""
+        released, text = self._stream.feed(data)
+        self._held = (self._held + data)[len(released) :]
+        shown, self._shown = self._shown, self._shown[len(released) :]
+        plain = strip_controls(self._held.decode(errors="surrogateescape"))
+        if not any(beginning in plain for beginning in self._beginnings):
+            text, self._shown = text + self._held, self._held
+        return _after(shown, text)
+
+    def finish(self) -> bytes:
+        return _after(self._shown, self._stream.finish().masked)
+
+
+def _after(shown: bytes, text: bytes) -> bytes:
+    """Drops the start of `text` as far as it matches `shown`."""
+    while not text.startswith(shown):
+        shown = shown[:-1]
+    return text.removeprefix(shown)
