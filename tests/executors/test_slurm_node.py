@@ -26,8 +26,7 @@ def node(project, monkeypatch):
     for name in ("squeue", "scancel"):
         project.write(f"bin/{name}", "#!/bin/sh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{project.root}/bin:{os.environ['PATH']}")
-    for name in ("SLURM_JOB_ID", "SLURM_JOBID"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     return set_up
 
 

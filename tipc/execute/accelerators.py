@@ -1,4 +1,4 @@
-"""Reads and sets the variables that tell each maker's runtime which cards a process may see."""
+"""Reads and sets the variables, such as CUDA_VISIBLE_DEVICES, that limit which cards a process can see."""
 
 import os
 import re
@@ -33,14 +33,14 @@ class Accelerator:
             del signs[_ROCR]
         self.name = name or next((maker for variable, maker in signs.items() if variable in os.environ), "nvidia")
         self._variables = _VARIABLES[self.name]
-        # AMD's variables come in two layers: HIP's numbers count within the cards that ROCR's leaves visible.
+        # AMD's variables come in two layers. With ROCR's set to 4,5, HIP's card 1 is the machine's card 5.
         self._below = _listed(_ROCR) if self.name == "amd" else None
         self.inherited_variable = next(
             (each for each in (*self._variables, *[_ROCR] * (self._below is not None)) if each in os.environ), None
         )
 
     def inherited(self) -> tuple[str, ...] | None:
-        """Returns the cards that tipc's own environment makes visible, or `None` if that sets no such variable."""
+        """Returns the cards in tipc's own CUDA_VISIBLE_DEVICES or its equivalent, or `None` if that is not set."""
         cards = _listed(self.inherited_variable) if self.inherited_variable else None
         if cards is None or self._below is None or self.inherited_variable == _ROCR or cards == self._below:
             return cards
@@ -48,7 +48,7 @@ class Accelerator:
 
     def variables(self, cards: Sequence[str]) -> dict[str, str]:
         """Returns the environment variables that make only these cards visible to a job."""
-        if self.name == "npu":  # Its runtime takes the cards only in rising order.
+        if self.name == "npu":  # Ascend's runtime takes the cards only in rising order.
             cards = sorted(cards, key=lambda card: (len(card), card))
         listed = ",".join(cards)
         if self._below is not None:

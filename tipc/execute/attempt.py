@@ -31,7 +31,7 @@ class Attempt:
     def __init__(
         self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool, is_cold: bool
     ) -> None:
-        """`is_probe` runs `skip_if` in place of the job's command, and `is_cold` rules out a warm start."""
+        """Prepares a launch. With `is_probe`, it runs the job's `skip_if`. With `is_cold`, it ignores `preload`."""
         self._planned, self._context = job, context
         self.job = job  # `_command` fills in its real cards, folder and port.
         self.cards, self.is_probe = cards, is_probe
@@ -118,7 +118,7 @@ class Attempt:
             self.is_timed_out |= not (self.is_ready or self.is_cancelled) and self.seconds > (self.timeout or math.inf)
 
     def enforce_timeout(self) -> float:
-        """Stops a command that has run, or been silent, for too long. Returns the seconds until a limit is due."""
+        """Stops a command that has exceeded its `timeout` or `silence`. Returns the seconds until the next check."""
         if not (self.launch and self._began) or self.is_timed_out or self.is_cancelled or self.is_ready:
             return math.inf
         now = self._context.now()
@@ -144,7 +144,7 @@ class Attempt:
             self._context.executor.stop(self.launch, force)
 
     def dismiss(self) -> None:
-        """Ends a service whose work is done."""
+        """Stops a service that no client needs now. This does not count as the service failing."""
         if self.launch and not self.is_ready:
             self.cancel(force=False)
         elif self.launch and self.is_running():
@@ -195,9 +195,9 @@ class Attempt:
             context.emit(ServiceReady(self.job))
 
     def _ready_command(self) -> Hashable:
-        """Returns a key for spotting two services with the same `ready` command, folder, environment and node.
+        """Returns the service's `ready` command, with the folder, environment and node where it runs.
 
-        `ready` cannot tell such services apart, so both would count as ready as soon as one is.
+        If two services agree in all of these, both would count as ready as soon as one is.
         """
         env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
         return self.job.rules.ready, self.job.cwd, env, self.node

@@ -45,7 +45,7 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str]) -> None:
-        """Raises `TipcError` if a run without a pool cannot use these cards, which its jobs name."""
+        """Raises `TipcError` if a card that the jobs name cannot be used. Call it only for a run without a pool."""
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.
             if len(names) > 1 and (card := self.find(name)) and card.parent:

@@ -1,4 +1,4 @@
-"""Holds what all the tasks of a run share."""
+"""Holds the state that all jobs of a run share, such as the executor, the clock and the event listeners."""
 
 import os
 import time
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tipc.execute.leases.queue import Leases
 
 Value = TypeVar("Value")
-# A reference may set off many long comparisons at once, behind which no other job's checks should have to queue.
+# Comparisons have their own threads. One reference may set off many long ones, which would hold up other jobs' checks.
 Pool = Literal["checks", "comparisons"]
 _THREADS = {"checks": 4, "comparisons": 2}
 
@@ -38,11 +38,11 @@ class Context:
         keys: KeySource,
         mask: Masker,
     ) -> None:
-        """`own_paths` are the paths that tipc itself writes. They must not count as a job's output."""
+        """`own_paths` lists the files that tipc itself writes, so that checks do not take them for a job's output."""
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.keys = keys
-        self.run_mark: int | None = None  # Jobs hold this descriptor, to show when those of a killed run ended.
+        self.run_mark: int | None = None  # Supervisors touch this file, to show when a killed run's jobs ended.
         self.origins: dict[str, str] = {}  # This gives the run folder of each job that is reused from another run.
         self.mask = mask
         self.addresses: dict[str, tuple[str, int]] = {}  # This gives the host and port of each ready service.
@@ -62,7 +62,7 @@ class Context:
         return job_folder(self.origins.get(job_id, self.folder), job_id)
 
     def now(self) -> float:
-        """Reads a clock that stands still while the run is paused."""
+        """Returns the time in seconds, by a clock that stands still while Ctrl-Z has paused the run."""
         return time.monotonic() - self.paused_seconds
 
     def emit(self, event: Event) -> None:

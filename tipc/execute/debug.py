@@ -1,11 +1,11 @@
-"""The debug log that `tipc --debug` shows. Each line is masked before any handler gets it."""
+"""Masks the secrets in the debug log that `tipc --debug` shows."""
 
 import logging
 from collections.abc import Iterable
 
 from tipc.masking import Masker
 
-# It outlives each run, because a background thread may still log after its run has ended.
+# The masker outlives each run, because a background thread may still log after its run has ended.
 _mask = Masker({})
 
 

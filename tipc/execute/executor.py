@@ -12,16 +12,16 @@ from tipc.processes.command import Command, Dump, Exit
 
 @dataclass(slots=True, eq=False)
 class Launch:
-    """Describes one process to start: an attempt at a job, or its `skip_if` command."""
+    """Describes one command for an executor to start: an attempt at a job, or the job's `skip_if`."""
 
-    job: Job  # It is as planned; `job.rules.late_names` says whether its command needs the cards or the port.
+    job: Job  # This is the job as planned, before its real cards and port are filled in.
     token: str  # These 15 hex digits are unique, and the command's environment holds them as TOKEN_VARIABLE.
-    cards: int  # A cluster must grant this many.
-    timeout: float | None  # The runner enforces it, from `Began` on.
-    # This takes the granted cards (`None` unless `grants_cards`), and a free port if the launch wants one.
+    cards: int  # A cluster must grant this many cards.
+    timeout: float | None  # The executor need not enforce this. tipc counts it from `Began`.
+    # This builds the command from the granted cards (`None` unless `grants_cards`) and, if `wants_port`, a free port.
     command: Callable[[tuple[str, ...] | None, int | None], Command]
-    log: str | None  # The file is new, so only a node that shares the run folder can see it.
-    cpus: int | None = None  # A cluster must grant this many, in place of the run's default.
+    log: str | None  # A node that can see this new log file really shares the run folder.
+    cpus: int | None = None  # A cluster must grant this many processors, in place of the run's default.
 
     @property
     def wants_port(self) -> bool:
@@ -34,7 +34,7 @@ class Began(NamedTuple):
     launch: Launch
     node: str
     host: str  # Other jobs reach it at this address.
-    cards: tuple[str, ...] | None = None  # A cluster granted these.
+    cards: tuple[str, ...] | None = None  # A cluster granted these cards.
 
 
 class Output(NamedTuple):
@@ -43,7 +43,7 @@ class Output(NamedTuple):
 
 
 class Ended(NamedTuple):
-    """Reports that the command and all its descendants are gone. It is every launch's last report, and comes once."""
+    """Reports that the command and all its descendants are gone. Every launch ends with exactly one of these."""
 
     launch: Launch
     exit_code: int | None  # It is 128 + N after signal N. Where it is `None`, `problem` says why.
@@ -56,7 +56,7 @@ class Ended(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """Tells the user something. Each text is shown once in a run."""
+    """Carries a notice for the user, such as why a job is waiting. The same text is shown only once in a run."""
 
     launch: Launch
     text: str
@@ -85,9 +85,9 @@ class Executor(ABC):
     default_slots = 1  # This many jobs run at once without `-j`.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
-        """Raises `TipcError` unless the nodes can see `folders`, and some node has enough cards for `widest`.
+        """Connects to the back end, and raises `TipcError` if the run could not work there.
 
-        `widest` is the job that needs the most cards.
+        Every node must see `folders`. Some node must have enough cards for `widest`, the job that needs the most.
         """
 
     @abstractmethod
@@ -96,15 +96,15 @@ class Executor(ABC):
 
     @abstractmethod
     def stop(self, launch: Launch, force: bool = False) -> None:
-        """Ends a queued or running launch and its descendants, without blocking. `force` skips the grace."""
+        """Ends a queued or running launch and its descendants, without blocking. `force` kills them at once."""
 
     @abstractmethod
     def stop_hung(self, launch: Launch) -> None:
-        """Collects a running launch's Python stacks, for a few seconds at most, and then ends it. Does not block."""
+        """Ends a launch that has timed out, after collecting its Python stacks for a few seconds. Does not block."""
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
-        """Suspends or resumes the processes of every launch. After a suspension, tipc suspends itself at once."""
+        """Suspends or resumes all jobs, for Ctrl-Z. Finish suspending before you return, since tipc then stops too."""
 
     def check_cpus(self, job: Job) -> None:  # noqa: B027
         """Raises `TipcError` unless some node has both the job's `cpus` and its cards. Call it after `connect`."""
@@ -126,9 +126,10 @@ class Executor(ABC):
 
     @abstractmethod
     def wait(self, seconds: float) -> list[Report]:
-        """Returns what has happened since the last call, and waits at most this long for something to happen.
+        """Returns the reports since the last call. If there are none, it waits up to `seconds` for one.
 
-        Raises `TipcError`, once, if the run cannot go on. Launches can still be stopped and waited for after that.
+        If the run cannot go on, it raises `TipcError` once. It must keep working afterwards, so that the remaining
+        launches can be stopped.
         """
 
     @abstractmethod
@@ -136,7 +137,7 @@ class Executor(ABC):
         """Ends the launches that a killed run left behind, and returns how many were still alive."""
 
     def close(self) -> None:  # noqa: B027
-        """Releases the back end. The runner has stopped every launch by now."""
+        """Frees the back end's resources. Every launch has been stopped before this is called."""
 
 
 def ended(launch: Launch, ending: Exit) -> Ended:

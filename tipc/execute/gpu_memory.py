@@ -1,4 +1,4 @@
-"""Measures how much of its cards' memory a job takes, and tells from its log whether it ran out."""
+"""Measures a job's use of GPU memory, and finds out-of-memory errors in its log."""
 
 import re
 import time
@@ -11,7 +11,7 @@ from tipc.execute.executor import Executor
 
 _SECONDS_BETWEEN_SAMPLES = 0.5
 _CHUNK_BYTES, _OVERLAP_BYTES = 1 << 20, 100
-# A crowded card also shows as a library that cannot set itself up. The last two lines have vLLM's messages.
+# A full card may also make cuBLAS or cuDNN fail to start. The last two lines have vLLM's messages.
 _CROWDED = re.compile(
     rb"out[ _]?of[ _]?(device )?memory|\bOOM\b|Resource_?Exhausted|ALLOC(ATION)?_FAILED|ErrorMemoryAllocation"
     rb"|fail(ed)? to allocate|CU(BLAS|DNN)_STATUS_NOT_INITIALIZED|busy or unavailable|Error_?Devices?_?Unavailable"

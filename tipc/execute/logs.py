@@ -51,9 +51,9 @@ class Log:
 
     @property
     def unmasked_path(self) -> str:
-        """Returns the path of the output without masking. The checks read it, since masking could hide a line.
+        """Returns a path to the job's output with its secrets intact, since masking could hide a line from the checks.
 
-        If it is not the log itself, it is a temporary file that has no name on the disk.
+        If masking has changed anything, the path leads to a temporary copy that has no name on the disk.
         """
         return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
 
@@ -63,14 +63,14 @@ class Log:
         self._store(self._stream.feed(data))
 
     def mark_end(self) -> None:
-        """Remembers the end of the output so far, for `add_note`. Call it before telling the job to stop."""
+        """Remembers the job's last lines before tipc stops it, so that `add_note` can restore them for the report."""
         self._marked = self._end, self._printed
 
     def add_note(self, text: str) -> None:
-        """Appends a note from tipc to the log. The checks and `tail` do not see the note.
+        """Appends tipc's own text, such as a hung job's stacks, to the log. The checks do not see this text.
 
-        It also rewinds `tail` to where `mark_end` was called. Otherwise, a launcher's shutdown messages would push out
-        the job's own last lines.
+        Afterwards, `tail` shows the output only up to the call of `mark_end`. Otherwise, a launcher's shutdown messages
+        would push out the job's own last lines.
         """
         self._store(self._stream.finish())
         self._end, self._printed = self._marked
@@ -86,7 +86,7 @@ class Log:
                 self._fail(error)
 
     def tail(self, lines: int, width: int, mask: Callable[[str], str]) -> str:
-        """Returns the last lines as a terminal would have left them."""
+        """Returns the last lines of output, masked and shortened. Of a progress bar, only its final state is kept."""
         if not self._end:
             return ""
         # Secrets are masked before anything is cut, and a first line that was cut may begin inside one.
@@ -151,10 +151,10 @@ def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
 
 
 def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
-    """Copies the job's output to the path in its `log` key, and the file in its `show` key to the run folder.
+    """Copies a job's log to the path in the step's `log` key, and saves the file that its `show` key names.
 
-    Returns an error message if the `log` copy fails. Call it only after the last attempt: it may create a folder, and
-    a job that failed for lack of that folder would then pass on a retry.
+    Returns an error message if the log cannot be copied. Call it only after the last attempt. It may create a folder,
+    and a job that failed for lack of that folder would then pass on a retry.
     """
     if rules.show:  # The file is printed a moment later, when the next job may have replaced it.
         with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:

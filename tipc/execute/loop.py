@@ -1,4 +1,4 @@
-"""The run loop carries the scheduler's decisions and the executor's reports to the tasks, and records their results."""
+"""The main loop of a run: starts the jobs that the scheduler picks, follows them, and records their results."""
 
 import shlex
 import time
@@ -35,15 +35,16 @@ class Loop:
         *,
         has_always: bool,
     ) -> None:
-        """`variants` maps each reference job's id to the number of jobs that are compared with it.
+        """Sets up the loop.
 
-        `has_always` says whether any job is marked `always`, and so runs even after the run is stopped.
+        `variants` says, for each job id, how many jobs are compared `against` that job. `has_always` says whether any
+        job is marked `always`, and so must run even after the run is stopped.
         """
         self._scheduler, self._context = scheduler, context
         self._watch, self._has_always = watch, has_always
         # With a pool of cards, a job that asks for none must see none.
         self._no_cards = None if context.options.gpus is None else ()
-        self._requeued: dict[str, Task] = {}  # These wait for a card of their own.
+        self._requeued: dict[str, Task] = {}  # These jobs ran out of memory, and wait for a card of their own.
         self._tasks: dict[str, tuple[Task, Node]] = {}
         self._references = References(variants)
         # A parked variant has given up its slot, cards and locks while it waits for its reference.
@@ -75,7 +76,7 @@ class Loop:
                     self._unpark(reference)
             if decision:
                 self._carry_out(decision)
-            # Reports are read between decisions too, so that a long row of them stalls no running job.
+            # Reports are read between decisions too, so that a long run of decisions stalls no running job.
             if decision is None or time.monotonic() >= next_look:
                 due = self._listen(0 if decision or self._has_unparked else due)
                 next_look = time.monotonic() + _POLL_SECONDS
@@ -143,7 +144,7 @@ class Loop:
                 self._scheduler.finish(node, "cancelled")
 
     def _listen(self, seconds: float) -> float:
-        """Waits up to `seconds` for reports, moves every task on, and returns how long the next wait may be."""
+        """Waits up to `seconds` for the executor's reports, and acts on them. Returns how long to wait next time."""
         reports = self._context.executor.wait(seconds)
         # Ends are noted first. If handling a report raises, `_abandon` must not wait for a launch that has ended.
         for report in reports:
@@ -187,9 +188,9 @@ class Loop:
         return node.has_shared or bool(leases and leases.is_shared_with_others(node))
 
     def _seek_reference(self, task: Task, node: Node) -> None:
-        """Gives a variant its reference's result, if there is one yet.
+        """Compares a finished job with its `against` reference, or makes it wait until the reference has a result.
 
-        Otherwise the variant waits. Usually it is parked meanwhile, which frees its slot, cards and locks.
+        A waiting job is usually parked: it gives up its slot, cards and locks to other jobs.
         """
         reference = reference_of(task.job)
         assert reference
@@ -203,7 +204,10 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether this job has started, and so have its reference, that job's reference, and so on."""
+        """Says whether a job can get its result without any further job having to start.
+
+        For that, the job must have started, and so must its `against` reference, that job's reference, and so on.
+        """
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False
@@ -253,7 +257,7 @@ class Loop:
             self._references.release(reference)
 
     def _abandon(self, signals: Signals) -> None:
-        """Ends the launches that an error has left running, and records no more results."""
+        """Stops any jobs that are still running after an error in the loop, without recording their results."""
         executor, seen = self._context.executor, len(signals.stops)
         launches = {task.attempt.launch for task, _ in self._tasks.values() if task.attempt.launch}
         for task, _ in self._tasks.values():

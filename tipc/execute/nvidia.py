@@ -49,7 +49,7 @@ class NvidiaDriver:
 
     @cached_property
     def cards(self) -> list[Card]:
-        """Lists the cards. A card split by MIG is listed as its instances, since a process can use only one."""
+        """Lists the machine's cards. A card that MIG has split is replaced by its instances."""
         return [card for number in range(self._count) for card in self._cards_at(number)]
 
     def version_and_models(self) -> tuple[str, list[str]]:
@@ -65,15 +65,15 @@ class NvidiaDriver:
         return [card for card in self.cards if card.parent and card.parent.is_called(name)]
 
     def from_cuda(self, name: str) -> str:
-        """Returns the driver's number for the card that CUDA numbers `name`.
+        """Turns a card's number in CUDA into its number in the driver.
 
-        The two can differ, since CUDA skips the cards that this process has no permission to open.
+        They differ if this process may not open some card. If card 0 is forbidden, CUDA's 0 is the driver's 1.
         """
         numbers = list(map(str, range(self._count)))
         return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
 
     def for_cuda(self, name: str) -> str:
-        """Returns a name for the card on which CUDA and the driver agree. It is the UUID if their numbers differ."""
+        """Turns the driver's name for a card into one for CUDA_VISIBLE_DEVICES: the UUID, if the numbers differ."""
         card = self.find(name)
         return card.uuid if card and card.uuid and self.from_cuda(name) != name else name
 
@@ -133,7 +133,7 @@ class NvidiaDriver:
         return Card(name or uuid or "", uuid, total and total - self._reserved(handle), handle)
 
     def _error(self, call: str, argument: Any) -> Exception | None:
-        """Makes a library call and returns its error. An unsupported call is no sign of a fault, so it gives `None`."""
+        """Calls the named NVML function, and returns the error if it fails. "Not supported" counts as no error."""
         try:
             getattr(self._nvml, call, lambda _: None)(argument)
         except self._nvml.NVMLError as error:
@@ -160,5 +160,5 @@ def _code(error: Exception) -> int | None:
 
 
 def _text(answer: str | bytes | None) -> str:
-    """Returns the value as a string. Older versions of the library return bytes."""
+    """Decodes an answer from NVML, whose older versions return bytes."""
     return answer.decode() if isinstance(answer, bytes) else answer or ""

@@ -20,21 +20,18 @@ def usable_processors(root: Path = Path("/")) -> int:
 def threads_for(job: Job, equal_part: int | None = None) -> int | None:
     """Returns the job's OMP_NUM_THREADS, or `None` to leave the variable alone.
 
-    `equal_part` is the number of threads for a job that does not set `cpus`.
+    A job that does not set `cpus` gets `equal_part` threads.
     """
     # Every worker of a job reads the variable, and a job usually has one worker for each card.
     threads = max(1, job.rules.cpus // max(1, job.width)) if job.rules.cpus else equal_part
     if threads is None or THREADS_VARIABLE in job.env:
         return None
-    # With no cards to count a launcher's workers by, each gets one thread, as torchrun would give it.
+    # Without cards, tipc cannot count a launcher's workers. Each then gets one thread, as torchrun would give it.
     return 1 if threads > 1 and not job.width and _LAUNCHER.search(job.command) else threads
 
 
 def _quotas(root: Path) -> Iterator[int]:
-    """Yields the CPU quota, in whole processors, of each of this process's control groups and their ancestors.
-
-    A container may see only the topmost group.
-    """
+    """Yields every cgroup CPU quota that applies to this process, as a whole number of processors."""
     lines = []
     with suppress(OSError):
         lines = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
@@ -46,7 +43,7 @@ def _quotas(root: Path) -> Iterator[int]:
         else:
             continue
         group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents):
+        for folder in (group, *group.parents):  # A container may see only the topmost group.
             with suppress(OSError, ValueError):  # A group with no quota has no such file, or says "max" or -1.
                 quota, period = map(int, " ".join((root / mount / folder / name).read_text() for name in names).split())
                 if quota > 0:

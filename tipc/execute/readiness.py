@@ -1,10 +1,10 @@
-"""Finds out when a service is ready.
+"""Finds out when a service is ready, by running its `ready` command until that passes.
 
-The `ready` command is tried from inside the service's own launch, so that it runs on the service's node, whatever the
-executor. Its results come back as messages in the service's output, and this module removes them from that output.
+A shell loop beside the service runs `ready`, so that it runs on the service's node with any executor. The loop prints
+its results into the service's output, and this module takes them out again.
 
-`ready` is also tried once before the service starts. If it passes then, an older server or a leftover file is
-answering. In that case, `ready` must fail once before a pass counts.
+`ready` also runs once before the service starts. If it passes then, an older server or a leftover file is answering. In
+that case, `ready` must fail once before a pass counts.
 """
 
 import re
@@ -37,9 +37,9 @@ class Readiness:
         self.last_answer = ""
 
     def around(self, command: str, ready: str, port: int | None) -> str:
-        """Returns the service's command with a background loop before it that tries `ready`.
+        """Returns shell text that starts a background loop to try `ready`, and then runs the service's `command`.
 
-        The loop goes on the command's own first line, so that bash's messages keep their line numbers.
+        The loop shares the command's first line, so that line numbers in bash's error messages stay right.
         """
         probe = f'"$BASH" {shlex.join(bash_words(ready))} 2>&1'
         tell = f'tell() {{ printf \'\\036%s %s %s\\n\' {self._token} "$1" "${{2-}}"; }}'
@@ -59,9 +59,9 @@ class Readiness:
         return f"({tell}; {first}; ({loop}) & ); {command}"
 
     def take_messages(self, output: bytes) -> bytes:
-        """Handles the `ready` loop's messages in the output, and returns the output without them.
+        """Removes the results of `ready` from a piece of the service's output, notes them, and returns the rest.
 
-        An unfinished message is held back until its end arrives.
+        If the piece ends in the middle of a result, that part is kept for the next call.
         """
         output = self._message.sub(self._hear, self._held + output)
         start = output.rfind(self._start[:1], -5 * _LONGEST_ANSWER)

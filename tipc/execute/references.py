@@ -1,4 +1,4 @@
-"""Keeps the results of references. A reference is a job with which other jobs, its variants, are compared."""
+"""Keeps results for `against`. The job that `against` names is the reference, and the others are its variants."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -18,10 +18,10 @@ class Reference(NamedTuple):
 
 
 class References:
-    """Keeps each reference's result until all its variants have finished."""
+    """Keeps each reference job's result until all the jobs that are compared with it have finished."""
 
     def __init__(self, variants: Mapping[str, int]) -> None:
-        """`variants` maps the id of each reference in the plan to its number of variants."""
+        """`variants` says, for each job id, how many jobs are compared `against` that job."""
         self._variants = Counter(variants)
         self._known: dict[str, Reference] = {}
 
@@ -35,7 +35,7 @@ class References:
         self._known[job.id] = Reference(job, result)
 
     def release(self, job_id: str) -> None:
-        """Notes that one variant of this reference has its result."""
+        """Notes that one fewer job needs this reference's result, and forgets the result once none does."""
         self._variants[job_id] -= 1
         if not self._variants[job_id]:
             self._known.pop(job_id, None)

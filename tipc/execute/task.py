@@ -54,12 +54,14 @@ def result_for(job: Job, status: Status, reason: str = "") -> JobResult:
 
 
 class Task:
-    """Runs one job. Until `result` is set, `waits_for` tells the run loop what to wait for and what to call then.
+    """Takes one job through its attempts and checks, until `result` is set.
 
-    - "command": calls `ended` once the launch has ended.
-    - "own card": calls `run_alone` once the job has a card to itself.
-    - "reference": calls `compare` with the reference's result.
-    - A future: calls `advance`.
+    Meanwhile, `waits_for` tells the run loop what the task needs next:
+
+    - "command": the loop calls `ended` once the command has ended.
+    - "own card": the loop calls `run_alone` once the job has a card to itself.
+    - "reference": the loop calls `compare` with the result of the job's `against` reference.
+    - A future: the loop calls `advance` until the background work is done.
     """
 
     attempt: Attempt  # This is the latest launch.
@@ -75,8 +77,8 @@ class Task:
     ) -> None:
         """Starts the job.
 
-        `continues` is true if the job is a service that ran before and has not changed since. Restarting it then does
-        not discard the passes that its clients already have.
+        Pass `continues` when restarting a service that has not changed. The clients that have already passed then stay
+        passed.
         """
         self.job = job
         self.waits_for: Wait | Future[Any] | None = None
@@ -87,12 +89,12 @@ class Task:
             self._retries = 0
         self._attempts, self._lost_nodes, self._seconds = 0, 0, 0.0
         self._started: float | None = None
-        self._repeats: list[Verdict] = []  # The current attempt has one for each repeat that has ended.
+        self._repeats: list[Verdict] = []  # These are the verdicts of the current attempt's finished repeats.
         self._verdict = Verdict()
         self._failed_attempts: list[FailedAttempt] = []
         self._stopped_at = math.inf
         self._warm_failure = ""  # Once a warm start has failed, the job starts cold.
-        self._unknown_error = ""  # This is the job's first error that the `error` of `allow_failure` does not match.
+        self._unknown_error = ""  # This is the first error that `allow_failure` does not excuse.
         self._to_update = updated_files(job.rules) if context.options.update_golden else []
         self._key = context.keys.key(job)
         context.record_environment(self._key)
@@ -119,7 +121,7 @@ class Task:
         self._resume(cards)
 
     def compare(self, reference: Reference | None, *, was_parked: bool) -> None:
-        """Gives the task the reference job to compare with, or `None` if the reference will never have a result.
+        """Resumes the task with the result of its `against` reference, or `None` if there will never be one.
 
         `was_parked` means that the job gave up its slot, cards and locks while it waited, so it cannot be retried.
         """
@@ -147,7 +149,7 @@ class Task:
             self.waits_for, self.result = None, end.value
 
     def _run(self) -> Steps[JobResult]:
-        """Runs the job's attempts. Each pass of the loop launches the command once."""
+        """Runs the job, with its repeats, retries and checks, and returns its result."""
         job = self.job
         may_skip = job.rules.skip_if is not None and self._context.reuse.may_skip(job)
         if may_skip and (result := (yield from self._ask_skip_if())):
@@ -215,7 +217,7 @@ class Task:
             return self._result(status, reason)
 
     def _ask_skip_if(self) -> Steps[JobResult | None]:
-        """Runs `skip_if`, and returns the job's result, or `None` if the job is to run."""
+        """Runs `skip_if`. Returns `None` if the job should run, and otherwise the job's result."""
         status, reason = yield from self._launch(is_probe=True)
         while self._may_move_to_another_node():
             self._lost_nodes += 1
@@ -253,7 +255,7 @@ class Task:
         return attempt.outcome()[0] == "failed" and self._lost_nodes < _MAX_LOST_NODES and not attempt.is_ready
 
     def _prepare_retry(self, reason: str) -> None:
-        """Records the failed attempt, and clears its repeats and verdict so that the retry starts afresh."""
+        """Records the failed attempt, and forgets what its checks found, so that the retry starts afresh."""
         attempt = self.attempt
         if attempt.ending and not attempt.is_probe:
             tail = attempt.log.tail(*_LONG_TAIL, self._context.mask)
@@ -278,7 +280,7 @@ class Task:
         return status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
 
     def _judge_attempt(self, status: Status, reason: str, last_repeat_passed: bool) -> Steps[tuple[Status, str]]:
-        """Returns the attempt's status and reason, after merging its repeats and checking any `golden` values."""
+        """Decides an attempt's status and reason, from all its repeats and any stored `golden` values."""
         attempt, rules = self.attempt, self.attempt.job.rules
         if attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
             facts = self._evidence(), self._repeats, last_repeat_passed and status == "passed", attempt.log.path
@@ -297,7 +299,7 @@ class Task:
         return status, "; ".join(filter(None, [reason, failed_tests]))
 
     def _ran_out_of_memory_on_shared_card(self) -> Steps[bool]:
-        """Says whether the job shared its card, logged an out-of-memory error, and may be retried on a card alone."""
+        """Says whether the job ran out of memory on a shared card, and so should run again on a card of its own."""
         if not self._may_start_again or self.job.is_service or self.job.width != 1 or not self._shares_card():
             return False
         log = self.attempt.log.path
@@ -305,9 +307,9 @@ class Task:
         return was_crowded and self._may_start_again  # The run may have been stopped during the search.
 
     def _match_failure_to_allowed_error(self) -> Steps[None]:
-        """Checks the failed attempt against the `error` pattern of `allow_failure`.
+        """Checks whether the attempt failed with the error that `allow_failure` expects.
 
-        An error that does not match is kept in `_unknown_error`, and the job's failure is then not allowed.
+        Any other error is remembered, so that the job counts as a real failure.
         """
         attempt = self.attempt
         if not (pattern := attempt.job.rules.allowed_error):
@@ -321,7 +323,7 @@ class Task:
         self._unknown_error = self._unknown_error or error
 
     def _match_to_allowed_error(self, problems: list[str]) -> None:
-        """Like `_match_failure_to_allowed_error`, but checks the given problem messages."""
+        """Remembers the first of `problems` that the `error` pattern of `allow_failure` does not excuse."""
         if pattern := self.attempt.job.rules.allowed_error:
             from tipc.judging.allowance import unknown_problem
 
@@ -339,15 +341,15 @@ class Task:
         return (has_bad_point or is_allowed) and self.attempt.outcome()[0] == "passed"
 
     def _keep_copies(self) -> Steps[str | None]:
-        """Copies the `log` and `show` files, and returns the problem if that fails."""
+        """Saves the files that the step's `log` and `show` keys ask for. Returns an error message if that fails."""
         job, log = self.attempt.job, self.attempt.log.path
-        # Where the job's folder is missing, making one for the log would hide that from the next job.
+        # If the job's folder is missing, copying the log might create it, and so hide the fault from the next job.
         if not (job.rules.log or job.rules.show) or not os.path.isdir(job.cwd):
             return None
         return (yield from self._in_background(lambda: keep_copies(job.rules, log, self._context.mask)))
 
     def _result_without(self, reference: Reference | None) -> JobResult:
-        """Returns the result of a variant that passed its own checks, but whose reference did not pass."""
+        """Returns the result of a job that cannot be compared, because its `against` reference did not pass."""
         name, status = reference_of(self.job), reference.result.status if reference else "cancelled"
         if status == "cancelled":
             return self._result("cancelled", f"the run was stopped before its reference {name} had a result")
@@ -357,9 +359,12 @@ class Task:
         return result
 
     def _compare(self, reference: Reference, own_failure: str) -> Steps[tuple[Status, str]]:
-        """Returns the job's status and reason after the comparison. `own_failure` is why its own checks failed."""
+        """Compares the job with its `against` reference, and returns its status and reason.
+
+        If the job has already failed its own checks, `own_failure` says why.
+        """
         verdict = self._verdict
-        verdict.problems = []  # Any so far are in `own_failure`.
+        verdict.problems = []  # The problems so far are in `own_failure`.
         if self.attempt.job.rules.compared or verdict.curves:
             yield from self._in_background(lambda: self._add_differences(reference, bool(own_failure)), "comparisons")
         else:
@@ -371,7 +376,7 @@ class Task:
         return "failed" if reason else "passed", reason
 
     def _add_differences(self, reference: Reference, has_failed: bool) -> None:
-        """Compares metrics and files with those of the reference, and adds what differs to the verdict."""
+        """Compares the job's metrics and files with its reference's, and records each difference as a problem."""
         from tipc.judging.against import Expected, compare_metrics, with_values
         from tipc.judging.agree.reference import Side, compare_files
         from tipc.judging.curves import keep_curves
@@ -407,7 +412,7 @@ class Task:
         return self._result("passed", "")
 
     def _in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> Steps[Value]:
-        """Does work that may take long in a thread, and returns its value."""
+        """Runs `work` in a thread, so that it does not block the run loop, and returns its value."""
         future = self._context.in_background(work, pool)
         if pool == "checks":  # Most checks are over at once, and the next job need not wait for a poll.
             with suppress(TimeoutError):

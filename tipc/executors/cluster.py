@@ -1,7 +1,8 @@
 """Holds what the Slurm and Ray executors share.
 
-Slurm or Ray starts a small tipc program on a node, and that program sends tipc an `Offer`. It runs nothing until tipc
-replies with the command. So a launch can never begin if it was stopped in the queue, or if tipc has been killed.
+The cluster does not get the job's command. It starts a small tipc program, which reports its node and cards in an
+`Offer` and waits for tipc to reply with the command. So a job never begins if tipc has meanwhile stopped it, or has
+been killed.
 """
 
 import math
@@ -45,15 +46,15 @@ def needs_text(cards: int, cpus: int | None) -> str:
 
 
 class Offer(NamedTuple):
-    """Describes what a node has set aside for a launch."""
+    """Tells tipc which node, cards and ports the cluster has found for a job. tipc replies with the command."""
 
     node: str
-    host: str  # This is its address.
+    host: str  # This is the node's address.
     cards: Sequence[str]  # The job must use these names, which count from 0 if it can see no other cards.
     node_cards: Sequence[str]  # The journal gets the node's own numbers for the same cards.
     is_amd: bool
-    ports: Sequence[int]  # These are free now.
-    missing_paths: Sequence[str]  # The node was asked about these and cannot see them.
+    ports: Sequence[int]  # These ports are free now.
+    missing_paths: Sequence[str]  # The node should see these paths, but cannot.
 
 
 @dataclass(eq=False)
@@ -63,9 +64,9 @@ class Submission:
     launch: Launch
     node: str | None = None  # It is set once the launch has begun.
     port: int | None = None
-    is_stopped: bool = False  # tipc has asked for its end
+    is_stopped: bool = False  # tipc has asked the node to end it.
     is_paused: bool = False  # Its node has confirmed the pause.
-    has_exited: bool = False  # its command ended by itself, before any order to stop had reached the node
+    has_exited: bool = False  # Its command ended by itself, before any order to stop reached the node.
     give_up_at: float = math.inf
 
 
@@ -79,7 +80,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
 
     def __init__(self, grace: float) -> None:
         self._grace = grace
-        self._submissions: dict[str, SubmissionT] = {}  # by token
+        self._submissions: dict[str, SubmissionT] = {}  # The keys are the launches' tokens.
         self._reports: list[Report] = []
         self._selector = selectors.DefaultSelector()
         self._folders: list[str] = []
@@ -90,7 +91,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         self._postponed: list[tuple[SubmissionT, Offer]] = []  # These offers came during a pause.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:
-        # Each launch checks these itself: a probe could wait in the queue for hours, and would see only one node.
+        # Each launch checks the folders on its own node. A trial job could queue for hours, and see only one node.
         self._folders = list(dict.fromkeys(folders))
 
     def wait(self, seconds: float) -> list[Report]:
@@ -131,21 +132,21 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
 
     @abstractmethod
     def _answer_offer(self, submission: SubmissionT, command: Command | None) -> None:
-        """Tells the node what to run, or with `None`, to run nothing."""
+        """Sends the command to the node that is waiting for it. `None` tells the node to run nothing."""
 
     @abstractmethod
     def _ask_for_stacks(self, submission: SubmissionT) -> None:
-        """Tells the node to collect the job's stacks before it obeys the stop order that is sent next."""
+        """Tells the node to collect a hung job's Python stacks. The order to stop the job follows."""
 
     @abstractmethod
     def _send_pause(self, submission: SubmissionT, paused: bool) -> None: ...
 
     @abstractmethod
     def _supervise(self, now: float) -> None:
-        """Acts on the deadlines that have passed. It is called after each poll."""
+        """Does the executor's periodic work, such as giving up on a node that no longer answers."""
 
     def _now(self) -> float:
-        """Returns the time by a clock that leaves out the pauses."""
+        """Returns the time in seconds, by a clock that stands still while Ctrl-Z has paused the run."""
         return time.monotonic() - self._paused_seconds
 
     def _running(self) -> list[SubmissionT]:
@@ -164,10 +165,9 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         source.close()
 
     def _paths(self, launch: Launch) -> list[str]:
-        """Returns the paths that the node must see.
+        """Returns the paths that a node must see, to prove that it shares tipc's folders.
 
-        They include the log that tipc has just created. A node that sees it really shares tipc's folder, and does not
-        just have its own folder of the same name.
+        One is the log that tipc has just created, since a node may have its own folder of the same name.
         """
         return [*self._folders, launch.log] if launch.log else self._folders
 
@@ -193,7 +193,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
             submission.port = min(offer.ports, key=promised.__contains__)
         cards = tuple(offer.cards[: launch.cards])
         command = launch.command(cards, submission.port)
-        if offer.is_amd:  # its runtime heeds this variable before CUDA's
+        if offer.is_amd:  # AMD's runtime obeys this variable before CUDA's.
             command = command._replace(env={**command.env, "HIP_VISIBLE_DEVICES": ",".join(cards)})
         if command.preload:
             self._reports.append(Remark(launch, "`preload` has no effect on a cluster: jobs start cold there"))
@@ -213,10 +213,7 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         self._reports.append(report)
 
     def _halt(self, message: str) -> None:
-        """Makes the next `wait` raise an error with this message, and lets no more launches begin.
-
-        Running launches go on until the runner stops them.
-        """
+        """Stops the run: no more jobs begin, and the next `wait` raises an error with this message."""
         if not self._halted:
             log.debug("stopping the run: %s", message)
             self._halted, self._fault = True, (RunError if self._any_began else TipcError)(message)

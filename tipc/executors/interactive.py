@@ -57,7 +57,7 @@ class _Terminal:
 
     def close(self) -> None:
         if self._settings:
-            with suppress(termios.error):  # the terminal has gone away
+            with suppress(termios.error):  # The terminal may have gone away.
                 termios.tcsetattr(0, termios.TCSADRAIN, self._settings)
         os.close(self.ours)
         os.close(self._theirs)
@@ -102,8 +102,8 @@ class InteractiveExecutor(LocalExecutor):
 
 
 def _on_terminal(command: Command, terminal: _Terminal) -> Command:
-    # The outer bash leads the terminal's session, so that the program does not, and outlives a Ctrl-C that it handles.
-    # Its end hangs the terminal up, which must not cut the job's grace short. Nor must tipc's, so our end is held.
+    # An outer bash leads the terminal's session, so that the program can call `setsid`. That bash must survive Ctrl-C.
+    # A hang-up would cut the job's grace short. So SIGHUP is ignored, and the supervisor holds the terminal open.
     leader = f'trap : INT QUIT; trap "" HUP TSTP; "$BASH" {shlex.join(bash_words(command.text))}; exit'
     words = shlex.join([sys.executable, "-S", "-P", "-c", _ATTACH, terminal.path])
     text = f'exec {words} "$BASH" -c {shlex.quote(leader)}'

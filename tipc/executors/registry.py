@@ -1,4 +1,4 @@
-"""The table of executors. `--executor`, its help and the library's `executor=` all follow from it."""
+"""Lists the executors that `--executor` and the library's `executor=` can name."""
 
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -16,12 +16,12 @@ EXECUTORS = {
 
 
 def runs_here(name: str) -> bool:
-    """Says whether the named executor runs its jobs on this machine, without starting it."""
+    """Says whether the named executor runs its jobs on this machine. The executor is not started."""
     return bool(_executor_class(name).runs_here)
 
 
 def make_executor(name: str, grace: float, options: Sequence[str]) -> Executor:
-    """Imports the named executor and calls its constructor, which `Executor` describes."""
+    """Creates the named executor. `options` holds the values of `--executor-option`."""
     executor: Executor = _executor_class(name)(grace, options)
     return executor
 

@@ -19,7 +19,7 @@ from tipc.processes.spawn import Spawner, Supervisor
 from tipc.processes.table import ProcessTable
 from tipc.processes.tree import ProcessTree
 
-_LINGER_SECONDS = 0.5  # for what outlives a job's command, such as a `tee` that is still writing
+_LINGER_SECONDS = 0.5  # Leftover processes, such as a `tee` that is still writing, get this long to end.
 _POLL_SECONDS = 0.02
 _CHUNK = 1 << 16
 
@@ -33,15 +33,15 @@ class _Child(Generic[Key]):
     command: Command
     supervisor: Supervisor
     output: int | None
-    tree: ProcessTree | None = None  # once it has started
+    tree: ProcessTree | None = None  # This is set once the command has started.
     exit: Exit | None = None
     objection: str = ""
-    is_gone: bool = False  # the supervisor has no child left
-    is_surely_gone: bool = False
-    ask_at: float = math.inf
-    kill_at: float = math.inf
-    collecting: Generator[None] | None = None  # its stacks, before it is ended
-    is_hung: bool = False  # processes that outlive the grace period will be aborted for their stacks
+    is_gone: bool = False  # The supervisor has no child left.
+    is_surely_gone: bool = False  # The supervisor also adopted all orphans, so no search is needed.
+    ask_at: float = math.inf  # SIGTERM is due at this time.
+    kill_at: float = math.inf  # SIGKILL is due at this time, and 0 means at once.
+    collecting: Generator[None] | None = None  # This collects the stacks, one step at a time.
+    is_hung: bool = False  # Processes that outlive the grace period will be aborted for their stacks.
     dumps: dict[int, Dump] = field(default_factory=dict)
 
 
@@ -64,7 +64,7 @@ class Children(Generic[Key]):
         return key in self._children
 
     def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
-        """Starts a command. `fork` is the supervisor that a warm process has made for it, if any."""
+        """Starts a command. For a warm start, pass as `fork` the supervisor process that was forked for the job."""
         output, sink = os.pipe()
         try:
             # The supervisor holds the reading end too, or tipc's death would kill a job that prints, with SIGPIPE.
@@ -80,12 +80,12 @@ class Children(Generic[Key]):
         self._watch(supervisor.connection.fileno(), child)
 
     def stop(self, key: Key, force: bool = False) -> None:
-        """Marks a command to be stopped. The next `wait` signals all such commands together."""
+        """Asks for a command to be stopped. The signals go out in the next call of `wait`."""
         if child := self._children.get(key):
             child.ask_at, child.kill_at = 0, 0 if force else child.kill_at
 
     def stop_hung(self, key: Key) -> None:
-        """Collects a command's stacks and then stops it. `wait` does this in small steps, so other commands go on."""
+        """Asks for a command to be stopped after its Python stacks are collected. Later calls of `wait` do the work."""
         if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
             child.collecting, child.is_hung = self._collect(child, child.tree, is_last=False), True
         self.stop(key)
@@ -117,7 +117,10 @@ class Children(Generic[Key]):
         self._poll.unregister(descriptor)
 
     def wait(self, seconds: float) -> bool:
-        """Waits at most this long for starts, output and ends, and passes them to the callbacks."""
+        """Waits up to `seconds` for commands to start, print or end, and tells the callbacks.
+
+        Returns whether a descriptor that was given to `wake_on` can be read.
+        """
         if any(child.exit or not child.ask_at or not child.kill_at for child in self._children.values()):
             seconds = min(seconds, _POLL_SECONDS)
         woken = False
@@ -145,7 +148,7 @@ class Children(Generic[Key]):
                 case ["started", supervisor]:
                     child.tree = ProcessTree(child.token, self._table, int(supervisor))
                     self._on_start(child.key)
-                    if child.output is not None:  # only now, so that no output is reported before the start
+                    if child.output is not None:  # Output is read only from now on, so that none precedes the start.
                         self._watch(child.output, child)
                 case ["unstarted", number, what]:
                     folder = child.command.cwd if what == "folder" else None
@@ -186,7 +189,7 @@ class Children(Generic[Key]):
                 return
             if child.kill_at == math.inf:
                 child.ask_at = min(child.ask_at, now + _LINGER_SECONDS)
-        if child.tree and child.is_hung and now >= child.kill_at > 0:  # 0 is an order to kill at once
+        if child.tree and child.is_hung and now >= child.kill_at > 0:
             child.collecting, child.is_hung = self._collect(child, child.tree, is_last=True), False
             child.ask_at, child.kill_at = 0, math.inf
         elif child.tree and now >= child.kill_at:
@@ -196,7 +199,7 @@ class Children(Generic[Key]):
             child.tree.end(force=False)
 
     def _finish(self, child: _Child[Key], ending: Exit) -> None:
-        for _ in range(32):  # more than a pipe holds, yet bounded in case an outsider has its other end
+        for _ in range(32):  # This empties the pipe, but ends even if some other process keeps writing to it.
             if child.output is None or not self._read(child):
                 break
         self._close_output(child)

@@ -1,4 +1,4 @@
-"""Defines what is sent to the machine that runs a command, and what comes back."""
+"""Defines a command to run and the record of how it ended. Both can be sent between machines."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,22 +9,22 @@ OFFERED_PORTS = 4
 # Python holds its output back when that is a pipe, which would spoil live logs and lose a hung job's.
 # CUDA numbers the cards by speed unless it is told to follow the bus, as nvidia-smi and the driver's library do.
 DEFAULT_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK")  # the first counts
-_LONGEST_ARGUMENT = 30_000  # characters, of up to four bytes; Linux takes 128 kB
+# The first of these that is set gives a process's rank.
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK")
+_LONGEST_ARGUMENT = 30_000  # Linux takes 128 kB, and a character has up to four bytes.
 
 
 class Command(NamedTuple):
-    """Holds a job's shell text, with all that is needed to start it."""
+    """Holds a job's shell text, with its working folder and environment."""
 
-    text: str  # for bash
-    cwd: str  # absolute
-    env: Mapping[str, str]  # on top of tipc's own environment
-    preload: Sequence[str] = ()  # modules; if possible, the command is forked from a process that has imported them
-    # Descriptors of which a copy stays open until all its processes are gone, even if tipc is killed. The command does
-    # not inherit them. The caller closes its own, at any time after the start was asked for. Once tipc is gone,
-    # whatever can be read from them is thrown away.
+    text: str
+    cwd: str  # This path is absolute.
+    env: Mapping[str, str]  # These variables are added to tipc's own.
+    preload: Sequence[str] = ()  # If possible, the command is forked from a process that has imported these modules.
+    # The supervisor keeps these descriptors open until the job is gone, even if tipc is killed. The job does not
+    # inherit them, and the caller may close its own copies. If tipc dies, the supervisor discards what they deliver.
     held: Sequence[int] = ()
-    has_mark: bool = False  # the first of `held` is the run's mark, which is touched once the processes are gone
+    has_mark: bool = False  # The supervisor touches the first file in `held`, to record when the job ended.
 
 
 class Dump(NamedTuple):
@@ -32,25 +32,28 @@ class Dump(NamedTuple):
 
     pid: int
     parent: int
-    rank: str  # digits, or empty
-    text: str = ""  # as the faulthandler module writes it
-    problem: str = ""  # why there is none, if that is known
+    rank: str  # This is empty if the process has no rank.
+    text: str = ""  # This is the output of `faulthandler`.
+    problem: str = ""  # This says why there is no text, if that is known.
 
 
 class Exit(NamedTuple):
     """Says how a command ended, or why it could not be started."""
 
-    code: int | None  # as bash would give it; `None` where the command could not be started
-    seconds: float | None = None  # by the supervisor's clock, which is right even if tipc was held up
+    code: int | None  # This is the status that bash would give, or `None` if the command could not start.
+    seconds: float | None = None  # The supervisor measures this, so it is right even if tipc was held up.
     peak_kilobytes: int | None = None
-    problem: str = ""  # why it could not be started
-    folder: str | None = None  # the command's folder, if that is why it could not be started
-    objection: str = ""  # why a command that had started warm must start again cold
-    dumps: Sequence[Dump] = ()  # the stacks of a command that was stopped as hung
+    problem: str = ""  # This says why the command could not start.
+    folder: str | None = None  # This is set if the command's working folder was the problem.
+    objection: str = ""  # This says why a warm start was given up, so that the command must run again cold.
+    dumps: Sequence[Dump] = ()  # A command that was stopped as hung has these stacks.
 
 
 def bash_words(text: str) -> list[str]:
-    """Returns the arguments with which bash runs this text. A long text goes in pieces, which bash joins again."""
+    """Returns the arguments that make bash run `text` with `-e` and `pipefail`.
+
+    Linux limits the length of one argument, so a long text is passed in pieces, which bash joins again.
+    """
     words = ["-e", "-o", "pipefail", "-c"]
     if len(text) <= _LONGEST_ARGUMENT:
         return [*words, text]

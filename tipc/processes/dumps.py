@@ -1,10 +1,10 @@
-"""Gets the stacks of a job's Python processes, without needing permission to trace them.
+"""Gets the stacks of a hung job's Python processes, without needing permission to trace them.
 
-A process that has loaded `hangs/hook/sitecustomize.py` is sent a signal, writes its stacks to a file, and lives on.
-`dump_stacks` in `slurm/node.sh` does the same, so the two must change together.
+Most processes have loaded `hangs/hook/sitecustomize.py`. They get a signal, write their stacks to a file, and keep
+running. `dump_stacks` in `slurm/node.sh` does the same, so the two must change together.
 
-A process that has only Python's fault handler must be aborted to print its stacks. If it handles SIGTERM, it is spared
-at first, so that it can clean up when the job is stopped.
+Any other process prints its stacks only if it is aborted. If it has a SIGTERM handler, it first gets the chance to
+clean up, and is aborted only if it is still running afterwards.
 """
 
 import os
@@ -20,9 +20,9 @@ from tipc.processes.command import RANK_VARIABLES, Dump
 from tipc.processes.table import Process, read_file
 from tipc.processes.tree import ProcessTree, send
 
-_SIGNAL = 61  # as in the hook
-_SECONDS = 3  # for each round of asking or aborting, whatever the number of processes
-_QUIET_SECONDS = 0.2  # nothing marks the end of a dump
+_SIGNAL = 61  # `hangs/hook/sitecustomize.py` listens for this signal.
+_SECONDS = 3  # All processes together get this long to answer the signal, and as long again to abort.
+_QUIET_SECONDS = 0.2  # A dump has no end marker, so it counts as complete after this much silence.
 _MOST_BYTES = 1 << 20
 _ABORTED = b"Fatal Python error: Aborted"
 _SPARED = "it handles SIGTERM, so it was not aborted for one; set PYTHONPATH only in `env` to get it"
@@ -33,7 +33,7 @@ def collect(
 ) -> Generator[None]:
     """Collects the stacks of the job's Python processes into `dumps`. Yields whenever it has to wait.
 
-    Nothing else may read the job's `output` until it has finished.
+    A stack may arrive in the job's `output`, so the caller must not read that until this has finished.
     """
     files, doomed = {}, []
     for process in tree.processes():
@@ -52,7 +52,7 @@ def collect(
 def collect_from_survivors(
     tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
 ) -> Generator[None]:
-    """Aborts the processes that `collect` spared and that outlived SIGTERM, to get their stacks before SIGKILL."""
+    """Gets the stacks of the processes that are still running after their SIGTERM handler, by aborting them."""
     spared = {dump.pid for dump in dumps.values() if dump.problem == _SPARED}
     yield from _abort_each([each for each in tree.processes() if each.pid in spared], tree, output, on_output, dumps)
 
@@ -65,7 +65,7 @@ def _abort_each(
     dumps: dict[int, Dump],
 ) -> Generator[None]:
     deadline = time.monotonic() + _SECONDS
-    if processes:  # pause all, so that a launcher and the other ranks do not react to the first death
+    if processes:  # Pausing keeps a launcher and the other ranks from reacting to the first abort.
         tree.signal_all(signal.SIGSTOP)
     for process in processes:
         if time.monotonic() < deadline:
@@ -78,13 +78,10 @@ def _abort_each(
 
 
 def _ask(files: dict[Process, str], dumps: dict[int, Dump]) -> Generator[None]:
-    """Signals all the processes at once, and reads their stacks into `dumps`.
-
-    Their stack files are opened before the signal, in case a process then exits.
-    """
+    """Signals each process to write its stacks to its file in `files`, and reads them into `dumps`."""
     with ExitStack() as stack:
         opened = {}
-        for process, path in files.items():
+        for process, path in files.items():  # The files are opened first, in case the signal makes a process exit.
             with suppress(OSError):
                 opened[process] = stack.enter_context(open(path, "rb", buffering=0))
                 opened[process].seek(0, os.SEEK_END)
@@ -104,16 +101,16 @@ def _ask(files: dict[Process, str], dumps: dict[int, Dump]) -> Generator[None]:
 def _why_not_abort(process: Process) -> str:
     if not _catches(process, signal.SIGABRT):
         return "it was started without tipc's PYTHONPATH, or with -E, -I or -S"
-    if _catches(process, signal.SIGTERM) and process.name != b"pt_data_worker":  # whose handler only exits
+    # The SIGTERM handler of a PyTorch data loader's worker only exits.
+    if _catches(process, signal.SIGTERM) and process.name != b"pt_data_worker":
         return _SPARED
     return ""
 
 
 def _abort(process: Process, output: int | None, deadline: float) -> Generator[None, None, bytes]:
-    """Aborts a process and returns what it printed.
+    """Sends SIGABRT to a process, and returns the stacks and any other output that it then prints.
 
-    It also reads the process's standard error directly, since that may go to a file, or to a pipe whose reader is
-    paused.
+    The process's standard error is read through /proc too, since the job may have redirected it.
     """
     # A limit of one byte turns core dumps off even where the kernel pipes them to a program, which 0 does not.
     hard = resource.prlimit(process.pid, resource.RLIMIT_CORE)[1]
@@ -140,9 +137,9 @@ def _abort(process: Process, output: int | None, deadline: float) -> Generator[N
 
 
 def _hooks_file(process: Process) -> str | None:
-    """Returns the file to which tipc's hook writes the process's stacks, or `None`.
+    """Returns the path of the file that tipc's `sitecustomize` opened for the process's stacks, or `None`.
 
-    A nested tipc adds a hook of its own, so there may be several. The last one counts.
+    If a job runs tipc itself, a process may have several such files. Only the last one is written to.
     """
     folder = f"/proc/{process.pid}/fd"
     with suppress(OSError):

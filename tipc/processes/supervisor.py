@@ -17,7 +17,7 @@ for as long as the job lives. The answers are lines:
 
 from __future__ import annotations
 
-import _signal as signal  # type: ignore[import-not-found]  # the plain modules take longer to load than Python itself
+import _signal as signal  # type: ignore[import-not-found]  # `signal` and `socket` are slow to import.
 import _socket
 import errno
 import marshal
@@ -36,15 +36,20 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def process_name(token: str) -> str:
-    """Returns the process name by which a later run can find a job's supervisor. Linux keeps 15 characters.
+    """Returns the name that a job's supervisor gives itself, so that a later run can find it.
 
-    The name avoids "tipc", or `pkill -9 tipc` would also kill the supervisors, which must end the jobs.
+    Linux keeps only 15 characters. The name avoids "tipc" so that supervisors survive `pkill -9 tipc`, and can then end
+    their jobs.
     """
     return f"job-{token}"[:15]
 
 
 def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
-    """Runs jobs until tipc goes away. `start` takes a request and the output's descriptor, and returns a process id."""
+    """Runs the jobs that tipc requests over `connection`, one at a time, until tipc goes away.
+
+    `start` takes a request and the descriptor for the job's output, starts the job, and returns its process id.
+    `objection` returns why a warm job must run again cold, or "".
+    """
     # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
     signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -77,7 +82,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
         for descriptor in descriptors[1:]:
             os.close(descriptor)
         tell(connection, answer)
-        os.close(descriptors[0])  # only now, or the end of the output would wake tipc once more for each job
+        os.close(descriptors[0])  # Closing the output any earlier would wake tipc twice for each job.
 
 
 def receive(connection: Any) -> tuple[Any, list[int]]:
@@ -98,7 +103,10 @@ def receive(connection: Any) -> tuple[Any, list[int]]:
 
 
 def _spawn(request: dict[str, Any], output: int, environment: dict[bytes, bytes]) -> int:
-    """Starts the command with the first of `request["ways"]` that works, and returns its process id."""
+    """Starts the requested command, and returns its process id.
+
+    `request["ways"]` holds argument lists to try in order, such as the program itself and then bash.
+    """
     os.chdir(request["cwd"])
     environment = {**environment, **request["env"]}
     streams = [
@@ -126,7 +134,7 @@ def _find(program: bytes, path: bytes | None) -> bytes:
     if b"/" in program:
         return program
     for folder in () if path is None else path.split(b":"):
-        if folder.startswith(b"~"):  # only bash expands this
+        if folder.startswith(b"~"):  # Only bash expands this.
             break
         place = os.path.join(folder or b".", program)
         if os.access(place, os.X_OK) and os.path.isfile(place):
@@ -146,7 +154,7 @@ def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> 
     If tipc dies first, this ends the job and exits the supervisor.
     """
     hang_up = select.poll()
-    hang_up.register(connection.fileno(), 0)  # a hang-up is reported without being asked for
+    hang_up.register(connection.fileno(), 0)  # A hang-up is reported without being asked for.
     while True:
         try:
             ended = os.wait4(-1, os.WNOHANG)
@@ -170,7 +178,7 @@ def _end_job(held: list[int], grace: float) -> None:
     outputs = select.poll()
     for descriptor in held:
         outputs.register(descriptor, select.POLLIN)
-    _signal_descendants(signal.SIGTERM, signal.SIGCONT)  # a paused process would not see the first
+    _signal_descendants(signal.SIGTERM, signal.SIGCONT)  # A paused process needs SIGCONT to act on SIGTERM.
     deadline = time.monotonic() + grace
     while has_children() and time.monotonic() < deadline:
         for descriptor, _ in outputs.poll(_SECONDS_BETWEEN_LOOKS * 1000):
@@ -180,22 +188,19 @@ def _end_job(held: list[int], grace: float) -> None:
 
 
 def _touch(mark: int | None) -> None:
-    """Updates the modification time of the run's marker file, whose descriptor is `mark`.
+    """Touches the run folder's marker file, which is open as `mark`, to record that a job has just ended.
 
-    If tipc was killed, the next run takes this as the time when the jobs stopped writing files.
+    After tipc is killed, the next run needs that time to tell the files that jobs wrote from the user's later edits.
     """
     try:
         if mark is not None:
             os.utime(mark)
     except OSError:
-        return  # what the job wrote then counts as a change
+        return  # The next run then takes the job's files for edits, and reruns more.
 
 
 def _discard(descriptor: int) -> bool:
-    """Reads and discards pending output, and returns whether more may come.
-
-    The descriptor may instead be a lease on a card. That is write-only, so the result is false.
-    """
+    """Reads and discards pending output, and returns whether more may come. For a write-only file, none may."""
     try:
         return bool(os.read(descriptor, 1 << 16))
     except OSError as error:
@@ -203,19 +208,16 @@ def _discard(descriptor: int) -> bool:
 
 
 def kill_descendants() -> None:
-    """Kills all descendants and waits until they are gone.
-
-    The pause between tries grows, since a process under `sudo` may be impossible to kill.
-    """
+    """Kills all descendants and waits until they are gone."""
     seconds = 0.01
     while has_children():
         _signal_descendants(signal.SIGKILL)
         time.sleep(seconds)
-        seconds = min(2 * seconds, 1)
+        seconds = min(2 * seconds, 1)  # The pause grows, since a process under `sudo` may be impossible to kill.
 
 
 def _signal_descendants(*numbers: int) -> None:
-    """Signals all descendants, parents first, so that no shell goes on to its next command when its child ends."""
+    """Signals all descendants. Parents come first, or a shell would start its next command when its child ends."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -248,7 +250,7 @@ def tell(connection: Any, line: str) -> None:
     try:
         connection.sendall(f"{line}\n".encode())
     except OSError:
-        return  # tipc has gone, which the next wait finds out
+        return  # tipc has gone, which the next wait finds out.
 
 
 def adopt_orphans(adopts: bool) -> bool:
@@ -268,7 +270,7 @@ def rename(name: str) -> None:
         finally:
             os.close(descriptor)
     except OSError:
-        return  # the job's processes can still be found by their variable
+        return  # The job's processes can still be found by the token in their environment.
 
 
 def main() -> None:
@@ -277,7 +279,7 @@ def main() -> None:
     if settings is None:
         return
     if settings["detaches"]:
-        if os.fork():  # Ray kills the children of a worker that ends, but not an orphan
+        if os.fork():  # Ray kills the children of a worker that ends, but not an orphan.
             os._exit(0)
         os.setsid()
     serve(connection, lambda request, output: _spawn(request, output, settings["env"]))

@@ -1,6 +1,6 @@
 """Reads the machine's processes from /proc.
 
-psutil takes ten times as long per process, which left cards idle on a machine with a thousand processes.
+psutil is not used because it takes ten times as long per process, which matters on a machine with thousands.
 """
 
 import os
@@ -13,7 +13,7 @@ _TOKEN_ENTRY = f"\0{TOKEN_VARIABLE}=".encode()
 
 class Process(NamedTuple):
     pid: int
-    born: int  # the start time, which tells apart processes that had the same id
+    born: int  # This start time tells apart processes that had the same id.
     parent: int
     session: int
     name: bytes
@@ -55,12 +55,12 @@ class ProcessTable:
         return self._processes
 
     def token(self, process: Process) -> str:
-        """Returns the job token in the process's environment, or ""."""
+        """Returns the process's TIPC_JOB_TOKEN, which says what job it belongs to, or "" if it has none."""
         if (known := self._tokens.get(process[:2])) is not None:
             return known
         environment = read_file(f"/proc/{process.pid}/environ", 1 << 22)
         token = (b"\0" + environment).partition(_TOKEN_ENTRY)[2].partition(b"\0")[0].decode(errors="replace")
-        if token:  # without one, it may be a job's process that has yet to start its program
+        if token:  # A missing token is not cached, since the process may be about to exec a job's program.
             self._tokens[process[:2]] = token
         return token
 

@@ -1,7 +1,7 @@
-"""Finds and signals every process that descends from one job, and no other.
+"""Finds and signals every process that belongs to one job.
 
-A job's processes are normally all below its supervisor. The supervisor may have been killed, so a process also counts
-if it is in the job's session or has the job's token in its environment.
+Normally these are the descendants of the job's supervisor process. In case the supervisor was killed, a process also
+counts if it is in the job's session, or has the job's TIPC_JOB_TOKEN in its environment.
 """
 
 import os
@@ -16,14 +16,14 @@ from tipc.processes.table import Process, ProcessTable, read_process
 
 class ProcessTree:
     def __init__(self, token: str, table: ProcessTable, supervisor: int | None = None) -> None:
-        """Tracks the job with this token. `supervisor` is the process id of the job's supervisor.
+        """Tracks the job whose TIPC_JOB_TOKEN is `token`.
 
-        If the id is unknown, as for an earlier run's job, the supervisor is found by its process name.
+        `supervisor` is the id of the process that started the job. Without it, that process is found by its name.
         """
         self._token, self._table, self._supervisor = token, table, supervisor
         self._members: list[Process] = []
         self._asked: set[tuple[int, int]] = set()
-        self.has_supervisor = False  # as of the last search
+        self.has_supervisor = False  # The last search found the supervisor alive.
 
     def is_alive(self) -> bool:
         """Says whether any of the job's processes may be left.
@@ -33,7 +33,7 @@ class ProcessTree:
         if not self._members:
             self._search()
             return bool(self._members)
-        # The last of them may have left a child since the table was read, so only the next call can say no.
+        # A process may have left a child since the table was read. So even if none is left, the next call must search.
         self._members = [process for process in self._members if send(process, 0)]
         return True
 
@@ -48,7 +48,7 @@ class ProcessTree:
             if force or process[:2] not in self._asked:
                 self._asked.add(process[:2])
                 send(process, signal.SIGKILL if force else signal.SIGTERM)
-                send(process, signal.SIGCONT)  # a stopped process would not see the first
+                send(process, signal.SIGCONT)  # A paused process needs this to act on SIGTERM.
 
     def signal_all(self, number: int) -> None:
         """Signals every process of the job.

@@ -1,4 +1,4 @@
-"""Starts Python jobs warm, by forking them from a process that has already done their imports.
+"""Speeds up Python jobs with `preload`, by forking them from a process that has already done their imports.
 
-`inside/` holds the code which that process runs.
+That process is called a warm process, and `inside/` holds its code. A job that starts in the usual way starts cold.
 """

@@ -1,4 +1,7 @@
-"""Finds each job a warm process that suits it, starting one if need be, or else lets the job start cold."""
+"""Chooses the warm process from which to fork each job, and starts new ones as needed.
+
+A job that cannot be forked safely is started cold, in the usual way.
+"""
 
 import os
 import time
@@ -16,29 +19,29 @@ MOST_PROCESSES = 16
 LONGEST_WAIT = 300.0
 # An import that takes this much longer than the job's whole time-out is assumed to hang.
 WAIT_BEYOND_TIMEOUT = 20.0
-_MOST_RESTARTS = 2  # for one job, where what was imported keeps changing
+_MOST_RESTARTS = 2  # A job starts cold once this many warm processes have become unusable while it waited.
 _TRAIT_NAMES = {"(folder)": "their script's folder", "(script)": "their script", "(arguments)": "their arguments"}
 
-_Traits = Mapping[str, str]  # a job's variables, and `(folder)`, `(script)` and `(arguments)`
+_Traits = Mapping[str, str]  # These are a job's variables, plus its `(folder)`, `(script)` and `(arguments)`.
 
 
 @dataclass
 class _Kind:
-    """Groups the jobs with the same interpreter, options, working folder and preloaded modules."""
+    """Holds what tipc has learned about the jobs with one interpreter, working folder and `preload` list."""
 
-    decisive: set[str] = field(default_factory=set)  # the traits that the imports are known to depend on
-    cold_targets: set[str] = field(default_factory=set)
+    decisive: set[str] = field(default_factory=set)  # The imports are known to depend on these traits.
+    cold_targets: set[str] = field(default_factory=set)  # These scripts and modules must start cold.
 
 
 @dataclass
 class _Absence:
-    """Remembers that a module to preload is missing.
+    """Remembers that a module in `preload` is not installed.
 
-    A job may still install it, so the import is retried at growing intervals.
+    A job may still install the module, so the import is tried again for the 1st, 2nd, 4th, 8th... later job.
     """
 
     reason: str = ""
-    jobs: int = 0  # how many jobs have asked for it since
+    jobs: int = 0  # This many jobs have asked for the module since it was found missing.
 
 
 @dataclass(eq=False)
@@ -58,14 +61,16 @@ class _Job:
 
     @property
     def search(self) -> Hashable:
-        """Returns a key for the settings that decide which modules Python finds."""
+        """Returns the settings that decide where Python looks for modules, as a dict key."""
         return id(self.kind), self.traits["(folder)"], self.traits.get("PYTHONPATH")
 
 
 @dataclass(eq=False)
 class _Member:
+    """Tracks one warm process of the pool."""
+
     process: WarmProcess
-    first: _Job
+    first: _Job  # The process was started with this job's settings.
     is_ready: bool = False
     is_outdated: bool = False
     asked: tuple[_Job, Supervisor] | None = None
@@ -121,9 +126,9 @@ class Pool:
             os.close(descriptor)
 
     def finish(self, launch: Launch, objection: str) -> bool:
-        """Records that a job has ended, and returns whether it had started warm.
+        """Records that a job has ended, and returns whether it was forked from a warm process.
 
-        `objection`, if not empty, is the reason why the job must restart cold.
+        If the job found that it could not run warm, `objection` says why. Later jobs of its script then start cold.
         """
         if launch not in self._running:
             return False
@@ -170,7 +175,7 @@ class Pool:
             try:
                 member.asked = job, member.process.ask_for_fork(job.command, job.python)
             except ConnectionError:
-                return  # it has just ended, which `_hear` finds out next
+                return  # The warm process has just ended, which `_hear` finds out next.
         elif now - job.since > patience and not is_behind_another:
             self._fail(member, f"importing {', '.join(job.command.preload)} did not end in time")
             self._place(job)
@@ -219,7 +224,7 @@ class Pool:
             member.is_outdated = True
             job.restarts += 1
         elif verdict == "differs":
-            job.restarts += job.kind.decisive.issuperset(words)  # a link on the script's path may have been moved
+            job.restarts += job.kind.decisive.issuperset(words)  # A link to the script may have been moved.
             job.kind.decisive.update(words)
             for name in words:
                 what = _TRAIT_NAMES.get(name, name)

@@ -51,9 +51,9 @@ class WarmProcess:
             )
 
     def ask_for_fork(self, command: Command, python: PythonCommand) -> Supervisor:
-        """Asks the warm process to fork for a job, and returns the link to the job's supervisor. Raises `OSError`.
+        """Asks the warm process to fork for a job. Raises `OSError`.
 
-        The supervisor exists only once the warm process has replied `forked`.
+        Returns the connection to the fork, which will supervise the job. Use it only after the reply `forked`.
         """
         ours, theirs = _socket_pair()
         with ours, theirs:
@@ -61,7 +61,7 @@ class WarmProcess:
             return Supervisor(ours.dup(), is_reusable=False)
 
     def dismiss(self) -> None:
-        """Makes the process exit, with anything that its imports started. Jobs that were forked from it go on."""
+        """Tells the warm process to exit. Jobs that were already forked from it keep running."""
         self.link.connection.close()
 
     def is_gone(self) -> bool:

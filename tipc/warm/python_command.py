@@ -14,20 +14,20 @@ _OPTIONS = re.compile(r"-(?=.)(?P<flags>[bBEIOPqRsSu]*)(?:(?P<option>[mWX])(?P<v
 
 
 class Cold(Exception):
-    """The job must start cold, and the message says why.
+    """Is raised if a job cannot be forked from a warm process, and must start in the usual way.
 
-    The message is empty if the job is about to fail with an error of its own, as when its script is missing.
+    The message tells the user why. It is empty if the job is about to fail anyway, as when its script is missing.
     """
 
 
 class PythonCommand(NamedTuple):
     words: list[str]
     executable: str
-    options: list[str]  # the interpreter's own
+    options: list[str]  # These are the interpreter's own options.
     is_module: bool
-    target: str  # the script or the module
+    target: str  # This is the script or the module.
     arguments: list[str]
-    env: dict[str, str]  # on top of tipc's own environment
+    env: dict[str, str]  # These variables are added to tipc's own.
 
 
 def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = False) -> PythonCommand:
@@ -76,23 +76,26 @@ def _find(program: str, cwd: str, search_path: str) -> str:
 
 
 def _check_interpreter(executable: str) -> None:
-    """Raises `Cold` if the executable is a wrapper script, which could do anything with the arguments.
+    """Raises `Cold` if `python` is really a wrapper script, which could do anything with the arguments.
 
-    pyenv's shim is accepted, since it only picks a Python version. Old shims are refused, since the version that they
-    pick depends on the script.
+    pyenv's shim is accepted, since it only picks a Python version.
     """
     try:
         with open(executable, "rb") as file:
             head = file.read(2048)
     except OSError as error:
         raise Cold(f"{executable} cannot be read: {error.strerror}") from None
+    # An old shim, which has PYENV_FILE_ARG, picks the version by the script's folder.
     is_shim = b'pyenv" exec "$program" "$@"' in head and b"PYENV_FILE_ARG" not in head
     if not (head.startswith(b"\x7fELF") or is_shim):
         raise Cold(f"{executable} is a wrapper, not Python itself")
 
 
 def _read_options(words: list[str]) -> tuple[list[str], bool, list[str]]:
-    """Returns Python's own options, whether `-m` ends them, and the words that follow."""
+    """Splits Python's arguments into its own options, whether it runs a module, and the rest.
+
+    For example, `-u -m pytest -x` gives `(["-u"], True, ["pytest", "-x"])`.
+    """
     options, rest = [], list(words)
     while rest and rest[0].startswith("-"):
         if not (found := _OPTIONS.fullmatch(word := rest.pop(0))):

@@ -1,1 +1,1 @@
-"""Shows the Python stacks of a job that has run into a time limit. `processes/dumps.py` collects them on its node."""
+"""Shows the Python stacks of a job that has timed out. `processes/dumps.py` collects the stacks."""

@@ -1,4 +1,4 @@
-"""Names the processes of a hung job, groups those with the same stack, and puts the likeliest culprit first."""
+"""Summarises a hung job's stack dumps: groups identical stacks, and puts the likeliest cause of the hang first."""
 
 import os
 import re
@@ -63,15 +63,12 @@ def _script(dump: Dump) -> str:
 
 
 def _is_helper(dump: Dump, parent: Dump) -> bool:
-    """Says whether a process only helps its parent: it inherited the parent's rank, or is a data loader's worker."""
+    """Says whether a process is a helper of its parent, such as a data loader's worker, and not a rank of its own."""
     return bool(dump.rank and dump.rank == parent.rank) or " in _worker_loop\n" in dump.text
 
 
 def _threads(text: str) -> list[str]:
-    """Returns each thread's frames from a Python stack dump, oldest thread first.
-
-    Python dumps the newest thread first, so the order is reversed. Non-ASCII characters are unescaped.
-    """
+    """Splits a `faulthandler` dump into the frames of each thread, with the main thread first."""
     text = strip_controls(_ESCAPE.sub(_unescaped, text))
     threads = (
         "\n".join(frame[0] for frame in _FRAME.finditer(thread) if not _NOT_THE_JOBS.search(frame[1]))
@@ -86,10 +83,10 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _oddness(group: list[_Process]) -> tuple[int, int, bool]:
-    """Returns a sort key that puts the group most likely to have caused the hang first.
+    """Returns a sort key that puts the processes most likely to have caused the hang first.
 
-    Ranks come first, then other processes, launchers and helpers. Within each role, smaller groups come first.
-    In a tie, a group that is waiting in distributed code comes last.
+    Ranks come before other processes, and small groups before large ones: if one rank is somewhere else than the other
+    seven, they are probably waiting for it. In a tie, a group that waits in distributed code comes last.
     """
     first = group[0]
     waits = bool(first.threads) and "/distributed/" in first.threads[0].partition("\n")[0]

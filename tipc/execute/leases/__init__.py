@@ -1,1 +1,1 @@
-"""Leases a machine's cards to the runs of all its users, so that their jobs do not collide."""
+"""Lets all tipc runs on a machine take turns on its cards. A job holds a lease on each card that it uses."""

@@ -1,6 +1,7 @@
-"""Reads and writes the folder in which runs post their leases and their places in the queue.
+"""Reads and writes the shared folder through which the runs on a machine take turns on its cards.
 
-Each posting is a small file that is valid only while it is locked. The system drops the lock however its holder ends.
+A run posts a small file there for each lease that it holds, and one if it is waiting for cards. Such a posting counts
+only while the file is locked, so it lapses by itself if its holder dies.
 
 Anyone can write in this folder. So tipc writes only to files that it has just created, and follows no link. It reads
 only the start of each file, and takes the owner from the file system. At worst, another user can make tipc wait.
@@ -70,9 +71,9 @@ class LeaseFolder:
         yield False
 
     def post(self, kind: str, facts: dict[str, Any]) -> tuple[str, int]:
-        """Creates and locks a posting. Returns its file name and the descriptor that holds the lock.
+        """Writes `facts` to a new, locked file in the lease folder. `kind` is "lease" or "wait".
 
-        Raises `OSError` if that fails.
+        Returns the file's name and the descriptor that holds the lock. Raises `OSError` if that fails.
         """
         name = f"{kind}-{time.monotonic_ns():020}-{os.urandom(8).hex()}"
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._descriptor)
@@ -91,7 +92,7 @@ class LeaseFolder:
         os.close(descriptor)
 
     def postings(self, ignored: set[str]) -> list[Posting]:
-        """Returns the postings that are in force. Call it inside `exclusively`."""
+        """Reads the files whose holders are still alive, except those in `ignored`. Call it inside `exclusively`."""
         names = [name for name in os.listdir(self._descriptor) if _NAME.fullmatch(name) and name not in ignored]
         return [posting for name in names if (posting := self._read(name))]
 

@@ -1,4 +1,4 @@
-"""Tells whether two runs mean the same card, although each Slurm allocation and container counts its own from 0."""
+"""Tells whether two runs mean the same card. Card 0 in one container or Slurm job may be card 3 in another."""
 
 import os
 from typing import NamedTuple
@@ -30,10 +30,9 @@ class Identity(NamedTuple):
         return bool(ours & theirs)
 
     def _candidates(self) -> frozenset[str]:
-        """Returns the names by which the whole machine may know this card.
+        """Returns the names that this card may have outside the container or Slurm job.
 
-        A Slurm allocation or a container renumbers the cards that it was granted, and nothing says how. So there, the
-        names of all the granted cards are returned.
+        In a container that was granted cards 4 and 5, nothing says which of them is its card 0. So both are returned.
         """
         return self.granted or frozenset(filter(None, (self.name, self.uuid)))
 

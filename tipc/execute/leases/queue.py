@@ -1,8 +1,7 @@
-"""Decides which run gets each card next.
+"""Decides which run gets each card next, when several runs share a machine.
 
-A run posts a lease for each job that has cards. If other runs hold the cards that it needs, it takes one place in a
-queue. The runs behind it then leave alone the cards that it could use. Once it gets cards for a job, it goes to the
-back of the queue.
+A run holds a lease for each of its jobs that has cards. A run that finds its cards taken joins a queue, and later runs
+leave those cards alone until it has had its turn. After starting one job, it goes to the back of the queue.
 
 A job takes all its cards at once or none, so two runs cannot deadlock.
 """
@@ -30,12 +29,12 @@ _SECONDS_BETWEEN_NOTICES = 60
 
 
 class _Claim(NamedTuple):
-    """Holds another run's lease or place in the queue, and which of this run's cards it affects."""
+    """Says which of this run's cards another run is using or waiting for."""
 
     posting: Posting
     cards: list[str]
     load: float
-    may_wait: bool  # The holder is a service, or a job in which a tipc waits for cards, so it may not end by itself.
+    may_wait: bool  # The holder may itself be waiting: it is a service, or runs a tipc that waits for cards.
 
     @property
     def is_lease(self) -> bool:
@@ -44,7 +43,7 @@ class _Claim(NamedTuple):
 
 class Leases(OtherRuns):
     def __init__(self, machine: MachineCards, cards: Collection[str], say: Callable[[str], None]) -> None:
-        """`cards` are all that this run might use."""
+        """Opens the lease folder. `cards` lists every card that this run might use, and `say` prints a notice."""
         self._say, self._maker = say, machine.accelerator.name
         self._machine, self._granted = machine, granted_cards()
         self._lost: set[str] = set()  # These cards have stopped answering during this run.
@@ -58,11 +57,11 @@ class Leases(OtherRuns):
         self._look_again_at = self._notice_at = 0.0
         try:
             self._folder = LeaseFolder()
-        except OSError as error:
+        except OSError as error:  # Without leases, two runs could take one card and spoil each other's results.
             raise TipcError(_cannot_lease(error)) from None
 
     def close(self) -> None:
-        """Leaves the queue and closes the lease files. A running job keeps its lease through its supervisor."""
+        """Gives up this run's leases and its place in the queue. A job that is still running keeps its lease."""
         self.wait_for(())
         for _, descriptor in self._held.values():
             os.close(descriptor)
@@ -141,7 +140,7 @@ class Leases(OtherRuns):
 
     def _read_claims(self) -> list[_Claim]:
         own = {name for name, _ in (*self._held.values(), *filter(None, [self._place]))}
-        # A run that has a service, or runs inside a job, skips the queue: others get those cards only if it goes on.
+        # A run with a service, or inside another job, skips the queue. It frees its cards only by making progress.
         may_go_first = bool(self._inherited or self._services)
         postings = [each for each in self._folder.postings(own.union(self._inherited)) if isinstance(each.facts, dict)]
         outer = [name for each in postings if isinstance(names := each.facts.get("inside"), list) for name in names]
@@ -173,10 +172,6 @@ class Leases(OtherRuns):
 
 
 def _cannot_lease(error: OSError) -> str:
-    """Returns the error message for an unusable lease folder.
-
-    The error is fatal: without leases, two runs could take one card and spoil each other's results.
-    """
     advice = f"mend that folder, or set {VARIABLE} to one that all runs on this machine can write to"
     return f"cannot lease cards in {folder_path()}: {error.strerror}; {advice}"
 

@@ -1,4 +1,4 @@
-"""Starts the Ray driver, and talks to it."""
+"""Starts the helper process that joins the Ray cluster (`driver.py`), and talks to it."""
 
 import importlib.util
 import json
@@ -19,13 +19,13 @@ SILENCE_SECONDS = 120
 _CONNECT_SECONDS = 10
 _OPTIONS = "--num-cpus=N, --resources='{\"NAME\": N}' and --port=N"
 _NO_RAY = "Ray is not installed: add tipc's extra, as in pip install 'tipc[ray]'"
-_DRIVER_ENVIRONMENT = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}  # under `uv run`, Ray would upload the current folder
+_DRIVER_ENVIRONMENT = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}  # Under `uv run`, Ray would upload the project.
 _DRIVER = "import sys; sys.path[:] = sys.argv[2:]; from tipc.executors.ray.driver import main; main(int(sys.argv[1]))"
 
 
 class RayOptions(NamedTuple):
     needs: dict[str, float]  # Each job reserves these besides its cards.
-    port: int  # The workers connect to this one; 0 means any.
+    port: int  # The workers connect to this port, and 0 means any free one.
 
 
 def parse_options(options: Sequence[str]) -> RayOptions:
@@ -79,18 +79,18 @@ class RayClient:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                cwd="/",  # Ray puts the driver's folder on every worker's import path
+                cwd="/",  # Ray puts the driver's folder on every worker's import path.
                 env={**os.environ, **_DRIVER_ENVIRONMENT},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
 
     def send(self, *message: Any) -> None:
-        with suppress(OSError):  # its end is noticed on reading
+        with suppress(OSError):  # If the driver has ended, the next read notices.
             self.wire.send(*message)
 
     def last_error(self) -> str:
-        """Returns why the driver has ended, as far as its log tells."""
+        """Returns the last line that the Ray driver process printed, to explain why it ended."""
         size = os.fstat(self._log.fileno()).st_size
         lines = os.pread(self._log.fileno(), 4096, max(size - 4096, 0)).decode(errors="replace").strip().splitlines()
         return lines[-1][:300] if lines and " INFO " not in lines[-1] else "Ray ended its driver"

@@ -1,7 +1,7 @@
-"""Joins the Ray cluster for tipc, as what Ray calls a driver process.
+"""Runs as a helper process that joins the Ray cluster and submits tipc's tasks. Ray calls this a driver.
 
-It is a process of its own because Ray takes over signal handlers, cannot be interrupted while it connects, and ends
-its driver without an exception when the cluster goes away.
+tipc cannot do this in its own process. Ray takes over the signal handlers, cannot be interrupted while it connects, and
+exits the process if the cluster goes away.
 """
 
 import functools
@@ -31,7 +31,7 @@ _NODE_POLL_SECONDS = 1.0
 class _RayDriver:
     def __init__(self, wire: Wire) -> None:
         self._wire, self._sending = wire, threading.Lock()
-        self._tasks: dict[str, Any] = {}  # by token
+        self._tasks: dict[str, Any] = {}  # The keys are the launches' tokens.
 
     def run(self) -> None:
         ray.init(os.environ["RAY_ADDRESS"], log_to_driver=False)
@@ -84,7 +84,7 @@ class _RayDriver:
         for task in done:
             self._tasks.pop(tokens[task], None)
         with suppress(ray.exceptions.RayError):
-            if not any(ray.get(done)):  # nearly always, and far cheaper than asking for each
+            if not any(ray.get(done)):  # Failures are rare, and one call is far cheaper than one for each task.
                 return
         for task in done:
             try:
@@ -117,8 +117,8 @@ def main(descriptor: int) -> None:
     try:
         driver.run()
     except ConnectionResetError:
-        pass  # tipc has finished, or was killed
+        pass  # tipc has finished, or was killed.
     except Exception as error:
         driver.give_up(error)
     finally:
-        os._exit(0)  # Ray drops the tasks of a driver that has gone; its own shutdown would wait for a lost cluster
+        os._exit(0)  # Ray then drops this driver's tasks. `ray.shutdown` would hang on a lost cluster.

@@ -21,14 +21,14 @@ from tipc.processes.command import Command, Exit
 
 _CLEAN_UP_SECONDS = 10  # A dead worker's supervisor gets this long beyond the grace to end its job.
 _CAUSE_SECONDS = 10  # Ray gets this long to say why a worker has gone.
-_KEY_SECONDS = 10  # a worker sends its key as soon as it has connected
-_SPARE_CONNECTIONS = 32  # This many may be open without a key, beyond one for each launch.
+_KEY_SECONDS = 10  # A worker must send its key within this time of connecting.
+_SPARE_CONNECTIONS = 32  # This many connections may be open without a key, beyond one for each launch.
 
 
 @dataclass(eq=False)
 class _Worker:
     wire: Wire
-    key: bytes = b""  # It may arrive in pieces.
+    key: bytes = b""  # The key may arrive in pieces.
     submission: "_Task | None" = None
 
 
@@ -49,7 +49,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().__init__(grace)
         self._worker_key, self._tipc_key = os.urandom(KEY_BYTES), os.urandom(KEY_BYTES)
         self._workers: set[_Worker] = set()
-        self._unproven: dict[_Worker, float] = {}  # These must send the key by then. The oldest comes first.
+        self._unproven: dict[_Worker, float] = {}  # Each has a deadline for sending the key. The oldest comes first.
         self._nodes: list[dict[str, float]] = []  # These are the resources of each live node.
         self._heard_at = self._now()
         self._opened = ExitStack()
@@ -114,11 +114,11 @@ class RayExecutor(ClusterExecutor[_Task]):
         super().close()
 
     def _needs(self, cpus: int | None) -> dict[str, float]:
-        """Returns what a job reserves besides its cards."""
+        """Returns the Ray resources that a job reserves besides its cards, such as `{"CPU": 4}`."""
         return {**self._options.needs, "CPU": cpus} if cpus else self._options.needs
 
     def _shortage(self, cards: int, cpus: int | None = None) -> str:
-        """Returns why no node fits such a job, or "". Ray would keep it in its queue for ever."""
+        """Returns why no node is large enough for such a job, or "" if one is. Ray would queue the job for ever."""
         needs = self._needs(cpus)
         nodes = [node for node in self._nodes if all(node.get(name, 0) >= amount for name, amount in needs.items())]
         if not nodes:
@@ -134,7 +134,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         self._end(Ended(submission.launch, None, problem))
 
     def _await(self, kind: str, seconds: float = 0) -> Any:
-        """Waits for the driver's next message of that kind and returns its value. Use it only before any launch."""
+        """Blocks until the Ray driver sends a message of this kind, and returns its value. Use it before jobs start."""
         failure, deadline = f"the Ray cluster at {self._address}", time.monotonic() + SILENCE_SECONDS + seconds
         try:
             while (message := self._client.wire.receive())[0] != kind:
@@ -249,7 +249,7 @@ class RayExecutor(ClusterExecutor[_Task]):
         try:
             worker.wire.send(*message)
         except OSError:
-            with suppress(OSError):  # so that reading notices it too
+            with suppress(OSError):  # The shutdown makes the next read notice the failure too.
                 worker.wire.connection.shutdown(socket.SHUT_RDWR)
 
     def _disconnect(self, worker: _Worker) -> None:

@@ -33,7 +33,7 @@ class Wire:
         self._unread += data
 
     def take(self) -> Any:
-        """Returns the next message that has been read whole, or `None`."""
+        """Returns the next complete message that `fill` has read, or `None`. Does not block."""
         if len(self._unread) < _HEADER_BYTES:
             return None
         is_output, length = struct.unpack_from(_HEADER, self._unread)

@@ -29,11 +29,11 @@ _OF_THE_MACHINE = re.compile(
 
 
 class Run(NamedTuple):
-    """Holds the settings that every Ray task of a run gets. The environment is left out, since Ray would store it."""
+    """Tells a Ray task how to connect back to tipc. It holds no environment variables, since Ray would store them."""
 
     host: str
     port: int
-    worker_key: bytes  # each end proves to the other that it belongs to this run
+    worker_key: bytes  # With these keys, each end proves to the other that it belongs to this run.
     tipc_key: bytes
     grace: float
 
@@ -51,7 +51,7 @@ def _own_variables(names: re.Pattern[str]) -> dict[str, str]:
 
 
 class _Connection:
-    """Connects a worker to tipc, and lasts from task to task."""
+    """Connects a Ray worker process to tipc. The worker's later tasks reuse the connection."""
 
     def __init__(self, run: Run) -> None:
         connection = socket.create_connection((run.host, run.port), _CONNECT_SECONDS)
@@ -87,7 +87,7 @@ class _Connection:
             self._run(token, command._replace(env={**variables, **command.env}))
 
     def close(self) -> None:
-        """Closes the connection, after which the supervisor ends whatever is still running."""
+        """Closes the connection to tipc. A job that is still running is then ended by its supervisor."""
         self._spawner.close()
         self._wire.connection.close()
 
@@ -108,7 +108,7 @@ class _Connection:
                 case None if self._children.wait(0.1):
                     self._wire.fill()
                 case None if token in self._children and not (has_told_exit or self._was_running_when_stopped):
-                    if has_told_exit := self._children.has_exited(token):  # what it left behind may take a while
+                    if has_told_exit := self._children.has_exited(token):  # Its leftover processes may outlast it.
                         self._wire.send("exited")
                         self._children.wait(0)
 

@@ -1,4 +1,4 @@
-"""Holds the launches that Slurm will not take for now, as at a limit on submissions."""
+"""Holds the jobs that Slurm refuses for now, for example because the user has too many in the queue."""
 
 from tipc.execute.executor import Launch
 
@@ -16,7 +16,7 @@ class Backlog:
 
     def add_refused(self, launch: Launch, place: int, reason: str, now: float) -> None:
         self.launches[launch], self.reason = place, reason
-        if now + _SPACING_SECONDS >= self._due:  # launches that were refused together count once
+        if now + _SPACING_SECONDS >= self._due:  # Launches that were refused together double the delay only once.
             self._due, self._delay = now + self._delay, min(2 * self._delay, _LONGEST_DELAY_SECONDS)
 
     def hurry(self) -> None:

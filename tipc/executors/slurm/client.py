@@ -18,12 +18,12 @@ _SLACK_SECONDS = 60  # This lets tipc's own time-out come first.
 _LONGEST_LIMIT_SECONDS = 365 * 86400
 _QUERY_SECONDS = 90
 _REMOVAL_SECONDS = 120
-_LAST_ORDINARY_STEP = 0xFFFFFFF0  # higher ids stand for the batch script and for salloc's shell
+_LAST_ORDINARY_STEP = 0xFFFFFFF0  # Higher ids stand for the batch script and for salloc's shell.
 
 _OWN_OPTIONS = re.compile(
     r"-[GJMNeilnou]|--(job-name|nodes|ntasks|gpus(-per-\w+)?|input|output|error|label|pty|unbuffered|clusters?)(=|$)"
 )
-# Some of these name this machine's cards. From the others, Slurm's programs would read options that tipc relies on.
+# Slurm's programs do not get these variables, which name this machine's cards or would override tipc's options.
 _OVERRIDDEN = re.compile(
     r"(CUDA|ROCR|HIP)_VISIBLE_DEVICES$|GPU_DEVICE_ORDINAL$|ZE_AFFINITY_MASK$"
     r"|(SQUEUE|SCANCEL|SINFO)_|(SLURM|SRUN)_EXPORT_ENV$|SRUN_(INPUT|OUTPUT|ERROR)$"
@@ -34,11 +34,11 @@ _OF_THE_ALLOCATION = re.compile(r"SLURM_(MEM_|CPU_BIND|CPUS_PER_|TRES_|DISTRIBUT
 
 
 class Review(NamedTuple):
-    """Holds what Slurm says about the launches that have not begun, by token."""
+    """Says why each of the run's queued jobs has not started yet. The dicts' keys are the launches' tokens."""
 
     unplaceable: dict[str, str]  # No node could take these; the values are Slurm's words.
     reasons: dict[str, str]  # The others wait for these reasons.
-    has_other_jobs: bool  # the user has jobs in Slurm that are not this run's
+    has_other_jobs: bool  # The user has jobs in Slurm that are not this run's.
 
 
 def job_name(token: str) -> str:
@@ -53,7 +53,7 @@ class SlurmClient:
             self._take(option)
         if missing := [program for program in ("srun", "squeue", "scancel") if not shutil.which(program)]:
             raise TipcError(f"--executor slurm cannot find {listing(missing)}; run tipc where Slurm is installed")
-        self.allocation = os.environ.get("SLURM_JOB_ID") or os.environ.get("SLURM_JOBID")
+        self.allocation = os.environ.get("SLURM_JOB_ID")
         self.environment = DEFAULT_ENVIRONMENT | {
             name: value
             for name, value in os.environ.items()
@@ -63,15 +63,15 @@ class SlurmClient:
     def srun(self, name: str, cards: int, cpus: int | None, seconds: float | None) -> list[str]:
         """Returns the `srun` command line for one launch.
 
-        The user's `--executor-option` values override tipc's time limit and memory. A step's `cpus` overrides the
-        user's `--cpus-per-task`.
+        Later options win. So `--executor-option` overrides tipc's time limit and memory, and a step's `cpus` overrides
+        `--executor-option=--cpus-per-task`.
         """
         gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
             words.append(f"--time={math.ceil((seconds + _SLACK_SECONDS) / 60)}")
         if self.allocation:
-            # Or else the first step takes all the processors and all the memory of its node, and the rest wait.
+            # Without these options, the first step takes all the processors and all the memory of its node.
             words.append("--exact")
             if not any(re.match(r"--mem(-per-[cg]pu)?=", option) for option in self._options):
                 words.append("--mem=0")
@@ -86,9 +86,9 @@ class SlurmClient:
     def trial(
         self, cards: int, cpus: int | None, *options: str, alone: bool = False
     ) -> "subprocess.CompletedProcess[str]":
-        """Tests whether Slurm would take a job of this size, without queueing one.
+        """Asks Slurm whether it would accept a job of this size, without queueing one.
 
-        Inside an allocation, `alone` tests whether the job could start right now without overlapping another step.
+        Inside an allocation, `alone` asks instead whether the cards and processors are free right now.
         """
         way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
         return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
@@ -107,9 +107,10 @@ class SlurmClient:
         return bool(self._queue("%i"))
 
     def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
-        """Asks Slurm why launches are still queued.
+        """Asks Slurm why some of the run's jobs are still queued.
 
-        `waiting` maps the token of each queued launch to its cards and `cpus`. `tokens` lists all the run's launches.
+        `waiting` maps each queued launch's token to its number of cards and its `cpus`. `tokens` lists all the run's
+        launches, so that they can be told from the user's other jobs.
         """
         refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
@@ -129,7 +130,7 @@ class SlurmClient:
         return done.stdout
 
     def remove(self, tokens: Collection[str]) -> int:
-        """Cancels the Slurm jobs and steps of these launches, and waits until they are gone. Returns their number."""
+        """Cancels these launches in Slurm, and waits until they are gone. Returns how many were there."""
         names, deadline = set(map(job_name, tokens)), time.monotonic() + _REMOVAL_SECONDS
 
         def remaining() -> list[str]:
@@ -164,7 +165,7 @@ class SlurmClient:
                 self.card_kind = entry
 
     def _queue(self, field: str, *options: str) -> dict[str, str]:
-        """Returns one field of this user's jobs, by job name."""
+        """Returns one `squeue` field, such as `%i` for the id, of each of this user's jobs. The keys are job names."""
         text = self.ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", f"--format={field}|%j", *options)
         return {name: value for value, _, name in (line.partition("|") for line in text.splitlines())}
 

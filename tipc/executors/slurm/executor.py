@@ -43,8 +43,8 @@ from tipc.processes.command import OFFERED_PORTS, RANK_VARIABLES, Command, Dump,
 _CHUNK = 1 << 16
 _WITHDRAWAL_SECONDS = 5  # srun gets this long to leave the queue.
 _FIRST_REVIEW_SECONDS, _LAST_REVIEW_SECONDS = 2.0, 60.0  # Reviews get rarer, as the controller serves everyone.
-_OUTAGE_SECONDS = 300  # queued jobs outlast a restart of the controller
-_STALL_SECONDS = 120  # Slurm may take a minute to notice that there is room for a job
+_OUTAGE_SECONDS = 300  # This lets queued jobs outlast a restart of Slurm's controller.
+_STALL_SECONDS = 120  # Slurm may take a minute to notice that there is room for a job.
 _HELD_BY_OWN_STEP = "the step that tipc runs in holds what its jobs need; start it from sbatch or salloc"
 
 
@@ -82,8 +82,8 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         refusal = client.refusal(widest.width if widest else 0)
         if SUBMIT_LIMIT.search(refusal):
             if not USER_LIMIT.search(refusal) or client.has_jobs():
-                return  # there will be room once other jobs have ended
-            refusal = client.refusal(widest.width if widest else 0)  # the last of them may have ended just now
+                return  # There will be room once other jobs have ended.
+            refusal = client.refusal(widest.width if widest else 0)  # The user's last job may have ended just now.
         if refusal:
             if UNREACHABLE.search(refusal):
                 raise TipcError(f"cannot reach {where}: {refusal}")
@@ -126,7 +126,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for submission in self._submissions.values():  # Any are left only if the user would not wait.
+        for submission in self._submissions.values():  # Launches are left only after a third Ctrl-C.
             submission.process.terminate()
         super().close()
 
@@ -203,7 +203,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
 
     def _send_order(self, submission: _Srun, order: str) -> None:
         log.debug("telling the node of %s: %s", submission.launch.token, order)
-        self._send(submission, f" {order}\n".encode())  # `read_order` in node.sh needs the space
+        self._send(submission, f" {order}\n".encode())  # `read_order` in node.sh needs the space.
 
     def _send(self, submission: _Srun, data: bytes) -> None:
         assert submission.process.stdin
@@ -224,7 +224,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             del self._submissions[submission.launch.token]
             self._backlog.add_refused(submission.launch, submission.place, reason, self._now())
             self._reports.append(Remark(submission.launch, f"Slurm takes no more jobs for now ({reason}); waiting"))
-        else:  # srun may have gone before its job did
+        else:  # srun may have ended before its job did.
             submission.removal = self._threads.submit(self._client.remove, [submission.launch.token])
 
     def _conclude(self, submission: _Srun) -> None:
@@ -262,7 +262,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         return [each for each in self._submissions.values() if not (each.node or each.is_stopped)]
 
     def _heed_review(self, future: "Future[Review]", now: float) -> None:
-        """Withdraws the launches that Slurm would keep in its queue for ever."""
+        """Reads why jobs are still queued, and fails those that Slurm would never start."""
         self._review_every = min(2 * self._review_every, _LAST_REVIEW_SECONDS)
         try:
             review = future.result()
@@ -285,10 +285,10 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         self._check_for_stall(reasons, review.has_other_jobs, now)
 
     def _check_for_stall(self, reasons: dict[Launch, str], has_other_jobs: bool, now: float) -> None:
-        """Handles launches that stay queued while only this run's services are running.
+        """Breaks the deadlock in which the run's services use up the user's Slurm limit, so their clients cannot start.
 
-        If the user's limit in Slurm is what holds a launch back, the launch is withdrawn. It would wait for ever: the
-        services use up the limit, and end only after their clients. For any other launch, the user gets a hint.
+        The services end only after their clients, so a client that such a limit holds back is failed. If a job waits
+        for another reason, the user only gets a hint.
         """
         running = self._running()
         is_stalled = running and all(each.launch.job.is_service for each in running) and not has_other_jobs
@@ -303,7 +303,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 self._reports.append(Remark(launch, text))
 
     def _withdraw(self, launch: Launch, problem: str) -> None:
-        """Ends a launch that has not begun."""
+        """Takes a launch out of the queue, and reports `problem` as the reason why it never ran."""
         if launch in self._backlog.launches:
             del self._backlog.launches[launch]
             self._reports.append(Ended(launch, None, problem))
@@ -329,14 +329,14 @@ def _read_offer(facts: str, paths: Sequence[str]) -> Offer:
     named = (cuda or rocr or level_zero).replace(",", " ").split()
     # AMD's and Intel's variables hide the other cards, so a program counts those that are left from 0.
     cards = named if cuda and not (is_amd and rocr) else [str(index) for index in range(len(named))]
-    # So does a control group, and then only SLURM_STEP_GPUS tells which cards they are.
+    # A control group renumbers the cards too, and then only SLURM_STEP_GPUS has the node's own numbers.
     node_cards = step_cards.split(",") if step_cards.count(",") + 1 == len(named) and step_cards else named
     missing_paths = [paths[int(index)] for index in missing.split()]
     return Offer(node, host, cards, node_cards, is_amd, [*map(int, ports.split())], missing_paths)
 
 
 def _instructions(command: Command) -> bytes:
-    """Encodes a command for the node's standard input, where no other user can read its environment."""
+    """Encodes a command for `node.sh`, which reads it from standard input so that other users cannot see secrets."""
     exports = shlex.join(f"{name}={value}" for name, value in command.env.items())
     text = f'unset {" ".join(SLURM_TASK_VARIABLES)}; export {exports}; "$BASH" {shlex.join(bash_words(command.text))}'
     return encode(f"{command.cwd}\0{text}\0")

@@ -7,9 +7,9 @@ from tipc.execute.executor import Ended, Launch
 UNREACHABLE = re.compile(r"Unable to contact slurm controller|Expired or invalid job")
 NO_SUCH_NODE = re.compile(r"node configuration is not available|Invalid generic resource")
 SUBMIT_LIMIT = re.compile(r"\w*(Max|Grp)Submit\w+|MaxJobCount")
-USER_LIMIT = re.compile(r"QOSMax\w+PerUser\w*|AssocMax(Jobs|SubmitJob)Limit")  # only the user's own jobs count
+USER_LIMIT = re.compile(r"QOSMax\w+PerUser\w*|AssocMax(Jobs|SubmitJob)Limit")  # These count only the user's jobs.
 _CLOSED_PARTITION = re.compile(r"Required partition not available")
-_FULL_QUEUE = re.compile(r"sleeping and retrying\.\n$")  # srun says no more when it gives up
+_FULL_QUEUE = re.compile(r"sleeping and retrying\.\n$")  # This is srun's last message when it gives up.
 
 # A job that waits for the first kind of reason never starts. The second kind ends when an administrator acts.
 NEVER_STARTS = re.compile(
@@ -33,7 +33,7 @@ def summarize(messages: str) -> str:
 
 
 def temporary_refusal(messages: str) -> str | None:
-    """Returns why Slurm did not take a job, if it may take it later."""
+    """Returns why Slurm refused a job, if the reason may pass, as a full queue does. Otherwise returns `None`."""
     if limit := SUBMIT_LIMIT.search(messages):
         return limit[0]
     if _CLOSED_PARTITION.search(messages):
@@ -44,7 +44,8 @@ def temporary_refusal(messages: str) -> str | None:
 def interpret(launch: Launch, node: str | None, outcome: Ended | None, messages: str, status: int) -> Ended:
     """Decides how a launch ended, from srun's `messages` and exit `status`.
 
-    `outcome` is what the node reported, or what tipc set on withdrawing the launch, if anything.
+    `outcome` is the end that `node.sh` reported, or tipc's own reason for taking the launch out of the queue. It is
+    `None` if there is neither, as when the node was lost.
     """
     if outcome and (not node or not _CANCELLED.search(messages)):
         is_starved = outcome.exit_code and _OUT_OF_MEMORY.search(messages)

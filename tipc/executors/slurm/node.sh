@@ -1,9 +1,9 @@
 # Runs one job on a Slurm node, after process_tree.sh. Arguments: the token, the grace in hundredths of a second,
 # how many ports to offer, and the paths that the node must see.
 #
-# Standard output is the job's. Standard input brings the folder and the command, each ended by NUL, and later the
-# orders `pause`, `resume`, `stacks NAMES`, `stop` or `kill`; its end means `stop` too. Standard error takes lines for
-# tipc, each after the token:
+# Standard output is the job's. Standard input brings the folder and the command, each ended by NUL. Later it brings
+# orders: `pause`, `resume`, `stacks NAMES`, `stop` or `kill`. The end of the input also means `stop`. This script
+# answers tipc on standard error, with lines that begin with the token:
 #
 #   offer FACTS               what this node has for the job
 #   unstarted REASON|FOLDER   the job's folder cannot be entered; nothing more follows
@@ -23,7 +23,7 @@ offer() {
   read -r host </proc/sys/kernel/hostname
   ((wanted)) && used=$(</proc/net/tcp)$(</proc/net/tcp6)
   while ((${#ports[@]} < wanted)); do
-    # Below the range that Linux takes the ports of outgoing connections from.
+    # These ports lie below the range that Linux uses for outgoing connections.
     printf -v port %04X $((20000 + RANDOM % 12768))
     [[ $used == *":$port "* ]] || ports+=($((0x$port)))
   done
@@ -50,12 +50,12 @@ read_order() {
   read -r order
 }
 
-# Asks the members that have run tipc's hook, as processes/dumps.py does, and waits 3 s at most. It aborts none.
+# Signals the job's Python processes to write their stacks, as processes/dumps.py does, and waits up to 3 s for them.
 dump_stacks() {
   local LC_ALL=C pid link text line round name files=() facts=() texts=() before=
   for pid in "${!members[@]}"; do
     link=$(find "/proc/$pid/fd" -lname '/memfd:tipc-stacks*' -o -lname '/tmp/tipc-stacks-*')
-    [[ $(<"/proc/$pid/status") =~ SigCgt:.([0-9a-f]) ]] && ((0x${BASH_REMATCH[1]} & 1)) || link= # signal 61
+    [[ $(<"/proc/$pid/status") =~ SigCgt:.([0-9a-f]) ]] && ((0x${BASH_REMATCH[1]} & 1)) || link= # This is signal 61.
     [[ $link || $(readlink "/proc/$pid/exe") =~ /python[^/]*$ ]] || continue
     text=
     while IFS= read -rd '' line; do text+=" $line "; done <"/proc/$pid/environ"
@@ -86,8 +86,8 @@ dump_stacks() {
   done
 }
 
-# Passes on tipc's orders as signals, again and again, since one that comes just before `wait` does not end it.
-# It is an orphan, so that it outlives a SIGKILL to the step where Slurm tracks only descendants, and cleans up.
+# Reads tipc's orders, and signals the main shell to stop the job. The signal is repeated, since one that comes just
+# before `wait` does not interrupt it. This runs as an orphan, so that it can clean up after Slurm kills the main shell.
 watch() {
   local order signal=0
   while kill -"$signal" $$; do
@@ -109,7 +109,7 @@ read_clock() {
   now=$((10#${now/./}))
 }
 
-# What outlives the command gets half a second, then SIGTERM, and after the grace SIGKILL.
+# Ends the processes that outlive the command. They get SIGTERM after half a second, and SIGKILL after the grace.
 end_processes() {
   local now terminate_at kill_at=
   read_clock
@@ -138,13 +138,13 @@ fi
 trap ': ${tipc_order:=stop}' RTMIN
 trap 'tipc_order=kill' RTMAX
 trap ': ${tipc_order:=stop}; tipc_ended_by_slurm=1' TERM
-trap : HUP INT QUIT USR1 USR2 PIPE # for the job, as from `scancel --signal`
-set -m                             # its own process group, and SIGINT is not ignored
+trap : HUP INT QUIT USR1 USR2 PIPE # These are meant for the job, as from `scancel --signal`.
+set -m                             # The job gets its own process group, and does not ignore SIGINT.
 (
   # This shell stays as the leader of the group, since a command that led it could not call `setsid`.
   trap : HUP INT QUIT TERM USR1 USR2
   mark_processes "$tipc_token"
-  exec 4>&2 2>/dev/null # or it would add its own words when a signal ends the command
+  exec 4>&2 2>/dev/null # Otherwise bash would print its own message when a signal ends the command.
   eval "$tipc_command 2>&4 4>&-"
   exit
 ) </dev/null 2>&1 3>&- &

@@ -8,15 +8,15 @@ from tipc.execute.executor import Machine
 from tipc.executors.slurm.client import SlurmClient
 from tipc.executors.slurm.messages import NO_SUCH_NODE
 
-_SHARE = re.compile(r"^\s+Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+)\S* GRES=(\S*)", re.MULTILINE)  # of an allocation
-_CARDS = re.compile(r"\b(gpu(?::[^:,(]*[^:,(\d][^:,(]*)?):(\d+)")  # as in gpu:2 or gpu:a100:2
+_NODE_OF_ALLOCATION = re.compile(r"^\s+Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+)\S* GRES=(\S*)", re.MULTILINE)
+_CARDS = re.compile(r"\b(gpu(?::[^:,(]*[^:,(\d][^:,(]*)?):(\d+)")  # This matches gpu:2 and gpu:a100:2.
 _UNUSABLE = re.compile(r"down|drain|drng|fail|maint|inval")
 _PLACED = re.compile(r"using (\d+) processors .* in partition (\S+)")
 _SIZE = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
 
 
 class _Kind(NamedTuple):
-    """Holds the properties by which Slurm tells nodes apart."""
+    """Describes a node's hardware. Nodes with the same hardware are asked about only once."""
 
     cpus: str
     megabytes: str
@@ -25,7 +25,7 @@ class _Kind(NamedTuple):
 
 
 def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
-    """Lists the nodes that the run may use. `asked` is the `cpus` of the jobs, if they have any."""
+    """Lists the nodes that the run may use, each with how many jobs of `asked` processors fit on it."""
     config = _settings(client.ask("scontrol", "show", "config"))
     if client.allocation:
         return _of_allocation(client, client.allocation, config, asked)
@@ -35,10 +35,11 @@ def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
 def _of_allocation(client: SlurmClient, allocation: str, config: dict[str, str], asked: int | None) -> list[Machine]:
     found = []
     details = client.ask("scontrol", "--details", "show", "job", allocation)
-    for names, ranges, megabytes, gres in _SHARE.findall(details):
+    for names, ranges, megabytes, gres in _NODE_OF_ALLOCATION.findall(details):
         rows = client.ask("sinfo", "--noheader", "--all", "--Node", f"--nodes={names}", "--format=%N %Z").splitlines()
         for threads in dict(map(str.split, rows)).values():
-            unit = 1 if "CR_CPU" in config.get("SelectTypeParameters", "") else int(threads)  # or else whole cores
+            # Without CR_CPU, Slurm hands out whole cores.
+            unit = 1 if "CR_CPU" in config.get("SelectTypeParameters", "") else int(threads)
             cpus = math.ceil(int(asked or client.option("--cpus-per-task", "-c") or 1) / unit) * unit
             jobs = _size_of_ranges(ranges) / cpus
             if int(megabytes) and (memory := _requested_megabytes(client, cpus)):
@@ -62,7 +63,7 @@ def _of_partition(client: SlurmClient, config: dict[str, str], asked: int | None
             if memory is None:
                 partition = _settings(client.ask("scontrol", "show", "partition", placed[2])) if placed else {}
                 memory = _default_megabytes(partition, cpus) or _default_megabytes(config, cpus)
-            jobs = min(jobs, int(kind.megabytes) / memory if memory else 1)  # with no size, a job gets it all
+            jobs = min(jobs, int(kind.megabytes) / memory if memory else 1)  # With no size, a job takes it all.
         found += [Machine(_count_cards(kind.gres, client.card_kind), jobs)] * len(names)
     return found
 

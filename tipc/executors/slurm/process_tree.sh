@@ -1,10 +1,10 @@
 # Finds and ends every process that descends from one job, with bash alone, since a node may have no Python.
-# A process belongs to the job if it is in the job's process group, carries one of its two marks, or descends from one
-# that does. Both marks are inherited: a variable, and a limit that is too high to matter, which survives `env -i`.
+# A process belongs to the job if it is in the job's process group, or is marked with the job's token. So do its
+# descendants. The token is inherited in two ways: in a variable, and in a huge `ulimit` value, which survives `env -i`.
 # Each function takes the job's token and its process group.
 
-# The limit is on real-time work, or else on file locks, which Linux does not enforce: bash before 5.1 lacks the first.
-# Where the kernel refuses both, the job runs without this mark.
+# Stores the token in the limit on real-time work. Bash before 5.1 lacks that limit, so it uses the one on file locks,
+# which Linux does not enforce. If the kernel refuses both, the job has only the variable.
 mark_processes() {
   local mark=$(((1 << 61) + 0x$1))
   ulimit -S -R $mark || ulimit -S -x $mark || :
@@ -49,7 +49,7 @@ carries_mark() {
   return 1
 }
 
-# One SIGTERM for each member.
+# Sends SIGTERM to each of the job's processes that has not had it yet.
 terminate_processes() {
   local pid
   for pid in "${!members[@]}"; do
@@ -58,7 +58,7 @@ terminate_processes() {
   done
 }
 
-# Goes on until it finds no new process, since one may start a child just before it is stopped.
+# Stops the job's processes, and searches again until none is new. One may start a child just before it is stopped.
 pause_processes() {
   local stopped= round
   for round in {1..20}; do
@@ -75,7 +75,7 @@ kill_processes() {
   done
 }
 
-# Without starting a program.
+# Sleeps for 50 ms, without starting a program.
 sleep_briefly() {
   read -rt 0.05 <> <(:)
 }

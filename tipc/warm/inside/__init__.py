@@ -1,5 +1,5 @@
-"""Holds the warm process's code. It runs on the job's interpreter, which may be Python 3.7 and may lack tipc.
+"""Holds the code of the warm process, which imports the `preload` modules once and then forks the jobs.
 
-Whatever these files import ends up in every job's `sys.modules`, so they import little. From the rest of tipc they
-import only the supervisor.
+It runs on the job's interpreter, which may be Python 3.7 and may not have tipc installed. Whatever these files import
+ends up in every job's `sys.modules`, so they import little, and of tipc only `processes/supervisor.py`.
 """

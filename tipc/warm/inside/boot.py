@@ -5,7 +5,7 @@ import sys
 if __name__ == "__main__":
     started_with = set(sys.modules)
     if not (getattr(sys.flags, "isolated", 0) or getattr(sys.flags, "safe_path", 0)):
-        del sys.path[0]  # this folder
+        del sys.path[0]  # This removes the folder of this script.
 
     import os
 

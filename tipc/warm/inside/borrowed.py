@@ -20,7 +20,7 @@ _Module = type(sys)
 
 
 def loose_submodules(loaded: set[str]) -> set[str]:
-    """Returns the newly loaded submodules that importing their parent package would not load."""
+    """Returns the modules in `loaded` that their parent package does not import, such as `importlib.util`."""
     # A module moves to the end of `sys.modules` once loaded, so a submodule that its package imports precedes it.
     places = {name: place for place, name in enumerate(sys.modules)}
     loose = set()
@@ -34,16 +34,16 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """Watches a job's use of the submodules that `loose_submodules` found.
+    """Restarts a job cold if it uses a preloaded submodule, such as `importlib.util`, without importing it.
 
-    They cannot simply be removed from their packages, since the packages' own code needs them.
+    Such submodules cannot simply be hidden from the job, since the preloaded libraries need them.
     """
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
-        """Starts watching. `by_entry` maps each entry of `preload` to its `loose_submodules`."""
+        """Starts watching. `by_entry` maps each module in `preload` to the submodules to watch because of it."""
         self._by_entry, self._give_up = by_entry, give_up
         self._preloaded = set(sys.modules) - {"__main__"}
-        self._children: dict[str, set[str]] = {}  # those that the job has yet to import, by package
+        self._children: dict[str, set[str]] = {}  # These are each package's submodules that the job has not imported.
         for names in by_entry.values():
             for name in names & sys.modules.keys():
                 parent, _, child = name.rpartition(".")
@@ -54,15 +54,15 @@ class Borrowed:
         self.await_imports()
 
     def await_imports(self) -> None:
-        """Marks each watched submodule so that `Imports` notices when the job imports it."""
+        """Arranges for tipc's import hook to be called when the job imports any of the watched submodules."""
         for parent, children in self._children.items():
             for child in children:
                 _mark(f"{parent}.{child}", True)
 
     def note_import(self, name: str) -> None:
-        """Stops watching a module that the job has imported.
+        """Lets the job use a module from now on, because the job has imported it.
 
-        If `preload` names the module, this also stops watching the submodules that were loaded with it.
+        If the module is in `preload`, the job may also use the submodules that importing it loaded.
         """
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")
@@ -83,10 +83,10 @@ class Borrowed:
         return type("module", (_Module,), {"__getattribute__": get})
 
     def _check(self, package: Any, name: str, user: Any) -> None:
-        if user.f_code.co_name == "_handle_fromlist":  # `from package import submodule`
+        if user.f_code.co_name == "_handle_fromlist":  # The job says `from package import submodule`.
             __import__(name)
         elif user.f_globals.get("__name__") in self._preloaded or is_standard(user.f_code.co_filename):
-            return  # a library, which has imported what it uses
+            return  # The user is a library, which has imported what it uses.
         elif not _loads_lazily(package, name.rpartition(".")[2]):
             self._give_up(f"it uses {name} without importing it")
 

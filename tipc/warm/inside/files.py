@@ -29,15 +29,15 @@ def module_files(names: Iterable[str]) -> set[str]:
 
 
 def is_standard(origin: str | None) -> bool:
-    if origin is None:  # a namespace package
+    if origin is None:  # This is a namespace package.
         return False
     return origin in ("built-in", "frozen") or (origin.startswith(_STANDARD_LIBRARY) and "-packages/" not in origin)
 
 
 def offered(folder: str, sought: set[str], with_metadata: bool = True) -> set[str]:
-    """Returns the entries of a `sys.path` folder that could affect the imports.
+    """Returns the entries of a folder that Python would find when importing the modules named in `sought`.
 
-    These are the modules and packages named in `sought`. `with_metadata` adds `.pth` files and package metadata.
+    `with_metadata` adds `.pth` files and package metadata, which can change an import too.
     """
     return _relevant(folder, listing(folder), sought, with_metadata)
 
@@ -50,7 +50,7 @@ def listing(folder: str) -> list[str]:
 
 
 class Files:
-    """Detects changes to the imported files. Create it before the imports, so it sees changes made during them."""
+    """Detects changes to the files that the preloaded imports used. Create it before those imports start."""
 
     def __init__(self, began: int) -> None:
         self._began = began

@@ -1,7 +1,7 @@
-"""Hides the preloaded objects from the garbage collector. Scanning them at exit would be most of a short job's time.
+"""Speeds up a warm job's exit with `gc.freeze`, which keeps the collector from scanning preloaded objects.
 
-A frozen cycle is never collected, so nothing that it holds is finalised. If that could matter, as for a file that is
-not yet flushed, the objects are unfrozen at exit.
+The scan would take most of a short job's time. But objects that a frozen cycle holds are never finalised, so a file
+might not be flushed. Where that could happen, the objects are unfrozen again at exit.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def freeze() -> None:
 
 
 def thaw_if_needed() -> None:
-    """Unfreezes everything at the job's exit if one of the job's own objects needs finalising."""
+    """Undoes `gc.freeze` at exit if the job made an object that needs finalising, such as an open file."""
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if _finaliser(kind)}
     if any(type(each) in kinds and not _is_closed_file(each) for each in objects):
@@ -37,5 +37,5 @@ def _finaliser(kind: type) -> object:
 def _is_closed_file(candidate: object) -> bool:
     try:
         return isinstance(candidate, io.IOBase) and type(candidate).__module__ == "_io" and candidate.closed
-    except ValueError:  # it has been detached from its file
+    except ValueError:  # The stream has been detached from its file.
         return True

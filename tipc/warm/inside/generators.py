@@ -1,4 +1,4 @@
-"""Reseeds the random generators that libraries seed on import, which every fork would otherwise share."""
+"""Gives each forked job fresh random seeds. Libraries seed on import, so all forks would draw the same numbers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_CHOSEN_BELOW = 1 << 32  # the seeds that PyTorch and Paddle draw for themselves have 53 bits or more
+_CHOSEN_BELOW = 1 << 32  # A smaller seed was set on purpose. PyTorch's and Paddle's own have 53 bits or more.
 _unseeded: dict[int, random.Random] = {}
 _unseeded_in_numpy: list[Any] = []
 _seed = random.Random.seed
@@ -33,11 +33,11 @@ class _Default:
         self._generator.set_state(state)
 
     def position(self) -> object:
-        """Returns the state, in a form that can be compared."""
+        """Returns the generator's state as a plain value that `==` can compare."""
         state = self.state()
         if hasattr(state, "tolist"):
             return state.tolist()
-        return [word for word in str(state).split() if not word.startswith("0x")]  # Paddle's text has an address
+        return [word for word in str(state).split() if not word.startswith("0x")]  # Paddle prints an address too.
 
     def has_chosen_seed(self) -> bool:
         return bool(0 <= self._generator.initial_seed() < _CHOSEN_BELOW)
@@ -88,7 +88,7 @@ class _NumPy(_Default):
 
 
 def defaults() -> dict[str, _Default]:
-    """Returns the default generator of each library that is loaded."""
+    """Returns the global random generators of `random`, NumPy, PyTorch and Paddle, as far as they are imported."""
     found: dict[str, _Default] = {"random": _Python(_shared())}
     if "numpy.random.mtrand" in sys.modules:
         found["numpy"] = _NumPy(sys.modules["numpy.random.mtrand"]._rand)
@@ -105,9 +105,9 @@ def positions() -> dict[str, object]:
 
 
 def used_since(before: dict[str, object]) -> dict[str, Any]:
-    """Returns the state of each default generator that was seeded or used since `before`, by library name.
+    """Finds the global random generators that an import has seeded or drawn from. `before` has their old states.
 
-    The state is `None` if the generator's seed was random.
+    Returns each one's new state by library name. The state is `None` unless the import set a fixed seed.
     """
     used = {}
     for name, generator in defaults().items():
@@ -118,7 +118,7 @@ def used_since(before: dict[str, object]) -> dict[str, Any]:
 
 
 def start_watching() -> None:
-    """Patches `Random.seed` to record which generators get no explicit seed. A `Random` does not remember that."""
+    """Patches `Random.seed` to note which generators are seeded at random, so that each job can reseed those."""
 
     def seed(generator: Any, a: Any = None, *rest: Any, **named: Any) -> None:
         _unseeded.pop(id(generator), None)
@@ -148,7 +148,7 @@ def refresh() -> None:
     for bits in _unseeded_in_numpy:
         fresh = type(bits)()
         bits.state = fresh.state
-        bits._seed_seq.__init__(fresh._seed_seq.entropy)  # from which `spawn` derives others
+        bits._seed_seq.__init__(fresh._seed_seq.entropy)  # NumPy's `spawn` derives further seeds from this.
     for default in defaults().values():
         default.refresh()
     if "multiprocessing.process" in sys.modules:

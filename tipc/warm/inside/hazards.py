@@ -19,7 +19,7 @@ _DRIVERS = tuple(
 )
 _STATELESS = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 _FORK_SAFE_THREADS = ("jemalloc_bg_thd",)
-_FORK_SAFE_MEMORY = "/__KMP_REGISTERED_LIB_"  # OpenMP's note that it is loaded
+_FORK_SAFE_MEMORY = "/__KMP_REGISTERED_LIB_"  # OpenMP uses this shared memory only to note that it is loaded.
 
 
 def descriptors() -> dict[int, str]:
@@ -27,7 +27,7 @@ def descriptors() -> dict[int, str]:
     for name in os.listdir("/proc/self/fd"):
         try:
             found[int(name)] = os.readlink(f"/proc/self/fd/{name}")
-        except OSError:  # the one by which they were listed
+        except OSError:  # This was the descriptor that `listdir` itself used.
             continue
     return found
 
@@ -38,7 +38,8 @@ def find_hazard(own: dict[int, str]) -> str | None:
     `own` holds the descriptors that were open before the imports.
     """
     has_process = _lasts(has_children)
-    getattr(sys.modules.get("subprocess"), "_cleanup", bool)()  # it keeps the pipe of a process that nobody waited for
+    # `subprocess` keeps the pipes of a process that nobody waited for, until it is told to clean up.
+    getattr(sys.modules.get("subprocess"), "_cleanup", bool)()
     now = descriptors()
     opened = [target for number, target in now.items() if own.get(number) != target]
     for path in [*opened, *(path for _, path in mappings())]:

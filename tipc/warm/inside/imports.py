@@ -1,4 +1,4 @@
-"""Imports each module ahead of the jobs, records what that did, and notices when a job asks for the module."""
+"""Imports the `preload` modules, records each import's effects, and notices when a job imports the module."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 
 class Import:
-    """Records what importing one module depended on, and what it did."""
+    """Imports one module, and records what the import read and changed, such as variables and `sys.path`."""
 
     def __init__(self, name: str) -> None:
         self.name, self.watch = name, Watch()
         self.env_before, self.path_before = variables.snapshot(), list(sys.path)
         self.cwd = os.getcwd()
-        # These are the earlier imports that it relied on, each with the variables that it had changed by then.
+        # This import used these earlier ones. Each comes with the variables that this import had changed by then.
         self.needs: list[tuple[Package, list[bytes]]] = []
-        self._submodules: list[str] = []  # those that it added to packages which were loaded before it
+        self._submodules: list[str] = []  # It added these to packages that were loaded before it.
 
     def perform(self, capture: int) -> None:
         known, loaded, positions = set(sys.modules), libraries.loaded(), generators.positions()
@@ -54,7 +54,7 @@ class Import:
                     self._submodules.append(name)
         self.loose = loose_submodules(set(sys.modules) - known) - set(self._submodules)
         self.packages = list(packages.values())
-        self.is_noticeable = self.top in packages  # a module may have put another object in its place
+        self.is_noticeable = self.top in packages  # A module may replace itself in `sys.modules`.
 
     @property
     def top(self) -> str:
@@ -63,7 +63,7 @@ class Import:
     def hide_submodules(self) -> None:
         """Hides the submodules that this import added to packages which were already loaded.
 
-        Otherwise a job's `import a` would also provide `a.b`, unlike in a cold start.
+        With `preload = ["a", "a.b"]`, a job that only says `import a` must not get `a.b`, just as in a cold start.
         """
         for name in list(self._submodules):
             names, child = _place_in_parent(name)
@@ -98,7 +98,7 @@ def _place_in_parent(name: str) -> tuple[dict[str, Any], str]:
 
 
 class Package:
-    """Groups the modules of one top-level package that one import has loaded."""
+    """Holds the modules of one top-level package, such as `numpy`, that were loaded by one entry of `preload`."""
 
     def __init__(self, name: str, origin: Import) -> None:
         self.name, self.origin, self.is_named = name, origin, name == origin.top
@@ -116,15 +116,15 @@ class Imports:
         self.all: list[Import] = []
         self._package_of: dict[str, Package] = {}
         self.on_import: Callable[[Package], None] | None = None
-        self.borrowed: Borrowed | None = None  # in a job's process
-        # Python calls this function when asked for a module that is loaded but marked as still initialising. That
-        # tells of a job's `import` at no cost to any other, and with no frame in its tracebacks.
+        self.borrowed: Borrowed | None = None  # This is set only in a job's process.
+        # Python calls `_lock_unlock_module` when it imports a module that is marked as still initialising. So tipc
+        # marks the preloaded modules and replaces that function. Other imports are not slowed down or changed.
         self._bootstrap: Any = sys.modules["_frozen_importlib"]
         self._wait_for_module: Any = vars(self._bootstrap).get("_lock_unlock_module")
         vars(self._bootstrap)["_lock_unlock_module"] = self._notice
 
     def can_notice(self) -> bool:
-        """Tests whether the import hook works on this Python, since it relies on CPython's internals."""
+        """Tests whether tipc can notice a job's `import` of a preloaded module. That relies on CPython's internals."""
         name = "tipc_trial"
         noticed: list[Package] = []
         module = sys.modules[name] = type(sys)(name)
@@ -156,9 +156,10 @@ class Imports:
             package.set_awaited(True)
 
     def stop_awaiting(self, package: Package) -> None:
-        """Stops watching for the import of a package.
+        """Stops watching for the import of a package, because that import has now happened.
 
-        If `preload` names the package, this also stops watching for the packages that were loaded with it.
+        If the package is in `preload`, the packages that it imported count as imported too, as `numpy` does with
+        `torch`.
         """
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)

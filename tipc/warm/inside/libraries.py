@@ -1,4 +1,4 @@
-"""Tells whether compiled code may have read a variable, by searching its file for the variable's name."""
+"""Guesses whether a compiled library reads an environment variable, by searching its file for the name."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import mmap
 import os
 import struct
 
-# Runtimes put these names together from parts, so a library that has the prefix may read any of them.
+# Libraries build such names from parts. So a library that contains OMP_ may read any variable that begins with it.
 _FAMILIES = (
     b"OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ GOTO_ BLIS_ DNNL_ ONEDNN_ MKLDNN_ TBB_ FLAGS_ GLOG_ ATEN_ TORCH_ PYTORCH_ TF_ XLA_"
     b" CUDA_ CUBLAS_ CUDNN_ NCCL_ NVIDIA_ HIP_ HSA_ ROCR_ MIOPEN_ ASCEND_ XPU_ OMPI_ UCX_"
 ).split()
 _SYSTEM_LIBRARIES = ("libc.", "libc-", "libcrypto", "libssl", "libsqlite")
-_SHORTEST_NAME = 3  # any large file holds every shorter one by chance
+_SHORTEST_NAME = 3  # Any large file holds every shorter name by chance.
 _answers: dict[tuple[str, bytes], bool] = {}
 
 
@@ -39,9 +39,9 @@ def may_read(libraries: set[str], name: bytes) -> bool:
 
 
 def _is_exempt(path: str, name: bytes) -> bool:
-    """Says whether to skip searching this file for the variable `name`.
+    """Says whether a library should not be searched for the variable `name`.
 
-    Python and the system's libraries are skipped, since they are full of words like SEED. `variables.py` lists the
+    Python and the system's libraries are full of words like SEED, which would match by chance. `variables.py` lists the
     variables that they really read.
     """
     file = os.path.basename(path)

@@ -1,8 +1,8 @@
 """Replays the side effects of a preloaded import when the job's own code reaches that `import` statement.
 
-A script may set variables or extend `sys.path` before it says `import torch`. So the import's output and its changes to
-variables are held back until then. At that point the job's state is compared with the state in which the warm process
-did the import. If they differ in a way that matters, the job restarts cold.
+Say `torch` is preloaded. Whatever that import printed or set is hidden from the job until it says `import torch`. By
+then, the job may have set a variable or extended `sys.path` in a way that would have changed the import. In that case,
+the job restarts cold.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 class Playback:
     def __init__(self, imports: Imports, give_up: Callable[[str], None]) -> None:
-        """Prepares the playback. `give_up` takes the reason why the job must restart cold, and does not return."""
+        """Notes the state after the imports. `give_up(reason)` ends the job so that it restarts cold."""
         self._imports, self._give_up = imports, give_up
         self._positions, self._arguments = generators.positions(), sys.argv[1:]
         self._strict_filters, self._finder_ids = _strict_filters(), set(map(id, sys.meta_path))
@@ -32,9 +32,10 @@ class Playback:
         self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
     def rewind(self, old_folders: list[str], folders: list[str]) -> None:
-        """Undoes the preloaded imports' visible effects, so that they can be replayed when the job imports each module.
+        """Undoes the visible effects of the preloaded imports, until the job imports each module itself.
 
-        In `sys.path`, this job's script folder replaces that of the job for which the warm process was started.
+        `old_folders` holds the script folder that the warm process put first in `sys.path`. This job's `folders`
+        replaces it.
         """
         for each in reversed(self._imports.all):
             each.hide_submodules()
@@ -108,7 +109,7 @@ class Playback:
         module = sys.modules[name]
         if name in self._module_ids:
             return id(module) != self._module_ids[name]
-        # The import only looked for it, and the script may since have imported it in the usual way.
+        # The preloaded import only looked for this module. It is fine if the script has since imported it normally.
         return getattr(module_names(module).get("__spec__"), "name", None) != name
 
     def _play_path(self, origin: Import, package: str) -> None:
@@ -133,10 +134,7 @@ class Playback:
 
 
 def _strict_filters() -> list[Any]:
-    """Returns the "error" warning filters, which could have made an import fail.
-
-    Filters for a library's own warning classes are left out.
-    """
+    """Returns the filters that turn a built-in kind of warning into an error, and so could make an import fail."""
     filters = module_names(sys.modules.get("warnings")).get("filters", ())
     return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
 
@@ -144,7 +142,7 @@ def _strict_filters() -> list[Any]:
 def _claims(finder: Any, module: str) -> bool:
     try:
         return (getattr(finder, "find_spec", None) or finder.find_module)(module, None) is not None
-    except Exception:  # a hook that blocks the module raises
+    except Exception:  # A hook may raise to block the module.
         return True
 
 

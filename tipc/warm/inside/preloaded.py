@@ -1,4 +1,4 @@
-"""Does a warm process's imports, and decides whether a given job would get the same result by importing them itself."""
+"""Imports the `preload` modules, and checks that each job would have got the same result by importing them."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _MOST_OUTPUT = 10_000_000
 
 
 class Preloaded:
-    """Holds the preloaded modules.
+    """Imports the `preload` modules (`load`), and decides whether a job may be forked with them (`judge`).
 
-    `load` and `judge` return `None` on success. Otherwise they return a reply for tipc, as listed in `server.py`.
+    Both methods return `None` on success. Otherwise they return one of the replies that `server.py` lists.
     """
 
     def __init__(self, settings: dict[str, Any], started_with: set[str]) -> None:
@@ -33,14 +33,14 @@ class Preloaded:
         self._given = {**self._inherited, **self._first.env}
         # These modules were imported before the script's folder was on the path, so a file there could not shadow them.
         self._own_modules = {name.partition(".")[0] for name in set(sys.modules) - started_with}
-        self._boot = sys.modules["__main__"]  # whose code is still running
+        self._boot = sys.modules["__main__"]  # This keeps `boot.py` alive, since its code is still running.
         sys.modules["__main__"] = new_main_module()
         self._first.introduce()
         sys.path[:0] = self._first.folders
         self._files, self._imports = Files(settings["began"]), Imports()
         self._sought: set[str] = set()
         self._temporary: list[str] = []
-        self._copies: list[dict[str, str]] = []  # the copies of the environment that modules keep
+        self._copies: list[dict[str, str]] = []  # Modules keep these copies of the environment.
         # Python's start cannot be watched, so a variable counts as read if any code that ran then names it.
         self._env, self._early_libraries = variables.snapshot(), libraries.loaded()
         early = [file for file in module_files(started_with - {"__main__"}) if not is_standard(file)]
@@ -92,7 +92,7 @@ class Preloaded:
         """Turns this fork into the job's process, by setting its arguments, variables and random seeds."""
         program.introduce()
         watch.update_kept_arguments()
-        sys.path_importer_cache.clear()  # it remembers the folders that were missing
+        sys.path_importer_cache.clear()  # The cache remembers which folders were missing.
         for name, value in self._changes(program).items():
             variables.assign(name, (value, value))
         for copy in self._copies:
@@ -101,7 +101,7 @@ class Preloaded:
         Playback(self._imports, give_up).rewind(self._first.folders, program.folders)
 
     def clean_up(self) -> None:
-        """Removes the imports' temporary files, since the warm process runs none of their exit handlers."""
+        """Removes the temporary files that the imports made. The warm process skips their own exit handlers."""
         for path in self._temporary:
             if os.path.isdir(path):
                 import shutil
@@ -131,9 +131,10 @@ class Preloaded:
         return None
 
     def _changes(self, program: Program) -> dict[bytes, bytes | None]:
-        """Returns the variables that differ between this job and the first job, for which the process was started."""
+        """Returns the job's variables that differ from those with which the warm process was started."""
         names = {*program.env, *self._first.env} - {variables.TOKEN}
-        names -= {name for name in (b"_", b"SHLVL") if self._is_set_by_shim(name)}  # whatever the job had
+        # pyenv's shim overwrites these two, whatever the job had.
+        names -= {name for name in (b"_", b"SHLVL") if self._is_set_by_shim(name)}
         values = {name: program.env.get(name, self._inherited.get(name)) for name in names}
         return {name: value for name, value in values.items() if value != self._given.get(name)}
 

@@ -23,7 +23,7 @@ class Program:
         self.file = os.path.join(os.getcwd(), self.target) if sys.hexversion >= 0x03090000 else self.target
         self.folders = [os.getcwd() if self.is_module else os.path.dirname(os.path.realpath(self.target))]
         if sys.flags.isolated or getattr(sys.flags, "safe_path", False):
-            self.folders = []  # what Python puts first in `sys.path`
+            self.folders = []  # With -I or -P, Python puts no folder first in `sys.path`.
         self._words = [*map(os.fsdecode, job["words"])]
 
     def introduce(self) -> None:
@@ -43,7 +43,7 @@ class Program:
         import runpy
 
         try:
-            runpy._run_module_as_main(self.target)  # type: ignore[attr-defined]  # what `python -m` calls
+            runpy._run_module_as_main(self.target)  # type: ignore[attr-defined]  # `python -m` calls this too.
         except SystemExit:
             raise
         except BaseException as error:
@@ -55,7 +55,10 @@ class Program:
         return _failure_status()
 
     def _run_script(self) -> int:
-        """Runs the script through Python's C API, since `compile` accepts ill-encoded files that Python refuses."""
+        """Runs the script as `python script.py` would, and returns its exit status.
+
+        It uses Python's C API, since `compile` accepts badly encoded files that Python itself refuses.
+        """
         path = os.fsencode(self.file)
         libc.fopen.restype = ctypes.c_void_p
         file = libc.fopen(path, b"rbe")

@@ -1,4 +1,4 @@
-"""Does the imports, and then forks a supervisor for each job, which in turn forks the job.
+"""Runs the warm process, which does the imports and then forks a supervisor for each job. The supervisor forks the job.
 
 The arguments are three descriptors. The first is a socket to tipc. The second is a file that holds the settings, and is
 then reused to capture the imports' output. The third is a pipe with what Python printed at start-up.
@@ -40,11 +40,14 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Is raised in a newly forked job, to break out of the supervisor's loop, where the fork happened."""
+    """Is raised in a newly forked job, to leave the supervisor's loop that the job inherited from its parent."""
 
 
 def serve_forks(started_with: set[str]) -> Program:
-    """Serves tipc's requests for forks. It returns only in a job's process, with the program ready to run."""
+    """Does the imports, and then forks a job for each of tipc's requests.
+
+    Only the forked jobs return from this call. Each gets the program that it should run.
+    """
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     link, capture, pipe = map(int, sys.argv[1:])
     connection = _socket.socket(fileno=link)
@@ -69,11 +72,11 @@ def serve_forks(started_with: set[str]) -> Program:
     _tell(connection, "ready")
     while True:
         request, descriptors = supervisor.receive(connection)
-        supervisor.has_children()  # reaps the supervisors that have ended
+        supervisor.has_children()  # This reaps the supervisors that have ended.
         if request is None:
             _leave(preloaded)
         try:
-            os.chdir(request["cwd"])  # a job may have made the folder anew
+            os.chdir(request["cwd"])  # A job may have deleted and recreated the folder.
             program = Program(request)
             answer = preloaded.judge(program)
             pid = -1 if answer else os.fork()
@@ -93,7 +96,7 @@ def serve_forks(started_with: set[str]) -> Program:
 
 
 class _Forks:
-    """Turns a fork into a job's supervisor, and a fork of that into the job."""
+    """Forks twice for each job: first a supervisor from the warm process, and then the job from the supervisor."""
 
     def __init__(self, first_output: bytes) -> None:
         self._first_output = first_output
@@ -114,7 +117,7 @@ class _Forks:
         """Becomes the job's supervisor and forks the job. It returns only in the job's process."""
         os.setsid()
         self._supervisor = os.getpid()
-        self._objection = mmap.mmap(-1, 1024)  # shared with the job, which has no descriptor to spare for it
+        self._objection = mmap.mmap(-1, 1024)  # The job writes its reason for giving up here, and needs no descriptor.
         connection = _socket.socket(fileno=link)
         try:
             supervisor.serve(connection, self._start, lambda: self._objection[:].rstrip(b"\0").decode(errors="replace"))
@@ -135,7 +138,7 @@ class _Forks:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def give_up(self, reason: str) -> NoReturn:
-        """Ends the job, from any of its processes, so that it runs again cold."""
+        """Kills the job and has tipc run it again cold. Any of the job's processes may call this."""
         text = _one_line(reason)[: len(self._objection)]
         self._objection[: len(text)] = text
         try:
@@ -166,19 +169,17 @@ def _capture_output(capture: int, pipe: int) -> bytes:
 
 
 def _start_guard(connection: Any) -> int:
-    """Forks a guard that kills the warm process and its descendants if tipc ends during the imports.
+    """Starts a guard process, so that an import that hangs or starts processes cannot outlive tipc.
 
-    An import may hang, even in C, or start processes, and none of that may outlive tipc.
-
-    The parent becomes the guard, and the call returns only in the child. It returns a descriptor, to which the child
-    writes once the imports are done.
+    This forks, and returns only in the child. The parent stays as the guard, and kills the child and its descendants if
+    tipc ends. Write to the returned descriptor once the imports are done, to end the watch.
     """
     readable, writable = os.pipe()
     supervisor.adopt_orphans(True)
     pid = os.fork()
     if not pid:
         os.close(readable)
-        supervisor.adopt_orphans(True)  # so that a daemon which an import starts is noticed
+        supervisor.adopt_orphans(True)  # This way, a daemon that an import starts is noticed.
         return writable
     ready: list[int] = []
     while not ready and not os.waitpid(pid, os.WNOHANG)[0]:
@@ -200,7 +201,7 @@ def _is_ready(events: dict[int, int], seconds: float) -> list[int]:
 
 
 def _leave(preloaded: Preloaded) -> NoReturn:
-    for _ in range(100):  # the last job's supervisor is just ending, and in a container nobody else may reap it
+    for _ in range(100):  # The last job's supervisor is just ending, and a container may have no init to reap it.
         if supervisor.has_children():
             time.sleep(0.002)
     preloaded.clean_up()

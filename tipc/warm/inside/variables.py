@@ -10,7 +10,7 @@ from tipc.warm.inside.program import libc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    Value = tuple[bytes | None, bytes | None]  # as Python has it, and as C has it
+    Value = tuple[bytes | None, bytes | None]  # Python's value comes first, and then C's.
     Snapshot = dict[bytes, Value]
 
 TOKEN = b"TIPC_JOB_TOKEN"
@@ -33,7 +33,7 @@ def snapshot() -> Snapshot:
             break
         name, _, value = entry.partition(b"=")
         native.setdefault(name, value)
-    python = dict(os.environb._data)  # type: ignore[attr-defined]  # going round the watch that an import is under
+    python = dict(os.environb._data)  # type: ignore[attr-defined]  # `Watch` does not see this read.
     return {name: (python.get(name), native.get(name)) for name in {*python, *native}}
 
 
@@ -55,17 +55,14 @@ def assign(name: bytes, value: Value) -> None:
 
 
 def kept_copies() -> list[dict[str, str]]:
-    """Finds the copies of the environment that modules keep, such as `ENV = os.environ.copy()`.
-
-    The garbage collector does not list a dict that holds only strings, so each copy is found through the object that
-    refers to it.
-    """
+    """Finds the copies of the environment that modules keep, such as `ENV = os.environ.copy()`."""
     name = TOKEN.decode()
+    # The collector does not list a dict of only strings, so each copy is found through an object that refers to it.
     return [each for each in gc.get_referents(*gc.get_objects()) if type(each) is dict and name in each]
 
 
 def update_bookkeeping(copy: dict[str, str]) -> None:
-    """Updates a copy of the environment, so that a program started with it has this job's token and leases."""
+    """Writes this job's TIPC_JOB_TOKEN and TIPC_HELD_LEASES into a module's copy of the environment."""
     for name in map(os.fsdecode, BOOKKEEPING):
         if name in os.environ:
             copy[name] = os.environ[name]
@@ -74,10 +71,10 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 
 
 def token_address() -> int:
-    """Returns the memory address of the job token's value. Call it before an import can change the environment.
+    """Returns the memory address of TIPC_JOB_TOKEN's value. Call it before an import can change the environment.
 
-    tipc reads a process's token from /proc, which shows only the memory of the original environment. So each forked job
-    must write its own token at this address.
+    tipc finds a job's processes by that variable in /proc/PID/environ, which ignores `setenv`. So each forked job must
+    overwrite the value in place.
     """
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))

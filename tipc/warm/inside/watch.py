@@ -1,4 +1,4 @@
-"""Watches what an import looks at: variables, the command line, files and the names of modules."""
+"""Records what an import depends on: the variables, arguments and files that it reads, and the modules it seeks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# These go through every module's file, or name their log after the program. No result depends on it.
+# These modules read the script's name only to list all modules or to name a log, so no result depends on it.
 _HARMLESS_READERS = ("inspect.", "importlib.", "_frozen_importlib.", "warnings.", "paddle.base.", "paddle.fluid.")
 _LIST_READERS = "__iter__ __reversed__ __len__ __contains__ __eq__ __add__ __repr__ index count copy"
 _current: Watch | None = None
@@ -23,17 +23,17 @@ class Watch:
     """Records what the code that runs between `start` and `stop` reads and sets."""
 
     def __init__(self) -> None:
-        self.variables: set[bytes] = set()  # read or set by name
-        self.prefixes: tuple[bytes, ...] = ()  # of the variables that tqdm looks for
-        self.listed: dict[int, Any] = {}  # the names that it got by going through all variables, by identity
-        self.setters: dict[bytes, set[str]] = {}  # the packages that were being imported when each was set
-        self.traits: set[str] = set()  # `(script)` and `(arguments)`
-        self.sought: set[str] = set()  # top-level modules, found or not
+        self.variables: set[bytes] = set()  # The import read or set these variables by name.
+        self.prefixes: tuple[bytes, ...] = ()  # tqdm looked for variables with these prefixes.
+        self.listed: dict[int, Any] = {}  # The import got these names by listing all variables. The keys are `id`s.
+        self.setters: dict[bytes, set[str]] = {}  # These packages were being imported when each variable was set.
+        self.traits: set[str] = set()  # This has `(script)` and `(arguments)` if the import read them.
+        self.sought: set[str] = set()  # The import looked for these top-level modules, and may not have found them.
         self.read_files: set[str] = set()
         self.written_files: set[str] = set()
         self.temporary_files: list[str] = []
         self.commands: list[bytes] = []
-        self.exit_handlers: list[tuple[Any, Any, Any]] = []  # held back, for the jobs that come to the import
+        self.exit_handlers: list[tuple[Any, Any, Any]] = []  # A job registers these when it imports the module.
 
     @property
     def reads_all_variables(self) -> bool:
@@ -61,7 +61,7 @@ class Watch:
 
 
 def update_kept_arguments() -> None:
-    """Copies the job's arguments into the old `sys.argv` list, which a module keeps after `from sys import argv`."""
+    """Updates the old `sys.argv` list too, since a module that said `from sys import argv` still uses that one."""
     _arguments[:] = sys.argv
 
 
@@ -121,9 +121,9 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _prefix_for_tqdm(reader: Any) -> str | None:
-    """Returns the prefix of the variables that tqdm wants, or `None` if the frame `reader` is not tqdm's.
+    """Returns the prefix, such as `TQDM_`, if the stack frame `reader` is tqdm looking for its own variables.
 
-    tqdm lists the whole environment, but uses only the names with that prefix.
+    tqdm lists the whole environment on import, which would otherwise count as depending on every variable.
     """
     is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
     prefix = reader.f_locals.get("prefix") if is_tqdm else None

@@ -1,6 +1,7 @@
-"""Lets a Python process write its stacks on a signal, and live on. `processes/dumps.py` sends that signal.
+"""Makes a job's Python process write its stacks when it gets signal 61, so that tipc can show where a job hangs.
 
-A job's Python runs this as it starts, since the folder is on its PYTHONPATH. It may be of any version, and lack tipc.
+tipc puts this folder on the job's PYTHONPATH, so Python runs this file as it starts. That Python may be of any version,
+and may not have tipc installed. `processes/dumps.py` sends the signal.
 """
 
 import os
@@ -47,5 +48,5 @@ folder = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != folder]
 sys.path_importer_cache.pop(folder, None)
 # The job's own module of this name runs next. If there is none, Python expects the ImportError.
-this = sys.modules.pop("sitecustomize")
+this = sys.modules.pop("sitecustomize")  # The variable keeps this module alive.
 __import__("sitecustomize")
