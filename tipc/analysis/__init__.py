@@ -1,1 +1,1 @@
-"""Works out what results mean: the causes of failures, and the verdicts against earlier runs."""
+"""Works out what results mean: why jobs failed, and what has changed since earlier runs."""

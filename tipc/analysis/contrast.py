@@ -1,4 +1,4 @@
-"""Searches for the axis values that set some failures apart from the passes of their step."""
+"""Searches for axis values, such as `model=vit`, that the failed jobs of a step have and the passed jobs lack."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,20 +10,21 @@ from operator import and_, or_
 from tipc.analysis.findings import AxisValues, Clause, Finding
 from tipc.model.results import JobResult
 
-_MOST_VALUES = 4  # of one axis in one condition
-_MOST_CONDITIONS = 4  # in a clause that covers only some of the failures
+_MOST_VALUES = 4  # A condition lists at most this many values of its axis.
+_MOST_CONDITIONS = 4  # This limits a clause that covers only some of the failures.
 _MOST_CLAUSES = 4
-_MOST_TRIES = 3000  # a search is exponential in the number of axes
+_MOST_TRIES = 3000  # A search is exponential in the number of axes.
 
 
 class JobIndex:
-    """Answers "which jobs have these values?" with an integer that has one bit for each job."""
+    """Finds the jobs that have given axis values. A set of jobs is an integer with one bit for each job."""
 
     def __init__(self, jobs: Sequence[JobResult]) -> None:
         self.size = len(jobs)
         self.all = (1 << self.size) - 1
         self.places: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        self._masks: dict[tuple[str, str], int] = {}  # made on demand, as an axis may have a value for every job
+        # They are made on demand, as an axis may have a value for every job.
+        self._masks: dict[tuple[str, str], int] = {}
         for place, job in enumerate(jobs):
             for axis, value in job.params.items():
                 self.places[axis][str(value)].append(place)
@@ -33,7 +34,7 @@ class JobIndex:
         return reduce(and_, either, self.all)
 
     def has_others(self, condition: AxisValues) -> bool:
-        """Tells whether some job has this axis with a value outside the condition."""
+        """Says whether any job has a value on the condition's axis that the condition does not list."""
         return any(value not in condition.values for value in self.places.get(condition.axis, ()))
 
     def _mask(self, axis: str, value: str) -> int:
@@ -48,8 +49,8 @@ class JobIndex:
 def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
     """Finds the axis values that set the failures apart from the passes.
 
-    Returns one finding if a single clause, such as `model=vit and amp=True`, covers all the failures. Otherwise it
-    looks for several causes, and returns a finding for each.
+    Returns one finding if one combination, such as `model=vit and amp=True`, covers all the failures. Otherwise it
+    returns a finding for each combination that covers some of them.
     """
     blank = Finding(failures[0].step, len(failures), passes.size)
     if not passes.size:
@@ -68,7 +69,7 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Groups the jobs whose metric `moved` by axis values, such as `model=vit`, that none of the `others` has.
+    """Groups the `moved` jobs by axis values, such as `model=vit`, that no job in `others` has.
 
     Yields each group's values and its jobs. A group has at least two jobs, and no job is in two groups.
     """
@@ -86,14 +87,14 @@ def _meets(job: JobResult, clause: Clause) -> bool:
 
 
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:
-    """Yields, for each axis, the narrowest condition that all the failures meet."""
+    """Yields each axis on which the failed jobs have only a few values, together with those values."""
     for axis, values in failed.places.items():
         if len(values) <= _MOST_VALUES and sum(map(len, values.values())) == failed.size:
             yield AxisValues(axis, tuple(values))
 
 
 def _smallest(conditions: Sequence[AxisValues], passes: JobIndex) -> list[Clause]:
-    """Returns the minimal subsets of the conditions that no pass meets, shortest first."""
+    """Returns the shortest combinations of the conditions that match no passed job."""
     masks = {condition: passes.meeting([condition]) for condition in conditions}
     subsets = (subset for size in range(1, len(masks) + 1) for subset in combinations(masks, size))
     found: list[Clause] = []
@@ -114,8 +115,11 @@ def _trimmed(conditions: Sequence[AxisValues], passes: JobIndex) -> Clause:
 
 
 def _causes(blank: Finding, failed: JobIndex, passes: JobIndex) -> Iterator[Finding]:
-    """Yields clauses that no pass meets, each covering as many of the remaining failures as it can."""
-    least = max(2, failed.size // 20)  # a clause for a stray failure or two is chance, and says nothing
+    """Yields combinations of axis values that only failed jobs have.
+
+    Each combination covers as many as possible of the failures that the earlier ones left.
+    """
+    least = max(2, failed.size // 20)  # A clause for a stray failure or two would be chance.
     candidates = [
         condition
         for axis, values in failed.places.items()
@@ -149,6 +153,6 @@ def _widest(candidates: Sequence[AxisValues], failed: JobIndex, left: int, passe
                 longer.append(((*clause, condition), index + 1, covered, matching))
             else:
                 best, least = (*clause, condition), size + 1
-        # The most promising go first, in case the tries run out.
+        # The most promising clauses go first, in case the tries run out.
         level = sorted(longer, key=lambda entry: -(entry[2].bit_count() ** 2) / entry[3].bit_count())
     return best

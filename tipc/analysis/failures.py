@@ -1,6 +1,6 @@
-"""Groups the failures that end in the same error, and says what sets each group apart.
+"""Groups the failed jobs by their error, and says what the jobs of each group have in common.
 
-If a job failed only because tests inside it failed, each of those tests is examined across the jobs instead.
+If a job failed only because of tests in its JUnit file, those tests are grouped instead.
 """
 
 from collections import Counter, defaultdict
@@ -16,17 +16,17 @@ from tipc.analysis.stacks import hung_in
 from tipc.errors import count, listing
 from tipc.model.results import Case, JobResult, Results
 
-_MOST_EXPLAINED = 50  # groups, largest first
-_Test = tuple[str, str]  # its class and its name
+_MOST_EXPLAINED = 50  # Only this many of the largest groups get findings.
+_Test = tuple[str, str]  # A test is known by its class and its name.
 
 
 class Group(NamedTuple):
-    error: str  # as worded in the first job
+    error: str  # The wording is that of the first job.
     jobs: list[JobResult]
     findings: list[Finding]
-    tests: tuple[str, ...] = ()  # the tests with this error; each has it in exactly these jobs
-    details: str = ""  # the first test's details, from the first job
-    followers: Sequence[JobResult] = ()  # blocked by its jobs, or failed only for want of them as a reference
+    tests: tuple[str, ...] = ()  # Each of these tests has the error in exactly these jobs.
+    details: str = ""  # These come from the first test in the first job.
+    followers: Sequence[JobResult] = ()  # These were blocked by the group's jobs, or had one as their reference.
 
     def title(self, quote: Quote) -> str:
         if not self.tests:
@@ -41,7 +41,7 @@ class Group(NamedTuple):
         return f"as a result, {' and '.join(parts)}" if parts else ""
 
     def last_lines(self, most: int) -> list[str]:
-        """Returns the end of the first job's output, or the lines around the error if much was printed after it."""
+        """Returns up to `most` lines of output that show the error, taken from the group's first job."""
         if self.tests:
             return self.details.split("\n")[-most:] if self.details else []
         lines = self.jobs[0].tail.split("\n") if self.jobs[0].tail and not self.jobs[0].lacks_reference else []
@@ -52,8 +52,8 @@ class Group(NamedTuple):
 
 
 class Analysis(NamedTuple):
-    groups: list[Group]  # largest first, but those that only lack their reference last
-    overall: list[Finding]  # where errors differ: a clause that sets all of a step's failures apart, or a bad place
+    groups: list[Group]  # The largest is first. Variants that only lack their reference are last.
+    overall: list[Finding]  # These span several groups: axis values that all of them share, or a bad card or node.
 
 
 def analyse(results: Results) -> Analysis:
@@ -73,8 +73,7 @@ def analyse(results: Results) -> Analysis:
     groups = sorted(groups + of_tests.groups, key=lambda group: -len(group.jobs))
     followers = _followers(results, {job.id for group in groups for job in group.jobs})
     folded = {job.id for jobs in followers.values() for job in jobs}
-    # These variants' references were skipped or allowed to fail. The fault is not theirs, so their axes are not
-    # examined.
+    # These variants' references were skipped or allowed to fail, so their own axis values are not to blame.
     unjudged = [job for job in results.failed if job.lacks_reference and job.id not in folded]
     followers |= _followers(results, {job.id for job in unjudged})
     groups += [Group(jobs[0].reason, jobs, []) for jobs in _by_error(unjudged, [job.reason for job in unjudged])]
@@ -96,7 +95,7 @@ def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]
             direct[job.reference if job.lacks_reference else job.blocked_by].append(job)
     found = {cause: direct.pop(cause) for cause in causes if cause in direct}
     for jobs in found.values():
-        for job in jobs:  # the list grows as this goes
+        for job in jobs:  # The list grows during the loop.
             jobs.extend(direct.pop(job.id, ()))
     return found
 
@@ -170,7 +169,7 @@ def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list
 
 
 class _Evidence:
-    """Holds the passes, of jobs or of tests, that failures are compared with. Jobs that did not run are no evidence."""
+    """Explains failures by comparing them with the jobs that passed."""
 
     def __init__(self, passes: Sequence[JobResult], tests: tuple[str, ...] = ()) -> None:
         self._tests = tests
@@ -181,9 +180,9 @@ class _Evidence:
             self._passes[job.step].append(job)
 
     def explain(self, failures: Sequence[JobResult]) -> list[Finding]:
-        """Finds what sets the failures apart.
+        """Finds what the failures have in common that the passes lack: axis values, a card or a node.
 
-        Axis values that account for all of them take priority over a card or a node.
+        If axis values explain all the failures, a card or node is mentioned only as an alternative.
         """
         by_axes = [(finding, _ids_meeting(finding, failures)) for finding in self.by_axes(failures)]
         causes = [(finding, ids) for finding, ids in by_axes if _is_cause(finding)]
@@ -197,9 +196,9 @@ class _Evidence:
         return [finding for finding, _ in by_place] + kept
 
     def places_across(self, groups: Sequence[Group]) -> list[Finding]:
-        """Looks for a bad card or node across all the groups, since it may give each job a different error.
+        """Looks for a bad card or node among the failures of all groups, since it may give each job a different error.
 
-        Skips findings that a group already has.
+        A finding that one of the groups already has is left out.
         """
         if len(groups) < 2:
             return []
@@ -254,25 +253,25 @@ def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
 
 
 def _is_shared(finding: Finding) -> bool:
-    """Tells whether at least two failures really have the finding's values in common.
+    """Says whether a finding shows a pattern, by covering more failures than it names values.
 
-    `model=a or model=b` for two failures does not count, since it only lists them.
+    For two failures, `model=a` is a pattern, but `model=a or model=b` merely lists them.
     """
     return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
 
 
 def _is_cause(finding: Finding) -> bool:
-    """Tells whether the finding explains its failures: they share its axis values, and no job with those passed.
+    """Says whether a finding explains its failures: several failed jobs have its axis values, and no passed job does.
 
-    If the step never passed, any finding about two or more failures counts as an explanation.
+    A step with several failures and no pass counts as explained too.
     """
     return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 
 
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
-    """Cuts the groups of failures down for a short report.
+    """Chooses which failures a short report shows.
 
-    Returns the groups to show, how many jobs to show of each, and a count of the rest, such as "12 failures".
+    Returns the groups to show, the number of jobs to show for each, and a text for the rest, such as "12 failures".
     """
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)

@@ -31,7 +31,8 @@ _COMPLAINT = re.compile(
 _AFTER = ", after: "
 # A test runner exits with a status of its own when a test fails. A reason ends with the failed tests.
 _ONLY_TESTS = re.compile(r"(?:exit status \d+(?: \(in repeat \d+ of \d+\))?; )?(?=[\d,]+ of [\d,]+ tests? failed: )")
-_REFERENCE = re.compile(r" of \w+=[^\s,]*(?:,\w+=[^\s,]*)*")  # its name differs from variant to variant
+# This matches a reference's name, which differs from variant to variant.
+_REFERENCE = re.compile(r" of \w+=[^\s,]*(?:,\w+=[^\s,]*)*")
 _PARTICULARS = re.compile(
     r"""(?<![\w.~=,+@-]) [\w.~=,+@-]* (?:/[\w.~=,+@-]+)+ /?    # paths
       | \b0x[0-9a-f]+\b | \b(?=[a-f-]*\d)[0-9a-f-]{8,}\b      # addresses and hashes
@@ -44,7 +45,7 @@ _PARTICULARS = re.compile(
 class _Kind(IntEnum):
     NOISE = 0
     PLAIN = 1
-    WRAPPER = 2  # a parent's exception, which only says that its child failed
+    WRAPPER = 2  # This is a parent's exception, which only says that its child failed.
     COMPLAINT = 3
     ERROR = 4
 
@@ -75,23 +76,23 @@ def _search(reason: str, tail: str) -> str:
             best, found = kind, text
             if kind is _Kind.ERROR:
                 return found
-    if not found or "(SIG" in reason:  # a signal cuts a job off in the middle of ordinary output
+    if not found or "(SIG" in reason:  # A signal cuts a job off in the middle of ordinary output.
         return reason
     return f"{reason}{_AFTER}{found}" if best is _Kind.PLAIN else found
 
 
 def quoted_line(error: str) -> str:
-    """Returns the part of a final error that comes from the job's output."""
+    """Strips tipc's own prefix, such as `exit status 1, after: `, from an error."""
     return error.partition(_AFTER)[2] or error
 
 
 def signatures(error: str, values: Iterable[object]) -> tuple[str, str]:
-    """Returns two forms of the error, by which similar errors are grouped.
+    """Returns two simplified forms of an error, so that similar errors compare equal.
 
-    The first has no numbers, paths or addresses. The second also lacks the job's axis `values`.
+    The first has no numbers, paths or addresses. The second also lacks the job's axis `values`, such as `vit`.
     """
     status = ""
-    if error.startswith("exit status"):  # a number that matters
+    if error.startswith("exit status"):  # Different exit statuses must stay apart.
         status, _, error = error.partition(_AFTER)
     general = _REFERENCE.sub(" of #", error)
     for value in sorted({text for value in values if len(text := str(value)) > 1 and text in error}, key=_longest):
@@ -112,7 +113,8 @@ def _classify(line: str) -> tuple[_Kind, str]:
         return _Kind.WRAPPER, text
     if _LAUNCHER.search(text):
         return _Kind.NOISE, text
-    if line[0].isspace() and not text.startswith("what():"):  # source lines of a traceback, or a message's details
+    # An indented line is a traceback's source line or a message's details.
+    if line[0].isspace() and not text.startswith("what():"):
         return (_Kind.ERROR if _EXCEPTION.match(text) else _Kind.PLAIN), text
     if _EXCEPTION.match(text) or _DIAGNOSTIC.search(text):
         return _Kind.ERROR, text

@@ -1,4 +1,4 @@
-"""Describes what the results show about a set of failures, in a sentence that claims no more than that."""
+"""Describes what a set of failed jobs has in common, and puts that into a sentence for the reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tipc.errors import count, listing
 
-Quote = Callable[[str], str]  # makes a user's text safe for one kind of report
+Quote = Callable[[str], str]  # It makes a user's text safe for one kind of report.
 
 
 class AxisValues(NamedTuple):
@@ -25,16 +25,16 @@ Clause = tuple[AxisValues, ...]
 
 @dataclass(frozen=True)
 class Finding:
-    step: str  # empty where a card or a node is blamed for the failures of several
-    failures: int  # those of this step that were examined
-    passes: int  # those that they were compared with: of the same step, in the same files
+    step: str  # It is empty if a card or a node is blamed for failures in several steps.
+    failures: int  # This counts the failures that were examined.
+    passes: int  # This counts the passes of the same step in the same matrix files.
     conditions: Clause = ()
     matching_failures: int = 0
     matching_passes: int = 0
-    alternatives: tuple[Clause, ...] = ()  # these fit the same failures, and no pass either
-    among_files: bool = False  # the step has passes in other files, which were left out
-    among_steps: bool = False  # other steps have failures too, so the sentence names its step
-    tests: tuple[str, ...] = ()  # if there are any, the failures and passes are theirs, and not those of whole jobs
+    alternatives: tuple[Clause, ...] = ()  # These fit the same failures, and no pass either.
+    among_files: bool = False  # The step's passes in other matrix files were left out.
+    among_steps: bool = False  # Other steps have failures too, so the sentence names its step.
+    tests: tuple[str, ...] = ()  # If any are named, the counts are of their results and not of whole jobs.
 
     @property
     def separates(self) -> bool:

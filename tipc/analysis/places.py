@@ -8,9 +8,9 @@ from math import exp, lgamma
 from tipc.analysis.findings import Clause, Finding, Where
 from tipc.model.results import JobResult
 
-_CHANCE = 0.02  # how often failures that fall at random may get some place blamed
+_CHANCE = 0.02  # This is the accepted chance of blaming a healthy card or node.
 _MOST_PLACES = 4
-_Place = tuple[str, str | None]  # a node, with one of its cards or with none
+_Place = tuple[str, str | None]  # A place is a node and one of its cards, or `None` for the whole node.
 
 
 class Places:
@@ -22,7 +22,7 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """Counts the jobs that could have run on this node or card. For a card, only jobs that held some card count."""
+        """Counts the jobs that could have run at `place`: all jobs for a node, but only GPU jobs for a card."""
         return self.size if place[1] is None else self._with_cards
 
 
@@ -31,9 +31,7 @@ def blame(
 ) -> Iterator[tuple[Finding, set[str]]]:
     """Yields a finding for each suspect card or node, with the ids of the jobs that failed there. The worst is first.
 
-    `explained` has the ids of the failures that axis values already account for. Such jobs may fail instantly, which
-    frees their card for the next one, so they pile up on a healthy card. They therefore count only against a card or
-    node where nothing passed.
+    `explained` holds the ids of failures that are already put down to axis values.
     """
     everywhere = Places(failures).counts + passes.counts
     has_nodes = len({node for node, _ in everywhere}) > 1
@@ -41,6 +39,8 @@ def blame(
     left = failures
     for _ in range(_MOST_PLACES):
         failed, unexplained = Places(left), Places([job for job in left if job.id not in explained])
+        # Jobs with a bad axis value may fail instantly, which frees their card for the next one. They pile up on a
+        # healthy card in that way, so they count only against a place where nothing passed.
         chances = {place: _chance(place, unexplained if passes.counts[place] else failed, passes) for place in suspects}
         least = min(chances.values(), default=1)
         if not suspects or least * len(suspects) > _CHANCE:
@@ -72,7 +72,7 @@ def _clause(place: _Place, has_nodes: bool) -> Clause:
 
 
 def _chance(place: _Place, failed: Places, passes: Places) -> float:
-    """Returns the chance that this many failures or more would fall on the place at random, by Fisher's exact test."""
+    """Returns the probability that a card or node gets this many failures or more by luck (Fisher's exact test)."""
     if not (hits := failed.counts[place]):
         return 1
     failures, others, here = failed.peers(place), passes.peers(place), hits + passes.counts[place]

@@ -24,16 +24,16 @@ def stack_lines(stacks: Sequence[Stack], most: int) -> list[str]:
 
 
 def hung_in(job: JobResult) -> str:
-    """Returns the function in which the job hung, so that different hangs are grouped apart.
+    """Returns the function in which a job hung, so that jobs that hung in different places are reported apart.
 
-    Returns "" for a job that merely ran out of time, since it may have been stopped anywhere.
+    A job counts as hung only if `silence` ended it. For any other job, the result is "".
     """
     is_hung = job.stacks and job.reason.startswith("no output")
     return f" {_place(job.stacks[0]).partition(' (')[0]}" if is_hung else ""
 
 
 def _place(stack: Stack) -> str:
-    """Shows the main thread's innermost frames in the user's own code, and the library function that they called."""
+    """Sums up a stack in one line: the user's innermost functions, and the library function that they were in."""
     main = stack.text.partition("\nanother thread")[0]
     if not (frames := _FRAME.findall(main)):
         return main

@@ -20,7 +20,7 @@ from tipc.model.rules import Metric
 class Expected(NamedTuple):
     """Holds the values that a job's metrics are compared with."""
 
-    name: str  # such as `precision=fp32`, or a file's path
+    name: str  # It is a file's path, or a name such as `precision=fp32`.
     values: Mapping[str, MetricValue]
     curves: Mapping[str, Curve]
 
@@ -32,9 +32,10 @@ class Expected(NamedTuple):
 
 
 def with_values(metrics: Iterable[Metric], verdict: Verdict) -> list[Metric]:
-    """Returns the metrics that have a value to compare. Missing and NaN values have already been reported."""
+    """Returns the metrics that have a number to compare. The others were already reported as missing or NaN."""
     names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
-    names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}  # it may have drifted before
+    # A curve that ends in a NaN may have drifted before that point.
+    names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}
     return [metric for metric in metrics if metric.name in names]
 
 
@@ -68,7 +69,10 @@ def compare_metrics(metrics: Iterable[Metric], verdict: Verdict, expected: Expec
 
 
 def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: str, checkpoint: Checkpoint) -> None:
-    """Compares the job's curve from each repeat with each expected curve, and reports the first pair that differs."""
+    """Checks a curve against the expected one, point by point, and reports where they first differ.
+
+    With `repeat`, each of the job's curves is compared with each expected curve.
+    """
     own, stored = verdict.curves[metric.name], expected.curves.get(metric.name)
     ours, theirs = own.in_unit(unit), stored and stored.in_unit(unit)
     if not (ours and theirs):
@@ -90,9 +94,10 @@ def _compare_curves(metric: Metric, verdict: Verdict, expected: Expected, unit: 
             problem = next(_problems(metric, value, base, f"the {measured(base, unit).text} of {other}"))
             claim = f"{point_name(metric, point, repeat)} is {measured(value, unit).text}"
             verdict.problems.append(f"{claim}, {problem} (at {len(differing):,} of {count(len(values), 'point')})")
-        if not (math.isfinite(values[-1]) and math.isfinite(bases[-1])):  # it has failed there, and was cut short
+        # A curve stops at its first NaN, so its length says nothing.
+        if not (math.isfinite(values[-1]) and math.isfinite(bases[-1])):
             return
-        if len(values) != len(bases):  # the further points of a longer one would go unchecked
+        if len(values) != len(bases):  # The extra points of the longer curve would go unchecked.
             own.mark(point := min(len(values), len(bases)) + 1)
             claim = f"{point_name(metric, point, repeat)} {'is missing' if point > len(values) else 'has no match'}"
             verdict.problems.append(f"{claim}, as it has {count(len(values), 'point')} and {other} has {len(bases):,}")
@@ -111,10 +116,11 @@ def _problems(metric: Metric, value: float, base: float, theirs: str) -> Iterato
     if not base:
         yield f"which has no ratio to {theirs}"
         return
-    if base < 0 and None in (metric.min_ratio, metric.max_ratio):  # a score of -20 would be twice as good as one of -10
+    # A score of -20 would be twice as good as one of -10.
+    if base < 0 and None in (metric.min_ratio, metric.max_ratio):
         yield f"and a ratio to {theirs} grows as the value falls; use `within` for negative values"
         return
-    ratio = Decimal(repr(value)) / Decimal(repr(base))  # in binary floating point, 0.3 / 0.1 is less than 3
+    ratio = Decimal(repr(value)) / Decimal(repr(base))  # In floats, 0.3 / 0.1 is less than 3.
     if metric.min_ratio is not None and ratio < Decimal(repr(float(metric.min_ratio))):
         yield f"{float(ratio):.5g} times {theirs}, below the min_ratio {metric.min_ratio}"
     if metric.max_ratio is not None and ratio > Decimal(repr(float(metric.max_ratio))):

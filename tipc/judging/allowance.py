@@ -1,7 +1,4 @@
-"""Checks `allow_failure = { error = PATTERN }`, which allows a failure only if every error matches the pattern.
-
-Each `unknown_…` function returns the first error that does not match, with secrets masked, or an empty string.
-"""
+"""Checks `allow_failure = { error = PATTERN }`, which allows a failure only if every error matches the pattern."""
 
 import signal
 from collections.abc import Iterable
@@ -16,11 +13,11 @@ from tipc.judging.output import log_pieces
 
 
 class Ending(NamedTuple):
-    """Describes how a command ended, before any check."""
+    """Describes how a job's command ended, regardless of its metrics and other checks."""
 
-    reason: str  # empty if it ended well
-    exit_code: int | None  # `None` for a time-out too
-    output: str  # its last lines, unmasked
+    reason: str  # It is empty if the command succeeded.
+    exit_code: int | None  # It is `None` after a time-out.
+    output: str  # These are the last lines, with secrets not yet masked.
 
 
 def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
@@ -37,7 +34,8 @@ def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, e
     """
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]
-    if ending.reason and not has_failed_tests:  # it broke off, so what it did not write is no second error
+    # A command that broke off is not also blamed for missing files or metrics.
+    if ending.reason and not has_failed_tests:
         problems = whole.problems[len(last.problems) :]
     try:
         if whole.is_partial:
@@ -60,7 +58,7 @@ def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
     # After a time-out or a signal, the last line explains nothing. Only a program that aborts says why first.
     if code is None or (128 < code <= 128 + signal.SIGRTMAX and code != 128 + signal.SIGABRT):
         return False
-    if has_failed_tests and code < 126:  # a test runner's own status; the tests are judged one by one
+    if has_failed_tests and code < 126:  # The status is a test runner's, and its tests are matched one by one.
         return True
     before, _, line = ending.output.rpartition("\n")
     reaches_the_line = any(match.end() > len(before) + 1 for match in matches(pattern, ending.output))
@@ -70,10 +68,10 @@ def _is_explained(pattern: str, ending: Ending, has_failed_tests: bool) -> bool:
 def _unknown_test(pattern: str, evidence: Evidence) -> str:
     """Returns the first test failure that `pattern` does not match, or "".
 
-    It rereads the JUnit files, since a result keeps only part of each failure.
+    The JUnit files are read again, because the job's result keeps only shortened messages.
     """
     for path in evidence.rules.junit:
-        with suppress(Unusable):  # the verdict has that problem already
+        with suppress(Unusable):  # The verdict has that problem already.
             for name, message in read_tests(path, evidence.written(path), evidence.mask, evidence.checkpoint).errors:
                 if not (matches(pattern, message) or matches(pattern, f"{name}: {message}")):
                     return evidence.mask(f"{name}: {message}")
@@ -83,7 +81,7 @@ def _unknown_test(pattern: str, evidence: Evidence) -> str:
 def _unknown_line(pattern: str, evidence: Evidence) -> str:
     """Returns the first log line that matches `fail_on` but not `pattern`, or "".
 
-    It rereads the log, since a verdict quotes only the first line that each `fail_on` matches.
+    The log is read again, because the earlier check stopped at the first match of each `fail_on`.
     """
     for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
         if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):

@@ -14,9 +14,9 @@ from tipc.judging.files import Unusable, opened
 def read_columns(
     path: str, name: str, columns: Collection[str], evidence: Evidence, start: int
 ) -> dict[str, list[tuple[int, str]]]:
-    """Returns the line number and the text of each cell in these columns, starting at byte `start` of the file.
+    """Reads the given columns of a CSV file, from byte `start` on. Returns `(line number, text)` for each cell.
 
-    An empty cell is included only if a value was due in it, since it may then stand for a NaN.
+    An empty cell is left out if the column is not logged in that row. Otherwise it is kept, as it may stand for NaN.
     """
     with opened(path, name) as file:
         data = file.read()
@@ -29,8 +29,8 @@ def read_columns(
     delimiter, old_lines = max(",;\t", key=first.count), len(data[:start].splitlines())
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
-    filled: dict[int, frozenset[str]] = {}  # the columns that have a value, for each line
-    kinds: dict[frozenset[str], frozenset[str]] = {}  # equal sets share their memory
+    filled: dict[int, frozenset[str]] = {}  # It maps each line to the columns that have a value there.
+    kinds: dict[frozenset[str], frozenset[str]] = {}  # Equal sets share their memory.
     values: dict[str, dict[int, str]] = {column: {} for column in columns}
     try:
         for row in reader:
@@ -44,7 +44,7 @@ def read_columns(
                 _check_header(header, columns, name, evidence.mask)
             elif reader.line_num > old_lines:
                 line = f"line {reader.line_num} of {name}"
-                if len(cells) != len(header):  # its cells may have slipped into other columns
+                if len(cells) != len(header):  # The cells may have slipped into other columns.
                     raise Unusable(f"{line} has {count(len(cells), 'cell')}, but the header has {len(header)}")
                 found = {column: cell for column, cell in zip(header, cells, strict=True) if cell and column in columns}
                 if delimiter != "," and (column := next((each for each in found if "," in found[each]), None)):
@@ -61,10 +61,10 @@ def read_columns(
 
 
 def _missing_lines(column: str, filled: dict[int, frozenset[str]]) -> list[int]:
-    """Returns the numbers of the lines in which `column` is empty although a value is due.
+    """Returns the numbers of the lines in which `column` should have a value but is empty.
 
-    A value is due in every row. But if three or more values come at a regular interval, such as every fifth row, then
-    a value is due only at that interval.
+    Normally every row should have one. But a column with three or more values may be filled at a regular interval,
+    such as every fifth row.
     """
     # A row with a column that never appears beside this one is of another kind, like Lightning's validation rows.
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))

@@ -1,4 +1,4 @@
-"""Checks each point of a curve against its metric's bounds, and saves the curves for variants and reports."""
+"""Checks each point of a curve, such as a loss over time, against the metric's bounds, and saves the curve."""
 
 import math
 
@@ -9,13 +9,13 @@ from tipc.model.rules import Metric
 
 
 def point_name(metric: Metric, point: int, repeat: int = 0) -> str:
-    """Names a point for messages. Points and repeats count from 1."""
+    """Names a point of a curve for messages, as in `loss at point 37`. Points and repeats count from 1."""
     skipped = f" (value {point + metric.skip}, counting the {metric.skip} skipped)" if metric.skip else ""
     return f"{metric.name} at point {point}{skipped}" + f" of repeat {repeat}" * bool(repeat)
 
 
 def judge_points(metric: Metric, curve: Curve, verdict: Verdict) -> bool:
-    """Reports the first point that is out of bounds or not a number, and returns whether there is one."""
+    """Adds a problem to the verdict for a curve's first point that is out of bounds or NaN. Returns `True` if so."""
     for repeat, points in enumerate(curve.repeats, 1):
         for point, value in enumerate(points, 1):
             if broken := broken_bound(metric, value) if math.isfinite(value) else "which is not a number":

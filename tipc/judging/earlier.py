@@ -14,25 +14,25 @@ from tipc.judging.files import is_csv
 from tipc.model.rules import Rules
 from tipc.stamps import stamp, stamps_before
 
-_SAMPLE = 1 << 16  # how many bytes at each end of a file are hashed to recognise it
-_WRITTEN_OR_REPLACED = 0x2 | 0x400 | 0x800  # inotify's IN_MODIFY, IN_DELETE_SELF and IN_MOVE_SELF
-_EVENT = struct.Struct("iIII")  # the events of a watched file carry no name
+_SAMPLE = 1 << 16  # A file is recognised by this many bytes at each end.
+_WRITTEN_OR_REPLACED = 0x2 | 0x400 | 0x800  # These are inotify's IN_MODIFY, IN_DELETE_SELF and IN_MOVE_SELF.
+_EVENT = struct.Struct("iIII")  # The events of a watched file carry no name.
 
 
 class EarlierOutputs:
     def __init__(self, rules: Rules, own_paths: Collection[str], is_remote: bool = False) -> None:
-        """Records the current state of the job's output paths, except `own_paths`, which tipc writes.
+        """Records the state of the job's output paths before the job starts.
 
-        `is_remote` says that the job runs on another machine.
+        `own_paths` are written by tipc itself, and are ignored. `is_remote` says that the job runs on another machine.
         """
         self._own_paths = own_paths
         self._remote_paths = list(rules.outputs) if is_remote else []
         self._patterns = {metric.file for metric in rules.metrics if metric.file}
-        self.refresh()  # otherwise another job's recent writes might count as this one's
+        self.refresh()  # Otherwise, another job's recent writes might count as this one's.
         metric_files = [path for pattern in self._patterns for path in self.matches(pattern)]
         self._stamps = stamps_before({*rules.outputs, *metric_files}, own_paths)
         self._contents: dict[str, tuple[int, bytes]] = {}
-        # On a cluster, a file that is written again with the same content can look touched, so only metrics risk that.
+        # Without inotify, an identical new file can look merely touched. So on a cluster, these are not watched.
         others = [] if is_remote else [*rules.junit, *(entry.file for entry in rules.agree)]
         for path in filter(os.path.isfile, [*metric_files, *others]):
             with suppress(OSError):
@@ -40,29 +40,24 @@ class EarlierOutputs:
         self._writes = _WriteWatcher(() if is_remote else self._contents)
 
     def refresh(self) -> None:
-        """Refreshes the NFS cache for a remote job's outputs. Call it after the job ends and before reading them."""
-        _refresh_nfs(self._remote_paths, self._own_paths)  # for a glob, that opens the folders above it
+        """Makes the files that a remote job wrote over NFS visible here. Call it before reading them."""
+        _refresh_nfs(self._remote_paths, self._own_paths)  # For a glob, this opens the folders above it.
         if self._remote_paths:
             _refresh_nfs([path for pattern in self._patterns for path in self.matches(pattern)], self._own_paths)
 
     def matches(self, pattern: str) -> list[str]:
-        """Returns the files that match a glob.
-
-        Leading folders that exist are taken literally, since a job's folder name may hold `[` or `*`.
-        """
+        """Returns the files that match a glob."""
         if os.path.exists(pattern):
             return [pattern]
+        # Leading folders that exist are taken literally, since a job's folder name may hold `[` or `*`.
         root = next((folder for folder in Path(pattern).parents if os.path.isdir(folder)), Path())
         found = glob.glob(str(Path(pattern).relative_to(root)), root_dir=root, recursive=True)
         paths = [str(root / name) for name in sorted(found)]
         return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
     def _is_own(self, path: str, root: Path) -> bool:
-        """Says whether `path` is, or is inside, something that tipc writes itself, such as its journal or a log.
-
-        `root` is the folder that the glob searches. The folders above it are not checked, so that a glob can match
-        inside `job.dir`, which lies in tipc's own folder.
-        """
+        """Says whether a file that a glob found under `root` is one that tipc writes itself, such as a log."""
+        # The folders above `root` are exempt, since `job.dir` lies inside tipc's own folder.
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
 
@@ -72,7 +67,7 @@ class EarlierOutputs:
         if now and before and now.files and now.files == before.files:
             return False
         size, digest = self._contents.get(path, (-1, b""))
-        with suppress(OSError):  # reading it will say what is wrong
+        with suppress(OSError):  # Reading the file later will say what is wrong.
             is_touched = os.path.getsize(path) == size and self._writes.was_only_touched(path)
             return not (is_touched and _digest(path, size) == digest)
         return True
@@ -106,21 +101,18 @@ def _digest(path: str, size: int) -> bytes:
 
 
 def _refresh_nfs(paths: Iterable[str], own: Collection[str]) -> None:
-    """Makes this machine see what a node wrote to `paths` over NFS.
+    """Makes this machine see what another machine wrote to `paths` over NFS.
 
-    It opens each path, the folders above it and everything inside it, except the folders in `own`.
-
-    An NFS client caches `stat` results and missing names for up to a minute. NFS only promises that opening a file
-    fetches the state in which its writer closed it. Opening a folder refreshes the folder in the same way. If the
-    folder has changed, the client also drops the names that it had cached for it.
+    An NFS client caches file details for up to a minute, but fetches them again when a file or folder is opened. So
+    this opens each path, the folders above it and everything inside it. The folders in `own` are skipped.
     """
     for path in map(os.path.abspath, paths):
         _open_from_the_top(path)
         if (target := os.path.realpath(path)) != path:
             _open_from_the_top(target)
-        for folder, folders, files in os.walk(path):  # which opens each folder to list it
+        for folder, folders, files in os.walk(path):  # Walking opens each folder.
             folders[:] = [name for name in folders if os.path.join(folder, name) not in own]
-            for name in files:  # rewriting a file leaves its folder unchanged
+            for name in files:  # Rewriting a file leaves its folder unchanged.
                 _open(os.path.join(folder, name))
 
 
@@ -130,9 +122,9 @@ def _open_from_the_top(path: str) -> None:
 
 
 def _open(path: str | Path) -> None:
-    with suppress(OSError):  # the check that reads it says what is wrong
+    with suppress(OSError):  # Reading the file later will say what is wrong.
         mode = os.stat(path).st_mode
-        if stat.S_ISREG(mode) or stat.S_ISDIR(mode):  # opening a pipe or a device would have effects
+        if stat.S_ISREG(mode) or stat.S_ISDIR(mode):  # Opening a pipe or a device has side effects.
             os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
 
 
@@ -158,8 +150,8 @@ class _WriteWatcher:
             }
 
     def was_only_touched(self, path: str) -> bool:
-        """Says whether a file with new times was only touched. Unlike writing, `touch` moves the access time too."""
-        status = os.stat(path)
+        """Says whether a file's modification time changed without a write, as it does after `touch`."""
+        status = os.stat(path)  # Unlike writing, `touch` moves the access time too.
         if (watch := self._watches.get(path, -1)) < 0:
             return status.st_atime_ns == status.st_mtime_ns
         with suppress(BlockingIOError):

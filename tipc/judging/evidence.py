@@ -20,17 +20,17 @@ class Evidence(NamedTuple):
 
     rules: Rules
     log: str
-    folder: str  # `job.dir`
+    folder: str  # This is `job.dir`.
     earlier: EarlierOutputs
-    own_paths: Collection[str]  # those that tipc writes itself
+    own_paths: Collection[str]  # tipc writes these itself.
     mask: Callable[[str], str]
     checkpoint: Checkpoint
-    to_update: Sequence[str] = ()  # the stored files that --update-golden will write if the job passes
+    to_update: Sequence[str] = ()  # --update-golden will write these files if the job passes.
 
     def candidate(self, stored: str) -> str:
-        """Returns where to keep a copy of the job's file until --update-golden writes it to the path `stored`.
+        """Returns a temporary path for the new content of the golden file `stored`.
 
-        The copy is needed because another job may overwrite the original in the meantime.
+        --update-golden keeps a copy of the job's output there until the job has passed all its checks.
         """
         return f"{self.folder}.golden/{self.to_update.index(stored)}"
 
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
         return path.removeprefix(f"{self.folder}/")
 
     def written(self, path: str) -> str:
-        """Returns the file's name for messages, or raises `Unusable` if this run did not write it."""
+        """Checks that the job wrote `path` this time, or raises `Unusable`. Returns the file's name for messages."""
         if why := self.earlier.why_not_written(path):
             raise Unusable(f"{self.name(path)} {why}")
         if os.path.isfile(path) and not self.earlier.has_new_content(path):
@@ -47,8 +47,8 @@ class Evidence(NamedTuple):
         return self.name(path)
 
     def written_matches(self, pattern: str) -> list[str]:
-        """Returns the metric files that match a path or glob and that this run wrote. Raises `Unusable` if none do."""
-        is_named = self._is_of_another_job(pattern)  # with `needs.STEP.dir`
+        """Returns the files matching a path or glob that the job wrote this time. Raises `Unusable` if none do."""
+        is_named = self._is_of_another_job(pattern)  # The path may start with `needs.STEP.dir`.
         paths = [path for path in self.earlier.matches(pattern) if is_named or not self._is_of_another_job(path)]
         if not paths:
             raise Unusable(f"{self.name(pattern)} does not exist")
@@ -63,12 +63,12 @@ class Evidence(NamedTuple):
 
 @dataclass(slots=True)
 class Verdict:
-    problems: list[str] = field(default_factory=list)  # these fail the job
+    problems: list[str] = field(default_factory=list)  # These fail the job.
     warnings: list[str] = field(default_factory=list)
     readings: dict[str, MetricValue] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
-    curves: dict[str, Curve] = field(default_factory=dict)  # the reading of each is its last point
-    is_partial: bool = False  # the run was stopped before all had been checked
+    curves: dict[str, Curve] = field(default_factory=dict)  # A curve's last point is also in `readings`.
+    is_partial: bool = False  # The run was stopped before the checks had finished.
     tests: list[Case] = field(default_factory=list)
     agreed: list[str] = field(default_factory=list)
     created: str = ""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-LARGEST_FILE = 100 * 2**20  # array files may be larger, since they are read in pieces
-Checkpoint = Callable[[], None]  # long work calls it often, and it raises `Abandoned`
+LARGEST_FILE = 100 * 2**20  # Array files may be larger, since they are read in pieces.
+Checkpoint = Callable[[], None]  # Long checks call it often. It raises `Abandoned` once the run is stopped.
 
 
 class Abandoned(Exception):
@@ -27,7 +27,7 @@ def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator
     """Opens a plain file, or raises `Unusable` with a message that calls it `name`."""
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
             raise Unusable(f"{name} is not a plain file")
         if largest is not None and status.st_size > largest:
             raise Unusable(f"{name} has {status.st_size:,} bytes, which is over the limit of {largest >> 20} MB")

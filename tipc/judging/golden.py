@@ -1,4 +1,4 @@
-"""Compares a job's metrics with its `golden` file, and writes stored files for --update-golden."""
+"""Compares a job's metrics with its `golden` file, and writes the expected files for --update-golden."""
 
 import json
 import math
@@ -19,7 +19,7 @@ from tipc.model.units import is_unit
 
 def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
     metrics = evidence.rules.golden_metrics
-    if path in evidence.to_update:  # only the last repeat's curve is stored, so the others must match it
+    if path in evidence.to_update:  # Only the last repeat's curve is stored, so the others must match it.
         curves = {name: replace(curve, repeats=curve.repeats[-1:]) for name, curve in verdict.curves.items()}
         metrics = [each.without_ratios() for each in metrics if each.is_curve and evidence.rules.repeat > 1]
         expected = Expected("the last repeat", dict(verdict.readings), curves)
@@ -35,9 +35,9 @@ def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
 
 
 def update_stored(evidence: Evidence, verdict: Verdict) -> None:
-    """Replaces each stored file atomically. Call it only for a job that has passed its other checks."""
+    """Writes the job's results over its `golden` and `with` files. Call it only if the job passed its other checks."""
     for path in evidence.to_update:
-        real = os.path.realpath(path)  # so that a symbolic link is kept
+        real = os.path.realpath(path)  # This keeps a symbolic link in place.
         draft = os.path.join(os.path.dirname(real), f".tipc-{os.urandom(4).hex()}")
         try:
             if path == evidence.rules.golden:
@@ -61,7 +61,7 @@ def update_stored(evidence: Evidence, verdict: Verdict) -> None:
 
 
 def _entries_so_far(path: str) -> dict[str, object]:
-    """Returns the golden file's current entries, which may include the metrics of another job that shares it."""
+    """Reads the golden file before an update, so that the metrics of other jobs that share it are kept."""
     with suppress(OSError, ValueError, RecursionError), open(path, encoding="utf-8-sig") as file:
         if isinstance(stored := json.load(file), dict):
             return stored
@@ -78,9 +78,9 @@ def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]
 
 
 def _entry(value: float, unit: str) -> float | str:
-    """Formats a value for the golden file.
+    """Formats a value for the golden file, such as `0.91` or `"850 ms"`.
 
-    A unit that tipc does not know is written without a space, as in `250W`, since tipc could not read `250 W` back.
+    An unknown unit gets no space, as in `"250W"`, because tipc could not read it back otherwise.
     """
     return f"{number_text(value)}{' ' * is_unit(unit)}{unit}" if unit else value
 

@@ -1,4 +1,4 @@
-"""Reads the tests of a JUnit file, with the status and message that pytest, CTest, Jest and their like show."""
+"""Reads a JUnit file, giving each test the status and message that its runner (pytest, CTest, Jest) would show."""
 
 import json
 import math
@@ -15,9 +15,9 @@ from tipc.text import strip_controls
 
 _CHUNK = 1 << 18
 _LONGEST_NAME, _LONGEST_MESSAGE, _LONGEST_DETAILS = 500, 300, 2000
-_MOST_DETAILED = 50  # failures of one file; the others keep only their message
-_STATUSES = ("failed", "passed", "skipped")  # worst first
-_STACK_FRAME = re.compile(r"\n[ \t]+at \S")  # in JavaScript and Java, these come after the message
+_MOST_DETAILED = 50  # Later failures in a file keep only their message.
+_STATUSES = ("failed", "passed", "skipped")  # The worst is first.
+_STACK_FRAME = re.compile(r"\n[ \t]+at \S")  # In JavaScript and Java, the frames follow the message.
 _SUBTEST_COUNT = re.compile(r"contains \d+ failed subtests?")
 _MODULE_SKIP = re.compile(r"""['"]Skipped: (.*)['"]\)$""", re.DOTALL)
 
@@ -27,7 +27,7 @@ class Report:
     """Holds the contents of one JUnit file."""
 
     cases: list[Case] = field(default_factory=list)
-    errors: list[tuple[str, str]] = field(default_factory=list)  # each failure of each test, as its name and message
+    errors: list[tuple[str, str]] = field(default_factory=list)  # Each is a test's name and one failure's message.
     has_run_a_skipped_test: bool = False  # An xfail, for example, has run although it is listed as skipped.
 
 
@@ -45,7 +45,7 @@ def read_tests(path: str, name: str, mask: Callable[[str], str], checkpoint: Che
                 parser.Parse(data, False)
                 data = file.read(_CHUNK)
             parser.Parse(b"", True)
-        except (expat.ExpatError, LookupError, ValueError) as error:  # the last two are for an unknown encoding
+        except (expat.ExpatError, LookupError, ValueError) as error:  # An unknown encoding raises the last two.
             raise Unusable(f"{name} is not valid XML: {error}") from None
     if reader.claims_failure and not reader.report.errors:
         raise Unusable(f"{name} reports a failure outside its tests")
@@ -65,7 +65,7 @@ def merged(cases: Iterable[Case]) -> list[Case]:
 
 @dataclass(slots=True)
 class _Element:
-    """Holds the XML element of a test, or an element inside one."""
+    """Holds a `<testcase>` element, or an element inside one."""
 
     tag: str
     attributes: dict[str, str]
@@ -86,8 +86,8 @@ class _Element:
 @dataclass(slots=True)
 class _Suite:
     attributes: dict[str, str]
-    first: int  # the place of its first test among those of the file
-    skips: dict[int, str] = field(default_factory=dict)  # the text of pytest's last skip in each test, by its place
+    first: int  # This is the index of the suite's first test in the file.
+    skips: dict[int, str] = field(default_factory=dict)  # It maps a test's index to the text of its last pytest skip.
 
 
 class _Reader:
@@ -95,8 +95,8 @@ class _Reader:
         self.report = Report()
         self.claims_failure = False
         self._name, self._mask = name, mask
-        self._suites: list[_Suite] = []  # those that are open
-        self._open: list[_Element] = []  # a test, and the elements inside it that are open
+        self._suites: list[_Suite] = []  # These have begun and not yet ended.
+        self._open: list[_Element] = []  # These are the current test and the open elements inside it.
         self._sources = Sources()
 
     def refuse_doctype(self, *_: object) -> None:
@@ -151,7 +151,10 @@ class _Reader:
         return case
 
     def _heed_counts(self, suite: _Suite) -> None:
-        """Corrects the statuses of pytest's skipped subtests and Jest's `todo` tests from their suite's totals."""
+        """Corrects test statuses that disagree with the totals of their `<testsuite>`.
+
+        pytest lists a passed test as skipped if one subtest was skipped. Jest lists a `todo` as passed.
+        """
         cases, counts = self.report.cases, suite.attributes
         if "tests" not in counts:
             return
@@ -159,7 +162,7 @@ class _Reader:
         passed = [place for place in ran if cases[place].status == "passed"]
         others = sum(_number(counts, key) for key in ("failures", "errors", "skipped"))
         surplus = _number(counts, "tests") - others - len(passed)
-        if surplus > 0:  # pytest counts subtests, and lists a test as skipped if one of its subtests was
+        if surplus > 0:  # pytest counts subtests, and lists a test as skipped if one of its subtests was.
             owns_them = surplus > 1 and not ran and len(suite.skips) == 1
             for place, skip in suite.skips.items():
                 is_subtest = self._sources.skips_subtest(cases[place].name, skip)
@@ -175,8 +178,8 @@ class _Reader:
                 cases[place] = cases[place]._replace(status="skipped", message=message)
 
     def _clean(self, text: str, most: int) -> str:
-        """Strips control characters and shortens the text. Secrets are masked first, so the cut cannot split one."""
-        text = self._mask(strip_controls(text)).strip()
+        """Masks secrets, strips control characters and shortens the text to `most` characters."""
+        text = self._mask(strip_controls(text)).strip()  # Masking comes first, so the cut cannot split a secret.
         return text if len(text) <= most else f"{text[: most - 40]}…{text[-39:]}"
 
 
@@ -190,7 +193,7 @@ def _number(attributes: dict[str, str], key: str) -> float:
 def _failures(test: _Element, mask: Callable[[str], str]) -> list[tuple[str, str]]:
     """Returns the message and the details of each failure of a test."""
     elements, status = test.find("failure", "error"), test.get("status")
-    if status == "notrun":  # CTest lists what it could not start as skipped, but shows it as failed
+    if status == "notrun":  # CTest lists a test that it could not start as skipped, but shows it as failed.
         elements += [skip for skip in test.find("skipped") if not skip.get("message").startswith(("SKIP_", "Disabled"))]
     if not elements and status in ("fail", "failed"):
         elements = [test]
@@ -201,13 +204,13 @@ def _failures(test: _Element, mask: Callable[[str], str]) -> list[tuple[str, str
 
 
 def _failure(message: str, details: str) -> tuple[str, str]:
-    if details.startswith('{"message"'):  # Jest, for an error in a hook
+    if details.startswith('{"message"'):  # Jest writes an error in a hook as JSON.
         with suppress(ValueError, KeyError, RecursionError):
             details = str(json.loads(details)["stack"])
     last_line = details.rpartition("\n")[2].strip()
     if message == "collection failure":
         return f"{message}: {last_line.removeprefix('E ').strip()}", details
-    if message not in ("", "Failed"):  # CTest says no more than that
+    if message not in ("", "Failed"):  # CTest's message is only "Failed".
         return message, details
     if frame := _STACK_FRAME.search(details):
         return details[: frame.start()].removeprefix("Error: "), details

@@ -19,11 +19,11 @@ _NEXT_ENTRY = re.compile(r"[,\s]\s*[-+]?(?:\.?[0-9]|(?i:nan|inf)\b)")
 # `loss` is not the end of `val_loss`, `val/loss` or `--loss`.
 _IN_A_WORD = re.compile(r"(?:[A-Za-z0-9_][-/.@]?|--)\Z")
 _AFTER_A_VALUE = re.compile(r"(?:[=:]\s*-?(?:[0-9]+|nan|inf)|(?<![\w.])[0-9]+\.[0-9]+(?:e-?[0-9]+)?)\Z")
-_LOOK_BACK = 40  # characters
+_LOOK_BACK = 40  # This counts characters.
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """Maps the position of each value that follows `label` in the line to its text, or to "" if it is no number."""
+    """Finds the values after `label` in a line. Maps each position to the value's text, or to "" for a non-number."""
     if label not in line:
         return {}
     with_sign, in_table = _patterns(label)

@@ -19,7 +19,7 @@ _START_AFRESH = "remove the file before the job starts, or write it in {{ job.di
 
 
 def read_metrics(evidence: Evidence, verdict: Verdict) -> None:
-    """Reads the metrics into the verdict, and applies `fail_on` in the same pass over the output."""
+    """Reads a job's metrics into the verdict. Also checks `fail_on`, so that the log is read only once."""
     metrics = evidence.rules.metrics
     series = {metric.name: Series(metric) for metric in metrics}
     printed = [metric for metric in metrics if not metric.file]
@@ -57,7 +57,7 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
         value, text, *_ = verdict.readings[metric.name] = median_of(readings)
         if len(repeats) > 1:
             verdict.samples[metric.name] = [reading.value for reading in readings]
-        if metric.is_curve:  # a median would hide a spike, so every repeat is kept
+        if metric.is_curve:  # A median would hide a spike, so every repeat is kept.
             own = [each.curves[metric.name] for each in repeats if metric.name in each.curves]
             unit = own[0].unit
             alike = [curve.repeats[0] for each in own if (curve := each.in_unit(unit))]
@@ -73,7 +73,7 @@ def judge_metrics(metrics: Sequence[Metric], repeats: Sequence[Verdict], verdict
 
 
 def _report_bad_value(metric: Metric, message: str, verdict: Verdict) -> None:
-    """Reports a bad value as a problem. If the metric has no bound, it is only a warning and the job still passes."""
+    """Fails the job with this message if the metric has a bound, and otherwise only warns."""
     (verdict.problems if metric.is_bounded else verdict.warnings).append(message)
 
 
@@ -89,7 +89,7 @@ def _read_files(
     ends: dict[str, dict[object, str]] = {metric.name: {} for metric in metrics}
     for path in paths:
         name, start = evidence.name(path), evidence.earlier.appended_at(path)
-        if start and has_curve:  # a seeded training that now runs for longer looks just like one that appends
+        if start and has_curve:  # A seeded training that now runs for longer looks like one that appends.
             raise Unusable(
                 f"{name} begins with what it held before, so the curve's start is not known; {_START_AFRESH}"
             )
@@ -143,10 +143,10 @@ def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence
 
 
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
-    """Raises `Unusable` if a metric could fail when the records from before the job's start are counted too.
+    """Raises `Unusable` if the records before byte `start` could make a metric fail.
 
-    A file that begins with its old content has not always been appended to. A seeded training that is retried writes
-    the same first records again, and a NaN among them must not be missed.
+    The file held those records before the job began, so the job seems to have appended to it. But a seeded training
+    that is run again writes the same first records, and a NaN among them must not be missed.
     """
     name = evidence.name(path)
     whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))
@@ -204,7 +204,7 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
         start = len(evidence.mask(reading.line[: reading.place]))
         excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
         _report_bad_value(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
-        verdict.readings[metric.name] = MetricValue(math.nan, "")  # no text, so it is not reported twice
+        verdict.readings[metric.name] = MetricValue(math.nan, "")  # The empty text keeps it from being reported twice.
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])
     if values.not_finite and math.isfinite(reading.value):

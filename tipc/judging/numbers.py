@@ -1,7 +1,7 @@
-"""Reads the whole of each number that a metric's `pattern` points at, even if the pattern matches only a part.
+"""Finds a metric's values in a line by its `pattern`, reading each number whole.
 
-People write `loss=([\\d.]+)`, and then a program prints `loss=9.5e-05`, `loss=-3` or `loss=nan`. Taken literally, the
-pattern would read 9.5 from the first, and pass over the other two in favour of an earlier, healthy value.
+Take the pattern `loss=([\\d.]+)`. As a plain regular expression, it would read 9.5 from `loss=9.5e-05`, and would
+miss `loss=-3` and `loss=nan`. This module reads all three correctly.
 """
 
 import re
@@ -14,7 +14,7 @@ import regex
 from tipc.judging.quantities import SPACED, UNIT, time_parts, to_quantity, whole_value
 from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
 
-SECONDS_PER_LINE = 2  # of processor time, for one pattern
+SECONDS_PER_LINE = 2  # Each pattern gets this much processor time.
 
 _SIGN = r"(?:(?<![A-Za-z0-9_.-])[-+\u2212])"
 _DIGITS = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]+|\.(?=[eE][-+]?[0-9]))?|(?<![\w.])\.[0-9]+)"
@@ -24,7 +24,7 @@ _NUMBER_WITH_COMMAS = re.compile(rf"{_SIGN}?(?:[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?|{
 _NOT_FINITE = re.compile(r"(?<![\w.])(?:nan|inf(?:inity)?)(?![\w])", re.IGNORECASE)
 _NO_VALUE = re.compile(rf"{_NOT_FINITE.pattern}|\b(?:none|null|n/a)\b", re.IGNORECASE)
 _WITH_EXPONENT = rf"(?<![\w.])(?>{_SIGN}?{_DIGITS}{_EXPONENT})(?![0-9a-f]{{3}})"
-_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*) *+|(?={_SIGN}))(?>{_NUMBER.pattern})"  # a format such as %6.2f pads with spaces
+_AFTER_A_LABEL = rf"(?:(?<=[=:]\s*) *+|(?={_SIGN}))(?>{_NUMBER.pattern})"  # A format such as %6.2f pads with spaces.
 _UNUSUAL = re.compile(rf"{_SIGN}?(?:(?<![\w.]){_DIGITS}{_EXPONENT}|(?i:{_NOT_FINITE.pattern}))|{_SIGN}(?=[0-9])")
 _CLOCK = re.compile(r"(?<![\w.:])(?:[0-9]+ days?, )?[0-9]+(?::[0-5][0-9](?![0-9]))+(?:\.[0-9]+)?")
 _TIME_START = re.compile(r"(?<![\w.])[0-9]")
@@ -38,7 +38,7 @@ _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z_]")
 # This matches `1,200`, `1.2k`, `3/4`, a padded number, or dashes in place of a number.
 _ANY_VALUE = rf" *+(?>(?:{SPACED.pattern}|[-+]?\.?[0-9][0-9.]*(?:[,/_'][0-9.]+)*)[kKMGT]?)|(?<![\w-])--++(?!\w)"
 _DASHES_OR_MULTIPLIER = re.compile(r"--|[0-9][kKMGT]\b")
-_LOOK_BACK = 64  # characters, for the start of a number
+_LOOK_BACK = 64  # A number may start this many characters before the group.
 
 _Found = dict[int, tuple[int, str]]  # This maps the start of each match to the position and text of its value.
 
@@ -48,16 +48,19 @@ class PatternTooSlow(Exception):
 
 
 class Outline(NamedTuple):
-    """Describes the text around a pattern's first group."""
+    """Describes what a metric's pattern has before and after the group that captures the number."""
 
-    has_words: bool = False  # words precede the group, so the pattern means one named value and not any number
-    unit: str = ""  # the unit that the pattern spells out after the group
-    with_any_unit: str = ""  # the pattern, changed to accept any unit in place of `unit`
+    has_words: bool = False  # Words before the group mean that the pattern is for one named value.
+    unit: str = ""  # The pattern spells out this unit after the group.
+    with_any_unit: str = ""  # This is the pattern, changed to accept any unit in place of `unit`.
 
 
 def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
-    """Finds all matches with the regex library, which unlike `re` takes a time limit and lets other threads run."""
-    try:
+    """Finds all matches of a pattern in a line, or raises `PatternTooSlow`.
+
+    With `widened`, the pattern's groups also match signs and exponents.
+    """
+    try:  # Unlike `re`, the regex library takes a time limit and lets other threads run.
         return list(_compiled(pattern, widened).finditer(line, timeout=SECONDS_PER_LINE, concurrent=True))
     except TimeoutError:
         message = f"the pattern {pattern!r} took over {SECONDS_PER_LINE} s on one line; simplify it"
@@ -65,9 +68,9 @@ def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Ma
 
 
 def located_values(pattern: str, line: str) -> dict[int, str]:
-    """Maps the position of each value that `pattern` finds in the line to its text.
+    """Finds a pattern's values in a line, and maps the position of each to its text.
 
-    The text is empty where the pattern's label, such as `loss=`, is not followed by a number.
+    The text is empty if the line has the pattern's label, such as `loss=`, but no number after it.
     """
     found, around = _values(pattern, line, line), outline(pattern)
     folded = line.lower()
@@ -109,7 +112,7 @@ def _missed_values(pattern: str, line: str, found: _Found) -> _Found:
 
 @lru_cache(maxsize=16)  # A long line may be asked about once for each label in it.
 def _loose_values(pattern: str, line: str) -> _Found:
-    """Matches the pattern again, letting its groups take any value, such as `1,200` or `---`."""
+    """Matches the pattern as if its groups accepted any value, such as `1,200` or `---`."""
     found = {}
     for match in matches(_with_any_value(pattern), line, widened=True):
         # The author may have meant to exclude a plain number, as `(0\.\d+)` excludes 1.5. So it is unreadable.
@@ -152,7 +155,7 @@ def _has_words(pattern: str) -> bool:
 def outline(pattern: str) -> Outline:
     """Looks for words before a pattern's first group and a unit after it, such as `time` and `ms` in `time=(.+)ms`.
 
-    The outline is empty if the pattern has a top-level `|`, or if its first group is nested.
+    Finds nothing if the pattern has a top-level `|`, or if its first group is inside other brackets.
     """
     depth, start, end = 0, None, None
     for piece in _PATTERN_PIECE.finditer(pattern):
@@ -173,8 +176,8 @@ def outline(pattern: str) -> Outline:
 
 
 def _in_other_units(around: Outline, line: str) -> _Found:
-    """Finds values in a unit other than the pattern's: `5.00s/it` for `([\\d.]+)it/s`, or `1.9 s` for `(.+) ms`."""
-    if not around.has_words and "/" not in around.unit:  # it would take any time or size in the log
+    """Finds values that are printed in another unit than the pattern names, such as `1.9 s` for `took (.+) ms`."""
+    if not around.has_words and "/" not in around.unit:  # The pattern would match any time or size in the log.
         return {}
     found = {}
     for start, (place, text) in _values(around.with_any_unit, line, line).items():
@@ -186,10 +189,9 @@ def _in_other_units(around: Outline, line: str) -> _Found:
 
 
 def _values(pattern: str, line: str, original: str) -> _Found:
-    """Maps the start of each match in `line` to the position and text of its value.
+    """Finds the pattern's values in `line`, but takes their text from the same positions in `original`.
 
-    The text comes from `original`, the line as it was printed. In `line`, words such as `nan` may have been replaced
-    with digits.
+    The two differ if words such as `nan` were replaced with digits to make the pattern match.
     """
     found = matches(pattern, line, widened=True)
     return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}
@@ -197,11 +199,8 @@ def _values(pattern: str, line: str, original: str) -> _Found:
 
 @lru_cache(maxsize=256)
 def _passes_over_numbers(pattern: str) -> bool:
-    """Says whether the pattern matches a number outside its groups, as `loss=[0-9.]+ acc=(.+)` does.
-
-    `_compiled` widens only the groups, so such a pattern stops matching when that number is negative or NaN.
-    """
-    is_group: list[bool] = []  # for each open bracket
+    """Says whether the pattern matches a number that it does not capture, like the loss in `loss=[0-9.]+ acc=(.+)`."""
+    is_group: list[bool] = []  # There is an entry for each open bracket.
     for piece in _PATTERN_PIECE.finditer(pattern):
         if piece[0].startswith("("):
             is_group.append(bool(piece["group"]))
@@ -218,7 +217,7 @@ def _plain_digits(number: re.Match[str]) -> str:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
-    """Compiles a pattern. If `widened`, its groups also match signs and exponents that its author left out."""
+    """Compiles a pattern. If `widened`, a group such as `([0-9.]+)` also matches `-3` and `1e-5`."""
     pieces, letters = [], 0
     for piece in _PATTERN_PIECE.finditer(pattern):
         pieces.append(piece[0])
@@ -227,7 +226,7 @@ def _compiled(pattern: str, widened: bool) -> "regex.Pattern[str]":
             pieces.append(f"{_WITH_EXPONENT}|{_AFTER_A_LABEL}|" if letters else f"{_WITH_EXPONENT}|")
     try:
         return regex.compile("".join(pieces))
-    except regex.error:  # a bracket in a comment of the pattern
+    except regex.error:  # A bracket in a comment of the pattern was taken for a group.
         return regex.compile(pattern)
 
 
@@ -241,9 +240,9 @@ def _place(match: "regex.Match[str]") -> int:
 
 
 def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str:
-    """Returns the whole value of which the match's group may be only a part, such as `9.5e-05` for `9.5`.
+    """Extends what a match captured to the whole value, such as `9.5` to `9.5e-05`.
 
-    The text comes from `original`, the line as it was printed.
+    The text is taken from `original`, the line as it was printed.
     """
     if not (group := _first_group(match)):
         return ""
@@ -268,7 +267,7 @@ def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str
 
 
 def _asks_for_a_part(pattern: str, rest_of_match: str) -> bool:
-    """Says whether the pattern spells out what follows the number, as `(\\d+)/100` and `(\\d+)m` do."""
+    """Says whether the pattern means to take only part of a value, as `(\\d+)/100` takes 7 from `7/100`."""
     return rest_of_match.lstrip()[:1] in _AFTER_A_GROUP.findall(pattern)
 
 

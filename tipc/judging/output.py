@@ -15,12 +15,13 @@ from tipc.text import strip_controls
 
 # A longer line is searched in overlapping pieces, since a pattern such as `.*x` takes quadratic time.
 LONGEST_LINE = 1 << 14
-_CONTEXT = 1024  # the characters of overlap on each side of a piece's own part
+_CONTEXT = 1024  # A piece overlaps each neighbour by this many characters.
 _LONGEST_ESCAPE = 64
-_NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"  # also with another rank's words on it
+# This also matches a NaN that touches another rank's output.
+_NOT_FINITE = r"(?i:(?<![A-Za-z_])(?:nan(?![o_])|inf(?:inity)?(?![oe_]))|nan\b)"
 _ANY_NAN = re.compile(_NOT_FINITE)
 _NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
-_INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # as in `Namespace(loss='ce', max_norm=inf)`
+_INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # An example is `Namespace(loss='ce', max_norm=inf)`.
 _NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+[\s,(]*-?(?:nan|NaN)[\s)]*$")
 # This matches a word after a number, unless the word is the next label, as in `0.5 loss: 2` or `0.5  max mem: 2`.
 _WORD_NEXT = re.compile(r"""(?!\s+[\w/@.-]+["']?\s?[=:]|\s\s[\w ]+[=:])[\])]*\s*[\[(]?([^\W\d]+|%)""")
@@ -28,9 +29,9 @@ _NAN = MetricValue(math.nan, "nan")
 
 
 class Piece(NamedTuple):
-    """Holds a log line, or one of the overlapping pieces of a long line.
+    """Holds a line of a log, or a piece of a very long line.
 
-    Only values that begin between `start` and `end` count for this piece. The others belong to its neighbours.
+    The pieces of a line overlap. So that no value counts twice, only those that begin between `start` and `end` count.
     """
 
     text: str
@@ -39,7 +40,7 @@ class Piece(NamedTuple):
 
 
 class _Reader:
-    """Takes one metric's values from the lines."""
+    """Collects one metric's values from the lines of a log."""
 
     def __init__(self, metric: Metric, series: Series) -> None:
         self._series, self._source = series, metric.label or metric.pattern or ""
@@ -49,7 +50,7 @@ class _Reader:
         self._expected_words = re.findall(r"[^\W\d]+|%", re.sub(r"\\.", " ", metric.pattern or ""))
         # A pattern may be meant to gather all the numbers of a line, for a statistic.
         self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
-        self._watched_lines = 0.0  # for how many more lines an unlabelled NaN may be this metric's
+        self._watched_lines = 0.0  # For this many more lines, an unlabelled NaN may be this metric's.
 
     def read(self, line: str, own_start: int, own_end: float) -> None:
         texts = self._read(self._source, line)
@@ -65,10 +66,9 @@ class _Reader:
             self._series.note_not_finite(_NAN)
 
     def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
-        """Parses a value that was found in the line.
+        """Parses the text of a value, and converts it to the metric's unit.
 
-        If the pattern names a unit, a bare number is taken to have that unit. The value is converted to the metric's
-        `unit`, or else to the pattern's.
+        A unit in the pattern, such as `ms` in `took (.+) ms`, serves as the default.
         """
         unit = self._unit or self._named_unit
         if self._unit and not self._named_unit and self._has_unknown_unit(text, line, place):
@@ -76,7 +76,7 @@ class _Reader:
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:
                 text += f" {self._named_unit}"
-            elif found.unit.startswith(self._named_unit):  # the pattern has only its start, as in MB for MB/s
+            elif found.unit.startswith(self._named_unit):  # The pattern names only the start, as in MB for MB/s.
                 unit = self._unit
         return printed_value(text, unit) or Unreadable(
             _why_unreadable(text, unit, self._read is labelled_values), line, place
@@ -104,7 +104,10 @@ class _Reader:
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
-    """Returns a line's values unchanged if all are equal. Otherwise replaces the finite ones with `Unreadable`."""
+    """Marks a metric's values in one line as unreadable if they differ, as in `acc: 0.1, best acc: 0.9`.
+
+    NaN and infinity are kept, so that they still fail the job.
+    """
     numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
     if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
         return values
@@ -133,7 +136,7 @@ def _why_unreadable(text: str, unit: str, has_label: bool) -> str:
 def read_output(
     rules: Rules, pieces: Iterator[Piece], series: Mapping[str, Series], mask: Callable[[str], str]
 ) -> list[str]:
-    """Adds each metric's values to its series. Returns a problem for each `fail_on` that matched."""
+    """Reads each metric's values from a log into `series`. Returns a message for each `fail_on` that matched."""
     problems: list[str] = []
     unmatched = list(rules.fail_on)
     readers = [_Reader(metric, series[metric.name]) for metric in rules.metrics if not metric.file]

@@ -43,14 +43,14 @@ def whole_value(line: str, start: int, end: int) -> str:
 
     A suffix is included even if it makes the value unreadable, as in `3/4`.
     """
-    if line[end : end + 1] in ("", ","):  # most numbers stand alone
+    if line[end : end + 1] in ("", ","):  # Most numbers stand alone.
         return line[start:end]
     if len(parts := time_parts(line, start)) > 1:
         return line[start : parts[-1].end(2)]
     if (clock := _CLOCK.match(line, start)) and clock[1]:
         return clock[0]
     after = _AFTER_DIGITS.match(line, end)
-    assert after  # all of it is optional
+    assert after  # Every part of the expression is optional.
     unit, is_apart = after["unit"], after["gap"] or after["open"]
     if unit and is_unit(unit) and not (is_apart and _NEXT_LABEL.match(line, after.end())):
         end = after.end()
@@ -58,7 +58,7 @@ def whole_value(line: str, start: int, end: int) -> str:
         end = after.end("times")
     elif glued := _RUN_TOGETHER.match(line, end):
         return line[start : glued.end()]
-    elif unit and after.start("unit") == end and not unit.startswith("/"):  # one that is not known, as in 250W
+    elif unit and after.start("unit") == end and not unit.startswith("/"):  # The unit is unknown, as in 250W.
         end = after.end()
     further = _FURTHER_NUMBER.match(line, end)
     return line[start : further.end() if further else end]
@@ -80,7 +80,7 @@ def to_quantity(text: str, wanted: str = "") -> Quantity | None:
 
     If `wanted` is given, the value is converted to that unit. A bare number is assumed to be in that unit already.
     """
-    text = text.replace("\u2212", "-").strip().rstrip(".")  # `[\d.]+` also takes the full stop of a sentence
+    text = text.replace("\u2212", "-").strip().rstrip(".")  # `[\d.]+` also takes the full stop of a sentence.
     found = _single(text) or (_duration(text) if wanted else None)
     if found is None or not wanted:
         return found

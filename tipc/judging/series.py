@@ -1,6 +1,6 @@
-"""Reduces a metric's values to one number.
+"""Reduces the values that a job reports for a metric to one number.
 
-`skip` and `take` give one number for each run of the command. Repeats are then combined by their median.
+Each run of the command gives one number, chosen by `skip` and `take`. With `repeat`, the median of those counts.
 """
 
 import math
@@ -19,16 +19,14 @@ _DIGITS = re.compile(r"[^0-9]*([0-9][0-9.,_]*+)(?:[eE][-+]?[0-9]+)?(?:[^0-9]*$|\
 
 class MetricValue(NamedTuple):
     value: float
-    text: str  # as the job wrote it, where it did
+    text: str  # For a printed value, this is the job's own spelling.
     unit: str = ""
-    resolution: float = 0  # one unit of the last digit that was printed, where that is known
+    resolution: float = 0  # It is 0.01 for `1.25`, and 0 if the printed form is not known.
 
     def as_printed(self, text: str) -> "MetricValue":
-        """Returns a copy whose `resolution` is the precision with which `text` was printed: 0.01 for `1.25`.
-
-        The resolution is worked out as a fraction of the value, so it is right even after a conversion to another unit.
-        """
+        """Returns a copy that records in `resolution` how precisely `text` was printed: 0.01 for `1.25`."""
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
+        # Using a fraction of the value keeps this right after a conversion to another unit.
         return self._replace(resolution=abs(self.value) / units) if units else self
 
     def in_unit(self, unit: str) -> "MetricValue | None":
@@ -48,19 +46,19 @@ class Unreadable(NamedTuple):
 
 
 class Series:
-    """Collects one metric's values in one run, converting each to the unit of the first."""
+    """Collects the values of one metric from one run of a command. All are converted to the first value's unit."""
 
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
         self._unit: str | None = None
         self._chosen: MetricValue | Unreadable | None = None
-        self._values = array("d")  # only for a mean, a median or a curve
+        self._values = array("d")  # They are kept only for a mean, a median or a curve.
         self._to_skip = metric.skip
         self.seen = 0
-        self.not_finite: MetricValue | None = None  # the first such value after `skip`
+        self.not_finite: MetricValue | None = None  # This is the first NaN or infinity after `skip`.
 
     def start_again(self) -> None:
-        """Prepares for the next file, whose first `skip` values are left out too."""
+        """Starts on the next file of a glob, so that `skip` applies to each file."""
         self._to_skip = self._metric.skip
 
     def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:
@@ -110,7 +108,7 @@ class Series:
             self._chosen = new
         elif take == "first" or isinstance(chosen, Unreadable) or (chosen and math.isnan(chosen.value)):
             return
-        elif isinstance(new, Unreadable) or math.isnan(new.value):  # it has no place in any order or sum
+        elif isinstance(new, Unreadable) or math.isnan(new.value):  # Such a value cannot be sorted or summed.
             self._chosen = new
         elif take in ("mean", "median"):
             self._values.append(new.value)

@@ -14,7 +14,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Sources:
-    """Parses the test files that skip messages point to, without running them."""
+    """Looks into the source of pytest tests to see where they were skipped. The files are parsed, never run."""
 
     def __init__(self) -> None:
         self._path = ""

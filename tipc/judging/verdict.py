@@ -1,4 +1,4 @@
-"""Applies the checks that need no other job. Each check's module is imported only if a job uses it."""
+"""Applies a job's own checks, such as `metrics`, `creates` and `junit`. Checks against other jobs come later."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,11 @@ from tipc.stamps import content_digest, digest_of, record_of, stamp
 
 
 def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
-    """Checks one repeat of the command, counted from 1. Metrics are read, but their bounds are checked later."""
+    """Checks what one run of a job's command printed and wrote. `repeat` counts from 1.
+
+    Metrics are only read here. Their bounds are checked once all the repeats have run.
+    """
+    # Each check's module is imported only if a job uses it, to keep start-up fast.
     rules, verdict = evidence.rules, Verdict()
     evidence.earlier.refresh()
     try:
@@ -42,11 +46,8 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
 
 
 def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
-    """Combines the verdicts of an attempt's repeats, and checks the metrics' bounds.
-
-    Only the last repeat can have problems, since no repeat runs after one that has failed.
-    """
-    last = repeats[-1]
+    """Combines the verdicts of a job's repeats into one, and checks the metrics' bounds."""
+    last = repeats[-1]  # Only the last can have problems, since no repeat runs after a failed one.
     warnings = list(dict.fromkeys(text for each in repeats for text in each.warnings))
     verdict = replace(last, problems=list(last.problems), warnings=warnings, readings={}, samples={}, curves={})
     if rules.metrics:
@@ -57,7 +58,7 @@ def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
 
 
 def with_stored_values(evidence: Evidence, repeats: Sequence[Verdict], is_complete: bool, log: str) -> Verdict:
-    """Combines the repeats' verdicts, checks the `golden` file and saves the curves. This can be slow."""
+    """Combines the verdicts of a job's repeats, checks its `golden` file and saves its curves. This can be slow."""
     from tipc.judging.curves import keep_curves
     from tipc.judging.golden import check_golden
 
@@ -90,7 +91,8 @@ def _check_agreement(evidence: Evidence, verdict: Verdict, repeat: int) -> None:
             continue
         if entry.stored is None:
             continue
-        if entry.stored in evidence.to_update:  # no file could ever agree with one that is broken or holds a NaN
+        # Comparing the file with its own copy rejects one that is broken or holds a NaN.
+        if entry.stored in evidence.to_update:
             new = File(evidence.candidate(entry.stored), f"the new {entry.stored}")
             check_file(entry, ours, new, evidence, verdict)
         elif not os.path.exists(entry.stored):

@@ -1,1 +1,1 @@
-"""Holds the plain data that every layer shares: steps, jobs and their edges, results and events."""
+"""Holds the plain data that all of tipc shares: steps, jobs, results and events."""

@@ -1,4 +1,4 @@
-"""Describes what a bisection has found."""
+"""Describes the result of `tipc bisect`."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -13,11 +13,12 @@ class Commit(NamedTuple):
 class Bisection(NamedTuple):
     id: str
     metric: str | None
-    candidates: Sequence[Commit]  # oldest first; several if skipped commits leave a range, and none if it is unsure
+    # The oldest is first. Skipped commits can leave several, and an unsure search leaves none.
+    candidates: Sequence[Commit]
     last_good: str
-    evidence: str  # what the last check saw
-    skipped: Mapping[str, str]  # why each commit was skipped, by its hash
-    runs: int  # how often the job ran
+    evidence: str  # It says what the last check saw.
+    skipped: Mapping[str, str]  # It maps each skipped commit's hash to the reason.
+    runs: int  # This counts how often the job ran.
 
     @property
     def first_bad(self) -> str | None:

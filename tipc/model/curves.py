@@ -1,4 +1,4 @@
-"""Stores all the values of a metric with `take = "curve"` beside the log, since they are too many for the journal."""
+"""Stores the values of metrics with `take = "curve"` in a file beside the job's log."""
 
 import json
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from tipc.model.units import convert
 @dataclass(slots=True)
 class Curve:
     unit: str
-    repeats: list[list[float]]  # the points of each repeat; an unreadable one is NaN
-    first_bad: int = 0  # the first point that failed a check, counting from 1
-    golden: "Curve | None" = None  # the golden curve as the job saw it, since the file may change later
+    repeats: list[list[float]]  # Each repeat has a list of points. An unreadable point is NaN.
+    first_bad: int = 0  # This is the first point that failed a check, counting from 1.
+    golden: "Curve | None" = None  # A copy is kept, since the golden file may change later.
 
     def in_unit(self, unit: str) -> "Curve | None":
         """Returns the curve in another unit, or `None` if it cannot be converted."""

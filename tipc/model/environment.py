@@ -1,26 +1,25 @@
-"""Compares what jobs ran on: the machine, the inherited variables, the interpreters and their packages.
+"""Compares the environments of two jobs: the machine, the inherited variables and the installed packages.
 
-These facts are kept in tables, and a table is identified by its digest. A job's `Key.environment` lists the digests of
-the run's table, the job's table, and one table for each interpreter. A fact's value may end in `#` and a digest. That
-ending is compared but never shown.
+An environment is recorded as tables of facts, such as `{"numpy": "2.2.6"}`. There is one table for the run, one for
+the job, and one for each Python interpreter. `Key.environment` lists their digests in that order.
 """
 
 import re
 from collections.abc import Mapping
 
-Facts = Mapping[str, str]  # one table, such as the versions of one interpreter's packages
-Tables = Mapping[str, Facts]  # by digest
+Facts = Mapping[str, str]  # One table may hold, for example, the versions of an interpreter's packages.
+Tables = Mapping[str, Facts]  # The keys are digests.
 
 VARIABLE = "$"  # This starts the name of a fact about a variable.
 INTERPRETER = "interpreter "  # This starts the name of a fact that holds the digest of an interpreter's table.
 UNREADABLE = "unreadable"  # This fact says why the tables are incomplete.
-_DIGEST = re.compile(r"#\w{24}$")
+_DIGEST = re.compile(r"#\w{24}$")  # A fact's value may end in a digest, which is compared but never shown.
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Returns the facts in the run's table and the job's table, which are the first two in `digests`.
+    """Returns what was recorded about a job's environment, apart from the packages of its interpreters.
 
-    Returns no facts if any table in `digests` is missing, as it is for a result from an earlier release.
+    `digests` is the job's `Key.environment`. The result is empty if any part of the record is missing.
     """
     names = digests.split()
     is_whole = all(name in tables for name in names)
@@ -28,7 +27,7 @@ def own_facts(digests: str, tables: Tables) -> Facts:
 
 
 def differences(old: str, new: str, tables: Tables) -> list[tuple[str, str]]:
-    """Returns the name of each fact that differs, with a text such as `numpy 2.2.6 -> 2.4.6`. Variables come last."""
+    """Lists how two environments differ, as pairs such as `("numpy", "numpy 2.2.6 -> 2.4.6")`. Variables are last."""
     before, after = own_facts(old, tables), own_facts(new, tables)
     found: dict[tuple[str, str], None] = {}
     for name in _differing(before, after) if before and after else ():

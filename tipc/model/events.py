@@ -1,4 +1,4 @@
-"""Defines the events that a run sends to its listeners: the terminal, the journal and the drivers' results file."""
+"""Defines the events that a run sends to its listeners, such as the terminal display and the results file."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,14 +15,14 @@ class RunStarted(NamedTuple):
     mode: str
     sources: tuple[str, ...]
     total: int
-    partial: bool  # selectors left jobs out
-    slots: int  # the most jobs that can run at once
+    partial: bool  # Selectors left jobs out.
+    slots: int  # At most this many jobs run at once.
     pool: tuple[str, ...]
     executor: str
     scope: Scope
-    left_out: Mapping[str, str]  # why each matrix that was found does not run, by its path
-    settings: Mapping[str, Any]  # the options that `--resume` and `--failed` take again
-    name: str = ""  # the run folder's name, by which a copy of the folder can be recognised
+    left_out: Mapping[str, str]  # It maps the path of each matrix that does not run to the reason.
+    settings: Mapping[str, Any]  # `--resume` and `--failed` apply these options again.
+    name: str = ""  # This is the run folder's name, by which a copy of the folder is recognised.
     commit: str = ""
     dirty: bool = False
     branch: str = ""
@@ -34,17 +34,17 @@ class RunStarted(NamedTuple):
 
 
 class Launching(NamedTuple):
-    """This is sent before a process exists, so that a later run can find the process even if this run dies."""
+    """A job's process is about to start. Recording this first lets a later run find the process if this run dies."""
 
     job: Job
     token: str
-    probe: bool  # it is the job's `skip_if` command
-    continues: bool = False  # it is a service, and unchanged since earlier clients passed with it
+    probe: bool  # The process is the job's `skip_if` command.
+    continues: bool = False  # The job is a service that is unchanged since its earlier clients passed.
     key: Key | None = None
 
 
 class EnvironmentSeen(NamedTuple):
-    """Carries a table of environment facts. It is sent once, before the first result whose key lists `digest`."""
+    """Carries facts about an environment, such as package versions. Later results refer to them by `digest`."""
 
     digest: str
     facts: Facts
@@ -76,7 +76,7 @@ class JobRetrying(NamedTuple):
 
 
 class JobWaiting(NamedTuple):
-    """The job's command has ended and its cards are free, but its verdict waits for its reference."""
+    """The job's command has ended, but it cannot be judged until its reference job has ended too."""
 
     job: Job
     reference: str
@@ -113,7 +113,7 @@ Listener = Callable[[Event], None]
 
 def masked(event: Event, mask: Masker) -> Event:
     """Returns the event without secrets in any text that a listener stores or shows."""
-    if isinstance(event, JobFinished) and not event.result.reused:  # a reused result was masked when it was stored
+    if isinstance(event, JobFinished) and not event.result.reused:  # A reused result is masked already.
         mask.learn_from(*event.job.texts)
         return event._replace(result=_masked_result(event.result, mask))
     if isinstance(event, JobStarted):
@@ -126,10 +126,7 @@ def masked(event: Event, mask: Masker) -> Event:
 
 
 def _masked_result(result: JobResult, mask: Masker) -> JobResult:
-    """Returns the result with its secrets masked.
-
-    Tails and tests are skipped. They were masked when they were read, before being cut short.
-    """
+    """Returns the result with its secrets masked. `tail` and `tests` were already masked when they were read."""
     return replace(
         result,
         command=mask(result.command),

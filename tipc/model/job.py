@@ -1,4 +1,4 @@
-"""Defines a job, and the edges that join it to other jobs."""
+"""Defines a job and its dependencies on other jobs, which are called edges."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,13 +13,13 @@ CARDS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Group(NamedTuple):
-    """Stands for all the jobs of one step or, without `step`, of one matrix, so that one edge can reach them all."""
+    """Stands for all the jobs of one step, or of a whole matrix if `step` is `None`. A job can depend on a group."""
 
     file: str
     step: str | None = None
 
 
-Target = str | Group  # a job's id, or a group
+Target = str | Group  # A string is a job's id.
 
 
 @lru_cache(4096)
@@ -38,17 +38,17 @@ class JobKey(NamedTuple):
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        """Lists the edge targets that include this job: its id, its step's group and its matrix's group."""
+        """Lists the ways in which another job can depend on this one: by its id, its step or its matrix."""
         return self.id, *self.groups
 
 
 class EdgeKind(Enum):
-    """Says what must be true of the job that an edge points to."""
+    """Says what a job waits for in a job that it depends on."""
 
-    PASSED = "passed"  # from `needs`
-    READY = "ready"  # from `needs`, where the other job is a service
-    ENDED = "ended"  # from `after`, `serial` and a file's `lock`
-    REFERENCE = "reference"  # from `against`: only this job's verdict waits for it
+    PASSED = "passed"  # `needs` makes this edge.
+    READY = "ready"  # `needs` makes this edge if the other job is a service.
+    ENDED = "ended"  # `after`, `serial` and a matrix's `lock` make this edge.
+    REFERENCE = "reference"  # `against` makes this edge. It delays only the job's verdict, not its start.
 
 
 class Edge(NamedTuple):
@@ -72,17 +72,17 @@ class NeededJob(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """Holds what a job is given when it starts. `None` leaves a value as it stands in the plan."""
+    """Holds the cards, folder and port that a job gets when it starts. A field that is `None` is not known yet."""
 
     cards: tuple[str, ...] | None = None
     folder: str | None = None
     port: int | None = None
-    needs: Mapping[str, NeededJob] | None = None  # by step
+    needs: Mapping[str, NeededJob] | None = None  # The keys are step names.
 
 
 @dataclass(slots=True, kw_only=True)
 class Job:
-    """A job is one command to run. The fields from `edges` on serve the runner, and are not public API."""
+    """A job is one command to run. `edges` and the fields after it are internal to tipc."""
 
     id: str
     source: str
@@ -93,8 +93,8 @@ class Job:
     env: Mapping[str, str]
     needs: tuple[str, ...]
     edges: tuple[Edge, ...] = field(repr=False)
-    named_needs: Mapping[str, str] = field(repr=False)  # for each `needs.STEP` that it uses, that job's id
-    gpus: GpuRequest | None = field(repr=False)  # None where the step does not say
+    named_needs: Mapping[str, str] = field(repr=False)  # It maps each `needs.STEP` in the job's templates to a job id.
+    gpus: GpuRequest | None = field(repr=False)  # It is `None` if the step says nothing about cards.
     rules: Rules = field(repr=False)
     render: Callable[["Job", Allocation], "Job"] = field(repr=False, compare=False)
 
@@ -113,7 +113,7 @@ class Job:
 
     @property
     def follows(self) -> tuple[Target, ...]:
-        """Lists the targets of the job's edges, except for edges that only set an order."""
+        """Lists the jobs, or groups of jobs, whose rerun makes this job's result out of date."""
         return tuple([edge.target for edge in self.edges if not edge.order_only]) if self.edges else ()
 
     @property
@@ -122,7 +122,7 @@ class Job:
         return [self.command, self.rules.ready or "", self.rules.skip_if or "", *self.env.values()]
 
     def targets(self, *kinds: EdgeKind) -> list[str]:
-        """Returns the ids of the jobs to which this one has an edge of these kinds. Edges to groups are skipped."""
+        """Returns the ids of the single jobs that this job depends on in one of the given ways."""
         return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]
 
     def allocated(self, allocation: Allocation) -> "Job":

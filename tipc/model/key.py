@@ -1,4 +1,4 @@
-"""Defines a result's key: digests of all that the result depends on. A result is reused only if its key matches."""
+"""Defines a result's key, a fingerprint of the job's inputs. A result is reused only while its key is the same."""
 
 import hashlib
 from typing import NamedTuple
@@ -7,16 +7,16 @@ from typing import NamedTuple
 class Key(NamedTuple):
     """Holds the digests of what a result depends on. A part is empty if tipc could not work it out."""
 
-    job: str  # its command, folder and variables, and every key that can change a result
+    job: str  # This covers the command, folder and variables, and every step key that can change a result.
     files: str
-    environment: str  # one digest for each table of facts, with spaces between them
+    environment: str  # This has one digest for each table of environment facts, separated by spaces.
 
 
 class Difference(NamedTuple):
     """Says why an earlier result cannot be reused."""
 
-    text: str  # as in `net.py has changed`
-    advice: str = ""  # how the user could keep such a change from counting
+    text: str  # An example is `net.py has changed`.
+    advice: str = ""  # It says how the user could keep such a change from counting.
 
 
 def digest(facts: object) -> str:

@@ -10,7 +10,10 @@ def is_margin(text: str) -> bool:
 
 
 def is_within(margin: str, value: float, base: float) -> bool:
-    """Says whether `value` is within `margin` of `base`. Uses decimals, since in floats 0.9 - 0.89 exceeds 0.01."""
+    """Says whether `value` is within `margin` of `base`.
+
+    It computes in decimals, because in floats 0.9 - 0.89 is more than 0.01.
+    """
     from decimal import Decimal
 
     amount, before = Decimal(margin.removesuffix("%")), Decimal(repr(base))

@@ -20,7 +20,7 @@ def file_name(job_id: str) -> str:
 
 
 def job_folder(run_folder: str, job_id: str) -> str:
-    """Returns `job.dir`. Its name has no `=` or `,`, which would break an option such as Hydra's `dir=PATH`."""
+    """Returns a job's own folder, `job.dir`. The name has no `=` or `,`, since those break Hydra's `dir=PATH`."""
     return os.path.join(run_folder, "jobs", re.sub("[=,+]", "_", file_name(job_id)))
 
 
@@ -36,10 +36,9 @@ def updated_files(rules: Rules) -> list[str]:
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
-    """Maps the real path of each output to its path as planned.
+    """Lists the output files that another job might also write. Maps each resolved path to the path as written.
 
-    Outputs in `job.dir` are left out, since no other job could write them. With `compared`, only the files that `agree`
-    compares with the reference job's are included.
+    With `compared`, lists only the `agree` files that are compared with the reference job's.
     """
     found = {}
     for path in job.rules.compared if compared else job.rules.outputs:

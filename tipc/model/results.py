@@ -15,7 +15,7 @@ from tipc.model.past import Past, PastRun
 from tipc.model.values import Scalar
 
 Status = Literal["passed", "failed", "timeout", "blocked", "skipped", "cancelled"]
-MOST_COUNTED = 20_000  # a larger `plan_size` may include jobs that `exclude` and `when` drop
+MOST_COUNTED = 20_000  # A larger `plan_size` may include jobs that `exclude` and `when` drop.
 
 
 class Case(NamedTuple):
@@ -23,10 +23,10 @@ class Case(NamedTuple):
 
     name: str
     classname: str
-    status: str  # "passed", "failed" or "skipped"
+    status: str  # It is "passed", "failed" or "skipped".
     seconds: float = 0.0
-    message: str = ""  # why it failed or was skipped
-    details: str = ""  # the end of its traceback
+    message: str = ""  # It says why the test failed or was skipped.
+    details: str = ""  # This is the end of the traceback.
 
     @property
     def full_name(self) -> str:
@@ -38,20 +38,20 @@ class FailedAttempt(NamedTuple):
 
     reason: str
     exit_code: int | None
-    log: str  # relative to the run folder
+    log: str  # The path is relative to the run folder.
     tail: str
 
 
 class Stack(NamedTuple):
     """Holds the stack trace of one or more processes of a job, taken when the job was ended as hung."""
 
-    processes: Sequence[str]  # a name for each, such as "rank 1"
-    text: str  # their threads and frames, or why those could not be read
+    processes: Sequence[str]  # Each is a name such as "rank 1".
+    text: str  # It shows the threads and frames, or says why they could not be read.
 
 
 @dataclass(slots=True, kw_only=True)
 class JobResult:
-    """Says how one job ended. The fields are those of its `finished` line in the journal."""
+    """Says how one job ended. The fields are those of the job's `finished` line in `results.jsonl`."""
 
     id: str
     source: str = ""
@@ -62,41 +62,41 @@ class JobResult:
     status: Status
     exit_code: int | None = None
     attempts: int = 0
-    seconds: float = 0.0  # of all attempts, without time in a queue
-    metrics: Mapping[str, float | None] = field(default_factory=dict)  # None stands for NaN and infinity
-    better: Mapping[str, str] = field(default_factory=dict)  # each metric's good direction, where it is known
-    log: str | None = None  # relative to the run folder
-    reason: str = ""  # why it did not pass
-    blocked_by: str | None = None  # the failed job that kept it from running
-    tail: str = ""  # the end of its output
+    seconds: float = 0.0  # This covers all attempts, but no time in a queue.
+    metrics: Mapping[str, float | None] = field(default_factory=dict)  # `None` stands for NaN and infinity.
+    better: Mapping[str, str] = field(default_factory=dict)  # Each is "higher" or "lower".
+    log: str | None = None  # The path is relative to the run folder.
+    reason: str = ""  # It says why the job did not pass.
+    blocked_by: str | None = None  # This failed job kept it from running.
+    tail: str = ""  # This is the end of the output.
     allow_failure: bool = False
-    position: int = 0  # in the plan
-    started: float | None = None  # seconds since 1970
+    position: int = 0  # This is the job's index in the plan.
+    started: float | None = None  # This is in seconds since 1970.
     gpus: tuple[str, ...] = ()
     node: str | None = None
-    rerun: str | None = None  # the command that runs just this job
-    created: str = ""  # a digest of what it `creates`, as it left that
-    warnings: Sequence[str] = ()  # problems that do not fail it
-    peak_memory: int | None = None  # the most bytes that any one of its processes had in RAM
-    peak_gpu_memory: int | None = None  # the most bytes that it had on any one card, where the driver tells
-    reused: bool = False  # it passed earlier, and did not run again
-    tolerances: Mapping[str, str] = field(default_factory=dict)  # how far a metric may move between runs
-    units: Mapping[str, str] = field(default_factory=dict)  # of each metric that has one
-    resolutions: Mapping[str, float] = field(default_factory=dict)  # one unit of each metric's last printed digit
-    samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # a metric's value in each repeat
-    reference: str | None = None  # the id of the job that it is judged against
-    lacks_reference: bool = False  # it failed only because its reference did not pass
-    agreed: Sequence[str] = ()  # for each file that agrees, how closely
-    compared: str = ""  # a digest of its files that a variant is compared with, as it left them
-    stored: str = ""  # a digest of the content of the files that `with` and `golden` name
-    curves: Mapping[str, int] = field(default_factory=dict)  # how many points each has; they lie beside the log
+    rerun: str | None = None  # This command runs just this job.
+    created: str = ""  # This is a digest of the `creates` files when the job ended.
+    warnings: Sequence[str] = ()  # These problems do not fail the job.
+    peak_memory: int | None = None  # This is the most bytes that any one process had in RAM.
+    peak_gpu_memory: int | None = None  # This is the most bytes that the job had on any one card.
+    reused: bool = False  # The job passed earlier, and did not run again.
+    tolerances: Mapping[str, str] = field(default_factory=dict)  # A metric may move this far between runs.
+    units: Mapping[str, str] = field(default_factory=dict)
+    resolutions: Mapping[str, float] = field(default_factory=dict)  # Each is 0.01 for `1.25`.
+    samples: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # Each repeat gives a value.
+    reference: str | None = None  # This is the id of the job that `against` names.
+    lacks_reference: bool = False  # The job failed only because its reference did not pass.
+    agreed: Sequence[str] = ()  # Each says how closely one file agrees.
+    compared: str = ""  # This is a digest of the files for comparison with a variant, taken when the job ended.
+    stored: str = ""  # This is a digest of the content of the `with` and `golden` files.
+    curves: Mapping[str, int] = field(default_factory=dict)  # These count points, which are stored beside the log.
     tests: Sequence[Case] = ()
     earlier_attempts: Sequence[FailedAttempt] = ()
-    stacks: Sequence[Stack] = ()  # after a time-out; a process that differs from the rest comes first
-    unexpected_pass: bool = False  # it passed, although the `when` of `allow_failure` names it
-    key: Key | None = None  # of a job that was started; earlier releases recorded none
-    time_limit: float | None = None  # the seconds that each attempt was allowed
-    reused_from: str | None = None  # the run folder in which it really ran, if that is another one
+    stacks: Sequence[Stack] = ()  # They are taken at a time-out. A process that differs from the rest is first.
+    unexpected_pass: bool = False  # The job passed, although the `when` of `allow_failure` names it.
+    key: Key | None = None  # It is `None` if the job never started, or ran under an earlier release.
+    time_limit: float | None = None  # Each attempt was allowed this many seconds.
+    reused_from: str | None = None  # The job really ran in this other run folder.
 
     @property
     def failed(self) -> bool:
@@ -119,45 +119,45 @@ class JobResult:
 class Shard(NamedTuple):
     number: int
     of: int
-    plan: str  # a digest that all the shards of one plan share
+    plan: str  # All the shards of one plan share this digest.
 
 
 class Scope(NamedTuple):
-    """Says which jobs a run folder covers: those selected by this run or by an earlier run in the same folder."""
+    """Says which jobs belong in a run folder. After `--resume`, that includes the jobs that earlier runs selected."""
 
-    selections: Sequence[Mapping[str, Any]]  # the selectors of each run
-    planned: Mapping[str, int]  # how many jobs those selectors take now, by the key of each matrix
-    files: Mapping[str, str]  # the path of each matrix, by its key
+    selections: Sequence[Mapping[str, Any]]  # Each run adds its selectors.
+    planned: Mapping[str, int]  # It maps each matrix's key to the number of jobs that are selected now.
+    files: Mapping[str, str]  # It maps each matrix's key to its path.
     shards: Sequence[Shard] = ()
-    obsolete: Sequence[str] = ()  # earlier results whose jobs are no longer planned
-    outdated: Sequence[str] = ()  # earlier results whose jobs are now planned otherwise
-    plan_size: int = 0  # how many jobs there are without selectors; 0 if that is not known
+    obsolete: Sequence[str] = ()  # These jobs have a result, but are no longer planned.
+    outdated: Sequence[str] = ()  # These jobs have changed since their result.
+    plan_size: int = 0  # This counts the jobs without selectors. It is 0 if that is not known.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Results:
     folder: Path
-    jobs: Sequence[JobResult] = field(repr=False)  # those that have ended, in plan order
-    total: int  # how many were planned
+    jobs: Sequence[JobResult] = field(repr=False)  # These have ended, and are in plan order.
+    total: int  # This counts the planned jobs.
     mode: str = ""
     sources: Sequence[str] = ()
     pool: Sequence[str] = ()
-    started: float = 0.0  # seconds since 1970
-    seconds: float = 0.0  # without the pauses before resuming
+    started: float = 0.0  # This is in seconds since 1970.
+    seconds: float = 0.0  # The pauses before resuming do not count.
     interrupted: bool = False
-    running: Sequence[str] = ()  # ids of jobs that began and have not ended
-    outdated: Sequence[str] = ()  # ids of jobs whose results no longer count, as they or what they need has changed
-    partial: bool = False  # selectors left jobs out
-    plan_size: int = 0  # how many jobs there are without selectors; 0 if that is not known
+    running: Sequence[str] = ()  # These jobs began and have not ended.
+    outdated: Sequence[str] = ()  # These jobs' results no longer count, as they or what they need has changed.
+    partial: bool = False  # Selectors left jobs out.
+    plan_size: int = 0  # This counts the jobs without selectors. It is 0 if that is not known.
     shards: Sequence[Shard] = ()
-    left_out: Mapping[str, str] = field(default_factory=dict)  # why each matrix that was found did not run, by path
-    gaps: Sequence[str] = ()  # why several folders do not add up to one run
-    merged_from: Sequence[Path] = ()  # for several runs in one, whose logs are then relative to the current folder
-    commit: str = ""  # the git commit that was checked out; empty outside a repository
-    dirty: bool = False  # tracked files differed from it
-    branch: str = ""  # empty where it is not known
-    environments: Tables = field(default_factory=dict, repr=False)  # those that the keys name; serves the reports
-    past: Mapping[str, Past] = field(default_factory=dict, repr=False)  # by job id; serves the reports
+    left_out: Mapping[str, str] = field(default_factory=dict)  # It maps each matrix that did not run to the reason.
+    gaps: Sequence[str] = ()  # These say why several folders do not add up to one run.
+    merged_from: Sequence[Path] = ()  # If runs were merged, log paths are relative to the current folder.
+    commit: str = ""  # It is empty outside a git repository.
+    dirty: bool = False  # Tracked files differed from the commit.
+    branch: str = ""  # It is empty if it is not known.
+    environments: Tables = field(default_factory=dict, repr=False)  # The jobs' keys refer to these tables.
+    past: Mapping[str, Past] = field(default_factory=dict, repr=False)  # The keys are job ids.
 
     @property
     def folders(self) -> Sequence[Path]:

@@ -1,4 +1,4 @@
-"""Defines the interfaces through which a run gets its jobs' keys and their reusable earlier results."""
+"""Defines how a run asks whether a job's earlier result can be reused. tipc/reuse implements it."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -11,9 +11,9 @@ from tipc.model.results import JobResult
 
 
 class Reuse:
-    """Decides whether a job must run. A run asks once the job's dependencies have ended.
+    """Decides whether a job must run, or can keep an earlier result. This base class reuses nothing.
 
-    This base class reuses nothing.
+    It is asked about each job once that job's dependencies have ended.
     """
 
     def __init__(self, broke_off: Collection[str] = ()) -> None:
@@ -24,27 +24,27 @@ class Reuse:
         return None
 
     def may_skip(self, job: Job) -> bool:
-        """Says whether the job's `skip_if` applies.
+        """Says whether the job's `skip_if` may be used.
 
-        It does not if an earlier attempt broke off, since `skip_if` could mistake the leftovers for finished work.
+        After an unfinished attempt it may not, since `skip_if` could mistake half-written files for finished work.
         """
         return job.id not in self._broke_off
 
     def continues(self, service: Job) -> bool:
-        """Says whether the service is unchanged since an earlier run, so that its clients' passes still count."""
+        """Says whether a service is unchanged since an earlier run. If so, the jobs that used it need not run again."""
         return False
 
     def origins(self) -> set[Path]:
-        """Returns the earlier run folders from which jobs of this run may read."""
+        """Returns the folders of earlier runs whose files this run's jobs may read."""
         return set()
 
     def note(self, job: Job, result: JobResult) -> None:
-        """Takes note of each new result."""
+        """Receives each job's result as the job ends."""
 
 
 class KeySource(Protocol):
     def key(self, job: Job) -> Key:
-        """Returns the key of a job that starts now."""
+        """Returns a fingerprint of the job's command, files and environment as they are now."""
 
     def tables(self, key: Key) -> Tables:
-        """Returns the tables of facts that describe the key's environment."""
+        """Returns the details behind `key.environment`, such as package versions."""

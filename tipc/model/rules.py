@@ -1,7 +1,7 @@
-"""Declares the keys of a step: `Step` holds them as they are written, and `Rules` as worked out for one job.
+"""Declares the keys of a step. `Step` holds them as the user wrote them, and `Rules` holds their values for one job.
 
-To add a key, give both a field of the same name, and read it as `job.rules.NAME`. The schema, validation, templates,
-the TOML writer and the reuse of results all follow from these two fields.
+To add a key, give both classes a field of that name, and read it as `job.rules.NAME`. Validation, templates, the
+schema and the TOML writer then know the key.
 """
 
 # ruff: noqa: RUF009  (`_key` makes a dataclass field, and not a shared default.)
@@ -27,10 +27,14 @@ def _key(
 ) -> Any:
     """Declares a key of a step.
 
-    `kind` names an entry of `_KINDS` in matrix/keys.py, which checks the value. Editors show `description`.
-    `stage` says when tipc needs the value, and so what its template may use: at "plan" nothing of `job`, at "queue"
-    `job.id` and `job.gpu_count`, and at "start" everything. With `changes_result`, a job that has passed runs again
-    once the value changes.
+    `kind` is the type of its value, from `_KINDS` in matrix/keys.py. `description` is the help that editors show.
+
+    `stage` says when tipc needs the value, which limits what its template may use:
+    - "plan": nothing of `job`.
+    - "queue": `job.id` and `job.gpu_count`.
+    - "start": everything.
+
+    With `changes_result`, a passed job runs again when the value changes.
     """
     metadata = {"kind": kind, "description": description, "stage": stage, "changes_result": changes_result}
     return field(default=default, metadata=metadata)
@@ -130,10 +134,10 @@ class Metric(NamedTuple):
     key: str | None = None
     take: str = "last"
     skip: int = 0
-    within: str | None = None  # a margin
+    within: str | None = None  # It is an amount or a percentage.
     min_ratio: float | None = None
     max_ratio: float | None = None
-    tolerance: str | None = None  # a margin, for comparing runs
+    tolerance: str | None = None  # It is like `within`, but for comparing runs.
     unit: str | None = None
 
     @property
@@ -168,7 +172,7 @@ class Agreement(NamedTuple):
     """Holds one entry of `agree`. A tolerance is `None` unless the user wrote it."""
 
     file: str
-    stored: str | None = None  # the key `with`; without it, the file is compared with the reference's
+    stored: str | None = None  # This is the key `with`. Without it, the reference's file is compared.
     atol: float | None = None
     rtol: float | None = None
 
@@ -176,7 +180,7 @@ class Agreement(NamedTuple):
 class FileRules(NamedTuple):
     """Holds the rules that all the jobs of one matrix share."""
 
-    key: str  # the start of their ids
+    key: str  # Every job id starts with this.
     name: str
     mode: str
     serial: bool = False
@@ -189,14 +193,15 @@ class FileRules(NamedTuple):
 class Rules(NamedTuple):
     """Says how one job is run and judged. Paths are relative to the current folder.
 
-    A field that is named after a key of `Step` gets that key's value, and keeps its default where the step has none.
+    Most fields hold the value of the `Step` key with the same name, with its templates filled in.
     """
 
     file: FileRules
-    late_names: frozenset[str] = frozenset()  # the names that it uses and that have no value until it starts
+    # The job's templates use these names, which have no value until it starts.
+    late_names: frozenset[str] = frozenset()
     interpreter: str | None = None
     ready: str | None = None
-    gpu_memory: int | None = None  # in bytes
+    gpu_memory: int | None = None  # This is in bytes.
     cpus: int | None = None
     preload: Sequence[str] = ()
     lock: str | None = None
@@ -212,41 +217,41 @@ class Rules(NamedTuple):
     junit: tuple[str, ...] = ()
     agree: tuple[Agreement, ...] = ()
     golden: str | None = None
-    has_against: bool = False  # its step has `against`, though this job may be the reference
+    has_against: bool = False  # The step has `against`, though this job may be the reference.
     skip_if: str | None = None
     show: str | None = None
     allow_failure: bool = False
-    allowed_error: str | None = None  # a pattern; with it, `allow_failure` holds only for a failure that shows this
-    expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is reported as unexpected
+    allowed_error: str | None = None  # `allow_failure` then holds only for errors that match this pattern.
+    expects_failure: bool = False  # `allow_failure` singles this job out, so a pass is reported as unexpected.
     always: bool = False
 
     @property
     def has_checks(self) -> bool:
-        """Says whether the job has a key that may be a check. If not, its exit status alone decides its result."""
+        """Says whether anything but the exit status can fail the job, such as `metrics` or `creates`."""
         return bool(_checks_of(self) != _NO_CHECKS)
 
     @property
     def outputs(self) -> dict[str, str]:
-        """Maps each path that the job must write to the key that names it."""
+        """Maps each path that the job must write to the step key that asks for it, such as "creates"."""
         paths = dict.fromkeys(self.creates, "creates") | dict.fromkeys(self.junit, "junit")
         paths |= {metric.file: "metrics" for metric in self.metrics if metric.file}
         return paths | {entry.file: "agree" for entry in self.agree}
 
     @property
     def compared(self) -> list[str]:
-        """Lists the files that `agree` compares with the reference job's. They must still exist after the job ends."""
+        """Lists the `agree` files that are compared with the reference job's files."""
         return [entry.file for entry in self.agree if entry.stored is None]
 
     @property
     def stored(self) -> list[str]:
-        """Lists the files that `with` and `golden` name."""
+        """Lists the files with expected results: the `golden` file, and the `with` files of `agree`."""
         return [path for path in (*(entry.stored for entry in self.agree), self.golden) if path]
 
     @property
     def golden_metrics(self) -> list[Metric]:
         """Lists the metrics that are checked against the `golden` file.
 
-        If the step has `against`, their `min_ratio` and `max_ratio` are dropped, since those apply to the reference.
+        In a step with `against`, `min_ratio` and `max_ratio` apply only to the reference job, so they are dropped here.
         """
         metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
         return [metric for metric in metrics if metric.is_relative]

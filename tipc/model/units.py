@@ -21,12 +21,13 @@ _NANOSECONDS = {
 }
 _SIZE = re.compile(r"(?i:(?P<prefix>[kmgtp])(?P<binary>i)?)?(?P<base>(?i:b|bytes?|bits?))|(?P<short>[KMGTP])i")
 _SYNONYMS = {"iter": "it", "iteration": "it", "img": "image", "tok": "token", "req": "request"}
-_TAKE_A_PREFIX = ("it", "image", "token", "sample", "example", "request", "op", "flop", "")  # as in tqdm's kit/s
+# These may have a multiplier, as in tqdm's kit/s.
+_TAKE_A_PREFIX = ("it", "image", "token", "sample", "example", "request", "op", "flop", "")
 _RATES = {"fps": "frame/s", "qps": "query/s", "ips": "image/s"}
 
 
 class Unit(NamedTuple):
-    """Describes a unit as an amount of `of` per an amount of `per`, with time in nanoseconds and data in bits.
+    """Describes a unit as `size` of one quantity per `per_size` of another. Time is in nanoseconds, and data in bits.
 
     For example, kB/s is `Unit("data", 8000, "time", 10**9)`.
     """
@@ -65,7 +66,7 @@ def convert(value: float, unit: str, wanted: str) -> float | None:
 
 
 def _scaled(value: float, times: int, over: int) -> float:
-    """Scales a value and drops its rounding noise, since 1.1 s must not miss a maximum of 1100 ms."""
+    """Multiplies by `times / over` and rounds off float noise, so that 1.1 s is exactly 1100 ms."""
     return float(f"{value * (times / over):.15g}")
 
 
@@ -81,7 +82,8 @@ def _parse(name: str) -> Unit | None:
     upper, lower = (_measure(part) or _things(part) for part in (top, below[0]))
     if "time" not in (upper.of, lower.of) and upper.of != "data":
         return None
-    return Unit(upper.of, upper.size, "/".join([lower.of, *below[1:]]), lower.size)  # as in tokens/s/gpu
+    # A rate may have several divisors, as in tokens/s/gpu.
+    return Unit(upper.of, upper.size, "/".join([lower.of, *below[1:]]), lower.size)
 
 
 def _measure(name: str) -> Unit | None:

@@ -1,4 +1,4 @@
-"""Keeps numbers spelt as they were typed, and reads text as the type of the value that it replaces."""
+"""Parses the values that users type, and keeps the spelling of numbers such as `3.10`."""
 
 import json
 import re
@@ -16,18 +16,18 @@ _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 
 
 class BadValue(Exception):
-    """Reports a value that cannot be used. A caller that knows where it was written fills in `path`."""
+    """Reports a value in a matrix that cannot be used. `path` locates it, as in `("steps", "train", "timeout")`."""
 
     def __init__(self, message: str, path: KeyPath = ()) -> None:
         super().__init__(message)
         self.message, self.path = message, path
 
     def under(self, *keys: str | int) -> "BadValue":
-        """Returns the same problem with these keys in front of its path."""
+        """Returns a copy of this error with `keys` added to the front of its path."""
         return BadValue(self.message, (*keys, *self.path))
 
     def at(self, *path: str | int) -> "BadValue":
-        """Returns the same problem at this path, unless it has a path already."""
+        """Returns a copy of this error that is located at `path`, unless the error already has a location."""
         return BadValue(self.message, self.path or path)
 
 
@@ -66,7 +66,7 @@ def parse_number(text: str) -> int | float | None:
 
 
 def parse_size(text: str) -> int:
-    """Returns the bytes in a size such as `3GB` or `512 MiB`. GB means GiB, as it does for the makers of cards."""
+    """Returns the bytes in a size such as `3GB` or `512 MiB`. GB means GiB, as is usual for GPU memory."""
     match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)\s*([MGT])(?:i?B)?\s*", text, re.IGNORECASE)
     if not match or (size := round(float(match[1]) * 1024 ** (2 + "MGT".index(match[2].upper())))) < 1:
         raise BadValue(f"{text!r} is not a size; write it as in 3GB or 500MB")
@@ -81,7 +81,7 @@ def infer_type(text: str) -> Scalar:
 
 
 def convert_like(text: str, examples: Iterable[object]) -> Scalar:
-    """Converts `text` to the type of `examples`, which are the values that the text overrides."""
+    """Converts `text` to the type of `examples`. With `--set amp=no`, "no" becomes `False` if `amp` was a boolean."""
     kinds = {_kind(example) for example in examples}
     if kinds == {bool}:
         if text.strip().lower() not in _TRUTH:
@@ -101,12 +101,12 @@ def _kind(value: object) -> type:
 
 
 def params_json(params: Mapping[str, Scalar]) -> str:
-    """Returns a JSON object whose numbers keep their spelling, where JSON allows it."""
+    """Writes axis values as a JSON object. A number such as `3.10` keeps its spelling if that is valid JSON."""
     return "{" + ", ".join([f'"{name}": {_scalar_json(value)}' for name, value in params.items()]) + "}"
 
 
 def with_params(record: str, params: Mapping[str, Scalar]) -> str:
-    """Appends `params` to the JSON object `record` as text, since the json module would turn `3.10` into `3.1`."""
+    """Adds a "params" entry to the JSON text `record`. The json module would turn `3.10` into `3.1`."""
     return f'{record[:-1]}, "params": {params_json(params)}}}'
 
 
@@ -118,4 +118,4 @@ def _scalar_json(value: Scalar) -> str:
     text = str(value)
     if type(value) is int or _JSON_NUMBER.fullmatch(text):
         return text
-    return json.dumps(value if value - value == 0 else text)  # JSON has no infinity or NaN
+    return json.dumps(value if value - value == 0 else text)  # JSON has no infinity or NaN.

@@ -1,4 +1,4 @@
-"""Compares a run with earlier ones. `compare`, the summary and the page only show what this package finds."""
+"""Compares a run with earlier ones, for `tipc compare` and the reports."""
 
 from typing import TYPE_CHECKING
 

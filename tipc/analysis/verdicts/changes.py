@@ -1,4 +1,4 @@
-"""Holds what a comparison finds: each change by itself, and the groups of jobs whose metric moved together."""
+"""Holds the results of comparing runs: single changes, and groups of jobs in which a metric moved together."""
 
 import math
 from collections import defaultdict
@@ -37,17 +37,17 @@ _REGRESSIONS = ("newly_failing", "lost", "incomparable", "worse", "unfinished")
 class Change(NamedTuple):
     kind: str
     id: str
-    base: str | float | None  # a status, or a metric's value; None where there is none
+    base: str | float | None  # This is a status or a metric's value, or `None` if there is none.
     new: str | float | None
     metric: str | None = None
     error: str | None = None
-    allowed: bool = False  # its step allows failure
-    note: str | None = None  # what a metric was held to, or since when a job fails
-    resolution: float = 0  # one unit of the metric's last printed digit
-    tests: tuple[str, ...] = ()  # those that broke inside a job that was failing already
-    rounds: int = 0  # the rounds of an A/B comparison in which both sides gave a value
-    interval: tuple[float, float] | None = None  # the shares between which `relative` truly lies, with 95% confidence
-    looks_worse: bool = False  # it is undecided, but the best estimate is past the tolerance
+    allowed: bool = False  # The job's step allows failure.
+    note: str | None = None  # It explains a problem with units, or says since when the job has failed.
+    resolution: float = 0  # It is 0.01 for a value printed as `1.25`.
+    tests: tuple[str, ...] = ()  # These tests broke inside a job that was failing already.
+    rounds: int = 0  # This counts the rounds of `tipc ab` in which both sides gave a value.
+    interval: tuple[float, float] | None = None  # This is the 95% confidence interval of `relative`.
+    looks_worse: bool = False  # The change is undecided, but its best estimate is beyond the tolerance.
 
     @property
     def regression(self) -> bool:
@@ -73,11 +73,11 @@ class Change(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Holds the jobs of one step whose metric moved together, or one job by itself."""
+    """Holds the jobs of one step in which a metric moved together. A group may be a single job."""
 
-    conditions: Clause | None  # empty for the whole step, and `None` for a single job
+    conditions: Clause | None  # They are empty for a whole step, and `None` for a single job.
     jobs: Sequence[JobResult]
-    changes: Sequence[Change]  # one for each job
+    changes: Sequence[Change]  # There is one for each job.
     last_good: PastRun
     first_bad: PastRun
 
@@ -97,7 +97,7 @@ class Group(NamedTuple):
 
     @property
     def change(self) -> float | None:
-        """Returns the median of the jobs' relative changes, where -0.3 is 30% less, or `None` for a move from zero."""
+        """Returns the median relative change of the jobs, such as -0.3 for 30% less. It is `None` if all began at 0."""
         shares = [each.relative for each in self.changes if each.relative is not None]
         return median(shares) if shares else None
 
@@ -130,8 +130,8 @@ class Group(NamedTuple):
 @dataclass
 class Comparison:
     changes: list[Change] = field(default_factory=list)
-    groups: list[Group] = field(default_factory=list)  # of those changes that are moves of a metric
-    unjudged: list[tuple[str, str]] = field(default_factory=list)  # each job and metric with too little history
+    groups: list[Group] = field(default_factory=list)  # Only the moves of metrics are grouped.
+    unjudged: list[tuple[str, str]] = field(default_factory=list)  # These jobs and metrics have too little history.
 
     def add(self, group: Group) -> None:
         self.groups.append(group)
@@ -144,7 +144,10 @@ class Comparison:
 
 
 def figure(value: str | float | None, resolution: float) -> str:
-    """Formats a value with as many digits as the job printed. A `resolution` of 0 means that this is not known."""
+    """Formats a value with as many digits as the job printed: two decimals if `resolution` is 0.01.
+
+    A `resolution` of 0 means that the number of digits is not known.
+    """
     if isinstance(value, str | None):
         return value or "absent"
     if not 1e-9 < resolution < 1e9 or abs(value) > 1e15:
@@ -161,9 +164,9 @@ def kind_of_move(direction: str | None, before: float, after: float) -> str:
 
 
 def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRun, now: PastRun) -> Iterator[Group]:
-    """Groups the metric changes by the axis values that set their jobs apart from the rest of the `judged` jobs.
+    """Groups changes of a metric by axis values, such as `model=vit`, that only the changed jobs have.
 
-    A change that fits no group is yielded as a group of one.
+    `judged` holds all the jobs that were compared. A change that fits no group becomes a group of one.
     """
     by_id = {job.id: job for job in judged}
     families: defaultdict[tuple[str, str | None, str], dict[str, Change]] = defaultdict(dict)

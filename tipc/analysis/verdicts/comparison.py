@@ -12,7 +12,7 @@ from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.model.results import JobResult, Results
 from tipc.model.units import convert
 
-_CHANCE = 0.005  # the chance that any metric with overlapping repeats is called worse by luck
+_CHANCE = 0.005  # This is the chance that any metric with overlapping repeats is called worse by luck.
 
 
 def compare(base: Results, new: Results, tolerances: Tolerances) -> Comparison:
@@ -97,7 +97,7 @@ def _differ(one: Sequence[float], other: Sequence[float], chance: float) -> bool
         return True
     if min(len(one), len(other)) < 2:
         return False
-    scale = max(map(abs, (*one, *other)))  # so that no square overflows
+    scale = max(map(abs, (*one, *other)))  # Scaling keeps the squares from overflowing.
     sides = [[value / scale for value in side] for side in (one, other)]
     errors = [variance(side) / len(side) for side in sides]
     freedom = sum(errors) ** 2 / sum(error**2 / (len(side) - 1) for error, side in zip(errors, sides, strict=True))

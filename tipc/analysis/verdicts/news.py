@@ -27,15 +27,16 @@ _MOST_CHANGES = 10
 
 class News(NamedTuple):
     kind: Kind
-    text: str  # holds nothing that a user wrote
+    text: str  # It holds no text from the user, so it needs no quoting.
     last_good: PastRun | None = None
     first_bad: PastRun | None = None
-    changes: tuple[str, ...] = ()  # how the environment of a failure differs from that of the last good run
+    changes: tuple[str, ...] = ()  # These say how the environment differs from that of the last good run.
 
 
 class Section(NamedTuple):
     heading: str
-    groups: dict[tuple[str, ...], list[tuple[str, str]]]  # the ids and texts of its first jobs, by their changes
+    # It maps each set of environment changes to the ids and texts of the jobs that have it.
+    groups: dict[tuple[str, ...], list[tuple[str, str]]]
     more: int
 
 
@@ -57,10 +58,7 @@ def news(results: Results) -> dict[str, News]:
 
 
 def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
-    """Returns whether a failed test is newly broken, and since which run.
-
-    Tests in one job can break at different times.
-    """
+    """Says whether one failed test in a job is newly broken, and in which run it first failed."""
     found = _news_of(replace(job, tests=[case]), results.past.get(job.id), results.as_past)
     if found and found.kind in ("new", "old") and found.last_good and found.first_bad:
         return found._replace(text=f"last good {run_name(found.last_good)}, first bad {run_name(found.first_bad)}")
@@ -79,7 +77,7 @@ def sections(results: Results, most: int) -> Iterator[Section]:
 
 
 def what_changed(changes: Sequence[str], quote: Quote, jobs: int = 1) -> str:
-    """Says in one line how the environment changed. `jobs` is how many jobs the line is printed under."""
+    """Says in one line how the environment changed since the last good run. `jobs` counts the jobs that it is about."""
     if not changes:
         return ""
     more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
@@ -98,9 +96,9 @@ def broken_tests(job: JobResult, past: Past | None) -> list[str]:
 
 
 def _failures_of(test: str, past: Past) -> int:
-    """Counts how many of the job's latest results in a row had this test failing.
+    """Counts the job's latest results in a row in which this test failed.
 
-    Earlier releases of tipc stored no test names, so a failed job from one of them counts for every test.
+    A failure that was stored without test names counts for every test.
     """
     for number, each in enumerate(islice(reversed(past.results), past.failures)):
         if each.failed_tests is not None and test not in each.failed_tests:

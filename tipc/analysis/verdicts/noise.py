@@ -1,4 +1,4 @@
-"""Tells a real change in a series of nightly values from its usual scatter. Here, larger always means worse."""
+"""Tells a real change in a metric's nightly values from noise. Callers orient the values so that larger is worse."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from itertools import pairwise
 from statistics import NormalDist, fmean, median, median_low, variance
 from typing import NamedTuple
 
-FEWEST = 3  # earlier values; with fewer, the scatter cannot be told
-_WINDOW, _STRIDE = 12, 3  # nights in a level, and between the ends of two levels
-_SPANS = (1, 3, 6, 12)  # of the latest nights, whose median is held against the levels
-_STEPS = 30  # older runs may have had another scatter
-_OUTLIER = 7  # times the median step between two nights, which is nearly 7 standard deviations
-_MOST_LENT = 30  # degrees of freedom
+FEWEST = 3  # The noise cannot be estimated from fewer earlier values.
+_WINDOW, _STRIDE = 12, 3  # An earlier level is the median of 12 nights, and one is taken every 3 nights.
+_SPANS = (1, 3, 6, 12)  # The current level is tried as the median of each of these numbers of nights.
+_STEPS = 30  # Only this many recent differences count, since older runs may have had other noise.
+_OUTLIER = 7  # Seven times the median difference between nights is nearly 7 standard deviations.
+_MOST_LENT = 30  # Pooling adds at most this many degrees of freedom.
 _FEWEST_FOR_A_TAIL, _TAIL = 200, 0.02
 
 
@@ -21,12 +21,12 @@ class Scatter(NamedTuple):
 
 
 class Rise(NamedTuple):
-    """Describes a rise from an earlier `level` to the value `now`. Each is the median of one or more nights."""
+    """Describes a rise of a metric from an earlier `level` to its value `now`. Both are medians over some nights."""
 
     level: float
     now: float
-    score: float  # the rise beyond what rounding explains, in standard errors
-    before: range  # the places of the level's values
+    score: float  # This is the rise, less what rounding explains, in standard errors.
+    before: range  # These are the indexes of the values that `level` comes from.
     after: range
 
 
@@ -37,7 +37,7 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
     """
     steps = [abs(after - before) for before, after in pairwise(values[-_STEPS - 1 :])]
     usual, least = max(median(steps), resolution), max(median_low(steps), resolution)
-    # In a young history, half of the steps may be changes of level, and the median then lies between the two kinds.
+    # In a short history, half of the differences may be real changes. The lower median is then the noise.
     bound = _OUTLIER * (least if usual > _OUTLIER**2 * least else usual)
     kept = [step for step in steps if step <= bound]
     # Neighbouring steps share a value, so each is worth about two thirds of a degree of freedom.
@@ -45,9 +45,9 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
 
 
 def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Steadies noise estimates by moving each variance towards their geometric mean (Smyth's moderated variance).
+    """Makes the noise estimates of similar jobs more reliable by moving each towards their geometric mean.
 
-    The more alike the variances are, the further they move.
+    The more alike the estimates are, the further they move. This is Smyth's moderated variance.
     """
     logs = [math.log(each.variance) + 1 / each.freedom for each in scatters if each.variance]
     if len(logs) < 4:
@@ -84,12 +84,15 @@ def rise_of(values: Sequence[float], deviation: float, resolution: float, lastin
 
 
 def tries(count: int) -> float:
-    """Estimates how many independent tests `rise_of` makes on this many values."""
+    """Estimates how many independent comparisons a search for a rise in `count` values amounts to.
+
+    Callers divide the accepted chance of a false alarm by this number.
+    """
     return 1 + count / 6
 
 
 def start_of(values: Sequence[float], rise: Rise) -> int:
-    """Returns the index at which the latest stretch of high values begins."""
+    """Returns the index of the night on which the rise began."""
     middle = (rise.level + rise.now) / 2
     start, lead, best = len(values) - 1, 0, 0
     # Going back in time, a low night takes two off the lead, so two of them in a row end the stretch.
@@ -103,17 +106,18 @@ def start_of(values: Sequence[float], rise: Rise) -> int:
 
 
 def student_limit(chance: float, freedom: float) -> float:
-    """Returns the score that Student's t exceeds with this chance, by Wallace's approximation."""
+    """Returns the one-sided critical value of Student's t for the probability `chance`, by Wallace's approximation."""
     normal = -NormalDist().inv_cdf(chance) * (8 * freedom + 3) / (8 * freedom + 1)
     return math.sqrt(freedom * math.expm1(normal**2 / freedom))
 
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
-    """Returns the score that is exceeded with probability `chance`, judging by the `scores` of earlier nights.
+    """Estimates from earlier nights' `scores` the score that noise alone exceeds with probability `chance`.
 
-    Real scores are used because timings have far more high outliers than a bell curve predicts.
+    A score is a distance from the usual value, in standard deviations. Timings have far more high scores than a
+    normal distribution predicts, so a limit from theory alone would give false alarms.
     """
-    # Those far out are real changes, such as a regression that is not mended yet, and would hide the next one.
+    # Extreme scores are real changes, such as an unfixed regression. Keeping them would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]
     if len(scores) < _FEWEST_FOR_A_TAIL:
         return 0

@@ -8,32 +8,31 @@ from tipc.model.past import PastResult
 from tipc.model.results import JobResult, finite
 from tipc.model.units import convert
 
-_RECENT = 12  # values; a job may have printed more digits long ago
+_RECENT = 12  # The precision comes from this many values, since a job may have printed more digits long ago.
 
 
 class Aligned(NamedTuple):
-    values: list[float]  # oldest first; empty where they cannot be converted
-    unit_problem: str = ""  # why the latest may not be in the unit of the one before
+    values: list[float]  # The oldest is first. The list is empty if the values cannot be converted.
+    unit_problem: str = ""  # It says why the latest value may be in another unit than the one before.
     unit: str = ""
-    resolution: float = 0  # one unit of the last printed digit
+    resolution: float = 0  # It is 0.01 for a value printed as `1.25`.
 
     def is_one_digit(self, before: float, after: float) -> bool:
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
     def unless_incomparable(self, kind: str) -> str:
-        """Returns the `kind` of change, or "incomparable" if the metric's unit is uncertain.
+        """Returns "incomparable" in place of `kind` if the metric's unit is uncertain. A `kind` of "worse" is kept.
 
         For example, a move from a bare `950` to `2.4 s` looks like a gain, but is a loss if the 950 was in
-        milliseconds. A change for the "worse" keeps its kind even then.
+        milliseconds.
         """
         return "incomparable" if self.unit_problem and kind != "worse" else kind
 
 
 def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
-    """Converts the metric's values to one unit: the first that any of the results names.
+    """Converts a metric's values in several results to one unit, which is the first unit that appears.
 
-    Results without the metric are skipped. Earlier releases of tipc stored no units, so values from before the first
-    unit are used unconverted.
+    Older values that have no unit are used as they are. Results without the metric are skipped.
     """
     found = [(value, each) for each in results if (value := each.metrics.get(name)) is not None]
     bare = next((place for place, (_, each) in enumerate(found) if name in each.units), 0)
@@ -48,7 +47,7 @@ def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
     printed = [
         abs(new / old) * each.resolutions[name] for new, (old, each) in recent if old and name in each.resolutions
     ]
-    # The finest counts, since many programs leave out the zeros at the end.
+    # The finest precision counts, since many programs leave out the zeros at the end.
     resolution = min(printed or [abs(new / old if old else 1) * _own_resolution(old) for new, (old, _) in recent])
     unit_problem = f"it is now in {wanted}, and had no unit before" if bare and bare == len(found) - 1 else ""
     return Aligned(values, unit_problem, wanted, resolution)

@@ -1,4 +1,4 @@
-"""Judges a metric from alternating runs of two versions. Within a pair, the machine has had no time to drift."""
+"""Judges a metric for `tipc ab`, which runs two versions in turns so that machine drift affects both alike."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from tipc.analysis.verdicts.tolerance import Tolerances
 from tipc.model.margin import is_within
 from tipc.model.results import JobResult
 
-Pair = tuple[JobResult, JobResult]  # the base and the new version
+Pair = tuple[JobResult, JobResult]  # The base version is first, and the new one second.
 
-FALSE_ALARMS = 0.02  # the chance that anything in one comparison is called worse by luck
-_NEGLIGIBLE = "5%"  # for a metric with no tolerance, so that a noisy one can be called unchanged at all
-_TRIMMED = 0.2  # of the pairs at each end, so that a cold cache or a busy moment spoils nothing
-_LARGEST_LOG = 100  # the interval of two or three pairs can be too wide for a float
+FALSE_ALARMS = 0.02  # This is the chance that anything in one comparison is called worse by luck.
+_NEGLIGIBLE = "5%"  # Without some default tolerance, a noisy metric could never be called unchanged.
+_TRIMMED = 0.2  # This share is dropped at each end, so that a cold cache or a busy moment spoils nothing.
+_LARGEST_LOG = 100  # The interval of two or three pairs can be too wide for a float.
 
 
 class Estimate(NamedTuple):
@@ -28,9 +28,9 @@ class Estimate(NamedTuple):
 
     base: float
     shift: float
-    error: float  # the standard error of the shift
+    error: float  # This is the standard error of the shift.
     freedom: int
-    deviation: float  # of a single pair's shift
+    deviation: float  # This is the standard deviation of a single pair's shift.
     is_relative: bool
     resolution: float
 
@@ -42,9 +42,9 @@ class Estimate(NamedTuple):
         return self.base * math.exp(min(shift, _LARGEST_LOG)) if self.is_relative else self.base + shift
 
     def bounds(self, chance: float = 0.025) -> tuple[float, float]:
-        """Returns the confidence interval of the new value. It needs at least two pairs.
+        """Returns the confidence interval of the metric in the new version. Each version must have run at least twice.
 
-        `chance` is the probability that the true value lies beyond one given end, so 0.025 gives a 95% interval.
+        `chance` is the probability of each tail, so 0.025 gives a 95% interval.
         """
         reach = student_limit(chance, self.freedom) * self.error
         return self.value(self.shift - reach), self.value(self.shift + reach)
@@ -58,7 +58,10 @@ def shift_between(base: float, new: float, is_relative: bool) -> float:
 
 
 def estimate(values: Sequence[float], resolution: float) -> Estimate:
-    """Estimates the shift by Tukey and McLaughlin's trimmed mean. `values` alternates between base and new values."""
+    """Estimates how far a metric moved between two versions. `values` is base, new, base, new, and so on.
+
+    The method is Tukey and McLaughlin's trimmed mean of the differences.
+    """
     base, is_relative = median(values[::2]), min(values) > 0
     shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))
     cut = int(len(shifts) * _TRIMMED)
@@ -113,7 +116,7 @@ def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: floa
     change = as_change(found, "undecided", job, name, len(pairs))
     if found.freedom:
         low, high = found.bounds()
-        nearest = min(max(found.base, low), high)  # the smallest change that the interval allows
+        nearest = min(max(found.base, low), high)  # This end of the interval is the smallest change.
         if found.differs(chance) and not (has_tolerance and tolerances.allow(name, found.base, nearest, own)):
             return change._replace(kind=move)
         if is_tolerated(low) and is_tolerated(high) and (has_tolerance or nearest == found.base):

@@ -1,4 +1,4 @@
-"""Compares one run with the runs before it, which `Results.past` holds."""
+"""Compares a run with the earlier runs in the history."""
 
 import os
 from collections import defaultdict
@@ -19,8 +19,8 @@ from tipc.model.results import JobResult, Results
 
 class _Baseline(NamedTuple):
     job: JobResult
-    passes: list[PastResult]  # those that its metrics are held against
-    run: PastRun  # in which it really ran
+    passes: list[PastResult]  # The job's metrics are compared with these.
+    run: PastRun  # For a reused result, this is the run in which the job really ran.
 
 
 def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
@@ -33,7 +33,7 @@ def compare_with_history(run: Results, tolerances: Tolerances) -> Comparison:
         note = span(story.last_good, run.as_past) if job.failed and story and story.last_good else None
         changes = status_changes(past.results[-1].status if past else None, job, broken_tests(job, past))
         found.changes += (each._replace(note=note) if each.kind == "newly_failing" else each for each in changes)
-    # A job that was dropped from the matrix is told once, and not in every later comparison.
+    # A job that was dropped from the matrix is reported once, and not in every later comparison.
     latest = {job_id: past.results[-1] for job_id, past in run.past.items()}
     newest = max((result.run.started for result in latest.values()), default=0)
     gone = sorted(latest.keys() - {job.id for job in run.jobs})
@@ -47,7 +47,8 @@ def metric_changes(run: Results, tolerances: Tolerances) -> Comparison:
     baselines = {job.id: _baseline(job, run.past[job.id], run) for job in ran}
     nights, found = _nights(list(baselines.values())), Comparison()
     all_series, scales = [], {}
-    young: defaultdict[PastRun, list[Change]] = defaultdict(list)  # by the last run within the tolerance
+    # These changes have a short history, and are listed by their last good run.
+    young: defaultdict[PastRun, list[Change]] = defaultdict(list)
     for job, passes, _ in baselines.values():
         for name in dict.fromkeys([*(passes[-1].metrics if passes else ()), *job.metrics, *job.better]):
             earlier = [each for each in passes if each.metrics.get(name) is not None]
@@ -94,9 +95,10 @@ def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
 
 
 def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
-    """For each step, maps every run to the first run of the same "night".
+    """Joins partial runs, such as the shards of one suite, into "nights" so that they count as one run.
 
-    A night is a series of runs at one commit that have no job in common, such as the shards of one suite.
+    Consecutive runs form a night if they have the same commit and no job in common. For each step, the result maps
+    every run to the first run of its night.
     """
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
     for job, passes, _ in baselines:
@@ -125,9 +127,9 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Turns a shift into a `Group` for the reports, without the jobs whose metric stayed within its tolerance.
+    """Turns a detected shift of a metric into groups for the reports.
 
-    Jobs whose metric has an uncertain unit get a group of their own.
+    Jobs that stayed within their tolerance are dropped. Jobs with an uncertain unit get a group of their own.
     """
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:

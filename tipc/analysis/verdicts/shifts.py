@@ -1,4 +1,4 @@
-"""Finds the metrics that have moved, and the axis values that their jobs share. A cell is one metric of one job."""
+"""Finds the metrics that have moved since earlier runs, in single jobs or in groups that share axis values."""
 
 import math
 from collections import defaultdict
@@ -24,20 +24,20 @@ from tipc.analysis.verdicts.noise import (
 )
 from tipc.model.results import JobResult
 
-_CHANCE = 0.005  # of a false alarm in one night, once for all cells and once for all groups
+_CHANCE = 0.005  # Single jobs have this chance of a false alarm each night, and groups have it again.
 _SMALLEST_GROUP = 4
 _RECENT = 30
 _GROSS_FACTOR, _GROSS_SCORE = 3, 10
 
 
 class Series(NamedTuple):
-    """Holds one metric of one job over time. It has at least `FEWEST` earlier values, and this run's is the last."""
+    """Holds one metric of one job over time. The last value is from this run."""
 
     job: JobResult
     metric: str
-    nights: Sequence[float]  # when each run started
+    nights: Sequence[float]  # These are the times at which the runs started.
     values: Sequence[float]
-    resolution: float  # one unit of the last digit that was printed
+    resolution: float  # It is 0.01 for a value printed as `1.25`.
 
 
 class Move(NamedTuple):
@@ -47,10 +47,10 @@ class Move(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """Holds the cells of one step whose metric has moved together, or one cell by itself."""
+    """Describes a metric that has moved, in one job or in several jobs of a step together."""
 
-    kind: str  # "worse", "better", or "moved" where no direction is known
-    conditions: Clause | None  # empty for the whole step, and `None` for a lone cell
+    kind: str  # It is "worse" or "better", or "moved" if the good direction is not known.
+    conditions: Clause | None  # They are empty for a whole step, and `None` for a single job.
     moves: list[Move]
     last_good: float
     first_bad: float
@@ -58,9 +58,9 @@ class Shift(NamedTuple):
 
 @dataclass(eq=False)
 class _Cell:
-    """Holds one metric of one job, rescaled so that jobs can be compared.
+    """Holds the history of one metric of one job, rescaled for the statistical tests.
 
-    The change being looked for is always a rise.
+    The sign is chosen so that the change being looked for is a rise.
     """
 
     series: Series
@@ -74,17 +74,12 @@ class _Cell:
 
 
 class _Limits(NamedTuple):
-    """Holds the thresholds for reporting a shift.
+    """Holds the thresholds for reporting that a metric has moved."""
 
-    The first three are the accepted chances of a false alarm, set so that all of a night's tests together rarely raise
-    one. `cell` is for one cell. `group` is for a group, judged by its cells' noise, and `own_mean` for a group, judged
-    by the noise of its mean.
-    """
-
-    cell: float
-    group: float
-    own_mean: float
-    tail: float  # a score
+    cell: float  # This is the accepted chance of a false alarm for one job.
+    group: float  # This is that chance for a group, judged by the noise of its jobs.
+    own_mean: float  # This is that chance for a group, judged by the noise of its mean.
+    tail: float  # A single job's score must also exceed this, which comes from earlier outliers.
 
 
 def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
@@ -111,9 +106,10 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Turns the series of one step's metric into cells. `sign` is -1 to look for a fall, and 1 for a rise.
+    """Rescales a metric's history in each job of a step, and estimates its noise.
 
-    If all values are positive, their logarithms are used, so that jobs with small and large values have similar noise.
+    `sign` is 1 to look for a rise, and -1 to look for a fall. If all values are positive, their logarithms are used,
+    so that jobs with small and large values have similar noise.
     """
     is_positive = all(value > 0 for series in family for value in series.values)
     cells = []
@@ -130,7 +126,7 @@ def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
 
 
 def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
-    """Yields how far each earlier value lay above the cell's median, in standard deviations."""
+    """Yields how far each earlier value lay above its job's median, in standard deviations."""
     for cell in cells:
         earlier, deviation = cell.values[-_RECENT - 1 : -1], math.sqrt(cell.scatter.variance)
         level = median(earlier)
@@ -140,9 +136,9 @@ def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
 
 
 def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
-    """Groups the cells in every way that up to two axis values allow, such as `model=vit and batch=8`.
+    """Groups the jobs by every axis value and every pair of axis values, such as `model=vit and batch=8`.
 
-    The empty clause holds all the cells. If several clauses select the same cells, only the shortest is kept.
+    The empty key holds all the jobs. If several keys select the same jobs, only the shortest is kept.
     """
     found: defaultdict[Clause, list[_Cell]] = defaultdict(list)
     for cell in cells:
@@ -158,9 +154,9 @@ def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
 
 
 def _shifts_in(cells: list[_Cell], groups: dict[Clause, list[_Cell]], limits: _Limits, kind: str) -> Iterator[Shift]:
-    """Yields the shifts among the cells: first those of groups, the clearest first, and then those of single cells.
+    """Yields the changes of one metric among a step's jobs: first in groups of jobs, and then in single jobs.
 
-    Once a group is reported, its cells are left out of the later tests.
+    The clearest group comes first. No job is reported twice.
     """
     left = set(cells)
     while groups:
@@ -191,9 +187,9 @@ def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
 
 
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
-    """Returns the score and the shift if the cells rose together, or else `None`.
+    """Tests whether a metric rose in a group of jobs together. Returns a score and the change, or `None`.
 
-    The rise must stand out from the noise of the single cells. It must also stand out from the noise of their mean.
+    The rise must stand out both from the noise of the single jobs and from the noise of their mean.
     """
     nights, means = _mean_series(cells)
     if len(means) <= FEWEST or nights[-1] != cells[0].series.nights[-1]:
@@ -212,9 +208,9 @@ def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float
 
 
 def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
-    """Returns the nights on which most of the cells ran, and the cells' mean on each of those nights.
+    """Returns the nights on which most of the jobs ran, and the metric's mean over the jobs on each of those nights.
 
-    Each cell's median is subtracted first, so that a missing cell does not move the mean.
+    Each job's median is subtracted first, so that the mean does not jump when a job is missing.
     """
     by_night: defaultdict[float, list[float]] = defaultdict(list)
     for cell in cells:
@@ -226,10 +222,7 @@ def _mean_series(cells: Sequence[_Cell]) -> tuple[list[float], list[float]]:
 
 
 def _is_shared(cells: Sequence[_Cell], nights: Sequence[float], rise: Rise) -> bool:
-    """Tells whether the rise belongs to the whole group, and not just to a few of its cells.
-
-    Most cells must have risen by over half as much as the group. Hardly any may have clearly stayed level.
-    """
+    """Says whether a rise in a group's mean comes from most of its jobs, and not from just a few."""
     before, after, half = {nights[i] for i in rise.before}, {nights[i] for i in rise.after}, (rise.now - rise.level) / 2
     moved = stayed = 0
     for cell in cells:
@@ -253,9 +246,9 @@ def _shift(
 
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
-    """Merges the shifts of single cells that began on the same night, if axis values set their jobs apart.
+    """Merges the changes of single jobs into one finding if they began on the same night and share axis values.
 
-    The merged jobs must share values, such as `model=vit`, that no `unmoved` job has. Other shifts are yielded as is.
+    The shared values, such as `model=vit`, must belong to no `unmoved` job. Other changes are yielded unmerged.
     """
     by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:

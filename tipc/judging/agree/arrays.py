@@ -41,13 +41,13 @@ def compare_npz(ours: File, theirs: File, found: Differences) -> None:
                         StoredArray(stack.enter_context(each.open(name)), each.getinfo(name).file_size, title)
                         for each, title in ((one, f"{label} in {ours.name}"), (other, f"{label} in {theirs.name}"))
                     ]
-                    if arrays[0].is_fortran != arrays[1].is_fortran:  # an archive is slow to jump about in
+                    if arrays[0].is_fortran != arrays[1].is_fortran:  # Seeking in an archive is slow.
                         for array in arrays:
                             array.stream = _copy(array.stream, stack.enter_context(tempfile.TemporaryFile()), found)
                     _compare(arrays[0], arrays[1], label, found)
                 except (Abandoned, Mismatch, Unusable):
                     raise
-                except Exception as error:  # each kind of compression has errors of its own
+                except Exception as error:  # Each kind of compression has errors of its own.
                     raise Unusable(f"{ours.name} or {theirs.name} cannot be unpacked: {error}") from None
 
 
@@ -76,17 +76,18 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
         raise Mismatch(f"{subject} has the shape {ours.shape} instead of {theirs.shape}")
     if _kind(ours.dtype) != _kind(theirs.dtype):
         raise Mismatch(f"{subject} has the type {ours.dtype} instead of {theirs.dtype}")
-    block_bytes = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)  # mixed orders need more
+    # Mixing C and Fortran order needs larger blocks.
+    block_bytes = BLOCK_BYTES * (1 if ours.is_fortran == theirs.is_fortran else 4)
     for corner, size in blocks(ours, theirs, block_bytes // max(ours.dtype.itemsize, theirs.dtype.itemsize, 8) or 1):
         found.checkpoint()
         _compare_block(ours.block(corner, size), theirs.block(corner, size), label, corner, found)
 
 
 def _kind(dtype: "np.dtype[Any]") -> object:
-    """Returns a key for a dtype. Two arrays can be compared if their keys are equal, as for int32 and float64."""
+    """Classifies a dtype, so that int32 can be compared with float64 but not with strings."""
     if dtype.names:
         return [(name, dtype[name].shape, _kind(dtype[name].base)) for name in dtype.names]
-    if dtype.kind == "V":  # a NaN could not be seen in them
+    if dtype.kind == "V":  # A NaN cannot be recognised in raw bytes.
         raise Mismatch("raw bytes, which is how NumPy saves bfloat16, cannot be compared; save float32")
     return "number" if dtype.kind in "iufc" else dtype.kind
 
@@ -131,10 +132,8 @@ def _may_have_been_rounded(values: NDArray[Any], expected: NDArray[Any]) -> bool
 def _outside_tolerance(
     values: NDArray[Any], expected: NDArray[Any], found: Differences
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Returns a mask of the values outside the tolerance, and the absolute differences.
-
-    The values are first widened, so that the subtraction cannot overflow.
-    """
+    """Returns a boolean array that marks the values outside the tolerance, and an array of the absolute differences."""
+    # The values are widened, so that the subtraction cannot overflow.
     wide = np.result_type(values, expected, np.longdouble if _has_long_integers(values, expected) else np.float64)
     has_integers = values.dtype.kind in "iu" or expected.dtype.kind in "iu"
     with np.errstate(all="ignore"):

@@ -8,12 +8,12 @@ from tipc.errors import count
 from tipc.judging.files import Checkpoint
 
 _LONGEST_TEXT = 60
-_ATOL, _RTOL = 1e-8, 1e-5  # as in `numpy.allclose`
+_ATOL, _RTOL = 1e-8, 1e-5  # These are the defaults of `numpy.allclose`.
 
 
 class File(NamedTuple):
     path: str
-    name: str  # what messages call it
+    name: str  # Messages use this name.
 
 
 class Mismatch(Exception):
@@ -26,7 +26,7 @@ class Tolerance(NamedTuple):
 
 
 def distance(value: float, expected: float) -> float:
-    """Returns the absolute difference. It is an exact `int` if one value is an `int` and the other a whole number."""
+    """Returns the absolute difference of two numbers. For integers it is an `int`, which stays exact at any size."""
     has_integer = isinstance(value, int) or isinstance(expected, int)
     if has_integer and all(abs(each) < 1e300 and each % 1 == 0 for each in (value, expected)):
         return abs(int(value) - int(expected))
@@ -37,19 +37,19 @@ class Differences:
     def __init__(
         self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
     ) -> None:
-        """Sets the tolerances. An `atol` or `rtol` of `None` means NumPy's default for floats.
+        """Starts a comparison of two files.
 
-        For integers it means 0, since they have no rounding error.
+        If `atol` or `rtol` is `None`, floats get NumPy's default and integers get 0.
         """
         self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
         self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))
         self.checkpoint, self._mask = checkpoint, mask
         self.total = self.differing = 0
-        self.largest = 0.0  # among the numbers that agree
+        self.largest = 0.0  # This is the largest difference between numbers that agree.
         self._worst = -1.0, ""
 
     def agree(self, value: float, expected: float) -> bool:
-        """Counts a pair of values and says whether they are close, as `numpy.isclose` does. Integers stay exact."""
+        """Says whether two numbers are within the tolerance, and adds one to the count of compared values."""
         self.total += 1
         if value == expected:
             return True
@@ -65,7 +65,7 @@ class Differences:
         return (math.inf if math.isnan(difference) else difference) > self._worst[0]
 
     def add(self, place: str, value: object, expected: object, difference: float = math.inf, number: int = 1) -> None:
-        """Counts `number` differing values. The other arguments describe the worst of them."""
+        """Records that `number` values differ. `place`, `value` and `expected` describe the one that differs most."""
         self.differing += number
         if self.is_worst(difference):
             text = f"{place}: {value} instead of {expected}"
@@ -76,8 +76,8 @@ class Differences:
             self._worst = math.inf if math.isnan(difference) else difference, text
 
     def quoted(self, text: str, around: int = 0) -> str:
-        """Quotes the part of a text near `around`. Secrets are masked first, so that the cut cannot split one."""
-        text = self._mask(text)
+        """Quotes a short excerpt of `text` around the index `around`, with secrets masked."""
+        text = self._mask(text)  # Masking comes first, so that the cut cannot split a secret.
         start = max(min(around - _LONGEST_TEXT // 2, len(text) - _LONGEST_TEXT), 0)
         return repr("…" * bool(start) + text[start : start + _LONGEST_TEXT] + "…" * (start + _LONGEST_TEXT < len(text)))
 

@@ -9,7 +9,7 @@ from tipc.judging.agree.differences import Differences, File, Mismatch, distance
 from tipc.judging.json_files import documents
 
 _ABSENT = object()
-_Place = tuple["_Place", str | int] | None  # the parent's place, and the key in the parent
+_Place = tuple["_Place", str | int] | None  # A place is the parent's place and a key in the parent.
 
 
 def compare_json(ours: File, theirs: File, found: Differences) -> None:

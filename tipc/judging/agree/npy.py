@@ -1,4 +1,4 @@
-"""Reads any block of an array in NumPy's format. Only the header and raw numbers are read, so nothing is unpickled."""
+"""Reads `.npy` arrays one block at a time, without unpickling anything."""
 
 import io
 import itertools
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tipc.judging.files import Unusable
 
 _LARGEST_ITEM = 1 << 20
-_HEADER_BYTES = 1 << 14  # NumPy itself refuses a header of over 10,000
+_HEADER_BYTES = 1 << 14  # NumPy itself refuses a header of over 10,000 bytes.
 
 
 class StoredArray:
@@ -25,7 +25,7 @@ class StoredArray:
             is_first_version = npy_format.read_magic(start) == (1, 0)
             read = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
             shape, self.is_fortran, self.dtype = read(start)
-        except Exception:  # the header is a Python literal, which can be wrong in many ways
+        except Exception:  # The header is a Python literal, which can be wrong in many ways.
             raise Unusable(f"{name} is not an array that numpy.save wrote") from None
         self.shape: tuple[int, ...] = shape
         self._offset = start.tell()
@@ -56,17 +56,16 @@ class StoredArray:
 
 
 def blocks(one: StoredArray, other: StoredArray, most: int) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
-    """Splits two arrays of the same shape into blocks of at most `most` values. Yields each block's corner and size.
+    """Splits two arrays of the same shape into blocks of at most `most` values.
 
-    Blocks come in file order. If one array is in C order and the other in Fortran order, the blocks are shaped to allow
-    long reads in both files.
+    Yields the index of each block's first value, and the block's shape.
     """
     order = slice(None, None, -1 if one.is_fortran else 1)
     shape = (one.shape or (1,))[order]
     if 0 in shape:
         return
     size = [1] * len(shape)
-    if one.is_fortran != other.is_fortran:
+    if one.is_fortran != other.is_fortran:  # Roughly square blocks allow long reads in both C and Fortran order.
         _grow(size, shape, range(len(shape)), math.isqrt(most))
     _grow(size, shape, range(len(shape))[::-1], most)
     _grow(size, shape, range(len(shape)), most)

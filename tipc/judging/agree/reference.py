@@ -1,4 +1,4 @@
-"""Compares a variant's files with its reference's, in every repeat of both."""
+"""Compares the files of a job, such as the int8 variant, with those of its reference job, such as fp32."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,19 +13,16 @@ from tipc.stamps import digest_of, stamp
 
 
 class Side(NamedTuple):
-    """Describes one of the two finished jobs whose files are compared: the variant or its reference."""
+    """Describes a finished job whose files are compared with another job's."""
 
     name: str
     rules: Rules
     folder: str
     repeats: int
-    digest: str  # the digest of its files as it left them
+    digest: str  # It was taken of the job's files when the job ended.
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
-        """Yields `(repeat, path)` for the copy of a compared file that was kept after each repeat but the last.
-
-        `index` is the file's position in the list of compared files.
-        """
+        """Yields each earlier repeat's number, and the path of its saved copy of the file `rules.compared[index]`."""
         for repeat in range(1, self.repeats):
             yield repeat, files_of_repeat(self.rules, self.folder, repeat)[index]
 
@@ -34,9 +31,9 @@ class Side(NamedTuple):
 
 
 def compare_files(variant: Side, reference: Side, evidence: Evidence, verdict: Verdict) -> None:
-    """Checks that the variant's files agree with the reference's.
+    """Checks that a job's files agree with those of its reference job.
 
-    Each job's last repeat is compared with every repeat of the other job.
+    With `repeat`, each job's last repeat is compared with every repeat of the other job.
     """
     entries = [entry for entry in variant.rules.agree if entry.stored is None]
     found = Verdict()

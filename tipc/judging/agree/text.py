@@ -66,7 +66,7 @@ def _excerpt(line: str, token: re.Match[str] | None, found: Differences) -> str:
 
 
 def _lines(file: File) -> Generator[tuple[int, str], None, None]:
-    """Yields the lines that are not empty, with their numbers."""
+    """Yields the line number and the text of each line that is not empty."""
     with opened(*file) as stream:
         for number, line in enumerate(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape"), 1):
             if "\0" in line:
