@@ -76,14 +76,14 @@ def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[C
     left = list(moved)
     for finding in contrast(moved, others):
         clause = finding.conditions
-        named = [job for job in left if _meets(job, clause)]
+        named = [job for job in left if meets(job, clause)]
         if len(named) > 1 and (clause or not others.size) and not finding.matching_passes:
             yield clause, named
-            left = [job for job in left if not _meets(job, clause)]
+            left = [job for job in left if not meets(job, clause)]
 
 
-def _meets(job: JobResult, clause: Clause) -> bool:
-    return all(str(job.params.get(axis)) in values for axis, values in clause)
+def meets(job: JobResult, clause: Clause) -> bool:
+    return all(axis in job.params and str(job.params[axis]) in values for axis, values in clause)
 
 
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:

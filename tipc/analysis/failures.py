@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tipc.analysis.contrast import JobIndex, contrast
+from tipc.analysis.contrast import JobIndex, contrast, meets
 from tipc.analysis.final_error import fails_only_by_tests, final_error, quoted_line, signatures
 from tipc.analysis.findings import Finding, Quote
 from tipc.analysis.places import Places, blame
@@ -244,12 +244,7 @@ class _Evidence:
 
 
 def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
-    return {
-        job.id
-        for job in failures
-        if job.step == finding.step
-        and all(axis in job.params and str(job.params[axis]) in values for axis, values in finding.conditions)
-    }
+    return {job.id for job in failures if job.step == finding.step and meets(job, finding.conditions)}
 
 
 def _is_shared(finding: Finding) -> bool:

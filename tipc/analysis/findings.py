@@ -56,9 +56,7 @@ class Finding:
         if not self.conditions:
             them = "it" if self.failures == 1 else "them"
             return f"found no axis values that set {them} apart from the passes of {step}"
-        claim = (
-            f"{self._subject()} {'has' if self.matching_failures == 1 else 'have'} {_phrase(self.conditions, quote)}"
-        )
+        claim = f"{self._subject()} {'has' if self.matching_failures == 1 else 'have'} {phrase(self.conditions, quote)}"
         claim = f"in {quote(self.step)}, {claim}" if self.among_steps else claim
         if self.matching_passes:
             verb = "does" if self.matching_passes == 1 else "do"
@@ -69,7 +67,7 @@ class Finding:
     def _of_place(self, quote: Quote) -> str:
         tests = f" of {listing(map(quote, self.tests), 3)}" if self.tests else ""
         passes = f"{self.matching_passes:,}" if self.matching_passes else "none"
-        claim = f"{self._subject()}{tests} ran on {_phrase(self.conditions, quote)}"
+        claim = f"{self._subject()}{tests} ran on {phrase(self.conditions, quote)}"
         step = f" {'in' if tests else 'of'} {quote(self.step)}" if self.step else ""
         others = "the one pass" if self.passes == 1 else f"the {self.passes:,} passes"
         return f"{claim}, and {passes} of {others}{step} did{self._alternatives(quote)}"
@@ -80,7 +78,7 @@ class Finding:
             return f"{test} passed in no job of {step}, so there is nothing to compare with"
         if not self.conditions:
             return f"found no axis values that set the failures of {test} apart from its passes in {step}"
-        start, clause = f"in {step}, " * (self.among_steps or self.among_files), _phrase(self.conditions, quote)
+        start, clause = f"in {step}, " * (self.among_steps or self.among_files), phrase(self.conditions, quote)
         if self.matching_passes:
             jobs = f"{self.matching_passes:,} of the jobs with that"
             return f"{start}{test} fails only where {clause} ({count(self.failures, 'job')}), but passes in {jobs}"
@@ -90,7 +88,7 @@ class Finding:
         return f"{start}{test} fails wherever {clause} ({share}), and {passes}{self._alternatives(quote)}"
 
     def _alternatives(self, quote: Quote) -> str:
-        others = [_phrase(clause, quote) for clause in self.alternatives[:2]]
+        others = [phrase(clause, quote) for clause in self.alternatives[:2]]
         others += ["others"] if self.alternatives[2:] else []
         return f" (the results fit these just as well: {'; '.join(others)})" if others else ""
 
@@ -104,7 +102,7 @@ def _is_place(clause: Clause) -> bool:
     return any(isinstance(condition, Where) for condition in clause)
 
 
-def _phrase(clause: Clause, quote: Quote) -> str:
+def phrase(clause: Clause, quote: Quote) -> str:
     if _is_place(clause):
         return " of ".join(quote(f"{kind} {values[0]}") for kind, values in clause)
     parts = []

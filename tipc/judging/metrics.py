@@ -10,7 +10,7 @@ from tipc.judging.evidence import Evidence, Verdict
 from tipc.judging.files import Unusable, is_csv
 from tipc.judging.json_files import documents, values_at
 from tipc.judging.numbers import PatternTooSlow
-from tipc.judging.output import log_pieces, printed_value, read_output
+from tipc.judging.output import excerpt, log_pieces, printed_value, read_output
 from tipc.judging.series import MetricValue, Series, Unreadable, broken_bound, measured, median_of, unit_text
 from tipc.model.curves import Curve
 from tipc.model.rules import Metric
@@ -119,7 +119,8 @@ def _file_values(
     for metric, value in (_csv_values if is_csv(path) else _json_values)(path, start, metrics, evidence):
         evidence.checkpoint()
         if (number := as_value(value, metric.unit or "")) is None:
-            what = "an object" if isinstance(value, dict) else json.dumps(_masked(value, evidence))
+            shown = evidence.mask(value)[:40] if isinstance(value, str) else value
+            what = "an object" if isinstance(value, dict) else json.dumps(shown)
             wanted = f"a number in {metric.unit}" if metric.unit else "a number"
             raise Unusable(f"{metric.key} in {name} is {what}, not {wanted}")
         yield metric, number
@@ -175,10 +176,6 @@ def as_value(value: object, unit: str) -> MetricValue | None:
     return measured(float(value), unit) if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
-def _masked(value: object, evidence: Evidence) -> object:
-    return evidence.mask(value)[:40] if isinstance(value, str) else value
-
-
 def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) -> None:
     if (reading := values.reading()) is None:
         if values.seen:
@@ -201,9 +198,8 @@ def _take(metric: Metric, values: Series, evidence: Evidence, verdict: Verdict) 
         if curve := verdict.curves.get(name):
             curve.mark(len(curve.repeats[0]))
             name = point_name(metric, curve.first_bad)
-        start = len(evidence.mask(reading.line[: reading.place]))
-        excerpt = evidence.mask(reading.line)[max(start - 80, 0) : start + 120].strip()
-        _report_bad_value(metric, f"{name} cannot be read from {excerpt!r}: {reading.why}", verdict)
+        quoted = excerpt(reading.line, reading.place, evidence.mask)
+        _report_bad_value(metric, f"{name} cannot be read from {quoted!r}: {reading.why}", verdict)
         verdict.readings[metric.name] = MetricValue(math.nan, "")  # The empty text keeps it from being reported twice.
         return
     verdict.readings[metric.name] = reading._replace(text=evidence.mask(reading.text)[:40])

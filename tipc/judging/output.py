@@ -145,11 +145,14 @@ def read_output(
             reader.read(line.replace("\u00a0", " "), own_start, own_end)  # A no-break space counts as a space.
         for pattern in unmatched:
             if hits := matches(pattern, line):
-                start = len(mask(line[: hits[0].start()]))
-                excerpt = mask(line)[max(start - 80, 0) : start + 120].strip()
-                problems.append(f"fail_on: {pattern!r} matched {excerpt!r}")
+                problems.append(f"fail_on: {pattern!r} matched {excerpt(line, hits[0].start(), mask)!r}")
                 unmatched = [other for other in unmatched if other != pattern]
     return problems
+
+
+def excerpt(line: str, place: int, mask: Callable[[str], str]) -> str:
+    start = len(mask(line[:place]))
+    return mask(line)[max(start - 80, 0) : start + 120].strip()
 
 
 def log_pieces(log: str, checkpoint: Checkpoint) -> Iterator[Piece]:

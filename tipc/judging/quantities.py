@@ -1,6 +1,5 @@
 """Reads a printed value whole: its number, and the multiplier, unit or further parts that follow it."""
 
-import math
 import re
 from itertools import pairwise
 from typing import NamedTuple
@@ -88,21 +87,15 @@ def to_quantity(text: str, wanted: str = "") -> Quantity | None:
     return None if value is None else Quantity(value, wanted)
 
 
-def to_float(text: str) -> float:
-    """Parses a number, and returns NaN for text that is not one, such as `0,5`."""
-    text = text.replace("\u2212", "-").rstrip(".")
-    try:
-        return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
-    except ValueError:
-        return math.nan
-
-
 def _single(text: str) -> Quantity | None:
     if _PLAIN.fullmatch(text):
         return Quantity(float(text))
     if not (number := _NUMBER.match(text)) or not (after := _AFTER_DIGITS.fullmatch(text, number.end())):
         return None
-    if math.isnan(value := to_float(number[0])) and not number[0].lower().endswith("nan"):
+    digits = number[0].rstrip(".")
+    try:
+        value = float(digits.replace(",", "") if _THOUSANDS.fullmatch(digits) else digits)
+    except ValueError:  # It may have a decimal comma, as in `0,5`.
         return None
     unit = after["unit"] or ""
     if not is_unit(unit) and (after["gap"] or number[0][-1].isalpha()):

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tipc.analysis.contrast import JobIndex, named_sets
-from tipc.analysis.findings import Clause, Quote
+from tipc.analysis.findings import AxisValues, Clause, Quote, phrase
 from tipc.analysis.verdicts.news import run_name
 from tipc.model.past import PastRun
 from tipc.model.results import JobResult
@@ -109,8 +109,7 @@ class Group(NamedTuple):
 
     def where(self, quote: Quote) -> str:
         """Names the jobs, as in `infer with model=vit and batch=8`."""
-        either = [" or ".join(quote(f"{axis}={each}") for each in values) for axis, values in self.values.items()]
-        clause = " and ".join(f"({each})" if " or " in each and either[1:] else each for each in either)
+        clause = phrase(tuple(AxisValues(*each) for each in self.values.items()), quote)
         return quote(self.step) + (f" with {clause}" if clause else "")
 
     def sentence(self, quote: Quote) -> str:

@@ -21,11 +21,8 @@ BLOCK_BYTES = 1 << 19
 
 def compare_npy(ours: File, theirs: File, found: Differences) -> None:
     with opened(*ours, largest=None) as one, opened(*theirs, largest=None) as other:
-        arrays = (
-            StoredArray(stream, os.fstat(stream.fileno()).st_size, file.name)
-            for stream, file in ((one, ours), (other, theirs))
-        )
-        _compare(next(arrays), next(arrays), "", found)
+        array = StoredArray(one, os.fstat(one.fileno()).st_size, ours.name)
+        _compare(array, StoredArray(other, os.fstat(other.fileno()).st_size, theirs.name), "", found)
 
 
 def compare_npz(ours: File, theirs: File, found: Differences) -> None:
@@ -110,14 +107,8 @@ def _compare_block(
             np.argmax(differs if distances is None else np.where(differs, distances, -1)), values.shape
         )
         index = [int(at) + start for at, start in zip(worst, [*corner, *[0] * values.ndim], strict=False)]
-        shown = (_shown(each[worst], found) for each in (values, expected))
-        found.add(
-            f"{label}{index}",
-            next(shown),
-            next(shown),
-            math.inf if distances is None else float(distances[worst]),
-            number,
-        )
+        difference = math.inf if distances is None else float(distances[worst])
+        found.add(f"{label}{index}", _shown(values[worst], found), _shown(expected[worst], found), difference, number)
 
 
 def _has_long_integers(*arrays: NDArray[Any]) -> bool:
