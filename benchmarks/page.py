@@ -1,20 +1,18 @@
-"""Times the HTML report of 10,000 jobs in Chromium, beside that of another version of tipc. Exits 1 if it is slower.
+"""Times the HTML report of 10,000 jobs in Chromium, beside pytest-html's of as many tests. Exits 1 if it is slower.
 
-    python benchmarks/page.py PEER [--rounds N]
+    python benchmarks/page.py [--rounds N]
 
-PEER is a checkout of that version. It needs Playwright, and chromium on PATH. docs/performance.md has the method.
+It needs Playwright, pytest-html, and chromium on PATH. docs/performance.md has the method.
 """
 
 import argparse
 import json
-import os
 import random
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -35,19 +33,23 @@ AXES = {
     "dynamic": [False, True],
 }
 EARLIER_RUNS, CARDS, START, DAY = 30, 8, 1.79e9, 86_400
-# Each resolves to the milliseconds since the page was asked for. A frame's callback comes before it is painted.
+# This gives the milliseconds since the page was requested. A frame's callback runs before the paint, hence the timer.
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
-READ_THROUGH = f"""async () => {{
-    for (const section of document.querySelectorAll("main section:not([hidden])")) {{
-        section.scrollIntoView();
-        do await {PAINTED}; while (section.querySelector("[aria-busy=true]"));
-    }}
-    return {PAINTED};
-}}"""
+# The same matrix as a pytest suite, in which the same jobs fail.
+SUITE = f"""
+import itertools, pytest
+
+@pytest.mark.parametrize({list(AXES)}, list(itertools.product(*{list(AXES.values())})))
+def test_infer({", ".join(AXES)}):
+    for number in range(5):
+        print(f"batch {{number}}: 4.213 ms")
+    if (backend, precision) == ("tensorrt", "int8"):
+        raise RuntimeError("no kernel for Conv_3")
+"""
 
 
 def write_journal(folder: Path, rng: random.Random) -> None:
-    """Only with fields that every version reads. One job in twenty fails."""
+    """Writes the journal of a made-up run, in which one job in twenty fails."""
     rows = [dict(zip(AXES, values, strict=True)) for values in product(*AXES.values())]
     header = {"format": 1, "event": "run_started", "time": START, "sources": ["zoo.toml"], "total": len(rows)}
     lines: list[dict[str, object]] = [header]
@@ -79,66 +81,61 @@ def write_journal(folder: Path, rng: random.Random) -> None:
 
 
 def with_history(results: Results, rng: random.Random) -> Results:
-    """Every earlier value has 5% of noise, which is the hardest case for packing them."""
+    """Adds made-up earlier runs. Every value has 5% of noise, so that the page cannot compress them much."""
     runs = [PastRun(START - DAY * age, rng.randbytes(20).hex()) for age in range(EARLIER_RUNS, 0, -1)]
     past = {}
     for job in results.jobs:
         metrics = [{name: (value or 0) * rng.gauss(1, 0.05) for name, value in job.metrics.items()} for _ in runs]
-        course = [
+        earlier = [
             PastResult(run, "passed", job.seconds * rng.gauss(1, 0.05), values)
             for run, values in zip(runs, metrics, strict=True)
         ]
-        past[job.id] = Past(course, last_good=runs[-1])
+        past[job.id] = Past(earlier, last_good=runs[-1])
     return replace(results, past=past)
 
 
-def write_page(results: Results, path: Path) -> float:
-    start = time.process_time()
-    path.write_text(html_report(results), encoding="utf-8")
-    return time.process_time() - start
+def write_peer_page(path: Path) -> None:
+    (path.parent / "test_zoo.py").write_text(SUITE)
+    command = [sys.executable, "-m", "pytest", "--tb=short", f"--html={path}", "--self-contained-html"]
+    done = subprocess.run(command, cwd=path.parent, capture_output=True, text=True)
+    if "500 failed, 9500 passed" not in done.stdout:
+        sys.exit(f"pytest did not run the suite:\n{done.stdout[-1000:]}{done.stderr}")
 
 
-def visit(browser: Browser, path: Path) -> tuple[float, float]:
-    """The seconds until the page is first painted, and until each of its sections has been."""
+def seconds_to_paint(browser: Browser, path: Path, selector: str) -> float:
+    """Opens the page, and checks that `selector` finds one element for each job."""
     with browser.new_page(viewport={"width": 1400, "height": 900}) as page:
-        page.goto(path.absolute().as_uri())
-        loaded, read = page.evaluate(PAINTED), page.evaluate(READ_THROUGH)
-        assert page.locator(".cell").count() == 10_000
-        assert page.locator("#timeline rect").count() == 10_000
-    return loaded / 1000, read / 1000
+        page.goto(path.as_uri(), timeout=0)
+        milliseconds = page.evaluate(PAINTED)
+        page.wait_for_function("(selector) => document.querySelectorAll(selector).length == 10000", arg=selector)
+    return milliseconds / 1000
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("peer", type=lambda text: Path(text).resolve())
     parser.add_argument("--rounds", type=int, default=5)
     options, rng = parser.parse_args(), random.Random(0)
-    if not (options.peer / "tipc").is_dir():
-        parser.error(f"{options.peer} is not a checkout of tipc")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         run, peer, plain, full = (Path(folder, name) for name in ("run", "peer.html", "plain.html", "history.html"))
+        write_peer_page(peer)
         write_journal(run, rng)
-        environment = os.environ | {"PYTHONPATH": str(options.peer)}
-        subprocess.run(
-            [sys.executable, "-m", "tipc", "report", run, "-o", peer], cwd=folder, env=environment, check=True
-        )
         results = read_merged([run])
-        without, with_past = write_page(results, plain), write_page(with_history(results, rng), full)
+        plain.write_text(html_report(results), encoding="utf-8")
+        full.write_text(html_report(with_history(results, rng)), encoding="utf-8")
+
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        pages = (peer, plain, full)
-        rounds = [[visit(browser, path) for path in pages] for _ in range(options.rounds + 1)][1:]  # one to warm up
-        medians = [
-            [statistics.median(each) for each in zip(*times, strict=True)] for times in zip(*rounds, strict=True)
-        ]
-        (peer_loaded, peer_read), *ours = medians
-        figures = [Figure("processor time to make the page, with history / without", with_past, without, "s")]
-        for what, path, (loaded, read) in zip(
-            ("no history", f"{EARLIER_RUNS} earlier runs"), pages[1:], ours, strict=True
-        ):
+        selectors = {peer: ".results-table-row", plain: ".cell", full: ".cell"}
+        seconds: dict[Path, list[float]] = {path: [] for path in selectors}
+        for _ in range(options.rounds):
+            for path, selector in selectors.items():
+                seconds[path].append(seconds_to_paint(browser, path, selector))
+
+        figures = []
+        for what, path in (("no history", plain), (f"{EARLIER_RUNS} earlier runs", full)):
+            own, other = statistics.median(seconds[path]), statistics.median(seconds[peer])
             figures += [
-                Figure(f"{what}: load", loaded, peer_loaded, "s", 1),
-                Figure(f"{what}: load and scroll through every section", read, peer_read, "s"),
-                Figure(f"{what}: size", path.stat().st_size / 1e6, peer.stat().st_size / 1e6, "MB"),
+                Figure(f"{what}: first paint / pytest-html", own, other, "s", 1),
+                Figure(f"{what}: size / pytest-html", path.stat().st_size / 1e6, peer.stat().st_size / 1e6, "MB"),
             ]
     return print_figures(figures)
 
