@@ -122,6 +122,12 @@ def test_the_shell_format_is_a_script_that_does_the_same(project):
     assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout == "a b it's\na b $x\n"
 
 
+def test_a_format_without_a_dry_run_starts_no_job(project):
+    project.write("m.toml", 'steps.s.run = "touch ran"')
+    assert "--dry-run" in project.tipc("run", "m.toml", "--format", "shell", status=2).stderr
+    assert not (project.root / "ran").exists()
+
+
 def test_a_mode_may_share_its_name_with_a_folder(project):
     project.write("m.toml", 'modes = ["smoke", "full"]\nsteps.s.run = "echo {{ mode }}"')
     project.write("smoke/other.toml", 'modes = ["full"]\nsteps.s.run = "true"')

@@ -82,6 +82,8 @@ def command(junit: str | None, dry_run: bool, style: str, quiet: bool, verbose: 
       tipc run config.txt lite_train_lite_infer --python python3
       tipc run matrix.toml --resume
     """
+    if style != "table" and not dry_run:
+        raise TipcError("--format goes with --dry-run; for the results in another format, use `tipc report`")
     inputs, failed = Inputs.take_from(given), given.pop("failed")
     given["resume"] = False if given["resume"] is None else given["resume"] or True
     options = Options(**given, inputs=inputs.inputs)
