@@ -204,6 +204,12 @@ def test_jests_message_comes_before_its_stack_and_a_todo_is_no_pass(project):
     }
 
 
+def test_jest_is_told_to_report_a_test_file_that_does_not_load(project):
+    project.write("source", '<testsuite><testcase name="a"/></testsuite>')
+    command = 'test "$JEST_JUNIT_REPORT_TEST_SUITE_ERRORS" = true && cp source t.xml'
+    assert run_steps({"s": Step(command, junit="t.xml")}).ok
+
+
 @pytest.mark.parametrize(("counted", "passes"), [(0, False), (1, True)])
 def test_a_todo_that_looks_like_a_quick_pass_is_never_shown_as_one(project, counted, passes):
     cases = '<testcase name="a" time="0"/><testcase name="b" time="0"/>'

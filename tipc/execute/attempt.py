@@ -227,6 +227,8 @@ class Attempt:
         env = {**job.env, TOKEN_VARIABLE: self._token}
         if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
             env[THREADS_VARIABLE] = str(threads)
+        if job.rules.junit:  # By default, Jest leaves a test file that does not load out of its JUnit report.
+            env.setdefault("JEST_JUNIT_REPORT_TEST_SUITE_ERRORS", "true")
         if self.timeout or self._silence:
             added = stack_variables(text, cwd, env, None if context.executor.runs_here else context.folder)
             env, self.log.hides_crash_dumps = env | added, "PYTHONFAULTHANDLER" in added
