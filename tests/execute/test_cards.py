@@ -9,6 +9,8 @@ from support import run_steps
 
 import tipc
 from tipc import Step
+from tipc.execute.accelerators import Accelerator
+from tipc.execute.cards import MachineCards
 
 GB = 1 << 30
 MEET = "touch at$$; until [ $(ls at* | wc -l) -ge {0} ]; do sleep 0.01; done"
@@ -139,6 +141,13 @@ def test_without_a_pool_a_split_card_is_its_first_mig_instance_and_must_be_the_o
         run_steps({"s": Step("true", gpus="3", gpu_memory="41GB")})
     with pytest.raises(tipc.TipcError, match="card 3 is split by MIG"):
         run_steps({"s": Step("true", gpus="2,3")})
+
+
+@pytest.mark.parametrize(("inherited", "is_outside"), [("2,3", False), ("2", True)])
+def test_inheriting_a_split_card_allows_its_mig_instances(driver, monkeypatch, inherited, is_outside):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", inherited)
+    machine = MachineCards(Accelerator("nvidia"), None)
+    assert machine.has_inherited(machine.pool("2,3")) != is_outside
 
 
 def test_a_split_card_without_instances_is_left_out(driver):

@@ -53,6 +53,13 @@ class MachineCards:
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
 
+    def has_inherited(self, pool: Collection[str]) -> bool:
+        """Says whether a variable such as `CUDA_VISIBLE_DEVICES`, if tipc inherited one, allows all these cards."""
+        allowed = set(self.accelerator.inherited() or pool)
+        if driver := self.driver:
+            allowed |= {instance.name for name in self._inherited() or () for instance in driver.instances(name)}
+        return allowed >= set(pool)
+
     def fault(self, name: str) -> str:
         return self.driver.fault(card) if self.driver and (card := self.find(name)) else ""
 

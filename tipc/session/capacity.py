@@ -102,7 +102,7 @@ class Resources:
         if widest.width > max(whole := len(whole_cards(pool)), 1):
             why = "a job can use only one MIG instance"
             raise TipcError(f"{widest.id} needs {widest.width} whole cards, but the pool has {whole}; {why}")
-        if self._options.gpus not in (None, "all", "free") and not set(pool) <= set(accelerator.inherited() or pool):
+        if self._options.gpus not in (None, "all", "free") and not self._machine.has_inherited(pool):
             self.notes.append(f"--gpus names cards outside the inherited {accelerator.inherited_variable}")
 
 
