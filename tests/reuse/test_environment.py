@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -220,3 +222,77 @@ def test_the_environment_that_a_script_enters_counts(project, script):
     assert tipc.run(matrix, changed=True).jobs[0].reused == ("other/bin" in script)
     install("../other", "2.7")
     assert not tipc.run(matrix, changed=True).jobs[0].reused
+
+
+def install_with_files(venv):
+    """Installs `fw` as pip would, with the RECORD last, and returns the package's folder."""
+    metadata = install(venv, "1.4")
+    (package := metadata.parent / "fw").mkdir(exist_ok=True)
+    for name in ("__init__.py", "ops.py", "kernels.json"):
+        (package / name).write_text("")
+    (metadata / "RECORD").write_text("fw/__init__.py,,\nfw/ops.py,,\nfw/kernels.json,,\nmoved/script,,\n")
+    return package.absolute()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "echo 1/0 > ops.py",
+        "echo {} > kernels.json",
+        "cp -p OLD ops.py",
+        "rm ops.py",
+        "touch ../sitecustomize.py",
+    ],
+)
+@pytest.mark.parametrize("way", ["changed", "resume"])
+def test_a_patch_to_an_installed_package_counts(project, change, way):
+    package, matrix = install_with_files("../base"), tipc.Matrix("m", steps={"s": tipc.Step("python -c 'import fw'")})
+    os.utime(old := project.write("old.py", "1/0"), (1, 1))
+    first = tipc.run(matrix)
+    again = {"changed": True} if way == "changed" else {"resume": True, "out": first.folder}
+    assert tipc.run(matrix, **again).jobs[0].reused
+    subprocess.run(change.replace("OLD", str(old)), shell=True, cwd=package, check=True)
+    assert not tipc.run(matrix, **again).jobs[0].reused
+    assert tipc.run(matrix, **again).jobs[0].reused
+
+
+def test_a_reinstall_that_undoes_a_patch_counts():
+    (install_with_files("../base") / "ops.py").write_text("mended = True")
+    matrix = tipc.Matrix("m", steps={"s": tipc.Step("python -B -c 'from fw.ops import mended'")})
+    assert tipc.run(matrix).ok
+    install_with_files("../base")
+    assert not tipc.run(matrix, changed=True).ok
+
+
+def test_a_patch_during_the_run_counts(project):
+    project.write("work/patch", f"echo 1 > {install_with_files('../base')}/ops.py")
+    matrix = tipc.Matrix("m", steps={"s": tipc.Step("sh < patch")})
+    tipc.run(matrix)
+    assert not tipc.run(matrix, changed=True).jobs[0].reused
+
+
+def test_caches_links_and_the_installs_of_a_job_are_no_patch(project):
+    package = install_with_files("../base")
+    reinstall = f"cd {package}; touch ops.py; touch ../fw-1.4.dist-info/RECORD"
+    project.write("work/reinstall", reinstall)
+    matrix = tipc.Matrix("m", steps={"s": tipc.Step("sh < reinstall")})
+    tipc.run(matrix)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=True)
+    (package / "tuning.log").touch()
+    os.link(package / "ops.py", project.root / "in another environment")
+    assert tipc.run(matrix, changed=True).jobs[0].reused
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_a_new_checkout_with_the_cache_may_install_its_packages_anew(project, is_patched):
+    install_with_files("../base")
+    matrix = tipc.Matrix("m", steps={"s": tipc.Step("python -c 'import fw'")})
+    tipc.run(matrix)
+    shutil.rmtree("../base")
+    package = install_with_files(make_venv("../base"))
+    (package.parent / "_virtualenv.py").touch()
+    os.rename(".tipc", "../cache")
+    shutil.copytree("../cache", ".tipc")
+    if is_patched:
+        (package / "ops.py").write_text("1")
+    assert tipc.run(matrix, changed=True).jobs[0].reused != is_patched

@@ -124,7 +124,7 @@ class _Examination:
                 raise
 
     def _redirect(self, python: str, found: Installation) -> None:
-        sites = [folder for folder in found.watched if folder.endswith("-packages")]
+        sites = found.sites
         self.sites.update(sites)
         modules = self._installs.modules_in([*sites, *found.sources])
         modules.update(*map(self._note_copies, found.sources))

@@ -1,7 +1,7 @@
 """Works out the part of a job's key that describes its environment: the machine, the variables and the packages."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -14,6 +14,7 @@ from tipc.masking import Masker
 from tipc.model.environment import INTERPRETER, UNREADABLE, VARIABLE, Facts, Tables, differences, own_facts
 from tipc.model.job import Job
 from tipc.model.key import Difference, digest
+from tipc.reuse.installed_files import last_changes
 from tipc.reuse.interpreters import Interpreters, behind_shim, is_python, is_script
 from tipc.reuse.packages import Installation, UnreadableError, ask, sources_digest
 from tipc.reuse.variables import Variables
@@ -42,6 +43,8 @@ class Environments:
         self._path, self._python_path = os.environ.get("PATH", os.defpath), os.environ.get("PYTHONPATH", "")
         self._watched: dict[str, int | None] = {}  # when each had last changed, as the interpreters were asked
         self._differences: dict[tuple[str, str], list[tuple[str, str]]] = {}
+        self._sites: defaultdict[str, set[str]] = defaultdict(set)  # The keys are the interpreters' digests.
+        self._last_changes = cache(last_changes)
         self._sources_digest, self._ask = cache(sources_digest), cache(self._ask_now)
         self._table_of, self._digests_of = cache(self._make_table), cache(self._make_digests)
 
@@ -73,6 +76,17 @@ class Environments:
         found = [(name, text) for name, text in self._differences[digests, now] if self._counts(name, job)]
         advice = _ADVICE if any(name.startswith(VARIABLE) for name, _ in found) else ""
         return Difference(listing([text for _, text in found]), advice) if found else None
+
+    def patched_file(self, digests: str, edited_after: float, installed_after: float) -> str:
+        """Returns an installed file of this environment that has changed since a job ran, or "" if none has.
+
+        A hand edit counts if it is later than `edited_after`, and a reinstall if it is later than `installed_after`.
+        """
+        for site in sorted(site for table in digests.split() for site in self._sites.get(table, ())):
+            (edited, edited_file), (installed, installed_file) = self._last_changes(site)
+            if edited > edited_after or installed > installed_after:
+                return self._mask(edited_file if edited > edited_after else installed_file)
+        return ""
 
     def _counts(self, fact: str, job: Job) -> bool:
         name, patterns = fact.removeprefix(VARIABLE), (*self._ignored, *job.rules.file.ignore_env)
@@ -127,7 +141,9 @@ class Environments:
         entries = (os.path.join(cwd, os.path.expanduser(entry)) for entry in imports.split(":") if entry)
         sources = {folder: self._sources_digest(folder) for folder in map(os.path.realpath, (*entries, *found.sources))}
         code = {f"the code in {self._mask(folder)}": f"#{each}" for folder, each in sources.items() if each}
-        return self._store(found.facts | code)
+        table = self._store(found.facts | code)
+        self._sites[table].update(found.sites)
+        return table
 
     def _ask_now(self, python: str, cwd: str, env: _Pairs) -> Installation | None:
         if found := ask(python, cwd, {**os.environ, **dict(env), "PYTHONPATH": ""}):

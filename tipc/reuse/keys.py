@@ -1,5 +1,6 @@
 """Works out a job's key, and says how it differs from that of an earlier result."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 
 from tipc.execute.options import Options
@@ -12,6 +13,7 @@ from tipc.model.results import JobResult
 from tipc.model.rules import Metric, Rules
 from tipc.reuse.environment import Environments
 from tipc.reuse.files import Files
+from tipc.reuse.files.index import here_since
 
 _RULES = [name for name, key in STEP.keys.items() if key.changes_result and name in Rules._fields]
 _METRIC_RULES = ["name", *(name for name, key in METRIC.keys.items() if key.changes_result)]
@@ -29,6 +31,7 @@ class Keys:
             executor, options.gpus is not None, options.ignore_env, self.files.script_words
         )
         self._recorded: Tables = {}
+        self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
         """Stores the environment tables of earlier results, for `difference` to compare with."""
@@ -49,8 +52,11 @@ class Keys:
             return Difference("an earlier release of tipc ran it")
         if key.job != self._job_digest(job):
             return Difference("its command, variables or checks have changed")
-        files = self.files.difference(job, key.files, started)
-        return files or self._environments.difference(job, key.environment, self._recorded)
+        return (
+            self.files.difference(job, key.files, started)
+            or self._environments.difference(job, key.environment, self._recorded)
+            or self._patched_package(key, started)
+        )
 
     def stricter_limit(self, job: Job, result: JobResult) -> Difference | None:
         """Says whether an earlier pass would fail under today's time limit or number of retries.
@@ -68,6 +74,14 @@ class Keys:
     def pending_update(self, job: Job) -> Difference | None:
         is_pending = self._options.update_golden and updated_files(job.rules)
         return Difference("--update-golden writes its stored files") if is_pending else None
+
+    def _patched_package(self, key: Key, started: float) -> Difference | None:
+        # The whole run counts, since `preload` imports a library before the job starts.
+        began, ended = self.files.run_at(started)
+        # A reinstall may have undone a patch. But jobs may install packages, and CI does so in every new checkout.
+        installed_after = math.inf if started < self._here_since else ended
+        path = self._environments.patched_file(key.environment, began, installed_after)
+        return Difference(f"{path} has changed") if path else None
 
     def _job_digest(self, job: Job) -> str:
         rules = job.rules

@@ -30,6 +30,10 @@ class Installation(NamedTuple):
     sources: list[str]  # the folders of its editable installs, whose code changes without a new version
     watched: list[str]  # the folders that change when a package comes or goes
 
+    @property
+    def sites(self) -> list[str]:
+        return [folder for folder in self.watched if folder.endswith("-packages")]
+
 
 def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
     """Starts the interpreter to learn what it has installed. Returns `None` if it does not start, or is no Python."""

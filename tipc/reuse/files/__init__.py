@@ -74,6 +74,9 @@ class Files:
         until, why = max((each.stale for each in summaries), default=(0, ""))
         return Difference(why, advice) if started < until else None
 
+    def run_at(self, moment: float) -> tuple[float, float]:
+        return self._index.run_at(moment)
+
     def script_words(self, job: Job) -> list[str]:
         return self._selection.script_words(job)
 

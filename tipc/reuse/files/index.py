@@ -126,6 +126,11 @@ class Index:
             mark.unlink(missing_ok=True)
         self._read, self._has_news, self._dead_marks, self._is_moved = _identity("index"), False, [], False
 
+    def run_at(self, moment: float) -> tuple[float, float]:
+        """Returns the start and end of the run that was going at `moment`, or `moment` twice if none is known."""
+        spans = ((start / _SECOND, end / _SECOND) for start, end in self._runs)
+        return next(((start, end) for start, end in spans if start <= moment <= end), (moment, moment))
+
     def _other_runs(self, own: Path | None) -> tuple[list[tuple[int, int]], bool]:
         """Returns the start and end of each run that was killed, and whether another run is still going."""
         killed, is_shared = [], False

@@ -1,0 +1,71 @@
+"""Finds the files in `site-packages` that changed last, so that a patch to an installed library stops reuse.
+
+This reads the times of every installed file, so tipc does it only when it is about to reuse a pass.
+"""
+
+import csv
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tipc.stamps import names_in
+
+_CODE = (".py", ".pth", ".so")
+# uv and virtualenv write the first two into every environment, and `tipc ab` writes the third while it runs.
+_OF_NO_PACKAGE = ("_virtualenv.py", "_virtualenv.pth", "zz-tipc-")
+
+
+class LastChanges(NamedTuple):
+    """Holds the time and the path of the last changes in one `site-packages` folder."""
+
+    by_hand: tuple[float, str]  # This leaves out what an installer such as pip wrote.
+    by_anyone: tuple[float, str]
+
+
+def last_changes(site: str) -> LastChanges:
+    by_hand = by_anyone = (0.0, "")
+    installed_at = _install_times(site)
+    for name in {*installed_at, *_code_in(site)}:
+        path = f"{site}/{name}"
+        try:
+            status = os.stat(path)
+        except OSError:
+            if name.endswith(_CODE):  # Installers move other files, such as scripts, without updating RECORD.
+                by_hand = max(by_hand, (_deleted_at(path), path))
+            continue
+        # uv and conda share files between environments by hard links, and each new link changes the ctime.
+        changed = status.st_ctime if status.st_nlink == 1 else status.st_mtime
+        by_anyone = max(by_anyone, (changed, path))
+        if name not in installed_at:  # If it came with a container image, only its mtime is older than the container.
+            by_hand = max(by_hand, (status.st_mtime, path))
+        elif status.st_mtime > installed_at[name]:
+            by_hand = max(by_hand, (changed, path))
+    return LastChanges(by_hand, by_anyone)
+
+
+def _install_times(site: str) -> dict[str, float]:
+    """Maps each file that a package lists in its RECORD to the time of that RECORD, which installers write last."""
+    times: dict[str, float] = {}
+    for record in (f"{site}/{name}/RECORD" for name in names_in(site) if name.endswith(".dist-info")):
+        with suppress(OSError, csv.Error), open(record, errors="surrogateescape", newline="") as file:
+            written = os.fstat(file.fileno()).st_mtime
+            for name, *_ in filter(None, csv.reader(file)):
+                if not (name.endswith(".pyc") or ".dist-info/" in name):
+                    times[name] = max(written, times.get(name, 0))
+    return times
+
+
+def _code_in(site: str) -> Iterator[str]:
+    """Yields the code files under `site`. Other files that no package lists are probably a library's cache or log."""
+    for folder, folders, files in os.walk(site):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        start = f"{folder}/"[len(site) + 1 :]
+        yield from (start + name for name in files if name.endswith(_CODE) and not name.startswith(_OF_NO_PACKAGE))
+
+
+def _deleted_at(path: str) -> float:
+    """Returns the latest time at which a missing file can have been deleted: when its folder last changed."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.stat(path).st_ctime
