@@ -244,3 +244,65 @@ def test_a_needed_job_runs_again_in_a_fresh_checkout_with_the_cache(project, com
     passes(project, "--changed")
     project.write("e.txt", "3")
     assert [job["id"] for job in project.plan("m.toml", "--changed")] == ["m:use"]
+
+
+@pytest.fixture
+def data(project, commit):
+    """A repository that ignores all of its `data` folder but one file."""
+    project.write(".gitignore", "data/*\n!data/README\nout\nlink"), project.write("data/README", "")
+    commit()
+    project.write("data/a.csv", "1"), project.write("data/deep/b.csv", "1")
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("echo 2 > data/a.csv", "data/a.csv has changed"),
+        ("touch data/deep/new.csv", "data/deep"),
+        ("rm data/a.csv", "data has changed"),
+        ("rm data/deep/b.csv", "data/deep has changed"),
+        ("mv data elsewhere", "data is gone"),
+    ],
+)
+def test_a_named_folder_counts_although_git_ignores_it(project, data, change, said):
+    matrix(project, "true --data=data/", inputs="m.toml")
+    passes(project)
+    subprocess.run(change, shell=True, check=True)
+    assert said in reasons(project)
+    passes(project, "--changed")
+
+
+def test_a_named_link_to_a_folder_outside_the_project_counts(project, data, tmp_path_factory):
+    first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
+    os.symlink(first, "link"), os.symlink(".", second / "loop"), (second / "a.csv").touch()
+    matrix(project, "true link")
+    passes(project)
+    os.remove("link"), os.symlink(second, "link")
+    assert "link has changed" in reasons(project)
+    passes(project)
+    (second / "a.csv").write_text("2")
+    assert "link/a.csv has changed" in reasons(project)
+
+
+def test_outputs_reports_and_checkouts_in_a_named_folder_do_not_count(project, data, git):
+    matrix(project, "mkdir -p out data/cache; date +%N | tee out/a data/cache/b; ls . .. / /dev")
+    passes(project, "--junit", "out/junit.xml")
+    passes(project, "--junit", "out/junit.xml")
+    os.remove("data/README"), git("checkout", "data/README")
+    assert not reasons(project)
+
+
+def test_a_named_folder_that_is_too_large_stops_reuse_until_it_is_excluded(project, data, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_FILES", 3)
+    for inputs, is_reused in ((["m.toml"], False), (["m.toml", "!data"], True), (["m.toml", "!data/deep"], True)):
+        matrix(project, "true data", inputs=inputs)
+        tipc.run(tipc.load("m.toml"))
+        assert tipc.run(tipc.load("m.toml"), changed=True).jobs[0].reused == is_reused
+
+
+def test_a_listed_link_to_a_folder_counts_although_another_job_reads_the_whole_project(project, commit):
+    project.write("a/x", "1"), os.symlink("a", "current"), commit()
+    matrix(project, inputs="current", more='[steps.other]\nrun = "true"')
+    passes(project)
+    project.write("a/x", "2")
+    assert "current/x has changed" in reasons(project)

@@ -49,6 +49,8 @@ PLACES = {
     "unlisted file": "$(bash unlisted.sh {step})",
     "variable": "$(printenv VERSION_{step})",
     "package": "$(python3 -c 'import fw_{step}')",
+    "patched package": "$(python3 -c 'import patched_{step}')",
+    "named folder": "$(grep -rh . $DATA-{step})",
 }
 SEEDS = range(int(os.environ.get("TIPC_MODEL_SEEDS", 8)))
 
@@ -78,6 +80,7 @@ class World:
         self.venv = Path(f"{Path.cwd()}-venv")
         venv.create(self.venv, symlinks=True)
         self.variables |= {"PATH": f"{self.venv}/bin:{os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE": "1"}
+        self.variables["DATA"] = f"{Path.cwd()}-data"
         Path("unlisted.sh").write_text('cat "lib-$1"')
         for _ in range(self.rng.randint(2, 4)):
             self.add_step()
@@ -121,6 +124,12 @@ class World:
                 (about := site / f"fw_{name}-{version}.dist-info").mkdir()
                 (about / "METADATA").write_text(f"Metadata-Version: 2.1\nName: fw_{name}\nVersion: {version}\n")
                 (site / f"fw_{name}.py").write_text(f"print({version})")
+            case "patched package":
+                [site] = self.venv.glob("lib/python*/site-packages")
+                (site / f"patched_{name}.py").write_text(f"print({version})")
+            case "named folder":
+                (folder := Path(self.variables["DATA"] + f"-{name}")).mkdir(exist_ok=True)
+                (folder / "version").write_text(str(version))
 
     def edit(self):
         name = self.rng.choice(list(self.steps))

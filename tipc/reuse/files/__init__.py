@@ -2,19 +2,21 @@
 
 import fcntl
 import hashlib
+import math
 import os
 import re
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tipc.errors import TipcError
 from tipc.model.job import Job
 from tipc.model.key import Difference, digest
-from tipc.reuse.files.index import UNREADABLE, Index, home, locked
+from tipc.reuse.files.folders import last_change
+from tipc.reuse.files.index import FOLDER, UNREADABLE, Index, home, locked
 from tipc.reuse.files.patterns import Pattern, may_hold
 from tipc.reuse.files.project import Project, Unknowable
 from tipc.reuse.files.report_files import note_report_files, report_files
@@ -22,6 +24,7 @@ from tipc.reuse.files.selection import FileSelection
 
 _IS_SOURCE = re.compile(r"\.(?:py|pyx|pxd|sh|bash|zsh|c|cc|cpp|cxx|h|hpp|cu|cuh|go|rs|java|jl|lua|pl|rb|R)$").search
 _ADVICE = "`inputs` or --inputs says which files a job reads"
+_FOLDER_ADVICE = "`!FOLDER` in `inputs` or --inputs leaves out a folder that a command names"
 _SECONDS_BETWEEN_TOUCHES = 1
 
 
@@ -30,6 +33,7 @@ class _Summary(NamedTuple):
 
     digest: str = ""  # empty where none counts
     problem: str = ""
+    folders: Sequence[str] = ()  # These are named by a command. Their files are not in the digest.
     stale: tuple[float, str] = (0, "")  # results that began before this time do not count, for this reason
 
 
@@ -40,6 +44,7 @@ class Files:
         """Scans the files of these jobs, without writing anything. `for_all` are the patterns of `--inputs`."""
         self._jobs, self._for_all = jobs, for_all
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
+        self._last_change_in = cache(self._scan_folder)
         self._mark: int | None = None
         self._has_results = False  # no job starts without a digest, so until one is asked for, none has run
         self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
@@ -72,7 +77,15 @@ class Files:
             more = len(changes) - first - 1
             return Difference(changes[-1][1] + f", and {more:,} more" * bool(more), advice)
         until, why = max((each.stale for each in summaries), default=(0, ""))
-        return Difference(why, advice) if started < until else None
+        if started < until:
+            return Difference(why, advice)
+        listed = {each.text for each in patterns if each.is_listed}
+        excluded = patterns[0].excluded if patterns else ()
+        for folder in (folder for each in summaries for folder in each.folders if folder not in listed):
+            until, why = self._last_change_in(Pattern(folder, True, excluded))
+            if started < until:
+                return Difference(why, _FOLDER_ADVICE)
+        return None
 
     def run_at(self, moment: float) -> tuple[float, float]:
         return self._index.run_at(moment)
@@ -205,9 +218,14 @@ class Files:
     def _summarise(self, pattern: Pattern) -> _Summary:
         if pattern in self._problems:
             return _Summary(problem=self._problems[pattern])
-        index, lines, stale = self._index, [], (0.0, "")
+        index, lines, folders, stale = self._index, [], [], (0.0, "")
+        is_named = pattern.text and not pattern.is_listed
         for name in self._members(pattern):
             _, content, version, _, how = index.entries[name]
+            if content == FOLDER and not is_named:
+                continue
+            if is_named and os.path.isdir(name):
+                folders.append(name)
             if version != content or name in self._changed_in_runs:
                 if self._always_counts(name) or (pattern.is_listed and version):
                     version = content
@@ -219,7 +237,19 @@ class Files:
                 return _Summary(problem=f"{name} cannot be read")
             if version:
                 lines.append(f"{name}\0{version}")
-        return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", stale)
+        return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", folders, stale)
+
+    def _scan_folder(self, folder: Pattern) -> tuple[float, str]:
+        """Returns the time and description of the user's last change to the untracked files in a folder."""
+
+        def is_known(name: str) -> bool:
+            return name in self._tracked or name in self._report_files or self._project.is_own(name)
+
+        try:
+            when, name = last_change(folder, self._project.is_skipped, is_known, self._index.is_during_a_run)
+        except Unknowable as error:
+            return math.inf, str(error)
+        return when, f"{name} has changed"
 
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
         """Returns the time and description of each matching file's last change, oldest first.

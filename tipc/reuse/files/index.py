@@ -18,7 +18,7 @@ from tipc.reuse.files.project import MOST_FILES
 from tipc.stamps import content_digest
 from tipc.store.folder import HOME
 
-UNREADABLE = "unreadable"
+UNREADABLE, FOLDER = "unreadable", "folder"  # These stand in for the digest of a file's content.
 _FORMAT = zlib.crc32(f"1 {sys.getfilesystemencoding()}".encode())  # names mean nothing in another encoding
 _MOST_BYTES = 1 << 30  # read in one look; further files are known only by their size and times
 _MOST_RUNS = 200
@@ -131,6 +131,9 @@ class Index:
         spans = ((start / _SECOND, end / _SECOND) for start, end in self._runs)
         return next(((start, end) for start, end in spans if start <= moment <= end), (moment, moment))
 
+    def is_during_a_run(self, ctime: int) -> bool:
+        return any(start <= ctime <= end for start, end in reversed(self._runs))
+
     def _other_runs(self, own: Path | None) -> tuple[list[tuple[int, int]], bool]:
         """Returns the start and end of each run that was killed, and whether another run is still going."""
         killed, is_shared = [], False
@@ -169,7 +172,7 @@ class Index:
             # A file that is written again within the same tick keeps its signature, so a young one is read once more.
             is_young = time.time_ns() - ctime < (_SECOND // 50 if ctime % _SECOND else 2 * _SECOND)
             if not stat.S_ISREG(mode):
-                content = "link to " + os.readlink(name) if os.path.islink(name) else ""
+                content = "link to " + os.readlink(name) if os.path.islink(name) else FOLDER * stat.S_ISDIR(mode)
             elif (budget := budget - size) < 0:
                 content, is_young = str(signature), False
             elif (content := content_digest(name)) != UNREADABLE and mode & stat.S_IXUSR:

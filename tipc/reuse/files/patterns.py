@@ -45,9 +45,9 @@ def _matching(text: str, names: Sequence[str], with_folders: bool) -> Sequence[s
         near = names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]
         return [name for name in near if _fits(name.split("/"), parts, with_folders)]
     place = bisect_left(names, text)
-    if place < len(names) and names[place] == text:
-        return [text]
-    return names[bisect_left(names, text + "/") : bisect_left(names, text + "0")] if with_folders else ()
+    itself = [text] if place < len(names) and names[place] == text else []
+    inside = names[bisect_left(names, text + "/") : bisect_left(names, text + "0")] if with_folders else ()
+    return [*itself, *inside]
 
 
 def _fits(name: list[str], parts: list[str], with_folders: bool) -> bool:

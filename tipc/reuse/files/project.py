@@ -49,10 +49,13 @@ class Project:
     def untracked(self) -> list[str]:
         self._is_in_skipped.cache_clear()  # a job may have made a virtual environment
         found = self._untracked_in("")
-        return [name for name in found if not (self._is_in_skipped(name.rpartition("/")[0]) or self._is_own(name))]
+        return [name for name in found if not (self._is_in_skipped(name.rpartition("/")[0]) or self.is_own(name))]
 
     def files(self, pattern: Pattern) -> list[str]:
-        """Lists the files that match the pattern. The list may still hold some that the pattern excludes."""
+        """Lists the files that match the pattern. The list may still hold some that the pattern excludes.
+
+        If the pattern comes from a command and matches a folder, the list has that folder but not the files in it.
+        """
         text = pattern.text
         try:
             if not text and self.in_git:
@@ -65,6 +68,8 @@ class Project:
                     found += [path] * (path not in self._own)
                 elif pattern.is_listed or not text:
                     self._walk(path, found, seen, skipped, text)
+                elif os.path.isdir(path) and not (self.is_skipped(path) or _holds_current_folder(path)):
+                    found.append(path)
             return _limited(found, text)
         except OSError as error:
             raise Unknowable(f"{error.filename} cannot be read") from None
@@ -77,14 +82,14 @@ class Project:
             for entry in self._entries(path):
                 if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and _leads_away(entry.path)):
                     inner = os.path.join(path, entry.name)
-                    is_open = parts[1:] and entry.name[0] != "." and not self._is_skipped(inner)
+                    is_open = parts[1:] and entry.name[0] != "." and not self.is_skipped(inner)
                     yield from self._expand(inner, parts) if is_open else ()
         elif os.path.exists(literal := os.path.join(path, parts[0])):
             yield from self._expand(literal, parts[1:])
         elif has_wildcard(parts[0]):
             for name in fnmatch.filter([entry.name for entry in self._entries(path)], parts[0]):
                 inner = os.path.join(path, name)
-                if (name[0] != "." or parts[0][0] == ".") and not (self._is_own(inner) or self._is_skipped(inner)):
+                if (name[0] != "." or parts[0][0] == ".") and not (self.is_own(inner) or self.is_skipped(inner)):
                     yield from self._expand(inner, parts[1:])
 
     def _walk(self, folder: str, found: list[str], seen: set[str], skipped: set[str], text: str) -> None:
@@ -97,11 +102,11 @@ class Project:
             if os.path.isdir(name) if entry.is_symlink() else entry.is_dir():
                 folders.append(name)
                 found += [name] * entry.is_symlink()  # where it leads counts, even if that folder is walked anyway
-            elif not self._is_own(name):
+            elif not self.is_own(name):
                 found.append(name)
         _limited(found, text)
         for name in sorted(folders):
-            if not self._is_skipped(name):
+            if not self.is_skipped(name):
                 self._walk(name, found, seen, skipped, text)
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
@@ -111,10 +116,10 @@ class Project:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def _is_own(self, name: str) -> bool:
+    def is_own(self, name: str) -> bool:
         return name in self._own or (name.endswith(JOURNAL) and _is_journal(name))
 
-    def _is_skipped(self, folder: str) -> bool:
+    def is_skipped(self, folder: str) -> bool:
         if os.path.basename(folder) in _NEVER or folder in self._own:
             return True
         if (found := _IN_A_RUN_FOLDER(folder)) and _is_journal(os.path.join(folder[: found.start()], JOURNAL)):
@@ -124,7 +129,7 @@ class Project:
     def _has_skipped_folder(self, folder: str) -> bool:
         if os.path.basename(folder) in ("", ".."):
             return False
-        return self._is_in_skipped(os.path.dirname(folder)) or self._is_skipped(folder)
+        return self._is_in_skipped(os.path.dirname(folder)) or self.is_skipped(folder)
 
     def _untracked_in(self, folder: str) -> list[str]:
         """Lists the untracked files, including those inside nested repositories.
@@ -163,6 +168,10 @@ def _listed(folder: str, *options: str) -> str:
 def _is_ignored() -> bool:
     """Tells whether git ignores the current folder. Such a folder counts as a project of its own."""
     return bool(git.answer("check-ignore", "."))
+
+
+def _holds_current_folder(folder: str) -> bool:
+    return Path.cwd().is_relative_to(os.path.realpath(folder))
 
 
 def _is_journal(path: str) -> bool:

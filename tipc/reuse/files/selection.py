@@ -108,7 +108,7 @@ class FileSelection:
             if program := next((place for place in places if os.access(place, os.X_OK) and os.path.isfile(place)), ""):
                 paths.append(os.path.realpath(program))
         names = map(self._project.name, paths)
-        return [Pattern(name) for name in names if not name.startswith(("/proc/", "/sys/", "/dev/"))]
+        return [Pattern(name) for name in names if not f"{name}/".startswith(("/proc/", "/sys/", "/dev/"))]
 
     def _places_on(self, search_path: str, folder: str) -> list[tuple[str, set[str]]]:
         places = [os.path.join(folder or ".", os.path.expanduser(each)) for each in search_path.split(":")]
