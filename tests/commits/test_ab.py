@@ -90,7 +90,7 @@ def test_progress_and_a_comment_for_a_pull_request(project, main):
     [
         ("echo ms: 5", "false", "newly_failing", 1),
         ("false", "echo ms: 5", "fixed", 0),
-        ("echo 'OSError: 1'; false", "echo 'OSError: 2'; false", "still_failing", 0),
+        ("echo 'OSError: 1'; false", "echo 'OSError: 2'; false", "still_failing", 1),
         ("echo 'OSError: 1'; false", "echo 'KeyError: 1'; false", "newly_failing", 1),
         ("echo ms: 5", "true", "lost", 1),
         ("echo ms: 5", "echo ms: nan", "lost", 1),
@@ -139,7 +139,8 @@ def test_a_chance_failure_at_the_commit_does_not_hide_a_slowdown(project):
 
 @pytest.mark.parametrize(("error", "kind"), [("OSError: 2", "still_failing"), ("KeyError: 1", "newly_failing")])
 def test_a_test_that_fails_with_another_error_is_newly_failing(project, error, kind):
-    script = """echo '<testsuite><testcase name="a"><failure message="{}"/></testcase></testsuite>' > out; false"""
+    cases = '<testcase name="a"><failure message="{}"/></testcase><testcase name="b"/>'
+    script = f"echo '<testsuite>{cases}</testsuite>' > out; false"
     matrix = '[steps.ok]\nrun = "true"\n[steps.s]\nrun = "sh t.sh"\njunit = "out"\n'
     commit(project, {"m.toml": matrix, "t.sh": script.format("OSError: 1")})
     project.write("t.sh", script.format(error))
@@ -175,6 +176,69 @@ def test_a_service_that_fails_at_the_commit_gets_a_second_try(project):
 def test_it_fails_if_nothing_was_compared(project):
     commit(project, {"m.toml": '[steps.s]\nrun = "false"\n'})
     assert ab(project, status=1)["gaps"] == ["no job passed, at main or now"]
+
+
+def test_a_job_that_fails_alike_on_both_sides_is_a_gap_unless_it_may_fail(project):
+    matrix = '[steps.ok]\nrun = "true"\n[steps.s]\nrun = "cat absent"\n'
+    commit(project, {"m.toml": matrix})
+    assert ab(project, status=1)["gaps"][0].startswith("m:s passed on neither side")
+    project.write("m.toml", matrix + "allow_failure = true\n")
+    assert ab(project)["gaps"] == []
+
+
+def test_a_job_that_is_blocked_on_both_sides_is_a_gap(project):
+    matrix = """
+    [steps.ok]
+    run = "true"
+    [steps.train]
+    needs = ["ok"]
+    run = "echo acc=0.800"
+    metrics.acc = { label = "acc", min = 0.9 }
+    [steps.s]
+    needs = ["train"]
+    run = "true"
+    """
+    commit(project, {"m.toml": matrix})
+    assert ab(project, status=1)["gaps"][0].startswith("m:s passed on neither side")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "cp $(cat home)/speed out",
+        "test -e out || cp $(cat home)/speed out",
+        "$(cat home)/copy",
+        "cp $(echo link) out",
+    ],
+)
+def test_a_program_that_finds_its_own_way_to_the_checkout_is_refused(project, build):
+    matrix = """
+    [steps.build]
+    run = "sh < recipe"
+    [steps.s]
+    needs = ["build"]
+    run = "cat out"
+    metrics.ms = { label = "ms", better = "lower" }
+    """
+    os.symlink(project.root / "speed", "link")
+    project.write("copy", "#!/bin/sh\necho ms: 10.00 > out").chmod(0o755)
+    commit(project, {"m.toml": matrix, "recipe": build, "home": str(project.root), "speed": "ms: 10.00"})
+    project.write("speed", "ms: 13.00")
+    project.write("copy", "#!/bin/sh\necho ms: 13.00 > out")
+    assert "it is the checkout's file and not that commit's" in project.tipc("ab", "main", "m.toml", status=2).stderr
+
+
+def test_a_look_at_a_changed_file_costs_only_a_rerun(project, main, outside):
+    waits = 'echo begun > "$CALLS.begun"; until test -e "$CALLS.go"; do sleep 0.05; done; bash bench'
+    project.write("m.toml", MATRIX.replace('"bash bench.sh {{ m }}"', f"'{waits}.sh {{{{ m }}}}'"))
+    project.write("speeds.sh", "side=new a=100 b=130")
+    process = project.start("ab", "main", "m.toml", "--where", "m == 'b'")
+    wait_until((outside / "calls.begun").exists)
+    project.read("speeds.sh")
+    (outside / "calls.go").touch()
+    said = "".join(filter(None, process.communicate(timeout=60)))
+    assert "speeds.sh was opened meanwhile" in said
+    assert "metrics that got worse" in said
 
 
 def test_a_job_that_only_one_side_skips_is_a_gap(project, main):

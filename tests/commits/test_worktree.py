@@ -315,6 +315,13 @@ def test_a_program_that_is_a_link_into_the_checkout_is_refused(top, run, monkeyp
         run("train")
 
 
+def test_a_program_that_was_built_in_the_checkout_is_refused_unless_it_is_linked(top, run):
+    write({"build/bench": "#!/bin/sh\necho built"})
+    with pytest.raises(TipcError, match="a program in the checkout"):
+        run(f"'{top}/build/bench'")
+    assert run(f"'{top}/build/bench'", links=["build"]) == "built"
+
+
 def test_packages_that_cannot_be_written_are_refused(top, run, monkeypatch):
     def refuse(*_):
         raise PermissionError  # permissions do not hold for root

@@ -116,6 +116,8 @@ def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
         yield f"{listing(again, 3)} failed on both sides when run again; write output to {{{{ job.dir }}}}"
     elif not any("passed" in both for both in statuses.values()):
         yield f"no job passed, at {ref} or now"
+    elif broken := [job.id for job in found.new.values() if _says_nothing(job, found)]:
+        yield f"{listing(broken, 3)} passed on neither side, so nothing was compared; mend such jobs or leave them out"
     measured = [job_id for job_id in statuses if found.base[job_id].metrics or found.new[job_id].metrics]
     one_sided = [job_id for job_id in statuses if statuses[job_id] == {"passed", "skipped"}]
     # What lets the working tree skip a job may be an old build, which its other jobs have then measured.
@@ -125,11 +127,22 @@ def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
         yield f"{listing(apart, 3)} never had the same cards on both sides, so name some with --gpus"
 
 
+def _says_nothing(job: JobResult, found: Rounds) -> bool:
+    """Tells whether a job failed alike or was blocked on both sides, with no metric or passing test to compare."""
+    if found.new.get(job.blocked_by or "", job).allow_failure:
+        return False
+    if job.status == "blocked":
+        return found.base[job.id].status == "blocked"
+    has_compared = any(found.changes[job.id].values()) or any(case.status == "passed" for case in job.tests)
+    return not has_compared and any(change.kind == "still_failing" for change in _changes_of(job, found))
+
+
 def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> Side:
     """Checks out the tracked files as they are now. Like any commit, the copy lacks the untracked ones."""
     patch = worktree.scratch / "edits.patch"
     patch.write_bytes(os.fsencode(git.output("diff-index", "--patch", "--binary", "--ignore-submodules", "HEAD")))
     worktree.check_out("HEAD")
+    worktree.other_versions = []  # The patch makes the two alike.
     side = Side(suite, worktree.scratch, notify, worktree)
     if patch.stat().st_size:
         with side.entered():

@@ -48,6 +48,15 @@ class Checkout:
             raise TipcError(f"--link {link}: git tracks it or files in it, so each commit has its own")
         return str(name)
 
+    def files_unlike(self, commit: str) -> list[str]:
+        """Returns the full paths of the tracked files that may differ from `commit`. Symbolic links are left out."""
+        options = ("--name-only", "-z", "--ignore-submodules=untracked")
+        said = git.output("-C", str(self.top), "diff-index", *options, commit, "--")
+        names = said.split("\0")[:-1]
+        submodules = tuple(f"{name}/" for name in names if (self.top / name).is_dir())
+        names += [name for name in self.tracked if name.startswith(submodules)]
+        return [str(path) for name in names if (path := self.top / name).is_file() and not path.is_symlink()]
+
     def _listed(self, folder: str, *options: str) -> list[str]:
         names = git.output("-C", str(self.top / folder), "ls-files", "-z", *options).split("\0")[:-1]
         return [os.path.normpath(os.path.join(folder, name)) for name in names]

@@ -7,8 +7,10 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from tipc.commits.opens import noting_opens
 from tipc.commits.set_up import SetUp
 from tipc.commits.worktree import Worktree
+from tipc.errors import TipcError, listing
 from tipc.execute.accelerators import Accelerator
 from tipc.execute.cards import MachineCards
 from tipc.execute.options import Options
@@ -21,6 +23,7 @@ from tipc.session.trial import run_trial
 
 Notify = Callable[[str], None]
 DEFAULT_ROUNDS = 20
+_TRIES = 3
 
 
 class Side:
@@ -31,17 +34,45 @@ class Side:
         self._mode, self._selection = suite.mode, suite.selection
         self._scratch, self._notify, self._worktree = scratch, notify, worktree
         self._set_up = SetUp()
+        self._trusted: set[str] = set()  # These jobs have passed without opening a file of the checkout.
 
     def run(self, ids: Sequence[str], options: Options) -> dict[str, JobResult]:
-        """Runs these jobs with what they need, and returns all the results by id."""
+        """Runs these jobs with what they need, and returns all the results by id.
+
+        Refuses jobs at another commit that read the checkout's version of a file, as through a full path in a Makefile.
+        """
+        worktree = self._worktree
+        if worktree is None or self._trusted.issuperset(ids):
+            return self._run_once(ids, options, ())[0]
+        # Linux does not say who has opened a file. A job does so on every try, but the user's editor does not.
+        suspects = worktree.other_versions
+        for number in range(_TRIES):
+            if number:
+                self._notify(f"{suspects[0]} was opened meanwhile; running again to see whether a job did it")
+                worktree.check_out(worktree.commit)  # Otherwise `make` would find nothing to do.
+                self._set_up = SetUp()
+            results, suspects = self._run_once(ids, options, suspects)
+            if not suspects:
+                self._trusted.update(job_id for job_id in ids if results[job_id].status == "passed")
+                return results
+        raise TipcError(
+            f"{suspects[0]} was opened each time that {listing(ids)} ran at {worktree.commit[:12]}, and it is the "
+            "checkout's file and not that commit's; have jobs use a relative path, or if you opened it, try again"
+        )
+
+    def _run_once(
+        self, ids: Sequence[str], options: Options, watched: Sequence[str]
+    ) -> tuple[dict[str, JobResult], list[str]]:
+        """Returns the results by id, and those of the `watched` files that were opened while the jobs ran."""
         folder = self._scratch / os.urandom(6).hex()
         self._set_up.begin(ids, folder)
         with self.entered():
             # The plan is made anew, since templates can name the current folder and the environment.
             suite = Suite(self._specs, self._mode, Selection(only=tuple(ids)))
-            results = run_trial(suite, options, folder, self._set_up, self._notify)
+            with noting_opens(watched) as opened:
+                results = run_trial(suite, options, folder, self._set_up, self._notify)
         self._set_up.end()
-        return results
+        return results, sorted(opened)
 
     def entered(self) -> AbstractContextManager[None]:
         return self._worktree.entered(self._all_jobs) if self._worktree else nullcontext()

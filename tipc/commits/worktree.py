@@ -27,16 +27,17 @@ class Worktree:
         self._links = {self._checkout.link_name(link) for link in links}
         clear_leftovers()
         self._place = Place.beside(self._checkout.top)
-        self._tree, self._commit = self._place.tree, ""
+        self._tree, self.commit = self._place.tree, ""
         self._hook = Hook(self._checkout, self._place)
         self._examined: dict[str, int] | None = None  # This has the last change of each folder of packages.
         self._moved_in = cache(self._move_in)  # The cache keeps what jobs write from changing the answer.
         self.scratch = self._place.folder / "scratch"  # The caller may keep its own files here.
         self.scratch.mkdir()
+        self.other_versions: list[str] = []  # These files of the checkout differ from the tree's.
 
     def check_out(self, commit: str) -> None:
         """Writes the tree anew, so that nothing is left of an earlier commit's jobs. Call it outside `entered`."""
-        self._commit, self._examined, commit = "", None, git.resolve(commit)
+        self.commit, self._examined, commit = "", None, git.resolve(commit)
         try:
             self._place.empty()
             write_tree(self._checkout.top, commit, self._tree)
@@ -46,7 +47,7 @@ class Worktree:
             self._make_links(commit)
         except OSError as error:
             raise write_failure(error.filename or self._tree, error) from None
-        self._commit = commit
+        self.commit, self.other_versions = commit, self._checkout.files_unlike(commit)
         self._moved_in.cache_clear()
 
     @contextmanager
@@ -55,7 +56,7 @@ class Worktree:
 
         `jobs` yields the jobs that will run there. They are checked to run the worktree's code, not the checkout's.
         """
-        assert self._commit, "no commit is checked out"
+        assert self.commit, "no commit is checked out"
         before = dict(os.environ)
         try:
             _set_environment(self._environment())
@@ -63,13 +64,13 @@ class Worktree:
                 self._examine(jobs)
                 yield
                 if reason := self._hook.take_refusal():
-                    raise TipcError(f"a job at {self._commit[:12]} {reason}")
+                    raise TipcError(f"a job at {self.commit[:12]} {reason}")
                 self._examine(jobs)  # a job may have installed something
         finally:
             _set_environment(before)
 
     def close(self) -> None:
-        self._commit = ""
+        self.commit = ""
         self._place.clear()
 
     def _examine(self, jobs: Callable[[], Iterable[Job]]) -> None:
