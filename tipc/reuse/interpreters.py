@@ -59,10 +59,10 @@ class Interpreters:
     def _find_usual(self, cwd: str, path: str) -> dict[str, str]:
         """Finds the interpreters that any script may start without the command naming them."""
         words = ("python", "python3", *(f"{name}/bin/python" for name in self._venvs(cwd)))
-        return {word: python for word in words if (python := _program(word, cwd, path))}
+        return {word: python for word in words if (python := find_program(word, cwd, path))}
 
     def _find_behind(self, word: str, cwd: str, path: str) -> str | None:
-        file = _program(word, cwd, path)
+        file = find_program(word, cwd, path)
         if not file and "=" in word:  # its value is a word of its own
             return None
         if is_python(word):
@@ -70,10 +70,10 @@ class Interpreters:
                 raise UnreadableError(f"tipc cannot find {word}")
             return file
         if file and (interpreter := _shebang(file)) and is_python(interpreter):
-            return _program(interpreter, cwd, path)
+            return find_program(interpreter, cwd, path)
         # A file in a `bin` folder, such as `venv/bin/activate`, leads to the Python beside it.
         folder = os.path.dirname(word)
-        python = _program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
+        python = find_program(f"{folder}/python", cwd, path) if os.path.basename(folder) == "bin" else None
         if not python and word.endswith("/bin/activate"):
             raise UnreadableError(f"tipc cannot find {word}")
         return python
@@ -105,7 +105,8 @@ def _venvs(cwd: str) -> list[str]:
     return []
 
 
-def _program(word: str, cwd: str, path: str) -> str | None:
+def find_program(word: str, cwd: str, path: str) -> str | None:
+    """Returns the executable that a shell in `cwd` would start for `word`, with `path` as its PATH."""
     for folder in [""] if "/" in word else path.split(":"):
         file = os.path.join(cwd, os.path.expanduser(os.path.join(folder, word)))
         if "\0" not in file and os.access(file, os.X_OK) and os.path.isfile(file):

@@ -15,6 +15,7 @@ from tipc.model.job import Job
 from tipc.model.paths import updated_files
 from tipc.reuse.files.patterns import Pattern
 from tipc.reuse.files.project import Project
+from tipc.reuse.interpreters import find_program
 from tipc.shell.mentions import as_glob, words_in, words_of
 from tipc.stamps import names_in
 
@@ -36,7 +37,7 @@ class FileSelection:
         remembered = lru_cache(1024)
         self._listed, self._paths = remembered(self._listed_by), remembered(self._paths_of)
         self._script, self._names_in = remembered(_script_at), remembered(lambda folder: set(names_in(folder)))
-        self._places = remembered(self._places_on)
+        self._listings = remembered(self._list_path)
         self._latest: tuple[Job | None, _Named] = None, {}  # a job is asked about twice in a row
 
     def patterns(self, job: Job) -> list[Pattern]:
@@ -104,15 +105,14 @@ class FileSelection:
         forms = (path, path[2:]) if path.startswith("*/") else (path,)
         paths = [os.path.join(folder, each) for folder in folders for each in forms]
         for folder in folders:
-            places = (f"{place}/{word}" for place, names in self._places(search_path, folder) if word in names)
-            if program := next((place for place in places if os.access(place, os.X_OK) and os.path.isfile(place)), ""):
+            is_on_path = any(word in names for names in self._listings(search_path, folder))  # This only saves time.
+            if is_on_path and (program := find_program(word, folder, search_path)):
                 paths.append(os.path.realpath(program))
         names = map(self._project.name, paths)
         return [Pattern(name) for name in names if not f"{name}/".startswith(("/proc/", "/sys/", "/dev/"))]
 
-    def _places_on(self, search_path: str, folder: str) -> list[tuple[str, set[str]]]:
-        places = [os.path.join(folder or ".", os.path.expanduser(each)) for each in search_path.split(":")]
-        return [(place, self._names_in(place)) for place in places]
+    def _list_path(self, path: str, folder: str) -> list[set[str]]:
+        return [self._names_in(os.path.join(folder or ".", os.path.expanduser(each))) for each in path.split(":")]
 
 
 def _script_at(name: str) -> str:
