@@ -138,7 +138,7 @@ def _says_nothing(job: JobResult, found: Rounds) -> bool:
 
 
 def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> Side:
-    """Checks out the tracked files as they are now. Like any commit, the copy lacks the untracked ones."""
+    """Copies the user's tracked files, with their uncommitted edits, into the worktree."""
     patch = worktree.scratch / "edits.patch"
     patch.write_bytes(os.fsencode(git.output("diff-index", "--patch", "--binary", "--ignore-submodules", "HEAD")))
     worktree.check_out("HEAD")
@@ -151,9 +151,9 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """Returns what went wrong for `job` in a worktree but not for `new` in the checkout: an error or missing metrics.
+    """Says how a job did worse in the temporary worktree (`job`) than in the user's checkout (`new`).
 
-    Returns "" if nothing did.
+    Returns its error, the metrics that it lacks, or "" if it did no worse.
     """
     if job.failed and not new.failed:
         return final_error(job)
@@ -162,10 +162,10 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 
 
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
-    """Yields a message if jobs that seem fixed work only in the user's checkout, as when they read untracked data.
+    """Yields a message if jobs that seem fixed by the change really depend on untracked files.
 
-    Finds out by rerunning them in a copy of the working tree. The change did not fix a job that fails or loses metrics
-    there, and that job was never really compared.
+    Such a job fails at the base commit only because, say, `data/` is missing there. To find out, the jobs are rerun in
+    a copy of the working tree that has only the tracked files.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

@@ -82,15 +82,15 @@ def _described(commit: str) -> Commit:
 
 
 class _Commits:
-    """Runs the job at any commit.
+    """Runs the bisected job at any commit.
 
-    The two most recently used commits stay checked out, so that repeating them does not rebuild what the job needs.
+    The two most recently used commits stay checked out, so that another run at either needs no new build.
     """
 
     def __init__(self, job_id: str, suite: Suite, options: Options, trees: list[Worktree], notify: Notify) -> None:
         self._job_id, self._suite, self._options, self._notify = job_id, suite, options, notify
         self._free = trees
-        self._sides: dict[str, tuple[Worktree, Side]] = {}  # the one that ran longest ago comes first
+        self._sides: dict[str, tuple[Worktree, Side]] = {}  # The commit that ran longest ago comes first.
 
     def run(self, commit: str) -> JobResult:
         if commit not in self._sides:

@@ -19,7 +19,7 @@ class Checkout:
         files = self._listed(".", "--recurse-submodules")
         self.tracked = {".", *_with_folders(files)}  # This includes their folders.
         repositories = [name for name in self.tracked if os.path.exists(self.top / name / ".git")]
-        self.ignored, self.untracked = set[str](), set[str]()  # a folder stands for all that is in it
+        self.ignored, self.untracked = set[str](), set[str]()  # A folder stands for all the files in it.
         for folder in {".", *repositories}:
             self.untracked.update(self._listed(folder, "--others", "--directory"))
             self.ignored.update(self._listed(folder, "--others", "--directory", "--ignored", "--exclude-standard"))

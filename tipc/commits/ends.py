@@ -15,7 +15,7 @@ _ADVICE = "name the ends with --good and --bad"
 
 
 def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
-    with suppress(HistoryError):  # a read-only history will do
+    with suppress(HistoryError):  # A read-only history will do.
         catch_up()
     return last_run_of(job_id, mode)
 
@@ -36,12 +36,12 @@ def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, ba
 
 
 def _ends_in(results: Results, job_id: str, metric: str | None) -> tuple[PastRun, PastRun]:
-    """Returns the last good and the first bad run, as the run's summary gave them."""
+    """Returns the job's last good run and its first bad run, judged by its failure or by `metric`."""
     [job] = [each for each in results.jobs if each.id == job_id]
     worse = {group.metric: group for group in slowdowns(results) if job in group.jobs}
     if metric in worse:
         return worse[metric].last_good, worse[metric].first_bad
-    if job.failed:  # with a metric, it may have failed by that one's bound
+    if job.failed:  # With --metric, the job may have failed by that metric's bound.
         story = news(results).get(job_id)
         if not (story and story.last_good and story.first_bad):
             raise TipcError(f"the history has no pass of {job_id} before its failure; {_ADVICE}")

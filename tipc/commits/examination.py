@@ -1,4 +1,4 @@
-"""Makes sure that jobs in the worktree run its code, and refuses those that would not."""
+"""Makes sure that a job at another commit runs that commit's code, and not the code in the user's checkout."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _INSTALLS_THE_PROJECT = re.compile(
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
     """Refuses jobs that would not run the worktree's code. The current folder must be inside the worktree.
 
-    Returns the `site-packages` folders that it looked at. The check must be repeated if one of them changes.
+    Returns the `site-packages` folders of the jobs' interpreters. If one of those changes, call this again.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
@@ -87,7 +87,7 @@ class _Examination:
                         )
 
     def _refuse_installing(self, job: Job, words: Sequence[str]) -> None:
-        """Refuses a job that installs the project, unless into an environment that is the worktree's own."""
+        """Refuses a job that runs `pip install .` or the like in an environment that other commits also use."""
         if found := _INSTALLS_THE_PROJECT(" ".join(words).replace(os.getcwd(), ".")):
             programs = (_path(job, word) for word in words if "/bin/" in word and "$" not in word)
             if not any(Path(program).parent.resolve().is_relative_to(self._tree) for program in programs):
@@ -107,14 +107,14 @@ class _Examination:
             raise TipcError(
                 f"{job.id} might run the same code at every commit, since {error}; start tipc inside that environment"
             ) from None
-        with suppress(UnreadableError):  # a script may only mention such a program, and the hook is passed on to it
+        with suppress(UnreadableError):  # A script may mention `docker` or `conda` without running it.
             found |= self._interpreters.of(present(script_words), job.cwd, path)
         return found
 
     def _prepare(self, python: str, cwd: str, env: Mapping[str, str], is_used: bool) -> None:
         """Sets this interpreter up to import the project from the worktree.
 
-        A failure is an error only if `is_used`, which says that a job runs this interpreter.
+        `is_used` says that a job really runs this interpreter. If none does, a failure is ignored.
         """
         try:
             # A job may leave out the user's own packages, and with them a .pth file that lies there.
@@ -149,9 +149,9 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """Forbids importing the project from `folder` if that is an ignored build folder of the checkout.
+        """Keeps jobs from importing the project from a git-ignored folder of the checkout, such as `build/lib`.
 
-        Such a build would be the same at every commit. Returns the forbidden modules.
+        That build would be the same at every commit. Returns the project's modules that `folder` has.
         """
         is_built = self._checkout.name_of(folder) and not self._hook.moved(folder) and not folder.endswith("-packages")
         if copies := self._installs.copies_in(folder) if is_built else set():

@@ -1,4 +1,4 @@
-"""Has each Python that a job starts in the worktree run `inside/redirect.py` first."""
+"""Makes each Python process of a job at another commit import the project from the worktree."""
 
 import os
 from collections.abc import Collection
@@ -12,19 +12,19 @@ _VARIABLE = "TIPC_WORKTREE"
 
 
 class Hook:
-    """Installs `redirect.py` as a `sitecustomize` on PYTHONPATH.
+    """Makes Python run `inside/redirect.py` at start-up, as a `sitecustomize` module on PYTHONPATH.
 
-    A job may overwrite PYTHONPATH, so `add_to` can also load it through a .pth file.
+    A job may overwrite PYTHONPATH, so `add_to` can also load the module through a .pth file.
     """
 
     def __init__(self, checkout: Checkout, place: Place) -> None:
         self._checkout, self._place = checkout, place
-        self._folder = place.tree / ".git/tipc"  # there it goes with the tree, and no job comes across it
+        self._folder = place.tree / ".git/tipc"  # Here it is removed with the tree, and no job comes across it.
         self._refusal = self._folder / "refusal"
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """Prepares the hook for a commit that has just been checked out. Must run before the tree gets its `links`."""
+        """Writes the start-up hook into a freshly checked-out tree. Call this before the `--link` paths are linked."""
         top, tree = self._checkout.top, self._place.tree
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
         self._shared = {str(top / name) for name in ignored | self._checkout.environments}
@@ -34,7 +34,7 @@ class Hook:
         self.refuse_copies_of(())
 
     def refuse_copies_of(self, modules: Collection[str]) -> None:
-        """Makes the hook end any job that imports one of these modules from outside the tree."""
+        """Arranges for a job to be ended if it imports one of these modules from outside the worktree."""
         self._installed.update(modules)
         arguments = (str(self._checkout.top), str(self._place.tree), self._shared, self._installed, str(self._refusal))
         # The file grows with each change, so Python never reuses the bytecode of an earlier version.
@@ -60,7 +60,7 @@ class Hook:
         self._place.add_start_up_file(site, f"import os, sys; ({is_ours}) and exec({code}, {{'__name__': 'tipc'}})")
 
     def take_refusal(self) -> str:
-        """Returns why the hook ended a job, or "" if it ended none. Clears the stored reason."""
+        """Returns why a job was ended for importing the wrong code, or "" if none was. Clears the stored reason."""
         if not self._refusal.exists():
             return ""
         reason = os.fsdecode(self._refusal.read_bytes())

@@ -17,7 +17,7 @@ from tipc.errors import TipcError
 
 _DECLARATIONS = ("pyproject.toml", "setup.cfg", "setup.py")
 _NAME = re.compile(r"""(?m)(?:^|[(,])\s*name\s*=\s*["']?([\w.-]+)""")
-_BUILT = (".so", "_editable_loader.py")  # meson-python's loader builds in the checkout as it imports
+_BUILT = (".so", "_editable_loader.py")  # The loader of meson-python builds in the checkout on import.
 
 
 class Installs:
@@ -61,7 +61,7 @@ class Installs:
         return found & self._modules
 
     def copies_in(self, folder: str) -> set[str]:
-        """Returns the project's packages in a folder such as `build/lib`."""
+        """Returns the names of the project's packages that have a copy in a folder such as `build/lib`."""
         return {file.parent.name for file in Path(folder).glob("*/__init__.py")} & self._modules
 
     def _is_in_tree(self, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Chooses where a worktree lies, and removes it again, even after a kill."""
+"""Chooses the folder for a temporary worktree, and removes it afterwards, even if tipc was killed."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ _PREFIX, _LOCK = ".tipc-", "worktree.lock"
 
 
 class Place:
-    """Owns a worktree's folder, and a private folder beside it. A held lock file marks the two as in use."""
+    """Owns a temporary worktree's folder, and a scratch folder beside it. A lock marks both as in use."""
 
     def __init__(self, folder: Path, lock: int) -> None:
         self.folder, self._lock = folder, lock
@@ -42,9 +42,9 @@ class Place:
         raise TipcError(f"tipc has nowhere to put a worktree; set {VARIABLE} to a writable folder outside {checkout}")
 
     def add_start_up_file(self, site: str, line: str) -> None:
-        """Writes a .pth file into the packages folder `site`.
+        """Writes a .pth file into the `site-packages` folder `site`.
 
-        Records `site` first, so that `clear` removes the file even after a kill.
+        The folder is recorded first, so that a later run can remove the file if this one is killed.
         """
         file = Path(site, self._start_up_name)
         if not file.exists():
@@ -53,16 +53,17 @@ class Place:
 
     @property
     def _start_up_name(self) -> str:
-        return f"zz-{self.name}.pth"  # Python reads them in order, and this must follow those of editable installs
+        # Python reads .pth files by name, and this one must follow those of editable installs.
+        return f"zz-{self.name}.pth"
 
     def empty(self) -> None:
-        """Removes the tree, and the bytecode that Python keeps elsewhere for it."""
+        """Removes the worktree, and any bytecode for it under PYTHONPYCACHEPREFIX."""
         remove(self.tree)
         if os.path.isabs(prefix := os.environ.get("PYTHONPYCACHEPREFIX", "")):
             remove(Path(prefix + str(self.tree)))
 
     def clear(self) -> None:
-        """Removes the worktree, its private folder and its .pth files.
+        """Removes the worktree, its scratch folder and the .pth files that were written for it.
 
         The lock file goes last, so that a later run can finish an interrupted clean-up.
         """
@@ -77,7 +78,7 @@ class Place:
         os.close(self._lock)
         self._lock = -1
         with suppress(OSError):
-            self.folder.rmdir()  # NFS allows that only once the lock is closed
+            self.folder.rmdir()  # NFS allows this only once the lock is closed.
 
 
 def clear_leftovers() -> None:
@@ -120,7 +121,7 @@ def remove(path: Path) -> None:
         return
     try:
         shutil.rmtree(path)
-    except PermissionError:  # a job has left a read-only folder
+    except PermissionError:  # A job has left a read-only folder.
         path.chmod(0o700)
         for entry in path.iterdir():
             remove(entry)

@@ -1,4 +1,4 @@
-"""Runs a plan on two sides alternately, and repeats each job until it is clear whether its metrics have changed."""
+"""Runs each job in turns at the base commit and in the working tree, until its metrics have a verdict."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,10 @@ from tipc.model.results import JobResult
 
 
 class Rounds:
-    """Finishes one step's rounds before the next step's, so that jobs find the same files as in a normal run."""
+    """Repeats the jobs on both sides of an `ab` comparison, and collects their results.
+
+    All repeats of one step come before the next step, so that jobs find the same files as in a normal run.
+    """
 
     def __init__(self, jobs: Sequence[Job], tolerances: Tolerances, most: int, progress: Notify) -> None:
         self._jobs, self._tolerances, self._most, self._progress = jobs, tolerances, most, progress
@@ -25,8 +28,9 @@ class Rounds:
         self._pairs: defaultdict[str, list[Pair]] = defaultdict(list)
         self.base: dict[str, JobResult] = {}  # This keeps a pass, if there was any.
         self.new: dict[str, JobResult] = {}  # This keeps a failure, if there was any.
-        self.changes: defaultdict[str, dict[str, Change | None]] = defaultdict(dict)  # by job and metric
-        self.unrepeatable: set[str] = set()  # they passed at first, and then failed alike on both sides
+        # The keys are a job's id and a metric's name.
+        self.changes: defaultdict[str, dict[str, Change | None]] = defaultdict(dict)
+        self.unrepeatable: set[str] = set()  # These jobs passed at first, and then failed alike on both sides.
 
     def run(self, base: Side, new: Side, options: Options) -> None:
         pool, done = pool_of(options), 0
@@ -52,7 +56,7 @@ class Rounds:
         """Tells whether the job needs another round, as when it is still unclear whether a metric has changed."""
         base = self.base[job_id]
         if (base.failed or base.status == "blocked") and self.new[job_id].status == "passed":
-            return rounds == 1  # one chance failure of the base must not hide a slowdown
+            return rounds == 1  # One chance failure of the base must not hide a slowdown.
         if not _measure_alike(base, self.new[job_id]):
             return False
         known = self.changes[job_id]
@@ -70,7 +74,7 @@ class Rounds:
             self.new[job_id] = after
         if before.reused or after.reused or job_id in self.unrepeatable or not _measure_alike(before, after):
             return
-        if before.gpus != after.gpus:  # another run had one of the cards
+        if before.gpus != after.gpus:  # Another run had one of the cards.
             return
         self._pairs[job_id].append((before, after))
         known = self.changes[job_id]
@@ -87,7 +91,7 @@ class Rounds:
 
 
 def _measure_alike(before: JobResult, after: JobResult) -> bool:
-    """Tells whether both runs gave metrics to compare: both passed, or failed only by a check such as a bound."""
+    """Tells whether two runs have metrics to compare. Both must have passed, or both have failed only a check."""
     fail_a_check = all(job.status == "failed" and job.exit_code == 0 and job.metrics for job in (before, after))
     return fail_a_check or before.status == after.status == "passed"
 
@@ -99,7 +103,7 @@ def _is_undecided(change: Change | None) -> bool:
 def _batches(jobs: Sequence[Job], most: int, cards: int | None) -> Iterator[list[Job]]:
     """Yields batches of consecutive jobs of one step, each small enough to start all at once.
 
-    A job that had to queue might get a different card in each round.
+    If a job had to wait for a free card, it might get a different card in each round.
     """
     for _, of_step in groupby(jobs, key=lambda job: job.key.groups):
         batch: list[Job] = []

@@ -1,4 +1,4 @@
-"""Halves the commits between a good and a bad one, and steps over those that cannot be judged."""
+"""Does the binary search between a good and a bad commit, and skips the commits that cannot be judged."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -54,9 +54,9 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
 
 
 def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
-    """Returns why a bad commit should be skipped instead of blamed, or "" if its verdict stands.
+    """Returns why a bad commit should be skipped instead of blamed, or "" if it really is bad.
 
-    If its branch began at a commit that was not good either, it may be bad only because it lacks a later fix.
+    The commit may be on a branch that forked while the job was broken. It then only lacks a fix that came later.
     """
     if not (forks := git.answer("merge-base", "--all", commit, *goods).split()):
         return "it has no history in common with the good end"

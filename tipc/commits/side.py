@@ -1,4 +1,4 @@
-"""Runs jobs again and again on one version of the project."""
+"""Runs jobs on one version of the project, for `ab` and `bisect`."""
 
 import copy
 import os
@@ -39,7 +39,8 @@ class Side:
     def run(self, ids: Sequence[str], options: Options) -> dict[str, JobResult]:
         """Runs these jobs with what they need, and returns all the results by id.
 
-        Refuses jobs at another commit that read the checkout's version of a file, as through a full path in a Makefile.
+        Raises `TipcError` if a job at another commit reads a changed file in the user's checkout, as through a full
+        path in a Makefile.
         """
         worktree = self._worktree
         if worktree is None or self._trusted.issuperset(ids):
@@ -84,13 +85,13 @@ class Side:
 def run_both(
     base: Side, new: Side, ids: Sequence[str], options: Options, round_number: int
 ) -> tuple[dict[str, JobResult], dict[str, JobResult]]:
-    """Runs the jobs on both sides. The sides take turns to go first, so that a steady drift favours neither."""
+    """Runs the jobs on both versions. They take turns to go first, so that a machine's slowing favours neither."""
     results = {side: side.run(ids, options) for side in ((base, new) if round_number % 2 else (new, base))}
     return results[base], results[new]
 
 
 def pool_of(options: Options) -> tuple[str, ...] | None:
-    """Returns the cards that `--gpus` names. Callers keep the result, since `--gpus free` may give others later."""
+    """Returns the cards that `--gpus` names. Call it only once, since `--gpus free` may give other cards later."""
     if options.gpus is None:
         return None
     machine = MachineCards(Accelerator(options.accelerator), options.card_bytes)
@@ -101,18 +102,18 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """Returns the options with the pool cut down to the cards that `batch` needs.
+    """Returns the options with `--gpus` cut down to as few cards as `batch` needs.
 
-    The batch then gets the same cards on both sides.
+    With no spare card to choose, the batch gets the same cards at both commits.
     """
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
-    services = sum(job.width for job in others if job.is_service)  # these keep their cards while their clients run
+    services = sum(job.width for job in others if job.is_service)  # Services keep their cards while their clients run.
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services
     return replace(options, gpus=pool[:cards]) if pool else options
 
 
 def _from_here(spec: MatrixSpec) -> MatrixSpec:
-    """Makes the matrix's path relative, because ids begin with it and must be the same in a worktree."""
+    """Makes the matrix's path relative. Job ids begin with that path, and must be the same in a worktree."""
     if not os.path.isabs(spec.origin.file):
         return spec
     spec = copy.copy(spec)

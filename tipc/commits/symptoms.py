@@ -37,7 +37,7 @@ def _ending(job: JobResult) -> str:
 
 class Failure:
     def __init__(self, run: Run, good: str, bad: str) -> None:
-        """Runs the job at both ends, and checks that it fails at `bad` and passes at `good`.
+        """Checks that the job fails at the commit `bad` and passes at the commit `good`, by running it at both.
 
         The job may fail at `good` too, provided that some of its tests pass at `good` and fail at `bad`.
         """
@@ -82,9 +82,9 @@ class _Unmeasured(TipcError):
 
 
 class Shift:
-    """Judges commits by whether a metric is nearer to its value at the good end or at the bad end.
+    """Judges a commit by whether a metric is nearer to its value at the known good or the known bad commit.
 
-    Runs each commit alternately with the good end, so that a drifting machine does not mislead the search.
+    Each commit runs in turns with the good one, so that a drift in the machine's speed does not mislead the search.
     """
 
     def __init__(self, run: Run, good: str, bad: str, metric: str, rounds: int) -> None:
@@ -119,7 +119,7 @@ class Shift:
         return Finding("bad" if lead > 0 else "good", f"{self._metric} was nearer to that end in {votes}")
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """Measures the shift between the two commits, and checks that it is a large enough share of the whole shift.
+        """Checks that `first_bad` accounts for enough of the metric's change to be blamed, and describes the evidence.
 
         The metric may instead have moved a little in each of several commits.
         """
@@ -146,9 +146,9 @@ class Shift:
         return found, as_change(found, kind, results[-1], self._metric, number)
 
     def _add_round(self, results: list[JobResult], base: str, new: str) -> tuple[list[float], float]:
-        """Measures both commits once more, and appends the two results to `results`.
+        """Runs the job once more at both commits, and appends the two results to `results`.
 
-        Returns all the metric's values so far in one unit, and the resolution to which they were printed.
+        Returns the metric's values so far, converted to one unit, and their printed precision, such as 0.01.
         """
         order = (new, base) if len(results) % 4 == 0 else (base, new)
         pair = {commit: self._measure(commit) for commit in order}

@@ -44,7 +44,8 @@ def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
     for inner, path in re.findall("\x00160000 commit (\\w+)\t([^\0]*)", entries):
         if found := _submodule(repository, checkout, tree, path):
             _write(found, checkout / path, inner, tree / path)
-        elif not (checkout / path).is_dir() or any((checkout / path).iterdir()):  # else it is empty on both sides
+        # An empty submodule is alike on both sides.
+        elif not (checkout / path).is_dir() or any((checkout / path).iterdir()):
             raise UnusableCommit(f"{commit[:12]} has the submodule {path}, of which {checkout} has no copy")
 
 

@@ -36,7 +36,10 @@ class Worktree:
         self.other_versions: list[str] = []  # These files of the checkout differ from the tree's.
 
     def check_out(self, commit: str) -> None:
-        """Writes the tree anew, so that nothing is left of an earlier commit's jobs. Call it outside `entered`."""
+        """Replaces the worktree's files with those of `commit`, so that no output of earlier jobs remains.
+
+        Do not call this inside a `with worktree.entered(...)` block.
+        """
         self.commit, self._examined, commit = "", None, git.resolve(commit)
         try:
             self._place.empty()
@@ -54,7 +57,7 @@ class Worktree:
     def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
         """Points the current folder and the environment at the worktree, for the length of a `with` block.
 
-        `jobs` yields the jobs that will run there. They are checked to run the worktree's code, not the checkout's.
+        `jobs` yields the jobs that will run there. Raises `TipcError` if one would run the code in the user's checkout.
         """
         assert self.commit, "no commit is checked out"
         before = dict(os.environ)
@@ -65,7 +68,7 @@ class Worktree:
                 yield
                 if reason := self._hook.take_refusal():
                     raise TipcError(f"a job at {self.commit[:12]} {reason}")
-                self._examine(jobs)  # a job may have installed something
+                self._examine(jobs)  # A job may have installed something.
         finally:
             _set_environment(before)
 
@@ -81,7 +84,7 @@ class Worktree:
         """Links the `--link` paths into the tree. Links virtual environments too, so that `.venv/bin/python` works."""
         for name in sorted(self._links | self._checkout.environments):
             link, target = self._tree / name, self._checkout.top / name
-            if link.resolve() == target.resolve():  # it lies in a folder that is linked already
+            if link.resolve() == target.resolve():  # It lies in a folder that is linked already.
                 continue
             is_free = not os.path.lexists(link) and link.parent.resolve().is_relative_to(self._tree)
             if is_free and not any(folder.is_file() for folder in link.parents):
@@ -110,9 +113,10 @@ class Worktree:
         return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
     def _moved(self, path: str, is_code: bool) -> str:
-        """Returns the worktree's counterpart of a path in the checkout. A path to untracked data is returned as it is.
+        """Turns a path in the user's checkout into the same path in the worktree. Untracked data keeps its path.
 
-        With `is_code`, untracked paths are moved too, since programs built in the checkout are not this commit's.
+        Pass `is_code` for entries of PATH and the like. Those always move, so that no job runs a program that was built
+        in the checkout.
         """
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):

@@ -1,1 +1,4 @@
-"""Decides which earlier results still hold, for both `--resume` and `--changed`, by comparing each job's key."""
+"""Decides which earlier results `--resume` and `--changed` can reuse.
+
+A result is reused only if the job's *key* is unchanged. The key holds digests of its command, files and environment.
+"""

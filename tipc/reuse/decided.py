@@ -1,4 +1,4 @@
-"""Applies the decision on which jobs to reuse during a run, and explains it to the user."""
+"""Tells a run which jobs to reuse, and tells the user why other jobs must run again."""
 
 import math
 from collections import Counter
@@ -20,7 +20,8 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    If a job runs although `skip_if` was expected to skip it, the jobs that follow it run too.
+    The decision is made before the run, and assumes that a job skipped by `skip_if` last time will be skipped again. If
+    that job runs after all, the jobs that depend on it run too.
     """
 
     def __init__(

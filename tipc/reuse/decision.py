@@ -15,15 +15,15 @@ _STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Describes a step's place in the order of its matrix. Steps that this run does not select have one too."""
+    """Says which steps come before a step, and whether it may be a clean-up that removes their output."""
 
-    earlier: frozenset[Group]  # all the steps that it waits for, directly or not
-    may_undo: bool  # it comes `after` some of them, or is marked `always`
+    earlier: frozenset[Group]  # The step waits for all of these, directly or not.
+    may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.
 
 
 class Decision(NamedTuple):
-    reasons: dict[str, Difference]  # for each job that runs; all the others are reused
-    continuing: set[str]  # the services that are the same as when earlier clients passed with them
+    reasons: dict[str, Difference]  # This has a reason for each job that runs. All other jobs are reused.
+    continuing: set[str]  # These services have not changed since their clients passed.
 
 
 def decide(
@@ -31,17 +31,17 @@ def decide(
 ) -> Decision:
     """Returns the jobs that must run, each with its reason, and the services that are unchanged.
 
-    A job runs if its own result is missing or out of date, or if it follows a job that runs. A job also runs if its
-    output may be gone, and a later job that must run depends on that output.
+    A job runs in three cases: its result is missing or out of date; a job that it depends on runs; or a later job needs
+    its output, which may be gone.
     """
     last_runs = records.last_runs.copy()
     for job in jobs:
-        if _is_likely_skipped(job, records):  # what follows it still comes after all that it follows itself
+        if _is_likely_skipped(job, records):  # If B is skipped in the chain A, B, C, then C still depends on A.
             last_runs.note_skip(job.key, job.follows)
     reasons = {
         job.id: reason for job in jobs if (reason := _own_reason(job, records, last_runs, standings.get(job.id)))
     }
-    # The jobs whose running outdates those that follow them.
+    # When one of these jobs runs, the jobs that follow it must run too.
     sources = {job.id for job in jobs if job.id in reasons and not _changes_nothing(job, records, last_runs, standings)}
     while sources and (
         more := dict(_followers(jobs, sources)) or dict(_undone(jobs, sources, steps, records, standings))
@@ -73,9 +73,9 @@ def _is_likely_skipped(job: Job, records: Records) -> bool:
 
 
 def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings: Mapping[str, Standing]) -> bool:
-    """Tells whether this job can run without outdating the jobs that follow it.
+    """Tells whether this job can run without making the jobs that depend on it run too.
 
-    That is true of a service that restarts unchanged, and of a job that will probably be skipped again.
+    That is true of a service that restarts unchanged, and of a job that `skip_if` will probably skip again.
     """
     if not job.is_service:
         return _is_likely_skipped(job, records)
@@ -86,8 +86,8 @@ def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings:
 
 
 def _followers(jobs: Sequence[Job], sources: set[str]) -> Iterator[tuple[str, Difference]]:
-    """Yields the further jobs that must run because something before them does."""
-    running: set[Target] = set(sources)  # a reference may come later in the plan than its variant
+    """Yields the jobs that must run because they depend on one of the jobs in `sources`, each with its reason."""
+    running: set[Target] = set(sources)  # A reference may come later in the plan than its variant.
     for job in jobs:
         if job.id not in sources:
             if cause := next((target for target in job.follows if target in running), None):
@@ -111,8 +111,9 @@ def _undone(
     For example, the last run's clean-up may have removed what its set-up made. To rerun a test between the two, the
     set-up must run again too.
     """
-    users: defaultdict[Target, set[Group]] = defaultdict(set)  # the running steps that come after each target
-    needed: set[str] = set()  # by a running job, or by its services
+    # This maps each target to the running steps that come after it.
+    users: defaultdict[Target, set[Group]] = defaultdict(set)
+    needed: set[str] = set()  # A running job or one of its services needs these.
     undoers = [(step, order) for step, order in steps.items() if order.may_undo]
     for job in reversed(jobs):
         own_step = job.key.groups[0]

@@ -26,7 +26,10 @@ _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot
 
 
 class Environments:
-    """Describes each job's environment as a few tables of facts, which are stored by their digests."""
+    """Describes each job's environment in tables of facts, such as an interpreter's package versions.
+
+    Jobs share tables, so each table is stored once under its digest.
+    """
 
     def __init__(
         self,
@@ -41,7 +44,8 @@ class Environments:
         self._mask = Masker(os.environ)
         self._variables, self._interpreters = Variables(self._mask, has_pool), Interpreters()
         self._path, self._python_path = os.environ.get("PATH", os.defpath), os.environ.get("PYTHONPATH", "")
-        self._watched: dict[str, int | None] = {}  # when each had last changed, as the interpreters were asked
+        # This has each path's change time from when its interpreter was probed.
+        self._watched: dict[str, int | None] = {}
         self._differences: dict[tuple[str, str], list[tuple[str, str]]] = {}
         self._sites: defaultdict[str, set[str]] = defaultdict(set)  # The keys are the interpreters' digests.
         self._last_changes = cache(last_changes)
@@ -51,7 +55,7 @@ class Environments:
     def digests(self, job: Job) -> str:
         """Returns the digests of the job's current environment.
 
-        Asks the interpreters again if their folders have changed, since an earlier job may have installed a package.
+        An earlier job may have installed a package, so the packages are listed again if their folders have changed.
         """
         self._interpreters.forget()
         if any(_changed_at(path) != moment for path, moment in self._watched.items()):
@@ -61,7 +65,7 @@ class Environments:
         return self._digests(job)
 
     def difference(self, job: Job, digests: str, recorded: Tables) -> Difference | None:
-        """Says why a result with these digests does not count any more, or returns `None` if it does."""
+        """Says how the environment has changed since a result with these `digests`, or returns `None` if it has not."""
         now = self._digests(job)
         if problem := self.tables[now.split()[1]].get(UNREADABLE):
             return Difference(problem)
@@ -118,9 +122,9 @@ class Environments:
         return " ".join([self._run_digest, self._store(dict(named) | found), *dict.fromkeys(found.values())])
 
     def _unreadable(self, problem: str) -> str:
-        """Returns the digests for an environment that could not be read. They match nothing, so the job is not reused.
+        """Returns the digests to record for a job whose environment cannot be read. Such a job is never reused.
 
-        They still include the facts that all jobs of the run share, since the reports show those.
+        The machine's facts are still recorded, since the reports show them.
         """
         return f"{self._run_digest} {self._store({UNREADABLE: self._mask(problem)})}"
 
@@ -152,7 +156,7 @@ class Environments:
 
     @cached_property
     def _run_digest(self) -> str:
-        """Gives the digest of the facts that all jobs of the run share.
+        """Gives the digest of the facts that all jobs of the run share: the machine, the executor and the variables.
 
         For a cluster, it leaves out this machine's hardware and NVIDIA driver, since the jobs run elsewhere.
         """

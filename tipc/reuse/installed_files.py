@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tipc.stamps import names_in
 
 _CODE = (".py", ".pth", ".so")
-# uv and virtualenv write the first two into every environment, and `tipc ab` writes the third while it runs.
+# Every environment of uv or virtualenv has the first two, and `tipc ab` writes the third while it runs.
 _OF_NO_PACKAGE = ("_virtualenv.py", "_virtualenv.pth", "zz-tipc-")
 
 
@@ -34,7 +34,7 @@ def last_changes(site: str) -> LastChanges:
             if name.endswith(_CODE):  # Installers move other files, such as scripts, without updating RECORD.
                 by_hand = max(by_hand, (_deleted_at(path), path))
             continue
-        # uv and conda share files between environments by hard links, and each new link changes the ctime.
+        # Both uv and conda share files between environments by hard links, and each new link changes the ctime.
         changed = status.st_ctime if status.st_nlink == 1 else status.st_mtime
         by_anyone = max(by_anyone, (changed, path))
         if name not in installed_at:  # If it came with a container image, only its mtime is older than the container.

@@ -12,7 +12,7 @@ from tipc.stamps import names_in
 
 is_python = re.compile(r"(?:.*/)?(?:python|pypy)[\d.]*[dmt]?").fullmatch
 _SHEBANG = re.compile(r"#! *(?:\S*/env +(?:-\S+ +)*)?(\S+)")
-# These start a command in an environment that tipc cannot see. The second kind does so only with one of `_VERBS`.
+# These start a command in an environment that tipc cannot see. `_MANAGERS` do so only with one of `_VERBS`.
 _ELSEWHERE = {
     "docker",
     "podman",
@@ -43,7 +43,10 @@ class Interpreters:
         self._usual.cache_clear()
 
     def of(self, words: Sequence[str], cwd: str, path: str) -> dict[str, str]:
-        """Returns the path of each interpreter that these words may start, by the word that leads to it."""
+        """Maps each word of a command that may start Python, such as `pytest`, to the path of that interpreter.
+
+        The result also has the interpreters on PATH and in the folder's virtual environments.
+        """
         found, programs = dict(self._usual(cwd, path)), self._programs(path)
         for word in words:
             name = word.rpartition("/")[2]
@@ -57,13 +60,13 @@ class Interpreters:
         return found
 
     def _find_usual(self, cwd: str, path: str) -> dict[str, str]:
-        """Finds the interpreters that any script may start without the command naming them."""
+        """Finds the interpreters that any script may start: those on PATH and in `cwd`'s virtual environments."""
         words = ("python", "python3", *(f"{name}/bin/python" for name in self._venvs(cwd)))
         return {word: python for word in words if (python := find_program(word, cwd, path))}
 
     def _find_behind(self, word: str, cwd: str, path: str) -> str | None:
         file = find_program(word, cwd, path)
-        if not file and "=" in word:  # its value is a word of its own
+        if not file and "=" in word:  # In `PY=bin/python`, the value also comes as a word of its own.
             return None
         if is_python(word):
             if not file and "/" in word and not os.path.isdir(os.path.join(cwd, os.path.expanduser(word))):
@@ -84,7 +87,10 @@ def is_script(file: str) -> bool:
 
 
 def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
-    """Returns the interpreter that a pyenv shim picks, if pyenv's files tell. Starting the shim would take 0.2 s."""
+    """Returns the real interpreter behind a pyenv shim, or `python` itself if that is no shim or is unclear.
+
+    Reads pyenv's version files, since starting the shim would take 0.2 s.
+    """
     shims, name = os.path.split(python)
     root = Path(shims).parent
     if not shims.endswith("/shims") or not (root / "versions").is_dir():

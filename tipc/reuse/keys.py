@@ -1,4 +1,4 @@
-"""Works out a job's key, and says how it differs from that of an earlier result."""
+"""Works out a job's reuse key, and says what has changed since an earlier result of the job."""
 
 import math
 from collections.abc import Callable, Collection, Iterable
@@ -34,7 +34,7 @@ class Keys:
         self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
-        """Stores the environment tables of earlier results, for `difference` to compare with."""
+        """Takes the recorded environments of earlier results, so that `difference` can name what has changed."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:
@@ -61,7 +61,7 @@ class Keys:
     def stricter_limit(self, job: Job, result: JobResult) -> Difference | None:
         """Says whether an earlier pass would fail under today's time limit or number of retries.
 
-        Limits are no part of the key, so that raising one for a slow job keeps the passes of the others.
+        Limits are checked here and not in the reuse key. So raising `timeout` for one slow job reruns no other job.
         """
         options = self._options
         limit = options.timeout or job.rules.timeout

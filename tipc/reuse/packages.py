@@ -14,10 +14,10 @@ from tipc.model.environment import UNREADABLE
 from tipc.model.key import digest
 from tipc.stamps import content_digest, names_in
 
-# It imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
+# The probe imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
 _PROBE = "import sys; print('\\0'.join(['', 'tipc', sys.version, sys.prefix, sys.base_prefix] + sys.path + ['']))"
 _PROBE_SECONDS = 20
-_MOST_FILES = 50_000  # in one folder of sources
+_MOST_FILES = 50_000  # This limit is for one folder of sources.
 _PACKAGE = re.compile(r"([^-]+)(?:-([^-]+).*)?\.(?:dist-info|egg-info|egg)")
 
 
@@ -27,8 +27,8 @@ class UnreadableError(Exception):
 
 class Installation(NamedTuple):
     facts: dict[str, str]
-    sources: list[str]  # the folders of its editable installs, whose code changes without a new version
-    watched: list[str]  # the folders that change when a package comes or goes
+    sources: list[str]  # These folders hold editable installs, whose code changes without a new version.
+    watched: list[str]  # These folders change when a package is installed or removed.
 
     @property
     def sites(self) -> list[str]:
@@ -36,7 +36,7 @@ class Installation(NamedTuple):
 
 
 def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
-    """Starts the interpreter to learn what it has installed. Returns `None` if it does not start, or is no Python."""
+    """Starts the interpreter to learn which packages it has. Returns `None` if it does not start, or is no Python."""
     try:
         if _ignores_its_arguments(python):
             return None
@@ -56,16 +56,17 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
             _add_packages(folder, found)
         elif not folder.startswith(os.path.join(base, "lib")):
             found.sources.append(folder)
-    for record in names_in(conda):  # libraries such as cuDNN and MKL are listed only here
+    for record in names_in(conda):  # Libraries such as cuDNN and MKL are listed only here.
         if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
             found.facts.setdefault(_normalised(parts[1]), f"{parts[2]}#{digest(parts[3])}")
     return found
 
 
 def _ignores_its_arguments(program: str) -> bool:
-    """Tells whether this is a shell script that never passes its arguments on.
+    """Tells whether `program` is a shell script that never passes its arguments on.
 
-    Probing such a script is useless: `-c` would reach no interpreter, and the script would do its usual work again.
+    tipc lists packages by running `python -c ...`. A wrapper script that drops the `-c` would do its usual work
+    instead.
     """
     with open(program, "rb") as file:
         is_shell_script = re.match(rb"#!.*[/ ](ba|da)?sh\b", file.readline(200)) is not None
@@ -106,7 +107,7 @@ def _is_of_project(folder: str) -> bool:
         git.output("check-ignore", "-q", folder)
         return False
     except git.GitError as error:
-        if error.status == 1:  # any other means that it is in no repository with the current folder
+        if error.status == 1:  # Any other status means that the folder is outside this repository.
             return True
     return os.path.join(folder, "").startswith(os.path.join(os.getcwd(), ""))
 

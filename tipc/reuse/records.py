@@ -20,34 +20,34 @@ from tipc.store.last_runs import LastRuns, basis_of
 
 
 class Records(Protocol):
-    """Holds the earlier runs: one folder's journal for `--resume`, or the history for `--changed`."""
+    """Gives the results of earlier runs. They come from a journal for `--resume`, or the history for `--changed`."""
 
-    entries: dict[str, Entry]  # each job's latest result
+    entries: dict[str, Entry]  # This has each job's latest result.
     last_runs: LastRuns
     other_modes: LastRuns
-    broke_off: set[str]  # the jobs whose command has not passed since it was last started
+    broke_off: set[str]  # These jobs have not passed since their command last started.
     services: dict[str, ServiceStart]
     environments: dict[str, Facts]
 
 
 class Standing(NamedTuple):
-    """Says whether a job's latest result is still valid, before the effects of other jobs are considered."""
+    """Says whether a job's latest result is still valid by itself, whatever happens to the jobs before it."""
 
     difference: Difference | None = None
-    may_be_gone: bool = False  # what the job made may be gone, which matters only to a job that needs it
+    may_be_gone: bool = False  # The job's output may be gone, which matters only if another job needs it.
 
 
 class Inspector:
-    """Checks earlier results against the disk, so that `decide` does not have to read any files."""
+    """Checks whether earlier results are still valid. It does all the file reading that the reuse decision needs."""
 
     def __init__(self, records: Records, keys: Keys, folder: str, own_paths: Collection[str]) -> None:
         self._records, self._keys, self._folder, self._own_paths = records, keys, os.path.abspath(folder), own_paths
-        self._content_digest = cache(content_digest)  # many jobs may share one large file
+        self._content_digest = cache(content_digest)  # Many jobs may share one large file.
         self._exists, self._here_since = cache(os.path.exists), here_since()
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
-        """Returns the standing of each job that last passed, and of each service that has been started before."""
+        """Checks each job that last passed, and each service that has been started before. The keys are job ids."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
         found = {}
@@ -70,7 +70,8 @@ class Inspector:
         result = entry.result
         if job.edges and entry.follows is not None and not set(basis_of(result, job)) <= set(entry.follows):
             return Difference("it follows other jobs than it did")
-        if result.failed and (job.rules.allowed_error or not job.rules.allow_failure):  # the pattern may be new
+        # The `allow_failure` pattern may have changed.
+        if result.failed and (job.rules.allowed_error or not job.rules.allow_failure):
             return Difference("it failed last time")
         if result.stored and result.stored != " ".join(map(self._content_digest, self._real(job).rules.stored)):
             return Difference("a file that it must agree with has changed")
@@ -98,14 +99,13 @@ class Inspector:
         """Tells whether the output of a job without `creates` may be gone.
 
         tipc does not know what such a job wrote, so it goes by signs such as a missing run folder or `log`.
-        `_lost_output` checks jobs with `creates`.
         """
         if job.rules.creates:
             return False
         if (entry.result.started or 0) < self._here_since:
-            return True  # it ran in another checkout
+            return True  # It ran in another checkout.
         if self._records.other_modes.latest([Group(job.rules.file.key, job.step)]) > entry.moment:
-            return True  # that run may have written over what this one made
+            return True  # A run in another mode may have overwritten the output.
         traces = entry.result.reused_from, job.rules.log and self._real(job).rules.log
         return not all(map(self._exists, filter(None, traces)))
 

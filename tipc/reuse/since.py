@@ -28,7 +28,7 @@ def touched(
     def differs(pattern: Pattern) -> bool:
         if pattern.among(names):
             return True
-        try:  # git knows a file that is reached through a link only by its real name
+        try:  # Git knows a file that is reached through a link only by its real name.
             present = pattern.among(sorted(project.files(pattern))) if pattern.text and changed else ()
         except Unknowable:
             return True

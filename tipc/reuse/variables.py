@@ -9,7 +9,7 @@ from tipc.model.environment import VARIABLE, Facts
 from tipc.model.key import digest
 from tipc.processes.command import DEFAULT_ENVIRONMENT
 
-# These differ from one login, terminal or pipeline to the next. A prefix stands here only if users leave it alone.
+# These differ from one login, terminal or pipeline to the next. A prefix is listed only if users never set it.
 _OF_A_SESSION = r"""
     _ PATH (OLD)?PWD HOME USER(NAME)? LOGNAME SHELL SHLVL HOST(NAME)? MAIL(TO|FROM)? TMP(DIR)? TEMP MOTD_SHOWN
     LANG(UAGE)? LC_.* (SSH|XDG|DBUS|SUDO|SYSTEMD|MOSH)_.* KRB5CCNAME GPG_(TTY|AGENT_INFO) (MAN|INFO)PATH
@@ -38,11 +38,11 @@ _NAME = re.compile(r"\b[A-Z]\w+")
 
 class Variables:
     def __init__(self, mask: Masker, has_pool: bool) -> None:
-        self.counted: dict[str, str] = {}  # for every job
+        self.counted: dict[str, str] = {}  # These count for every job.
         self._of_session: dict[str, str] = {}
         is_of_session = re.compile("|".join(_OF_A_SESSION.split())).fullmatch
         for name, value in sorted({**DEFAULT_ENVIRONMENT, **os.environ}.items()):
-            if _CARDS.fullmatch(name):  # it does not matter which cards are visible, only whether any is
+            if _CARDS.fullmatch(name):  # It does not matter which cards are visible, only whether any is.
                 if value in _NO_CARD and not has_pool:
                     self.counted[VARIABLE + name] = digest("")
             elif not (is_secret_name(name) and MASK in mask(value)):
@@ -52,9 +52,9 @@ class Variables:
                 table[VARIABLE + name] = digest(mask(value))
 
     def named_in(self, texts: Iterable[str]) -> Facts:
-        """Returns the digests of the session variables, such as `HOME` or `CI_JOB_ID`, that these texts mention.
+        """Returns the digests of the login and CI variables, such as `HOME` or `CI_JOB_ID`, that these texts mention.
 
-        Such variables differ between logins, so they count only in the key of a job that mentions them.
+        Such variables differ from one session to the next, so they affect reuse only for a job that mentions them.
         """
         names = (VARIABLE + name for name in _NAME.findall(" ".join(texts)))
         return {name: self._of_session[name] for name in names if name in self._of_session}

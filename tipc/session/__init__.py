@@ -1,1 +1,1 @@
-"""Takes one run from its plan to its results. The command line and the library both come through here."""
+"""Carries out one run, from planning its jobs to recording their results. The CLI and the library both use this."""

@@ -1,4 +1,4 @@
-"""Works out a run's slots, cards and processors, and refuses jobs that could never fit in them."""
+"""Works out how many jobs, cards and processors a run may use at once, and refuses jobs that could never fit."""
 
 import os
 import resource
@@ -22,10 +22,10 @@ MOST_JOBS_ON_A_CARD = 16  # This holds without `-j`. Each job also needs a proce
 
 
 class Resources:
-    """Holds the cards, processors and slots that the options and the executor give to a run."""
+    """Works out what a run may use at once, from its options and its executor: cards, processors and job slots."""
 
     def __init__(self, options: Options, executor: Executor, machine: MachineCards) -> None:
-        """Checks the options without looking at any job, so that a mistake shows before the slower planning."""
+        """Checks the card options. This needs no jobs, so a mistake shows before the slower planning."""
         for name in ("gpus", "gpu_memory", "card_memory", "accelerator") if executor.grants_cards else ():
             if getattr(options, name) is not None:
                 what = f"--{name.replace('_', '-')} is for this machine's cards"

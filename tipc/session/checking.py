@@ -70,25 +70,25 @@ class Checker:
 
 
 def _unset_axes(namespace: Namespace) -> Iterator[Fault]:
-    """Yields a warning for each axis that reads an unset variable, since its jobs cannot be checked."""
+    """Yields a warning for each axis that reads an unset environment variable, since its jobs cannot be checked."""
     for axis in namespace.spec.axes:
         try:
             choose(namespace.spec.axes[axis], namespace.scope({}))
         except Unset as error:
             message = f"axes.{axis}: ${error.variable} is not set, so the jobs were not checked"
             yield namespace.spec.origin.warning_at(("axes", axis), message)
-        except BadValue:  # planning reports it
+        except BadValue:  # Planning reports it.
             continue
 
 
 def _faults_by_step(matrix: MatrixSpec, mode: str) -> Iterator[Fault]:
-    """Yields the faults from planning each step alone. A whole plan stops at its first fault, and hides the rest."""
+    """Plans each step alone, and yields its errors. Planning the whole matrix would stop at the first error."""
     for step in matrix.steps:
         try:
             consume(Suite([matrix], mode, Selection(steps=(step,))).jobs(), JOBS_PER_MODE)
         except MatrixError as error:
             yield from error.faults
-        except TipcError:  # the step does not run in this mode
+        except TipcError:  # The step does not run in this mode.
             continue
 
 

@@ -12,7 +12,7 @@ log = masked_logger("tipc.jobs")
 
 
 def debug_listeners() -> list[Listener]:
-    """Returns the listener that logs job events, or none if the debug log is off, so that it then costs nothing."""
+    """Returns a list with the listener that logs job events, or an empty list if the debug log is off."""
     return [_log_event] if log.isEnabledFor(logging.DEBUG) else []
 
 

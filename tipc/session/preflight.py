@@ -26,7 +26,10 @@ KEPT_JOBS = 5000
 
 
 class Survey:
-    """Plans every job once, so that a fault in the last one shows before the first one runs."""
+    """Plans every job before the run starts, so that an error in the last job shows before the first one runs.
+
+    It also gathers totals, such as the number of jobs and the most cards that one job needs.
+    """
 
     def __init__(self, suite: Suite, executor: Executor | None, keeps_all: bool = False) -> None:
         """`executor` is `None` if no job is going to run. `keeps_all` keeps even a large plan in memory."""
@@ -62,12 +65,12 @@ class Survey:
             raise suite.why_empty()
         if self.outputs.errors:
             raise MatrixError(*self.outputs.errors)
-        if self._has_late_reference and not self.services:  # with services, the order is checked anyway
+        if self._has_late_reference and not self.services:  # With services, `Resources.fit` checks the order.
             check_order(self.jobs(), Counter())
         self.output_locks = self.outputs.locks if self.outputs.needs_locks else None
 
     def jobs(self) -> Iterable[Job]:
-        """Returns the jobs. A small plan is kept in memory, and a large one is made again."""
+        """Returns the planned jobs. A large plan is not kept in memory, so it is generated again on each call."""
         return self._first_jobs if self.total <= self._most_kept else self._suite.jobs()
 
     def _add(self, job: Job) -> None:
@@ -81,7 +84,7 @@ class Survey:
         self.most_at_once += job.is_service or not job.rules.file.serial or self.planned[job.rules.file.key] == 1
         if job.rules.cpus and job.rules.cpus > (self.most_cpus.setdefault(job.width, job).rules.cpus or 0):
             self.most_cpus[job.width] = job
-        if job.rules is not self._last_rules:  # the jobs of a step often share them
+        if job.rules is not self._last_rules:  # The jobs of a step often share their rules.
             self._last_rules = job.rules
             self._add_rules(job)
         if job.gpus and job.gpus.cards:
@@ -144,8 +147,8 @@ def _missing_interpreter(job: Job) -> str | None:
     if job.rules.skip_if or job.rules.allow_failure:
         return None
     if job.follows and (is_path or "PATH" in job.env):
-        return None  # an earlier job may create it
-    folders = map(os.path.expanduser, os.get_exec_path({**os.environ, **job.env}))  # as bash does
+        return None  # An earlier job may create it.
+    folders = map(os.path.expanduser, os.get_exec_path({**os.environ, **job.env}))  # Bash expands `~` in PATH too.
     found = shutil.which(os.path.join(job.cwd, program) if is_path else program, path=":".join(folders))
     return None if found and not _is_dead_shim(found, job) else program
 

@@ -11,12 +11,12 @@ from tipc.store.history.reading import with_past
 from tipc.store.history.writing import add_journal
 from tipc.store.journal_reader import Journal
 
-_PATIENCE = 5.0  # seconds; another run holds the lock for about a second for each 20,000 jobs that it adds
+_PATIENCE = 5.0  # This is in seconds. Another run holds the lock for about a second per 20,000 jobs.
 
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Leaves a note that names this run's folder. If this run never reaches the history, a later run adds it.
+        """Notes the run's folder in `.tipc/pending`, so that a later run can add it to the history if this one dies.
 
         The journal's first line must already be written.
         """

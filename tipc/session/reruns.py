@@ -32,7 +32,7 @@ def failures_of(suite: Suite, folder: Path | None) -> Failures:
             [job for each in found for job in each.jobs], [text for each in found for text in each.unfinished]
         )
     jobs, latest = list[Unpassed](), 0.0
-    with suppress(HistoryError):  # the end of the run will say so
+    with suppress(HistoryError):  # The end of the run reports the error.
         catch_up()
         jobs, latest = unpassed(suite.mode, [planner.key for planner in suite.planners])
     try:
@@ -47,7 +47,10 @@ def failures_of(suite: Suite, folder: Path | None) -> Failures:
 
 
 def select_among(suite: Suite, ids: Collection[str]) -> Suite | None:
-    """Selects these jobs and the clients of any service among them, since a client may have made it fail."""
+    """Narrows the suite to the jobs in `ids`, or returns `None` if it has none of them.
+
+    A service among them brings all its clients along, since a client may have made it fail.
+    """
     chosen: dict[str, None] = {}
     for job in suite.jobs():
         if job.id in ids or any(service in chosen for service in job.targets(EdgeKind.READY)):

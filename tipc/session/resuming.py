@@ -1,4 +1,4 @@
-"""Chooses a run's folder, and takes over from the earlier runs in it."""
+"""Chooses a run's folder. For `--resume`, also reads the folder's journal and ends any leftover jobs."""
 
 import os
 from collections.abc import Iterator

@@ -25,7 +25,7 @@ from tipc.store.journal_reader import Journal
 
 
 class Earlier(NamedTuple):
-    """Holds what a run takes from the runs before it."""
+    """Holds what a run learns from earlier runs, above all which results it can reuse."""
 
     keys: Keys
     reuse: Reuse
@@ -34,7 +34,7 @@ class Earlier(NamedTuple):
 
 
 def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, journal: Journal | None) -> Earlier:
-    """Decides what to reuse. Pass the folder's `journal` if the run is resumed."""
+    """Decides which earlier results the run reuses. Pass the folder's `journal` if the run is resumed."""
     if options.update_golden:
         check_update(suite)
     if journal:
@@ -51,7 +51,7 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
 
 
 def plan_changed(suite: Suite, options: Options) -> tuple[list[Job], dict[str, str]]:
-    """Returns all the jobs, and the reason why `--changed` would run each one, by id. Reused jobs have no entry."""
+    """Returns all the jobs, and a map from the id of each job that `--changed` would run to the reason."""
     survey = Survey(suite, None, keeps_all=True)
     jobs, keys = list(survey.jobs()), Keys(survey.jobs, options, survey.own_paths)
     try:

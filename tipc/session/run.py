@@ -1,4 +1,4 @@
-"""Takes a run through its stages, which join the plan, the scheduler, an executor and the store."""
+"""Carries out a run stage by stage: it plans the jobs, decides what to reuse, runs them and records the results."""
 
 import os
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
 class _Run:
     """Has one method for each stage of a run, in order. Each stage sets the attributes that later ones read.
 
-    A `TipcError` before `run_jobs` means that the run is refused. `stack` closes whatever the stages open.
+    A `TipcError` before `run_jobs` refuses the run before any job starts. `stack` closes whatever the stages open.
     """
 
     def __init__(

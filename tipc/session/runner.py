@@ -1,4 +1,4 @@
-"""Takes the executor and the cards for a run, and drives its jobs on them."""
+"""Sets up the executor and the cards for a run, and runs the jobs on them."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -27,7 +27,7 @@ from tipc.session.preflight import Survey
 
 class Runner:
     def __init__(self, suite: Suite, executor: Executor, options: Options, stack: ExitStack) -> None:
-        """The `stack` closes the executor and all that the runner opens."""
+        """Registers the executor and the cards with `stack`, which closes them when the run ends."""
         self.executor, self._stack = stack.enter_context(closing(executor)), stack
         self._options, self._mask = options, masker_for(suite.planners)
         hide_from_log(options.executor_options, self._mask.secrets)
@@ -44,7 +44,7 @@ class Runner:
         reuse: Reuse,
         keys: KeySource,
     ) -> Context:
-        """Builds the `Context` that all jobs share, including the default thread count and the leases on cards."""
+        """Builds the `Context`, the state that all jobs of the run share, and prepares to reserve cards."""
         listeners = [*listeners, *debug_listeners()]
         context = Context(
             self.executor, self._options, str(folder), listeners, reuse, survey.own_paths, keys, self._mask

@@ -1,6 +1,6 @@
-"""Works out a run folder's scope: all the jobs that any run in it has selected.
+"""Works out a run folder's *scope*: all the jobs that any run in the folder has selected.
 
-Without the scope, resuming a few of the jobs could make the whole folder look passed.
+A folder passes only if its whole scope has passed. Otherwise, resuming just a few jobs could hide the other failures.
 """
 
 import os
@@ -31,9 +31,9 @@ def latest_run_of(suite: Suite, option: str) -> Path:
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
-    """Returns `None` if the suite can resume the run whose journal has this header.
+    """Says why the suite cannot resume the run with this journal header, or returns `None` if it can.
 
-    Otherwise it describes that run for an error message, as in "a run in mode 'x'".
+    The text describes that run for an error message, as in "a run in mode 'x'".
     """
     sources, files = header.get("sources"), header.get("files")
     if isinstance(files, dict):
@@ -54,7 +54,7 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
-    """Returns a suite for each selection of jobs that a run in the folder made, using the current matrices."""
+    """Returns one suite for each set of selectors, such as `--only`, that a run in this folder has used."""
     return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
 
 
@@ -66,7 +66,10 @@ def jobs_of(suites: list[Suite]) -> list[Job]:
 
 
 def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
-    """Works out the scope of a resumed run. `suites` comes from `suites_of_folder`, and `jobs` is all their jobs."""
+    """Works out which jobs a resumed run's folder must account for, and which of its results are out of date.
+
+    `suites` comes from `suites_of_folder`, and `jobs` has all the jobs of those suites.
+    """
     files = {planner.key: planner.source for planner in suites[0].planners}
     planned, seen = Counter(job.key.file for job in jobs), {job.id for job in jobs}
     outdated = [job.id for job in jobs if (entry := journal.entries.get(job.id)) and inspector.difference(job, entry)]
@@ -97,14 +100,14 @@ def _plan_size(suites: list[Suite], planned: Counter[str]) -> int:
         whole = suites[0].reselected(Selection())
         most = int(whole.size(sampled=False))
         return most if most > MOST_COUNTED else sum(1 for _ in whole.selected_ids())
-    except (TipcError, OverflowError):  # a fault in the jobs that are left out does not stop the others
+    except (TipcError, OverflowError):  # A fault in an unselected job must not stop the run.
         return 0
 
 
 def _selections(suite: Suite, journal: Journal) -> list[Selection]:
     earlier = [Selection.of(**record) for record in journal.selections]
     if not earlier and (ids := [*journal.entries, *journal.cut_off, *journal.open_launches]):
-        earlier = [Selection(only=tuple(ids))]  # the first release did not record its selectors
+        earlier = [Selection(only=tuple(ids))]  # The first release did not record its selectors.
     selections = list(dict.fromkeys([*earlier, suite.selection]))
     return [Selection()] if Selection() in selections else selections
 

@@ -1,4 +1,4 @@
-"""Refuses, before anything runs, services that could never run beside their clients, and jobs that would deadlock."""
+"""Checks before a run that each service can run at the same time as its clients, and that no jobs deadlock."""
 
 import math
 from collections import Counter
@@ -63,9 +63,10 @@ class Services:
                     raise TipcError(f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}")
 
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
-        """Returns how many services can run and still leave space for any job, wherever the cluster places them.
+        """Returns how many services may run at once on the cluster, so that any other job still finds room.
 
-        `machines` maps each `cpus` value in the plan to the result of `Executor.machines` for that value.
+        `machines` describes the cluster's nodes, once for each `cpus` value in the plan. `widest` is the most cards
+        that one job needs.
         """
         nodes, places = Counter[_Node](), 0
         for views in zip(*machines.values(), strict=False):
@@ -104,7 +105,7 @@ def check_order(jobs: Iterable[Job], clients: Counter[str]) -> None:
                 ending += variants.pop(node.job.id, ())
     waiting = scheduler.waiting()
     if variants.keys() - {job.id for job in waiting}:
-        return  # these are only the first jobs of a plan, and a reference lies beyond them
+        return  # These are only the first jobs of a plan, and a reference comes later.
     for reference, nodes in variants.items():
         if nodes[0].job.rules.file.serial:
             cause = "which in this `serial` file comes after a job that waits for that verdict"

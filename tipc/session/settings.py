@@ -49,13 +49,13 @@ def variable_assignments(suite: Suite) -> str:
 
 
 def _masker(suite: Suite, texts: Iterable[str]) -> Masker:
-    """Returns a masker for the secrets in the matrices, in `texts` and in the first jobs.
+    """Returns a masker that hides the secrets found in the matrices, in `texts` and in the plan's first jobs.
 
     Jobs are searched because some secrets show only in a command, as in `--token {{ t }}`.
     """
     mask = masker_for(suite.planners)
     mask.learn_from(*texts)
-    with suppress(TipcError):  # the run will report that, after any precondition that explains it
+    with suppress(TipcError):  # The run itself reports the error later.
         for job in islice(suite.jobs(), _SEARCHED_JOBS):
             mask.learn_from(*job.texts)
     return mask

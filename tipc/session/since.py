@@ -13,7 +13,7 @@ from tipc.store.journal_reader import key_of
 def select_since(suite: Suite, for_all: Sequence[str]) -> Suite | None:
     """Narrows the suite to the jobs that `--since` selects, or returns `None` if there are none.
 
-    The jobs are selected by id, so that the run's recorded selection stays the same when the diff changes later.
+    The result lists the jobs by id, so that `--resume` takes the same jobs even after the diff has changed.
     """
     selection = suite.selection
     if selection.since is None:

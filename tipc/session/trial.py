@@ -1,4 +1,4 @@
-"""Runs a few jobs and hands back their results, with no journal and no history. `ab` and `bisect` are made of these."""
+"""Runs a few jobs for `ab` or `bisect` and returns their results. It writes no journal and no history."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -26,7 +26,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class _NoKeys:
-    """Gives every job an empty reuse key. A trial's results are never reused, so no files need to be read."""
+    """Gives every job an empty reuse key, which saves hashing files. No later run reuses these results."""
 
     def key(self, job: Job) -> Key:
         return Key("", "", "")

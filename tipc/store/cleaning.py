@@ -22,20 +22,20 @@ def own_folders() -> list[Path]:
     for folder in (HOME / "runs").glob("*"):
         header = None if folder.is_symlink() or (folder / JOURNAL).is_symlink() else first_line(folder)
         if header and header.get("event") == "run_started":
-            with suppress(FileNotFoundError):  # another `tipc clean` has just removed it
+            with suppress(FileNotFoundError):  # Another `tipc clean` has just removed it.
                 if header["name"] == folder.name if "name" in header else _DEFAULT_NAME(folder.name):
                     found.append(((folder / JOURNAL).stat().st_mtime_ns, str(header.get("time")), folder))
     return [folder for *_, folder in sorted(found)]
 
 
 def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
-    """Finds the run folders whose results the `kept` runs reused. Maps each folder's name to a run that reused it.
+    """Finds the run folders that must stay because one of the `kept` runs reused their results.
 
-    Names are used instead of paths because they stay the same when the project is moved.
+    Maps each such folder's name to the run that needs it. Unlike paths, names survive a move of the project.
     """
     found: dict[str, Path] = {}
     for folder in kept:
-        with suppress(TipcError):  # a journal that is gone or damaged points to nothing
+        with suppress(TipcError):  # A journal that is gone or damaged points to nothing.
             origins = {entry.result.reused_from for entry in Journal(folder).entries.values()}
             found |= {os.path.basename(origin): folder for origin in origins if origin}
     return found
@@ -53,7 +53,7 @@ def remove(folder: Path, *, pretend: bool = False) -> str | None:
     except BlockingIOError:
         return "it is in use"
     if not pretend:
-        folder.rmdir()  # NFS cannot do this while the journal is open
+        folder.rmdir()  # NFS cannot do this while the journal is open.
     return None
 
 

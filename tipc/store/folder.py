@@ -50,13 +50,13 @@ def is_in_use(folder: Path) -> bool:
 @contextmanager
 def kept_from_cleaning(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
-        with suppress(OSError):  # it is gone already, or its own run still holds it
+        with suppress(OSError):  # The folder is gone already, or its own run still holds the lock.
             fcntl.flock(stack.enter_context((folder / JOURNAL).open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
         yield
 
 
 def remember_as_latest(folder: Path) -> None:
-    with suppress(OSError):  # with --out, the current folder need not be writable
+    with suppress(OSError):  # With --out, the current folder need not be writable.
         if not (ignore := HOME / ".gitignore").exists():
             HOME.mkdir(exist_ok=True)
             ignore.write_text("*\n")

@@ -36,7 +36,10 @@ def chunks(path: Path, start: int = 0) -> Iterator[bytes]:
 
 
 def await_job(folder: Path, word: str) -> str | None:
-    """Waits for a job that matches the word to start or end, and returns its id, or `None` if the run ends first."""
+    """Waits until a job whose id matches the glob `word` starts or ends, and returns its id.
+
+    Returns `None` if the run ends first.
+    """
     is_pattern = re.search(r"[*?[]", word)
     for event in _events(folder):
         if (job_id := event.get("id")) == word or (is_pattern and job_id and fnmatchcase(job_id, word)):
@@ -45,7 +48,7 @@ def await_job(folder: Path, word: str) -> str | None:
 
 
 def follow(folder: Path, job_id: str) -> Iterator[bytes]:
-    """Yields a job's output from its latest attempt on, until it has a result or the run has ended."""
+    """Yields a job's output as it is written, like `tail -f`, until the job or the run ends."""
     logs = attempt_logs(folder, job_id)
     number, position, has_result = max(len(logs) - 1, 0), 0, False
     for event in _events(folder):
@@ -67,7 +70,7 @@ def _events(folder: Path) -> Iterator[dict[str, str]]:
     with (folder / JOURNAL).open("rb") as file:
         unread, is_running = b"", True
         while is_running:
-            is_running = is_in_use(folder)  # asked first, so that the last lines are read after it has ended
+            is_running = is_in_use(folder)  # Asking first means that the last lines are read after the run has ended.
             for line in file:
                 if (unread := unread + line).endswith(b"\n"):
                     with suppress(ValueError):

@@ -21,7 +21,7 @@ from tipc.store.result_lines import decode, follows_of, result_of
 
 
 class OpenLaunch(NamedTuple):
-    """Describes a command that started but, by the journal, never ended. Its processes may still be running."""
+    """Describes a command whose start is in the journal, but not its end. Its processes may still be running."""
 
     token: str
     host: str
@@ -38,9 +38,9 @@ class Entry:
     """Holds a job's latest result."""
 
     result: JobResult
-    moment: float  # its line in the journal, or its time in the history
-    follows: tuple[Target, ...] | None  # what the result rests on; the first release did not record it
-    mentioned: float  # the line of the result, or the later one on which a run reused it
+    moment: float  # This is the result's line number in the journal, or its time in the history.
+    follows: tuple[Target, ...] | None  # The result depends on these. The first release did not record them.
+    mentioned: float  # This is the last line that recorded or reused the result.
 
 
 class Start(NamedTuple):
@@ -49,7 +49,7 @@ class Start(NamedTuple):
     header: dict[str, Any]
     # This maps each job to when its command last started, and to whether that outdates the jobs that follow it.
     launches: dict[str, tuple[float, bool]]
-    entries: list[Entry]  # without the results that the run reused
+    entries: list[Entry]  # This leaves out the results that the run reused.
     reused: list[str]
 
 
@@ -81,25 +81,25 @@ def key_of(job_id: str) -> JobKey:
 
 
 class Journal:
-    """Reads a run folder's journal line by line, and holds the state of its runs and jobs after the last line."""
+    """Reads a run folder's `results.jsonl`, and holds the state of the folder's runs and jobs."""
 
     def __init__(self, folder: Path, lines: Iterable[str] | None = None) -> None:
         self.folder = folder.parent if folder.name == JOURNAL and folder.is_file() else folder
-        self.header: dict[str, Any] = {}  # of the latest run
-        self.entries: dict[str, Entry] = {}  # in the order that they were written
+        self.header: dict[str, Any] = {}  # This is the latest run's header.
+        self.entries: dict[str, Entry] = {}  # They are in the order of the journal.
         self.last_runs = LastRuns()
-        self.other_modes = LastRuns()  # a folder has only one mode
+        self.other_modes = LastRuns()  # A folder has only one mode.
         self.open_launches: dict[str, OpenLaunch] = {}
-        self.broke_off: set[str] = set()  # jobs whose command has not passed since it was last started
-        self.services: dict[str, ServiceStart] = {}  # how each was last started
+        self.broke_off: set[str] = set()  # These jobs have not passed since their command last started.
+        self.services: dict[str, ServiceStart] = {}  # This has each service's latest start.
         self.environments: dict[str, Facts] = {}
         self.starts: list[Start] = []
-        self._times: dict[float, float] = {}  # the time of each line that holds a result
+        self._times: dict[float, float] = {}  # This maps each result's line number to its time.
         self.sources: dict[str, None] = {}
         self.selections: list[Mapping[str, Any]] = []
-        self.obsolete: set[str] = set()  # kept for a later plan that has them again, but not reported
-        self.cut_off: set[str] = set()  # begun by an earlier run that was killed
-        self._left_out: dict[str, str] = {}  # the matrices that no later run has taken up
+        self.obsolete: set[str] = set()  # These jobs have left the plan. Their results are kept, but not reported.
+        self.cut_off: set[str] = set()  # An earlier run began these jobs, and was killed.
+        self._left_out: dict[str, str] = {}  # This says why each matrix was left out, until a later run includes it.
         self._header_line = self._earlier_total = 0
         self._first = self._latest = self._seconds = 0.0
         self._interrupted = False
@@ -111,7 +111,7 @@ class Journal:
                 raise TipcError(f"{self.folder / JOURNAL}:{number}: not a line that tipc wrote ({cause})") from None
 
     def results(self) -> Results:
-        """Returns the results of all the runs in the folder together."""
+        """Returns each job's latest result, from the folder's first run and all its resumed runs together."""
         outdated = self._outdated()
         dropped = self.obsolete.union(outdated)
         entries = [entry for job_id, entry in self.entries.items() if job_id not in dropped]
@@ -166,7 +166,7 @@ class Journal:
     def _outdated(self) -> list[str]:
         """Returns the ids of the jobs whose results are out of date, as when the job or something it needs has changed.
 
-        A failure stays in force until its job runs again, unless the job has `allow_failure`.
+        A failure is never out of date, so reports show it until the job runs again. Allowed failures are the exception.
         """
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())
@@ -189,7 +189,7 @@ class Journal:
                     record = decode(line)
                 except ValueError:
                     if number > 1 or line.startswith('{"format"'):
-                        continue  # torn by a crash; its job counts as unfinished
+                        continue  # A crash tore this line, so its job counts as unfinished.
                     record = None
                 if number == 1 and not (isinstance(record, dict) and "format" in record):
                     raise TipcError(f"{path} is not a tipc journal")
@@ -228,7 +228,7 @@ class Journal:
         self._first = self._first or self._latest
         is_partial = header.get("partial")
         self.cut_off = self.cut_off | self.open_launches.keys() if is_partial else set()
-        self.open_launches.clear()  # a run ends them before it writes this line
+        self.open_launches.clear()  # A run ends leftover jobs before it writes its header.
         self._earlier_total = self._earlier_total if is_partial else 0
         if "planned" in header:
             self.selections, self.obsolete = header["selections"], set(header["obsolete"])

@@ -17,11 +17,12 @@ from tipc.store.last_runs import basis_of
 from tipc.store.result_lines import finished_line
 
 FORMAT = 2
-AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")  # editing these runs no job again
+# A reused result gets today's values of these fields.
+AS_NOW_PLANNED = ("allow_failure", "unexpected_pass", "tolerances")
 
 
 class JournalWriter:
-    """Appends events, and holds the folder's lock until it is closed. Even `kill -9` releases the lock."""
+    """Appends events to a run's journal. It locks the run folder until it is closed or the process dies."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / JOURNAL
@@ -88,12 +89,12 @@ class JournalWriter:
                 written += os.write(self._descriptor, data[written:])
         except OSError as error:
             with suppress(OSError):
-                os.ftruncate(self._descriptor, self._size)  # leave no half line
+                os.ftruncate(self._descriptor, self._size)  # Leave no half line.
             raise write_failure(self._path, error) from None
         self._size += len(data)
 
     def _mend(self) -> None:
-        """Drops the torn line that a killed run may have left at the end."""
+        """Drops the half-written line that a killed run may have left at the end of the journal."""
         end = self._size
         while end:
             start = max(end - 65536, 0)
@@ -109,12 +110,12 @@ class JournalWriter:
             os.ftruncate(self._descriptor, end)
             self._size = end
         else:
-            self._write("")  # only its line break was lost
+            self._write("")  # Only the line break was lost.
 
 
 def _lock(descriptor: int) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        time.sleep(0.05)  # a reader holds it for an instant, to see whether a run is going on
+        time.sleep(0.05)  # A reader takes the lock for an instant, to see whether a run is going.
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -7,15 +7,19 @@ from tipc.model.results import JobResult
 
 
 def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
-    """Returns the jobs and steps that a result depends on. Once any of them runs again, it is out of date."""
+    """Returns the jobs and steps that a result depends on. If one of them runs again, the result is out of date."""
     if result.status in ("blocked", "cancelled"):
         return (result.blocked_by,) if result.blocked_by else ()
-    references = () if result.status == "passed" else job.targets(EdgeKind.REFERENCE)  # only a pass waits for one
+    # Only a pass depends on the job's reference.
+    references = () if result.status == "passed" else job.targets(EdgeKind.REFERENCE)
     return tuple([target for target in job.follows if target not in references])
 
 
 class LastRuns:
-    """Maps jobs, steps and matrices to when they last ran, as a journal's line number or a time in the history."""
+    """Maps jobs, steps and matrices to when they last ran.
+
+    "When" is a line number if it comes from a journal, and a time if it comes from the history.
+    """
 
     def __init__(self) -> None:
         self._moments: dict[Target, float] = {}
@@ -35,7 +39,7 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job as having run when the last of the jobs that it depends on (`follows`) ran.
+        """Gives a skipped job the run time of the latest job that it depends on. `follows` lists those jobs.
 
         So if B is skipped in the chain A, B, C, a rerun of A still puts C's result out of date.
         """

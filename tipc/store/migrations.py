@@ -1,4 +1,7 @@
-"""Brings what earlier releases stored up to the present formats. `tests/released/` has a sample of each."""
+"""Converts journals and histories from earlier releases of tipc to the present formats.
+
+`tests/released/` has a sample from each release.
+"""
 
 from typing import TYPE_CHECKING, Any
 

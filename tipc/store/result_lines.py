@@ -15,7 +15,7 @@ from tipc.model.values import TypedFloat, with_params
 
 Record = TypeVar("Record", Case, FailedAttempt, Key)
 _FIELDS = [item.name for item in fields(JobResult) if item.name != "params"]
-_RARE = frozenset(_FIELDS[_FIELDS.index("tolerances") :])  # a line holds these only where they are set
+_RARE = frozenset(_FIELDS[_FIELDS.index("tolerances") :])  # A line has these fields only if they are set.
 _STATUSES = get_args(Status)
 _NUMBER = (int, TypedFloat)
 # Types are compared exactly, since `isinstance` would take `False` for an int.

@@ -1,4 +1,4 @@
-"""Handles a run's settings: options such as `--set`, which `--resume` and `--failed` take over from that run.
+"""Remembers a run's *settings*, such as `--set`, so that `--resume` and `--failed` can repeat them.
 
 Otherwise a failed job could pass on its rerun only because it ran with different values.
 """
@@ -11,13 +11,13 @@ from tipc.store.journal_reader import Journal
 # Each key is what a later run can replace, as in {"--set size": ["size=1", "size=64"], "--cpu": []}.
 Settings = Mapping[str, Sequence[str]]
 FLAGS = ("--cpu", "--prepare")
-ONLY_FOR_REUSE = ("--inputs", "--ignore-env")  # these change no job
+ONLY_FOR_REUSE = ("--inputs", "--ignore-env")  # These change no job.
 _SEPARATORS = {"--set": "=", "--append": "=", "--edit": ":"}
 _REMEMBERED = (*_SEPARATORS, *FLAGS, *ONLY_FOR_REUSE, "--python", "--dialect", "--driver")
 
 
 def settings_in(words: Iterable[str]) -> Settings:
-    """Picks the remembered options out of the words of a command line."""
+    """Picks the options that `--resume` and `--failed` repeat, such as `--set`, out of a command line."""
     settings: dict[str, list[str]] = {}
     rest = iter(words)
     for word in rest:

@@ -1,4 +1,4 @@
-"""Writes the results file of the TIPC bash drivers, which existing CI scripts grep."""
+"""Writes a matrix's `status_log`, the results file of Paddle's TIPC bash scripts, which CI scripts grep."""
 
 import os
 import re
@@ -12,7 +12,7 @@ DEFAULT_LINE = "{name} - {command} - {log} "
 
 
 class StatusLog:
-    """Appends one line for each job whose command ran."""
+    """Appends a "Run successfully" or "Run failed" line for each job whose command ran."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -26,7 +26,7 @@ class StatusLog:
         facts = {"name": rules.file.name, "command": result.command, "log": rules.log or f"{self._folder}/{result.log}"}
         ending = re.sub(r"\{(name|command|log)\}", lambda m: facts[m[1]], rules.file.status_line or DEFAULT_LINE)
         if not os.path.isdir(cwd := event.job.cwd) and os.path.abspath(path).startswith(os.path.abspath(cwd) + "/"):
-            return  # making the file's folder would also make the one that the job found missing
+            return  # Writing the log would create the job's missing `cwd`.
         outcome = "successfully" if result.status == "passed" else "failed"
         try:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)

@@ -1,7 +1,7 @@
 """Redirects a Python process's imports from the user's checkout to the worktree.
 
-It checks where each import leads, so it need not know how each installer arranges an editable install. This module
-imports only modules that Python has already loaded. That costs no time, and no project file can shadow them.
+It looks at the path of each imported file, so it works with any kind of editable install. It imports only modules that
+Python has already loaded, since a file of the project could shadow any other.
 """
 
 import os
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_external = sys.modules["_frozen_importlib_external"]  # what `importlib.machinery` offers
+_external = sys.modules["_frozen_importlib_external"]  # This has the classes of `importlib.machinery`.
 _FROM_CHECKOUT = "runs {}, which is the checkout's and not that commit's; name it by a relative path"
 _FROM_A_COPY = (
     "imports {} from {}, a copy that is the same at every commit; "
@@ -22,9 +22,9 @@ _FROM_A_COPY = (
 class Redirect:
     def __init__(self, checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
         self._checkout, self._tree = checkout, tree
-        self._shared = shared  # the paths in the checkout that both sides use, such as a virtual environment
-        self._installed = installed  # the project's modules of which the environment may have a copy
-        self._refusal = refusal  # the file that tells tipc why a job was ended
+        self._shared = shared  # Both sides use these paths in the checkout, such as a virtual environment.
+        self._installed = installed  # The environment may have a copy of these modules of the project.
+        self._refusal = refusal  # This file tells tipc why a job was ended.
         self._real_folders: dict[str, str] = {}
         self._sought: set[str] = set()
 
@@ -46,21 +46,21 @@ class Redirect:
     def path_hook(self, entry: str) -> "Any":
         """Returns a finder that reads a `sys.path` entry of the checkout from the worktree instead.
 
-        The entry itself stays on `sys.path`, since an install's metadata lies there.
+        The entry itself stays on `sys.path`, since the installed package's metadata may be in that folder.
         """
         moved = self.moved(entry)
         if moved is None:
             raise ImportError
         if not os.path.isfile(entry):
             return _external.FileFinder(moved, *_external._get_supported_file_loaders())
-        if not moved.endswith((".zip", ".egg", ".whl")):  # Python also asks this of the script that it is to run
+        if not moved.endswith((".zip", ".egg", ".whl")):  # Python also calls path hooks for the script that it runs.
             self._refuse(_FROM_CHECKOUT.format(entry))
         return __import__("zipimport").zipimporter(moved)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        """Asks the other finders for the module, and redirects a result in the checkout to the worktree.
+        """Finds a module as usual, but takes it from the worktree if the usual file is in the checkout.
 
-        `path_hook` is not enough, since some finders look modules up in a table of files.
+        This is for editable installs that map module names straight to files, without using `sys.path`.
         """
         spec = self._ask_others(name, path, target)
         if spec is None or not (spec.has_location and spec.origin):
@@ -75,7 +75,7 @@ class Redirect:
         return spec
 
     def _ask_others(self, name: str, path: "Any", target: "Any") -> "Any":
-        if name in self._sought:  # one of them asks all the others too
+        if name in self._sought:  # Another finder has asked all the finders in turn.
             return None
         self._sought.add(name)
         try:
@@ -93,7 +93,7 @@ class Redirect:
         get_code = _external.SourceFileLoader.get_code
 
         def guarded(loader: "Any", name: str) -> "Any":
-            """Refuses checkout code that bypasses the finders, such as a file that is loaded by its path."""
+            """Ends the job if it loads a file of the checkout by its path, which no import hook can redirect."""
             if self.moved(loader.path):
                 self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)
@@ -111,7 +111,7 @@ class Redirect:
 
 
 def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
-    """Installs the redirection once, although a process may come here through both .pth and `sitecustomize`."""
+    """Starts redirecting imports. It is safe to call twice, as happens with both a .pth file and `sitecustomize`."""
     if not any(getattr(finder, "_tree", None) == tree for finder in sys.meta_path):
         Redirect(checkout, tree, shared, installed, refusal).install()
     if __name__ == "sitecustomize":
@@ -119,7 +119,10 @@ def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", r
 
 
 def _make_way() -> None:
-    """Imports the `sitecustomize` that this module shadows. If there is none, `site` ignores the `ImportError`."""
+    """Runs the environment's own `sitecustomize`, which this module hides by having the same name.
+
+    If there is none, Python ignores the `ImportError`.
+    """
     folder = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     own = sys.modules.pop(__name__)

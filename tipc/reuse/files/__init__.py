@@ -29,12 +29,12 @@ _SECONDS_BETWEEN_TOUCHES = 1
 
 
 class _Summary(NamedTuple):
-    """Sums up the files that one pattern matches."""
+    """Holds the digest of the files that one pattern matches, and anything else that prevents their reuse."""
 
-    digest: str = ""  # empty where none counts
+    digest: str = ""  # This is empty if no file counts.
     problem: str = ""
     folders: Sequence[str] = ()  # These are named by a command. Their files are not in the digest.
-    stale: tuple[float, str] = (0, "")  # results that began before this time do not count, for this reason
+    stale: tuple[float, str] = (0, "")  # Results that began before this time do not count, for this reason.
 
 
 class Files:
@@ -46,7 +46,7 @@ class Files:
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
         self._last_change_in = cache(self._scan_folder)
         self._mark: int | None = None
-        self._has_results = False  # no job starts without a digest, so until one is asked for, none has run
+        self._has_results = False  # This stays false until a job starts, since each job asks for its digest.
         self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
         self._index, self._project = Index(), Project(own_paths)
         self._refuse_unmatched(self._find())
@@ -58,7 +58,7 @@ class Files:
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
     def difference(self, job: Job, digest: str, started: float) -> Difference | None:
-        """Returns how the job's files outdate an earlier result, or `None` if they do not.
+        """Says which of the job's files has changed since an earlier result, or returns `None` if none has.
 
         `digest` and `started` are that result's file digest and start time.
         """
@@ -94,11 +94,11 @@ class Files:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Creates the run's mark, a file whose times say when the run began and ended. Returns its descriptor.
+        """Creates a marker file that records when this run began and ended, and returns its descriptor.
 
-        Each job's supervisor touches the mark when the job ends, so the end time is right even if tipc is killed.
-        Cluster jobs have no supervisor on this machine, so a killed run of them is taken to last `remote_grace` seconds
-        longer.
+        tipc takes a file that changes between those times for a job's output. Each local job's supervisor touches the
+        marker as the job ends, so the end is known even if tipc is killed. A killed cluster run is assumed to last
+        `remote_grace` seconds longer.
         """
         try:
             with locked():
@@ -121,9 +121,9 @@ class Files:
         return mark
 
     def end_run(self) -> None:
-        """Records which files the jobs have written, and removes the mark file that `begin_run` created.
+        """Records which files the jobs have written, and removes the marker file that `begin_run` created.
 
-        If the scan of the files fails, the mark stays, and the next run treats this run as killed.
+        If the files cannot be scanned, the marker stays, and the next run treats this run as killed.
         """
         if self._mark is None:
             return
@@ -151,11 +151,12 @@ class Files:
     def _find(self) -> dict[str, str]:
         """Collects the files of all jobs.
 
-        Returns the patterns of `inputs` that match nothing, each with the id of a job that lists the pattern.
+        Returns the `inputs` patterns that match no file. Each is mapped to the id of a job that has the pattern.
         """
         project = self._project
         self._selection, self._problem = FileSelection(project, self._for_all), ""
-        self._wanted: dict[str, None] = {}  # unlike a set, it keeps the files of a folder together, which is quicker
+        # Unlike a set, a dict keeps a folder's files together, which is quicker to scan.
+        self._wanted: dict[str, None] = {}
         self._problems: dict[Pattern, str] = {}
         self._in_project: list[str] = []
         missing: dict[str, str] = {}
@@ -254,7 +255,7 @@ class Files:
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
         """Returns the time and description of each matching file's last change, oldest first.
 
-        Leaves out the files whose changes are only a job's output.
+        Leaves out the files that only jobs have changed.
         """
         changes = []
         for name in self._members(pattern):

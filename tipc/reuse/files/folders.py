@@ -20,13 +20,13 @@ def last_change(
 ) -> tuple[float, str]:
     """Returns the time and the path of the user's last change in a folder. Raises `Unknowable` if it is too large.
 
-    `is_skipped` picks the folders to leave out, and `is_known` the files, such as those that git tracks.
-    `is_output` tells whether a change at that time, in nanoseconds, was a job's.
+    Three callbacks say what to ignore. `is_skipped` picks subfolders, such as virtual environments. `is_known` picks
+    files, such as those that git tracks. `is_output` picks change times, in nanoseconds, at which jobs were running.
     """
     latest, seen = (0, ""), set[tuple[int, int]]()
 
     def visit(path: str) -> int:
-        """Notes the changes at and under `path`, and returns when a known file there last changed."""
+        """Updates `latest` with the changes at and under `path`. Returns when an ignored file there last changed."""
         nonlocal latest
         known_at = 0
         with suppress(OSError):

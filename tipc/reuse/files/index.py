@@ -1,4 +1,7 @@
-"""Remembers the state of each file between runs. A change made during a run is put down to a job, not the user."""
+"""Remembers the state of each file between runs, to tell the user's edits from the output of jobs.
+
+A change during a run counts as output, and a change between runs as an edit.
+"""
 
 import fcntl
 import marshal
@@ -19,13 +22,16 @@ from tipc.stamps import content_digest
 from tipc.store.folder import HOME
 
 UNREADABLE, FOLDER = "unreadable", "folder"  # These stand in for the digest of a file's content.
-_FORMAT = zlib.crc32(f"1 {sys.getfilesystemencoding()}".encode())  # names mean nothing in another encoding
-_MOST_BYTES = 1 << 30  # read in one look; further files are known only by their size and times
+_FORMAT = zlib.crc32(f"1 {sys.getfilesystemencoding()}".encode())  # Stored names are wrong in another encoding.
+_MOST_BYTES = 1 << 30  # One scan hashes this much. Further files are known only by their size and times.
 _MOST_RUNS = 200
 _SECOND = 10**9
 
-# A file's signature, the digest of its content, the version that counts, and when and how it last changed. A file that
-# is gone has no content, and one that a job made has no version. It is a plain tuple because that loads much faster.
+# An entry is a plain tuple, because that loads much faster. Its fields are:
+# - the signature, a hash of the file's inode, size and times;
+# - the digest of its content, or "" if it is gone;
+# - the version, which is the digest from when the user last changed the file, or "" if a job made it;
+# - the time and the description of its last change.
 Entry = tuple[int, str, str, float, str]
 _UNSEEN: Entry = (0, "", "", 0.0, "")
 
@@ -37,7 +43,10 @@ def home() -> Path:
 
 
 def here_since() -> float:
-    """Returns the time when tipc's folder was made, or was copied to this place, as by a CI cache."""
+    """Returns when `.tipc` was created here, or restored from a CI cache.
+
+    A result that is older than this comes from another checkout.
+    """
     lock = _identity("lock")
     return lock[1] / _SECOND if lock else math.inf
 
@@ -57,17 +66,17 @@ def locked() -> Iterator[None]:
 
 
 class Index:
-    """Holds what was last seen of each file, and when the earlier runs were going."""
+    """Holds each file's digest from the last scan, and the start and end times of earlier runs."""
 
     def __init__(self) -> None:
         """Loads the stored index, or starts empty if that is missing or damaged."""
         self.entries: dict[str, Entry] = {}
-        # For some files, the results that began before a certain time do not count, whatever their digest:
-        self.written: dict[str, float] = {}  # the file was written while a run was going
-        self.remade: dict[str, float] = {}  # the run that began then has changed the file
-        self.undone: dict[str, float] = {}  # the user has changed or deleted what a job wrote
-        self.forgotten = 0.0  # the index was emptied then, which outdates results for all files
-        self._runs: list[tuple[int, int]] = []  # when each began and ended, by the file system's clock
+        # The next three map a file to a time. A result that began before that time may be outdated by the file.
+        self.written: dict[str, float] = {}  # The file was written while a run was going.
+        self.remade: dict[str, float] = {}  # The run that began at this time has changed the file.
+        self.undone: dict[str, float] = {}  # The user has changed or deleted what a job wrote.
+        self.forgotten = 0.0  # The index was emptied at this time, which outdates all earlier results.
+        self._runs: list[tuple[int, int]] = []  # This has each run's start and end, by the file system's clock.
         self._dead_marks: list[Path] = []
         self._read, self._has_news, place = _identity("index"), False, None
         with suppress(OSError, ValueError, EOFError, TypeError):
@@ -84,8 +93,8 @@ class Index:
     def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
         """Rescans the `wanted` files and all files that are already in the index.
 
-        At the end of a run, `mark` is the file that holds the run's start time. Changes since then count as the output
-        of its jobs, not as the user's edits.
+        At the end of a run, pass `mark`, the file that holds the run's start time. Changes since that time then count
+        as the output of jobs, not as the user's edits.
         """
         now = time.time()
         if len(self.entries) > len(wanted) + MOST_FILES:
@@ -101,7 +110,7 @@ class Index:
                 # The end of a killed run is not known well enough to blame it for a change to a file of the user's.
                 runs = [*ending, *self._runs, *(killed if not old or version != old else ())]
                 began = next((start for start, end in runs if start <= ctime < end), None)
-                if not content:  # a deletion leaves no time behind
+                if not content:  # A deleted file has no time to go by.
                     began = next((start for start, _ in (*ending, *(killed if not version else ()))), None)
                 if began:
                     self.remade[name] = began / _SECOND
@@ -145,7 +154,7 @@ class Index:
                     is_shared = True
                     continue
                 self._dead_marks.append(mark)
-                end = min(os.fstat(file.fileno()).st_mtime_ns, time.time_ns())  # a cluster's is in the future
+                end = min(os.fstat(file.fileno()).st_mtime_ns, time.time_ns())  # A cluster run sets a future time.
                 killed.append((int(file.read()), end + bool(end % _SECOND)))
         return killed, is_shared
 

@@ -1,4 +1,4 @@
-"""Matches patterns against names, not against the disk, so that a file which is gone matches too."""
+"""Matches glob patterns against lists of file names. Unlike a search of the disk, this also finds deleted files."""
 
 import fnmatch
 import re
@@ -12,8 +12,8 @@ has_wildcard = re.compile(r"[*?[]").search
 class Pattern(NamedTuple):
     """Selects some of a job's files, by a path or a glob."""
 
-    text: str  # empty for the whole project
-    is_listed: bool = False  # in `inputs`, where a folder stands for all that is in it
+    text: str  # An empty text stands for the whole project.
+    is_listed: bool = False  # It comes from `inputs`, so a folder stands for all the files in it.
     excluded: tuple[str, ...] = ()
 
     def among(self, names: Sequence[str]) -> Sequence[str]:

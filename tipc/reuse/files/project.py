@@ -1,4 +1,7 @@
-"""Finds files on the disk. The standard `glob` would follow a loop of links for ever, and go into run folders."""
+"""Lists the project's files, and the files that a glob matches.
+
+The standard `glob` would follow a loop of symbolic links for ever, and would list tipc's own run folders.
+"""
 
 import fnmatch
 import os
@@ -22,9 +25,9 @@ class Unknowable(TipcError):
 
 
 class Project:
-    """Lists the project's files by name.
+    """Lists the project's files by their paths from the current folder.
 
-    A name is the path from the current folder, but an absolute path outside the checkout stays absolute.
+    An absolute path outside the checkout stays absolute.
     """
 
     def __init__(self, own_paths: Collection[str] = ()) -> None:
@@ -36,8 +39,8 @@ class Project:
         self._is_in_skipped, self._staged = cache(self._has_skipped_folder), cache(_staged)
 
     def name(self, path: str) -> str:
-        path = os.fsdecode(path.encode(errors="surrogateescape"))  # the bytes of the matrix file, whatever the locale
-        if ".." in path:  # which may follow a link
+        path = os.fsdecode(path.encode(errors="surrogateescape"))  # Matrix files are UTF-8, whatever the locale.
+        if ".." in path:  # The `..` may come after a symbolic link.
             real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
             path = os.path.normpath(real) if path[0] == "/" else os.path.relpath(real)
         return os.path.relpath(path) if f"{path}/".startswith(self._inside) else os.path.normpath(path)
@@ -47,14 +50,14 @@ class Project:
         return dict.fromkeys(self._tracked_in("") if self.in_git else ())
 
     def untracked(self) -> list[str]:
-        self._is_in_skipped.cache_clear()  # a job may have made a virtual environment
+        self._is_in_skipped.cache_clear()  # A job may have made a virtual environment.
         found = self._untracked_in("")
         return [name for name in found if not (self._is_in_skipped(name.rpartition("/")[0]) or self.is_own(name))]
 
     def files(self, pattern: Pattern) -> list[str]:
-        """Lists the files that match the pattern. The list may still hold some that the pattern excludes.
+        """Lists the files that match the pattern. The caller must still drop those that a `!pattern` excludes.
 
-        If the pattern comes from a command and matches a folder, the list has that folder but not the files in it.
+        A folder in `inputs` is expanded into its files. A folder that a command names is listed only as itself.
         """
         text = pattern.text
         try:
@@ -101,7 +104,7 @@ class Project:
             name = start + entry.name
             if os.path.isdir(name) if entry.is_symlink() else entry.is_dir():
                 folders.append(name)
-                found += [name] * entry.is_symlink()  # where it leads counts, even if that folder is walked anyway
+                found += [name] * entry.is_symlink()  # A link counts as a file too, so that a new target is noticed.
             elif not self.is_own(name):
                 found.append(name)
         _limited(found, text)
@@ -166,7 +169,7 @@ def _listed(folder: str, *options: str) -> str:
 
 
 def _is_ignored() -> bool:
-    """Tells whether git ignores the current folder. Such a folder counts as a project of its own."""
+    """Tells whether git ignores the current folder. If so, tipc lists its files as it would outside git."""
     return bool(git.answer("check-ignore", "."))
 
 
@@ -182,7 +185,7 @@ def _is_journal(path: str) -> bool:
 
 
 def _leads_away(link: str) -> bool:
-    """Tells whether this is a link to a folder that can be followed without going round in a loop."""
+    """Tells whether a symbolic link leads to a folder other than one of its own parents, which would make a loop."""
     real = os.path.join(os.path.realpath(link), "")
     return os.path.isdir(link) and not any(f"{folder.resolve()}/".startswith(real) for folder in Path(link).parents)
 

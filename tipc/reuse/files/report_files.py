@@ -1,4 +1,7 @@
-"""Tracks the files that tipc's reports and output go to. They are written after a run, yet change no result."""
+"""Remembers the files that tipc's reports and output go to, such as `junit.xml` or `run.log`.
+
+These files change after a run has ended. They would otherwise look like the user's edits, and stop reuse.
+"""
 
 import os
 import stat
@@ -9,7 +12,7 @@ from tipc.reuse.files.index import home, replace_file
 
 
 def report_files() -> set[str]:
-    """Returns the absolute paths of this command's report files, and of those that earlier commands have noted."""
+    """Returns the absolute paths of the files that this or an earlier tipc command wrote reports or output to."""
     noted: list[str] = []
     with suppress(OSError):
         noted = os.fsdecode((home() / "outlets").read_bytes()).split("\0")
@@ -17,7 +20,7 @@ def report_files() -> set[str]:
 
 
 def note_report_files(more: Iterable[str] = ()) -> None:
-    """Stores the paths of the report files, and `more`, so that later commands know them too.
+    """Records the files that this command's output goes to, and the paths in `more`, so that reuse ignores them.
 
     Does nothing in a folder where no run has been started.
     """

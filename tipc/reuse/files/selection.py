@@ -1,7 +1,7 @@
 """Selects the files that a job depends on.
 
-These are its `inputs`, or the whole project if it has none. The files that its command names, and the stored files that
-it is compared with, are added.
+These are its `inputs`, or the whole project if it has none. A job also depends on the files that its command names, and
+on its golden files.
 """
 
 import os
@@ -27,7 +27,7 @@ _HAS_A_NAME = re.compile(r"\w").search
 _MOST_FOLDERS = 16
 _LONGEST_SCRIPT = 1 << 20
 
-_Named = dict[Pattern, list[str]]  # the files that a job names, each with its words if it is a shell script
+_Named = dict[Pattern, list[str]]  # This maps each file that a job names to its words, if it is a shell script.
 
 
 class FileSelection:
@@ -38,14 +38,14 @@ class FileSelection:
         self._listed, self._paths = remembered(self._listed_by), remembered(self._paths_of)
         self._script, self._names_in = remembered(_script_at), remembered(lambda folder: set(names_in(folder)))
         self._listings = remembered(self._list_path)
-        self._latest: tuple[Job | None, _Named] = None, {}  # a job is asked about twice in a row
+        self._latest: tuple[Job | None, _Named] = None, {}  # Callers ask about the same job twice in a row.
 
     def patterns(self, job: Job) -> list[Pattern]:
         stored = [Pattern(self._project.name(path)) for path in updated_files(job.rules)]
         return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
-        """Returns the words in each shell script of the project that the job's command names.
+        """Returns the words of the project's shell scripts that the job runs, such as `train.sh` in `bash train.sh`.
 
         A variable at the start of a path is taken for the current folder: `$ROOT/train.py` becomes `./train.py`.
         """
@@ -63,8 +63,8 @@ class FileSelection:
     def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
         """Returns the patterns of `inputs`, or one for the whole project if there are none.
 
-        Leaves out paths in a needed job's folder. They change only when that job runs, and then its dependents run
-        again anyway.
+        Leaves out paths under `{{ needs.STEP.dir }}`. They change only when that step runs, which reruns this job
+        anyway.
         """
         texts, name = (*self._for_all, *inputs), self._project.name
         excluded = tuple(name(text[1:]) for text in texts if text[0] == "!")
@@ -75,7 +75,8 @@ class FileSelection:
     def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
         """Adds the files that these words name to `found`. For a shell script, also adds the files that it names.
 
-        Each name is tried in every folder that the command has entered, since a `cd` may apply to only part of it.
+        After `cd sub`, a name is tried both inside and outside `sub`, since the `cd` may apply to only part of the
+        command.
         """
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")

@@ -99,7 +99,7 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
                 _create(database)
             yield database
             database.execute("COMMIT")
-    except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:  # the last three: rows that were edited
+    except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:  # Edited rows raise the last three.
         raise HistoryError(f"cannot {'write' if write else 'read'} the history {path}: {error}") from None
 
 

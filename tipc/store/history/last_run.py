@@ -17,12 +17,12 @@ _RUN = """SELECT runs.id, runs.mode, started, folder, git_commit, dirty, branch,
 
 
 class LastRun(NamedTuple):
-    results: Results  # of the jobs that have not run since, with their past
+    results: Results  # This has only the jobs that have not run again since.
     settings: Settings
 
 
 def last_run_of(job_id: str, mode: str | None) -> LastRun | None:
-    """Returns the job's last run from the history alone, since CI often keeps no run folder."""
+    """Returns the job's last run. Reads only the history, since CI often keeps no run folder."""
     with opened() as database:
         if not (row := database.execute(_RUN, (to_blob(job_id), mode)).fetchone()):
             return None

@@ -1,4 +1,4 @@
-"""Gives a new run each job's latest result and usual duration from the history."""
+"""Reads from the history what a new run needs: each job's latest result, and how long the job usually takes."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -27,11 +27,11 @@ class Latest:
     """Holds each job's latest result in one mode, from whichever earlier run produced it."""
 
     def __init__(self, mode: str, files: Sequence[str], jobs: Sequence[Job]) -> None:
-        """Reads the latest results of `files`. `jobs` are the new run's jobs."""
+        """Reads the latest result of every job in the matrices `files`. `jobs` are the jobs of the new run."""
         self.entries: dict[str, Entry] = {}
         self.last_runs = LastRuns()
         self.broke_off: set[str] = set()
-        has_edges = any(job.edges or job.is_service for job in jobs)  # only edges need to know when a job last ran
+        has_edges = any(job.edges or job.is_service for job in jobs)  # Only dependencies need the times of last runs.
         with opened() as database:
             origin = cache(partial(_origin, database))
             for file in files:
@@ -48,7 +48,7 @@ class Latest:
         skipped = [entry for entry in self.entries.values() if entry.result.status == "skipped"]
         for entry in sorted(skipped, key=lambda entry: entry.moment):
             self.last_runs.note_skip(key_of(entry.result.id), entry.follows or ())
-        self.services: dict[str, ServiceStart] = {}  # a run that was killed has left no key for them
+        self.services: dict[str, ServiceStart] = {}  # The history does not record how a service was started.
 
     def _add(self, entry: Entry, folder: str) -> None:
         result = entry.result
@@ -59,7 +59,7 @@ class Latest:
 
 
 def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> LastRuns:
-    """Returns when each job last ran in any other mode. This scans all jobs, so one query serves all the files."""
+    """Returns when each job of the matrices `files` last ran in a mode other than `mode`."""
     runs, wanted = LastRuns(), set(map(to_blob, files))
     for file, name, launched in database.execute(_IN_OTHER_MODES, (mode,)):
         if file in wanted:
@@ -79,7 +79,7 @@ def _origin(database: "Connection", run: int) -> str:
 
 def lengths(mode: str, jobs: Sequence[Job]) -> list[float | None]:
     """Returns each job's median duration in recent runs. Failed runs are ignored, as they may have ended early."""
-    with suppress(HistoryError):  # the end of the run will say so
+    with suppress(HistoryError):  # The end of the run reports the error.
         if exists():
             import statistics
 

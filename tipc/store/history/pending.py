@@ -26,13 +26,13 @@ class Note(NamedTuple):
     folder: str
     mode: str
     files: list[str]
-    written: float  # after the run's first line
+    written: float  # This is later than the first line of the run's journal.
 
 
 def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
-    """Writes the run's note in `.tipc/pending`, and returns its path.
+    """Writes a file in `.tipc/pending` to say that this run is not in the history yet, and returns its path.
 
-    Returns `None` if it cannot be written, since with `--out` the current folder may be read-only.
+    Returns `None` if the file cannot be written, since with `--out` the current folder may be read-only.
     """
     path = _FOLDER / f"{os.urandom(8).hex()}.json"
     note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
@@ -47,12 +47,12 @@ def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
 def check_runs_are_remembered() -> None:
     """Raises `HistoryError` if neither `.tipc/pending` nor the history is writable.
 
-    Runs then leave no trace in either, so the history may be out of date.
+    In that case a recent failure may have gone unrecorded, so the history's passes cannot be trusted.
     """
     nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         with opened(write=True) as database:
-            database.execute(f"PRAGMA user_version = {FORMAT}")  # SQLite refuses only once something is written
+            database.execute(f"PRAGMA user_version = {FORMAT}")  # SQLite refuses only once something is written.
 
 
 def drop_note(path: Path) -> None:
@@ -61,7 +61,7 @@ def drop_note(path: Path) -> None:
 
 
 def catch_up(*, even_running: bool = False) -> None:
-    """Adds the pending runs to the history, or raises `HistoryError` if it cannot."""
+    """Adds the runs noted in `.tipc/pending`, such as killed ones, to the history. May raise `HistoryError`."""
     for path, note in _notes():
         if (is_running := is_in_use(Path(note.folder))) and not even_running:
             continue
@@ -72,7 +72,8 @@ def catch_up(*, even_running: bool = False) -> None:
             if journal and journal.starts:
                 add_journal(database, journal)
             if not (journal and journal.starts and journal.starts[0].header["time"] <= note.written):
-                forget_passes(database, note.mode, note.files, time.time())  # its folder is gone, or is a new one
+                # The run's folder is gone, or holds a newer run.
+                forget_passes(database, note.mode, note.files, time.time())
         if not is_running:
             drop_note(path)
 
@@ -80,6 +81,6 @@ def catch_up(*, even_running: bool = False) -> None:
 def _notes() -> list[tuple[Path, Note]]:
     notes = []
     for path in _FOLDER.glob("*.json"):
-        with suppress(OSError, ValueError, TypeError):  # it is being written, before any job has started
+        with suppress(OSError, ValueError, TypeError):  # The note is still being written, so no job has started.
             notes.append((path, Note(**json.loads(path.read_bytes()))))
     return [(path, note) for path, note in notes if note.history == os.path.abspath(history_path() or "")]

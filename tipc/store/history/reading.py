@@ -35,7 +35,10 @@ class KnownJob(NamedTuple):
 
 class Reader:
     def __init__(self, database: "Connection", run: Results | None = None) -> None:
-        """Reads the whole history or, given a `run`, only the earlier runs at its commit or an ancestor of it."""
+        """Prepares to read the history.
+
+        Given a `run`, the reader sees only earlier runs at the same commit or at an ancestor of that commit.
+        """
         self._database = database
         self._run = cache(self._read_run)
         self._before = run.started if run else math.inf
@@ -47,7 +50,7 @@ class Reader:
         return [KnownJob(number, mode, from_blob(name)) for number, mode, name in rows]
 
     def jobs_of(self, mode: str, job_ids: Iterable[str]) -> dict[str, int]:
-        """Finds the matrices that `job_ids` belong to, and maps the id of every job in them to its database row."""
+        """Maps job ids to their row numbers in the database, for all jobs of the matrices that `job_ids` belong to."""
         files = {key_of(job_id).file for job_id in job_ids}
         query = "SELECT name, id FROM jobs WHERE mode = ? AND file = ?"
         rows = (row for file in files for row in self._database.execute(query, (mode, to_blob(file))))
@@ -75,10 +78,10 @@ class Reader:
         return past._replace(blocked=[self._run(run) for (run,) in reversed(rows)])
 
     def with_passes(self, job: int, past: Past, machine: str) -> Past:
-        """Adds to `past` the earlier passes that the job's metrics are compared with.
+        """Adds to `past` the earlier passes that serve as the baseline for the job's metrics.
 
-        These are its latest passes on this kind of machine, and a sample of older ones. They go back no further than
-        the last run that was accepted with `tipc history accept`.
+        These are the latest passes on this kind of machine, and a sample of older ones. Passes from before the last
+        `tipc history accept` are left out.
         """
         accepted = self._accepted(job, machine)
         query = f"{_RESULTS} {_EARLIER} AND started >= :since AND status = 'passed' AND {_ALIKE} ORDER BY started"
@@ -114,7 +117,7 @@ class Reader:
         return found
 
     def _read_machine(self, environment: str) -> str:
-        """Returns the kind of machine that an environment describes.
+        """Returns the kind of machine that a result ran on, given the digests of its environment.
 
         Returns "" for results from earlier releases of tipc. That value matches every machine.
         """
@@ -134,8 +137,8 @@ def _table(text: str | None) -> Any:
 def with_past(results: Results, *, trends: bool = False, absent: bool = False) -> Results:
     """Returns the results with each job's earlier results added from the history.
 
-    By default it reads only enough to tell new failures from old ones. With `trends`, it reads every job's recent
-    results. With `absent`, it also reads those of jobs that belong to this run's matrices but have no result in it.
+    By default it reads only enough to tell new failures from old ones. `trends` adds every job's recent results.
+    `absent` adds the jobs that earlier runs of these matrices had, but this run lacks.
     """
     if not exists():
         return results
@@ -166,7 +169,7 @@ def _pasts(reader: Reader, results: Results, trends: bool, absent: bool) -> Iter
 def _unrelated_runs(database: "Connection", run: Results) -> set[int]:
     """Returns the ids of the runs whose commit is not an ancestor of this run's commit.
 
-    If git cannot tell, as in a shallow clone, only those that ran on another branch are returned.
+    In a shallow clone git cannot tell, so this returns the runs on other branches instead.
     """
     query = "SELECT id, git_commit, branch FROM runs WHERE mode = ? AND git_commit NOT IN ('', ?)"
     if not run.commit.isalnum() or not (others := database.execute(query, (run.mode, run.commit)).fetchall()):
