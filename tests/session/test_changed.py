@@ -305,10 +305,12 @@ def test_an_input_may_lie_in_the_folder_of_a_step_with_a_dash(project):
 def test_a_needed_job_runs_again_where_what_it_made_may_be_gone(project, log, gone):
     for name in ("keep", "data"):
         project.write(name, "")
+    # The commands do not name `out`, or its removal alone would make them run again.
+    project.write("make", "mkdir -p out"), project.write("use", "ls out")
     steps = {
-        "train": Step("mkdir -p out", log=log, inputs="keep"),
-        "export": Step("ls out", needs=["train"], log=log, inputs="keep"),
-        "infer": Step("ls out", needs=["export"], inputs="data"),
+        "train": Step("sh < make", log=log, inputs="keep"),
+        "export": Step("sh < use", needs=["train"], log=log, inputs="keep"),
+        "infer": Step("sh < use", needs=["export"], inputs="data"),
     }
     run_steps(steps)
     for folder in gone:
