@@ -70,10 +70,10 @@ def load(
     edit: str | Sequence[str] | Mapping[str | int, Scalar] = (),
     append: str | Sequence[str] | Mapping[str, str] = (),
 ) -> Matrix:
-    """Reads a TOML matrix or a legacy config. The options are those of the command line. Raises `MatrixError`.
+    """Reads a TOML matrix or a legacy config, and raises `MatrixError` if it has mistakes.
 
-    For some legacy configs, tipc has to run their bash script in a sandbox to learn the commands. It does so for
-    `mode`, or without `mode` for each of the script's usual modes.
+    The keyword arguments match the command line's options. For some legacy configs, tipc learns the commands by running
+    their bash script in a sandbox. It runs the script once per mode, so pass `mode` if you need only one.
     """
     from tipc.loading import LoadOptions, load_file
 
@@ -248,7 +248,7 @@ def bisect(
 
 @contextmanager
 def _passing_signals_on() -> Iterator[None]:
-    """Passes a signal that interrupted `ab` or `bisect` on to its usual handler, once tipc has cleaned up."""
+    """Lets the calling program see a Ctrl-C or SIGTERM that stopped `ab` or `bisect`, once tipc has cleaned up."""
     from tipc.session.trial import Interrupted
 
     try:

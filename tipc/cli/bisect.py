@@ -63,9 +63,9 @@ def command(
 
 
 def _as_last_run(job_id: str, given: Inputs) -> Inputs:
-    """Fills in the matrix file and any options, such as `--set`, from the job's last run, unless the user gave them.
+    """Fills in what the user left out, such as the matrix file or a `--set`, from the job's last run.
 
-    Without those options, the bisection would run a different command from the one that failed.
+    This makes the bisection run the same command as the one that failed.
     """
     inputs, mode = given, next((word for word in given.arguments[1:] if not os.path.exists(word)), None)
     if run := recalled_run(job_id, mode):

@@ -52,7 +52,10 @@ def command(paths: tuple[str, ...], dialect: str | None, driver: str | None, str
 
 
 def distinct(faults: Iterable[Fault]) -> list[Fault]:
-    """Sorts the faults by file and line. A fault in a shared file is listed once, with the matrices that include it."""
+    """Removes repeated faults, and sorts the rest by file and line.
+
+    If several matrices include the same faulty file, its fault is listed once and names those matrices.
+    """
     readers: dict[Fault, dict[str, None]] = defaultdict(dict)
     for fault in faults:
         readers[replace(fault, modes=())].update({fault.included_by: None} if fault.included_by else {})
@@ -61,9 +64,9 @@ def distinct(faults: Iterable[Fault]) -> list[Fault]:
 
 
 def grouped_lines(faults: Sequence[Fault]) -> list[str]:
-    """Returns the lines to print: every error, and then the warnings grouped by message, the rarest first.
+    """Returns the lines that `tipc check` prints for the faults.
 
-    A short list with few repeats is left in its original order.
+    A long or repetitive list is condensed: errors come first, and warnings with the same message are grouped.
     """
     places: dict[str, list[Fault]] = defaultdict(list)
     for fault in faults:

@@ -86,7 +86,7 @@ def _target(found: Found, output: str) -> Path:
 
 
 def _write(targets: dict[Found, Path], texts: dict[Found, str], force: bool) -> None:
-    """Checks every target before writing the first, so that a refusal leaves no file behind."""
+    """Writes the converted files. All their paths are checked first, so that a refusal leaves no file behind."""
     sources: dict[Path, Found] = {}
     for found, target in targets.items():
         if (other := sources.setdefault(target, found)) != found:

@@ -55,7 +55,7 @@ def log_traceback(error: BaseException | None) -> None:
 
 
 def _split_values(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Splits each command-line argument into a part to log and a part to hide, since that may be a secret.
+    """Splits each command-line argument into a part that is safe to log and a value that may be a secret.
 
     For example, `--set=token=abc` gives `("--set=token=", "abc")`.
     """

@@ -12,7 +12,10 @@ from tipc.store.folder import JOURNAL
 
 
 def check_destination(name: str, folders: Iterable[Path], inputs: Iterable[str] = ()) -> None:
-    """Raises `TipcError` if no report could be written to the file `name`, or if tipc itself reads that file."""
+    """Checks that a report can be written to the file `name`, and raises `TipcError` otherwise.
+
+    It also refuses to overwrite a file that tipc reads, such as a matrix or a run's journal.
+    """
     if name == "-":
         return
     path = Path(os.path.realpath(name))

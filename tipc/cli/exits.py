@@ -22,7 +22,7 @@ def close_output() -> None:
 
 @contextmanager
 def exiting_as(status: Exit) -> Iterator[None]:
-    """Exits with this status after the block, even if the pipe or terminal that it prints to has been closed."""
+    """Runs the block and then exits with `status`, even if printing hits a closed pipe, as in `tipc ... | head`."""
     try:
         yield
         sys.stdout.flush()

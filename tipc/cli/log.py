@@ -60,7 +60,7 @@ def _stored(journal: Journal, job_id: str) -> Iterable[bytes]:
 
 
 def _print(output: Iterable[bytes]) -> None:
-    """Writes a job's output to standard output. Escape sequences are removed only if that is a terminal."""
+    """Prints a job's output. A terminal gets it without escape sequences, and a pipe or file gets the exact bytes."""
     decoder = OutputDecoder() if sys.stdout.isatty() else None
     for data in output:
         sys.stdout.buffer.write(decoder.feed(data).encode() if decoder else data)

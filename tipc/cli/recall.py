@@ -1,4 +1,4 @@
-"""Works out the jobs and settings for `run` and `plan`. `--resume` and `--failed` take some from earlier runs."""
+"""Works out the jobs and options for `run` and `plan`. `--resume` and `--failed` reuse an earlier run's options."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -60,8 +60,8 @@ def _request(given: Inputs, inputs: Inputs, earlier: Settings, quiet: bool) -> R
 def _failed(given: Inputs, folder: Path | None, quiet: bool) -> Request:
     """Selects the jobs for `--failed`, and restores the options, such as `--set`, that they last ran with.
 
-    The failed jobs may come from runs with different options, but one run can have only one set. So only the jobs with
-    the most recent set are selected, and the others wait for the next `--failed`.
+    Suppose one job failed with `--set lr=1`, and another failed later with `--set lr=2`. One run cannot use both
+    values. So the later job runs now, and the earlier one waits for the next `--failed`.
     """
     from tipc.session.reruns import failures_of, select_among
 
@@ -110,10 +110,10 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Returns the inputs with options, such as `--set`, added from the latest run of the same paths.
+    """Guesses the options, such as `--set`, that the matrices need in order to load, and adds them to `given`.
 
-    To find the run that `--resume` or `--failed` refers to, tipc must first load the matrices. They may not load
-    without the options of that very run, so this function guesses them.
+    `--resume` and `--failed` must load the matrices before they can find the earlier run and read its options. The
+    guess comes from the run in `folder`, or else from the latest run of the same files.
     """
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
@@ -126,11 +126,9 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 
 
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
-    """Returns the `given` inputs with the options of an `earlier` run added, such as its `--set`.
-
-    If the result equals `loaded`, that object is returned instead, since it has already read the matrix files.
-    """
+    """Returns the `given` inputs with the options of an `earlier` run added, such as its `--set`."""
     inputs = given.with_settings(with_replaced(earlier, given.settings))
+    # `loaded` has already read the matrix files, so reusing it saves reading them again.
     inputs = loaded if inputs == loaded else inputs
     # A --set may have been for a matrix that is not named this time.
     known = {f"--set {name}" for name in inputs.settable_names()}

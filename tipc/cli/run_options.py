@@ -12,9 +12,10 @@ from tipc.loading import SUFFIXES
 
 
 class WithOptionalFolders(GroupedCommand):
-    """A command that reads `--resume matrix.toml` as `matrix.toml --resume`, and likewise for `--failed`.
+    """A command that accepts `--resume matrix.toml` and `--failed matrix.toml`.
 
-    Both options may be followed by a run folder, so the matrix file would otherwise be taken for that folder.
+    Both options take an optional run folder, so click would mistake the matrix file for that folder. This class moves
+    the option to the end of the arguments first.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

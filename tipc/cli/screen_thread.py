@@ -12,7 +12,7 @@ _SECONDS_PER_BATCH = 0.08
 
 class ScreenThread:
     def __init__(self, progress: Progress, *, has_debugger: bool = False) -> None:
-        """Starts the thread. With `has_debugger` the job writes to the terminal itself, so its output is not shown."""
+        """Starts the thread. With `has_debugger` it prints no job output, since the job has the terminal itself."""
         self._progress, self._has_debugger = progress, has_debugger
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()

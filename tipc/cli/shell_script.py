@@ -42,7 +42,10 @@ def script_lines(suite: Suite, jobs: Iterable[Job]) -> Iterator[str]:
 
 
 def _is_plain(spec: MatrixSpec) -> bool:
-    """Tells whether a bare list of commands can run this matrix. Services or `skip_if`, say, need shell functions."""
+    """Tells whether the script for this matrix can be a simple list of commands.
+
+    Features such as services and `skip_if` need a longer script, with helper functions.
+    """
     names = {name for _, setting in all_settings(spec) for name in names_read(setting)} - {"job.gpus"}
     return not any(map(is_late, names)) and not any(step.keys() & {"ready", *_FLAGS} for step in spec.steps.values())
 

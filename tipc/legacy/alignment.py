@@ -30,10 +30,10 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
 
 
 def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
-    """Matches up the lines of a config that turns inference off with `inference:null`.
+    """Matches a config's lines to the expected ones, for a config that turns inference off with `inference:null`.
 
-    The driver ignores the inference settings below that line, so only the lines above it are checked. Returns `None` if
-    those are out of order, or if inference is on.
+    The bash driver ignores the settings below that line, so they are not checked. Returns `None` if inference is on, or
+    if the lines above are out of order.
     """
     end = next((index + 1 for index, slot in enumerate(layout.slots) if slot.name == "inference"), 0)
     if not 0 < end <= len(lines) or lines[end - 1].key != "inference" or lines[end - 1].value not in ("null", ""):
@@ -46,7 +46,7 @@ def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
 
 
 def _may_end_at(index: int, layout: Layout) -> bool:
-    """Tells whether a config may stop just before the expected line `index`. Its last sections are optional."""
+    """Tells whether a config with just the first `index` lines is complete. It may omit whole sections at its end."""
     return (
         index == len(layout.slots)
         or layout.slots[index].optional
@@ -90,9 +90,10 @@ def _may_hold(slot: Slot, line: Line) -> bool:
 
 
 def _suggests_shift(index: int, home: int, layout: Layout) -> bool:
-    """Tells whether a key that is on line `index`, but usually on line `home`, shows that lines have shifted.
+    """Tells whether a misplaced key suggests that a line was added to the config or deleted from it.
 
-    Users may put a flag on a distant line on purpose, so not every such key is a mistake.
+    The key is on line `index`, but belongs on line `home`. For example, a flag that is one line off has probably
+    shifted, while a flag in another section was probably put there on purpose.
     """
     if layout.slots[home].kind == "label":
         return True
@@ -114,10 +115,10 @@ def _cost(line: Line, index: int, layout: Layout) -> float | None:
 
 
 def _cheapest_edits(lines: list[Line], layout: Layout, most: int) -> tuple[_Steps, _Place] | None:
-    """Computes the edit distance between a config's lines and those that the bash driver expects.
+    """Finds the fewest added and missing lines that explain how a config differs from the expected layout.
 
-    Returns the table of costs and back pointers, and the cell where the cheapest path ends. Returns `None` if that path
-    costs more than `most`.
+    This is the usual edit-distance algorithm. Returns its table and the cell to trace back from, or `None` if the
+    distance is over `most`.
     """
     slots = len(layout.slots)
     best: _Steps = {(0, 0): (0, (0, 0))}

@@ -1,4 +1,4 @@
-"""Translates inference into steps, for both freshly trained models and the pretrained ones of `whole_infer`."""
+"""Translates a config's inference settings into steps, for both newly trained and pretrained models."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ class Target(NamedTuple):
 
 
 class Pretrained(NamedTuple):
-    """Describes a model that the `whole_infer` mode starts from."""
+    """Describes an already trained model, which the `whole_infer` mode runs inference on."""
 
     name: str
     script: str  # This is its export command, or "".
@@ -69,9 +69,9 @@ class Chain(Training):
             self._add_whole_infer(pretrained)
 
     def _share_vars(self, trained: Target, pretrained: Target) -> tuple[Target, Target]:
-        """Lets inference on trained and on pretrained models use the same command, to keep converted files short.
+        """Lets one inference command serve both newly trained and pretrained models, to keep converted files short.
 
-        Whatever differs between the two, such as the model's folder, is replaced by a var that depends on the mode.
+        For example, their two model folders become one var, `{{ model_dir }}`, whose value depends on the mode.
         """
 
         def by_mode(name: str, one: str, other: str) -> tuple[str, str]:

@@ -108,10 +108,10 @@ def why_no_dialect(text: str, file: str) -> str | None:
 
 
 def why_not_in_suite(texts: Mapping[str, str], mode: str | None, driver: str | None) -> dict[str, str | None]:
-    """Returns the `.txt` files that are not configs for the wanted kind of test, each with the reason.
+    """Picks the `.txt` files to leave out of a run, and returns the reason for each.
 
-    For example, a training `mode` leaves out the serving configs. A `driver` script, if given, chooses the kind of test
-    instead. The reason is `None` for a file that is no config at all.
+    A run covers one kind of test, chosen by `driver` or else by `mode`. For example, a training run leaves out the
+    serving configs. A file that is not a config at all gets the reason `None`.
     """
     chains = {file: chain_of(text, file) for file, text in texts.items()}
     meant = [chain for chain in _BY_HEADER.values() if mode in chain.modes and mode not in TRAINING.modes]
@@ -137,8 +137,8 @@ def _why_no_chain(text: str, file: str) -> str | None:
 
 
 def is_named_for_ptq(file: str) -> bool:
-    """Tells whether the file's name marks it as a config for post-training quantisation.
+    """Tells whether a config is for post-training quantisation (PTQ), going by "ptq" in its file name.
 
-    The text cannot tell, since PaddleClas's PTQ configs look like training configs.
+    The contents are no help, since PaddleClas's PTQ configs look like training configs.
     """
     return "ptq" in os.path.basename(file).lower()

@@ -50,7 +50,7 @@ class Config:
         return self._lines[slot].key if self.has(slot) else NULL
 
     def value(self, slot: str) -> str:
-        """Returns the value of a line that takes only one, as shell text. It may be the word `null`."""
+        """Returns the value on a single-valued line, such as `python3.7` for `python:python3.7`. It may be `null`."""
         text = self._lines[slot].value if self.has(slot) else ""
         if (slot == "python" or "\uff5c" in text) and (problem := foreign_punctuation(text)):
             self.error(slot, problem)
@@ -72,7 +72,10 @@ class Config:
     def per_mode(
         self, slot: str, modes: Sequence[str], otherwise: str | None = "leaves the flag out"
     ) -> dict[str, str]:
-        """Returns the values of a line such as `mode=value|mode=value`, by mode. A mode with no value is absent."""
+        """Parses a line with a value for each mode, as in `mode_a=2|mode_b=300`, into a dict by mode.
+
+        Modes with no value are left out of the dict.
+        """
         key, found, lost = self.key(slot), dict[str, str](), False
         for item in self.values(slot):
             mode, equals, value = (part.strip() for part in item.partition("="))

@@ -96,7 +96,10 @@ class Devices(Draft):
         return only(self.launched, [*words, Word(f"{self.cards_flag}={{{{ job.gpus }}}}")])
 
     def launch_keys(self, env: dict[str, str]) -> dict[str, Any]:
-        """Returns a training step's `gpus`, `env` and `lock`, set so that parallel launchers do not clash."""
+        """Returns the `gpus`, `env` and `lock` keys of a training step.
+
+        They keep parallel jobs from sharing the ports or the log folder of Paddle's launcher.
+        """
         self.config.used.add("gpu_list")
         # All machines must agree on the ports, so such jobs keep Paddle's fixed ones and run one at a time.
         port_lock = self.pick("port_lock", self.gpu, lambda gpus: "paddle-port-6070" if parse_gpus(gpus).hosts else "")
@@ -105,9 +108,9 @@ class Devices(Draft):
 
 
 def on_cpu(value: str) -> str:
-    """Returns the flag value that chooses the CPU, in the style of `value`: `False` for a boolean, or else `cpu`.
+    """Turns a device flag's value into the one for the CPU: `True` becomes `False`, and `gpu` becomes `cpu`.
 
-    A null value stays null.
+    `null` stays `null`.
     """
     if is_null(value):
         return value

@@ -109,9 +109,9 @@ class Dialect(Devices, ABC):
 
 
 def with_prepare(table: dict[str, Any], file: str, script: str = PREPARE_SCRIPT) -> dict[str, Any]:
-    """Adds a first step that runs `prepare.sh`.
+    """Adds a first step that runs Paddle's `prepare.sh`, and a lock so that configs run one at a time.
 
-    That script replaces data which all configs share, so a lock lets only one config run at a time.
+    The lock is needed because that script replaces data that all configs share.
     """
     roots = {name: step for name, step in table["steps"].items() if not step.get("needs")}
     run = f"bash {escape(shlex.join([script, file]))} {{{{ mode }}}}"

@@ -27,9 +27,10 @@ class Draft:
         return "{{ " + name + (" | raw }}" if raw else " }}")
 
     def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
-        """Returns a template for text that depends on an axis: in each job it becomes `choose(the axis's value)`.
+        """Adds a var whose value depends on an axis, and returns `{{ name }}` for use in a command.
 
-        If that text is the same for all values, it is returned as it is. Otherwise the matrix gets a var called `name`.
+        `sweep` is the axis, and `choose` gives the var's value for each value of the axis. If all of these are the
+        same, that text is returned and no var is added.
         """
         texts = {value: choose(value) for value in sweep.values}
         if len(set(texts.values())) <= 1:
@@ -38,14 +39,11 @@ class Draft:
         return reference(name, texts.values())
 
     def listed(self, slot: str, name: str) -> list[str]:
-        """Returns the distinct values on a config's line, such as `fp32|fp16`. A `--set` for `name` replaces them.
-
-        Replacing them this early means that the bash driver's rules, such as skipping fp16 without TensorRT, apply to
-        the new values too.
-        """
+        """Returns the distinct values on a config's line, such as `fp32|fp16`, or those given with `--set NAME=...`."""
         values = self.config.values(slot)
         if len(unique := list(dict.fromkeys(values))) < len(values):
             self.config.warn(slot, "a value is repeated; tipc runs it once")
+        # `--set` is applied here, so that the driver's rules, such as no fp16 without TensorRT, cover its values.
         if not self.overrides.get(name):
             return unique
         spelt = {"true": "True", "false": "False"} if {"True", "False"} & set(unique) else {}
@@ -82,13 +80,16 @@ class Draft:
         return only(~sweep.is_(NULL), words)
 
     def forced_flag(self, slot: str, value: str) -> Words:
-        """Returns the argument `key=value` even if either part is `null`, as the bash drivers do for some lines."""
+        """Returns the argument `key=value` for a config's line, even if the key or value is `null`.
+
+        Usually `null` means "leave the argument out", but for some lines the bash drivers pass it anyway.
+        """
         return [Word(f"{escape(self.config.key(slot))}={value}", ALWAYS, (slot,))]
 
     def per_mode(self, name: str, values: dict[str, str], modes: Sequence[str]) -> tuple[str, Condition]:
-        """Defines a var whose value depends on the mode. Some modes may have no value.
+        """Adds a var whose value depends on the mode, such as the number of epochs.
 
-        Returns the var's template, and a condition that is true in the modes that have a value.
+        Returns `{{ name }}`, and a condition for using it. The condition is false in the modes that `values` lacks.
         """
         if not values:
             return "", NEVER
@@ -111,9 +112,10 @@ class Draft:
         return [Word(escape(script), ALWAYS, (slot,))] if (script := self.script(slot)) else []
 
     def words(self, order: str, given: dict[str, Words]) -> Words:
-        """Returns a command's arguments in the given `order`, which is a list of names such as "use_gpu save epochs".
+        """Builds a command's arguments from their names, which `order` lists, as in "use_gpu save epochs".
 
-        Each name is looked up in `given` first. Otherwise it names a line of the config, which becomes `key=value`.
+        `given` has ready-made arguments for some names. The rest come from the config: for `epochs`, the line
+        `--epochs:2` gives `--epochs=2`.
         """
         return [word for name in order.split() for word in (given[name] if name in given else self.flag(name))]
 

@@ -36,9 +36,9 @@ class Driver(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """Gives a hint to try `--dialect`, for the error that says that tipc cannot record this script.
+        """Returns a hint to try `--dialect`, to add to the error when tipc cannot learn this script's commands.
 
-        Only the training scripts have dialects, so the hint is empty for any other.
+        Dialects exist only for training scripts, so any other script gets an empty hint.
         """
         if self.chain is not TRAINING:
             return ""
@@ -128,9 +128,9 @@ def _folders_above(file: str) -> Iterator[str]:
 
 
 def _driver_in(folder: str, names: tuple[str, ...]) -> str | None:
-    """Returns the path of the folder's script that has one of these names, or `None`.
+    """Looks in the folder for a script with one of these names, and returns its path or `None`.
 
-    For the current folder, it also looks in `test_tipc/`.
+    If `folder` is the current directory, its `test_tipc/` is searched too.
     """
     places = (folder, f"{folder}/test_tipc") if folder == os.getcwd() else (folder,)
     paths = (os.path.join(place, name) for place in places for name in names)

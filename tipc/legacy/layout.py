@@ -8,10 +8,10 @@ Kind = Literal["header", "separator", "label", "flag", "spare"]
 
 
 class Slot(NamedTuple):
-    """Describes one line of a config.
+    """Describes what the bash driver expects on one line of a config.
 
-    The key of a `flag` line is passed to the program, as in `--epochs:2`. The key of a `label` line only names the
-    line, as in `model_name:ResNet`. A `spare` line may have any key.
+    For example, a `flag` line such as `--epochs:2` becomes an argument of the program. A `label` line such as
+    `model_name:ResNet` just gives the driver a value. A `spare` line may have any key.
     """
 
     name: str
@@ -42,7 +42,10 @@ class Layout:
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """Returns a copy of the layout with some lines added at the end, or replaced, as in `use_gpu=separator()`."""
+        """Returns a copy of the layout with `added` lines at the end, and the lines named in `replaced` swapped out.
+
+        For example, `changed(use_gpu=separator())` expects a separator in place of the `use_gpu` line.
+        """
         return Layout(*(replaced.get(slot.name, slot) for slot in self.slots), *added)
 
     def pick(self, names: str) -> list[Slot]:

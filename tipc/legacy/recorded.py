@@ -30,13 +30,13 @@ _STEPS = {"eval": "eval", "inference": "infer", "kl_quant": "export"}
 
 
 class DriverConventions:
-    """Applies what all of Paddle's bash drivers have in common to the commands recorded from one of them.
+    """Tidies the commands that tipc recorded from a Paddle bash driver, before they become jobs.
 
-    For example, it drops the writes to the driver's results file, and works out each command's GPUs. `tipc import` has
-    no config, and gets only the handling of the results file.
+    For example, it drops the commands that write the driver's results file, and works out which GPUs each job needs.
     """
 
     def __init__(self, config_text: str | None) -> None:
+        # `tipc import` has no config and passes `None`. Then only the writes to the results file are handled.
         self._text = config_text
         self._lines = [line for line in split_lines(config_text or "") if not line.is_marker]
         self.model_name = next((line.value for line in self._lines if line.key == "model_name"), "")
@@ -89,8 +89,8 @@ class DriverConventions:
     def _is_result_line(self, action: Action) -> bool:
         """Tells whether a recorded action writes "Run successfully with command ..." to the driver's results file.
 
-        If so, notes the file's path and format, so that tipc can write such lines itself. Replaying the recorded line
-        would report success even for a job that failed.
+        Replaying that action would report success even for a failed job. So this method saves the file's path and the
+        line's format, and tipc later writes the true result there.
         """
         if action.event.kind != "text" or not (match := _RESULT.search(action.event.words[-1])):
             return False
@@ -103,9 +103,10 @@ class DriverConventions:
         return True
 
     def _is_absorbed(self, action: Action, last: Action | None, sources: Sources) -> bool:
-        """Tells whether a recorded action should not become a job, because it is needless or a step key replaces it.
+        """Tells whether a recorded action can be dropped, because the matrix does not need it as a job.
 
-        For example, a `cat` that copies the trainer's log becomes the `log` key of the `last` program.
+        For example, a driver may copy the trainer's log with `cat`. tipc drops the `cat`, and has the trainer (`last`)
+        write its output straight to the copy's path.
         """
         words = action.event.words
         if action.kind == "look":
@@ -124,9 +125,9 @@ class DriverConventions:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """Replaces a call of Paddle's benchmark log parser with `metrics` that read the same speed and loss.
+        """Gives the training command `metrics` for its speed and loss, in place of Paddle's benchmark log parser.
 
-        The parser itself cannot be run, since no Paddle repository includes it. `options` are its arguments.
+        No Paddle repository includes that parser, so tipc cannot run it. `options` are the parser's arguments.
         """
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))
@@ -150,7 +151,10 @@ class DriverConventions:
         return not is_name or program in re.findall(r"[\w.+-]+", self._text or "")
 
     def _step_name(self, action: Action) -> str | None:
-        """Returns a step name, such as `train` or `infer_gpu`, from the key of the config's line with this command."""
+        """Chooses a step name, such as `train` or `infer_gpu`, for a recorded command.
+
+        It finds the command in the config, and goes by that line's key. For example, `norm_train:` gives `train`.
+        """
         texts, found = set(action.texts), list[tuple[int, str]]()
         for line in self._lines:
             words = [word.strip("'\"") for word in line.value.split()]
@@ -215,10 +219,10 @@ def _take_launcher_cards(action: Action) -> bool:
 
 
 def essentials(actions: list[Action]) -> list[object]:
-    """Returns the programs and file changes among recorded actions, in a form that can be compared.
+    """Reduces recorded actions to what matters for comparing two scripts: the programs run and the files changed.
 
-    If a bash driver and a built-in dialect give the same list, tipc uses the dialect. Logs, `mkdir` and the choice of
-    GPUs are left out, since they may differ.
+    tipc uses this to check whether a built-in dialect does the same as an unknown bash driver. Logs, `mkdir` and the
+    choice of GPUs are ignored.
     """
     found: list[object] = []
     for action in actions:

@@ -22,8 +22,8 @@ STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_
 class Training(Dialect):
     """Adds the steps that train, evaluate and export. The defaults are PaddleOCR's.
 
-    `train_order` lists the training command's arguments by name. Each name is looked up in `train_words()`, or else
-    names a line of the config. `eval_order` and `export_order` work in the same way.
+    `train_order` names the training command's arguments, as in "use_gpu save epochs". `train_words()` builds some of
+    them, and the rest come from the config's lines with those names. Evaluation and export work in the same way.
     """
 
     # Each trainer has the slots of its training command and of its export command. The driver tries them in this order.
@@ -92,7 +92,7 @@ class Training(Dialect):
 
     @cached_property
     def cards(self) -> str:
-        """Gives a template for the job's GPUs as they appear in paths. `10.0.0.1,10.0.0.2;0,1` appears as `0,1`."""
+        """Gives a template for the job's GPUs, for use in paths. Hosts are dropped, so `host1,host2;0,1` is `0,1`."""
         if self.many_machines == NEVER:
             return self.gpu.text
         return self.pick("cards", self.gpu, lambda gpus: gpus.rpartition(";")[2])
@@ -170,10 +170,10 @@ class Training(Dialect):
         return self.flag("pretrain")
 
     def pretrain_from_normal_training(self) -> Words:
-        """Returns the pretrained-weights flag, for drivers that quantise or prune a model that they trained earlier.
+        """Returns the flag that gives a training job its starting weights.
 
-        `pact_train` and `fpgm_train` start from the weights of the latest `norm_train` job. Other trainers, and jobs on
-        several machines, use the path that the config gives.
+        Quantising (`pact_train`) and pruning (`fpgm_train`) start from the weights of the latest `norm_train` job. All
+        other jobs, and any job on several machines, use the path in the config.
         """
         slim = self.trains_with("pact_train", "fpgm_train") & ~self.many_machines
         normal = self.config.key("norm_train")
@@ -203,9 +203,10 @@ class Training(Dialect):
         return words
 
     def _builds_on(self, sources: dict[tuple[str, str, str], tuple[str, str, str]]) -> dict[str, Any] | None:
-        """Returns the training step's `builds_on` key, which makes a job wait for the one whose weights it reads.
+        """Returns the step's `builds_on` key, so that a quantising or pruning job waits for its starting weights.
 
-        `sources` maps each such job to the job that it waits for. Both are given as `(GPU list, AMP value, trainer)`.
+        `sources` maps each such job to the job that trains those weights. A job is given as a tuple of its GPU list,
+        AMP value and trainer.
         """
         if len(self.gpu.values) < len(self._devices):  # Two jobs share a GPU list, so neither can be named.
             return None

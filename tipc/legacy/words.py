@@ -1,6 +1,7 @@
-"""Builds a step's command from arguments that only some jobs get, such as `--amp` where `amp == 'fp16'`.
+"""Builds a step's command from its arguments, each of which may have a condition.
 
-A condition that is true for every job, or for none, is left out of the matrix.
+For example, `--amp` may apply only where `amp == 'fp16'`. Conditions that are always true or always false are resolved
+here, so they never appear in the matrix.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -55,7 +56,7 @@ def holds(truth: bool) -> Condition:
 
 
 class Word(NamedTuple):
-    """Holds a piece of a command, which is left out unless its condition holds."""
+    """Holds a piece of a command, such as `--amp`, and the condition under which a job gets it."""
 
     text: str  # This is a template of shell text.
     when: Condition = ALWAYS
@@ -88,20 +89,19 @@ def to_command(words: Words) -> str | list[Any]:
 
 
 def reference(name: str, values: Iterable[str]) -> str:
-    """Returns the template that puts a var or an axis into a command, normally `{{ name }}`.
+    """Returns `{{ name }}`, which puts a var or an axis into a command.
 
-    If one of the `values` is shell text, such as `train.py -c a.yml`, it returns `{{ name
-
-    raw }}` to prevent quoting.
+    If a value is shell text, such as `train.py -c a.yml`, the `raw` filter is added so that it is not quoted.
     """
     return "{{ " + (name if all(is_plain(value) for value in values if value) else f"{name} | raw") + " }}"
 
 
 class Sweep:
-    """Holds values that the bash driver loops over, such as `fp32|fp16`. They become an axis, unless just `null`."""
+    """Holds values that the bash driver loops over, such as `fp32|fp16`. They normally become an axis of the matrix."""
 
     def __init__(self, name: str, values: Sequence[str], *, as_text: bool = False, inline: bool = False) -> None:
         self.name, self.values = name, list(values)
+        # A lone `null` means that the setting is unused, so it needs no axis.
         self.is_axis = not inline and self.values != [NULL]
         self.typed = [value if as_text else typed(value) for value in values]
         self.text = reference(name, values) if self.is_axis else escape("".join(values[:1]))

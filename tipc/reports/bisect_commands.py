@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def for_failures(results: Results, jobs: Sequence[JobResult], news: Mapping[str, News]) -> str:
-    """Returns a `tipc bisect` command for the first of the jobs whose failure is new, or "" if there is none."""
+    """Returns a `tipc bisect` command for the first newly failing job, or "" if there is none to bisect."""
     new = ((job, news[job.id]) for job in jobs if job.id in news and news[job.id].kind == "new")
     return next(filter(None, (_command(results, job, each.last_good, each.first_bad) for job, each in new)), "")
 
@@ -28,7 +28,7 @@ def for_slowdown(results: Results, group: "Group") -> str:
 
 
 def _command(results: Results, job: JobResult, good: PastRun | None, bad: PastRun | None, *options: str) -> str:
-    """Returns the `tipc bisect` command for the job, or "" if its matrix or two different commits are not known.
+    """Returns the `tipc bisect` command for the job, or "" if too little is known to bisect it.
 
     The command names the matrix and both commits, so that it also works on a machine without the history.
     """

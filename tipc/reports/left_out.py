@@ -16,7 +16,7 @@ def left_out_count(results: Results) -> str:
 
 
 def by_reason(results: Results) -> list[tuple[str, list[str]]]:
-    """Groups the paths of the matrices that did not run by the reason why.
+    """Returns each reason why matrices did not run, with the paths of those matrices.
 
     The rarest reason comes first, so that one broken file stands out among a hundred that just lack the chosen mode.
     """

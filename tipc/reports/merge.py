@@ -17,10 +17,9 @@ _MOST_NAMED = 100  # At most this many missing shards are listed.
 
 
 def read_merged(folders: Sequence[Path], *, allow_partial: bool = False) -> Results:
-    """Reads run folders and merges their results. A folder may also hold several run folders, such as shards.
+    """Merges the results of several run folders, such as shards. A folder of run folders is accepted too.
 
-    If they do not make one whole run, as when a shard is missing, the result's `gaps` say why. `allow_partial` skips
-    that check.
+    Problems such as a missing shard are listed in the result's `gaps`. `allow_partial` turns that check off.
     """
     found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]
@@ -74,11 +73,11 @@ def merge(runs: Sequence[Results]) -> Results:
 
 
 def _left_out(runs: Sequence[Results]) -> dict[str, str]:
-    """Returns the reasons why matrices did not run, by path, for the merged runs.
+    """Returns the paths of the matrices that are missing from the merged results, each with the reason.
 
-    A matrix that one run left out is not listed if another run covered it. A shard never counts as covering a matrix,
-    since it has only some of the jobs.
+    If one run left a matrix out but another run ran it, the matrix is not missing.
     """
+    # A shard has only some of the jobs, so it does not count as having run a matrix.
     ran = {
         (run.mode, job.source) for run in runs if not run.shards for job in run.jobs if job.source not in run.left_out
     }

@@ -76,7 +76,7 @@ def asides(
 ) -> list[tuple[str, list[JobResult]]]:
     """Returns a report's remarks, such as "2 jobs passed only after a retry", each with the jobs to list under it.
 
-    `folded` holds the ids of jobs to leave out, because the report already shows them under a failure.
+    `folded` holds the ids of jobs that the report already shows under a failure. They are not counted again.
     """
     jobs: defaultdict[str, list[JobResult]] = defaultdict(list)
     for job in results.jobs:

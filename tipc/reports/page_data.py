@@ -147,9 +147,9 @@ def _details(results: Results, job: JobResult, moves: PageMoves) -> dict[str, An
 
 
 def _printed(job: JobResult, moves: PageMoves) -> list[tuple[str, str]]:
-    """Returns the name and text of each metric that the page cannot print from its number alone.
+    """Returns `(name, text)` for each metric that the page's JavaScript would format wrongly.
 
-    For example, JavaScript would show a job's `0.50` as `0.5`.
+    For example, it would show `0.50` as `0.5`, so the page is given the text "0.50".
     """
     return [
         (one_line(name), text)
@@ -170,13 +170,10 @@ def _tests_and_news(job: JobResult, test_places: _TestPlaces, stories: _Stories)
 
 
 def _broken_metrics(job: JobResult) -> list[str]:
-    """Returns the metrics that failed a check, which the page shows in red.
-
-    The journal does not store a metric's bounds. So the names are read from the job's `reason`, as in "top1 is 0.6,
-    below the min 0.8".
-    """
+    """Returns the names of the metrics that failed a check, so that the page can show them in red."""
     if not job.failed:
         return []
+    # The journal stores no bounds, so the names come from the reason, as in "top1 is 0.6, below the min 0.8".
     problem = "(^|; ){} (is|at point|cannot be) "
     return [one_line(name) for name in job.metrics if re.search(problem.format(re.escape(name)), job.reason)]
 

@@ -40,9 +40,9 @@ def _earlier(past: Past) -> Sequence[PastResult]:
 
 
 def _fresh_result(job: JobResult, now: PastRun) -> list[PastResult]:
-    """Returns the result that this run adds to the job's history, as a list of one or none.
+    """Returns this run's entry for the job's history, in a list.
 
-    A skipped or cancelled job adds none. Nor does a reused job, whose result is listed under the run that produced it.
+    The list is empty for a skipped, cancelled or reused job, since this run has no new result for it.
     """
     if job.reused or job.status in ("skipped", "cancelled"):
         return []

@@ -1,4 +1,4 @@
-"""Builds the HTML report's data on the metrics that changed since earlier runs. One such change is a *move*."""
+"""Builds the HTML report's data on *moves*: changes in a job's metric since earlier runs."""
 
 import math
 from collections import defaultdict
@@ -15,9 +15,9 @@ _FAULTS = {"lost": "vanished or is no longer a number", "incomparable": "has uni
 
 
 def marked(text: str) -> str:
-    """Puts a line break before and after a user's text, such as an axis value, that goes into a sentence.
+    """Marks a name or value in a sentence, so that the page shows it as code.
 
-    Splitting the sentence at its line breaks then separates that text from tipc's own words.
+    The marks are a line break on each side. The sentence is later split at them.
     """
     return f"\n{one_line(text)}\n"
 
@@ -25,8 +25,8 @@ def marked(text: str) -> str:
 def shown_resolution(value: float | None, printed: float) -> float:
     """Returns the precision at which to show a value, such as 0.01 for two decimals.
 
-    `printed` is the precision at which the job printed the value, and is used if it is known. Otherwise a value with
-    many digits, such as a mean, gets five significant digits.
+    Normally this is `printed`, the precision in the job's own output. If that is unknown, a long value such as
+    0.333333333 is shown with five significant digits.
     """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed
@@ -54,9 +54,9 @@ class PageMoves:
             }
 
     def slowdowns(self) -> Iterator[dict[str, object]]:
-        """Yields the boxes at the top of the page that announce a worse metric, such as "ips -30% in infer".
+        """Yields the data for each box at the top of the page, such as "ips -30% in infer".
 
-        A metric that has vanished, or whose units cannot be compared, gets a box too.
+        A box announces that a metric got worse, vanished, or changed to a unit that cannot be compared.
         """
         # A box's `moves` are indexes into what `moves()` yields.
         worse = {(each.id, each.metric): rank for rank, each in enumerate(self._changes) if each.kind == "worse"}
@@ -72,10 +72,8 @@ class PageMoves:
             yield _card(metric, _FAULTS[kind], marked(step), "", ranks)
 
     def resolution(self, job: JobResult, name: str) -> float:
-        """Returns the precision at which to show the job's metric, such as 0.01 for two decimals.
-
-        If the page also reports a change in this metric, both places show the same digits.
-        """
+        """Returns the precision at which to show the job's metric, such as 0.01 for two decimals."""
+        # The page may also show this value in a change, such as "0.91 -> 0.88". Both places get the same digits.
         move = self._by_metric.get((job.id, name))
         if move and move.resolution and move.new == job.metrics.get(name):
             return move.resolution

@@ -136,10 +136,10 @@ class _Parts:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
-        """Yields lines that say since when the jobs have failed, such as "new failures (3): last good ...".
+        """Yields lines that say since when the jobs have failed, and what has changed in their environment since then.
 
-        A further line says what has changed in the environment since then, such as a package's version. `above` lists
-        the changes that the summary has already shown, so that they are not repeated.
+        An example is "new failures (3): last good ...", followed by "numpy 2.2.6 -> 2.4.6". `above` holds the changes
+        already shown, so that a repeat can say "the same changes as above".
         """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)

@@ -60,10 +60,10 @@ class PaddleDetection(Chain):
 
     @cached_property
     def use_gpu(self) -> Words:
-        """Gives the `use_gpu` flag, with the value that PaddleDetection's bash driver really passes.
+        """Gives the training's `use_gpu` flag, copying a bug in PaddleDetection's bash driver.
 
-        The driver has a bug: its inference loop overwrites the `use_gpu` variable. So every training after the first
-        inference gets the last inference device, until the driver moves on to the next GPU list.
+        That driver uses one variable for the training device and the inference device. So if inference ends on the CPU,
+        the next trainings run on the CPU too. The variable is reset for each entry of `gpu_list`.
         """
         own, devices = super().use_gpu, self.config.values("infer_gpu")
         pairs = list(product(self.amp.values, self.trainer.values))

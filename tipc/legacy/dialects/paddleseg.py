@@ -1,7 +1,7 @@
 """Translates PaddleSeg's driver.
 
-It infers from `deploy.yaml` and picks its checkpoint at run time. Quantising and pruning start from the normal
-trainer's weights.
+Its inference reads the exported model's `deploy.yaml`. It chooses the checkpoint after training has ended. Quantising
+and pruning start from the weights that normal training produced.
 """
 
 from typing import Any, ClassVar
@@ -39,10 +39,11 @@ class PaddleSeg(Chain):
         return self.pretrain_from_normal_training()
 
     def checkpoint(self, out: str) -> Word:
-        """Returns shell text that picks the best model's weights, or the last iteration's if there is no best model.
+        """Returns a shell expression for the path of the trained weights.
 
-        Training saves a best model only if it has evaluated one.
+        It picks the best model if training saved one, and otherwise the last iteration's.
         """
+        # Training saves a best model only if it has run an evaluation.
         best = super().checkpoint(out)
         name, iterations = escape(self.config.value("checkpoint")), "{{ epochs }}" if "epochs" in self.vars else ""
         return best._replace(

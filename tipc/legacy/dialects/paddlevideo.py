@@ -1,6 +1,6 @@
 """Translates PaddleVideo's driver.
 
-Its configs give one number of epochs and one batch size, not one per mode. Inference takes the model's files in place
+Its configs give the epochs and batch size once, instead of for each mode. Inference is given the model's files instead
 of their folder. The checkpoint is named after the model.
 """
 
