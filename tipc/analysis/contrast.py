@@ -34,7 +34,7 @@ class JobIndex:
         return reduce(and_, either, self.all)
 
     def has_others(self, condition: AxisValues) -> bool:
-        """Says whether any job has a value on the condition's axis that the condition does not list."""
+        """Says whether some job has an axis value outside the condition, such as `model=swin` for `model=vit`."""
         return any(value not in condition.values for value in self.places.get(condition.axis, ()))
 
     def _mask(self, axis: str, value: str) -> int:
@@ -47,10 +47,9 @@ class JobIndex:
 
 
 def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
-    """Finds the axis values that set the failures apart from the passes.
+    """Finds the axis values that set the failed jobs apart from the passed ones, such as `model=vit and amp=True`.
 
-    Returns one finding if one combination, such as `model=vit and amp=True`, covers all the failures. Otherwise it
-    returns a finding for each combination that covers some of them.
+    If no single combination explains all the failures, it may return several findings that each explain some.
     """
     blank = Finding(failures[0].step, len(failures), passes.size)
     if not passes.size:
@@ -69,9 +68,9 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Groups the `moved` jobs by axis values, such as `model=vit`, that no job in `others` has.
+    """Looks for axis values, such as `model=vit`, that set some of the `moved` jobs apart from all the `others`.
 
-    Yields each group's values and its jobs. A group has at least two jobs, and no job is in two groups.
+    Yields the values together with the jobs that have them. Each set has two or more jobs, and no sets overlap.
     """
     left = list(moved)
     for finding in contrast(moved, others):
@@ -87,14 +86,14 @@ def meets(job: JobResult, clause: Clause) -> bool:
 
 
 def _shared(failed: JobIndex) -> Iterator[AxisValues]:
-    """Yields each axis on which the failed jobs have only a few values, together with those values."""
+    """Yields short conditions that every failed job meets, such as `amp=True` or `model=vit or model=swin`."""
     for axis, values in failed.places.items():
         if len(values) <= _MOST_VALUES and sum(map(len, values.values())) == failed.size:
             yield AxisValues(axis, tuple(values))
 
 
 def _smallest(conditions: Sequence[AxisValues], passes: JobIndex) -> list[Clause]:
-    """Returns the shortest combinations of the conditions that match no passed job."""
+    """Finds small combinations of the conditions that no passed job meets. The smallest comes first."""
     masks = {condition: passes.meeting([condition]) for condition in conditions}
     subsets = (subset for size in range(1, len(masks) + 1) for subset in combinations(masks, size))
     found: list[Clause] = []
@@ -115,9 +114,9 @@ def _trimmed(conditions: Sequence[AxisValues], passes: JobIndex) -> Clause:
 
 
 def _causes(blank: Finding, failed: JobIndex, passes: JobIndex) -> Iterator[Finding]:
-    """Yields combinations of axis values that only failed jobs have.
+    """Yields combinations of axis values that only failed jobs have, such as `model=vit and amp=True`.
 
-    Each combination covers as many as possible of the failures that the earlier ones left.
+    It picks the combination that explains the most failures, and then does the same for the remaining failures.
     """
     least = max(2, failed.size // 20)  # A clause for a stray failure or two would be chance.
     candidates = [

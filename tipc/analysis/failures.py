@@ -1,6 +1,6 @@
 """Groups the failed jobs by their error, and says what the jobs of each group have in common.
 
-If a job failed only because of tests in its JUnit file, those tests are grouped instead.
+It does the same for the failed tests inside jobs, which come from JUnit files.
 """
 
 from collections import Counter, defaultdict
@@ -85,9 +85,9 @@ def analyse(results: Results) -> Analysis:
 
 
 def _followers(results: Results, causes: set[str]) -> dict[str, list[JobResult]]:
-    """Maps the id of each failed job in `causes` to the jobs that did not pass only because of it.
+    """Finds the knock-on effects of each failed job in `causes`, such as the jobs that it blocked.
 
-    Chains count too: if A blocks B and B blocks C, then both B and C are listed under A.
+    Chains count too: if A blocks B and B blocks C, then both B and C are listed under A's id.
     """
     direct: defaultdict[str | None, list[JobResult]] = defaultdict(list)
     for job in results.jobs:
@@ -118,9 +118,9 @@ def _analyse_tests(results: Results) -> Analysis:
 
 
 def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
-    """Groups the tests that have the same results in every job.
+    """Groups the tests that fail in the same jobs and pass in the same jobs, so that they can be reported together.
 
-    Yields each group's test names, the failures of its first test, and the jobs in which that test passed.
+    Yields `(test names, failures, passes)` for each group. The group's first test supplies the failures and passes.
     """
     failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
     passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
@@ -146,10 +146,9 @@ def _first_line(case: Case) -> str:
 
 
 def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list[JobResult]]:
-    """Groups the failures by error, the largest group first.
+    """Groups the failed jobs by their error, the largest group first.
 
-    Errors are compared both with and without the job's axis values, since an error may name a value that only one job
-    has. A match in either form is enough.
+    Errors that differ only in the job's axis values count as one, such as "cannot load vit" and "cannot load swin".
     """
     parents: dict[str, str] = {}
 
@@ -160,6 +159,7 @@ def _by_error(failures: Sequence[JobResult], errors: Sequence[str]) -> list[list
         return signature
 
     pairs = [signatures(error, job.params.values()) for job, error in zip(failures, errors, strict=True)]
+    # A match with or without the axis values is enough, since an error may name a value that only one job has.
     for literal, general in pairs:
         parents[root(literal)] = root(general)
     groups = defaultdict(list)
@@ -196,12 +196,10 @@ class _Evidence:
         return [finding for finding, _ in by_place] + kept
 
     def places_across(self, groups: Sequence[Group]) -> list[Finding]:
-        """Looks for a bad card or node among the failures of all groups, since it may give each job a different error.
-
-        A finding that one of the groups already has is left out.
-        """
+        """Looks for a bad card or node behind failures with different errors, as hardware can fail in many ways."""
         if len(groups) < 2:
             return []
+        # A finding that one of the groups already has is left out.
         said = {(each.conditions, each.matching_failures) for group in groups for each in group.findings}
         findings = self.explain([job for group in groups for job in group.jobs])
         return [
@@ -225,10 +223,8 @@ class _Evidence:
         return findings
 
     def _by_place(self, failures: Sequence[JobResult], explained: set[str]) -> list[tuple[Finding, set[str]]]:
-        """Looks for a bad card or node, and returns each finding with the ids of its failures.
-
-        Failures from several steps are compared with the passes of all steps, since every step uses the same hardware.
-        """
+        """Looks for a bad card or node, and returns each finding with the ids of the jobs that failed there."""
+        # Failures from several steps are compared with the passes of all steps, since all use the same hardware.
         step = failures[0].step if len({job.step for job in failures}) == 1 else ""
         if step not in self._places:
             self._places[step] = Places(
@@ -248,25 +244,23 @@ def _ids_meeting(finding: Finding, failures: Sequence[JobResult]) -> set[str]:
 
 
 def _is_shared(finding: Finding) -> bool:
-    """Says whether a finding shows a pattern, by covering more failures than it names values.
+    """Says whether a finding shows something that the failures have in common.
 
-    For two failures, `model=a` is a pattern, but `model=a or model=b` merely lists them.
+    With two failed jobs, `model=a` is something in common. But `model=a or model=b` merely lists the two jobs.
     """
     return finding.matching_failures > max((len(values) for _, values in finding.conditions), default=finding.failures)
 
 
 def _is_cause(finding: Finding) -> bool:
-    """Says whether a finding explains its failures: several failed jobs have its axis values, and no passed job does.
-
-    A step with several failures and no pass counts as explained too.
-    """
+    """Says whether a finding is good enough to count as a cause: it fits several failed jobs and no passed job."""
+    # A step with several failures and no pass counts as explained too.
     return not finding.matching_passes and _is_shared(finding) if finding.passes else finding.failures > 1
 
 
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
     """Chooses which failures a short report shows.
 
-    Returns the groups to show, the number of jobs to show for each, and a text for the rest, such as "12 failures".
+    Returns the groups to show, how many jobs to show of each, and a count of what is left out, such as "12 failures".
     """
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)

@@ -51,7 +51,7 @@ class _Kind(IntEnum):
 
 
 def final_error(job: JobResult) -> str:
-    """Returns the line that best says what went wrong: a line of output if the command failed, or tipc's reason."""
+    """Returns one line that says why a job failed, such as the exception in its output or tipc's own "timed out"."""
     if fails_only_by_tests(job):
         return _ONLY_TESTS.sub("", job.reason, count=1)
     if job.status == "timeout":

@@ -10,14 +10,14 @@ Quote = Callable[[str], str]  # It makes a user's text safe for one kind of repo
 
 
 class AxisValues(NamedTuple):
-    """A job meets this condition if it has any of these values on the axis."""
+    """Describes a condition on one axis, such as `model=vit or model=swin`."""
 
     axis: str
     values: tuple[str, ...]
 
 
 class Where(AxisValues):
-    """A job meets this condition if it ran on the named card or node."""
+    """Describes a condition on where a job ran, such as "card 3" or "node gpu07"."""
 
 
 Clause = tuple[AxisValues, ...]
@@ -38,7 +38,7 @@ class Finding:
 
     @property
     def separates(self) -> bool:
-        """Tells whether all the failures meet the conditions and no pass does."""
+        """Tells whether this finding fits every failed job and no passed job."""
         return bool(self.conditions) and self.matching_failures == self.failures and not self.matching_passes
 
     @property

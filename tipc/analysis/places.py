@@ -22,7 +22,10 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """Counts the jobs that could have run at `place`: all jobs for a node, but only GPU jobs for a card."""
+        """Counts the jobs that could have run at `place`.
+
+        If `place` is a node, that is every job. If it is a card, it is every job that used a GPU.
+        """
         return self.size if place[1] is None else self._with_cards
 
 

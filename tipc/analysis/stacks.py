@@ -1,4 +1,4 @@
-"""Shows where the processes of a hung job were stuck, in full or in one line for each stack."""
+"""Formats the stack traces of a hung job, to show where its processes were stuck."""
 
 import os
 import re
@@ -24,16 +24,16 @@ def stack_lines(stacks: Sequence[Stack], most: int) -> list[str]:
 
 
 def hung_in(job: JobResult) -> str:
-    """Returns the function in which a job hung, so that jobs that hung in different places are reported apart.
+    """Returns the function in which a job hung, so that hangs in different functions are reported separately.
 
-    A job counts as hung only if `silence` ended it. For any other job, the result is "".
+    Returns "" unless the job was ended for printing nothing for too long (the step's `silence`).
     """
     is_hung = job.stacks and job.reason.startswith("no output")
     return f" {_place(job.stacks[0]).partition(' (')[0]}" if is_hung else ""
 
 
 def _place(stack: Stack) -> str:
-    """Sums up a stack in one line: the user's innermost functions, and the library function that they were in."""
+    """Sums up a stack trace in one line, such as `in step (train.py:12), inside wait (threading.py:320)`."""
     main = stack.text.partition("\nanother thread")[0]
     if not (frames := _FRAME.findall(main)):
         return main

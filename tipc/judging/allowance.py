@@ -13,7 +13,7 @@ from tipc.judging.output import log_pieces
 
 
 class Ending(NamedTuple):
-    """Describes how a job's command ended, regardless of its metrics and other checks."""
+    """Describes how a job's command ended: its exit code, its last output, and why it failed."""
 
     reason: str  # It is empty if the command succeeded.
     exit_code: int | None  # It is `None` after a time-out.
@@ -28,9 +28,9 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 
 
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
-    """Returns the job's first error that `pattern` does not match, or "".
+    """Looks for an error of the job that `allow_failure`'s pattern does not cover. Returns the first one, or "".
 
-    `last` is the verdict on the last repeat. `whole` is the verdict on all repeats, which includes the metrics' bounds.
+    `last` holds what the checks found in the job's last repeat, and `whole` what they found over all its repeats.
     """
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]
@@ -79,10 +79,8 @@ def _unknown_test(pattern: str, evidence: Evidence) -> str:
 
 
 def _unknown_line(pattern: str, evidence: Evidence) -> str:
-    """Returns the first log line that matches `fail_on` but not `pattern`, or "".
-
-    The log is read again, because the earlier check stopped at the first match of each `fail_on`.
-    """
+    """Looks in the log for a `fail_on` line that `allow_failure`'s pattern does not cover. Returns the line, or ""."""
+    # The log is read again, because the earlier check stopped at the first match of each `fail_on`.
     for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
         if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):
             return f"fail_on: {evidence.mask(piece.text).strip()}"

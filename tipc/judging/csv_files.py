@@ -16,7 +16,7 @@ def read_columns(
 ) -> dict[str, list[tuple[int, str]]]:
     """Reads the given columns of a CSV file, from byte `start` on. Returns `(line number, text)` for each cell.
 
-    An empty cell is left out if the column is not logged in that row. Otherwise it is kept, as it may stand for NaN.
+    An empty cell is returned only where a value was expected, since there it may stand for NaN.
     """
     with opened(path, name) as file:
         data = file.read()
@@ -61,16 +61,16 @@ def read_columns(
 
 
 def _missing_lines(column: str, filled: dict[int, frozenset[str]]) -> list[int]:
-    """Returns the numbers of the lines in which `column` should have a value but is empty.
+    """Finds the gaps in a column, and returns their line numbers.
 
-    Normally every row should have one. But a column with three or more values may be filled at a regular interval,
-    such as every fifth row.
+    Not every empty cell is a gap. If a column is filled every fifth row, only an empty fifth row counts.
     """
     # A row with a column that never appears beside this one is of another kind, like Lightning's validation rows.
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))
     lines = [line for line, kind in filled.items() if kind <= beside]
     if not (places := [place for place, line in enumerate(lines) if column in filled[line]]):
         return []
+    # It takes three values to show an interval. With fewer, every row should have a value.
     period = statistics.median_low(after - before for before, after in pairwise(places)) if len(places) > 2 else 1
     gaps = pairwise([-1, *places, len(lines)])
     return [lines[place] for before, after in gaps for place in range(before + period, after, period)]

@@ -15,7 +15,7 @@ def point_name(metric: Metric, point: int, repeat: int = 0) -> str:
 
 
 def judge_points(metric: Metric, curve: Curve, verdict: Verdict) -> bool:
-    """Adds a problem to the verdict for a curve's first point that is out of bounds or NaN. Returns `True` if so."""
+    """Fails the job if a point of the curve is out of bounds or NaN. Returns whether it found such a point."""
     for repeat, points in enumerate(curve.repeats, 1):
         for point, value in enumerate(points, 1):
             if broken := broken_bound(metric, value) if math.isfinite(value) else "which is not a number":

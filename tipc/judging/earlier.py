@@ -56,7 +56,7 @@ class EarlierOutputs:
         return [path for path in paths if os.path.isfile(path) and not self._is_own(path, root)]
 
     def _is_own(self, path: str, root: Path) -> bool:
-        """Says whether a file that a glob found under `root` is one that tipc writes itself, such as a log."""
+        """Says whether `path` is one of tipc's own files, such as a log. `root` is the folder that was searched."""
         # The folders above `root` are exempt, since `job.dir` lies inside tipc's own folder.
         real, above = Path(os.path.abspath(path)), Path(os.path.abspath(root)).parents
         return any(str(each) in self._own_paths for each in (real, *real.parents) if each not in above)
@@ -101,10 +101,10 @@ def _digest(path: str, size: int) -> bytes:
 
 
 def _refresh_nfs(paths: Iterable[str], own: Collection[str]) -> None:
-    """Makes this machine see what another machine wrote to `paths` over NFS.
+    """Makes this machine see what another machine wrote to `paths` over NFS. The folders in `own` are skipped.
 
-    An NFS client caches file details for up to a minute, but fetches them again when a file or folder is opened. So
-    this opens each path, the folders above it and everything inside it. The folders in `own` are skipped.
+    NFS caches a file's details for up to a minute. Opening the file refreshes them, so this opens each path, its
+    parent folders and its contents.
     """
     for path in map(os.path.abspath, paths):
         _open_from_the_top(path)
@@ -129,7 +129,7 @@ def _open(path: str | Path) -> None:
 
 
 class _WriteWatcher:
-    """Tells a file that was rewritten with the same content from one that was only touched.
+    """Watches files for writes, to tell a job that rewrote the same content from one that just ran `touch`.
 
     It uses inotify, which sees only what happens on this machine.
     """

@@ -28,9 +28,9 @@ class Evidence(NamedTuple):
     to_update: Sequence[str] = ()  # --update-golden will write these files if the job passes.
 
     def candidate(self, stored: str) -> str:
-        """Returns a temporary path for the new content of the golden file `stored`.
+        """Returns the temporary path at which --update-golden keeps the new version of the golden file `stored`.
 
-        --update-golden keeps a copy of the job's output there until the job has passed all its checks.
+        The new version replaces the old one once the job has passed all its checks.
         """
         return f"{self.folder}.golden/{self.to_update.index(stored)}"
 

@@ -1,4 +1,4 @@
-"""Opens the files that checks read, with care, since a job may have left a pipe or a huge file there."""
+"""Opens a job's files safely for the checks, even if the job left a pipe or a huge file in their place."""
 
 import os
 import stat
@@ -24,7 +24,7 @@ def is_csv(path: str) -> bool:
 
 @contextmanager
 def opened(path: str, name: str, largest: int | None = LARGEST_FILE) -> Iterator[BinaryIO]:
-    """Opens a plain file, or raises `Unusable` with a message that calls it `name`."""
+    """Opens a regular file, or raises `Unusable`. The error message refers to the file as `name`."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.

@@ -35,7 +35,7 @@ def check_golden(path: str, evidence: Evidence, verdict: Verdict) -> None:
 
 
 def update_stored(evidence: Evidence, verdict: Verdict) -> None:
-    """Writes the job's results over its `golden` and `with` files. Call it only if the job passed its other checks."""
+    """Saves the job's results as the new expected ones, for --update-golden. Call it only if the job has passed."""
     for path in evidence.to_update:
         real = os.path.realpath(path)  # This keeps a symbolic link in place.
         draft = os.path.join(os.path.dirname(real), f".tipc-{os.urandom(4).hex()}")
@@ -78,10 +78,8 @@ def _text(metrics: Sequence[Metric], verdict: Verdict, stored: dict[str, object]
 
 
 def _entry(value: float, unit: str) -> float | str:
-    """Formats a value for the golden file, such as `0.91` or `"850 ms"`.
-
-    An unknown unit gets no space, as in `"250W"`, because tipc could not read it back otherwise.
-    """
+    """Formats a value for the golden file, such as `0.91` or `"850 ms"`."""
+    # An unknown unit gets no space, as in "250W", because tipc could not read it back otherwise.
     return f"{number_text(value)}{' ' * is_unit(unit)}{unit}" if unit else value
 
 

@@ -100,7 +100,7 @@ class _Reader:
         self._sources = Sources()
 
     def refuse_doctype(self, *_: object) -> None:
-        """Refuses a DOCTYPE, because it could declare entities that expand without end or read other files."""
+        """Refuses an XML DOCTYPE, because its entities could use up all memory or read other files."""
         raise Unusable(f"{self._name} has a DOCTYPE, which a JUnit file does not need and tipc does not read")
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -151,9 +151,9 @@ class _Reader:
         return case
 
     def _heed_counts(self, suite: _Suite) -> None:
-        """Corrects test statuses that disagree with the totals of their `<testsuite>`.
+        """Corrects tests that the file lists with the wrong status, using the totals in `<testsuite>` to spot them.
 
-        pytest lists a passed test as skipped if one subtest was skipped. Jest lists a `todo` as passed.
+        pytest lists a passed test as skipped if one of its subtests was skipped. Jest lists a `todo` test as passed.
         """
         cases, counts = self.report.cases, suite.attributes
         if "tests" not in counts:

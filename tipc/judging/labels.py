@@ -23,7 +23,10 @@ _LOOK_BACK = 40  # This counts characters.
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """Finds the values after `label` in a line. Maps each position to the value's text, or to "" for a non-number."""
+    """Finds the values that follow `label` in a line, by position: `{5: "0.25"}` for `loss=0.25`.
+
+    A value that is not a number is given as "".
+    """
     if label not in line:
         return {}
     with_sign, in_table = _patterns(label)
@@ -47,9 +50,9 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """Returns the text of the number at `place`, or "" if there is none.
+    """Returns the text of the number at index `place` of the line, or "" if there is no number.
 
-    Returns `None` for a progress bar's percentage, as in `50%|`.
+    A progress bar's percentage, as in `50%|`, gives `None`, which tells the caller to ignore it.
     """
     if not (value := _VALUE.match(line, place)):
         return ""

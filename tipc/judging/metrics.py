@@ -144,10 +144,10 @@ def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence
 
 
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
-    """Raises `Unusable` if the records before byte `start` could make a metric fail.
+    """Guards against missing a bad value in a metric file that the job seems to have appended to.
 
-    The file held those records before the job began, so the job seems to have appended to it. But a seeded training
-    that is run again writes the same first records, and a NaN among them must not be missed.
+    Normally only the new records, from byte `start` on, are judged. But a seeded training may have rewritten the whole
+    file with the same first records. So this raises `Unusable` if the old records could fail the job too.
     """
     name = evidence.name(path)
     whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))

@@ -58,7 +58,7 @@ class Outline(NamedTuple):
 def matches(pattern: str, line: str, *, widened: bool = False) -> list["regex.Match[str]"]:
     """Finds all matches of a pattern in a line, or raises `PatternTooSlow`.
 
-    With `widened`, the pattern's groups also match signs and exponents.
+    With `widened`, a group such as `([0-9.]+)` also matches `-3` and `1e-5`.
     """
     try:  # Unlike `re`, the regex library takes a time limit and lets other threads run.
         return list(_compiled(pattern, widened).finditer(line, timeout=SECONDS_PER_LINE, concurrent=True))
@@ -90,9 +90,9 @@ def located_values(pattern: str, line: str) -> dict[int, str]:
 
 
 def _missed_values(pattern: str, line: str, found: _Found) -> _Found:
-    """Finds where a line reports the metric in a form that the pattern does not match, as in `loss ---`.
+    """Finds unreadable or unusual values that the pattern missed, such as `loss ---` for the pattern `loss ([0-9.]+)`.
 
-    If such a line were ignored, an earlier value would count as the last one.
+    Ignoring them would let an earlier loss pass for the final one.
     """
     missed: _Found = {}
     if not (labels := _labels(pattern)):
@@ -112,7 +112,7 @@ def _missed_values(pattern: str, line: str, found: _Found) -> _Found:
 
 @lru_cache(maxsize=16)  # A long line may be asked about once for each label in it.
 def _loose_values(pattern: str, line: str) -> _Found:
-    """Matches the pattern as if its groups accepted any value, such as `1,200` or `---`."""
+    """Matches the pattern again, but lets its groups capture unusual values too, such as `1,200` or `---`."""
     found = {}
     for match in matches(_with_any_value(pattern), line, widened=True):
         # The author may have meant to exclude a plain number, as `(0\.\d+)` excludes 1.5. So it is unreadable.
@@ -153,12 +153,13 @@ def _has_words(pattern: str) -> bool:
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Looks for words before a pattern's first group and a unit after it, such as `time` and `ms` in `time=(.+)ms`.
+    """Finds out whether a pattern names a label and a unit for its number, as `time=(.+)ms` does.
 
-    Finds nothing if the pattern has a top-level `|`, or if its first group is inside other brackets.
+    A pattern that is too complex, such as `a=(.+)|b=(.+)`, gives an empty outline.
     """
     depth, start, end = 0, None, None
     for piece in _PATTERN_PIECE.finditer(pattern):
+        # Give up if the first group is inside other brackets, or if the pattern has a top-level `|`.
         if (depth and piece["group"] and start is None) or (piece[0] == "|" and not depth):
             return Outline()
         if piece["group"] and start is None:
@@ -189,9 +190,10 @@ def _in_other_units(around: Outline, line: str) -> _Found:
 
 
 def _values(pattern: str, line: str, original: str) -> _Found:
-    """Finds the pattern's values in `line`, but takes their text from the same positions in `original`.
+    """Finds the pattern's values in a line.
 
-    The two differ if words such as `nan` were replaced with digits to make the pattern match.
+    `line` may have been edited to help the pattern match, with digits in place of `nan`. So the values are read from
+    `original`, the line as the job printed it.
     """
     found = matches(pattern, line, widened=True)
     return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}
@@ -240,9 +242,9 @@ def _place(match: "regex.Match[str]") -> int:
 
 
 def _whole_number(match: "regex.Match[str]", original: str, pattern: str) -> str:
-    """Extends what a match captured to the whole value, such as `9.5` to `9.5e-05`.
+    """Completes a number that the pattern captured only partly. In `9.5e-05`, a captured `9.5` becomes `9.5e-05`.
 
-    The text is taken from `original`, the line as it was printed.
+    `original` is the line as the job printed it.
     """
     if not (group := _first_group(match)):
         return ""
@@ -272,7 +274,10 @@ def _asks_for_a_part(pattern: str, rest_of_match: str) -> bool:
 
 
 def _value_in_parts(match: "regex.Match[str]", pattern: str, start: int, end: int) -> str | None:
-    """Returns the whole of a value such as `0:01:30`, `1m30.5s` or `1 200`, if the match took only one part of it."""
+    """Completes a value that is printed in several parts. In `0:01:30`, a captured `30` becomes `0:01:30`.
+
+    This also covers values such as `1m30.5s` and `1 200`. Returns `None` if there is nothing to add.
+    """
     line, first = match.string, max(start - _LOOK_BACK, 0)
     spans = [time.span() for time in _CLOCK.finditer(line, first, end + _LOOK_BACK)]
     if _has_words(pattern):  # A pattern without words may be meant for a row of numbers.

@@ -31,7 +31,8 @@ _NAN = MetricValue(math.nan, "nan")
 class Piece(NamedTuple):
     """Holds a line of a log, or a piece of a very long line.
 
-    The pieces of a line overlap. So that no value counts twice, only those that begin between `start` and `end` count.
+    Neighbouring pieces overlap. To avoid counting a value twice, each piece owns the values that begin between its
+    `start` and `end`.
     """
 
     text: str
@@ -83,16 +84,16 @@ class _Reader:
         )
 
     def _has_unknown_unit(self, text: str, line: str, place: int) -> bool:
-        """Says whether a bare number is followed by a word that could be its unit, as in `2 weeks`."""
+        """Says whether the number `text` is followed by a word that may be a unit unknown to tipc, as in `2 weeks`."""
         if not (found := to_quantity(text)) or found.unit or not math.isfinite(found.value):
             return False
         word = _WORD_NEXT.match(line, line.find(text, max(place - len(text) + 1, 0)) + len(text))
         return word is not None and word[1] not in self._expected_words
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """Says whether the line has a NaN that may be this metric's, though it does not come right after the label.
+        """Looks for a NaN that may belong to this metric, but has been separated from the metric's label.
 
-        That happens when a printed tensor wraps onto the next line, or when another rank's output cuts in.
+        That happens when a printed tensor wraps onto the next line, or when another process's output cuts in.
         """
         is_unreadable = any(isinstance(value, Unreadable) for value in values.values())
         if is_unreadable:
@@ -104,14 +105,12 @@ class _Reader:
 
 
 def _unless_different(values: dict[int, MetricValue | Unreadable], line: str) -> dict[int, MetricValue | Unreadable]:
-    """Marks a metric's values in one line as unreadable if they differ, as in `acc: 0.1, best acc: 0.9`.
-
-    NaN and infinity are kept, so that they still fail the job.
-    """
+    """Marks a metric's values as unreadable when one line gives two different ones, as in `acc: 0.1, best acc: 0.9`."""
     numbers = {place: value for place, value in values.items() if isinstance(value, MetricValue)}
     if len(numbers) == len(values) and len({(each.value, each.unit) for each in numbers.values()}) == 1:
         return values
     why = "the line has several different values"
+    # NaN and infinity are kept, so that they still fail the job.
     finite = [place for place, each in numbers.items() if math.isfinite(each.value)]
     return values | {place: Unreadable(why, line, place) for place in finite}
 

@@ -1,4 +1,4 @@
-"""Reads a printed value whole: its number, and the multiplier, unit or further parts that follow it."""
+"""Reads printed numbers that have a multiplier or a unit, such as `1.2k`, `850 ms` or `2min 3s`."""
 
 import re
 from itertools import pairwise
@@ -38,9 +38,9 @@ class Quantity(NamedTuple):
 
 
 def whole_value(line: str, start: int, end: int) -> str:
-    """Returns the number at `line[start:end]` with whatever belongs to it, as in `1.5 ms` or `2min 3s`.
+    """Extends the number at `line[start:end]` to the full value, such as `1.5` to `1.5 ms`, or `2` to `2min 3s`.
 
-    A suffix is included even if it makes the value unreadable, as in `3/4`.
+    It also extends `3` to `3/4`, so that the caller rejects the value and does not misread it as 3.
     """
     if line[end : end + 1] in ("", ","):  # Most numbers stand alone.
         return line[start:end]
@@ -64,7 +64,7 @@ def whole_value(line: str, start: int, end: int) -> str:
 
 
 def time_parts(line: str, start: int) -> list[re.Match[str]]:
-    """Returns the parts of a time such as `2min 3s`, in which each unit is smaller than the one before."""
+    """Splits a duration such as `2min 3s` into its parts, `2min` and `3s`. The units must go from large to small."""
     parts: list[re.Match[str]] = []
     while (part := _TIME_PART.match(line, start)) and is_time(part[2]):
         parts.append(part)

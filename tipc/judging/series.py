@@ -1,6 +1,6 @@
-"""Reduces the values that a job reports for a metric to one number.
+"""Reduces the values that a job reports for a metric to one number, such as the last value or the mean.
 
-Each run of the command gives one number, chosen by `skip` and `take`. With `repeat`, the median of those counts.
+If the job's command runs several times (`repeat`), the result is the median of the runs' numbers.
 """
 
 import math
@@ -24,7 +24,7 @@ class MetricValue(NamedTuple):
     resolution: float = 0  # It is 0.01 for `1.25`, and 0 if the printed form is not known.
 
     def as_printed(self, text: str) -> "MetricValue":
-        """Returns a copy that records in `resolution` how precisely `text` was printed: 0.01 for `1.25`."""
+        """Returns a copy of this value that knows its printed precision. For the text `1.25`, `resolution` is 0.01."""
         units = float(re.sub("[.,_]", "", match[1])) if (match := _DIGITS.match(text)) else 0
         # Using a fraction of the value keeps this right after a conversion to another unit.
         return self._replace(resolution=abs(self.value) / units) if units else self
@@ -58,7 +58,7 @@ class Series:
         self.not_finite: MetricValue | None = None  # This is the first NaN or infinity after `skip`.
 
     def start_again(self) -> None:
-        """Starts on the next file of a glob, so that `skip` applies to each file."""
+        """Resets the count of skipped values, so that a metric's `skip` applies to each of its files."""
         self._to_skip = self._metric.skip
 
     def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:
@@ -142,7 +142,7 @@ def _median(values: Sequence[float], unit: str) -> MetricValue:
 
 
 def _derived(value: float, unit: str) -> MetricValue:
-    """Rounds off floating-point noise, so that the mean of 0.9 and 0.9 does not miss a minimum of 0.9."""
+    """Rounds a computed value, such as a mean, so that 0.8999999999999999 does not fail `min = 0.9`."""
     return measured(float(f"{value:.15g}"), unit)
 
 

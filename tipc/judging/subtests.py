@@ -21,7 +21,10 @@ class Sources:
         self._functions: list[_Function] = []
 
     def skips_subtest(self, test: str, skip: str) -> bool | None:
-        """Says whether a skip, given as `path:line: reason`, was in a subtest. Returns `None` if it cannot tell."""
+        """Says whether just a subtest was skipped, rather than the whole test. Returns `None` if it cannot tell.
+
+        `skip` is pytest's text for the skip, in the form `path:line: reason`.
+        """
         if not (place := _PLACE.match(skip)):
             return None
         line, name = int(place[2]), test.partition("[")[0]

@@ -58,7 +58,10 @@ def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
 
 
 def with_stored_values(evidence: Evidence, repeats: Sequence[Verdict], is_complete: bool, log: str) -> Verdict:
-    """Combines the verdicts of a job's repeats, checks its `golden` file and saves its curves. This can be slow."""
+    """Gives the verdict on a job after all its repeats, including the comparison with its `golden` file.
+
+    It also saves the job's curves, and can be slow.
+    """
     from tipc.judging.curves import keep_curves
     from tipc.judging.golden import check_golden
 

@@ -38,7 +38,7 @@ def write_curves(log: str, curves: dict[str, Curve]) -> None:
 
 
 def read_curves(log: str) -> dict[str, Curve]:
-    """Returns a job's curves by name, or none if the file is gone or damaged."""
+    """Returns a job's curves by metric name. The result is empty if their file is gone or damaged."""
     try:
         with open(curves_path(log), encoding="utf-8") as file:
             return {name: _curve(*fields) for name, fields in json.load(file).items()}

@@ -1,7 +1,7 @@
 """Compares the environments of two jobs: the machine, the inherited variables and the installed packages.
 
-An environment is recorded as tables of facts, such as `{"numpy": "2.2.6"}`. There is one table for the run, one for
-the job, and one for each Python interpreter. `Key.environment` lists their digests in that order.
+An environment is stored as tables such as `{"numpy": "2.2.6"}`, and each table is looked up by its digest. A job's
+`Key.environment` lists the digests: first the run's table, then the job's, then one for each Python interpreter.
 """
 
 import re
@@ -17,7 +17,7 @@ _DIGEST = re.compile(r"#\w{24}$")  # A fact's value may end in a digest, which i
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Returns what was recorded about a job's environment, apart from the packages of its interpreters.
+    """Returns the recorded facts about a job's environment, such as its machine and variables, but not its packages.
 
     `digests` is the job's `Key.environment`. The result is empty if any part of the record is missing.
     """
@@ -27,7 +27,10 @@ def own_facts(digests: str, tables: Tables) -> Facts:
 
 
 def differences(old: str, new: str, tables: Tables) -> list[tuple[str, str]]:
-    """Lists how two environments differ, as pairs such as `("numpy", "numpy 2.2.6 -> 2.4.6")`. Variables are last."""
+    """Lists how two environments differ, as `(name, text)` pairs such as `("numpy", "numpy 2.2.6 -> 2.4.6")`.
+
+    Environment variables come last in the list.
+    """
     before, after = own_facts(old, tables), own_facts(new, tables)
     found: dict[tuple[str, str], None] = {}
     for name in _differing(before, after) if before and after else ():

@@ -34,7 +34,10 @@ class RunStarted(NamedTuple):
 
 
 class Launching(NamedTuple):
-    """A job's process is about to start. Recording this first lets a later run find the process if this run dies."""
+    """A job's process is about to start.
+
+    This is recorded in advance, so that a later run can find the process if tipc dies.
+    """
 
     job: Job
     token: str
@@ -112,7 +115,7 @@ Listener = Callable[[Event], None]
 
 
 def masked(event: Event, mask: Masker) -> Event:
-    """Returns the event without secrets in any text that a listener stores or shows."""
+    """Returns the event with its secrets masked, so that it is safe to store or show."""
     if isinstance(event, JobFinished) and not event.result.reused:  # A reused result is masked already.
         mask.learn_from(*event.job.texts)
         return event._replace(result=_masked_result(event.result, mask))

@@ -38,12 +38,12 @@ class JobKey(NamedTuple):
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        """Lists the ways in which another job can depend on this one: by its id, its step or its matrix."""
+        """Lists the names under which other jobs can depend on this one: its id, its step and its matrix."""
         return self.id, *self.groups
 
 
 class EdgeKind(Enum):
-    """Says what a job waits for in a job that it depends on."""
+    """Lists the ways in which one job can wait for another, such as until it has passed or until it has ended."""
 
     PASSED = "passed"  # `needs` makes this edge.
     READY = "ready"  # `needs` makes this edge if the other job is a service.
@@ -82,7 +82,10 @@ class Allocation(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class Job:
-    """A job is one command to run. `edges` and the fields after it are internal to tipc."""
+    """A job is one command to run: a step with one value for each of its axes.
+
+    The fields from `id` to `needs` are public, and the rest are internal to tipc.
+    """
 
     id: str
     source: str
@@ -113,7 +116,7 @@ class Job:
 
     @property
     def follows(self) -> tuple[Target, ...]:
-        """Lists the jobs, or groups of jobs, whose rerun makes this job's result out of date."""
+        """Lists the dependencies that this job's result rests on. If one of them runs again, this job must too."""
         return tuple([edge.target for edge in self.edges if not edge.order_only]) if self.edges else ()
 
     @property
@@ -122,7 +125,10 @@ class Job:
         return [self.command, self.rules.ready or "", self.rules.skip_if or "", *self.env.values()]
 
     def targets(self, *kinds: EdgeKind) -> list[str]:
-        """Returns the ids of the single jobs that this job depends on in one of the given ways."""
+        """Returns the ids of the jobs that this job depends on through edges of these kinds.
+
+        Dependencies on a whole step or matrix are left out.
+        """
         return [edge.target for edge in self.edges if edge.kind in kinds and isinstance(edge.target, str)]
 
     def allocated(self, allocation: Allocation) -> "Job":

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Key(NamedTuple):
-    """Holds the digests of what a result depends on. A part is empty if tipc could not work it out."""
+    """Holds fingerprints of a job's inputs, such as its command and files, to tell whether a result can be reused.
+
+    A field is empty if tipc could not compute it.
+    """
 
     job: str  # This covers the command, folder and variables, and every step key that can change a result.
     files: str

@@ -36,9 +36,10 @@ def updated_files(rules: Rules) -> list[str]:
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
-    """Lists the output files that another job might also write. Maps each resolved path to the path as written.
+    """Lists the job's output files outside `job.dir`, where another job might write too.
 
-    With `compared`, lists only the `agree` files that are compared with the reference job's.
+    Maps each file's resolved path to the path in the matrix. `compared` narrows the list to the files that `agree`
+    compares with a reference job's.
     """
     found = {}
     for path in job.rules.compared if compared else job.rules.outputs:

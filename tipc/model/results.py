@@ -123,7 +123,7 @@ class Shard(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Says which jobs belong in a run folder. After `--resume`, that includes the jobs that earlier runs selected."""
+    """Says which jobs a run folder should have results for. Each `--resume` adds the jobs that it selects."""
 
     selections: Sequence[Mapping[str, Any]]  # Each run adds its selectors.
     planned: Mapping[str, int]  # It maps each matrix's key to the number of jobs that are selected now.

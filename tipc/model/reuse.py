@@ -24,9 +24,9 @@ class Reuse:
         return None
 
     def may_skip(self, job: Job) -> bool:
-        """Says whether the job's `skip_if` may be used.
+        """Says whether to trust the job's `skip_if` command, which checks whether the work is already done.
 
-        After an unfinished attempt it may not, since `skip_if` could mistake half-written files for finished work.
+        It is not trusted after an unfinished attempt, since it could mistake half-written files for finished work.
         """
         return job.id not in self._broke_off
 

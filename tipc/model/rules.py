@@ -1,7 +1,9 @@
-"""Declares the keys of a step. `Step` holds them as the user wrote them, and `Rules` holds their values for one job.
+"""Declares the keys of a step, such as `run` and `timeout`.
+
+`Step` holds the keys as the user wrote them. `Rules` holds their values for one job, with the templates filled in.
 
 To add a key, give both classes a field of that name, and read it as `job.rules.NAME`. Validation, templates, the
-schema and the TOML writer then know the key.
+schema and the TOML writer pick it up automatically.
 """
 
 # ruff: noqa: RUF009  (`_key` makes a dataclass field, and not a shared default.)
@@ -25,16 +27,16 @@ def _key(
     default: Any = None,
     changes_result: bool = True,
 ) -> Any:
-    """Declares a key of a step.
+    """Declares a key that a step can have in a matrix file, such as `timeout`.
 
-    `kind` is the type of its value, from `_KINDS` in matrix/keys.py. `description` is the help that editors show.
+    `kind` names the type of its value (see `_KINDS` in matrix/keys.py). `description` is the help that editors show.
+    With `changes_result`, a job that passed must run again when the value changes.
 
-    `stage` says when tipc needs the value, which limits what its template may use:
-    - "plan": nothing of `job`.
-    - "queue": `job.id` and `job.gpu_count`.
-    - "start": everything.
+    `stage` says when the value's template is filled in:
 
-    With `changes_result`, a passed job runs again when the value changes.
+    - "plan": while the jobs are listed, so the template cannot use `job`.
+    - "queue": before the job starts, when `job` has only `id` and `gpu_count`.
+    - "start": as the job starts, so it can use everything.
     """
     metadata = {"kind": kind, "description": description, "stage": stage, "changes_result": changes_result}
     return field(default=default, metadata=metadata)
@@ -122,7 +124,7 @@ class Step:
 
 
 class Metric(NamedTuple):
-    """Says where a number is and how it is judged. Its one source is `pattern`, `label`, or `file` with `key`."""
+    """Describes a number to read from a job's output or files, such as accuracy, and the bounds it must meet."""
 
     name: str
     pattern: str | None = None
@@ -169,10 +171,11 @@ class Metric(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """Holds one entry of `agree`. A tolerance is `None` unless the user wrote it."""
+    """Holds one entry of a step's `agree` key: an output file, what it must match, and how closely."""
 
     file: str
     stored: str | None = None  # This is the key `with`. Without it, the reference's file is compared.
+    # A tolerance is `None` unless the user wrote it.
     atol: float | None = None
     rtol: float | None = None
 
@@ -249,10 +252,8 @@ class Rules(NamedTuple):
 
     @property
     def golden_metrics(self) -> list[Metric]:
-        """Lists the metrics that are checked against the `golden` file.
-
-        In a step with `against`, `min_ratio` and `max_ratio` apply only to the reference job, so they are dropped here.
-        """
+        """Lists the metrics that are checked against the `golden` file."""
+        # In a step with `against`, a ratio is to the reference's value, so it does not apply to the golden file.
         metrics = (metric.without_ratios() if self.has_against else metric for metric in self.metrics)
         return [metric for metric in metrics if metric.is_relative]
 

@@ -27,9 +27,9 @@ _RATES = {"fps": "frame/s", "qps": "query/s", "ips": "image/s"}
 
 
 class Unit(NamedTuple):
-    """Describes a unit as `size` of one quantity per `per_size` of another. Time is in nanoseconds, and data in bits.
+    """Describes a unit in terms of base units, which are nanoseconds for time and bits for data.
 
-    For example, kB/s is `Unit("data", 8000, "time", 10**9)`.
+    For example, kB/s is 8000 bits per 10**9 nanoseconds: `Unit("data", 8000, "time", 10**9)`.
     """
 
     of: str

@@ -27,12 +27,12 @@ class BadValue(Exception):
         return BadValue(self.message, (*keys, *self.path))
 
     def at(self, *path: str | int) -> "BadValue":
-        """Returns a copy of this error that is located at `path`, unless the error already has a location."""
+        """Returns a copy of this error with its location set to `path`. A location that is already set is kept."""
         return BadValue(self.message, self.path or path)
 
 
 class TypedFloat(float):
-    """Keeps `3.10` from becoming `3.1`."""
+    """Holds a float that prints as the user typed it, so that `3.10` does not become `3.1`."""
 
     text: str
 
@@ -46,7 +46,7 @@ class TypedFloat(float):
 
 
 class TypedInt(int):
-    """Keeps `1_000` and `007` as they are."""
+    """Holds an integer that prints as the user typed it, such as `1_000` or `007`."""
 
     text: str
 
@@ -106,7 +106,7 @@ def params_json(params: Mapping[str, Scalar]) -> str:
 
 
 def with_params(record: str, params: Mapping[str, Scalar]) -> str:
-    """Adds a "params" entry to the JSON text `record`. The json module would turn `3.10` into `3.1`."""
+    """Adds a "params" entry to the JSON text `record`. It avoids the json module, which would write `3.10` as `3.1`."""
     return f'{record[:-1]}, "params": {params_json(params)}}}'
 
 

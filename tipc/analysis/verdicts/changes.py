@@ -163,9 +163,9 @@ def kind_of_move(direction: str | None, before: float, after: float) -> str:
 
 
 def grouped(moves: Sequence[Change], judged: Sequence[JobResult], before: PastRun, now: PastRun) -> Iterator[Group]:
-    """Groups changes of a metric by axis values, such as `model=vit`, that only the changed jobs have.
+    """Groups the changes of a metric for the report, so that it can say "all jobs with `model=vit`" in one line.
 
-    `judged` holds all the jobs that were compared. A change that fits no group becomes a group of one.
+    `judged` holds all the jobs that were compared, changed or not. A change that fits no group is yielded by itself.
     """
     by_id = {job.id: job for job in judged}
     families: defaultdict[tuple[str, str | None, str], dict[str, Change]] = defaultdict(dict)

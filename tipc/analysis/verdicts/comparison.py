@@ -53,9 +53,9 @@ def fail_alike(one: JobResult, other: JobResult) -> bool:
 
 
 def missing_jobs(earlier: Iterable[tuple[str, str, bool]], new: Results) -> Iterator[Change]:
-    """Yields a change for each earlier job that has no result in the `new` run.
+    """Reports the jobs that an earlier run had and the `new` run lacks, as removed, not selected or unfinished.
 
-    Each item of `earlier` is `(id, status, allow_failure)`.
+    `earlier` lists those jobs, each as `(id, status, allow_failure)`.
     """
     for job_id, status, allowed in earlier:
         # The journal does not name the jobs that an unfinished run never reached.
@@ -92,7 +92,10 @@ def _samples(job: JobResult, name: str, unit: str) -> list[float]:
 
 
 def _differ(one: Sequence[float], other: Sequence[float], chance: float) -> bool:
-    """Tells whether two sets of repeats really differ: either their ranges do not overlap, or Welch's test says so."""
+    """Tells whether two sets of measurements differ by more than noise.
+
+    They do if their ranges do not overlap, or if Welch's t-test finds a difference.
+    """
     if max(one) < min(other) or max(other) < min(one):
         return True
     if min(len(one), len(other)) < 2:

@@ -66,7 +66,7 @@ def news_of_test(case: Case, job: JobResult, results: Results) -> News | None:
 
 
 def sections(results: Results, most: int) -> Iterator[Section]:
-    """Yields a report section for each of the `HEADINGS`, such as "new failures", with up to `most` jobs under it."""
+    """Yields the report's sections, such as "new failures" and "fixed". Each lists up to `most` jobs."""
     found = news(results)
     for kind, heading in HEADINGS.items():
         if jobs := [(job_id, each) for job_id, each in found.items() if each.kind == kind]:
@@ -77,7 +77,10 @@ def sections(results: Results, most: int) -> Iterator[Section]:
 
 
 def what_changed(changes: Sequence[str], quote: Quote, jobs: int = 1) -> str:
-    """Says in one line how the environment changed since the last good run. `jobs` counts the jobs that it is about."""
+    """Puts changes of the environment into one line, such as `since the last good run: numpy 2.2.6 -> 2.4.6`.
+
+    `jobs` is the number of jobs that the line applies to.
+    """
     if not changes:
         return ""
     more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
@@ -96,11 +99,9 @@ def broken_tests(job: JobResult, past: Past | None) -> list[str]:
 
 
 def _failures_of(test: str, past: Past) -> int:
-    """Counts the job's latest results in a row in which this test failed.
-
-    A failure that was stored without test names counts for every test.
-    """
+    """Counts how many times in a row this test has failed, going back from the job's latest stored result."""
     for number, each in enumerate(islice(reversed(past.results), past.failures)):
+        # A failure that was stored without test names counts for every test.
         if each.failed_tests is not None and test not in each.failed_tests:
             return number
     return past.failures

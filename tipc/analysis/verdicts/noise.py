@@ -1,4 +1,7 @@
-"""Tells a real change in a metric's nightly values from noise. Callers orient the values so that larger is worse."""
+"""Tells a real change in a metric's nightly values from noise.
+
+It looks only for rises. To look for a fall, negate the values first.
+"""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ class Scatter(NamedTuple):
 
 
 class Rise(NamedTuple):
-    """Describes a rise of a metric from an earlier `level` to its value `now`. Both are medians over some nights."""
+    """Describes how a metric rose: `level` is its median on earlier nights, and `now` its median on the latest ones."""
 
     level: float
     now: float
@@ -45,9 +48,9 @@ def scatter_of(values: Sequence[float], resolution: float) -> Scatter:
 
 
 def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
-    """Makes the noise estimates of similar jobs more reliable by moving each towards their geometric mean.
+    """Improves each job's noise estimate by blending it with the average estimate of similar jobs.
 
-    The more alike the estimates are, the further they move. This is Smyth's moderated variance.
+    The better the jobs agree, the more weight the average gets. This is Smyth's moderated variance.
     """
     logs = [math.log(each.variance) + 1 / each.freedom for each in scatters if each.variance]
     if len(logs) < 4:
@@ -62,10 +65,10 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 
 
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
-    """Finds the clearest rise of the latest values above an earlier level, or returns `None`.
+    """Looks for a rise in a metric's nightly values. Returns the clearest one, or `None`.
 
-    Without `lasting`, the last value is compared only with the nights just before it. With `lasting`, older levels
-    count too, so a rise is reported for as long as the value stays high.
+    Without `lasting`, it asks whether the value rose tonight. With `lasting`, it also finds an older rise, as long as
+    the value is still high.
     """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.
@@ -84,9 +87,9 @@ def rise_of(values: Sequence[float], deviation: float, resolution: float, lastin
 
 
 def tries(count: int) -> float:
-    """Estimates how many independent comparisons a search for a rise in `count` values amounts to.
+    """Estimates how many independent comparisons `rise_of` makes when it searches `count` values.
 
-    Callers divide the accepted chance of a false alarm by this number.
+    Each comparison could give a false alarm, so callers use this number to make their threshold stricter.
     """
     return 1 + count / 6
 
@@ -112,10 +115,10 @@ def student_limit(chance: float, freedom: float) -> float:
 
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
-    """Estimates from earlier nights' `scores` the score that noise alone exceeds with probability `chance`.
+    """Learns from earlier nights how far above its usual value a metric can get by noise alone.
 
-    A score is a distance from the usual value, in standard deviations. Timings have far more high scores than a
-    normal distribution predicts, so a limit from theory alone would give false alarms.
+    Noise passes the returned limit with probability `chance`. The limit and the earlier nights' `scores` are in
+    standard deviations. A limit from the normal distribution would be too low, since timings often have spikes.
     """
     # Extreme scores are real changes, such as an unfixed regression. Keeping them would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]

@@ -21,10 +21,9 @@ class Aligned(NamedTuple):
         return abs(after - before) <= self.resolution * 1.001 or math.isclose(before, after, rel_tol=1e-12)
 
     def unless_incomparable(self, kind: str) -> str:
-        """Returns "incomparable" in place of `kind` if the metric's unit is uncertain. A `kind` of "worse" is kept.
+        """Keeps a change from counting as a gain when the metric's unit is uncertain, by calling it "incomparable".
 
-        For example, a move from a bare `950` to `2.4 s` looks like a gain, but is a loss if the 950 was in
-        milliseconds.
+        For example, a move from a bare `950` to `2.4 s` looks like a gain, but is a loss if 950 meant milliseconds.
         """
         return "incomparable" if self.unit_problem and kind != "worse" else kind
 
@@ -54,10 +53,8 @@ def aligned(results: Sequence[JobResult | PastResult], name: str) -> Aligned:
 
 
 def _own_resolution(value: float) -> float:
-    """Guesses the precision of a value whose printed form is unknown: 0.01 for 0.25, and 1 for 120.
-
-    A whole number below 10 gets 0.1, since a value such as 1.0 may be a ratio.
-    """
+    """Guesses from a number's digits how precisely it was printed: to 0.01 for 0.25, and to 1 for 120."""
+    # A whole number below 10 gets 0.1, since a value such as 1.0 may be a ratio.
     digits, _, exponent = repr(float(value)).removesuffix(".0" if abs(value) >= 10 else "").partition("e")
     return float(f"1e{int(exponent or 0) - len(digits.partition('.')[2])}")
 

@@ -23,7 +23,7 @@ _LARGEST_LOG = 100  # The interval of two or three pairs can be too wide for a f
 class Estimate(NamedTuple):
     """Says how far a metric moved from the base version to the new one.
 
-    `shift` is new minus base or, if `is_relative`, the logarithm of new over base.
+    `shift` is `new - base`. If `is_relative`, it is `log(new / base)` instead.
     """
 
     base: float
@@ -58,9 +58,9 @@ def shift_between(base: float, new: float, is_relative: bool) -> float:
 
 
 def estimate(values: Sequence[float], resolution: float) -> Estimate:
-    """Estimates how far a metric moved between two versions. `values` is base, new, base, new, and so on.
+    """Estimates how far a metric moved between two versions. `values` alternates: base, new, base, new, and so on.
 
-    The method is Tukey and McLaughlin's trimmed mean of the differences.
+    It averages the pairs' differences, leaving out the highest and lowest (Tukey and McLaughlin's trimmed mean).
     """
     base, is_relative = median(values[::2]), min(values) > 0
     shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))
@@ -85,9 +85,9 @@ def as_change(found: Estimate, kind: str, job: JobResult, name: str, rounds: int
 
 
 def judge(pairs: Sequence[Pair], name: str, tolerances: Tolerances, chance: float) -> Change | None:
-    """Judges how one metric changed from the base to the new version. Returns `None` if the base never had it.
+    """Decides whether a metric got better or worse from the base version to the new one.
 
-    `chance` is the accepted probability of a false alarm in this one call.
+    `chance` is the accepted risk of a false alarm. Returns `None` if the base version never reported the metric.
     """
     pairs = [(base, new) for base, new in pairs if base.metrics.get(name) is not None]
     if not pairs:

@@ -95,10 +95,10 @@ def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
 
 
 def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
-    """Joins partial runs, such as the shards of one suite, into "nights" so that they count as one run.
+    """Works out which runs belong together as one "night", such as the shards of a nightly suite.
 
-    Consecutive runs form a night if they have the same commit and no job in common. For each step, the result maps
-    every run to the first run of its night.
+    Consecutive runs belong together if they ran different jobs at the same commit. A night is identified by its first
+    run, so `result[step][run]` gives that first run.
     """
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
     for job, passes, _ in baselines:
@@ -127,15 +127,13 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Turns a detected shift of a metric into groups for the reports.
-
-    Jobs that stayed within their tolerance are dropped. Jobs with an uncertain unit get a group of their own.
-    """
+    """Prepares a change in a metric for the reports, leaving out the jobs that stayed within their tolerance."""
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:
         job, name = series.job, series.metric
         own = job.tolerances.get(name)
         if not (tolerances.is_set(name, own) and tolerances.allow(name, level, now, own)):
+            # A job with an uncertain unit may get another kind of change, and so a group of its own.
             move = _move(shift.kind, job, name, level, scales[job.id, name])
             by_kind[move.kind].append(move)
     for moves in by_kind.values():

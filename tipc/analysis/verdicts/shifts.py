@@ -60,7 +60,7 @@ class Shift(NamedTuple):
 class _Cell:
     """Holds the history of one metric of one job, rescaled for the statistical tests.
 
-    The sign is chosen so that the change being looked for is a rise.
+    The tests look only for rises, so the values are negated when looking for a fall.
     """
 
     series: Series
@@ -106,11 +106,11 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Rescales a metric's history in each job of a step, and estimates its noise.
+    """Rescales a metric's history in each job of a step for the statistical tests, and estimates its noise.
 
-    `sign` is 1 to look for a rise, and -1 to look for a fall. If all values are positive, their logarithms are used,
-    so that jobs with small and large values have similar noise.
+    `sign` is 1 to look for a rise, and -1 to look for a fall.
     """
+    # Logarithms are used where possible, so that jobs with small and large values have similar noise.
     is_positive = all(value > 0 for series in family for value in series.values)
     cells = []
     for series in family:
@@ -136,9 +136,9 @@ def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
 
 
 def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
-    """Groups the jobs by every axis value and every pair of axis values, such as `model=vit and batch=8`.
+    """Lists the groups of jobs in which to look for a shared change.
 
-    The empty key holds all the jobs. If several keys select the same jobs, only the shortest is kept.
+    The whole step is one group. Others share one axis value, such as `model=vit`, or two: `model=vit and batch=8`.
     """
     found: defaultdict[Clause, list[_Cell]] = defaultdict(list)
     for cell in cells:
@@ -147,6 +147,7 @@ def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
             for clause in combinations(values, size):
                 found[clause].append(cell)
     distinct: dict[tuple[_Cell, ...], Clause] = {}
+    # If several clauses select the same jobs, only the shortest is kept.
     for clause in sorted(found, key=len):
         if len(found[clause]) >= _SMALLEST_GROUP:
             distinct.setdefault(tuple(found[clause]), clause)
@@ -154,9 +155,9 @@ def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
 
 
 def _shifts_in(cells: list[_Cell], groups: dict[Clause, list[_Cell]], limits: _Limits, kind: str) -> Iterator[Shift]:
-    """Yields the changes of one metric among a step's jobs: first in groups of jobs, and then in single jobs.
+    """Finds the jobs of a step in which a metric has changed.
 
-    The clearest group comes first. No job is reported twice.
+    It looks first for groups of jobs that changed together, and then tests the remaining jobs one by one.
     """
     left = set(cells)
     while groups:
@@ -187,9 +188,9 @@ def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
 
 
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
-    """Tests whether a metric rose in a group of jobs together. Returns a score and the change, or `None`.
+    """Tests whether a metric's mean over a group of jobs has risen by more than noise.
 
-    The rise must stand out both from the noise of the single jobs and from the noise of their mean.
+    Returns a score for how clear the rise is, together with the change, or `None` if there is no such rise.
     """
     nights, means = _mean_series(cells)
     if len(means) <= FEWEST or nights[-1] != cells[0].series.nights[-1]:
@@ -200,6 +201,7 @@ def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float
     freedom = min(math.fsum(cell.scatter.freedom for cell in cells), 100)
     if not rise or rise.score <= student_limit(limits.group / tries(len(means)), freedom):
         return None
+    # The rise stands out from the noise of the single jobs. It must also stand out from the noise of their mean.
     own = scatter_of(means[:-1], 0)
     if rise.score * deviation <= student_limit(limits.own_mean, own.freedom) * math.sqrt(own.variance):
         return None
@@ -246,9 +248,10 @@ def _shift(
 
 
 def _joined(lone: Sequence[Shift], unmoved: Sequence[JobResult]) -> Iterator[Shift]:
-    """Merges the changes of single jobs into one finding if they began on the same night and share axis values.
+    """Merges changes that seem to have one cause, as when every job with `model=vit` got slower on the same night.
 
-    The shared values, such as `model=vit`, must belong to no `unmoved` job. Other changes are yielded unmerged.
+    `lone` holds the changes of single jobs, and `unmoved` the jobs that did not change. A change that fits no group is
+    yielded as it is.
     """
     by_night: defaultdict[float, dict[str, Shift]] = defaultdict(dict)
     for shift in lone:

@@ -10,9 +10,9 @@ _SYNTAX = re.compile(rf"(?:(?P<metric>.+)=)?(?P<margin>{MARGIN})")
 
 
 class Tolerances:
-    """Holds the `--tolerance` values, each of the form `[METRIC=]AMOUNT[%]`.
+    """Holds the `--tolerance` options, such as `5%` for all metrics or `accuracy=0.01` for one.
 
-    Values that name a metric replace the general ones for that metric. If several values apply, the widest wins.
+    An option that names a metric overrides the general ones. Among options of the same kind, the widest wins.
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:

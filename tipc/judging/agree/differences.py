@@ -37,9 +37,9 @@ class Differences:
     def __init__(
         self, atol: float | None, rtol: float | None, mask: Callable[[str], str], checkpoint: Checkpoint
     ) -> None:
-        """Starts a comparison of two files.
+        """Starts a comparison of two files with the tolerances `atol` and `rtol`.
 
-        If `atol` or `rtol` is `None`, floats get NumPy's default and integers get 0.
+        By default, floats are compared as in `numpy.allclose`, and integers must be equal.
         """
         self.for_integers = Tolerance(float(atol or 0), float(rtol or 0))
         self.for_floats = Tolerance(_ATOL if atol is None else float(atol), _RTOL if rtol is None else float(rtol))

@@ -1,4 +1,4 @@
-"""Compares two JSON or JSON Lines files: the same structure, and numbers within the tolerance."""
+"""Checks that two JSON or JSON Lines files have the same structure, and that their numbers are close enough."""
 
 import json
 from collections.abc import Iterator

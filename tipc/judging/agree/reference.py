@@ -22,7 +22,10 @@ class Side(NamedTuple):
     digest: str  # It was taken of the job's files when the job ended.
 
     def earlier_files(self, index: int) -> Iterator[tuple[int, str]]:
-        """Yields each earlier repeat's number, and the path of its saved copy of the file `rules.compared[index]`."""
+        """Finds the copies of one output file that were saved after the job's earlier repeats.
+
+        `index` picks the file from `rules.compared`. Yields `(repeat number, path)` for each copy.
+        """
         for repeat in range(1, self.repeats):
             yield repeat, files_of_repeat(self.rules, self.folder, repeat)[index]
 
