@@ -59,7 +59,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def _is_close(one: str, other: str) -> bool:
-    """Says whether two words differ by about one typo in six letters, or only in their endings."""
+    """Says whether two words are nearly the same, apart from their endings or about one typo in six letters."""
     shorter = min(len(one), len(other))
     stem = max(shorter - 1, 4)
     return one[:stem] == other[:stem] or edit_distance(one, other) <= min(1 + shorter // 6, 3)
@@ -79,7 +79,7 @@ def edit_distance(one: str, other: str) -> int:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """Returns the end of a message about an unknown word: its likely spelling, or else the choices."""
+    """Returns a hint to add to a message about an unknown word: "; did you mean …?" or "; choose from …"."""
     choices = list(known)
     if match := closest(word, choices):
         return f"; did you mean {match!r}?"

@@ -1,4 +1,4 @@
-"""Tells whether a file or folder has been written, from its metadata, and whether its content has changed."""
+"""Detects changes to files and folders, either cheaply from sizes and times, or from their content."""
 
 import hashlib
 import os
@@ -24,9 +24,9 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str, own: Collection[str] = ()) -> Stamp | None:
-    """Summarises the sizes and times of a file, or of all that is in a folder, so that a later write shows.
+    """Returns a fingerprint of a file or folder that changes whenever something in it is written.
 
-    `own` holds the absolute paths that tipc itself writes, which are left out.
+    It uses sizes and times, not content. It ignores `own`, the absolute paths that tipc itself writes.
     """
     if not os.path.exists(path):
         return None
@@ -72,7 +72,7 @@ def record_of(paths: Sequence[str], own: Collection[str]) -> str:
 
 
 def is_intact(paths: Sequence[str], record: str, own: Collection[str]) -> bool:
-    """Says whether the recorded files still have their sizes and times. Newer files are ignored."""
+    """Says whether the files that `record_of` saw still have the same sizes and times. Added files are ignored."""
     newest = record.partition(" ")[0]
     return newest.isdigit() and record == _record(_files(paths, own), int(newest))
 

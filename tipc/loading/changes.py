@@ -51,7 +51,7 @@ class Changes:
                 raise TipcError(f"--append: there is no step {step!r}{suggest(step, self._steps)}")
 
     def _refuse_new_values(self, matrix: MatrixSpec) -> None:
-        """Refuses a `--set` that gives an axis a new value, in a matrix that was made by recording a driver script.
+        """Refuses a `--set` that gives an axis a new value, if the matrix was recorded from a driver script.
 
         The recording does not show which commands the driver would run for that value.
         """
@@ -73,7 +73,7 @@ def anchored(interpreter: str) -> str:
 
 
 def _appended(run: Any, words: list[str]) -> list[Any]:
-    """Adds the words to a command, before the first part that begins with an operator, such as `&& cp …`."""
+    """Adds arguments to a command. In `["train.py", "&& cp a b"]`, they go after `train.py` and before the `&&`."""
     parts = several(run)
     texts = [part if isinstance(part, str) else part["arg"] for part in parts]
     end = next((index for index, text in enumerate(texts) if index and starts_with_operator(text)), len(parts))

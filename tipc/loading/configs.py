@@ -1,7 +1,7 @@
-"""Reads legacy configs, each of which is meant for a bash script, its driver.
+"""Reads legacy configs. Each config was written as the input of a bash script, called its driver.
 
-If tipc has a built-in reader (a dialect) for that driver, it uses that. Otherwise it runs the driver in a sandbox, and
-records the commands.
+tipc has built-in readers, called dialects, for well-known drivers. Any other driver is run in a sandbox, and tipc
+records the commands that it starts.
 """
 
 import os

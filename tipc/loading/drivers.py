@@ -23,9 +23,10 @@ from tipc.script.recording.trace import Invocation
 def record_config(
     path: str, text: str, driver: Driver, options: LoadOptions, python: str | None
 ) -> tuple[dict[str, Any], list[Recording]]:
-    """Records the commands that the driver script runs for this config. Returns a cache entry and the recordings.
+    """Runs the driver script on this config in a sandbox, and makes a matrix from the commands that it starts.
 
-    The entry's `table` is the matrix. It is `None` if a built-in dialect gives the same commands, and so can be used.
+    Returns a dict to cache, with the matrix under `table`, and the recording of each mode. `table` is `None` if one of
+    tipc's built-in readers gives the same commands, and can be used instead.
     """
     conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}
@@ -91,9 +92,9 @@ def _dialect_agrees(
 
 
 def _starts_the_same(jobs: list[Job], recording: Recording, text: str, driver: Driver) -> bool:
-    """Tells whether a dialect's jobs start the same programs as the recorded driver.
+    """Says whether `jobs`, as planned by a built-in reader, start the same programs as the driver script did.
 
-    The jobs' commands are run in the sandbox too, so that bash splits and expands both sets in the same way.
+    It records the jobs in the sandbox too, so that bash splits and expands both sets of commands in the same way.
     """
     started = [action for action in recording.actions if action.kind == "program"]
     jobs = [job for job in jobs if job.command != "true"]

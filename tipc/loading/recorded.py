@@ -26,9 +26,9 @@ class RecordedConfigs:
         self._python = anchored(python[-1]) if python else None
 
     def read_all(self, configs: Sequence[tuple[str, str, Driver]]) -> list[MatrixSpec | MatrixError | NoSandbox | None]:
-        """Returns a matrix or an error for each config.
+        """Returns a matrix, an error or `None` for each config.
 
-        `None` means that a built-in dialect gives the same commands as the driver script, so the caller should use it.
+        `None` tells the caller to use tipc's built-in reader, which gives the same commands as the config's driver.
         """
         keys = [(*config, self._options.mode, self._options.gpu_id, self._python) for config in configs]
         entries: list[Entry | MatrixError | NoSandbox | None] = [self._cache.get(key) for key in keys]

@@ -55,8 +55,9 @@ def search(paths: Sequence[str], options: LoadOptions, *, prefer_toml: bool) -> 
 
 
 def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
-    """Yields the files that may be matrices. Symbolic links come last, so that job ids use a file's own path."""
+    """Yields the files under `top` that may be matrices."""
     seen: set[str] = set()
+    # Symbolic links come last, so that job ids use a file's own path and not a link to it.
     folders, links = [top], list[str]()
     while folders or links:
         if not folders and not os.path.isdir(path := links.pop(0)):
@@ -91,7 +92,7 @@ def _walk(top: str, unreadable: dict[str, MatrixError]) -> Iterator[Found]:
 
 
 def _has_suffix(name: str) -> bool:
-    """Tells whether the name ends in a file extension. `model.pdparams` does, but `v2.0` may be a folder."""
+    """Says whether the name ends in a file extension. `model.pdparams` does, and `v2.0` does not."""
     return re.search(r"\.[A-Za-z]\w*\Z", name) is not None
 
 

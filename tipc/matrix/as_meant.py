@@ -1,7 +1,7 @@
-"""Rewrites a generated matrix so that tipc accepts it after it has been saved as TOML.
+"""Rewrites a generated matrix so that nothing in it looks like a mistake.
 
-The TOML reader refuses likely mistakes, such as `gpus = 2` for `gpu_count = 2`. A matrix that tipc made from a legacy
-config or a script does mean card 2, so this module writes the unambiguous `gpus = "2"`.
+For example, tipc refuses `gpus = 2` in a TOML file, since people often mean `gpu_count = 2`. A matrix converted from a
+legacy config or a script really means card 2, so it gets the unambiguous `gpus = "2"`.
 """
 
 import re
@@ -15,7 +15,7 @@ from tipc.matrix.validate import validate
 
 
 def as_meant(spec: MatrixSpec) -> MatrixSpec:
-    """Returns a matrix that has the same jobs as `spec`, and in which the TOML reader finds no likely mistake."""
+    """Rewrites values that look like mistakes, such as `gpus = 2` to `gpus = "2"`. The jobs stay the same."""
     counts = [str(mistake.path[1]) for mistake in counts_of_cards(spec)]
     written = [*spec.vars.items(), *spec.axes.items()]
     homes = {column for name, each in written for _, column, value in values_of(name, each) if is_home(value)}
@@ -28,7 +28,10 @@ def as_meant(spec: MatrixSpec) -> MatrixSpec:
 
 
 def _on_own_cards(step: dict[str, Any], spec: MatrixSpec) -> dict[str, Any]:
-    """Sets a variable such as HIP_VISIBLE_DEVICES to `{{ job.gpus }}` if it has the same value as `gpus`."""
+    """Makes variables such as HIP_VISIBLE_DEVICES follow the cards that tipc gives the job.
+
+    For example, with `gpus = "0,1"`, it changes `HIP_VISIBLE_DEVICES = "0,1"` to `"{{ job.gpus }}"`.
+    """
     env = {**spec.table.get("env", {}), **step.get("env", {})}
     same = [name for name, value in env.items() if name.endswith("_VISIBLE_DEVICES") and value == step.get("gpus")]
     return {**step, "env": step.get("env", {}) | dict.fromkeys(same, "{{ job.gpus }}")} if same else step

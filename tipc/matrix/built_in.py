@@ -8,7 +8,7 @@ from tipc.matrix.spec import MatrixSpec
 
 
 def built_in_values(spec: MatrixSpec, mode: str) -> dict[str, Any]:
-    """Returns the built-in names and their values, except where the matrix has a var of the same name."""
+    """Returns the values of built-in names such as `mode` and `root`. A var with the same name hides a built-in."""
     values = {"name": spec.table["name"], "mode": mode, "root": os.getcwd(), "version": _version, "range": _range}
     return {name: value for name, value in values.items() if name not in spec.vars}
 

@@ -24,8 +24,7 @@ _VALUE = re.compile(r"\0([0-9]+)\0")
 def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> str:
     """Returns the value of one `[env]` variable, with `$NAME` and `~/` expanded.
 
-    `earlier` holds the variables that are set above this one, and they win over the environment. A `$` in a value that
-    `{{ }}` inserts stays text, unless the template uses `| raw`.
+    `$NAME` is looked up first in `earlier`, the variables above this one, and then in tipc's own environment.
     """
     chosen = choose(formula, scope)
     if not isinstance(chosen, str):
@@ -35,6 +34,7 @@ def variable_value(formula: Any, scope: Values, earlier: Mapping[str, str]) -> s
         value = Raw(piece) if isinstance(piece, str) else piece.evaluate(scope)
         text = _checked(as_text(value))
         check_size(inserted := inserted + (0 if isinstance(piece, str) else len(text)))
+        # A `$` in a value that `{{ }}` inserts stays text, unless the template uses `| raw`.
         marked.append(text if isinstance(value, Raw) else f"\0{len(texts)}\0")
         texts.append(text)
     return _VALUE.sub(lambda match: texts[int(match[1])], _expand("".join(marked), earlier))

@@ -17,7 +17,7 @@ _REMEMBERED = 1024  # Each expression caches up to this many results, since many
 
 
 class ExpressionText(str):
-    """Marks text as an expression without braces, as opposed to a template."""
+    """Marks a string as a bare expression, such as `amp and gpu == '0'`, so that it is not read as a template."""
 
     __slots__ = ()
 

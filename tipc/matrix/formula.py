@@ -81,9 +81,10 @@ def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
 
 
 def choose(formula: Any, scope: Values) -> Any:
-    """Returns the entry of a `by` or `env` table that applies, following nested tables.
+    """Picks the entry of a `by` or `env` table that applies. In quick mode, `{ by = "mode", quick = 1 }` gives 1.
 
-    An `env` table whose variable is set is returned as it is, for the caller to read the variable.
+    An `env` table gives its `default` if the variable is unset. Otherwise the table itself is returned, and the caller
+    reads the variable.
     """
     while isinstance(formula, dict):
         if "by" in formula:
@@ -133,7 +134,7 @@ def _holds_list(formula: Any) -> bool:
 
 
 def leaves(formula: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Yields every scalar that a formula can give, with its path."""
+    """Yields each plain value in a formula, with its key path. `{ by = "mode", quick = 1, full = 9 }` has 1 and 9."""
     if isinstance(formula, list):
         for index, item in enumerate(formula):
             yield from leaves(item, (*path, index))

@@ -46,9 +46,9 @@ def with_included(root: Document) -> list[Document]:
 
 
 def included_files(path: str) -> set[str]:
-    """Returns the real paths of the files that a TOML file includes, directly or not. They need not exist.
+    """Returns the real paths of all the files that a TOML file includes, directly or through other files.
 
-    It works on broken files too. When tipc runs a folder, it skips these files.
+    tipc skips these files when it runs a folder. This works even if a file is missing or is not valid TOML.
     """
     start = os.path.realpath(path)
     includes: dict[str, list[str]] = {}
@@ -80,10 +80,8 @@ def _names_in(file: str) -> Iterable[str]:
 
 
 def _locate(name: str, including: str) -> str:
-    """Returns the path of the included file `name`, which is written relative to the file `including`.
-
-    If `including` is a symbolic link, its target's folder is used, so that link and target include the same files.
-    """
+    """Returns the path of the included file `name`, which is written relative to the file `including`."""
+    # A symbolic link uses its target's folder, so that the link and the target include the same files.
     folder = os.path.dirname(os.path.realpath(including) if os.path.islink(including) else including)
     path = os.path.join(folder, os.path.expanduser(name) if name.startswith("~/") else name)
     tidy = os.path.normpath(path)  # This names another file if `..` comes after a symbolic link.

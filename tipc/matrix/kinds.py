@@ -1,6 +1,6 @@
 """Defines the kinds of value that a key can hold, such as a path or a command.
 
-Each kind has a JSON Schema, lists the templates in a value, and works the value out for a job.
+Each kind knows how to check a value as written in the file, and how to compute the final value for a job.
 """
 
 import math
@@ -27,7 +27,7 @@ _FOLDER_PLACEHOLDER = re.compile(r"@(job|needs\.\S+)\.dir@")
 
 
 class Kind:
-    """Describes what a key can hold. This base class takes the value as written, with no templates."""
+    """Describes what sort of value a key takes. In this base class, the value is used exactly as written."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -55,7 +55,10 @@ class Key(NamedTuple):
 
 
 class Formula(Kind):
-    """Holds a scalar, a template, or a `by` or `env` table. `convert` checks and converts the result."""
+    """Describes a key whose value may be computed, by a template or by a `by` or `env` table.
+
+    The function `convert` checks the computed value and gives it its final type.
+    """
 
     def __init__(self, shape: str, convert: Callable[[Any], Any]) -> None:
         super().__init__(shapes.ref(shape))
@@ -69,7 +72,7 @@ class Formula(Kind):
 
 
 class Paths(Formula):
-    """Holds one path or several, relative to the job's `cwd`. Resolving puts `cwd` in front of a relative path."""
+    """Describes a key that takes one path or several. A relative path starts at the job's `cwd`."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         chosen = choose(value, scope)
@@ -80,7 +83,7 @@ class Paths(Formula):
 
 
 class Inputs(Formula):
-    """Holds the patterns of `inputs`, which are relative to the job's `cwd`. A leading `!` excludes files."""
+    """Describes the `inputs` key: file patterns relative to the job's `cwd`, where a leading `!` excludes files."""
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
         found = PATHS.resolve(value, scope, ".")
@@ -92,7 +95,7 @@ class Inputs(Formula):
 
 
 class Condition(Kind):
-    """Holds an expression without braces, and resolves to whether it is true."""
+    """Describes a key such as `when`, which takes an expression that is true or false for each job."""
 
     def settings(self, value: Any) -> Settings:
         yield (), ExpressionText(value)
@@ -102,7 +105,7 @@ class Condition(Kind):
 
 
 class Allowance(Kind):
-    """Holds `allow_failure`, as a flag or a table, and resolves to whether the job may fail."""
+    """Describes the `allow_failure` key, which takes true, false, or a table with `when` or `error`."""
 
     def settings(self, value: Any) -> Settings:
         if isinstance(value, dict) and "when" in value:
@@ -124,7 +127,7 @@ class Allowance(Kind):
 
 
 class CommandKind(Kind):
-    """Holds shell text, as one string or as parts, and quotes the values that go into it."""
+    """Describes a key such as `run`, which takes a shell command as one string or as a list of parts."""
 
     def settings(self, value: Any) -> Settings:
         if isinstance(value, str):
@@ -147,7 +150,7 @@ class CommandKind(Kind):
 
 
 class Patterns(Kind):
-    """Holds a regular expression, or a list of them if `schema` allows a list."""
+    """Describes a key that takes a regular expression or, as `fail_on` does, a list of them."""
 
     def __init__(self, schema: Schema, groups: int) -> None:
         super().__init__(schema)
@@ -166,7 +169,7 @@ class Patterns(Kind):
 
 
 class Record(Kind):
-    """Holds a table with fixed keys, and resolves to a dict."""
+    """Describes a TOML table with a fixed set of keys."""
 
     def __init__(
         self,
@@ -174,7 +177,7 @@ class Record(Kind):
         keys: Mapping[str, Key],
         check: Callable[[Mapping[str, Any]], Iterable[BadValue]] = lambda table: (),
     ) -> None:
-        """`check` gets the whole table, and yields an error for each set of keys that conflict."""
+        """Describes a table with these `keys`. `check` finds errors that involve several keys, such as a conflict."""
         super().__init__(
             shapes.table(required, {name: (key.kind.schema, key.description) for name, key in keys.items()})
         )
@@ -200,7 +203,7 @@ class Record(Kind):
 
 
 class Records(Kind):
-    """Holds one table or a list of tables, as `agree` does. `build` turns each table into an object."""
+    """Describes a key such as `agree`, which takes one table or a list of them. `build` makes an object of each."""
 
     def __init__(self, entry: Record, build: Callable[[dict[str, Any]], Any]) -> None:
         super().__init__(shapes.either(shapes.list_of(entry.schema), entry.schema))
@@ -218,7 +221,7 @@ class Records(Kind):
 
 
 class Named(Kind):
-    """Holds a table whose keys the user chooses, as `metrics` does. `build` turns each entry into an object."""
+    """Describes a table such as `metrics`, whose keys the user chooses. `build` makes an object of each entry."""
 
     def __init__(
         self,
@@ -260,8 +263,9 @@ def to_text(value: Any) -> str | None:
 
 
 def to_path(value: Any) -> str | None:
-    """Returns the value as a path, or `None` if it is empty. The path's bytes are UTF-8, whatever the locale."""
+    """Returns the value as a path, or `None` if it is empty."""
     text = to_text(value)
+    # File names on disk are taken to be UTF-8, whatever the locale.
     return text and os.fsdecode(text.encode(errors="surrogateescape"))
 
 
@@ -336,7 +340,8 @@ def _is_absolute(path: str) -> bool:
 
 
 def _at_home(written: Any) -> Any:
-    """Expands a leading `~/` before templates are filled in, so a `~/` that comes from a var stays text."""
+    """Replaces a leading `~/` with the home folder, in a path as written in the matrix file."""
+    # Templates are not filled in yet, so a `~/` that comes from a var stays text.
     if isinstance(written, str) and (written == "~" or written.startswith("~/")):
         return escape(os.path.expanduser("~")) + written[1:]
     return written

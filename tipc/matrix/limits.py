@@ -1,4 +1,4 @@
-"""Limits the size of the values that a matrix computes. Literal text is limited by the size of the file."""
+"""Limits the size of computed values, so that a template such as `{{ 'x' * 10**12 }}` cannot exhaust memory."""
 
 from collections.abc import ItemsView, KeysView, ValuesView
 from typing import NamedTuple
@@ -16,10 +16,9 @@ _COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 
 
 class OverLimit(BadValue):
-    """Raised when a value is too large, or takes too much work.
+    """Raised when a value is too large, or takes too much work to compute.
 
-    Other errors in a var are ignored until a job uses the var. This one is reported at once, since ignoring it in many
-    vars would be slow.
+    It is reported at once, even for a var that no job uses, since computing many such vars would be slow.
     """
 
 

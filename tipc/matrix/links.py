@@ -57,7 +57,7 @@ def _wants_reference(step: Mapping[str, Any]) -> Problems:
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
-    """Yields an error if the step `user` cannot use a name such as `needs.server.port` in its templates."""
+    """Checks a name such as `needs.server.port` in a template of the step `user`, and yields an error if it is bad."""
     direct = spec.steps[user].get("needs", [])
     if field not in NeededJob._fields:
         yield BadValue(f"a needed step has no {field!r}{suggest(field, NeededJob._fields)}")

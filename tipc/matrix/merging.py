@@ -20,7 +20,7 @@ class Merged:
     """Merges several files into one table, and remembers where each key was written."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
-        """A later document wins over an earlier one."""
+        """Merges the documents. Where two set the same key, the later one wins."""
         self._documents = documents
         self._bases: dict[str, list[str]] = {}  # These are the steps that each step extends, nearest first.
         self.table: dict[str, Any] = {}
@@ -99,7 +99,7 @@ def _selector(table: dict[str, Any]) -> object:
 def _in_order_of_use(merged: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Reorders a merged `[env]` so that each variable comes after the ones that it uses.
 
-    Suppose `own` adds `B`, and overrides an inherited `A` with `"$B"`. Merging alone would leave `A` above `B`.
+    For example, a file inherits `A`, changes it to `"$B"`, and adds `B`. Then `B` must move above `A`.
     """
     place = {name: index for index, name in enumerate(merged)}
     written = {name: index for index, name in enumerate(own)}
@@ -119,7 +119,7 @@ def _base_problems(name: str, base: Any, steps: dict[str, Any]) -> Iterator[BadV
 
 
 def _depth_in(value: Any, path: KeyPath) -> int:
-    """Returns how many leading keys of `path` exist in the nested `value`."""
+    """Counts how far `path` can be followed into nested tables. In `{"a": {"b": 1}}`, `("a", "x")` gives 1."""
     for depth, key in enumerate(path):
         if key not in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
             return depth

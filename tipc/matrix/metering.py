@@ -1,8 +1,8 @@
 """Refuses an expression that would take too much time or memory.
 
-Each expression has a budget of operations. Every call, and every `*`, `**` or `%`, pays for the size of its input and
-of its result. A call that can do far more work, such as `wordwrap`, pays for its worst case before it runs. Unlike a
-time limit, a count refuses the same expressions on every machine.
+Each expression has a budget of operations. A call costs more the larger its input and its result are. A call that can
+be very slow, such as `wordwrap`, is charged for its worst case before it runs. Counting operations gives the same
+verdict on every machine, which a time limit would not.
 """
 
 import re
@@ -27,9 +27,9 @@ _budget = threading.local()
 
 
 def metered(work: Callable[[], Any], reads: Sequence[tuple[object, int]]) -> Any:
-    """Evaluates one expression by calling `work`, and raises `OverLimit` if that exceeds the budget.
+    """Evaluates one expression by calling `work`. Raises `OverLimit` if that takes too many operations.
 
-    `reads` has a pair for each name in the expression: the name's value, and how often the name occurs.
+    Reading a name costs operations too, so `reads` gives each name's value and how often the expression uses it.
     """
     _budget.left = MAX_OPERATIONS
     for value, times in reads:

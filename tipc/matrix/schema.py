@@ -17,15 +17,13 @@ EXTENDS: Schema = {"description": "The step whose keys this one starts from.", *
 
 
 def _incomplete(schema: Schema) -> Schema:
-    """Returns the schema with no key required, for a table that `include` or `extends` may complete.
-
-    Tables inside lists keep their required keys, since lists are never merged.
-    """
+    """Returns a copy of the schema with required keys made optional, since `include` or `extends` may supply them."""
     loose = {key: value for key, value in schema.items() if key != "required"}
     if "$ref" in schema:
         loose["$ref"] += "-incomplete"
     if "anyOf" in schema:
         loose["anyOf"] = [_incomplete(choice) for choice in schema["anyOf"]]
+    # Tables inside lists (`items`) keep their required keys, since lists are never merged.
     if "properties" in schema:
         loose["properties"] = {key: _incomplete(shape) for key, shape in schema["properties"].items()}
     if schema.get("additionalProperties"):

@@ -1,4 +1,4 @@
-"""Lists the values in a matrix that can use names: its templates, conditions, and `by` and `env` tables."""
+"""Lists the places in a matrix that can refer to a var or an axis: templates, conditions, `by` and `env` tables."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,5 +32,5 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """Returns an axis's `by` or `env` table with "" in place of its values, which must not be read as templates."""
+    """Blanks out the values in an axis's `by` or `env` table, so that they are not mistaken for templates."""
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

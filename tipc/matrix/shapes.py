@@ -36,9 +36,9 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 
 
 def _formula(name: str, *plain: Schema) -> Schema:
-    """Returns a schema that allows any of the `plain` schemas, or a `by` or `env` table.
+    """Returns the schema for a value that is either one of the `plain` types, or a `by` or `env` table.
 
-    `name` is the key in `DEFINITIONS` of the schema for such a table's entries.
+    The entries of such a table must match the schema `DEFINITIONS[name]`.
     """
     by = {
         "type": "object",

@@ -43,7 +43,10 @@ class MatrixSpec:
             self.step_axes[name] = tuple(dict.fromkeys([*inherited, *own]))
 
     def reach(self, names: Iterable[str], mode: str | None = None) -> frozenset[str]:
-        """Returns `names` and all that they depend on. With the var `out = "{{ model }}"`, `out` brings in `model`."""
+        """Returns `names` plus every name that they depend on.
+
+        For example, with the var `out = "runs/{{ model }}"`, the names `["out"]` give `{"out", "model"}`.
+        """
         reached = set(names)
         for name in reached & self.vars.keys():
             if (name, mode) not in self._reached:
@@ -69,7 +72,10 @@ def is_late(name: str) -> bool:
 
 
 def columns(axis: str, values: Any) -> list[str]:
-    """Returns the names that an axis defines: the keys of its values if those are tables, or else its own name."""
+    """Returns the names that an axis gives to templates.
+
+    A plain axis gives its own name. An axis of rows such as `{ gpu = "0", amp = true }` gives `gpu` and `amp`.
+    """
     return list(values[0]) if isinstance(values, list) and isinstance(values[0], dict) else [axis]
 
 

@@ -19,7 +19,7 @@ class Template(NamedTuple):
     names: frozenset[str]
 
     def evaluate(self, values: Values) -> Any:
-        """Returns the text. A template that is just one expression returns that expression's value, of any type."""
+        """Fills in the template. A lone expression keeps its type, so `"{{ 2 * 8 }}"` gives the number 16."""
         if len(self.pieces) == 1 and not isinstance(only := self.pieces[0], str):
             return only.evaluate(values)
         texts, inserted = [], 0
@@ -47,5 +47,5 @@ def parse_template(text: str) -> Template:
 
 
 def escape(text: str) -> str:
-    """Returns a template that gives exactly `text`."""
+    """Escapes the braces in `text`, so that it can be used as a template and comes out unchanged."""
     return text.replace("{{", _BRACES)

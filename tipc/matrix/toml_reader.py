@@ -16,7 +16,8 @@ from tipc.matrix.validate import validate
 def read_toml(text: str, file: str, overrides: Overrides | None = None) -> MatrixSpec:
     """Parses and checks a TOML matrix, with the files that it includes.
 
-    The `--set` values in `overrides` are not applied here. They only let the file refer to values that `--set` adds.
+    `overrides` holds the `--set` values, so that the checks accept a value that `--set` adds to an axis. The caller
+    must still apply them to the matrix.
     """
     documents = with_included(parse_document(text, file))
     merged = Merged(documents)

@@ -65,7 +65,7 @@ def _section(path: list[str] | None, table: dict[str, Any]) -> str:
 
 
 def _command(run: Any) -> list[str]:
-    """Returns the TOML lines for `run`. A long list of plain parts becomes one string, continued with backslashes."""
+    """Returns the TOML lines for a step's `run`. A long, simple command is written as one multi-line string."""
     lines = _entry(["run"], run)
     is_plain = isinstance(run, list) and all(
         isinstance(part, str) and re.fullmatch(r'[^\s"\\&|;<>][^"\\;<>]*', part) and part.isprintable() for part in run

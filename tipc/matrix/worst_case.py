@@ -12,7 +12,10 @@ _STEP = 20  # One step of a loop in Python takes as long as handling this many c
 
 
 def worst_case(name: str, subject: Any, arguments: Sequence[Any]) -> int:
-    """Returns how many characters the call could handle beyond its input. Raises if its result would be too large."""
+    """Estimates how many characters an operator, filter or method could have to process in the worst case.
+
+    The caller adds the cost of reading the input. Raises `OverLimit` if the result would be too large.
+    """
     (length, entries), given = size_of(subject), sum(size_of(each).characters for each in arguments)
     number = max((abs(each) for each in arguments if isinstance(each, int)), default=0)
     match name:

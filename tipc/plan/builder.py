@@ -35,7 +35,10 @@ class _JobFacts(NamedTuple):
 
 
 class _Needs:
-    """Holds what a template sees as `needs`. In a dict, `needs.copy` would be a method, and not a step."""
+    """Holds what a template sees as `needs`, as in `{{ needs.server.port }}`.
+
+    It is not a dict, because a step named `copy` would then be hidden by the method `dict.copy`.
+    """
 
     def __init__(self, known: Mapping[str, NeededJob]) -> None:
         self._known = known
@@ -47,7 +50,10 @@ class _Needs:
 
 class JobBuilder:
     def __init__(self, namespace: Namespace, name: str, source: str, file: FileRules, *, is_variant: bool) -> None:
-        """Prepares the step `name`. `is_variant` says whether `against` compares these jobs with a reference job."""
+        """Prepares to build jobs of the step `name`.
+
+        `is_variant` is true for jobs that are compared with a reference job, such as int8 jobs against fp32.
+        """
         spec = namespace.spec
         self._namespace, self._name, self._source, self._file = namespace, name, source, file
         self._step = step = spec.steps[name] if is_variant else as_reference(spec.steps[name])
@@ -124,9 +130,9 @@ class JobBuilder:
         )
 
     def _check_cards(self, params: Mapping[str, Scalar], scope: Values, cards: tuple[str, ...]) -> None:
-        """Refuses a job that sets a variable such as CUDA_VISIBLE_DEVICES to fixed cards.
+        """Refuses a job that hard-codes its cards in a variable such as CUDA_VISIBLE_DEVICES.
 
-        It renders the job a second time with other cards. A value that stays the same is fixed.
+        To find out, it fills in the job's templates again with different cards, and checks that the variable changes.
         """
         other = self._namespace.scope(params)
         other["job"] = scope["job"]._replace(gpus=",".join(str(int(card) + 1) for card in cards))

@@ -20,7 +20,11 @@ class Combinations:
         self._covers: dict[tuple[StepNode, tuple[str, ...]], list[Combination]] = {}
 
     def of(self, step: StepNode, of_parent: Combination) -> Iterator[Combination]:
-        """Yields the step's combinations that include `of_parent`, the axis values of one job of its parent step."""
+        """Yields the axis values of each job that `step` runs under one job of its parent step.
+
+        For example, if `of_parent` is the `train` job's `model=vit`, this yields every `infer` combination with
+        `model=vit`.
+        """
         if step not in self._loops:
             self._loops[step] = self._make_loops(step)
         loops = self._loops[step]
@@ -71,9 +75,9 @@ class Combinations:
 
 
 def _covering_rows(namespace: Namespace, step: StepNode, inherited: Combination) -> list[Combination]:
-    """Returns the combinations that `--pairwise` runs for the step's own axes, in plan order.
+    """Picks the combinations of the step's own axes that `--pairwise` runs, and returns them in plan order.
 
-    Every pair of values that `exclude` and `when` allow occurs in at least one of them.
+    Each pair of values appears in at least one combination, unless `exclude` or `when` rules the pair out.
     """
     from tipc.plan.covering import Constraint, covering_array
 

@@ -1,8 +1,7 @@
-"""Builds a covering array: a small set of rows in which every allowed pair of values occurs.
+"""Chooses a small set of combinations (rows) in which every allowed pair of axis values occurs, for `--pairwise`.
 
-It adds rows greedily until no pair is missing. Then it drops one row at a time, and changes single values in the
-remaining rows until they cover the lost pairs again. Values are numbered across all axes, so that a set of values fits
-in one integer as a bit mask.
+It first adds rows greedily until no pair is missing. Then it tries to shrink the set: it drops a row, and edits the
+other rows until they cover the dropped row's pairs.
 """
 
 import random
@@ -36,6 +35,7 @@ def covering_array(sizes: Sequence[int], constraints: Sequence[Constraint]) -> l
 
 class _Axes:
     def __init__(self, sizes: Sequence[int], constraints: Sequence[Constraint]) -> None:
+        # Values are numbered across all axes, so that a set of values fits in one integer as a bit mask.
         self.values = [range(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
         self.axis_of = [axis for axis, values in enumerate(self.values) for _ in values]
         self.constraints = [[each for each in constraints if axis in each.axes] for axis in range(len(sizes))]
@@ -43,7 +43,7 @@ class _Axes:
         self.random = random.Random(0).random  # Python keeps this method's numbers the same in every release.
 
     def allows(self, constraint: Constraint, row: Row | list[int], changed: int, value: int) -> bool:
-        """Says whether the constraint allows the row, with `value` on the axis `changed`."""
+        """Says whether the constraint would allow the row if `row[changed]` were set to `value`."""
         return constraint.allows(
             tuple([(value if axis == changed else row[axis]) - self.values[axis].start for axis in constraint.axes])
         )
@@ -93,9 +93,9 @@ class _Builder:
         return row
 
     def _search(self, group: list[int], row: Row) -> bool:
-        """Gives each axis in `group` a value in `row` that the constraints allow. Returns whether it succeeded.
+        """Fills in `row` for the axes in `group`, without breaking a constraint. Returns whether that was possible.
 
-        It backtracks, and always sets the axis with the fewest remaining values next.
+        It is a backtracking search that sets the axis with the fewest remaining values first.
         """
         order = sorted(group, key=lambda _: self._axes.random())
         domains: Domains | None = {axis: [row.pop(axis)] if axis in row else self._domains[axis] for axis in order}
@@ -114,7 +114,10 @@ class _Builder:
         return True
 
     def _narrowed(self, domains: Domains, axis: int, row: Row) -> Domains | None:
-        """Removes the values that conflict with `row[axis]` from the other axes. Gives `None` if that empties one."""
+        """Returns the values that each unset axis can still take, now that `row[axis]` is chosen.
+
+        Returns `None` if some axis has no value left.
+        """
         narrowed = dict(domains)
         for constraint in self._axes.constraints[axis]:
             if len(unset := [other for other in constraint.axes if other in domains]) == 1:
@@ -131,11 +134,12 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """Returns a sort key that ranks a value by how many new pairs it would add to a row.
+        """Returns a function that scores a value by how many uncovered pairs it would form with the values in a row.
 
-        `taken` is a bit mask of the row's values so far. Ties go to the value with the most uncovered pairs overall.
+        `taken` holds the row's values as a bit mask.
         """
         unmet, counts = self._unmet, self._unmet_counts
+        # Ties go to the value with the most uncovered pairs overall.
         return lambda value: ((unmet[value] & taken).bit_count(), counts[value])
 
 

@@ -8,7 +8,10 @@ from tipc.plan.suite import Suite
 
 
 def left_out_of(suite: Suite) -> dict[str, str]:
-    """Returns the reason for each matrix that has no job in the run, by path. First read `suite.jobs()` to its end."""
+    """Maps the path of each matrix that has no job in the run to the reason, such as "no job is selected".
+
+    Call it only after iterating over all of `suite.jobs()`.
+    """
     whole = suite
     if suite.without_jobs and suite.selection.shard:  # Jobs in other shards count as being in the run.
         whole = suite.reselected(replace(suite.selection, shard=None, lengths=None))

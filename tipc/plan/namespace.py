@@ -1,4 +1,4 @@
-"""Gives the values of a matrix's axes in one mode, and the names that its templates see."""
+"""Works out a matrix's axis values for one mode, and the values of the names that its templates can use."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _RESERVED_IN_ID = re.compile(r"[%:\s\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Choice(NamedTuple):
-    """Holds one value, or one row, of an axis."""
+    """Holds one entry of an axis: a single value such as `"adam"`, or a row such as `{ gpu = "0", amp = true }`."""
 
     params: dict[str, Scalar]
     label: str  # This is its part of a job's id.

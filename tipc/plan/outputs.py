@@ -1,4 +1,4 @@
-"""Finds jobs that write the same output file, since one job could pass by using the other's file."""
+"""Finds jobs that write the same output file. Such a job could pass its checks on a file that another job wrote."""
 
 import os
 import re
@@ -14,7 +14,10 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class Outputs:
-    """Collects the jobs' output paths, to find clashes. It skips paths in `job.dir`, which no other job has."""
+    """Collects the jobs' output paths, to find jobs that write the same one.
+
+    Paths inside `job.dir` are ignored, since each job has a folder of its own.
+    """
 
     def __init__(self, planners: Iterable[Planner]) -> None:
         self._planners = {planner.key: planner for planner in planners}
@@ -50,9 +53,10 @@ class Outputs:
         return bool(self._contested or self._glob_starts) or not self._folders.isdisjoint(self._writers)
 
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
-        """Returns the paths that the job must lock exclusively, and the paths on which it takes a shared lock.
+        """Returns the paths that the job must lock while it runs, as `(exclusive, shared)`.
 
-        For example, a job that writes `out/a.txt` takes a shared lock on `out` if another job creates `out`.
+        For example, say that this job writes `out/a.txt` and another job creates `out`. This job takes a shared lock on
+        `out` and the other an exclusive one, so they never overlap.
         """
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
@@ -64,9 +68,9 @@ class Outputs:
         ]
 
     def _refuse(self, job: Job, path: str, other_id: str) -> None:
-        """Reports two jobs that write the same `agree` file.
+        """Records an error for two jobs that write the same `agree` file.
 
-        A lock would not help, since the file is compared only after its job has ended.
+        Taking turns would not help: the second job could replace the file before the first job's version is compared.
         """
         if (step := job.key.groups[0]) not in self._refused:
             self._refused.add(step)

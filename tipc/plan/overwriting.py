@@ -35,9 +35,9 @@ class Writer(NamedTuple):
 
 
 def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
-    """Checks whether a step could read the wrong version of a file that `new` and the `earlier` jobs all write.
+    """Looks for a step that could read the wrong job's file, given that `new` and the `earlier` jobs write one path.
 
-    Returns the earlier job that clashes with `new`, and the step that reads the file. Returns `None` if all is safe.
+    Returns the earlier job that clashes with `new`, and the step at risk. Returns `None` if there is no such step.
     """
     for old in earlier:
         if old.work != new.work and (reader := next(_misled(old, new), None)):
@@ -79,7 +79,10 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
 
 
 def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
-    """Says whether, in plan order, `reader` reads each file from `first` before `second` overwrites that file."""
+    """Says whether the plan orders these steps' jobs as `first`, `reader`, `second`.
+
+    For example, `train_a, test, train_b` is safe: `test` reads the model before `train_b` overwrites it.
+    """
     around_reader, around_second = _loops_around(reader), _loops_around(second)
     if first in around_reader and first not in around_second[1:]:
         return True

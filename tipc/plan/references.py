@@ -10,9 +10,10 @@ from tipc.model.values import BadValue
 
 
 def as_reference(step: dict[str, Any]) -> dict[str, Any]:
-    """Returns the step's keys for a reference job, without the tolerances that only the other jobs use.
+    """Returns a copy of the step without its tolerances, for building the reference jobs.
 
-    With `against = { precision = "fp32" }`, this lets `within = { by = "precision", fp16 = 0.1 }` have no fp32 entry.
+    A reference is not compared with itself, so it needs no tolerance. If fp32 is the reference, users can thus write
+    `within = { by = "precision", fp16 = 0.1 }` with no entry for fp32.
     """
     changed = dict(step)
     if "metrics" in step and "against" in step:

@@ -1,4 +1,4 @@
-"""Finds the secrets that a matrix holds or reads, `--set` included."""
+"""Finds the secrets in a matrix, its `--set` values and the environment, so that tipc can mask them."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ def masker_for(planners: Iterable[Planner]) -> Masker:
 
 
 def _learn_matrix(mask: Masker, spec: MatrixSpec, constants: Values) -> None:
-    """Adds the secrets in the matrix's commands, variables and vars to `mask`, without planning any job."""
+    """Tells `mask` about the secrets in the matrix's commands, `env` tables and `[vars]`, without planning any job."""
     secret_vars = set(filter(is_secret_name, spec.vars))
     shared: dict[str, str] = {}
     for index, table in enumerate([spec.table, *spec.steps.values()]):
@@ -60,7 +60,10 @@ def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
 
 
 def _texts(formula: Any, spec: MatrixSpec, constants: Values, env: Mapping[str, str] | None = None) -> Iterator[str]:
-    """Yields the formula's values that are the same for every job. If `env` is given, `$NAME` is expanded from it."""
+    """Yields the texts that a formula can give, so that they can be searched for secrets.
+
+    Templates that vary from job to job are skipped. If `env` is given, `$NAME` in a text is expanded from it.
+    """
     yield from (os.environ.get(table["env"], "") for _, table in tables(formula) if "by" not in table)
     for _, leaf in leaves(formula):
         if not spec.varies(names_in(leaf)):

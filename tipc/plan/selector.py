@@ -24,7 +24,7 @@ _MOST_JUDGED = 1_000_000  # One job may add this many jobs of an `after` step to
 
 class Selector:
     def __init__(self, planner: Planner, selection: Selection, globs: Sequence[str]) -> None:
-        """`globs` holds the entries of `selection.only` that are patterns rather than ids."""
+        """Prepares to select from the planner's jobs. `globs` holds the `--only` values that have wildcards."""
         self.planner, self._selection = planner, selection
         spec, namespace = planner.spec, planner.namespace
         self.names = {*spec.vars, *spec.axis_of, *BUILT_IN}
@@ -84,18 +84,20 @@ class Selector:
         return any(map(self._combinations.is_thinned, step.lineage()))
 
     def size(self, sampled: bool) -> float:
-        """Estimates an upper bound on the number of jobs.
+        """Estimates how many jobs there are, without planning them.
 
-        With `sampled`, it tests random combinations to estimate how many pass `exclude`, `when` and `--where`.
+        By default this is an upper bound. With `sampled`, it tries random combinations to allow for those that
+        `exclude`, `when` and `--where` drop.
         """
         return len(self._ids) if self._looks_up_ids else sum(self._size(step, sampled) for step in self._visited)
 
     @cached_property
     def _brought_along(self) -> list[tuple[tuple[int, ...], Cell]]:
-        """Lists the selected jobs' dependencies and clean-ups. Unlike the selected jobs, these are kept in memory."""
+        """Lists the extra jobs that the selected jobs bring in: their dependencies and clean-ups, in plan order."""
         cells = self._linked()
         if self._selection.filters:
             cells += self._clean_ups(itertools.chain(cells, self.selected()))
+        # These jobs are kept in memory, whereas the selected jobs are streamed.
         return sorted(((cell.order(), cell) for cell in cells), key=lambda entry: entry[0])
 
     def _linked(self) -> list[Cell]:
@@ -122,8 +124,7 @@ class Selector:
     def _clean_ups(self, cells: Iterable[Cell]) -> list[Cell]:
         """Returns the clean-up (`always`) jobs to run after the jobs in `cells`.
 
-        For example, a `model=vit` job brings in only the clean-ups with `model=vit`, or with no `model` axis. A
-        clean-up is left out if it needs a job that will not run.
+        For example, a `model=vit` job brings in the clean-ups for `model=vit`, and those with no `model` axis.
         """
         planner, found = self.planner, []
         wanted: dict[StepNode, dict[tuple[tuple[str, str], ...], Combination]] = {
@@ -148,6 +149,7 @@ class Selector:
             for shared in values.values():
                 where = [each for each in self._where if each.axes <= set(step.axes) and each.axes - shared.keys()]
                 for cell in self._cells_with(step, shared, step):
+                    # A clean-up is left out if it needs a job that will not run.
                     has_needs = all(planner.job_id(other) in present for _, other in planner.links(cell))
                     if has_needs and all_pass(planner.namespace, where, cell.combination):
                         found.append(cell)
@@ -155,10 +157,10 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs that `gate` waits for through `after`, and that match it on the axes that they share.
+        """Yields the jobs that must be selected along with `gate`, a job whose step has `after`.
 
-        For example, a summary job with `model=vit` gives the training jobs with `model=vit`. `done` keeps later calls
-        from yielding the same jobs again.
+        For example, a summary job with `model=vit` brings in the training jobs with `model=vit`. `done` remembers what
+        earlier calls have yielded, to avoid repeats.
         """
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
@@ -178,7 +180,7 @@ class Selector:
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:
-        """Lists the steps that planning must loop over: the selected steps, and the steps that they are nested in."""
+        """Lists the selected steps and their parent steps, since planning `infer` means looping over `train` too."""
         visited: dict[StepNode, None] = {}
         for step in reversed(self.planner.steps.values()):
             if step in self._steps or any(child in visited for child in step.children):

@@ -1,4 +1,4 @@
-"""Splits a plan into parts of equal weight for `--shard K/N`, and keeps jobs that are joined by edges together."""
+"""Splits a plan into shards with about equal work, for `--shard K/N`. Jobs that depend on each other stay together."""
 
 import hashlib
 import heapq
@@ -52,10 +52,10 @@ class Lengths:
 class Shards:
     """Assigns jobs to shards, and keeps the jobs that depend on each other in one shard.
 
-    There are two exceptions. A clean-up runs in every shard. A job with no axes, such as a build, runs in each shard
-    that needs it, unless it waits for a job with axes.
+    Some jobs run in several shards: a clean-up runs in all of them, and a job with no axes, such as a build, runs
+    wherever it is needed.
 
-    Each shard computes the whole split by itself, so nothing here may depend on the machine.
+    Each shard computes the whole split by itself, so the split must come out the same on every machine.
     """
 
     def __init__(
@@ -68,8 +68,8 @@ class Shards:
     ) -> None:
         """Splits the jobs into `count` shards.
 
-        `targets` holds the steps that other jobs depend on through `needs`, `builds_on` or `against`. `gates` gives the
-        `after` steps of each step, and none for a clean-up.
+        `targets` holds the steps that are named by a `needs`, or that have `builds_on` or `against`. `gates` maps each
+        step to the steps in its `after`; a clean-up maps to an empty list.
         """
         self._parents = array("q")  # This is a union-find forest over the jobs' indexes in the plan.
         self._weights = array("d")  # These count cards, or card-seconds if `lengths` is given.
@@ -98,6 +98,7 @@ class Shards:
                     self._join(place, other)
                 else:
                     self._users[other].append(place)
+            # A job with no axes is tied to one shard too, if it waits for a job with axes.
             is_joined = any(is_in_one_shard for _, is_in_one_shard in followed)
             if job.rules.always and not is_joined and not job.targets(EdgeKind.REFERENCE):
                 self._always.add(place)

@@ -30,7 +30,10 @@ class Siblings:
         return Cell(cell.step, combination)
 
     def _choose(self, axis: str, own: Choice, values: dict[str, Scalar]) -> Choice:
-        """Returns the row of `axis` that has `values`. Among several, it picks the one with `own`'s other values."""
+        """Returns the entry of `axis` that has `values`, such as `precision=fp32`.
+
+        If several rows have them, it picks the row whose other columns match `own`, the current job's row.
+        """
         if same := self._having(axis, own.params | values):
             return same[0]
         if len(matching := self._having(axis, values)) == 1:

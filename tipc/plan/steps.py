@@ -55,9 +55,9 @@ class StepNode:
 
     @property
     def judged(self) -> list["StepNode"]:
-        """Lists the `after` steps whose jobs must be selected along with this step, as a summary needs its inputs.
+        """Lists the `after` steps to select along with this one. For example, a summary brings in what it sums up.
 
-        The list is empty for a clean-up, which can follow any selection.
+        A clean-up brings in nothing, since it can run after any selection of jobs.
         """
         return [] if self.is_clean_up else self.after
 
@@ -72,9 +72,10 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps whose axes and conditions this step's loops must apply.
+        """Lists the steps whose axes and conditions must be applied when looping over this step's jobs.
 
-        These are the step itself and all that it needs, less those that its parent's loops have applied already.
+        For example, `test` needs `data` and `train`. It is nested in `train`, whose loop has already run. So the list
+        is `data, test`.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]
@@ -83,7 +84,7 @@ class StepNode:
 
     @cached_property
     def looped_axes(self) -> list[str]:
-        """Lists the axes that the step loops over under each job of its parent, outermost first."""
+        """Lists the axes that this step adds to those of its parent, outermost loop first."""
         settled = self.parent.axes if self.parent else ()
         return list(dict.fromkeys(axis for step in self.looped_steps for axis in step.own_axes if axis not in settled))
 

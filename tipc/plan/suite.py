@@ -49,7 +49,7 @@ class Suite:
         self._check_selectors(where_names, specs)
 
     def reselected(self, selection: Selection) -> Self:
-        """Returns a copy of the suite with another selection. The new selection need not match any job."""
+        """Returns a copy of the suite with another selection. It is no error if that selection matches no job."""
         other = copy.copy(self)
         other._select(selection)
         return other
@@ -103,7 +103,7 @@ class Suite:
         return total / (self.selection.shard[1] if self.selection.shard else 1)
 
     def shard_digest(self) -> str | None:
-        """Returns a digest that all the shards of this plan share, and no other plan has."""
+        """Returns a digest of the whole plan. Two shards have the same digest if they come from the same plan."""
         if not self.selection.shard:
             return None
         facts = self._shard()[1], self.mode, [planner.spec.table for planner in self.planners]
@@ -143,7 +143,7 @@ class Suite:
                 self._selectors.append(Selector(planner, selection, self._globs))
 
     def _shard(self) -> tuple[Sequence[bool], str]:
-        """Returns which of the selected jobs are in this shard, as one flag each, and a digest of all the jobs."""
+        """Returns one flag per selected job, true if it is in this shard. Also returns a digest of all those jobs."""
         if self._split is None:
             from tipc.plan.shard import Lengths, Shards
 

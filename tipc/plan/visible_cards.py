@@ -1,4 +1,4 @@
-"""Refuses a job that asks tipc for cards but sets CUDA_VISIBLE_DEVICES itself, as it could take another job's card."""
+"""Refuses a job that gets cards from tipc but also sets CUDA_VISIBLE_DEVICES, and so could use another job's card."""
 
 import re
 from collections.abc import Mapping
@@ -20,9 +20,10 @@ is_cards_variable = re.compile(_NAME).fullmatch
 
 
 def check_command(command: str, with_other_cards: str) -> None:
-    """Refuses a command with fixed cards, as in `CUDA_VISIBLE_DEVICES=0 python …`. Hiding all cards is allowed.
+    """Refuses a command that hard-codes its cards, as `CUDA_VISIBLE_DEVICES=0 python …` does.
 
-    `with_other_cards` is the same command with a different `job.gpus`. A value that is the same in both is fixed.
+    `with_other_cards` is the same command, filled in with a different `job.gpus`. If the variable has the same value in
+    both commands, it is hard-coded.
     """
     if unset := first_unset(command, _NAME):
         raise BadValue(f"this unsets {unset}, {_ADVICE}")
@@ -30,6 +31,7 @@ def check_command(command: str, with_other_cards: str) -> None:
     pairs = zip(assignments(command, _NAME), assignments(with_other_cards, _NAME), strict=False)
     for (name, value), (_, other) in pairs:
         is_computed = may_follow and ("$" in value or "`" in value)
+        # Hiding all cards is allowed.
         if value == other and value.strip("'\"") not in _NO_CARD and not is_computed:
             raise BadValue(f"this sets {name}, {_ADVICE}")
 

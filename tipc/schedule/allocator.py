@@ -31,12 +31,12 @@ class _Holding(NamedTuple):
 
 
 class Allocator:
-    """Grants resources to jobs in rank order, and lets later jobs fill the gaps.
+    """Grants resources to jobs in order of priority, and lets smaller jobs fill the gaps.
 
-    Suppose a four-card job has to wait for running jobs. One-card jobs may overtake it until those running jobs have
-    ended. From then on, cards are reserved for the four-card job, so it cannot starve.
+    Suppose a four-card job is waiting for jobs A and B to end. Until they do, one-card jobs may overtake it. After
+    that, each card that becomes free is reserved for the four-card job, so it does not wait for ever.
 
-    A job and the services that it needs get their resources in one grant, so a service never crowds out its clients.
+    A job and its services get their resources together, so that a server cannot take the cards that its client needs.
     """
 
     def __init__(self, capacity: Capacity, output_locks: OutputLocks | None, other_runs: OtherRuns) -> None:
@@ -69,7 +69,7 @@ class Allocator:
         return (node for _, node in sorted(entry for queue in queues.values() for entry in queue.entries))
 
     def acquire(self) -> list[Node]:
-        """Grants resources to the next job that fits, and to those of its services that have none yet.
+        """Grants resources to the next job that fits, and to any services that must be started for it.
 
         Returns those services followed by the job, or an empty list if no job fits.
         """
@@ -127,9 +127,10 @@ class Allocator:
         return self._alone(node, demand) if node.must_be_alone else demand
 
     def _alone(self, node: Node, demand: Demand) -> Demand:
-        """Returns what a job asks for when it is retried without sharing its card: normally a whole card.
+        """Returns the resources for retrying a job that ran out of memory on a shared card.
 
-        If the job's own services occupy every card, it asks for all the memory that they leave free on one of them.
+        Normally that is a whole card. If the job's own services are on every card, it is all the free memory of one
+        card.
         """
         sizes, nodes = self._capacity.card_sizes, [*node.services, node]
         services = [self._demand(service) for service in node.services]
@@ -157,22 +158,23 @@ class Allocator:
         return len(running.union(queue.services)) <= max(self._capacity.most_services, len(queue.services))
 
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
-        """Says whether enough processors are free. Those that waiting jobs have reserved, in `kept`, are not free.
+        """Says whether enough processors are free for `demands`.
 
-        A job without `cpus` is never kept waiting by a service, or by another job without `cpus`.
+        Processors are taken by the running jobs in `held`, and reserved by the waiting jobs in `kept`.
         """
         if self._capacity.processors is None:
             return True
         everyone = [*demands, *kept, *(holding.demand for holding in held.values())]
+        # A job without `cpus` is never kept waiting by a service, or by another job without `cpus`.
         if not kept and all(node.job.is_service for node in held):
             everyone = [demand for demand in everyone if demand.has_own_cpus]
         is_within = sum(demand.cpus for demand in everyone) <= self._capacity.processors
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Says whether waiting jobs would be blocked even if no later job had overtaken them.
+        """Says whether a waiting job is still blocked by the jobs that were running when its wait began.
 
-        `since` is the number of jobs that had started when the wait began.
+        If so, there is no point yet in reserving resources for it. `since` is how many jobs had started by that time.
         """
         # A service has no slot. It counts however late it started, since it outlasts its clients.
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
@@ -208,7 +210,7 @@ def _loads(holdings: Iterable[_Holding]) -> Loads:
 
 
 def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
-    """Reserves cards for waiting jobs. Returns `loads` with each job's emptiest suitable cards marked as full."""
+    """Reserves the emptiest suitable cards for waiting jobs, by returning a copy of `loads` in which they are full."""
     for demand in demands:
         cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
         loads = {**loads, **dict.fromkeys(cards, WHOLE)}

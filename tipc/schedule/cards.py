@@ -26,10 +26,10 @@ def place(
 ) -> Placement | None:
     """Picks cards for jobs that must run at once. Returns `None` unless they all fit now.
 
-    A job gets its `preferred` cards if they are unused, and otherwise the emptiest ones. Jobs that can share a card are
-    placed last.
+    A job gets its `preferred` cards if they are unused, and otherwise the emptiest ones.
     """
     placement: Placement = [()] * len(demands)
+    # Jobs that need whole cards are placed first, and those that can share a card last.
     for index in sorted(range(len(demands)), key=lambda index: -(demands[index].memory or WHOLE)):
         demand = demands[index]
         fitting = [card for card in demand.choices if _fits(demand, card, loads, sizes)]

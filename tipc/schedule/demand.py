@@ -50,7 +50,10 @@ NOTHING = Demand()
 
 
 def whole_cards(cards: Iterable[str]) -> tuple[str, ...]:
-    """Drops MIG instances (slices of a GPU). A job with several cards cannot use them, as CUDA would see only one."""
+    """Returns the cards that are whole GPUs, and not MIG instances (slices of a GPU).
+
+    A job with several cards needs whole ones, since CUDA would see only one of several instances.
+    """
     return tuple(card for card in cards if not card.startswith("MIG-"))
 
 

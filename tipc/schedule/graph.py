@@ -71,9 +71,9 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the jobs that wait for `node` but not for its result. Returns those that are now free to start.
+        """Releases the jobs that wait only for `node`'s process, not for its result. Returns those that can now start.
 
-        Call it when the job's process has exited, or when a service can be started.
+        Call it when the process has exited. For a service, call it once the service can be started.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

@@ -19,7 +19,7 @@ Lengths = Callable[[Sequence[Job]], Sequence[float | None]]  # This gives each j
 def ranked_batches(
     jobs: Iterable[Job], capacity: Capacity, lengths: Lengths | None, output_locks: OutputLocks | None
 ) -> Iterator[list[Node]]:
-    """Yields batches of jobs in plan order. Each job has a rank, and lower ranks should start first."""
+    """Yields the jobs in batches, in plan order, and gives each job a rank. Lower ranks should start first."""
     nodes = (Node(position, position, job) for position, job in enumerate(jobs))
     if capacity.cardless_slots == 1:  # With one slot or one card, reordering gains nothing.
         yield from ([node] for node in nodes)
@@ -88,9 +88,10 @@ def _group(job: Job, output_locks: OutputLocks | None) -> Hashable:
 
 
 def _chains(jobs: Sequence[Job], seconds: Sequence[float]) -> list[tuple[int, float]]:
-    """Measures the work that depends on each job, and returns it as `(cards, seconds)`.
+    """Returns `(cards, seconds)` for each job, as a measure of how much work is waiting on it.
 
-    `cards` is the most that the job or any of its dependents needs. `seconds` is the longest chain that the job starts.
+    Take a 60-second, one-card job that is needed by a 30-second, four-card job. It gets `(4, 90)`: the most cards that
+    any of these jobs uses, and the length of the longest chain.
     """
     behind: dict[Target, tuple[int, float]] = {}
     chains = []

@@ -15,9 +15,9 @@ class OtherRuns:
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """Yields the memory that other runs have claimed on each card, and stops them taking more until the block ends.
+        """Yields the memory that other runs have claimed on each card. They cannot claim more until the `with` ends.
 
-        A card also counts as taken if another run has been waiting for it for longer than this one.
+        Runs take turns, so a card counts as full if another run began to wait for it before this run did.
         """
         yield {}
 

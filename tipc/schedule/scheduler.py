@@ -106,7 +106,7 @@ class Scheduler:
         self._classify(node)
 
     def ready(self, node: Node, is_ready: bool = True) -> None:
-        """Reports that a service is ready, or that it no longer is because its command has exited."""
+        """Reports that a service has become ready. Pass `is_ready=False` if its command has since exited."""
         service = self._services[node.job.id]
         if service.state == "ready" and not is_ready:
             service.state = "starting"
@@ -195,17 +195,18 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """Takes every job that has not started out of its queue, and frees any resources that it was granted.
+        """Withdraws the jobs that are queued or about to start, and returns them to be decided again.
 
-        Returns those jobs so that they can be decided again, except for services that still have clients.
+        Any resources that they were granted are freed.
         """
         admitted, self._admitted = self._admitted, []
         for node in admitted:
             self._allocator.release(node)
+        # A service that still has clients is left out, since its clients decide whether it starts.
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that has no client left. One that never ran is skipped, reused or started by itself."""
+        """Stops a service that has no client left. If it never started, it is now scheduled as a job of its own."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"
@@ -217,7 +218,7 @@ class Scheduler:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())
 
     def _suspend_services(self) -> bool:
-        """Stops some services for now, if they alone keep the next job from fitting. Returns whether it did."""
+        """Stops idle services for a while, to make room for a job that cannot start. Returns whether it stopped any."""
         states = [service.state for service in self._services.values()]
         if self._allocator.slots_in_use or "ending" in states or not (first := self._allocator.first_in_line()):
             return False

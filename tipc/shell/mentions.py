@@ -32,8 +32,8 @@ def words_of(job: _Job) -> list[str]:
 def words_in(text: str, env: Mapping[str, str], *, with_outputs: bool = False) -> list[str]:
     """Returns the words of shell text, with quotes removed and known variables expanded.
 
-    A compound word is followed by its parts: `--config=a.yaml` also gives `a.yaml`, and the string after `bash -c` also
-    gives the words inside it. The file in `> out.txt` is listed only if `with_outputs` is true.
+    It also looks inside words: `--config=a.yaml` gives `a.yaml` too, and `bash -c 'python x.py'` gives `x.py` too. The
+    target of a redirection such as `> out.txt` is listed only with `with_outputs`.
     """
     if _IS_PLAIN(text):
         return text.split()
@@ -60,7 +60,7 @@ def _split(text: str, with_outputs: bool) -> Iterator[str]:
 
 
 def _filled(text: str, env: Mapping[str, str]) -> str:
-    """Expands the variables in the text. A variable that the text assigns more than once stays unexpanded."""
+    """Expands each `$NAME` whose value is known from `env`, the environment, or an assignment in the text itself."""
     assigned: dict[str, str] = {}
 
     def value_of(found: re.Match[str]) -> str:
@@ -69,6 +69,7 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
 
     text = _CURRENT_FOLDER.sub(".", text)
     for name, value in _ASSIGNMENT.findall(text):
+        # A variable that the text assigns more than once has no single value, so it stays unexpanded.
         is_unknown = name in assigned or value in ("", "$")
         assigned[name] = f"${{{name}}}" if is_unknown else _VARIABLE.sub(value_of, value)
     return _VARIABLE.sub(value_of, text)

@@ -75,7 +75,7 @@ def _quote_in_document(text: str, document: str, last: str) -> str:
 
 
 def would_be_syntax(text: str, position: Position, before: list[str], after: Sequence[object]) -> bool:
-    """Tells whether a harmless-looking word needs quotes here, such as `done` as a program, or `2` before `>`."""
+    """Says whether bash would read a plain word as syntax here, as with `done` for a program or `2` before `>`."""
     if position.nesting and position.nesting[-1] not in CODE:
         return False
     if text.isdigit():  # In `2>file`, the number would be a file descriptor.
@@ -87,11 +87,12 @@ def would_be_syntax(text: str, position: Position, before: list[str], after: Seq
 
 
 def check_documents(command: str, pieces: list[str], values: list[tuple[int, str]]) -> None:
-    """Refuses a value that would end its here-document early, or lose characters in it.
+    """Refuses an inserted value that would break a here-document, for example by containing the line `EOF`.
 
-    Quoting cannot help, since bash reads the document's lines before it looks at quotes. `pieces` are the parts of
-    `command`. `values` pairs each value's index in `pieces` with the here-document that contains it.
+    `command` is the `pieces` joined together. Each entry of `values` gives an inserted value's index in `pieces`, and
+    the here-document that it is in.
     """
+    # Quoting cannot help here, since bash reads the document's lines before it looks at quotes.
     starts = list(accumulate(map(len, pieces), initial=0))
     for index, document in values:
         text, before = pieces[index], command[command.rfind("\n", 0, starts[index]) + 1 : starts[index]]

@@ -17,7 +17,7 @@ PLAIN_COMMAND = re.compile(rf"(?!({_SHELL_WORDS})( |$))[\w./-]+( +[\w@%+=:,./-]+
 
 
 def tokenizer(blanks: str) -> re.Pattern[str]:
-    """Returns a pattern for one operator, or one word with its quotes. `blanks` are the characters between words."""
+    """Returns a regex that matches one shell operator or one word, quotes included. `blanks` separate the words."""
     word = rf"""(?:[^{blanks}'"\\;&|()<>`]|{QUOTED.pattern})+"""
     return re.compile(rf"(?P<operator>>[>|&]?|[;&|()<`])|{word}", re.DOTALL)
 
@@ -83,8 +83,6 @@ def starts_with_operator(text: str) -> bool:
 
 
 def without_last_comment(text: str) -> str:
-    """Removes trailing blanks and a trailing comment.
-
-    A `#` stays if a quote character comes later on its line, since the `#` may then be inside a string.
-    """
+    """Removes the comment and the blanks at the end of a command."""
+    # A `#` stays if a quote follows on its line, since the `#` may then be inside a string.
     return re.sub(r"""\s+#[^\n'"]*\Z""", "", text.rstrip())

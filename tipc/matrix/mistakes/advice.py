@@ -1,4 +1,4 @@
-"""Decides whether a value that an axis or var does not have is a mistake, and says what to write instead."""
+"""Suggests a correction when a matrix names a value that does not exist, such as `resnt` for `resnet`."""
 
 import re
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ OTHER_TYPE = "text equals only text"
 
 
 def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_meant: str) -> str | None:
-    """Returns the end of a message about `wanted`, which is not among `values`, or `None` if `wanted` may be right.
+    """Returns advice such as "; did you mean 'resnet'?" for a value, `wanted`, that is missing from `values`.
 
-    Unless `values` lists every possible value, only an apparent typo is a mistake. `if_meant` says how to keep one.
+    If `are_all_listed` is false, `wanted` may be a real value that tipc has not seen. The result is then `None`, unless
+    `wanted` looks like a typo.
     """
     for value in values:
         if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
@@ -20,6 +21,7 @@ def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_m
     texts = dict.fromkeys(value for value in values if isinstance(value, str))
     if not are_all_listed:
         match = next((text for text in texts if _is_typo(str(wanted), text)), None)
+        # `if_meant` tells the user how to keep a value that only looks like a typo.
         return f"; did you mean {match!r}? ({if_meant})" if match and if_meant else None
     match = closest(str(wanted), texts)
     advice = f"did you mean {match!r}?" if match else f"choose from {listing(dict.fromkeys(map(repr, values)), 8)}"
@@ -27,9 +29,9 @@ def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_m
 
 
 def _is_typo(one: str, other: str) -> bool:
-    """Says whether two words differ only in case, `-` or `_`, two swapped characters, or one missing inner letter.
+    """Says whether one word is clearly a mistyping of the other, as `resnt`, `rsenet` and `Res_Net` are of `resnet`.
 
-    This is stricter than `closest`, since `cpu` and `gpu`, or `float16` and `bfloat16`, are different values.
+    It is strict on purpose: `cpu` and `gpu`, or `float16` and `bfloat16`, are different values and not typos.
     """
     short, long = sorted((re.sub("[-_]", "", word.lower()) for word in (one, other)), key=len)
     if len(long) > 200 or not re.search("[a-z]", short):

@@ -24,10 +24,7 @@ class Cases:
         self._sampled: set[tuple[bool, frozenset[str]]] = set()
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
-        """Calls `read` with each combination of values that these names can have, and returns the results.
-
-        A combination for which `read` fails is skipped, since `exclude` or `when` may drop that combination anyway.
-        """
+        """Calls `read` with each combination of values that these names can have, and returns the results."""
         found = []
         for scope in self._scopes_of(names):
             try:
@@ -35,15 +32,17 @@ class Cases:
             except OverLimit:
                 raise
             except BadValue:
+                # This need not be an error, since `exclude` or `when` may drop the combination.
                 continue
         return found
 
     def _scopes_of(self, names: Iterable[str]) -> list[TemplateValues]:
-        """Returns a scope for each combination of the modes and axis values that these names depend on.
+        """Returns one set of template values for each combination of the modes and axes that `names` depend on.
 
-        Takes a sample if there are too many. Returns no scopes for a name such as `job.gpus`, whose value comes later.
+        If there are too many combinations, it returns a sample.
         """
         reached = self.spec.reach(names)
+        # A name such as `job.gpus` has no value yet, so there is nothing to list.
         if "exists" in reached or any(map(is_job_name, reached)):
             return []
         key = "mode" in reached, self.spec.axes_behind(reached)
@@ -68,7 +67,8 @@ class Cases:
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
         """Says whether tipc knows every value that `names` can take, so that any other value must be a mistake.
 
-        It does not if `--set` or the environment may bring more, or if the key at `path` is shared with other matrices.
+        More values could come from `--set`, from the environment, or from another matrix that includes the key at
+        `path`.
         """
         spec, reached = self.spec, self.spec.reach(names)
         if not self.varies(names) or ("mode" in reached, spec.axes_behind(reached)) in self._sampled:
@@ -84,9 +84,10 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether other matrices may include the key at `path`, and give `names` other values.
+        """Says whether the key at `path` may be meant for other matrices too, in which `names` have other values.
 
-        An example is `when = "size == 'large'"` in common.toml, where each model's own file lists its sizes.
+        For example, common.toml has `when = "size == 'large'"`, and each model's file includes it and lists its own
+        sizes. It is then no mistake if this model has no `large`.
         """
         origin = self.spec.origin
         if not origin.file_of or not origin.is_included(path):

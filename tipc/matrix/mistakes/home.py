@@ -45,11 +45,12 @@ def values_of(name: str, written: Any) -> Iterator[tuple[tuple[Any, ...], str, A
 
 
 def _says_what_it_means(spec: MatrixSpec, name: str) -> bool:
-    """Says whether every use of `name` makes clear what should happen to a `~/` in its value.
+    """Says whether every template that uses `name` is explicit about a `~/` in its value.
 
-    `| string` keeps the `~` as text. With `| raw`, or in a command that another shell reads, the `~` expands.
+    For example, `{{ data | string }}` keeps the `~` as text, and `{{ data | raw }}` lets bash expand it.
     """
     uses = [
+        # The `~` also expands in a command that a second shell reads.
         re.search(r"\|\s*(raw|string)$", piece.source) or is_read_again(leaf)
         for _, setting in all_settings(spec)
         if not isinstance(setting, ExpressionText) and name in names_read(setting)

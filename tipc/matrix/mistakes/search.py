@@ -24,12 +24,13 @@ _MOST_PER_KEY = 20  # A suggestion is slow, since it looks at every value of the
 
 
 def checked(spec: MatrixSpec, overrides: Overrides | None = None) -> MatrixSpec:
-    """Raises if a hand-written matrix has a likely mistake. Otherwise returns it, with `is_handwritten` set.
+    """Raises an error if a hand-written matrix has a likely mistake, and otherwise returns the matrix.
 
     The `--set` values in `overrides` are checked as if they were written in the file.
     """
     if found := list(_mistakes(spec, override(spec, overrides or {}))):
         raise spec.origin.error(*found)
+    # The planner makes further checks on hand-written matrices.
     spec.origin = replace(spec.origin, is_handwritten=True)
     return spec
 
@@ -83,10 +84,7 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
 
 
 def counts_of_cards(spec: MatrixSpec) -> Mistakes:
-    """Finds a `gpus = 2` that was meant as `gpu_count = 2`.
-
-    It accepts the text "2". It also accepts numbers that include 0, as in [0, 1, 2], since those are clearly ids.
-    """
+    """Finds a `gpus = 2` that was probably meant as `gpu_count = 2`."""
     cases = Cases(spec)
     for name, step in spec.steps.items():
         names = names_in(written := step.get("gpus", ""))
@@ -94,6 +92,7 @@ def counts_of_cards(spec: MatrixSpec) -> Mistakes:
             continue
         values = cases.values(names, partial(evaluate, written))
         numbers = [value for value in values if isinstance(value, int) and value != -1]
+        # Text such as "2" is clearly an id. So are numbers that include 0, as in [0, 1, 2].
         if numbers and min(numbers) > 0 and all(isinstance(value, int) for value in values):
             number = max(numbers)
             advice = f'write gpu_count = {number}, or for the id, text such as "{number}"'

@@ -1,4 +1,4 @@
-"""Finds versions that are compared as numbers or as text, where `version()` would give another answer."""
+"""Finds comparisons that get versions wrong. For example, `py < 3.9` is true for 3.10, which is the number 3.1."""
 
 import operator
 import re
@@ -69,7 +69,7 @@ def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | Non
 
 
 def _says_number(side: Side, cases: Cases) -> bool:
-    """Says whether one side of a comparison is like `scale | float`, which is how users mark a number as no version."""
+    """Says whether this side of a comparison uses `| float` to show that it is a plain number and not a version."""
     match side.node:
         case nodes.Filter(name="float", node=nodes.Expr() as inner):
             return not any(isinstance(value, str) for value in cases.values(side.names, Side(inner).value))
@@ -84,7 +84,10 @@ def _example(comparison: ParsedComparison, other: object) -> str:
 
 
 def _as_written(node: nodes.Expr) -> Callable[[Values], Any]:
-    """Returns a function that evaluates the node but ignores `| float` and `version()`, so that 3.10 stays 3.10."""
+    """Returns a function that gives the node's value as the user spelt it, before any `| float` or `version()`.
+
+    The spelling matters, since `| float` would turn 3.10 into 3.1.
+    """
     match node:
         case nodes.Const(value=value):
             return lambda _: value
