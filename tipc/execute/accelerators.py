@@ -21,9 +21,10 @@ is_card = re.compile(r"0|[1-9][0-9]*|(GPU|MIG)-[\w/-]+", re.ASCII).fullmatch
 
 class Accelerator:
     def __init__(self, name: str | None) -> None:
-        """Chooses the cards' maker. Without `name`, it is inferred from variables such as HIP_VISIBLE_DEVICES.
+        """Works out whose cards this machine has: NVIDIA's, AMD's or another maker's.
 
-        The default is NVIDIA.
+        `name` is the value of `--accelerator`. Without it, a variable such as HIP_VISIBLE_DEVICES gives the answer. The
+        default is NVIDIA.
         """
         if name is not None and name not in _VARIABLES:
             raise TipcError(f"unknown accelerator {name!r}{suggest(name, _VARIABLES)}")

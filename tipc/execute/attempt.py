@@ -1,4 +1,7 @@
-"""Follows one launch of a job's command or `skip_if`: builds the command, logs its output, and enforces time limits."""
+"""Runs a job's command once: builds it, logs its output, and enforces its time limits.
+
+A job's `skip_if` command is run in the same way.
+"""
 
 import math
 import os
@@ -31,7 +34,10 @@ class Attempt:
     def __init__(
         self, job: Job, cards: tuple[str, ...] | None, context: Context, *, is_probe: bool, is_cold: bool
     ) -> None:
-        """Prepares a launch. With `is_probe`, it runs the job's `skip_if`. With `is_cold`, it ignores `preload`."""
+        """Prepares one run of the job's command.
+
+        With `is_probe`, the job's `skip_if` command runs instead. With `is_cold`, the step's `preload` is ignored.
+        """
         self._planned, self._context = job, context
         self.job = job  # `_command` fills in its real cards, folder and port.
         self.cards, self.is_probe = cards, is_probe
@@ -144,7 +150,7 @@ class Attempt:
             self._context.executor.stop(self.launch, force)
 
     def dismiss(self) -> None:
-        """Stops a service that no client needs now. This does not count as the service failing."""
+        """Stops a service that no job needs any more, without counting that as a failure."""
         if self.launch and not self.is_ready:
             self.cancel(force=False)
         elif self.launch and self.is_running():
@@ -195,9 +201,9 @@ class Attempt:
             context.emit(ServiceReady(self.job))
 
     def _ready_command(self) -> Hashable:
-        """Returns the service's `ready` command, with the folder, environment and node where it runs.
+        """Returns a key for spotting two services that have the same `ready` check.
 
-        If two services agree in all of these, both would count as ready as soon as one is.
+        Such a check cannot tell the services apart, so it would pass for both as soon as one is ready.
         """
         env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
         return self.job.rules.ready, self.job.cwd, env, self.node

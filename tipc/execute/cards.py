@@ -28,9 +28,10 @@ class MachineCards:
             driver.close()
 
     def pool(self, gpus: str | Sequence[int | str] | None) -> tuple[str, ...] | None:
-        """Returns the cards that the run may hand out to jobs, given the value of `--gpus`.
+        """Turns the value of `--gpus` into the pool: the cards that the run may hand out to jobs.
 
-        Returns `None` if there is no pool. Each job then gets the card ids that it names.
+        Without `--gpus`, the pool comes from CUDA_VISIBLE_DEVICES. If that is unset too, this returns `None`, and each
+        job uses the card numbers written in its step.
         """
         if gpus is None:
             inherited = self._inherited()
@@ -45,7 +46,10 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str]) -> None:
-        """Raises `TipcError` if a card that the jobs name cannot be used. Call it only for a run without a pool."""
+        """Raises `TipcError` if any of these cards is unusable.
+
+        This is for a run without `--gpus`, in which the steps choose their own cards.
+        """
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.
             if len(names) > 1 and (card := self.find(name)) and card.parent:
@@ -54,7 +58,10 @@ class MachineCards:
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
 
     def has_inherited(self, pool: Collection[str]) -> bool:
-        """Says whether a variable such as `CUDA_VISIBLE_DEVICES`, if tipc inherited one, allows all these cards."""
+        """Says whether tipc's own CUDA_VISIBLE_DEVICES, or its equivalent, includes all these cards.
+
+        An unset variable includes every card.
+        """
         allowed = set(self.accelerator.inherited() or pool)
         if driver := self.driver:
             allowed |= {instance.name for name in self._inherited() or () for instance in driver.instances(name)}
@@ -81,7 +88,7 @@ class MachineCards:
         return tuple(map(self.driver.from_cuda, cards)) if cards and self.driver else cards
 
     def _working(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Turns card names into a pool: replaces a split card with its MIG instances, and drops faulty cards."""
+        """Returns the usable cards among `names`. A card that is split with NVIDIA's MIG is replaced by its parts."""
         if not (driver := self.driver):
             return tuple(names)
         names = [part for name in names for part in [card.name for card in driver.instances(name)] or [name]]

@@ -38,7 +38,10 @@ class Context:
         keys: KeySource,
         mask: Masker,
     ) -> None:
-        """`own_paths` lists the files that tipc itself writes, so that checks do not take them for a job's output."""
+        """Sets up the state that a run's jobs share.
+
+        `own_paths` lists the files that tipc itself writes, so that they are not mistaken for a job's output.
+        """
         self.executor, self.options, self.reuse, self.own_paths = executor, options, reuse, own_paths
         self.root, self.folder = os.getcwd(), os.path.abspath(folder)
         self.keys = keys
@@ -86,7 +89,10 @@ class Context:
             self.emit(Notice(text))
 
     def fail(self, error: RunError) -> None:
-        """Stops the run because tipc could not write a file. Jobs marked `always` still run: they may free the disk."""
+        """Stops the run because tipc could not write a file, as on a full disk.
+
+        Jobs marked `always` still run, since they may be clean-ups that free some space.
+        """
         self.error = self.error or error
 
     def in_background(self, work: Callable[[], Value], pool: Pool = "checks") -> "Future[Value]":

@@ -7,10 +7,10 @@ _TELLING_LENGTH = 3  # Output is held back once it has this many of a secret's f
 
 
 class Echo:
-    """Masks secrets that come in pieces, and still shows each key as the user types it.
+    """Masks secrets in an interactive job's output, while still showing what the user types at once.
 
-    A log's masking holds back a word that ends in even one letter of a secret. With `HF_TOKEN=hf_abc123`, the user who
-    types `path` would not see it. So here a word is held back only once it contains `hf_`, or the `://` of a URL.
+    A secret may arrive in pieces, so text that looks like the start of one is held back until the rest comes. To spare
+    ordinary typing, it takes three matching characters, such as the `hf_` of `hf_abc123`, or a URL's `://`.
     """
 
     def __init__(self, mask: Masker) -> None:
@@ -34,7 +34,7 @@ class Echo:
 
 
 def _after(shown: bytes, text: bytes) -> bytes:
-    """Drops the start of `text` as far as it matches `shown`."""
+    """Returns the part of `text` that the terminal has not shown yet: `_after(b"pa", b"path")` is `b"th"`."""
     while not text.startswith(shown):
         shown = shown[:-1]
     return text.removeprefix(shown)

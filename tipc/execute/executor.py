@@ -85,9 +85,10 @@ class Executor(ABC):
     default_slots = 1  # This many jobs run at once without `-j`.
 
     def connect(self, folders: Collection[str], widest: Job | None) -> None:  # noqa: B027
-        """Connects to the back end, and raises `TipcError` if the run could not work there.
+        """Connects to the cluster, and raises `TipcError` if it cannot run the jobs.
 
-        Every node must see `folders`. Some node must have enough cards for `widest`, the job that needs the most.
+        Every node must be able to see `folders`. `widest` is the job that needs the most cards, and it must fit on some
+        node.
         """
 
     @abstractmethod
@@ -104,15 +105,18 @@ class Executor(ABC):
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
-        """Suspends or resumes all jobs, for Ctrl-Z. Finish suspending before you return, since tipc then stops too."""
+        """Suspends all jobs on Ctrl-Z, or resumes them.
+
+        The jobs must be suspended by the time this returns, because tipc then suspends itself.
+        """
 
     def check_cpus(self, job: Job) -> None:  # noqa: B027
-        """Raises `TipcError` unless some node has both the job's `cpus` and its cards. Call it after `connect`."""
+        """Raises `TipcError` if no node has enough processors and cards for the job. Call it after `connect`."""
 
     def machines(self, cpus: int | None = None) -> Sequence[Machine]:
-        """Lists a cluster's nodes in a fixed order, each with the number of jobs with these `cpus` that it can hold.
+        """Lists the cluster's nodes, with how many cards each has and how many jobs it can run at once.
 
-        Call it after `connect`.
+        `cpus` is the number of processors that each job needs. The nodes' order is fixed. Call this after `connect`.
         """
         return ()
 
@@ -128,13 +132,13 @@ class Executor(ABC):
     def wait(self, seconds: float) -> list[Report]:
         """Returns the reports since the last call. If there are none, it waits up to `seconds` for one.
 
-        If the run cannot go on, it raises `TipcError` once. It must keep working afterwards, so that the remaining
-        launches can be stopped.
+        If the run cannot go on, it raises `TipcError` once. Later calls must still work, since tipc needs them to stop
+        the remaining jobs.
         """
 
     @abstractmethod
     def reclaim(self, tokens: Collection[str]) -> int:
-        """Ends the launches that a killed run left behind, and returns how many were still alive."""
+        """Ends the jobs that an earlier tipc left running when it was killed. Returns how many it found."""
 
     def close(self) -> None:  # noqa: B027
         """Frees the back end's resources. Every launch has been stopped before this is called."""

@@ -51,9 +51,9 @@ class Log:
 
     @property
     def unmasked_path(self) -> str:
-        """Returns a path to the job's output with its secrets intact, since masking could hide a line from the checks.
+        """Returns the path of the job's output with its secrets unmasked, for the checks to read.
 
-        If masking has changed anything, the path leads to a temporary copy that has no name on the disk.
+        This is the log itself if nothing was masked, and otherwise a temporary copy that has no name on the disk.
         """
         return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
 
@@ -63,16 +63,16 @@ class Log:
         self._store(self._stream.feed(data))
 
     def mark_end(self) -> None:
-        """Remembers the job's last lines before tipc stops it, so that `add_note` can restore them for the report."""
+        """Remembers a hung job's last lines of output, just before tipc stops the job.
+
+        The report shows these lines, and not the shutdown messages that follow them.
+        """
         self._marked = self._end, self._printed
 
     def add_note(self, text: str) -> None:
-        """Appends tipc's own text, such as a hung job's stacks, to the log. The checks do not see this text.
-
-        Afterwards, `tail` shows the output only up to the call of `mark_end`. Otherwise, a launcher's shutdown messages
-        would push out the job's own last lines.
-        """
+        """Appends tipc's own text, such as a hung job's stacks, to the log. The checks do not see this text."""
         self._store(self._stream.finish())
+        # Make `tail` show the job's own last lines, and not the shutdown messages that came after `mark_end`.
         self._end, self._printed = self._marked
         self._store(Piece(b"", text.encode(errors="replace")))
 
@@ -86,7 +86,7 @@ class Log:
                 self._fail(error)
 
     def tail(self, lines: int, width: int, mask: Callable[[str], str]) -> str:
-        """Returns the last lines of output, masked and shortened. Of a progress bar, only its final state is kept."""
+        """Returns the last lines of output, masked and shortened. A progress bar appears only in its final state."""
         if not self._end:
             return ""
         # Secrets are masked before anything is cut, and a first line that was cut may begin inside one.
@@ -134,7 +134,10 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 
 def mask_own_logs(job_folder: str, mask: Masker) -> None:
-    """Masks the text files in a job's `logs` folder, since a launcher may write the whole environment there."""
+    """Masks secrets in the text files that a job wrote to its own `logs` folder.
+
+    A launcher may write all its environment variables there, tokens included.
+    """
     for folder, _, names in os.walk(os.path.join(job_folder, "logs")) if mask.secrets else ():
         for path in itertools.filterfalse(os.path.islink, (os.path.join(folder, name) for name in names)):
             with suppress(OSError, Unusable), opened(path, "", None) as file:
@@ -151,16 +154,16 @@ def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
 
 
 def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
-    """Copies a job's log to the path in the step's `log` key, and saves the file that its `show` key names.
+    """Copies a finished job's log to the path in its step's `log` key. Returns an error message if that fails.
 
-    Returns an error message if the log cannot be copied. Call it only after the last attempt. It may create a folder,
-    and a job that failed for lack of that folder would then pass on a retry.
+    It also saves the file named by the step's `show` key, to be printed later. Call this only after the last attempt.
     """
     if rules.show:  # The file is printed a moment later, when the next job may have replaced it.
         with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:
             copy.writelines(piece.masked for piece in MaskedStream(mask).of_file(file))
     if rules.log:
         try:
+            # If this ran before a retry, it could hide the failure of a job that needs this folder to exist.
             os.makedirs(os.path.dirname(rules.log) or ".", exist_ok=True)
             shutil.copyfile(log, rules.log)
         except OSError as error:

@@ -37,8 +37,8 @@ class Loop:
     ) -> None:
         """Sets up the loop.
 
-        `variants` says, for each job id, how many jobs are compared `against` that job. `has_always` says whether any
-        job is marked `always`, and so must run even after the run is stopped.
+        `variants` maps a job's id to the number of jobs that are compared `against` it. `has_always` says whether the
+        run has any `always` jobs, which run even after Ctrl-C.
         """
         self._scheduler, self._context = scheduler, context
         self._watch, self._has_always = watch, has_always
@@ -190,7 +190,7 @@ class Loop:
     def _seek_reference(self, task: Task, node: Node) -> None:
         """Compares a finished job with its `against` reference, or makes it wait until the reference has a result.
 
-        A waiting job is usually parked: it gives up its slot, cards and locks to other jobs.
+        While the job waits, other jobs can usually have its cards, its locks and its place under `-j`.
         """
         reference = reference_of(task.job)
         assert reference
@@ -204,9 +204,9 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether a job can get its result without any further job having to start.
+        """Says whether this job has started, along with every job that it must be compared with.
 
-        For that, the job must have started, and so must its `against` reference, that job's reference, and so on.
+        If A is compared `against` B, and B against C, then all three must have started.
         """
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):

@@ -57,7 +57,7 @@ class NvidiaDriver:
         return _text(self._ask(lambda nvml: nvml.nvmlSystemGetDriverVersion())), models
 
     def find(self, name: str) -> Card | None:
-        """Finds a card by its number or UUID. For a card that MIG has split, CUDA takes the first instance."""
+        """Finds a card by its number or UUID. If the card is split with MIG, returns its first part, as CUDA would."""
         return next(iter(self.instances(name) or [card for card in self.cards if card.is_called(name)]), None)
 
     def instances(self, name: str) -> list[Card]:
@@ -65,15 +65,18 @@ class NvidiaDriver:
         return [card for card in self.cards if card.parent and card.parent.is_called(name)]
 
     def from_cuda(self, name: str) -> str:
-        """Turns a card's number in CUDA into its number in the driver.
+        """Converts CUDA's number for a card into the driver's number for it.
 
-        They differ if this process may not open some card. If card 0 is forbidden, CUDA's 0 is the driver's 1.
+        CUDA skips cards that this process may not open. So if card 0 is off limits, CUDA calls card 1 "0".
         """
         numbers = list(map(str, range(self._count)))
         return dict(zip(numbers, sorted(numbers, key=self._forbidden.__contains__), strict=True)).get(name, name)
 
     def for_cuda(self, name: str) -> str:
-        """Turns the driver's name for a card into one for CUDA_VISIBLE_DEVICES: the UUID, if the numbers differ."""
+        """Returns what to write in CUDA_VISIBLE_DEVICES to select this card.
+
+        That is usually `name` itself. If CUDA and the driver number the card differently, it is the card's UUID.
+        """
         card = self.find(name)
         return card.uuid if card and card.uuid and self.from_cuda(name) != name else name
 
@@ -95,7 +98,7 @@ class NvidiaDriver:
     def is_in_use(self, card: Card) -> bool:
         """Says whether the card has a process on it, or over 1 GiB of memory in use.
 
-        Memory is checked because a container does not see the processes outside it.
+        Memory counts too because tipc may be in a container, where it cannot see other people's processes.
         """
         used = self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(card.handle).used)
         return bool(self.memory_by_process(card)) or (used or 0) - self._reserved(card.handle) > _IDLE_BYTES

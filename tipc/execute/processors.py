@@ -20,7 +20,7 @@ def usable_processors(root: Path = Path("/")) -> int:
 def threads_for(job: Job, equal_part: int | None = None) -> int | None:
     """Returns the job's OMP_NUM_THREADS, or `None` to leave the variable alone.
 
-    A job that does not set `cpus` gets `equal_part` threads.
+    If the step does not set `cpus`, the job gets `equal_part`, its equal share of the machine's processors.
     """
     # Every worker of a job reads the variable, and a job usually has one worker for each card.
     threads = max(1, job.rules.cpus // max(1, job.width)) if job.rules.cpus else equal_part

@@ -1,10 +1,10 @@
-"""Finds out when a service is ready, by running its `ready` command until that passes.
+"""Finds out when a service, such as a model server, is ready. It repeats the step's `ready` command until it passes.
 
-A shell loop beside the service runs `ready`, so that it runs on the service's node with any executor. The loop prints
-its results into the service's output, and this module takes them out again.
+A shell loop does the repeating. It starts together with the service, on the same machine, and reports to tipc by
+printing special lines among the service's output.
 
-`ready` also runs once before the service starts. If it passes then, an older server or a leftover file is answering. In
-that case, `ready` must fail once before a pass counts.
+`ready` is also tried once before the service starts. A pass at that point must come from an old server or a leftover
+file, so tipc then ignores passes until it has seen a failure.
 """
 
 import re
@@ -37,10 +37,7 @@ class Readiness:
         self.last_answer = ""
 
     def around(self, command: str, ready: str, port: int | None) -> str:
-        """Returns shell text that starts a background loop to try `ready`, and then runs the service's `command`.
-
-        The loop shares the command's first line, so that line numbers in bash's error messages stay right.
-        """
+        """Wraps a service's `command` in shell code that keeps trying its `ready` command in the background."""
         probe = f'"$BASH" {shlex.join(bash_words(ready))} 2>&1'
         tell = f'tell() {{ printf \'\\036%s %s %s\\n\' {self._token} "$1" "${{2-}}"; }}'
         note = (
@@ -56,12 +53,13 @@ class Readiness:
         loop = f"tries=0 SECONDS=0; while :; do if said=$({probe}); then {passed}; else {note}; fi; {pause}; done"
         self.awaits_first_answer = not asks_nothing(ready)
         first = first_try if self.awaits_first_answer else "early="
+        # Adding no line before the command keeps the line numbers in bash's error messages right.
         return f"({tell}; {first}; ({loop}) & ); {command}"
 
     def take_messages(self, output: bytes) -> bytes:
-        """Removes the results of `ready` from a piece of the service's output, notes them, and returns the rest.
+        """Picks out the lines in a service's output that report on its `ready` command, and returns the other output.
 
-        If the piece ends in the middle of a result, that part is kept for the next call.
+        Output arrives in chunks. If a chunk ends halfway through such a line, that half is kept for the next call.
         """
         output = self._message.sub(self._hear, self._held + output)
         start = output.rfind(self._start[:1], -5 * _LONGEST_ANSWER)

@@ -1,4 +1,7 @@
-"""Keeps results for `against`. The job that `against` names is the reference, and the others are its variants."""
+"""Keeps a job's result so that other jobs can be compared with it.
+
+With `against = { precision = "float" }`, the float job is the reference, and an int8 job is one of its variants.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -21,7 +24,7 @@ class References:
     """Keeps each reference job's result until all the jobs that are compared with it have finished."""
 
     def __init__(self, variants: Mapping[str, int]) -> None:
-        """`variants` says, for each job id, how many jobs are compared `against` that job."""
+        """Starts with no results. `variants` maps a job's id to the number of jobs that are compared `against` it."""
         self._variants = Counter(variants)
         self._known: dict[str, Reference] = {}
 

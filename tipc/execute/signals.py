@@ -35,7 +35,7 @@ class Signals:
 
 @contextmanager
 def catching_signals() -> Iterator[Signals]:
-    """Records signals such as Ctrl-C inside the block. Outside the main thread, Python allows none to be caught."""
+    """Records signals such as Ctrl-C that arrive during the `with` block. This works only in the main thread."""
     signals = Signals()
     handlers: dict[int, Any] = dict.fromkeys((signal.SIGINT, signal.SIGTERM, signal.SIGQUIT), signals.on_stop)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, a hang-up stays ignored.

@@ -77,8 +77,8 @@ class Task:
     ) -> None:
         """Starts the job.
 
-        Pass `continues` when restarting a service that has not changed. The clients that have already passed then stay
-        passed.
+        `continues` means that the job is an unchanged service that is being restarted. Its clients that have already
+        passed then need not run again.
         """
         self.job = job
         self.waits_for: Wait | Future[Any] | None = None
@@ -121,9 +121,9 @@ class Task:
         self._resume(cards)
 
     def compare(self, reference: Reference | None, *, was_parked: bool) -> None:
-        """Resumes the task with the result of its `against` reference, or `None` if there will never be one.
+        """Compares this job with its `against` reference. `reference` is `None` if that job will never have a result.
 
-        `was_parked` means that the job gave up its slot, cards and locks while it waited, so it cannot be retried.
+        `was_parked` means that this job gave up its cards and locks while it waited. It then cannot be retried.
         """
         self._resume((reference, was_parked))
 
@@ -245,9 +245,9 @@ class Task:
         return attempt.outcome()
 
     def _may_move_to_another_node(self) -> bool:
-        """Says whether the job's node was lost and the job may be launched again.
+        """Says whether to run the job again because the cluster lost its node.
 
-        A service that was ready may not, since its clients already have its address.
+        A service that was already ready is not moved, since its clients have its old address.
         """
         attempt = self.attempt
         if not (attempt.ending and attempt.ending.lost):
@@ -280,7 +280,10 @@ class Task:
         return status == "passed" and not (found.problems or tests_problem(found) or found.is_partial)
 
     def _judge_attempt(self, status: Status, reason: str, last_repeat_passed: bool) -> Steps[tuple[Status, str]]:
-        """Decides an attempt's status and reason, from all its repeats and any stored `golden` values."""
+        """Decides whether an attempt passed, after the command's last `repeat`. Returns the status and the reason.
+
+        This includes comparing the results with any `golden` values, which were saved from an earlier run.
+        """
         attempt, rules = self.attempt, self.attempt.job.rules
         if attempt.earlier and (rules.golden or any(each.curves for each in self._repeats)):
             facts = self._evidence(), self._repeats, last_repeat_passed and status == "passed", attempt.log.path
@@ -323,18 +326,21 @@ class Task:
         self._unknown_error = self._unknown_error or error
 
     def _match_to_allowed_error(self, problems: list[str]) -> None:
-        """Remembers the first of `problems` that the `error` pattern of `allow_failure` does not excuse."""
+        """Checks `problems` against the error that `allow_failure` expects.
+
+        The first problem that does not match is remembered, so that the job counts as a real failure.
+        """
         if pattern := self.attempt.job.rules.allowed_error:
             from tipc.judging.allowance import unknown_problem
 
             self._unknown_error = self._unknown_error or unknown_problem(pattern, problems)
 
     def _is_compared_despite_failure(self) -> bool:
-        """Says whether to compare a job with its reference, although the job has failed its own checks.
+        """Says whether a job that failed its own checks is still worth comparing with its `against` reference.
 
-        The command must have exited 0, and one of these must hold:
-        - The `error` pattern of `allow_failure` excuses the failure. The comparison may still reveal a real one.
-        - A point on a curve failed its check. The curve may have drifted from the reference's before that point.
+        It is worth it in two cases, provided that the command exited 0:
+        - `allow_failure` expects this failure. The comparison may find another, unexpected one.
+        - A curve, such as the loss, has a bad point. The comparison may show that the trouble began earlier.
         """
         has_bad_point = any(curve.first_bad for curve in self._verdict.curves.values())
         is_allowed = bool(self.attempt.job.rules.allowed_error) and not self._unknown_error

@@ -1,8 +1,8 @@
 """Holds what the Slurm and Ray executors share.
 
-The cluster does not get the job's command. It starts a small tipc program, which reports its node and cards in an
-`Offer` and waits for tipc to reply with the command. So a job never begins if tipc has meanwhile stopped it, or has
-been killed.
+Both start a job in two stages. First the cluster starts a small tipc program on a node, and the program tells tipc
+which node and cards it got. Then tipc sends it the job's command. This way, a queued job never runs after tipc has
+cancelled it or has been killed.
 """
 
 import math
@@ -165,9 +165,9 @@ class ClusterExecutor(Executor, Generic[SubmissionT]):
         source.close()
 
     def _paths(self, launch: Launch) -> list[str]:
-        """Returns the paths that a node must see, to prove that it shares tipc's folders.
+        """Returns the paths that a node must be able to see, as proof that it shares tipc's disk.
 
-        One is the log that tipc has just created, since a node may have its own folder of the same name.
+        They include the job's new log file, since a node might have folders of the same names on a disk of its own.
         """
         return [*self._folders, launch.log] if launch.log else self._folders
 

@@ -64,7 +64,10 @@ class Children(Generic[Key]):
         return key in self._children
 
     def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
-        """Starts a command. For a warm start, pass as `fork` the supervisor process that was forked for the job."""
+        """Starts a command under a supervisor process.
+
+        For a job with `preload`, the supervisor has already been forked with the imports done. Pass it as `fork`.
+        """
         output, sink = os.pipe()
         try:
             # The supervisor holds the reading end too, or tipc's death would kill a job that prints, with SIGPIPE.
@@ -110,7 +113,7 @@ class Children(Generic[Key]):
         return [process.pid for process in child.tree.processes()] if child and child.tree else []
 
     def wake_on(self, descriptor: int) -> None:
-        """Makes `wait` return true as soon as this descriptor can be read."""
+        """Makes `wait` also watch this file descriptor, and return `True` as soon as there is something to read."""
         self._poll.register(descriptor, select.POLLIN)
 
     def stop_waking_on(self, descriptor: int) -> None:

@@ -1,10 +1,10 @@
 """Gets the stacks of a hung job's Python processes, without needing permission to trace them.
 
-Most processes have loaded `hangs/hook/sitecustomize.py`. They get a signal, write their stacks to a file, and keep
-running. `dump_stacks` in `slurm/node.sh` does the same, so the two must change together.
+There are two ways. Most processes have loaded tipc's `sitecustomize.py`, which writes their stacks to a file when they
+get a signal. The others are sent SIGABRT, so that Python prints their stacks as they die. A process with a SIGTERM
+handler gets a chance to clean up before it is aborted.
 
-Any other process prints its stacks only if it is aborted. If it has a SIGTERM handler, it first gets the chance to
-clean up, and is aborted only if it is still running afterwards.
+`dump_stacks` in `slurm/node.sh` repeats the first way in bash, so change the two together.
 """
 
 import os
@@ -33,7 +33,7 @@ def collect(
 ) -> Generator[None]:
     """Collects the stacks of the job's Python processes into `dumps`. Yields whenever it has to wait.
 
-    A stack may arrive in the job's `output`, so the caller must not read that until this has finished.
+    Some processes print their stacks to the job's `output` pipe, so do not read that pipe until this has finished.
     """
     files, doomed = {}, []
     for process in tree.processes():
@@ -52,7 +52,10 @@ def collect(
 def collect_from_survivors(
     tree: ProcessTree, output: int | None, on_output: Callable[[bytes], None], dumps: dict[int, Dump]
 ) -> Generator[None]:
-    """Gets the stacks of the processes that are still running after their SIGTERM handler, by aborting them."""
+    """Aborts the processes that have survived SIGTERM, to get their stacks.
+
+    `collect` skipped these processes, so that their SIGTERM handlers could clean up first.
+    """
     spared = {dump.pid for dump in dumps.values() if dump.problem == _SPARED}
     yield from _abort_each([each for each in tree.processes() if each.pid in spared], tree, output, on_output, dumps)
 
@@ -137,12 +140,10 @@ def _abort(process: Process, output: int | None, deadline: float) -> Generator[N
 
 
 def _hooks_file(process: Process) -> str | None:
-    """Returns the path of the file that tipc's `sitecustomize` opened for the process's stacks, or `None`.
-
-    If a job runs tipc itself, a process may have several such files. Only the last one is written to.
-    """
+    """Returns the path of the file to which this process writes its stacks, or `None` if it has none."""
     folder = f"/proc/{process.pid}/fd"
     with suppress(OSError):
+        # If a job runs tipc itself, a process may have several such files. It writes only to the last one.
         paths = (f"{folder}/{number}" for number in reversed(os.listdir(folder)))
         return next((path for path in paths if re.match("/(memfd:|tmp/)tipc-stacks", _target(path))), None)
     return None

@@ -25,9 +25,9 @@ _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 def _close_connections() -> None:
-    """Closes the supervisors' connections in a fork of tipc.
+    """Closes the connections to the supervisors that a forked child has inherited from tipc.
 
-    A supervisor learns that tipc has died when its connection closes, which a copy left open in a fork would prevent.
+    A supervisor notices tipc's death when its connection closes. A child's copy would keep the connection open.
     """
     for connection in _connections:
         connection.close()
@@ -65,14 +65,11 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """Creates an empty pool of supervisors.
-
-        On a Ray worker, `ray_link` is the worker's connection to tipc. Each supervisor keeps it open too, so that if
-        the worker dies, tipc sees the connection close only after the job's processes have ended.
-        """
+        """Creates an empty pool of supervisors. On a Ray worker, pass its connection to tipc as `ray_link`."""
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
+        # Each supervisor holds this open too. If the worker dies, tipc then sees it close only once the job has ended.
         self._ray_link = ray_link
         self._idle: list[Supervisor] = []
         self._supervisors: list[Supervisor] = []
@@ -81,9 +78,10 @@ class Spawner:
     def spawn(
         self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
-        """Has a supervisor start the command, with its output going to the first descriptor. May raise `OSError`.
+        """Asks a supervisor process to start the command, and returns that supervisor. May raise `OSError`.
 
-        For a warm start, `fork` is the supervisor to use. It was forked from a Python that has done the job's imports.
+        The command's output goes to `descriptors[0]`. For a job with `preload`, the supervisor has already been forked
+        with the imports done. Pass it as `fork`.
         """
         request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
         if fork:
@@ -121,10 +119,10 @@ class Spawner:
                 process.wait(0.1)
 
     def _ways(self, command: Command) -> list[list[bytes]]:
-        """Returns the argument lists with which to try starting the command, in order.
+        """Returns the ways to start the command, as argument lists to try in order.
 
-        A plain command is tried directly first. Bash always comes last, and prints the error if the program cannot
-        start.
+        A simple command such as `python train.py` is first tried without a shell. The last way is always through bash,
+        which prints its usual error if the program cannot start.
         """
         direct = [] if self.needs_bash(command) else [command.text.encode().split()]
         return [*direct, [encode(word) for word in (self.bash, *bash_words(command.text))]]

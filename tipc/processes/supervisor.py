@@ -38,17 +38,17 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 def process_name(token: str) -> str:
     """Returns the name that a job's supervisor gives itself, so that a later run can find it.
 
-    Linux keeps only 15 characters. The name avoids "tipc" so that supervisors survive `pkill -9 tipc`, and can then end
-    their jobs.
+    The name does not contain "tipc". That way, supervisors survive `pkill -9 tipc` and can still end their jobs.
     """
+    # Linux keeps only 15 characters of a process's name.
     return f"job-{token}"[:15]
 
 
 def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
     """Runs the jobs that tipc requests over `connection`, one at a time, until tipc goes away.
 
-    `start` takes a request and the descriptor for the job's output, starts the job, and returns its process id.
-    `objection` returns why a warm job must run again cold, or "".
+    `start(request, output)` starts a job and returns its process id. `objection()` is called when the job exits. It
+    returns a reason if the job has to run again without `preload`, and "" otherwise.
     """
     # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
     signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
@@ -151,7 +151,7 @@ def _await_command(pid: int, began: float, exits: Iterator[tuple[int, int, Any]]
 def _exits(connection: Any, held: list[int], grace: float, mark: int | None) -> Iterator[tuple[int, int, Any]]:
     """Yields the `wait4` result of each child as it ends, until none is left.
 
-    If tipc dies first, this ends the job and exits the supervisor.
+    If tipc dies meanwhile, the supervisor ends the job and exits.
     """
     hang_up = select.poll()
     hang_up.register(connection.fileno(), 0)  # A hang-up is reported without being asked for.
@@ -188,9 +188,10 @@ def _end_job(held: list[int], grace: float) -> None:
 
 
 def _touch(mark: int | None) -> None:
-    """Touches the run folder's marker file, which is open as `mark`, to record that a job has just ended.
+    """Records when a job ended, by updating the modification time of `mark`, an open file in the run folder.
 
-    After tipc is killed, the next run needs that time to tell the files that jobs wrote from the user's later edits.
+    If tipc is killed, the next run uses this time to see who changed a file. A change before it may be a job's output,
+    and a change after it is the user's edit.
     """
     try:
         if mark is not None:
@@ -200,10 +201,11 @@ def _touch(mark: int | None) -> None:
 
 
 def _discard(descriptor: int) -> bool:
-    """Reads and discards pending output, and returns whether more may come. For a write-only file, none may."""
+    """Throws away any output that is waiting on the descriptor, and returns whether more may come."""
     try:
         return bool(os.read(descriptor, 1 << 16))
     except OSError as error:
+        # Any other error means that there is nothing to wait for, as with a write-only file.
         return isinstance(error, BlockingIOError)
 
 
@@ -217,7 +219,10 @@ def kill_descendants() -> None:
 
 
 def _signal_descendants(*numbers: int) -> None:
-    """Signals all descendants. Parents come first, or a shell would start its next command when its child ends."""
+    """Sends these signals to all of this process's descendants.
+
+    Parents are signalled first. Otherwise a shell would see its child end, and start its next command.
+    """
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:

@@ -32,7 +32,10 @@ def read_process(pid: int) -> Process | None:
 
 
 class ProcessTable:
-    """Caches the list of processes until `expire`, so that one reading serves all the jobs that end together."""
+    """Caches the machine's process list, so that jobs which end together share one scan of /proc.
+
+    Call `expire` to get a fresh list.
+    """
 
     def __init__(self) -> None:
         self._processes: list[Process] | None = None

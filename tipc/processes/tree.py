@@ -1,7 +1,7 @@
 """Finds and signals every process that belongs to one job.
 
-Normally these are the descendants of the job's supervisor process. In case the supervisor was killed, a process also
-counts if it is in the job's session, or has the job's TIPC_JOB_TOKEN in its environment.
+Normally these are the descendants of the job's supervisor process. But the supervisor may have been killed, so tipc
+also looks for processes in the job's session, and for those with the job's TIPC_JOB_TOKEN in their environment.
 """
 
 import os
@@ -26,9 +26,9 @@ class ProcessTree:
         self.has_supervisor = False  # The last search found the supervisor alive.
 
     def is_alive(self) -> bool:
-        """Says whether any of the job's processes may be left.
+        """Says whether any of the job's processes may still be running.
 
-        Call `ProcessTable.expire` between calls, or this sees an outdated list of processes.
+        The list of processes is cached, so call `ProcessTable.expire` before you ask again.
         """
         if not self._members:
             self._search()

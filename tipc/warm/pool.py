@@ -27,7 +27,7 @@ _Traits = Mapping[str, str]  # These are a job's variables, plus its `(folder)`,
 
 @dataclass
 class _Kind:
-    """Holds what tipc has learned about the jobs with one interpreter, working folder and `preload` list."""
+    """Holds what tipc has learned about a group of jobs that share an interpreter, folder and `preload` list."""
 
     decisive: set[str] = field(default_factory=set)  # The imports are known to depend on these traits.
     cold_targets: set[str] = field(default_factory=set)  # These scripts and modules must start cold.
@@ -37,7 +37,7 @@ class _Kind:
 class _Absence:
     """Remembers that a module in `preload` is not installed.
 
-    A job may still install the module, so the import is tried again for the 1st, 2nd, 4th, 8th... later job.
+    A job may install it later, so tipc tries the import again after 1, 2, 4, 8... more jobs.
     """
 
     reason: str = ""
@@ -128,7 +128,8 @@ class Pool:
     def finish(self, launch: Launch, objection: str) -> bool:
         """Records that a job has ended, and returns whether it was forked from a warm process.
 
-        If the job found that it could not run warm, `objection` says why. Later jobs of its script then start cold.
+        `objection` is the reason, if any, why the job could not use the preloaded imports. Later jobs that run the same
+        script then start without `preload`.
         """
         if launch not in self._running:
             return False

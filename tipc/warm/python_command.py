@@ -31,10 +31,9 @@ class PythonCommand(NamedTuple):
 
 
 def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = False) -> PythonCommand:
-    """Splits a command into its interpreter, options, script and arguments. Raises `Cold` if it cannot start warm.
+    """Splits a command such as `python -u train.py --lr 1` into its interpreter, options, script and arguments.
 
-    `needs_bash` says that a cold start would go through bash. The job then gets `SHLVL` and `_`, as bash would set
-    them.
+    Raises `Cold` if the command cannot use `preload`, for example because it contains a pipe.
     """
     if len(command.text) > _LONGEST_COMMAND:
         raise Cold(f"its command is longer than {_LONGEST_COMMAND:,} characters")
@@ -47,6 +46,7 @@ def parse(command: Command, inherited: Mapping[str, str], needs_bash: bool = Fal
         if env.get(name, inherited.get(name)):
             raise Cold(f"{name} is set, so bash has code to run first")
     _check_interpreter(executable)
+    # A cold start would go through bash, so set the variables that bash would set.
     if needs_bash:
         env = {"SHLVL": inherited.get("SHLVL", "0"), **env, "_": words[0] if "/" in words[0] else executable}
     options, is_module, (target, *arguments) = _read_options(words[1:])

@@ -26,13 +26,11 @@ class _Process(NamedTuple):
 
 
 def stacks_of(dumps: Sequence[Dump], mask: Callable[[str], str]) -> list[Stack]:
-    """Returns one `Stack` for each group of processes whose main threads have the same stack.
-
-    Other threads do not affect the grouping, since one rank often has an extra thread, as for a progress bar.
-    """
+    """Groups a hung job's processes by where they are stuck, and returns one `Stack` for each group."""
     by_id = {dump.pid: dump for dump in dumps if "multiprocessing/resource_tracker.py" not in dump.text}
     groups = defaultdict(list)
     for process in sorted(_process(dump, by_id) for dump in by_id.values()):
+        # Only the main thread counts, since one rank often has an extra thread, as for a progress bar.
         groups[process.threads[0] if process.threads else process.problem].append(process)
     return [
         Stack(tuple(mask(process.name) for process in group), mask("\n".join(_lines(group))))
@@ -85,11 +83,11 @@ def _unescaped(escape: re.Match[str]) -> str:
 def _oddness(group: list[_Process]) -> tuple[int, int, bool]:
     """Returns a sort key that puts the processes most likely to have caused the hang first.
 
-    Ranks come before other processes, and small groups before large ones: if one rank is somewhere else than the other
-    seven, they are probably waiting for it. In a tie, a group that waits in distributed code comes last.
+    If seven ranks are stuck in one place and the eighth in another, the seven are probably waiting for the eighth.
     """
     first = group[0]
     waits = bool(first.threads) and "/distributed/" in first.threads[0].partition("\n")[0]
+    # Ranks come first, and small groups before large ones. In a tie, a group inside distributed code comes last.
     return first.role if first.threads else _HELPER + 1, sum(each.role == first.role for each in group), waits
 
 

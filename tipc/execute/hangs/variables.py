@@ -12,10 +12,10 @@ _LARGEST_SCRIPT = 1 << 18  # A file of more bytes than this is taken for data.
 
 
 def stack_variables(command: str, cwd: str, env: Mapping[str, str], shared_folder: str | None) -> dict[str, str]:
-    """Returns the variables that let the job's Python processes dump their stacks.
+    """Returns the environment variables that let tipc get a job's Python stacks if it hangs.
 
-    They put tipc's `sitecustomize.py` on PYTHONPATH. If `shared_folder` is given, that file is copied there, since
-    a cluster's nodes may not see tipc's own files.
+    Usually this is a PYTHONPATH that includes tipc's `sitecustomize.py`. On a cluster, pass a `shared_folder` that all
+    nodes can see, and the file is copied there.
     """
     given = {**os.environ, **env}
     with suppress(OSError):
@@ -34,10 +34,9 @@ def _copy_of_hook(run_folder: str) -> str:
 
 
 def _may_use_search_path(command: str, cwd: str) -> bool:
-    """Says whether the job may read or set PYTHONPATH.
+    """Guesses whether the job reads or sets PYTHONPATH, by searching its command and scripts for that word.
 
-    It searches the command, the files that the command names, and the shell scripts that those files name. If a script
-    cannot be found, as after a `cd`, it returns `True`.
+    When in doubt, as when a script cannot be found, it returns `True`.
     """
     texts, seen = [command], set[str]()
     for text in texts:  # The list grows during the loop.
@@ -47,6 +46,7 @@ def _may_use_search_path(command: str, cwd: str) -> bool:
         scripts = {name for name in names if name.endswith((".sh", ".bash"))}
         if not all(os.path.isfile(os.path.join(cwd, name)) for name in scripts):
             return True
+        # Search every file that the command names. From those files, follow only the names of shell scripts.
         seen |= (followed := names if text is command else scripts)
         texts += (_text_of(os.path.join(cwd, name)) for name in followed)
     return False

@@ -1,10 +1,11 @@
-"""Reads and writes the shared folder through which the runs on a machine take turns on its cards.
+"""Manages the shared folder in which a machine's tipc runs announce which cards they are using or waiting for.
 
-A run posts a small file there for each lease that it holds, and one if it is waiting for cards. Such a posting counts
-only while the file is locked, so it lapses by itself if its holder dies.
+Each announcement is a small file, called a posting, which its run keeps locked. If the run dies, the lock is released,
+and other runs ignore the file.
 
-Anyone can write in this folder. So tipc writes only to files that it has just created, and follows no link. It reads
-only the start of each file, and takes the owner from the file system. At worst, another user can make tipc wait.
+Any user can write in this folder, so tipc distrusts its contents. It follows no links, writes only to files that it has
+just created, and reads only the start of each file. It asks the file system who owns a file. At worst, another user can
+make tipc wait.
 """
 
 import errno
@@ -71,9 +72,9 @@ class LeaseFolder:
         yield False
 
     def post(self, kind: str, facts: dict[str, Any]) -> tuple[str, int]:
-        """Writes `facts` to a new, locked file in the lease folder. `kind` is "lease" or "wait".
+        """Tells other runs that this run is using some cards (`kind` is "lease") or waiting for some ("wait").
 
-        Returns the file's name and the descriptor that holds the lock. Raises `OSError` if that fails.
+        It writes `facts` to a new file and locks it. Returns the file's name and open descriptor, or raises `OSError`.
         """
         name = f"{kind}-{time.monotonic_ns():020}-{os.urandom(8).hex()}"
         descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._descriptor)
@@ -92,7 +93,10 @@ class LeaseFolder:
         os.close(descriptor)
 
     def postings(self, ignored: set[str]) -> list[Posting]:
-        """Reads the files whose holders are still alive, except those in `ignored`. Call it inside `exclusively`."""
+        """Reads what live runs have posted about the cards that they are using or waiting for.
+
+        Files named in `ignored` are skipped. Lock the folder with `exclusively` first.
+        """
         names = [name for name in os.listdir(self._descriptor) if _NAME.fullmatch(name) and name not in ignored]
         return [posting for name in names if (posting := self._read(name))]
 

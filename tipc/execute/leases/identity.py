@@ -32,7 +32,7 @@ class Identity(NamedTuple):
     def _candidates(self) -> frozenset[str]:
         """Returns the names that this card may have outside the container or Slurm job.
 
-        In a container that was granted cards 4 and 5, nothing says which of them is its card 0. So both are returned.
+        For example, in a container that was given the machine's cards 4 and 5, card 0 could be either 4 or 5.
         """
         return self.granted or frozenset(filter(None, (self.name, self.uuid)))
 

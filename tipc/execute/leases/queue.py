@@ -68,9 +68,9 @@ class Leases(OtherRuns):
         self._folder.close()
 
     def descriptors(self, job_id: str) -> list[int]:
-        """Returns the descriptor of the job's lease, if any.
+        """Returns a list with the file descriptor that keeps the job's cards reserved, or an empty list.
 
-        The job's supervisor holds it open, so that the lease lasts even if tipc is killed.
+        The job's supervisor process holds it open, so the cards stay reserved even if tipc is killed.
         """
         return [self._held[job_id][1]] if job_id in self._held else []
 

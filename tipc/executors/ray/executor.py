@@ -118,7 +118,10 @@ class RayExecutor(ClusterExecutor[_Task]):
         return {**self._options.needs, "CPU": cpus} if cpus else self._options.needs
 
     def _shortage(self, cards: int, cpus: int | None = None) -> str:
-        """Returns why no node is large enough for such a job, or "" if one is. Ray would queue the job for ever."""
+        """Returns an error message if no node has this many cards and processors, and "" otherwise.
+
+        Without this check, Ray would keep such a job in its queue for ever.
+        """
         needs = self._needs(cpus)
         nodes = [node for node in self._nodes if all(node.get(name, 0) >= amount for name, amount in needs.items())]
         if not nodes:

@@ -53,7 +53,7 @@ class Wire:
 
 
 def configure(connection: socket.socket) -> None:
-    """Makes the socket send small messages at once, and notice a vanished machine even while a job is silent."""
+    """Sets a socket's options, so that it sends small messages at once and notices if the other machine goes away."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)

@@ -1,7 +1,7 @@
-"""Runs one launch as a Ray task. Ray sends this module's code to the workers, so they do not need tipc installed.
+"""Runs a job's command on a Ray worker. Ray sends this module's code there, so the worker needs no tipc installed.
 
-Ray has no way to talk to a task that is running, and cancelling one does not wait for its processes. So each worker
-keeps a connection to tipc, which carries the offer, the command, the output and any order to stop.
+Each worker keeps its own connection to tipc, to receive the command, send the output, and be told to stop. Ray cannot
+do this for us: it has no way to talk to a running task, and it cancels a task without waiting for its processes.
 """
 
 import hmac
@@ -29,7 +29,10 @@ _OF_THE_MACHINE = re.compile(
 
 
 class Run(NamedTuple):
-    """Tells a Ray task how to connect back to tipc. It holds no environment variables, since Ray would store them."""
+    """Tells a Ray task how to connect back to tipc.
+
+    Environment variables are left out on purpose: they may hold secrets, and Ray stores a task's arguments.
+    """
 
     host: str
     port: int
@@ -120,7 +123,7 @@ _connections: dict[Run, _Connection] = {}
 
 
 def serve(run: Run, token: str, wants_port: bool, paths: list[str]) -> str | None:
-    """Runs one launch. Returns an error message if the whole run cannot go on, and otherwise `None`."""
+    """Runs one job's command on this Ray worker. Returns an error message if the worker cannot connect to tipc."""
     import ray
 
     if run not in _connections:

@@ -7,7 +7,10 @@ _SPACING_SECONDS = 0.25  # A refusal comes back within this time, before the nex
 
 
 class Backlog:
-    """Resubmits refused launches one at a time, with a growing delay. The delay resets when a job of this run ends."""
+    """Resubmits the jobs that Slurm refused, one at a time, waiting longer after each refusal.
+
+    The wait starts over when one of this run's jobs ends.
+    """
 
     def __init__(self) -> None:
         self.launches: dict[Launch, int] = {}  # Each has its place in the order in which the run started them.

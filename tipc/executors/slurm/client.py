@@ -34,7 +34,7 @@ _OF_THE_ALLOCATION = re.compile(r"SLURM_(MEM_|CPU_BIND|CPUS_PER_|TRES_|DISTRIBUT
 
 
 class Review(NamedTuple):
-    """Says why each of the run's queued jobs has not started yet. The dicts' keys are the launches' tokens."""
+    """Says why each of the run's queued jobs has not started. The dicts are keyed by token, a launch's unique id."""
 
     unplaceable: dict[str, str]  # No node could take these; the values are Slurm's words.
     reasons: dict[str, str]  # The others wait for these reasons.
@@ -61,11 +61,7 @@ class SlurmClient:
         }
 
     def srun(self, name: str, cards: int, cpus: int | None, seconds: float | None) -> list[str]:
-        """Returns the `srun` command line for one launch.
-
-        Later options win. So `--executor-option` overrides tipc's time limit and memory, and a step's `cpus` overrides
-        `--executor-option=--cpus-per-task`.
-        """
+        """Returns the `srun` command line that asks Slurm for these cards and processors, and this much time."""
         gres = [f"{self.card_kind}:{cards}"] * bool(cards) + self._other_gres
         words = ["srun", f"--job-name={name}", "--nodes=1", "--ntasks=1", f"--gres={','.join(gres) or 'none'}"]
         if seconds is not None and seconds < _LONGEST_LIMIT_SECONDS:
@@ -75,6 +71,7 @@ class SlurmClient:
             words.append("--exact")
             if not any(re.match(r"--mem(-per-[cg]pu)?=", option) for option in self._options):
                 words.append("--mem=0")
+        # Later options win. So `--executor-option` overrides tipc's defaults, and a step's `cpus` overrides both.
         return words + self._options + [f"--cpus-per-task={cpus}"] * bool(cpus)
 
     def option(self, name: str, short: str | None = None) -> str | None:
@@ -88,7 +85,8 @@ class SlurmClient:
     ) -> "subprocess.CompletedProcess[str]":
         """Asks Slurm whether it would accept a job of this size, without queueing one.
 
-        Inside an allocation, `alone` asks instead whether the cards and processors are free right now.
+        With `alone`, the cards and processors must also be free right now. That option has an effect only when tipc
+        runs inside `sbatch` or `salloc`.
         """
         way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
         return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
@@ -109,8 +107,8 @@ class SlurmClient:
     def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
         """Asks Slurm why some of the run's jobs are still queued.
 
-        `waiting` maps each queued launch's token to its number of cards and its `cpus`. `tokens` lists all the run's
-        launches, so that they can be told from the user's other jobs.
+        Jobs are identified by their tokens. `waiting` gives the number of cards and processors that each queued job
+        needs. `tokens` lists all this run's jobs, to tell them from the user's other jobs.
         """
         refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):

@@ -1,4 +1,4 @@
-"""Runs each launch through an `srun` of its own, which starts `node.sh` on the node."""
+"""Runs jobs on Slurm. Each job gets its own `srun`, which starts the script `node.sh` on a node."""
 
 import itertools
 import math
@@ -285,10 +285,10 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
         self._check_for_stall(reasons, review.has_other_jobs, now)
 
     def _check_for_stall(self, reasons: dict[Launch, str], has_other_jobs: bool, now: float) -> None:
-        """Breaks the deadlock in which the run's services use up the user's Slurm limit, so their clients cannot start.
+        """Breaks a deadlock between this run's services and the jobs that use them.
 
-        The services end only after their clients, so a client that such a limit holds back is failed. If a job waits
-        for another reason, the user only gets a hint.
+        Say Slurm lets a user run two jobs at once, and two services are running. Their clients can never start, and the
+        services never end, because they wait for those clients. After two minutes, this fails the clients.
         """
         running = self._running()
         is_stalled = running and all(each.launch.job.is_service for each in running) and not has_other_jobs
@@ -299,6 +299,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
             if USER_LIMIT.fullmatch(reason):
                 self._withdraw(launch, f"this run's services use up your limit in Slurm ({reason}); lower -j")
             else:
+                # This job waits for some other reason, which may pass, so the user only gets a hint.
                 text = "only services are running, and other jobs wait in Slurm; if that lasts, try a lower -j"
                 self._reports.append(Remark(launch, text))
 
@@ -336,7 +337,10 @@ def _read_offer(facts: str, paths: Sequence[str]) -> Offer:
 
 
 def _instructions(command: Command) -> bytes:
-    """Encodes a command for `node.sh`, which reads it from standard input so that other users cannot see secrets."""
+    """Encodes a command to send to the standard input of `node.sh`, the script that runs it on the node.
+
+    Passing it as an argument would let other users see its secrets.
+    """
     exports = shlex.join(f"{name}={value}" for name, value in command.env.items())
     text = f'unset {" ".join(SLURM_TASK_VARIABLES)}; export {exports}; "$BASH" {shlex.join(bash_words(command.text))}'
     return encode(f"{command.cwd}\0{text}\0")

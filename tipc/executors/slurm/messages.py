@@ -33,7 +33,7 @@ def summarize(messages: str) -> str:
 
 
 def temporary_refusal(messages: str) -> str | None:
-    """Returns why Slurm refused a job, if the reason may pass, as a full queue does. Otherwise returns `None`."""
+    """Returns the reason if Slurm refused a job only for now, as when its queue is full. Otherwise returns `None`."""
     if limit := SUBMIT_LIMIT.search(messages):
         return limit[0]
     if _CLOSED_PARTITION.search(messages):
@@ -42,10 +42,10 @@ def temporary_refusal(messages: str) -> str | None:
 
 
 def interpret(launch: Launch, node: str | None, outcome: Ended | None, messages: str, status: int) -> Ended:
-    """Decides how a launch ended, from srun's `messages` and exit `status`.
+    """Works out how a job ended, from what `srun` printed (`messages`) and its exit `status`.
 
-    `outcome` is the end that `node.sh` reported, or tipc's own reason for taking the launch out of the queue. It is
-    `None` if there is neither, as when the node was lost.
+    `outcome` is what tipc already knows, such as the exit code that the node reported. It is `None` if tipc has heard
+    nothing, as when the node was lost.
     """
     if outcome and (not node or not _CANCELLED.search(messages)):
         is_starved = outcome.exit_code and _OUT_OF_MEMORY.search(messages)

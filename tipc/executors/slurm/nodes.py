@@ -16,7 +16,7 @@ _SIZE = re.compile(r"(\d+)([KMGT]?)B?", re.IGNORECASE)
 
 
 class _Kind(NamedTuple):
-    """Describes a node's hardware. Nodes with the same hardware are asked about only once."""
+    """Describes a node's hardware, so that tipc can ask Slurm once about all nodes of the same kind."""
 
     cpus: str
     megabytes: str
@@ -25,7 +25,7 @@ class _Kind(NamedTuple):
 
 
 def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
-    """Lists the nodes that the run may use, each with how many jobs of `asked` processors fit on it."""
+    """Lists the nodes that the run may use, and how many jobs fit on each if a job needs `asked` processors."""
     config = _settings(client.ask("scontrol", "show", "config"))
     if client.allocation:
         return _of_allocation(client, client.allocation, config, asked)

@@ -1,4 +1,7 @@
-"""Starts a warm process. This script parses on any Python version, so it can report that the version is too old."""
+"""Starts a warm process, which imports the `preload` modules and then forks the jobs.
+
+This script must be valid in every Python version, so that it can report a Python that is too old.
+"""
 
 import sys
 

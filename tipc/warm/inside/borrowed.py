@@ -1,8 +1,8 @@
-"""Notices when a job uses a submodule that it never imported, and that is loaded only because of `preload`.
+"""Catches a job that forgot to import a submodule, and that works only because `preload` happened to load it.
 
 For example, `import importlib` does not load `importlib.util`, but a preloaded `torch` does. A job that uses
-`importlib.util` without importing it might fail when started cold. It might also work, if one of its other imports
-loads the submodule. tipc cannot tell which, so it restarts the job cold.
+`importlib.util` without importing it could then pass with `preload` and fail without it. To get the true result, tipc
+restarts such a job without `preload`.
 """
 
 from __future__ import annotations
@@ -20,7 +20,10 @@ _Module = type(sys)
 
 
 def loose_submodules(loaded: set[str]) -> set[str]:
-    """Returns the modules in `loaded` that their parent package does not import, such as `importlib.util`."""
+    """Returns the submodules in `loaded` that need an import of their own.
+
+    `importlib.util` is one, since `import importlib` does not load it.
+    """
     # A module moves to the end of `sys.modules` once loaded, so a submodule that its package imports precedes it.
     places = {name: place for place, name in enumerate(sys.modules)}
     loose = set()
@@ -34,13 +37,16 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """Restarts a job cold if it uses a preloaded submodule, such as `importlib.util`, without importing it.
+    """Watches for a job that uses a preloaded submodule, such as `importlib.util`, without importing it.
 
-    Such submodules cannot simply be hidden from the job, since the preloaded libraries need them.
+    Such a job is restarted without `preload`. Hiding the submodule instead would break the preloaded libraries.
     """
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
-        """Starts watching. `by_entry` maps each module in `preload` to the submodules to watch because of it."""
+        """Starts watching for a job that uses a submodule without importing it.
+
+        `by_entry` lists the submodules that each preloaded module brought in, as in `{"torch": {"importlib.util"}}`.
+        """
         self._by_entry, self._give_up = by_entry, give_up
         self._preloaded = set(sys.modules) - {"__main__"}
         self._children: dict[str, set[str]] = {}  # These are each package's submodules that the job has not imported.
@@ -54,15 +60,15 @@ class Borrowed:
         self.await_imports()
 
     def await_imports(self) -> None:
-        """Arranges for tipc's import hook to be called when the job imports any of the watched submodules."""
+        """Marks the watched submodules, so that tipc is told when the job imports one of them."""
         for parent, children in self._children.items():
             for child in children:
                 _mark(f"{parent}.{child}", True)
 
     def note_import(self, name: str) -> None:
-        """Lets the job use a module from now on, because the job has imported it.
+        """Records that the job has imported this module, and so may use it from now on.
 
-        If the module is in `preload`, the job may also use the submodules that importing it loaded.
+        Importing a preloaded module also covers what it loads: after `import torch`, the job may use `importlib.util`.
         """
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")

@@ -35,9 +35,10 @@ def is_standard(origin: str | None) -> bool:
 
 
 def offered(folder: str, sought: set[str], with_metadata: bool = True) -> set[str]:
-    """Returns the entries of a folder that Python would find when importing the modules named in `sought`.
+    """Returns the files and subfolders of `folder` that could supply one of the modules in `sought`.
 
-    `with_metadata` adds `.pth` files and package metadata, which can change an import too.
+    For the module `yaml`, that could be `yaml.py` or `yaml/`. With `with_metadata`, the result also includes `.pth`
+    files and package metadata, since they can affect an import too.
     """
     return _relevant(folder, listing(folder), sought, with_metadata)
 

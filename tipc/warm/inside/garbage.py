@@ -1,7 +1,7 @@
-"""Speeds up a warm job's exit with `gc.freeze`, which keeps the collector from scanning preloaded objects.
+"""Makes a job with `preload` exit faster, by hiding the preloaded objects from the garbage collector.
 
-The scan would take most of a short job's time. But objects that a frozen cycle holds are never finalised, so a file
-might not be flushed. Where that could happen, the objects are unfrozen again at exit.
+Scanning them at exit would take most of a short job's time, so tipc calls `gc.freeze`. The risk is that some `__del__`
+method never runs, and a file is left unflushed. If that could happen, tipc undoes the freeze at exit.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ import io
 
 
 def freeze() -> None:
-    """Calls `gc.freeze` on the preloaded objects, unless one of them has a finaliser written in Python.
+    """Hides the preloaded objects from the garbage collector, so that jobs exit faster.
 
-    Finalisers written in C do not matter, since no file is open at this point.
+    It does nothing if one of the objects has a `__del__` method written in Python, which might then never run.
     """
+    # Finalisers written in C do not matter, since no file is open at this point.
     for kind in set(map(type, gc.get_objects())):
         # pyparsing, which setuptools and Matplotlib import, has a finaliser that only prints a warning.
         if hasattr(_finaliser(kind), "__code__") and "pyparsing" not in str(kind.__module__):

@@ -88,7 +88,7 @@ class _NumPy(_Default):
 
 
 def defaults() -> dict[str, _Default]:
-    """Returns the global random generators of `random`, NumPy, PyTorch and Paddle, as far as they are imported."""
+    """Returns the global random generators of `random`, NumPy, PyTorch and Paddle, skipping any not yet imported."""
     found: dict[str, _Default] = {"random": _Python(_shared())}
     if "numpy.random.mtrand" in sys.modules:
         found["numpy"] = _NumPy(sys.modules["numpy.random.mtrand"]._rand)
@@ -105,9 +105,10 @@ def positions() -> dict[str, object]:
 
 
 def used_since(before: dict[str, object]) -> dict[str, Any]:
-    """Finds the global random generators that an import has seeded or drawn from. `before` has their old states.
+    """Finds out which global random generators, such as NumPy's, an import has used. `before` has their old states.
 
-    Returns each one's new state by library name. The state is `None` unless the import set a fixed seed.
+    The result is keyed by library. If the import set a fixed seed, the value is the generator's new state. If it only
+    drew numbers or seeded at random, the value is `None`.
     """
     used = {}
     for name, generator in defaults().items():
@@ -118,7 +119,7 @@ def used_since(before: dict[str, object]) -> dict[str, Any]:
 
 
 def start_watching() -> None:
-    """Patches `Random.seed` to note which generators are seeded at random, so that each job can reseed those."""
+    """Starts noting every `random.Random` that is given no fixed seed, so that each forked job can reseed it."""
 
     def seed(generator: Any, a: Any = None, *rest: Any, **named: Any) -> None:
         _unseeded.pop(id(generator), None)

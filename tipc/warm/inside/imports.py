@@ -98,7 +98,10 @@ def _place_in_parent(name: str) -> tuple[dict[str, Any], str]:
 
 
 class Package:
-    """Holds the modules of one top-level package, such as `numpy`, that were loaded by one entry of `preload`."""
+    """Holds the modules of one top-level package that a preloaded import brought in.
+
+    For example, preloading `torch` gives one `Package` for `torch`, another for `numpy`, and so on.
+    """
 
     def __init__(self, name: str, origin: Import) -> None:
         self.name, self.origin, self.is_named = name, origin, name == origin.top
@@ -124,7 +127,10 @@ class Imports:
         vars(self._bootstrap)["_lock_unlock_module"] = self._notice
 
     def can_notice(self) -> bool:
-        """Tests whether tipc can notice a job's `import` of a preloaded module. That relies on CPython's internals."""
+        """Tests whether, on this Python, tipc can detect a job's `import` of a module that is already loaded.
+
+        The detection relies on CPython's internals, so it is tried on a dummy module.
+        """
         name = "tipc_trial"
         noticed: list[Package] = []
         module = sys.modules[name] = type(sys)(name)
@@ -156,10 +162,9 @@ class Imports:
             package.set_awaited(True)
 
     def stop_awaiting(self, package: Package) -> None:
-        """Stops watching for the import of a package, because that import has now happened.
+        """Stops watching for the job to import this package, because it has now done so.
 
-        If the package is in `preload`, the packages that it imported count as imported too, as `numpy` does with
-        `torch`.
+        If `preload` names the package, its dependencies count as imported too. So `import torch` also covers `numpy`.
         """
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)

@@ -39,10 +39,10 @@ def may_read(libraries: set[str], name: bytes) -> bool:
 
 
 def _is_exempt(path: str, name: bytes) -> bool:
-    """Says whether a library should not be searched for the variable `name`.
+    """Says whether to skip this library when searching for code that reads the environment variable `name`.
 
-    Python and the system's libraries are full of words like SEED, which would match by chance. `variables.py` lists the
-    variables that they really read.
+    Python itself and the system's libraries are full of words like SEED, which would match by chance. `variables.py`
+    lists the variables that they really read.
     """
     file = os.path.basename(path)
     is_python = file.startswith(("python", "libpython")) or "/lib-dynload/" in path

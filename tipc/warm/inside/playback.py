@@ -1,8 +1,10 @@
-"""Replays the side effects of a preloaded import when the job's own code reaches that `import` statement.
+"""Makes a preloaded import seem to happen at the job's own `import` statement.
 
-Say `torch` is preloaded. Whatever that import printed or set is hidden from the job until it says `import torch`. By
-then, the job may have set a variable or extended `sys.path` in a way that would have changed the import. In that case,
-the job restarts cold.
+Say `torch` is preloaded, and prints a warning as it loads. The job prints that warning when it reaches `import torch`.
+Any environment variables that the import set also appear at that point.
+
+If the job has meanwhile changed something that the import depends on, such as `sys.path`, the preloaded module may be
+wrong for it. The job then restarts without `preload`.
 """
 
 from __future__ import annotations
@@ -24,7 +26,10 @@ if TYPE_CHECKING:
 
 class Playback:
     def __init__(self, imports: Imports, give_up: Callable[[str], None]) -> None:
-        """Notes the state after the imports. `give_up(reason)` ends the job so that it restarts cold."""
+        """Records the state just after the preloaded imports, so that the job's later changes can be detected.
+
+        Calling `give_up(reason)` kills the job, and tipc then runs it again without `preload`.
+        """
         self._imports, self._give_up = imports, give_up
         self._positions, self._arguments = generators.positions(), sys.argv[1:]
         self._strict_filters, self._finder_ids = _strict_filters(), set(map(id, sys.meta_path))
@@ -32,15 +37,15 @@ class Playback:
         self._module_ids = {name: id(module) for name, module in sys.modules.items()}
 
     def rewind(self, old_folders: list[str], folders: list[str]) -> None:
-        """Undoes the visible effects of the preloaded imports, until the job imports each module itself.
+        """Restores the environment variables and `sys.path` to how they were before the preloaded imports.
 
-        `old_folders` holds the script folder that the warm process put first in `sys.path`. This job's `folders`
-        replaces it.
+        Each import's changes come back when the job imports that module itself.
         """
         for each in reversed(self._imports.all):
             each.hide_submodules()
             for name in each.changed:
                 variables.assign(name, each.env_before.get(name, variables.UNSET))
+            # `sys.path` had the folder of the warm process's first script. This job's own folder takes its place.
             for path in (each.path_before, each.path_after):
                 # Compare by identity, since PYTHONPATH may add the same folder a second time.
                 path[:] = [folders[0] if old_folders and entry is old_folders[0] else entry for entry in path]
@@ -134,7 +139,7 @@ class Playback:
 
 
 def _strict_filters() -> list[Any]:
-    """Returns the filters that turn a built-in kind of warning into an error, and so could make an import fail."""
+    """Returns the `warnings` filters that could make an import fail, such as `error::DeprecationWarning`."""
     filters = module_names(sys.modules.get("warnings")).get("filters", ())
     return [each for each in filters if each[0] == "error" and each[2].__module__ == "builtins"]
 

@@ -1,4 +1,4 @@
-"""Imports the `preload` modules, and checks that each job would have got the same result by importing them."""
+"""Imports the `preload` modules once, and checks for each job that it is safe to reuse those imports."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ _MOST_OUTPUT = 10_000_000
 
 
 class Preloaded:
-    """Imports the `preload` modules (`load`), and decides whether a job may be forked with them (`judge`).
+    """Imports the `preload` modules, and decides which jobs can safely reuse those imports.
 
-    Both methods return `None` on success. Otherwise they return one of the replies that `server.py` lists.
+    `load` does the imports, and `judge` checks one job. Each returns `None` if all is well, and otherwise a message for
+    tipc, such as "outdated". `server.py` lists the messages.
     """
 
     def __init__(self, settings: dict[str, Any], started_with: set[str]) -> None:
@@ -101,7 +102,10 @@ class Preloaded:
         Playback(self._imports, give_up).rewind(self._first.folders, program.folders)
 
     def clean_up(self) -> None:
-        """Removes the temporary files that the imports made. The warm process skips their own exit handlers."""
+        """Removes the temporary files that the preloaded modules made as they were imported.
+
+        The modules would normally do this in their `atexit` handlers, but the warm process does not run those.
+        """
         for path in self._temporary:
             if os.path.isdir(path):
                 import shutil
@@ -131,7 +135,7 @@ class Preloaded:
         return None
 
     def _changes(self, program: Program) -> dict[bytes, bytes | None]:
-        """Returns the job's variables that differ from those with which the warm process was started."""
+        """Returns the environment variables that must change to turn this process's environment into the job's."""
         names = {*program.env, *self._first.env} - {variables.TOKEN}
         # pyenv's shim overwrites these two, whatever the job had.
         names -= {name for name in (b"_", b"SHLVL") if self._is_set_by_shim(name)}

@@ -71,7 +71,7 @@ class Program:
 
 
 def new_main_module() -> Any:
-    """Returns a `__main__` module as Python has it before a script starts."""
+    """Returns an empty `__main__` module, like the one that Python creates before it runs a script."""
     module = type(sys)("__main__")
     vars(module).update(__loader__=sys.__spec__.loader, __builtins__=sys.modules["builtins"])
     if "__annotations__" in vars(sys.modules["__main__"]):

@@ -40,7 +40,10 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Is raised in a newly forked job, to leave the supervisor's loop that the job inherited from its parent."""
+    """Breaks a newly forked job out of the supervisor's loop.
+
+    A job is forked from inside that loop, so it raises this exception to get out and run its own program.
+    """
 
 
 def serve_forks(started_with: set[str]) -> Program:
@@ -96,7 +99,7 @@ def serve_forks(started_with: set[str]) -> Program:
 
 
 class _Forks:
-    """Forks twice for each job: first a supervisor from the warm process, and then the job from the supervisor."""
+    """Forks twice for each job: the warm process forks a supervisor, and the supervisor forks the job."""
 
     def __init__(self, first_output: bytes) -> None:
         self._first_output = first_output
@@ -114,7 +117,10 @@ class _Forks:
         supervisor.adopt_orphans(False)
 
     def supervise(self, link: int) -> None:
-        """Becomes the job's supervisor and forks the job. It returns only in the job's process."""
+        """Turns this process into the job's supervisor, which then forks the job.
+
+        Only the forked job returns from this call. The supervisor exits when its work is done.
+        """
         os.setsid()
         self._supervisor = os.getpid()
         self._objection = mmap.mmap(-1, 1024)  # The job writes its reason for giving up here, and needs no descriptor.
@@ -138,7 +144,7 @@ class _Forks:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def give_up(self, reason: str) -> NoReturn:
-        """Kills the job and has tipc run it again cold. Any of the job's processes may call this."""
+        """Kills the job, and has tipc run it again without `preload`. Any of the job's processes may call this."""
         text = _one_line(reason)[: len(self._objection)]
         self._objection[: len(text)] = text
         try:
@@ -169,10 +175,10 @@ def _capture_output(capture: int, pipe: int) -> bytes:
 
 
 def _start_guard(connection: Any) -> int:
-    """Starts a guard process, so that an import that hangs or starts processes cannot outlive tipc.
+    """Makes sure that a hung import, and any process that it started, is killed if tipc dies.
 
-    This forks, and returns only in the child. The parent stays as the guard, and kills the child and its descendants if
-    tipc ends. Write to the returned descriptor once the imports are done, to end the watch.
+    It forks, and the child returns to do the imports. The parent stays behind as a guard, and kills the child if tipc
+    goes away. Once the imports are done, write to the returned descriptor to dismiss the guard.
     """
     readable, writable = os.pipe()
     supervisor.adopt_orphans(True)

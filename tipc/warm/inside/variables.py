@@ -1,4 +1,4 @@
-"""Reads and sets environment variables, of which Python and C each keep their own copy."""
+"""Reads and sets environment variables, both in Python's `os.environ` and in the C library's separate copy."""
 
 from __future__ import annotations
 
@@ -62,7 +62,10 @@ def kept_copies() -> list[dict[str, str]]:
 
 
 def update_bookkeeping(copy: dict[str, str]) -> None:
-    """Writes this job's TIPC_JOB_TOKEN and TIPC_HELD_LEASES into a module's copy of the environment."""
+    """Updates tipc's own per-job variables, such as TIPC_JOB_TOKEN, in a copy of the environment.
+
+    A preloaded module may have made the copy with `os.environ.copy()`, before this job existed.
+    """
     for name in map(os.fsdecode, BOOKKEEPING):
         if name in os.environ:
             copy[name] = os.environ[name]
@@ -71,10 +74,10 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 
 
 def token_address() -> int:
-    """Returns the memory address of TIPC_JOB_TOKEN's value. Call it before an import can change the environment.
+    """Returns the memory address of TIPC_JOB_TOKEN's value, so that each forked job can write its own token there.
 
-    tipc finds a job's processes by that variable in /proc/PID/environ, which ignores `setenv`. So each forked job must
-    overwrite the value in place.
+    tipc finds a job's processes by reading this variable in /proc/PID/environ. That file shows the original memory, so
+    `setenv` would not change it. Call this before any import can change the environment.
     """
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))

@@ -61,7 +61,10 @@ class Watch:
 
 
 def update_kept_arguments() -> None:
-    """Updates the old `sys.argv` list too, since a module that said `from sys import argv` still uses that one."""
+    """Passes this job's arguments on to preloaded modules that did `from sys import argv`.
+
+    Those modules still hold the list that was `sys.argv` when they were imported.
+    """
     _arguments[:] = sys.argv
 
 
@@ -121,9 +124,10 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _prefix_for_tqdm(reader: Any) -> str | None:
-    """Returns the prefix, such as `TQDM_`, if the stack frame `reader` is tqdm looking for its own variables.
+    """Recognises tqdm's search for its own environment variables, and returns their prefix, such as `TQDM_`.
 
-    tqdm lists the whole environment on import, which would otherwise count as depending on every variable.
+    An import that lists the whole environment normally counts as depending on every variable, but tqdm uses only its
+    own. `reader` is the stack frame that does the listing. For any other code, this returns `None`.
     """
     is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
     prefix = reader.f_locals.get("prefix") if is_tqdm else None

@@ -9,7 +9,7 @@ import sys
 
 
 def new_file():  # type: () -> int
-    """Opens a nameless file for this process's stacks. tipc reads it through /proc."""
+    """Opens an anonymous file to which this process can write its stacks. tipc reads the file through /proc."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("tipc-stacks")
     path = "/tmp/tipc-stacks-" + str(int.from_bytes(os.urandom(8), "big"))
