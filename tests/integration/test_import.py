@@ -141,14 +141,9 @@ def test_the_script_s_own_names_and_sums_are_kept(bench):
     assert "--port={{ 29500 + n }}" in made
 
 
-def test_what_a_matrix_cannot_say_of_retries_and_inner_loops_is_a_warning(bench):
-    said = bench.imported("""
-        for m in a b; do for seed in 1 2; do python t.py $m $seed; done
-          python mean.py $m
-        done
-        for try in 1 2 3; do python upload.py && break; done""")
+def test_what_a_matrix_cannot_say_of_inner_loops_is_a_warning(bench):
+    said = bench.imported("for m in a b; do for seed in 1 2; do python t.py $m $seed; done\npython mean.py $m; done")
     assert ":2: warning: only `serial` keeps `mean` behind `t`" in said
-    assert ":4: warning: the matrix holds only what the script does when `python` succeeds" in said
 
 
 def test_a_constant_stays_one_though_a_loop_has_its_value(bench):

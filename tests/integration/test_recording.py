@@ -16,32 +16,23 @@ def bench(project, tmp_path_factory, monkeypatch):
     return Bench(project, tmp_path_factory.mktemp("programs"), monkeypatch)
 
 
-def test_no_made_up_duration_is_written_and_each_turn_has_a_time_of_its_own(bench):
-    said = bench.imported("""
-        for m in a b; do
-          began=$(date +%s); python t.py runs/$(date +%H%M%S)
-          echo $m $(($(date +%s) - began)) >> times
-          echo $m $SECONDS >> totals
-        done""")
-    assert re.findall(r":([0-9]): warning: a recording cannot know how long", said) == ["3", "4"]
+def test_each_turn_has_a_time_of_its_own(bench):
+    said = bench.imported("for m in a b; do\nbegan=$(date +%s); python t.py runs/$(date +%H%M%S); echo $SECONDS\ndone")
     assert ":2: warning: the matrix keeps the time of its recording" in said
     first, second = (job["command"] for job in bench.project.plan("made.toml"))
     assert first != second
-    assert "echo" not in first + second
 
 
 def test_what_the_matrix_fixes_or_lacks_is_a_warning(bench):
     said = bench.imported("""
         ulimit -n 999
         read -p "Which? " choice
-        python a.py $choice --seed $RANDOM --workers $(nproc); status=$?
-        if [ $status != 0 ]; then python recover.py; fi""")
+        python a.py $choice --seed $RANDOM --workers $(nproc)""")
     assert sorted(re.findall(r"s.sh:(.*)", said)) == [
         "1: warning: `ulimit` is left out; do that before you start tipc",
         "2: warning: the script asks for input here, and got none",
         "3: warning: the matrix keeps what `RANDOM` gave in the recording",
         "3: warning: the matrix keeps what `nproc` gave in the recording",
-        "4: warning: the matrix lacks `python recover.py`, which runs only after a failure",
     ]
 
 
@@ -100,8 +91,8 @@ def test_what_cannot_be_recorded_is_refused_with_its_line(bench, script, message
 
 
 def test_output_that_no_job_depends_on_is_a_warning(bench):
-    said = bench.imported('python a.py\nacc=$(python eval.py)\necho "$acc" >> table\npython b.py')
-    assert "s.sh:2: warning: a recording cannot know what `python eval.py` prints; the matrix leaves out" in said
+    said = bench.imported('python a.py\nacc=$(python eval.py)\necho "$acc"\npython b.py')
+    assert "s.sh:2: warning: a recording cannot know what `python eval.py` prints; no job depends on it" in said
     assert [job["command"] for job in bench.project.plan("made.toml")] == [
         "python a.py",
         "python eval.py",
@@ -238,7 +229,7 @@ def test_a_program_can_read_its_task_from_the_environment(bench, monkeypatch):
         ("o=$(python a.py)\nn=$(echo $o | grep n: | cut -c3-)\npython b.py ${n:-4}", ":1: a recording cannot know"),
         ("o=$(python a.py)\n[[ $o =~ n=(.) ]] && n=${BASH_REMATCH[1]}\npython b.py $n", ":1: a recording cannot know"),
         ("touch n; python a.py --out n\npython b.py $(cat n)", ":2: a recording cannot know"),
-        ("echo $(python a.py) >> table\npython plot.py table", ":1: a recording cannot know"),
+        ("echo $(python a.py) >> table\npython plot.py table", ":1: this line writes a value"),
         ("a=$(python a.py)\nif [[ $a -gt 9 ]]; then bad=1; fi\nexit $bad", ":1: a recording cannot know"),
         ('a=$(python a.py)\necho "$a" | grep -q nan && bad=1\nexit ${bad:-0}', "verdict depends on it"),
         ('set -e\na=$(python a.py)\n[ "$a" != nan ]', ":2: a recording cannot know"),
@@ -294,7 +285,7 @@ def test_what_only_sets_up_the_shell_or_prints_is_neither_a_job_nor_refused(benc
         for p in a b c; do if [ -f $p/own.cfg ]; then python own.py $p; else time python t.py $p; fi; done
         if [ ! -d logs ]; then mkdir logs; fi
         [ -f result ] || python last.py
-        echo "$(date) done" >> progress
+        echo "$(date) done"
         for f in logs/*.log; do name=$(basename $f); echo "$name: $(tail -n1 $f)"; done"""
     wanted = ["python t.py a", "python own.py b", "python t.py c", "mkdir logs", "python last.py"]
     assert commands(recorded(bench, script)) == wanted

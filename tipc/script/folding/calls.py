@@ -84,6 +84,7 @@ class Call:
         pieces += [(self._key(each), [*_lenient(each), *syntax(";")]) for each in self.before]
         pieces.append(("main", main.words if main.kind == "program" else _lenient(main)))
         pieces += [("tail", main.tail)] if main.tail else []
+        pieces += [("fallback", main.after_failure)] if main.fallback else []
         for each in self.after:
             is_simple = each.must_pass and not any(word.text == "||" for word in each.words)
             words = each.words if is_simple else [*syntax("("), *_lenient(each), *syntax(")")]
@@ -197,9 +198,10 @@ def _is_probe(action: Action, recording: Recording) -> bool:
     is_asked = guard.condition or re.match(r"&&\s*(\[|test\b)", guard.then)
     if not is_asked or last.streams[1] != "/dev/null" or programs.is_python(action.event.words[0]):
         return False
-    if guard.condition not in ("while", "until"):
-        message = f"the script only asks whether `{action.event.words[0]}` fails, so its job has `allow_failure`"
-        recording.warnings.append(recording.sources.fault(action.event.place, message, warning=True))
+    if guard.condition in ("while", "until") or action.fallback or recording.sources.may_judge(action.event.place):
+        return False
+    message = f"the script only asks whether `{action.event.words[0]}` fails, so its job has `allow_failure`"
+    recording.warnings.append(recording.sources.fault(action.event.place, message, warning=True))
     return True
 
 
@@ -259,7 +261,7 @@ def _polls(action: Action, service: Call, between: list[Action], recording: Reco
     """
     if recording.sources.guard(action.event).condition in ("while", "until"):
         return True
-    if len(action.iterations) <= len(service.iterations) or action.texts[0] not in ("curl", "wget", "nc"):
+    if len(action.iterations) <= len(service.iterations) or action.texts[0] not in programs.POLLERS:
         return False
     run = action.iterations[-1].run
     return (

@@ -93,10 +93,9 @@ def _keys(words: Words) -> Iterator[Hashable]:
     previous = ""
     for word in words:
         if word.template or word.is_syntax:
-            yield (
-                word.template or ("$(" if "$(" in word.text else "*" if re.search(r"[*?]", word.text) else word.text),
-                0,
-            )
+            # Globs line up with each other whatever their text, and so do words that expand a command or a variable.
+            special = (mark for mark in ("$(", "$", "*", "?") if mark in word.text)
+            yield word.template or next(special, word.text), 0
         elif "=" in word.text or is_flag(word.text):
             yield word.text.partition("=")[0]
         else:

@@ -246,6 +246,7 @@ class _Folder:
         self._vars["python"] = escape(text)
         for action in started:
             action.words = [Word(text, template="{{ python }}"), *action.words[1:]]
+            action.fallback = [action.words[0] if word == Word(text) else word for word in action.fallback]
 
     def _constants(self) -> dict[str, str]:
         constants = {"root": self._root} if self._root != "/" else {}
@@ -394,7 +395,12 @@ class _Folder:
         if call.ready:
             # Such servers have fixed ports, so the next must not start while the last is still ending.
             keys |= {"ready": escape(call.ready), "lock": f"server {len(call.services) + 1}"}
-        flags = {"metrics": call.main.metrics, "allow_failure": call.is_probe, "always": call.is_cleanup}
+        flags = {
+            "retries": call.main.retries,
+            "metrics": call.main.metrics,
+            "allow_failure": call.is_probe,
+            "always": call.is_cleanup,
+        }
         return keys | {key: value for key, value in flags.items() if value}
 
     def _add_after(self, steps: dict[str, dict[str, Any]]) -> None:

@@ -121,7 +121,8 @@ def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> 
         if call := node.call:
             changes = [*call.before, *([call.main] if call.main.kind == "files" else []), *call.after]
             # Iterations that rewrite the same file, such as a config, must not run at once.
-            targets = [each.texts[-1] for each in changes if not is_mkdir(each) and ">>" not in each.texts]
+            writes = (each for each in changes if not is_mkdir(each) and each.event.kind != "input")
+            targets = [each.texts[-1] for each in writes if ">>" not in each.texts]
             if call.ready or any(rewriters.setdefault((node.step, each), node) is not node for each in targets):
                 return node
     return None

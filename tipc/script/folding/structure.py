@@ -162,7 +162,7 @@ class Structure:
         for node in self.nodes:
             parent, call = node.parent.step if node.parent else None, node.call
             cards = call and (call.main.cards is None, call.main.gpu_count is None)
-            keys = call and (cards, call.ready, call.is_probe, repr(call.main.metrics))
+            keys = call and (cards, call.ready, call.is_probe, call.main.retries, repr(call.main.metrics))
             services = call and tuple(site_of[service] for service in call.services)
             needs = tuple(each.step for each in node.needs)
             node.step = steps.setdefault((node.site, needs, keys, services), StepGroup(node.site, parent))

@@ -37,10 +37,23 @@ class Action:
     pid: str | None = None  # of its background process; actions with different ids may run at the same time
     name: str | None = None  # the name for its step
     metrics: dict[str, Any] = field(default_factory=dict)
+    retries: int = 0
+    fallback: Words = field(default_factory=list)  # These statements run only if the program fails.
 
     @property
     def texts(self) -> list[str]:
         return [word.text for word in self.words]
+
+    @property
+    def is_work(self) -> bool:
+        """Says whether this is a program or a tool that changes files. An `echo` into a file does not count."""
+        changes_files = programs.changes_files(self.event.words) or (self.pipeline.sinks and self.event.kind != "text")
+        return self.kind == "program" or (self.kind == "files" and bool(changes_files))
+
+    @property
+    def after_failure(self) -> Words:
+        """Returns `|| ( FALLBACK ; false )`, in which `false` keeps a fallback from hiding the failure."""
+        return [*syntax("|| ("), *self.fallback, *syntax("false )")] if self.fallback else []
 
 
 class Translator:
@@ -110,7 +123,7 @@ class Translator:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
                 iterations = tuple(longest_common_prefix(each.main.iterations for each in sharers))
-                words = [*syntax(": >"), self._path(sink.path, pipeline.main)]
+                words = [*syntax(": >"), self.path(sink.path, pipeline.main)]
                 pids = {self.branches.of(each.main) for each in sharers}
                 alone, pid = Pipeline([pipeline.main], False, False), pids.pop() if len(pids) == 1 else None
                 yield Action("files", pipeline.main, alone, iterations, words, pid=pid)
@@ -218,7 +231,10 @@ class Translator:
                 raise self._sources.error(main.place, message)
             action.kind = "look"  # a log of the script's own messages
         else:
-            action.words = self._joined(pipeline, pipeline.commands) + self._output(pipeline)
+            action.words = self.command(pipeline)
+
+    def command(self, pipeline: Pipeline) -> Words:
+        return self._joined(pipeline, pipeline.commands) + self._output(pipeline)
 
     def _fill_program(self, action: Action) -> None:
         pipeline, main = action.pipeline, action.event
@@ -240,7 +256,7 @@ class Translator:
             and not any(each.path == errors for each in pipeline.sinks)
         ):
             is_new = re.search(r"2>(?!>)", last.fields["text"])
-            action.tail += [*syntax("2>" if is_new else "2>>"), self._path(errors, main)]
+            action.tail += [*syntax("2>" if is_new else "2>>"), self.path(errors, main)]
         must_find = self.must_find(pipeline)
         is_checked = must_find or (bool(rest) and not pipeline.is_captured and self._is_check(rest[-1]))
         while rest and rest[-1].words[0] != "tee" and pipeline.output not in pipeline.sinks and not is_checked:
@@ -283,11 +299,11 @@ class Translator:
         return [word for part in intersperse(syntax("|"), parts) for word in part]
 
     def _tee(self, sink: Sink, event: Event) -> Words:
-        return [*plain("tee", *["-a"] * self._appends(sink)), self._path(sink.path, event)]
+        return [*plain("tee", *["-a"] * self._appends(sink)), self.path(sink.path, event)]
 
     def _input(self, event: Event) -> Words:
         if has_own_input(event) and is_file(event.streams[0]):
-            return [*syntax("<"), self._path(event.streams[0], event)]
+            return [*syntax("<"), self.path(event.streams[0], event)]
         if event.input is not None and (len(event.input) >= 100_000 or "\0" in event.input):
             raise self._sources.error(event.place, "this command's input is too long to keep; read it from a file")
         return [*syntax("<<<"), Word(event.input.removesuffix("\n"))] if event.input else []
@@ -295,9 +311,9 @@ class Translator:
     def _output(self, pipeline: Pipeline) -> Words:
         if (sink := pipeline.output) is None or sink not in pipeline.sinks:
             return []
-        return [*syntax(">>" if self._appends(sink) else ">"), self._path(sink.path, pipeline.main)]
+        return [*syntax(">>" if self._appends(sink) else ">"), self.path(sink.path, pipeline.main)]
 
-    def _path(self, path: str, event: Event) -> Word:
+    def path(self, path: str, event: Event) -> Word:
         text = spelt(path, event.cwd, self._root)
         # After a `cd` that may fail in the real run, `..` could lead anywhere.
         return Word(path if text.startswith("..") and event.fields["cds"] else text)

@@ -24,6 +24,7 @@ TOOLS = (
     )
 )
 KILLERS = _names("fuser ipcrm kill killall pkill scancel")
+POLLERS = _names("curl nc wget")
 # These are neither run nor replayed.
 IDLE = KILLERS | _names("clear ipcs lsof netstat pgrep pidof ps sacct sinfo sleep squeue ss sync tput")
 BUILTINS = _names(

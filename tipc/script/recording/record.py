@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 from tipc.errors import Fault, NoJobs
 from tipc.script.recording.actions import Action, Translator
 from tipc.script.recording.caveats import caveats
+from tipc.script.recording.dry_run import Answers, DryRun
 from tipc.script.recording.ending import check_ending, early_stop, last_words, refuse_unsupported
+from tipc.script.recording.failures import keep_failure_handling
+from tipc.script.recording.inputs import with_input_checks
 from tipc.script.recording.slurm import refuse_unseen_jobs, without_submissions
 from tipc.script.recording.sources import FILE_TEST, Sources
 from tipc.script.recording.trace import UNKNOWN, Answer, Event, Invocation, Place, Trace, trace
-from tipc.script.recording.trials import Answers, DryRun, Trials
+from tipc.script.recording.trials import Trials
 from tipc.script.recording.unknowns import Unknown, Unknowns, cannot_know
 from tipc.script.sandbox.copies import HOST_VIEW
 
@@ -43,8 +46,8 @@ class Recording:
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
     """Records a script. Raises `NoSandbox`, or a `MatrixError` that names the script's line.
 
-    With `tries_failures`, it records once more with failing programs, and warns of commands that run only after a
-    failure.
+    `tries_failures` also keeps what the script does when `$?` shows a failure. A driver needs no such reruns, since it
+    only logs the failure.
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
@@ -106,17 +109,17 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     refuse_unseen_jobs(dry_run.actions, first, sources)
     _refuse_process_ids(dry_run, sources)
     trials = Trials(dry_run, inverted)
-    warnings = dry_run.translator.warnings + unknowns.warnings
+    if place := _stopwatch(first, sources):
+        slow = replace(invocation, pace=_SLOW_PACE)
+        trials.refuse_durations(place, dry_run_of(_trace(slow, folders, settled), slow, settled))
+    warnings = list(dry_run.translator.warnings)
     for unknown in ({(each.place, each.command): each for each in inverted} | unknowns.found).values():
         warnings += trials.run(unknown)
     warnings += check_ending(first, sources)
-    if place := _stopwatch(first, sources):
-        slow = replace(invocation, pace=_SLOW_PACE)
-        warnings += trials.with_slower_programs(place, dry_run_of(_trace(slow, folders, settled), slow, settled))
-    warnings += trials.drop_time_stamps()
-    if tries_failures and sources.search(r"\$\{?(\?|PIPESTATUS)"):
-        warnings += trials.with_failing_programs()
-    actions = [action for action in trials.actions() if action.kind != "look"]
+    keep_failure_handling(dry_run, dry_run.actions, follows_status=tries_failures)
+    actions, notes = with_input_checks(trials.actions(), unknowns.inputs, dry_run.translator, sources)
+    warnings += notes
+    actions = [action for action in actions if action.kind != "look"]
     if not any(action.kind == "program" for action in actions):
         last = next((event.place for event in reversed(first.events) if event.kind == "exit"), Place("", 0))
         raise NoJobs(sources.fault(last, f"the script starts no program{last_words(first)}"))

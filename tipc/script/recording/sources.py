@@ -54,6 +54,7 @@ class Sources:
     def __init__(self, invocation: Invocation, events: list[Event]) -> None:
         self.script, self._replaced = invocation.script, invocation.replaced
         self.paths = {invocation.script: os.path.join(invocation.folder, invocation.script)}  # by bash's names
+        self.arguments = {os.path.normpath(os.path.join(invocation.folder, word)) for word in invocation.arguments}
         for event in events:
             if event.kind in ("source", "shell") and event.words:
                 self.paths.setdefault(event.words[0], event.path(event.words[0]))

@@ -30,7 +30,7 @@ _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/repla
 _DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?>(?:[^"\\]|\\.)*)"|\$'(?>(?:[^'\\]|\\.)*)')$""", re.M | re.S)
 _SHELL_VARIABLE = re.compile(r"__tipc_.*|_|BASH_ENV|BASHOPTS|EXECIGNORE|IFS|OLDPWD|PWD|SHELLOPTS|SHLVL")
 
-Answer = Literal["print", "table", "invert", "forgive"]
+Answer = Literal["print", "table", "label", "invert", "forgive"]
 
 
 class Place(NamedTuple):

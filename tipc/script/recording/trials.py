@@ -5,45 +5,21 @@ A trial records the script again with a different faked result for the unknown, 
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Mapping
-from difflib import SequenceMatcher
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Collection
+from itertools import pairwise
 
 from tipc.errors import Fault, MatrixError
 from tipc.script.recording import programs
-from tipc.script.recording.actions import Action, Translator, is_quiet
+from tipc.script.recording.actions import Action, is_quiet
+from tipc.script.recording.dry_run import FOLLOW, Difference, DryRun, Facts, differences, facts_of
+from tipc.script.recording.live_values import LiveValues, Unrepeatable
 from tipc.script.recording.pipelines import Pipeline
-from tipc.script.recording.sources import FILE_TEST, Sources
-from tipc.script.recording.trace import Answer, Event, Iteration, Place, Trace
-from tipc.script.recording.unknowns import Unknown, Unknowns, cannot_know
-from tipc.script.recording.words import Word, plain, syntax
+from tipc.script.recording.sources import FILE_TEST
+from tipc.script.recording.trace import Event, Iteration, Place
+from tipc.script.recording.unknowns import Unknown, cannot_know
+from tipc.script.recording.words import Word, Words, plain, syntax
 
-Answers = Mapping[tuple[Place, str], Answer]
-# This key makes each tool that receives a made-up answer pass one on.
-_FOLLOW = Place("", 0), "follow"
-_DEEPEST = 3  # how deeply trials may nest
-
-
-class DryRun(NamedTuple):
-    """Holds one run of the script in the sandbox, with the actions and unknowns found in it."""
-
-    actions: list[Action]
-    trace: Trace
-    sources: Sources
-    translator: Translator
-    unknowns: Unknowns
-    # This runs the script again, with further faked answers and replaced script texts.
-    rerun: Callable[[Answers, Mapping[str, str]], "DryRun"]
-
-    @property
-    def events(self) -> list[Event]:
-        return self.translator.events
-
-    @property
-    def failures(self) -> int:
-        """Counts the failures of the script, and of the scripts and jobs that it starts."""
-        return bool(self.trace.status) + sum(event.kind == "ended" and event.status != 0 for event in self.events)
+_DEEPEST = 3  # Trials may nest this deeply.
 
 
 class Trials:
@@ -54,18 +30,21 @@ class Trials:
         """
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
-        self._facts = {action: _facts(action) for action in first.actions}  # taken before any trial changes them
-        self._dropped: set[Action] = set()
+        self._facts = {action: facts_of(action) for action in first.actions}  # taken before any trial changes them
+        self._live: dict[Action, set[tuple[Place, str]]] = {}  # Each of these writes the output of those commands.
+        self._conditions: dict[Action, Words] = {}  # Each of these runs only if its test fails.
         self._added: dict[Action | None, list[Action]] = {}  # by the action that they come before
         self._checks: dict[Action, bool] = {}  # the looks that the real run is to make, and whether each must pass
 
     def actions(self) -> list[Action]:
         """Returns the first run's actions, with the changes that the trials have made."""
-        while self._checks:
-            action, passes = self._checks.popitem()
+        self._compute_values_in_jobs()
+        for action, passes in self._checks.items():
             self._first.translator.keep_check(action, passes=passes)
-        places = [*self._first.actions, None]
-        return [each for at in places for each in (*self._added.get(at, ()), at) if each and each not in self._dropped]
+        for action, condition in self._conditions.items():
+            is_list = Word(";", is_syntax=True) in action.words
+            action.words = condition + ([*syntax("("), *action.words, *syntax(")")] if is_list else action.words)
+        return [each for at in [*self._first.actions, None] for each in (*self._added.get(at, ()), at) if each]
 
     def run(self, unknown: Unknown) -> list[Fault]:
         """Reruns the script with another result for the unknown. Returns warnings, or raises if the jobs change."""
@@ -81,7 +60,7 @@ class Trials:
             if unknown.is_slight:
                 return []
             other = self._without_unknowns(unknown, other)
-            effect = self._compare(unknown, other) if unknown.command else self._try_file_test(unknown, other)
+            effect = self._try_test(unknown, other)
         message = f"a recording cannot know {unknown.what}; {effect or 'no job depends on it'}"
         return [self._sources.fault(unknown.place, message, warning=True)]
 
@@ -149,11 +128,15 @@ class Trials:
         return other._replace(actions=inner.actions())
 
     def _try_value(self, unknown: Unknown, command: str) -> str | None:
-        other = self._rerun({(unknown.place, command): "print", _FOLLOW: "print"}, {})
-        effect = self._compare(unknown, other)
-        table = self._rerun({(unknown.place, command): "table", _FOLLOW: "table"}, {})
-        if "syntax error" not in table.trace.output:  # a table breaks any arithmetic on the answer
-            effect = self._compare(unknown, table) or effect
+        other = self._rerun({(unknown.place, command): "print", FOLLOW: "print"}, {})
+        changes = self._changes(unknown, other)
+        table = self._rerun({(unknown.place, command): "table", FOLLOW: "table"}, {})
+        if "syntax error" not in table.trace.output:  # A table breaks any arithmetic on the answer.
+            changes += self._changes(unknown, table)
+        for ours, theirs, _ in changes:
+            if not (len(ours) == len(theirs) == 1 and self._only_writes(ours[0])):
+                raise self._refusal(unknown)
+            self._live.setdefault(ours[0], set()).add((unknown.place, command))
         # One made-up value may not flip the script's tests of it, so each test is inverted too.
         tests = {(each.place, each.words[0]): each for each in other.events if each.kind == "decision"}
         for place, name in sorted({*tests, (unknown.place, "")}):
@@ -166,124 +149,135 @@ class Trials:
                 raise self._refusal(unknown)
             if texts:
                 inverted = other.rerun({}, texts) if test else self._rerun({}, texts)
-                effect = self._compare(unknown, self._without_unknowns(unknown, inverted)) or effect
-        return effect
+                if self._changes(unknown, self._without_unknowns(unknown, inverted)):
+                    raise self._refusal(unknown)
+        return "the jobs read it when they run" if changes else None
 
-    def with_slower_programs(self, place: Place, other: DryRun) -> list[Fault]:
-        """Finds the actions that depend on how long programs take, which a recording cannot know.
-
-        `other` is a rerun in which the programs seem to take longer. A line that only writes a duration to a file is
-        dropped with a warning. Any other use of a duration is refused. A time of day is allowed here, since `caveats`
-        warns of it.
-        """
-        what, warnings = "how long the programs take", []
-        times = {event.fields.get("printed", "") for event in self._first.events if event.words[:1] == ["date"]} - {""}
-        for ours, theirs, _ in self._differences(other):
-            if all(action.kind == "files" and action.event.kind == "text" for action in (*ours, *theirs)):
-                self._dropped.update(ours)
-                message = f"a recording cannot know {what}; the matrix leaves out what this line writes"
-                warnings.append(self._sources.fault((ours or theirs)[0].event.place, message, warning=True))
-            elif len(ours) != len(theirs) or not all(
-                any(time in repr(self._facts[each]) for time in times) for each in ours
-            ):
-                raise self._sources.error(place, cannot_know(what))
-        return warnings
-
-    def drop_time_stamps(self) -> list[Fault]:
-        """Drops the lines that the script logs with `date`, which would bear the time of the recording."""
-        warnings, stamp = [], None
-        for action in self._first.actions:
-            if action.event.words[0] == "date":
-                stamp = action.event
-            elif stamp and stamp.place == action.event.place and _is_remark(action) and not self._is_used(action):
-                if "date" not in action.event.fields["text"]:
-                    continue
-                self._dropped.add(action)
-                message = "the matrix leaves out this line, which would write the time of the recording"
-                warnings.append(self._sources.fault(stamp.place, message, warning=True))
-        return warnings
-
-    def with_failing_programs(self) -> list[Fault]:
-        started = [action.event for action in self._first.actions if action.kind == "program"]
-        # A loop that waits for a program to succeed would not end.
-        failing = [event for event in started if not self._sources.guard(event).condition]
-        other = self._rerun({(event.place, event.words[0]): "invert" for event in failing}, {})
-        known = {(event.place, *event.words[:2]) for event in started}
-        return [
-            self._sources.fault(
-                event.place,
-                f"the matrix lacks `{shlex.join(event.words[:2])}`, which runs only after a failure",
-                warning=True,
-            )
-            for event in (action.event for action in other.actions if action.kind == "program")
-            if (event.place, *event.words[:2]) not in known
-        ]
-
-    def _differences(self, other: DryRun) -> list[tuple[list[Action], list[Action], Action | None]]:
-        """Compares the first run with `other`. Returns a tuple for each stretch of actions that differs.
-
-        It holds the first run's actions, the other run's actions, and the first run's action after the stretch.
-        """
-        ours, theirs = (
-            [each for each in side.actions if each.kind in ("program", "files")] for side in (self._first, other)
-        )
-        our_facts, their_facts = [self._facts[each] for each in ours], list(map(_facts, theirs))
-        if [facts[0] for facts in our_facts] == [facts[0] for facts in their_facts]:
-            pairs = zip(ours, theirs, our_facts, their_facts, strict=True)
-            return [([one], [two], None) for one, two, facts, other_facts in pairs if facts != other_facts]
-        matcher = SequenceMatcher(None, our_facts, their_facts, autojunk=False)
-        return [
-            (ours[start:end], theirs[their_start:their_end], ours[end] if end < len(ours) else None)
-            for tag, start, end, their_start, their_end in matcher.get_opcodes()
-            if tag != "equal"
-        ]
-
-    def _compare(self, unknown: Unknown, other: DryRun) -> str | None:
+    def _changes(self, unknown: Unknown, other: DryRun) -> list[Difference]:
         if other.failures > self._first.failures:
             message = f"a recording cannot know {unknown.what}, and the script's verdict depends on it"
             raise self._sources.error(unknown.place, f"{message}; move this check into a program of its own")
-        effect = None
-        for ours, theirs, _ in self._differences(other):
-            if not all(_is_remark(action) and not self._is_used(action) for action in (*ours, *theirs)):
-                raise self._refusal(unknown)
-            self._dropped.update(ours)
-            effect = f"the matrix leaves out what line {(ours or theirs)[0].event.place.line} writes of it"
-        return effect
+        return differences(self._facts, other)
 
-    def _is_used(self, remark: Action) -> bool:
-        """Says whether a program or a check reads the file that this line is appended to."""
-        return any(sink.path in self._inputs for sink in remark.pipeline.sinks)
-
-    @cached_property
-    def _inputs(self) -> set[str]:
-        return {
-            event.path(word.rpartition("=")[2])
-            for action in self._first.actions
-            if action.kind == "program" or programs.is_check(action.pipeline.commands[-1].words)
-            if action.kind == "program" or is_quiet(action.pipeline.commands[-1])
-            for event in action.pipeline.commands
-            if event.words[0] != "tee"
-            for word in (*event.words[1:], event.streams[0])
+    def _only_writes(self, action: Action) -> bool:
+        """Says whether the action just writes text to a file whose content the script does not test later."""
+        paths = {sink.path for sink in action.pipeline.sinks}
+        tested = {
+            path
+            for look in self._first.actions
+            if look.kind == "look" and programs.is_check((last := look.pipeline.commands[-1]).words) and is_quiet(last)
+            for event in look.pipeline.commands
+            for path in (*event.paths, event.streams[0])
         }
+        return action.kind == "files" and bool(paths) and paths.isdisjoint(tested)
 
-    def _try_file_test(self, unknown: Unknown, other: DryRun) -> str | None:
+    def _compute_values_in_jobs(self) -> None:
+        """Rewrites lines such as `echo "$(date) $acc" >> table`, so that they write the values of the real run."""
+        dates = {event.place for event in self._first.events if event.words[:1] == ["date"]}
+        for action in self._first.actions:
+            has_date = action.event.place in dates and re.search(r"(\$\(|`) *date\b", action.event.fields["text"])
+            if has_date and action.kind == "files" and action.event.kind == "text":
+                self._live.setdefault(action, set()).add((action.event.place, "date"))
+        if not self._live:
+            return
+        labelled = self._rerun(dict.fromkeys({FOLLOW}.union(*self._live.values()), "label"), {})
+        pairs = {
+            ours[0]: theirs[0]
+            for ours, theirs, _ in differences(self._facts, labelled)
+            if len(ours) == len(theirs) == 1
+        }
+        for action in self._live:
+            try:
+                if action not in pairs or facts_of(pairs[action]).where != self._facts[action].where:
+                    raise Unrepeatable
+                action.words = LiveValues(pairs[action], labelled).words()
+            except Unrepeatable:
+                message = (
+                    "this line writes a value that only a real run can give; send the program's output to a log, "
+                    'and write the value in one go, as in `echo "$(grep acc run.log)" >> results`'
+                )
+                raise self._sources.error(action.event.place, message) from None
+
+    def refuse_durations(self, place: Place, slower: DryRun) -> None:
+        """Refuses a script that uses how long its programs take. In the rerun `slower`, they seem to take longer."""
+        events = (*self._first.events, *slower.events)
+        times = {" ".join(event.fields.get("printed", "").split()) for event in events if event.words[:1] == ["date"]}
+
+        def without_times_of_day(facts: Facts) -> str:
+            text = " ".join(f"{' '.join(word.text for word in facts.words + facts.tail)} {facts.setting}".split())
+            for time in sorted(times, key=len, reverse=True):
+                text = text.replace(time, "")
+            return text
+
+        for ours, theirs, _ in differences(self._facts, slower):
+            texts = [without_times_of_day(self._facts[each]) for each in ours]
+            if texts != [without_times_of_day(facts_of(each)) for each in theirs]:
+                if any(action.is_work for action in (*ours, *theirs)):
+                    raise self._sources.error(place, cannot_know("how long the programs take"))
+                message = (
+                    "a recording cannot know the duration that this line writes; remove it, as tipc times each job"
+                )
+                raise self._sources.error((ours or theirs)[0].event.place, message)
+
+    def _try_test(self, unknown: Unknown, other: DryRun) -> str | None:
+        """Keeps what depends on a test such as `[ -f best.pt ]` or `grep -q nan log`, which `other` has inverted."""
         effect = None
-        for ours, theirs, following in self._differences(other):
+        changes = self._changes(unknown, other) if unknown.command else differences(self._facts, other)
+        for ours, theirs, following in changes:
             if len(ours) == len(theirs) == 1 and self._choose_at_run_time(unknown, ours[0], theirs[0], other):
                 effect = effect or "the jobs look when they start"
             elif all(action.kind == "files" for action in (*ours, *theirs)):
+                if unknown.command and theirs and any(action in self._conditions for action in ours):
+                    raise self._refusal(unknown)  # After `elif`, the other branch would need both tests.
+                if any(self._changes_test(unknown, *pair) for pair in pairwise([*ours, *theirs])):
+                    raise self._refusal(unknown)
                 for action in ours:
-                    _guard(action, _tests_before(action, self._first, unknown.place)[-1:], is_inverted=False)
+                    self._add_condition(action, unknown, self._first)
                 for action in theirs:
-                    _guard(action, _tests_before(action, other, unknown.place)[-1:], is_inverted=True)
+                    self._add_condition(action, unknown, other)
                     action.iterations = self._as_our_iterations(action.iterations)
                 self._added.setdefault(following, []).extend(theirs)
                 effect = effect or "the jobs look when they start"
-            elif not any(action.kind == "program" for action in theirs):
+            elif not unknown.command and not any(action.is_work and action.texts[0] != "mkdir" for action in theirs):
                 effect = "the matrix runs the jobs that the script would then leave out (see `skip_if`)"
             else:
                 raise self._refusal(unknown)
         return effect
+
+    def _changes_test(self, unknown: Unknown, action: Action, following: Action) -> bool:
+        """Spots `[ -f a ] && { mv a b; touch c; }`. The job would test again before `touch`, and find no `a`."""
+        event = action.event
+        words = event.words[1:] if event.words[0] in ("rm", "rmdir", "mv") else event.words[-1:]
+        tested = {test.path(test.words[1]) for test in self._tests(unknown)}
+        is_same_turn = [each[1:] for each in action.iterations] == [each[1:] for each in following.iterations]
+        return event.words[0] in programs.FILE_TOOLS and is_same_turn and not tested.isdisjoint(map(event.path, words))
+
+    def _add_condition(self, action: Action, unknown: Unknown, run: DryRun) -> None:
+        """Makes a file change depend on the test that led to it in `run`, as in `[ ! -f best.pt ] || cp best.pt x`."""
+        if unknown.command:
+            test, words = self._last_check(action, unknown, run)
+        elif tests := _tests_before(action, run, unknown.place):
+            test = tests[-1]
+            path = test.words[1] if test.cwd == action.event.cwd else test.path(test.words[1])
+            words = [*syntax("["), *plain(test.words[0], path), *syntax("]")]
+        else:
+            return
+        if bool(test.status) == (run is not self._first):
+            words.insert(0 if unknown.command else 1, Word("!", is_syntax=True))
+        self._conditions[action] = [*words, *syntax("||"), *self._conditions.get(action, ())]
+
+    def _last_check(self, action: Action, unknown: Unknown, run: DryRun) -> tuple[Event, Words]:
+        """Returns the `grep` or the like that decided whether `action` runs, and its words. Refuses any harder case."""
+        for each in reversed(run.actions[: run.actions.index(action)]):
+            event = each.event
+            if (event.place, event.words[0]) == (unknown.place, unknown.command):
+                is_beside = (event.iterations, event.cwd) == (action.event.iterations, action.event.cwd)
+                if each.kind == "look" and each.pipeline.commands == [event] and event.kind == "tool" and is_beside:
+                    return event, run.translator.command(each.pipeline)
+                break
+            if each.is_work:
+                break
+        raise self._refusal(unknown)
 
     def _as_our_iterations(self, iterations: tuple[Iteration, ...]) -> tuple[Iteration, ...]:
         """Translates another run's iterations into the first run's, since loops get new ids in each run."""
@@ -301,8 +295,8 @@ class Trials:
         `ours` and `theirs` are the program's actions in the first run and in `other`. The argument in which they differ
         is rewritten in `ours` as `$([ -f file ] && echo … || echo …)`, so that the job itself tests for the file.
         """
-        facts, other_facts = self._facts[ours], _facts(theirs)
-        if facts[0] != other_facts[0] or facts[2:] != other_facts[2:] or len(ours.words) != len(theirs.words):
+        is_same_but_words = self._facts[ours]._replace(words=()) == facts_of(theirs)._replace(words=())
+        if not is_same_but_words or len(ours.words) != len(theirs.words):
             return False
         words = list(ours.words)
         for index, (one, two) in enumerate(zip(ours.words, theirs.words, strict=True)):
@@ -325,28 +319,6 @@ class Trials:
         return True
 
 
-def _facts(action: Action) -> tuple[object, ...]:
-    environment = tuple(action.env.items()) if action.kind == "program" else ()
-    where = action.event.stack, tuple(iteration.value for iteration in action.iterations)
-    return where, tuple(action.words), tuple(action.tail), action.event.cwd, action.log, action.cards, environment
-
-
-def _is_remark(action: Action) -> bool:
-    """Says whether an action only appends a line to a file, such as a table of results."""
-    return (
-        action.kind == "files" and action.event.kind == "text" and all(each.appends for each in action.pipeline.sinks)
-    )
-
-
 def _tests_before(action: Action, dry_run: DryRun, place: Place) -> list[Event]:
     earlier = dry_run.events[: dry_run.events.index(action.event)]
     return [event for event in earlier if event.kind == "test" and event.place == place]
-
-
-def _guard(action: Action, tests: list[Event], *, is_inverted: bool) -> None:
-    """Prefixes a file change with the test that it depends on, so that the real run makes that test."""
-    for test in tests:
-        is_wanted = bool(test.status) == is_inverted
-        operator, path = test.words[0], test.words[1] if test.cwd == action.event.cwd else test.path(test.words[1])
-        condition = [*syntax("[ !" if is_wanted else "["), *plain(operator, path), *syntax("] ||")]
-        action.words = condition + action.words

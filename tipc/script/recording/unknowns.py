@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from tipc.errors import Fault
 from tipc.script.recording import programs
 from tipc.script.recording.actions import Action, Translator, is_quiet
+from tipc.script.recording.inputs import Input
 from tipc.script.recording.meaning import program_name
 from tipc.script.recording.sources import Sources
 from tipc.script.recording.trace import Answer, Event, Iteration, Place
@@ -48,13 +48,16 @@ class Unknowns:
         self.settled: dict[tuple[Place, str], Answer] = {}  # the faked results to use in every later recording
         self.read: set[str] = set()  # the paths whose content mattered
         self.tested: set[str] = set()  # the paths of which only the existence mattered
-        self.warnings: list[Fault] = []
+        self.inputs: list[Input] = []
         self._translator, self._sources, self._root = translator, sources, root
         # The recorder puts an empty file in the place of an input that a program would have written.
         self._written = {event.path(event.words[0]) for event in translator.events if event.kind == "placeholder"}
         self._logs = {sink.path for each in recorded if each.kind == "program" for sink in each.pipeline.sinks}
         self._named: set[str] = set()
         self._own: set[str] = set()  # what the script wrote itself, from what it knew
+        self._files: set[str] = set()  # The script wrote these, and they are no folders.
+        self._lent: set[str] = set()  # A program was given these files after the script had written them.
+        self._writing = {each.event.place for each in recorded if each.kind == "files"}
         self._started: list[tuple[Iteration, ...]] = []  # the iterations in which programs have started
         self._queued: dict[
             str | None, list[tuple[Iteration, ...]]
@@ -75,6 +78,7 @@ class Unknowns:
             elif event.kind == "reading":
                 if self._is_unknown(path := event.streams[0]) or self._is_old_output(event, path):
                     raise sources.error(event.place, cannot_know(f"what is in {self._shown(path)}"))
+                self._see_input(event, path)
                 self.read.add(path)
             for action in actions.get(event, ()):
                 self._see(action)
@@ -135,9 +139,14 @@ class Unknowns:
         if may_be_stale or (is_open and event.status) or (pattern and self._may_gain_files(event.path(pattern))):
             if not self._sources.only_prints(place):
                 raise self._sources.error(place, cannot_know("which files will match here"))
-        elif is_open:
-            message = "the matrix holds the files that match here now, though a program may make others"
-            self.warnings.append(self._sources.fault(place, message, warning=True))
+        elif "matches" in event.fields and not self._sources.only_prints(place):
+            self.inputs.append(Input(event, None, is_open))
+
+    def _see_input(self, event: Event, path: str) -> None:
+        if path not in self._own and os.path.isfile(path) and not path.startswith(("/etc/", "/proc/", "/sys/")):
+            # A driver reads its config again and again, but gives it to no program.
+            is_private = path not in self._named and path in self._sources.arguments
+            self.inputs.append(Input(event, path, not is_private and self._may_be_written(event, self._shown(path))))
 
     def _may_be_stale(self, event: Event, pattern: str) -> bool:
         """Says whether the glob's matches may be output left by an earlier run, and not plainly input."""
@@ -163,7 +172,7 @@ class Unknowns:
         return False
 
     def _is_unknown(self, path: str) -> bool:
-        if path in self._written:
+        if path in self._written or path in self._lent:
             return True
         if path in self.read or path in self._own:
             return False
@@ -184,8 +193,12 @@ class Unknowns:
             self._queued.clear()
         targets = {sink.path for sink in pipeline.sinks}
         if action.kind == "files" and programs.changes_files(action.event.words) and not targets:
-            targets = {action.event.path(action.event.words[-1])}
+            targets = _changed_paths(action.event)
         (self._written if what else self._own).update(targets)
+        if action.kind == "files" and action.event.words[0] != "mkdir":
+            self._files |= targets
+            if action.event.words[0] == "cp" or any(not sink.appends for sink in pipeline.sinks):
+                self._lent -= targets
         key, guard = (last.place, last.words[0]), self._sources.guard(last)
         is_look = action.kind == "look" and pipeline.commands[0].kind == "tool"
         if is_look and (what or "made_up" in last.fields) and self._translator.must_find(pipeline):
@@ -214,9 +227,6 @@ class Unknowns:
                 self.found.setdefault(key, Unknown(last.place, what, last.words[0]))
         elif is_asked:
             self.found[key] = Unknown(last.place, what, last.words[0], "invert")
-        elif action.kind in ("program", "files") and (guard.condition in ("if", "elif") or _has_fallback(guard.then)):
-            message = f"the matrix holds only what the script does when `{action.event.words[0]}` succeeds here"
-            self.warnings.append(self._sources.fault(last.place, message, warning=True))
 
     def _is_asked(self, action: Action) -> bool:
         """Says whether the script may act on the exit status of the last tool in this pipeline."""
@@ -227,7 +237,7 @@ class Unknowns:
         if action.kind == "program":
             return is_check and not guard.stops and (guard.is_tested or self._is_status_read(last))
         if action.kind == "files":
-            return bool(guard.condition) or (is_check and self._is_status_read(last))
+            return bool(guard.condition) or _has_fallback(guard.then) or (is_check and self._is_status_read(last))
         if guard.is_tested or self._is_status_read(last):
             return True
         # The status may be tested out of sight: in an exported function, or in a function's caller.
@@ -242,7 +252,8 @@ class Unknowns:
     def _is_only_shown(self, action: Action) -> bool:
         line = self._sources.line(action.event.place)
         is_plain = re.fullmatch(r'echo "[^"]*"|(source|\.) \S*\$\(conda info --base\)\S*', line)
-        return bool(is_plain) and action.kind == "look" and not action.event.stack[1:]
+        is_redirected = action.event.place in self._writing  # A loop around the `echo` may have a `> file`.
+        return bool(is_plain) and action.kind == "look" and not action.event.stack[1:] and not is_redirected
 
     def _see_old_check(self, action: Action) -> None:
         """Treats a check of an existing file as unknown if a program may rewrite the file in the real run."""
@@ -264,7 +275,7 @@ class Unknowns:
             if missing and (self._may_be_written(event, missing[1]) or self._is_unknown(event.path(missing[1]))):
                 return f"what a program will have written to {missing[1]}"
             if event.words[0] in ("ls", "find") and action.pipeline.is_captured:
-                is_open = "silent" in event.fields and self._may_be_written(event, " ".join(event.words))
+                is_open = event.fields.get("matches") == "0" and self._may_be_written(event, " ".join(event.words))
                 patterns = [f"{path}/*" for path in event.paths] + [event.path(glob[0]) for glob in event.globs]
                 given = [glob[0] for glob in event.globs] or list(map(self._shown, event.paths))
                 is_open |= any(self._may_be_stale(event, pattern) for pattern in given)
@@ -285,15 +296,15 @@ class Unknowns:
         return is_new and not is_input and self._may_be_written(event, name)
 
     def _note_reads(self, action: Action) -> None:
+        is_used = action.pipeline.is_captured and not self._is_only_shown(action)
         for event in action.pipeline.commands:
             if event.words[0] in (*programs.READERS, "cp") and event.kind == "tool":
                 paths = event.paths[:-1] if event.words[0] == "cp" else event.paths
-                for path in set(paths) - self.read - self._own if action.pipeline.is_captured else ():
-                    if path in self._named:
-                        message = (
-                            f"the matrix rests on {self._shown(path)} as it is now, though a program may change it"
-                        )
-                        self.warnings.append(self._sources.fault(event.place, message, warning=True))
+                if is_used and "matches" in event.fields:
+                    self.inputs.append(Input(event, None, self._may_be_written(event, " ".join(event.words))))
+                elif is_used:
+                    for path in (*paths, event.streams[0]):
+                        self._see_input(event, path)
                 self.read.update(paths, [event.streams[0]] if event.streams[0].startswith(self._root) else [])
                 self.tested.update(map(event.path, event.words[1:]) if event.status else ())
 
@@ -302,6 +313,7 @@ class Unknowns:
             option, _, value = word.rpartition("=")
             if value and not value.startswith("-") and not f"{self._root}/".startswith(f"{event.path(value)}/"):
                 self._named.add(event.path(value))
+                self._lent |= {event.path(value)} & self._files
                 if _OUTPUT_OPTION.fullmatch(option or before):
                     self._written.add(event.path(value))
 
@@ -313,13 +325,19 @@ def cannot_know(what: str) -> str:
     return f"a recording cannot know {what}, and the jobs depend on it; move this into a program of its own"
 
 
+def _changed_paths(event: Event) -> set[str]:
+    """Returns the paths that a tool such as `cp` or `sed -i` may have written."""
+    target = event.path(event.words[-1])
+    if event.words[0] in ("cp", "mv", "ln"):  # The target may be a folder.
+        return {target, *(os.path.join(target, os.path.basename(path)) for path in event.paths[:-1])}
+    return {target, *(event.paths if event.words[0] == "sed" else ())}
+
+
 def _is_named_after(path: str, value: str) -> bool:
     stem = os.path.splitext(os.path.basename(value.rstrip("/")))[0] if "/" in value else value
     return bool(stem) and re.search(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", path) is not None
 
 
 def _has_fallback(then: str) -> bool:
-    if re.match(r"&&\s*break\b", then):  # the loop tries again
-        return True
     reporting = r"(echo|exit|return|die|true|continue|break|\w*(err|fail|warn|log)\w*)\b"
     return re.search(rf"\|\|\s*(?!\s|\{{|:|{reporting}|\w+=|\(\()", then) is not None

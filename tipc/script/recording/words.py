@@ -36,12 +36,15 @@ def words_of(event: Event) -> Words:
     for pattern, *matches in event.globs:
         run, size = plain(*matches), len(matches)
         if starts := [start for start in range(1, len(words)) if words[start : start + size] == run]:
-            pieces = re.split(r"([*?]|\[[\w!^-]+\])", pattern)
-            text = "".join(
-                piece if index % 2 or not piece else shlex.quote(piece) for index, piece in enumerate(pieces)
-            )
-            words[starts[0] : starts[0] + size] = [Word(text, True)]
+            words[starts[0] : starts[0] + size] = [glob_word(pattern)]
     return words
+
+
+def glob_word(pattern: str) -> Word:
+    """Quotes all of a glob but its wildcards: `my runs/*` gives `'my runs/'*`."""
+    pieces = re.split(r"([*?]|\[[\w!^-]+\])", pattern)
+    quoted = (piece if index % 2 or not piece else shlex.quote(piece) for index, piece in enumerate(pieces))
+    return Word("".join(quoted), is_syntax=True)
 
 
 def spelt(path: str, cwd: str, root: str) -> str:

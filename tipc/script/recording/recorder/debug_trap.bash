@@ -166,7 +166,7 @@ __tipc_see_for() {
 }
 
 __tipc_note_listing() { # WORDS, and then the script's own arguments
-    local __tipc_rest=$1 __tipc_word __tipc_fields __tipc_field
+    local __tipc_rest=$1 __tipc_word __tipc_fields __tipc_field __tipc_matches
     shift
     while __tipc_next_word; do
         [[ $__tipc_word == *[*?]* && $__tipc_word != @(\"*([!\"])\"|\'*\') ]] || continue
@@ -174,8 +174,8 @@ __tipc_note_listing() { # WORDS, and then the script's own arguments
         __tipc_expand "$@"
         for __tipc_field in "${__tipc_fields[@]}"; do
             [[ $__tipc_field == *[*?]* ]] || continue
-            builtin compgen -G "$__tipc_field" >/dev/null
-            __tipc_note_in_place listing "status=$?" "word=$__tipc_field"
+            __tipc_matches=$(builtin compgen -G "$__tipc_field" | __tipc_real wc -l)
+            __tipc_note_in_place listing "status=$((!__tipc_matches))" "matches=$__tipc_matches" "word=$__tipc_field"
         done
     done
 }

@@ -100,6 +100,7 @@ __tipc_program() {
     [[ -f /dev/stdout ]] && builtin echo
     __tipc_find_mark "$1"
     __tipc_print
+    [[ $__tipc_mark == invert ]] || __tipc_find_mark "$__tipc_text" # The text tells `python a || python b` apart.
     [[ $__tipc_mark != invert ]]
 }
 
@@ -117,7 +118,7 @@ __tipc_tool() {
     __tipc_find_mark "$1"
     if __tipc_print; then __tipc_add made_up=1; return; fi
     if [[ $__tipc_follows && ! $__tipc_muted && $1 != @(tee|rm|mkdir|cp|mv|touch|ln|chmod) ]]; then
-        if [[ ! $__tipc_input ]] && __tipc_has_own_input && [[ -p /dev/stdin && $1 != head ]]; then
+        if [[ ! $__tipc_input ]] && __tipc_has_own_input && [[ -p /dev/stdin && ($1 != head || $__tipc_follows == label) ]]; then
             __tipc_input=$__tipc_home/events/$__tipc_event.piped
             __tipc_real head -c 10000000 >"$__tipc_input"
         fi
@@ -131,7 +132,8 @@ __tipc_tool() {
         __tipc_input=$__tipc_home/events/listed$BASHPID
         __tipc_real "$@" >"$__tipc_input"
         __tipc_status=$?
-        if [[ -s $__tipc_input ]]; then __tipc_real cat "$__tipc_input"; else __tipc_add silent=1; fi
+        __tipc_real cat "$__tipc_input"
+        __tipc_add "matches=$(__tipc_real wc -l <"$__tipc_input")"
         (exit "$__tipc_status")
         ;;
     date) __tipc_date "${@:2}" ;;
@@ -152,7 +154,8 @@ __tipc_tool() {
 # Makes a filter pass a made-up answer on, since dropping it would hide where it goes. A check of the answer passes in
 # one recording and fails in the other.
 __tipc_pass_on() {
-    [[ -f /dev/stdout ]] || builtin echo "$__tipc_unknown"
+    local __tipc_mark=${__tipc_follows/table/print}
+    [[ -f /dev/stdout ]] || __tipc_print
     [[ $__tipc_follows == table && (" $*" == \ ?(e|f)grep*\ -*([a-zA-Z])q* || $* == @(?(g|m)awk*exit*|jq*\ -e*|diff*|cmp*)) ]] && return 1
     [[ $__tipc_follows == table && $1 == ?(e|f)grep && /dev/stdout -ef /dev/null ]] && return 1
     return 0

@@ -1,0 +1,73 @@
+"""Holds one run of the script in the sandbox, and compares its commands with those of another run."""
+
+from collections.abc import Callable, Mapping
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from tipc.script.recording.actions import Action, Translator
+from tipc.script.recording.sources import Sources
+from tipc.script.recording.trace import Answer, Event, Place, Trace
+from tipc.script.recording.unknowns import Unknowns
+from tipc.script.recording.words import Word
+
+Answers = Mapping[tuple[Place, str], Answer]
+# With an answer under this key, each tool that receives made-up text prints made-up text too.
+FOLLOW = Place("", 0), "follow"
+
+
+class DryRun(NamedTuple):
+    actions: list[Action]
+    trace: Trace
+    sources: Sources
+    translator: Translator
+    unknowns: Unknowns
+    # This runs the script again, with further faked answers and replaced script texts.
+    rerun: Callable[[Answers, Mapping[str, str]], "DryRun"]
+
+    @property
+    def events(self) -> list[Event]:
+        return self.translator.events
+
+    @property
+    def failures(self) -> int:
+        """Counts the failures of the script, and of the scripts and jobs that it starts."""
+        return bool(self.trace.status) + sum(event.kind == "ended" and event.status != 0 for event in self.events)
+
+
+class Facts(NamedTuple):
+    """Describes an action by values that are equal in two runs if the script did the same thing in both."""
+
+    where: object
+    words: tuple[Word, ...]
+    tail: tuple[Word, ...]
+    setting: object
+
+
+class Difference(NamedTuple):
+    """Holds consecutive actions that differ between the first run and a rerun."""
+
+    ours: list[Action]  # These are from the first run.
+    theirs: list[Action]
+    following: Action | None  # This is the first run's next action.
+
+
+def facts_of(action: Action) -> Facts:
+    environment = tuple(action.env.items()) if action.kind == "program" else ()
+    where = action.event.stack, tuple(iteration.value for iteration in action.iterations)
+    setting = action.event.cwd, action.log, action.cards, environment
+    return Facts(where, tuple(action.words), tuple(action.tail), setting)
+
+
+def differences(first: Mapping[Action, Facts], other: DryRun) -> list[Difference]:
+    """Compares the programs and file changes of the first run with those of a rerun, as `diff` compares lines."""
+    ours, theirs = ([each for each in side if each.kind in ("program", "files")] for side in (first, other.actions))
+    our_facts, their_facts = [first[each] for each in ours], list(map(facts_of, theirs))
+    if [facts.where for facts in our_facts] == [facts.where for facts in their_facts]:
+        rows = zip(ours, theirs, [*ours[1:], None], their_facts, strict=False)
+        return [Difference([one], [two], following) for one, two, following, facts in rows if first[one] != facts]
+    matcher = SequenceMatcher(None, our_facts, their_facts, autojunk=False)
+    return [
+        Difference(ours[start:end], theirs[their_start:their_end], ours[end] if end < len(ours) else None)
+        for tag, start, end, their_start, their_end in matcher.get_opcodes()
+        if tag != "equal"
+    ]

@@ -1,0 +1,89 @@
+"""Makes a job compute the values that the script writes to a file, such as an accuracy in a table of results.
+
+For `acc=$(grep acc a.log); echo "a,$acc" >> table`, the script is recorded again with `grep` printing a label instead
+of its output. Wherever that label turns up in the `echo`, the job gets the output of the real `grep`.
+"""
+
+import re
+import shlex
+
+from tipc.script.recording.actions import Action
+from tipc.script.recording.dry_run import DryRun
+from tipc.script.recording.trace import UNKNOWN
+from tipc.script.recording.words import Word, Words, syntax
+
+# `__tipc_print` writes a label as an event's id, two spaces and separators, so that cutting a piece out destroys it.
+# Without quotes, bash splits it into two words, which `LiveValues` joins with a NUL.
+_LABEL = re.compile(rf"{UNKNOWN}@([0-9.]+)(  |\0)[:=,/]+{UNKNOWN}")
+
+
+class Unrepeatable(Exception):
+    """The job could not compute the value as the script does."""
+
+
+class LiveValues:
+    """Rewrites one action of a run in which commands printed labels."""
+
+    def __init__(self, action: Action, labelled: DryRun) -> None:
+        self._action, self._run = action, labelled
+        self._earlier = labelled.actions[: labelled.actions.index(action)]
+        variables = action.event.variables(exported=False)
+        self._holders = {name: value for name, value in variables.items() if UNKNOWN in value}
+        self._names: dict[str, str] = {}  # This maps a label's id to the job's variable for that value.
+        self._assignments: Words = []
+
+    def words(self) -> Words:
+        """Returns the action's command, with assignments such as `acc=$( grep acc a.log )` in front of it."""
+        if any(event.kind == "decision" for event in self._run.events):
+            raise Unrepeatable
+        # Bash itself may change a value, as in `${acc#top1}`, and the label would not show that.
+        for name in self._holders:
+            if self._run.sources.search(rf"\$\{{#?{name}[^}}\w]|(\bread |=\().*\$\{{?{name}\b"):
+                raise Unrepeatable
+        words = self._without_labels(self._action.words)
+        if not self._assignments:
+            raise Unrepeatable
+        return self._assignments + words
+
+    def _without_labels(self, words: Words) -> Words:
+        joined: Words = []
+        for word in words:
+            if joined and re.search(rf"{UNKNOWN}@[0-9.]+\Z", joined[-1].text):
+                word = Word(f"{joined.pop().text}\0{word.text}")
+            joined.append(word)
+        return [self._with_variables(word) if UNKNOWN in word.text else word for word in joined]
+
+    def _with_variables(self, word: Word) -> Word:
+        parts = _LABEL.split(word.text)
+        if word.is_syntax or any(UNKNOWN in literal for literal in parts[::3]):
+            raise Unrepeatable
+        text = parts[0] and shlex.quote(parts[0])
+        for event_id, gap, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+            name = self._names.get(event_id) or self._assign(event_id)
+            text += f"${{{name}}}" if gap == "\0" else f'"${name}"'
+            text += literal and shlex.quote(literal)
+        return Word(text, is_syntax=True)
+
+    def _assign(self, event_id: str) -> str:
+        """Adds an assignment that runs the command with this id, and returns the variable's name."""
+        source = next((each for each in self._earlier if each.pipeline.commands[-1].fields["id"] == event_id), None)
+        if source is None or not self._can_repeat(source):
+            raise Unrepeatable
+        command = self._without_labels(self._run.translator.command(source.pipeline))
+        holders = (
+            name for name, text in self._holders.items() if (found := _LABEL.fullmatch(text)) and found[1] == event_id
+        )
+        name = self._names[event_id] = next(holders, f"value_{len(self._names) + 1}")
+        self._assignments += [*syntax(f"{name}=$("), *command, *syntax(") || true ;")]
+        return name
+
+    def _can_repeat(self, source: Action) -> bool:
+        """Says whether the command would print the same if it ran just before the action that uses its output."""
+        pipeline = source.pipeline
+        return (
+            all(event.kind != "idle" for event in pipeline.commands)
+            and not (pipeline.has_unseen_input or pipeline.sinks)
+            and source.event.cwd == self._action.event.cwd
+            and not re.search(r"\bread |=\(", self._run.sources.line(source.event.place))
+            and not any(each.is_work for each in self._earlier[self._earlier.index(source) :])
+        )
