@@ -13,7 +13,7 @@ from typing import Any
 
 from tipc.model.values import TypedFloat
 
-_LARGEST_HASHED = 1_000_000  # bytes; a larger file is compared by its size and modification time
+_LARGEST_HASHED = 1_000_000  # A file with more bytes is compared by its size and modification time.
 
 
 def _digest(facts: object) -> str:
@@ -51,7 +51,7 @@ class Cache:
         self._environment = dict(os.environ)
 
     def get(self, key: object) -> Any:
-        with suppress(OSError, ValueError, KeyError, TypeError):  # a broken entry is no entry
+        with suppress(OSError, ValueError, KeyError, TypeError):  # A broken entry counts as missing.
             entry = json.loads(self._path(key).read_bytes(), object_hook=_revived)
             if entry["state"] == self._state(entry["read"], entry["tested"], entry["names"].split()):
                 return entry["value"]
@@ -60,14 +60,14 @@ class Cache:
     def put(self, key: object, value: Any, read: Iterable[str], tested: Iterable[str], text: str) -> None:
         """Stores a value, which stays valid until a file or environment variable that it depends on changes.
 
-        For the paths in `read`, the content counts. For those in `tested`, only the existence and kind count. The
-        variables are `PATH`, `HOME` and those that `text` names.
+        It depends on the content of the files in `read`, and on whether the paths in `tested` exist. It also depends on
+        `PATH`, `HOME` and every variable that the script's source, `text`, mentions.
         """
         read, tested = sorted(read), sorted(tested)
         names = sorted({"PATH", "HOME", *re.findall(r"(?:\$\{?[#!]?|\b(?=[A-Z]|\w+_proxy))([A-Za-z_]\w*)", text)})
         names = [name for name in names if name not in ("_", "OLDPWD", "PWD", "SHLVL")]
         entry = {"read": read, "tested": tested, "names": " ".join(names), "state": self._state(read, tested, names)}
-        with suppress(OSError):  # the cache only saves time
+        with suppress(OSError):  # The cache only saves time, so a failed write does no harm.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
                 json.dump({**entry, "value": _spelt_out(value)}, file)

@@ -18,9 +18,10 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """Returns one of the script's `$((…))` as a template, if it computes each job's text from that job's `params`.
+        """Returns a template such as `{{ 512 // n }}` that computes each job's number in `texts`, or `None`.
 
-        Names that are not axes are replaced with their values in `variables`.
+        Only the script's own `$((…))` expressions are tried. `params` has each job's axis values, and `variables` has
+        the values of any other names in an expression.
         """
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None
@@ -31,7 +32,7 @@ class Arithmetic:
                 evaluate = parse_expression(source).evaluate
                 if all(str(evaluate(row)) == text for row, text in zip(rows, texts, strict=True)):
                     return f"{{{{ {source} }}}}"
-            except BadValue:  # such as a division by zero
+            except BadValue:  # The expression may divide by zero.
                 continue
         return None
 

@@ -1,4 +1,4 @@
-"""Groups a recording's actions into future jobs: programs with their file changes, and services."""
+"""Turns each recorded program into a `Call`, which is a future job, and finds which of them are services."""
 
 import math
 import os
@@ -21,22 +21,23 @@ from tipc.script.recording.words import Word, Words, plain, shell_text, syntax
 
 @dataclass(eq=False)
 class Call:
-    """A call is a future job: one main action, with the file changes just before and after it."""
+    """Holds one future job: a recorded command, with file changes such as `mkdir` and `cp` before and after it."""
 
     main: Action
     mode: str
     before: list[Action] = field(default_factory=list)
     after: list[Action] = field(default_factory=list)
-    ready: str | None = None  # the readiness command, if the call is a service
-    services: list["Call"] = field(default_factory=list)  # the services that run beside it
-    is_probe: bool = False  # the script expects that it may fail
-    is_vital: bool = False  # the script does not go on once it has failed
-    blocks: bool = True  # the jobs that follow it in its iteration need it
-    program: object = None  # equal for calls that may share a step; if `None`, calls from one place may
-    family: object = None  # equal for parallel experiments, even if they cannot share a step
-    start: int = 0  # its place among the actions
-    end: float = 0  # the place by which it has ended
-    iterations: tuple[Iteration, ...] = ()  # of the matrix's loops
+    ready: str | None = None  # Only a service has this command.
+    services: list["Call"] = field(default_factory=list)  # These services run beside the job.
+    is_probe: bool = False  # The script expects that the command may fail.
+    is_vital: bool = False  # The script stops if the command fails.
+    blocks: bool = True  # Later jobs in the same iteration need this one.
+    program: object = None  # Calls with equal values may share a step. With `None`, calls from one line may.
+    family: object = None  # Calls with equal values are independent experiments, even in different steps.
+    start: int = 0  # This is an index into the recording's actions.
+    end: float = 0  # The command has ended by the action with this index.
+    # These refer to the matrix's axes, which may differ from the script's loops.
+    iterations: tuple[Iteration, ...] = ()
 
     @cached_property
     def meaning(self) -> Meaning:
@@ -69,9 +70,9 @@ class Call:
         return bool(self.main.event.fields["trapped"]) and not self.main.iterations
 
     def statements(self) -> list[tuple[object, Words]]:
-        """Returns the statements of the job's command, each with a key.
+        """Returns the shell statements of the job's command, each with a key that names its role, such as "cd".
 
-        Statements with equal keys are matched up when the commands of a step's jobs are merged into one template.
+        When several jobs' commands are merged into one template, statements with equal keys are lined up.
         """
         main = self.main
         pieces: list[tuple[object, Words]] = []
@@ -100,10 +101,7 @@ def _lenient(action: Action) -> Words:
 
 
 def drop_derived_loops(actions: list[Action]) -> None:
-    """Removes from the actions each loop that only sets a variable, such as `for b in $a` inside a loop over `a`.
-
-    Such a loop always has one iteration, whose value depends on the outer loops.
-    """
+    """Keeps a loop that only renames a value, such as `for b in $a` inside `for a in 1 2`, from becoming an axis."""
     iterations: dict[tuple[str, str], set[tuple[int, str]]] = {}
     for action in actions:
         for iteration in action.iterations:
@@ -133,9 +131,9 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """Returns a driver script's calls in the order in which they ran.
+    """Returns a driver script's calls in their recorded order, each with its file changes attached.
 
-    Each file change is attached to the next program in the same loop iteration.
+    A file change such as `mkdir` joins the next program in the same loop iteration.
     """
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:
@@ -160,21 +158,21 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
             last.after = waiting
         elif waiting:
             ordered.append(Call(waiting[-1], mode, before=waiting[:-1], iterations=waiting[-1].iterations))
-    for place, call in enumerate(ordered):  # they run one after another
+    for place, call in enumerate(ordered):
         call.start = call.end = place
     return ordered
 
 
 def setting(action: Action) -> tuple[object, ...]:
-    """Returns an action's loop iterations, folder and trap. Only actions with equal settings can share a job."""
+    """Returns what two actions must have in common to share a job: loop iteration, folder and `trap`."""
     return action.iterations, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
 def can_follow(call: Call, actions: list[Action]) -> bool:
-    """Says whether the actions can be appended to the call's job.
+    """Says whether these file changes can run at the end of the call's own job.
 
-    They cannot if they may read the job's log, which is not written yet. Nor can they if the call is a service, or a
-    probe (a command that the script expects may fail).
+    They cannot if they may read the job's `log`, since tipc writes that file after the job. Nor can they follow a
+    service, or a command that is allowed to fail.
     """
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]
@@ -187,7 +185,7 @@ def _take_cards(action: Action) -> None:
         try:
             if not parse_gpus(action.env[CARDS_VARIABLE]).hosts:
                 action.cards = action.env.pop(CARDS_VARIABLE).strip() or "-1"
-        except BadValue:  # such as the names of cards, which stay a plain variable
+        except BadValue:  # Names of cards, such as UUIDs, stay a plain variable.
             pass
 
 
@@ -207,7 +205,7 @@ def _is_probe(action: Action, recording: Recording) -> bool:
 
 def _follow_background(recording: Recording, calls: dict[Action, Call]) -> None:
     actions, sources = recording.actions, recording.sources
-    running: dict[Action, int] = {}  # the programs in the background, and the place of each among the actions
+    running: dict[Action, int] = {}  # This maps each background program to its index.
     for index, action in enumerate(actions):
         if action.kind == "program" and action.pid:
             running[action], calls[action].end = index, math.inf

@@ -1,4 +1,4 @@
-"""Merges the commands of the jobs that one place in the script starts into one `run` template."""
+"""Merges the commands of a step's jobs into one `run` template, such as `python t.py --lr {{ lr }}`."""
 
 import re
 import shlex
@@ -26,13 +26,14 @@ def fold_commands(
     fixed: Counter[str],
     constant: Container[tuple[str, str]] = (),
 ) -> str | list[Any]:
-    """Returns the `run` value that gives each job its command.
+    """Returns the step's `run` value, which expands to each job's command.
 
-    `fixed` maps each single-valued axis to how often the script's text names it. Where such an axis's value appears in
-    a word, the template may refer to the axis. `constant` lists the words that are exempt from this, each as (previous
-    word, word).
+    An axis with only one value could match a word by chance: with `seed = [1]`, `--workers 1` must stay as it is. So
+    `fixed` counts how often the script's line mentions each such axis, and `constant` lists word pairs like
+    `("--workers", "1")` that must stay literal.
     """
-    parts: list[tuple[str, tuple[int, ...], bool]] = []  # the text, the jobs that have it, and whether a line may join
+    # Each part has its text, the jobs that use it, and whether it may continue the previous line.
+    parts: list[tuple[str, tuple[int, ...], bool]] = []
     counted = [list(_counted([key for key, _ in statements])) for statements in commands]
     for statement in _align(counted, [[False] * len(keys) for keys in counted]):
         rows = list(statement)
@@ -46,7 +47,8 @@ def fold_commands(
             hint = flag_name(held[0].text if "=" in held[0].text else "" if "=" in flag else flag)
             own = Counter[str]() if (previous, held[0].text) in constant else fixed
             if len(jobs) < len(commands) and identifier(hint) in samples[0].params:
-                own = own + Counter([identifier(hint)])  # it may have just one value among the jobs that have it
+                # The axis may have just one value among the jobs with this word.
+                own = own + Counter([identifier(hint)])
             text = _word_template(held, [samples[row] for row in jobs], templates, hint or "value", previous, own)
             parts.append((text, jobs, not is_first))
             is_first, previous = False, held[0].text
@@ -58,7 +60,7 @@ def fold_commands(
             lines[-1:] = [
                 (lines[-1][0][: last.start()], jobs),
                 (f"{last[1]} {text}", jobs),
-            ]  # keep the option with its value
+            ]  # This keeps an option on one line with its value.
         else:
             lines.append((text, jobs))
     run: list[Any] = []
@@ -79,7 +81,7 @@ def _counted(keys: list[object]) -> Iterator[Hashable]:
 
 
 def _with_lists(words: Words, sample: Sample) -> Words:
-    """Rejoins an axis value such as `--lr 1 --amp`, which bash has split, into one word."""
+    """Turns the words `--lr 1 --amp` back into one word, if together they are the value of an axis."""
     for name, value in sample.params.items():
         run = [Word(text) for text in value.split(" ")]
         if len(run) > 1 and all(is_plain(word.text) for word in run):
@@ -155,9 +157,10 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Returns the single-valued axes that a template for `text` may refer to in place of their values.
+    """Picks the axes in `fixed` that a template may use for `text`. Each of these axes has only one value.
 
-    If several axes have the same value, an axis is returned only if it is the only one of them that `text` names.
+    For example, `--seed 1` may become `--seed {{ seed }}`. If two axes have the same value, the axis's name must appear
+    in `text`.
     """
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
     values = Counter(sample.params[axis] for axis in fixed)

@@ -1,18 +1,19 @@
-"""Finds a short expression that is true for some combinations and false for the others."""
+"""Writes `when` conditions: short expressions that are true for just the wanted combinations of axis values."""
 
 from collections.abc import Mapping, Sequence
 
 from tipc.model.values import Scalar
 
-Row = Mapping[str, str]  # the text of each axis
-Axes = Mapping[str, Mapping[str, Scalar]]  # for each axis, the value that each text stands for
-Box = dict[str, set[str]]  # holds the rows whose value on each of these axes is one of these
+Row = Mapping[str, str]  # A row maps each axis to its value as text.
+Axes = Mapping[str, Mapping[str, Scalar]]  # This maps each axis's texts to their typed values.
+Box = dict[str, set[str]]  # A box lists the allowed values of some axes.
 
 
 def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
-    """Returns an expression that is true for the rows in `yes` and false for those in `no`.
+    """Returns an expression, such as `batch != 32`, that is true for the rows in `yes` and false for those in `no`.
 
-    The lists must be disjoint and not empty. An axis that `subject` names is tried first.
+    Each row is a combination of axis values. Neither list may be empty, and no row may be in both. `subject` is the
+    argument that the condition guards: for `--amp`, an axis named `amp` is tried first.
     """
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
     for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):

@@ -1,4 +1,4 @@
-"""Chooses the axes of a repeated block of calls, from the values that differ between its iterations."""
+"""Chooses axes for a command that a script repeats, from the options and variables that differ between the repeats."""
 
 import math
 import re
@@ -14,29 +14,26 @@ from more_itertools import longest_common_prefix
 from tipc.script.folding.conditions import condition
 
 Item = TypeVar("Item")
-_MOST_IN_A_ROW = 8  # optional columns are added to an axis only up to this many, since job ids show them all
+_MOST_IN_A_ROW = 8  # Job ids show every column of an axis, so extra ones stop at this many.
 _FEW_ROWS, _SHORT_WHEN = 12, 200
 
 
 class Rank(IntEnum):
-    """Ranks how well a column would serve as an axis, best first.
+    """Says how good an axis a varying value would make. A loop variable is best, and a bare repeat count is worst."""
 
-    A column holds the value that one loop variable, option or the like has in each iteration.
-    """
-
-    LOOP = 0  # the variable of one of the script's loops
+    LOOP = 0  # This is the variable of one of the script's loops.
     OPTION = 1
-    INCIDENTAL = 2  # a card, a port, an index, or a text that is made of other columns
+    INCIDENTAL = 2  # This is a card, a port, an index, or a text made of other values.
     COUNTER = 3
 
 
 class Column(NamedTuple):
     name: str
     rank: Rank
-    values: tuple[str, ...]  # for each iteration
+    values: tuple[str, ...]  # There is one value for each iteration.
 
 
-Axis = list[Column]  # several columns make rows
+Axis = list[Column]  # An axis with several columns is written as rows.
 
 
 def merged_order(sequences: Iterable[Sequence[Item]]) -> list[Item]:
@@ -66,9 +63,10 @@ def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
 
 
 def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
-    """Returns axes, outermost first, such that nested loops over them give the iterations in their recorded order.
+    """Chooses axes, outermost first, so that looping over them repeats a block of commands in the recorded order.
 
-    Each range in `runs` has the iterations of one pass through the whole repeated block.
+    Each column in `given` is a candidate, such as `--lr`, with its value in every iteration. If an outer loop runs the
+    block several times, `runs` has one range of iteration numbers for each time.
     """
     fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
     varying = _ranked([column for column in given if _size([column]) > 1])
@@ -109,7 +107,7 @@ def stems(texts: Sequence[str]) -> list[str]:
 
 
 def _ranked(columns: list[Column]) -> list[Column]:
-    """Sorts the columns by how well they serve as axes, best first.
+    """Sorts the candidates for an axis, best first.
 
     `--horizon 12` beats `--tag tides_12`, because the tag can be built from the horizon.
     """
@@ -144,14 +142,14 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """Counts the iterations that these columns tell apart."""
+    """Counts the distinct combinations of these columns' values in each range of iterations, and adds them up."""
     return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 
 def _split(axis: Axis, groups: Sequence[Sequence[int]]) -> list[list[int]] | None:
-    """Splits each group of iterations wherever the axis changes its value.
+    """Cuts each group of iterations wherever the axis changes its value: `a a b b` gives `a a` and `b b`.
 
-    Returns `None` if no single loop over the axis could give the values in the order of every group.
+    Returns `None` if no loop could give that order, as with `a b a`.
     """
     values = list(zip(*(column.values for column in axis), strict=True))
     parts = [[list(part) for _, part in groupby(group, values.__getitem__)] for group in groups]
@@ -167,7 +165,7 @@ def _fits(axes: list[Axis], runs: list[range]) -> bool:
 
 
 def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
-    """Finds columns that form nested loops, outermost first, by always taking the one that changes most slowly."""
+    """Orders candidate axes as nested loops, with the one that changes most slowly outermost, or returns `None`."""
     groups: Sequence[Sequence[int]] = runs
     nest: list[Column] = []
     while len(groups) < runs[-1].stop:
@@ -180,9 +178,9 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Returns nested loops with fewer combinations than `nest`, by dropping the columns that others determine.
+    """Drops needless axes from the nested loops `nest`, such as `batch` if each `horizon` has just one batch size.
 
-    If there are still far more combinations than iterations, it tries replacing several columns with one.
+    If most combinations still never ran, it tries to replace several axes with one other candidate.
     """
     sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
 
@@ -202,9 +200,9 @@ def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> 
 
 
 def _with_rows(nest: list[Column], runs: list[range]) -> list[Axis]:
-    """Merges neighbouring axes until a short `when` can exclude the combinations that never ran.
+    """Merges axes whose values come only in certain pairs, such as `model` and `lr`, into one axis of rows.
 
-    A merged axis has several columns, and lists only the rows of values that did run.
+    It stops once a short `when` can exclude the remaining combinations that never ran.
     """
     axes, wanted = [[column] for column in nest], _size(nest)
     while missing := math.prod(map(_size, axes)) - wanted:

@@ -12,11 +12,14 @@ from tipc.script.folding.structure import shared_length
 from tipc.script.recording.actions import Action
 from tipc.script.recording.words import Word, plain, spelt, syntax
 
-_GATHERERS = ("grep", "tail", "mkdir")  # after a program, these make nothing that a later one relies on
+_GATHERERS = ("grep", "tail", "mkdir")  # After a program, these make nothing that a later program relies on.
 
 
 def with_file_changes(calls: list[Call], actions: list[Action]) -> list[Call]:
-    """Attaches each file change to its call, and returns the calls, with extra jobs for the unattached changes."""
+    """Attaches each `mkdir`, `cp` and the like to the program that it belongs with, and returns all future jobs.
+
+    A file change that belongs with no single program becomes a job of its own.
+    """
     places = {action: place for place, action in enumerate(actions)}
     ends = [-1, *(call.start for call in calls), len(actions)]
     between_calls = [
@@ -39,7 +42,7 @@ def with_file_changes(calls: list[Call], actions: list[Action]) -> list[Call]:
             own = _take(between, sum(not following or not action.event.fields["trapped"] for action in between))
         call.after = list(takewhile(partial(_can_join, call, actions, places), own))
         if not following and not call.main.iterations and (others := numbers[call.program][:-1]):
-            del call.after[len(calls[others[-1]].after) :]  # the rest concerns all the calls
+            del call.after[len(calls[others[-1]].after) :]  # The remaining changes concern all the calls.
         if call.after and not can_follow(call, call.after):
             _write_log_itself(call)
         call.is_vital |= any(action.must_pass or action.texts[0] not in _GATHERERS for action in call.after)
@@ -78,7 +81,7 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 
 def _count_own(call: Call, following: Call, between: list[Action], closing: set[str]) -> int:
-    """Returns how many file changes at the start of `between` belong to `call`. The rest belong to `following`."""
+    """Divides the file changes `between` two programs. Returns how many of them go with the first program, `call`."""
     shared = shared_length(call.main.iterations, following.main.iterations)
     count = 0
     for number, action in enumerate(between, 1):
@@ -120,11 +123,10 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """Takes the file changes that several calls of one program rely on out of those calls, to become separate jobs.
+    """Moves set-up that several jobs need, such as one `cp` before three trainings, out of the first job.
 
-    `own` has the indices of that program's calls. A change taken from `calls[i]` is added to `leading[i]`. A change
-    that the script makes before only some of the calls is taken out, because the later calls rely on it too. Returns
-    the changes that all the calls rely on.
+    `own` has the indices in `calls` of one program's jobs. Changes taken from `calls[i]` go to `leading[i]`, and later
+    become a separate job. Returns the changes that all of these jobs need.
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
@@ -154,9 +156,10 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
 
 
 def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
-    """Turns file changes into jobs of their own. Consecutive changes with the same `setting()` share a job.
+    """Makes separate jobs of file changes that belong to no program's job.
 
-    A new job counts as inside a loop iteration only if the neighbouring call, `near`, is in that iteration too.
+    `near` is the program next to them, and `side` says whether they come "before" or "after" it. Consecutive changes in
+    the same folder and loop iteration share a job.
     """
 
     def stretch_of(action: Action) -> tuple[int, object]:

@@ -1,4 +1,4 @@
-"""Folds recordings into the table of a matrix."""
+"""Builds the matrix, as a table ready for TOML, from the recorded commands of a script."""
 
 import math
 import os
@@ -33,7 +33,7 @@ from tipc.script.recording.trace import Place
 from tipc.script.recording.words import Word, plain, shell_text, spelt
 from tipc.script.scalars import typed
 
-MAX_COMBINATIONS = 200_000  # of one step, before its `when` drops any
+MAX_COMBINATIONS = 200_000  # This limits one step, before its `when` drops any.
 _MOST_STEPS_OF_BATCHES = 12
 _RESERVED = KEYWORDS | {"job", "self", "needs", "exists", "root"}
 
@@ -51,16 +51,15 @@ class Expected(NamedTuple):
 
 class Folded(NamedTuple):
     table: dict[str, Any]
-    jobs: dict[str, list[Expected]]  # by mode
-    warnings: list[Fault]  # for someone who will edit the matrix
+    jobs: dict[str, list[Expected]]  # The keys are the modes.
+    warnings: list[Fault]
 
 
 def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
-    """Folds a driver script's recordings into one matrix.
+    """Builds one matrix from the recordings of a driver, which is a script that takes its settings from a config file.
 
-    `recordings` is keyed by mode, or by "" if there are no modes. The script's loops and commands are not regrouped, so
-    editing a value in the script's config does not rearrange the job ids. If `python` is given, it replaces every
-    Python interpreter.
+    `recordings` has one recording for each mode, or the single key "". Each of the script's loops becomes an axis, so
+    job ids stay stable when the config is edited. If `python` is given, it replaces every Python interpreter.
     """
     drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
     calls = [call for mode, each in recordings.items() for call in as_written(find_calls(each, mode), each)]
@@ -113,9 +112,10 @@ class _Folder:
         self.has_openers = any(node.call is None for node in self._structure.nodes)
         self._order(calls)
         self._axis_of: dict[Loop, str] = {}
-        self._rows: dict[str, list[dict[str, str]]] = {}  # of each axis; most have one column, of the same name
-        self._axes: dict[str, dict[str, Scalar]] = {}  # the values of each column
-        self._counted: set[Loop] = set()  # the loops whose axis is the number of the iteration
+        # This has each axis's rows. Most axes have one column, named like the axis.
+        self._rows: dict[str, list[dict[str, str]]] = {}
+        self._axes: dict[str, dict[str, Scalar]] = {}  # This has the typed values of each column.
+        self._counted: set[Loop] = set()  # These loops get an axis that just counts iterations.
         self._find_axes()
         self._vars: dict[str, Any] = {}
         self._find_interpreter(calls, python)
@@ -141,9 +141,9 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Renames locks such as `branch 1` after the axis values that all the branch's jobs share, as in `model a`.
+        """Names the lock of each `( … ) &` after its jobs' axis values, such as `model a` in place of `branch 1`.
 
-        A value that is added to the axis later then gets a lock of its own.
+        A model that the user adds to the axis later then gets a lock of its own.
         """
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
@@ -258,7 +258,7 @@ class _Folder:
         return constants
 
     def _shared_variables(self) -> set[str]:
-        """Returns the script's variables whose values appear in two words or more."""
+        """Returns the script's variables that deserve a var, because their values appear in several arguments."""
         uses: dict[tuple[str, str], set[object]] = {}
         for site in self._structure.sites:
             if call := site.nodes[0].call:
@@ -281,9 +281,9 @@ class _Folder:
         return {name: value for name, value in first.items() if all(env.get(name) == value for env in rest)}
 
     def _commands(self, site: Site) -> list[Statements]:
-        """Returns the command of each of the site's jobs.
+        """Returns the command of each job that one place in the script starts.
 
-        A variable that only some of the jobs have becomes an `export` in their commands, since `env` cannot unset it.
+        If only some of these jobs set a variable, they `export` it, since the step's `env` would set it for all.
         """
         calls = [node.call for node in site.nodes if node.call]
         if not calls:
@@ -324,10 +324,10 @@ class _Folder:
         return keys
 
     def _log(self, call: Call, sample: Sample) -> str:
-        """Returns the path of the call's log, or "" if it has none.
+        """Returns the path of the job's log, or "" if it has none.
 
-        The path can be written as `x`, as `./x` or in full. A form that starts with the value of a script variable is
-        preferred, so that the matrix can use a var there.
+        If the script has `out=./runs/a`, it returns `./runs/a/log` rather than `runs/a/log`, so that the matrix can say
+        `{{ out }}/log`.
         """
         if not call.main.log:
             return ""
@@ -445,7 +445,7 @@ def _row(columns: Sequence[str], value: str) -> dict[str, str]:
 
 
 def _numbered(names: list[str], start: int) -> Iterator[str]:
-    """Numbers repeated names, counting from `start`: `a, a` becomes `a, a_2` from 1, and `a_2, a_3` from 2."""
+    """Makes repeated names unique: `a, a` becomes `a, a_2`. With `start=2`, it becomes `a_2, a_3`."""
     seen = Counter[str]()
     for name in names:
         yield f"{name}_{start + seen[name]}" if start + seen[name] > 1 else name
@@ -453,7 +453,7 @@ def _numbered(names: list[str], start: int) -> Iterator[str]:
 
 
 def _written_out(call: Call, script: str) -> set[tuple[str, str]]:
-    """Returns the words that are constants in the script's text, each as (previous word, word)."""
+    """Returns the pairs of words, such as `("--workers", "1")`, that the script's line has as literal text."""
 
     def value(match: re.Match[str]) -> str:
         is_fixed = re.search(rf"\b{match[1]}=", script) and not re.search(rf"\b{match[1]}=\S*[$`]", script)

@@ -13,13 +13,14 @@ _is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port
 
 
 def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool) -> After:
-    """Returns the steps that each step must list in `after`.
+    """Returns the `after` list of each step.
 
-    A step that follows a loop may read the loop's results, so it must rerun whenever the loop's jobs do.
+    For example, a report that follows a training loop may read the loop's results, so it waits for the loop's step.
     """
     steps, after = structure.steps, After()
-    behind: dict[StepGroup, set[StepGroup]] = {}  # the steps that have ended when it starts
-    around: dict[StepGroup, list[StepGroup]] = {}  # the steps that the plan nests it in, and itself
+    behind: dict[StepGroup, set[StepGroup]] = {}  # These steps have ended when the key step starts.
+    # This lists the steps that the plan nests a step in, then the step itself.
+    around: dict[StepGroup, list[StepGroup]] = {}
     for number, step in enumerate(steps):
         parent, call, block = step.parent, step.nodes[0].call, step.site.block
         earlier = [each for each in steps[:number] if each.site.block is not block]
@@ -94,10 +95,10 @@ def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
 def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
     """Works out which jobs are sure to end before each job starts.
 
-    Returns two maps. The first gives each job a bit. The second gives each job the bits of the jobs that end before it.
+    Sets of jobs are bit masks here. Returns each job's own bit, and each job's mask of the jobs that end before it.
     """
     bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
-    ended: dict[object, int] = defaultdict(int)  # by step and by lock
+    ended: dict[object, int] = defaultdict(int)  # The keys are steps and locks.
     for node in nodes:
         assert node.step
         behind[node] = ended[locks[node]] if node in locks else 0
@@ -148,9 +149,10 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 
 
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Yields each pair of jobs like the last `a` and the `b` in `for x; do for y; do a; done; b; done`.
+    """Finds jobs that follow an inner loop, like `mean` in `for model; do for seed; do train; done; mean; done`.
 
-    `after` cannot order such a pair, because `b` would wait for the `a` jobs of every `x`.
+    Yields the inner loop's last job and the job after it. `after` cannot link the two, because each `mean` would then
+    wait for the trainings of every model.
     """
     for one, two in pairwise(node for node in nodes if node.call):
         shared = shared_length(one.iterations, two.iterations)

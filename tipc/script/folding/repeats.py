@@ -1,4 +1,4 @@
-"""Finds the repeating patterns in a sequence of calls, which become axes. The script's own loops are only hints."""
+"""Finds the repeating patterns in a script's commands, which become axes. Pasted commands count as well as loops."""
 
 import os
 import re
@@ -15,14 +15,14 @@ from tipc.script.recording.meaning import comes_first, identifier
 from tipc.script.recording.trace import Iteration
 from tipc.script.scalars import typed
 
-JOINT = "\x1f"  # between the names, and between the values, in the iteration of an axis of rows
+JOINT = "\x1f"  # This joins the column names, or the values, of an axis of rows.
 _is_index = re.compile(r"(?i)|[ijk_]|ii|(.*_)?(idx|index|task_id|count|counter)").fullmatch
 _is_incidental = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices|port|log|log_?(file|dir))").fullmatch
 Calls = list[Call]
 
 
 def find_repeats(calls: Calls, private: Sequence[str]) -> None:
-    """Sets each call's `iterations`. No axis gets a value that contains one of the `private` texts."""
+    """Gives each call its axis values, in `call.iterations`. `private` lists secrets that no value may contain."""
     for call in calls:
         call.iterations = ()
     _Finder(private).fold([[call for call in calls if not call.is_cleanup]], 0)
@@ -31,13 +31,13 @@ def find_repeats(calls: Calls, private: Sequence[str]) -> None:
 class _Finder:
     def __init__(self, private: Sequence[str]) -> None:
         self._private, self._ids = private, count()
-        self._names: dict[tuple[str, ...], str] = {}  # the names of the axes so far, by their values
+        self._names: dict[tuple[str, ...], str] = {}  # This finds an earlier axis's name by its values.
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Finds the repeating patterns inside `runs`, and adds to each call's `iterations` its place in those patterns.
+        """Finds the repeating patterns in each list of calls, gives the calls their axis values, and recurses.
 
-        Each item of `runs` has the calls of one iteration of the enclosing pattern. `depth` is how many of the script's
-        nested loops the enclosing patterns already account for.
+        `runs` has one list of calls for each iteration of the enclosing pattern. `depth` is how many of the script's
+        nested loops have become axes so far.
         """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
@@ -111,7 +111,7 @@ class _Finder:
 
 
 def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
-    """Returns the loop values, options and variables that are constant in one iteration, by kind and name."""
+    """Returns one iteration's candidates for an axis, such as `{("option", "lr"): "0.1", ("loop", "m"): "vit"}`."""
     first = next((call for call in body if call.main.kind == "program"), body[0])
     found = []
     for call in (call for call in body if call.program == first.program):
@@ -128,9 +128,9 @@ def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
 
 
 def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
-    """Splits the calls into blocks, each of which is searched for repeats separately.
+    """Cuts a sequence of calls into parts that repeat separately: `a a b c b c` gives `a a` and `b c b c`.
 
-    Two programs share a block if their calls alternate, or fall in the same iteration of the loop at `depth`.
+    Two programs also stay together if one iteration of the script's loop at nesting level `depth` starts both.
     """
     following: dict[object, set[object]] = defaultdict(set)
     for run in runs:
@@ -147,7 +147,7 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
         while stack:
             stack += (new := following[stack.pop()] - seen)
             seen |= new
-        reached[program] = frozenset(seen)  # equal for programs that alternate with each other
+        reached[program] = frozenset(seen)  # Programs that alternate reach the same set.
     blocks: dict[object, list[Calls]] = defaultdict(list)
     for run in runs:
         for key, calls in groupby(run, lambda call: reached[call.program]):
@@ -156,9 +156,9 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
 
 
 def _iterations_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
-    """Splits each run into the iterations of the script's loop at `depth`. Returns them and the depth reached.
+    """Cuts each list of calls into the iterations of the script's loop at nesting level `depth`.
 
-    If a loop's whole body is another loop, the inner loop is split too.
+    A loop whose whole body is another loop is cut at the inner level. Returns the pieces, and the level after the cut.
     """
     end = depth + 1
     while True:

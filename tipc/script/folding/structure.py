@@ -1,4 +1,4 @@
-"""Arranges a recording's jobs as steps over axes, so that planning them gives the recorded order."""
+"""Groups the recorded jobs into steps linked by `needs`, so that tipc plans them in the order that the script had."""
 
 import math
 import os
@@ -21,16 +21,17 @@ from tipc.script.recording.trace import Iteration
 
 @dataclass(eq=False)
 class Loop:
-    """Stands for a loop of the script. A loop in a function that two outer loops call gets a `Loop` for each."""
+    """Stands for one loop of the script. A loop inside a function gets one `Loop` for each loop that calls it."""
 
     name: str
-    runs: dict[object, dict[int, str]] = field(default_factory=dict)  # for each run, the value of each iteration
+    # Each time that the loop runs, this maps iteration numbers to values.
+    runs: dict[object, dict[int, str]] = field(default_factory=dict)
     needs_opener: bool = False
 
 
 @dataclass(eq=False)
 class Site:
-    """A site is a place in the script that starts jobs."""
+    """Stands for one command in the script's text, with the loops around it and the jobs that it starts."""
 
     loops: tuple[Loop, ...]
     name: str
@@ -38,28 +39,28 @@ class Site:
 
     @property
     def block(self) -> object:
-        """Returns the site's outermost loop, or the site itself if it is in no loop."""
+        """Returns the top-level piece of the script that holds this command: its outermost loop, or else itself."""
         return self.loops[0] if self.loops else self
 
 
 @dataclass(eq=False)
 class Node:
-    """A node is a job. If `call` is `None`, the job only runs `true`, to keep a loop iteration's jobs together."""
+    """Stands for one job. A node with no `call` is a filler that runs `true`, to group a loop iteration's jobs."""
 
     call: Call | None
     mode: str
     iterations: tuple[Iteration, ...]
     site: Site
     parent: "Node | None" = None
-    needs: list["Node"] = field(default_factory=list)  # its parent, and any others that the parent does not need
+    needs: list["Node"] = field(default_factory=list)  # The parent comes last.
     step: "StepGroup | None" = None
 
 
 @dataclass(eq=False)
 class StepGroup:
-    """Groups the jobs that become one step.
+    """Holds the jobs that become one step.
 
-    They come from one site, need the same steps, and agree on step keys such as `ready` and `metrics`.
+    They come from one command in the script, need the same steps, and agree on keys such as `ready` and `metrics`.
     """
 
     site: Site
@@ -122,7 +123,7 @@ class Structure:
                 step.name += "_"
 
     def _link(self) -> Iterator[Node]:
-        """Yields a node for each job, linked to the earlier jobs that it needs in the enclosing loop bodies."""
+        """Yields the jobs in the script's order, each with the earlier jobs that it needs."""
         latest: dict[tuple[str, tuple[Iteration, ...]], list[Node]] = defaultdict(list)
         opened = set()
         previous: Node | None = None
@@ -176,10 +177,9 @@ class Structure:
         return list(children.values())
 
     def _loop_out_of_order(self) -> Loop | None:
-        """Returns a loop whose jobs the plan would put in another order than the script did, or `None`.
+        """Returns a loop whose jobs tipc would plan in another order than the script had, or `None`.
 
-        This can happen because the plan sorts the jobs that have the same parent by step, where the script may have
-        alternated between the steps.
+        For example, a loop may run `a b a b`. If `b` does not need `a`, the plan is `a a b b`.
         """
         found = []
         for siblings in self._siblings():
@@ -218,15 +218,15 @@ class Structure:
 
 
 def _typical(calls: list[Call]) -> list[Call]:
-    """Returns the first and last call of each kind. This sample stands for all the calls when finding dependencies."""
+    """Picks a few calls to stand for the rest, so that finding dependencies need not compare every pair."""
     kinds = map_reduce(calls, lambda call: (call.program, call.main.pid is None, call.is_vital, call.end == math.inf))
     return list(dict.fromkeys(call for own in kinds.values() for call in (own[0], own[-1])))
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Returns the jobs in `earlier` that the calls need directly. The last one returned becomes their parent job.
+    """Returns the jobs in `earlier` that the calls depend on, leaving out indirect dependencies.
 
-    `earlier` must list the most recent job first.
+    `earlier` has the most recent job first, and the result has it last.
     """
     needs, covered = list[Node](), set[Node]()
     for node in earlier:
@@ -242,9 +242,10 @@ def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
 
 
 def _needs_in_iteration(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
-    """Returns the jobs that a call needs within its loop iteration, with the parent last.
+    """Returns the jobs of the same loop iteration that a call depends on.
 
-    The parent must be `previous` or one of its ancestors, or else the plan would reorder the jobs.
+    tipc plans a job straight after the last job that it needs. To keep the script's order, the list therefore ends with
+    `previous`, the job that ran just before, or with a job that `previous` depends on.
     """
     needs, possible = _needs([call], earlier), set(_lineage(previous))
     if not needs or needs[-1] in possible:
@@ -268,7 +269,7 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
-    """Pairs each call with its site. Loops or commands on one line are told apart by the order in which they run."""
+    """Pairs each call with the command in the script's text that started it."""
     loops: dict[object, Loop] = {}
     loop_of_run: dict[object, Loop] = {}
     seen = Counter[object]()

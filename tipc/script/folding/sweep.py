@@ -1,4 +1,4 @@
-"""Reads a script as a sweep, finding which calls share a program, which ran in parallel and which block others."""
+"""Works out which of a sweep's commands are the same experiment, which ran in parallel, and which depend on others."""
 
 import math
 import os
@@ -15,7 +15,7 @@ from tipc.script.recording import programs
 from tipc.script.recording.meaning import comes_first, program_name
 from tipc.script.recording.record import Recording
 
-LoopKey = tuple[str, str]  # its place and its variable, since one line may hold several loops
+LoopKey = tuple[str, str]  # A loop's key is its line and its variable, since one line may hold several loops.
 _is_server = re.compile(
     r"(?i)(?<![a-z])(serve|server|service|serving|daemon|uvicorn|gunicorn|controller)(?![a-z])"
 ).search
@@ -24,10 +24,10 @@ _is_server = re.compile(
 def arrange(
     calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool, by_stretch: bool
 ) -> list[Call]:
-    """Returns a sweep's calls with their file changes, iterations and dependencies filled in.
+    """Returns a sweep's future jobs, with their file changes, axis values and dependencies filled in.
 
-    Calls of one program share a step. `by_batch` starts a new step at each `wait`, and `by_stretch` at each change of
-    program.
+    By default, all calls of one program share a step. With `by_batch`, each `wait` starts a new step. With
+    `by_stretch`, so does each switch to another program.
     """
     _refuse_partners(calls, recording)
     _name_programs(calls)
@@ -53,10 +53,7 @@ def arrange(
 
 
 def _part_stretches(calls: list[Call]) -> None:
-    """Keeps calls from sharing a step if the script turns to other programs between them.
-
-    An outermost loop counts as a whole, so programs may still alternate inside it.
-    """
+    """Gives the two `a`s of `a; b; a` separate steps. Programs that alternate inside one loop keep their steps."""
     loops = [
         list(own)
         for _, own in groupby(calls, lambda call: call.main.iterations[0].run if call.main.iterations else call)
@@ -67,7 +64,8 @@ def _part_stretches(calls: list[Call]) -> None:
 
 
 def _part_batches(calls: list[Call], waits: set[float]) -> None:
-    batches: dict[object, set[int]] = defaultdict(set)  # those that each iteration of the script's loops has calls in
+    # This has the batches in which each loop iteration starts calls.
+    batches: dict[object, set[int]] = defaultdict(set)
     for call in calls:
         call.program = call.program, (batch := sum(wait < call.start for wait in waits))
         for iteration in call.main.iterations:
@@ -111,7 +109,7 @@ def _serves(one: Call, two: Call, recording: Recording) -> bool:
 
 
 def _ranks(call: Call) -> list[str | None]:
-    """Returns a call's ranks in a distributed program. `--rank` alone is ignored, as it may be a tensor's rank."""
+    """Returns the values of `RANK`, `--node_rank` and the like. A lone `--rank` may be LoRA's, so it is skipped."""
     given = call.meaning.options | call.main.env
     is_distributed = any(re.search(r"(?i)world|dist|master", key) for key in given)
     keys = ["RANK", "node_rank", "machine_rank", *(["rank", "local_rank"] if is_distributed else [])]
@@ -119,10 +117,7 @@ def _ranks(call: Call) -> list[str | None]:
 
 
 def _barriers(calls: list[Call]) -> set[Call]:
-    """Returns the setup calls, such as `pip install`, which prepare for everything after them.
-
-    Calls before a setup call never share a step with calls after it.
-    """
+    """Returns the setup calls, such as `pip install`. No step may hold jobs from both before and after one of them."""
     names = {call: program_name(call.main.event.words) for call in calls}
     times = Counter(names.values())
     pairs = [(one, two) for one, two in pairwise(calls) if not one.main.iterations and not one.main.pid]
@@ -133,9 +128,9 @@ def _barriers(calls: list[Call]) -> set[Call]:
 
 
 def _name_programs(calls: list[Call]) -> None:
-    """Sets each call's `program`, which decides the calls that may share a step.
+    """Decides which calls may share a step, by giving them equal values of `call.program`.
 
-    Calls get the same value if they are independent experiments, and different values if they are stages of one.
+    `fit.py --lr 1` and `fit.py --lr 2` may. `main.py --mode train` and `main.py --mode test` may not.
     """
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
     # A loop may pick another program in each iteration.
@@ -178,10 +173,10 @@ def _loops_between(one: Call, two: Call) -> list[LoopKey]:
 
 
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
-    """Follows the files that one call writes and a later call reads. Returns two results.
+    """Finds chains of calls in which each reads the output of the one before, as `--out a` and then `--init a`.
 
-    The first maps each call to how many times each program ran in the chain of outputs that ends with that call, itself
-    included. The second is the set of loops in which an iteration reads an earlier iteration's output.
+    Returns two things. The first counts, for each call, how often each program ran in its chain so far. The second is
+    the set of loops in which an iteration reads the output of an earlier iteration.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

@@ -1,4 +1,4 @@
-"""Finds the template that gives each job of a step its text, adding vars and `by` tables where needed."""
+"""Finds one template for texts that differ between jobs: `out/a` and `out/b` become `out/{{ model }}`."""
 
 import os
 import re
@@ -12,20 +12,20 @@ from tipc.script.recording.meaning import identifier
 from tipc.script.scalars import typed
 from tipc.shell.quoting import is_plain
 
-_SHORTEST_SHARED = 12  # a shorter text is as quick to read as the name of a var
+_SHORTEST_SHARED = 12  # A shorter text is as quick to read as the name of a var.
 
 
 class Sample(NamedTuple):
     """Holds the axis values and the script's variables at the start of one job."""
 
     params: Mapping[str, str]
-    variables: Mapping[str, str]  # the script's own
+    variables: Mapping[str, str]
 
 
 class Ref(NamedTuple):
     name: str
-    is_plain: bool = True  # all its values are safe without quotes
-    template: str | None = None  # the text to write instead of the name, if any
+    is_plain: bool = True  # All its values are safe without quotes.
+    template: str | None = None  # If set, this is written in place of the name.
 
 
 Pieces = list[str | Ref]
@@ -38,7 +38,7 @@ def to_template(pieces: Pieces, literal: Callable[[str], str] = escape, *, is_sy
             texts.append(piece.template)
         elif isinstance(piece, Ref):
             texts.append(f"{{{{ {piece.name}{' | raw' if is_syntax and not piece.is_plain else ''} }}}}")
-        elif (text := literal(piece)).endswith("{") and following:  # it would join the braces that follow
+        elif (text := literal(piece)).endswith("{") and following:  # The brace would merge with the `{{` that follows.
             texts.append(text[:-1] + "{{ '{' }}")
         else:
             texts.append(text)
@@ -47,18 +47,19 @@ def to_template(pieces: Pieces, literal: Callable[[str], str] = escape, *, is_sy
 
 class Templates:
     def __init__(self, constants: Mapping[str, str], taken: set[str]) -> None:
-        """`constants` maps names that templates may use to their fixed texts. New vars avoid the names in `taken`."""
+        """`constants` has fixed texts that templates may refer to, such as `root`. No var gets a name in `taken`."""
         self.vars: dict[str, Any] = {}
         self.used_constants: set[str] = set()
-        self.shared: set[str] = set()  # the script's variables that are worth a var, as several texts hold them
+        self.shared: set[str] = set()  # These script variables deserve a var, since several texts hold them.
         self.arithmetic = Arithmetic()
         self._constants, self._taken = constants, taken
         self._known: dict[str, list[tuple[str, list[str], dict[tuple[str, ...], str]]]] = {}
 
     def pieces(self, texts: Sequence[str], samples: Sequence[Sample], hint: str, axes: Sequence[str] = ()) -> Pieces:
-        """Returns the pieces of a template that gives each job its text. A part that no axis explains becomes a var.
+        """Returns a template, as literal texts and references, that expands to `texts[i]` for the job `samples[i]`.
 
-        `hint` suggests a name for the var. `axes` are single-valued axes that the template may use too.
+        A part that matches no axis becomes a new var, named after `hint`. Axes with only one value are used only if
+        they are listed in `axes`.
         """
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
@@ -122,7 +123,7 @@ class Templates:
         table = {}
         for value, rows in groups.items():
             some_texts, some = [texts[row] for row in rows], [samples[row] for row in rows]
-            bare = [Sample(sample.params, {}) for sample in some]  # a var made from these alone would lack entries
+            bare = [Sample(sample.params, {}) for sample in some]  # A var made from only these jobs would lack entries.
             table[value] = self._formula(some_texts, bare, _deciding_axes(some_texts, some), literal, own)
         usual, times = Counter(map(repr, table.values())).most_common(1)[0]
         if times > 2 and "default" not in table:
@@ -157,7 +158,7 @@ class Templates:
         return max(fitting)[1] if fitting else None
 
     def _defined(self, pieces: Pieces, samples: Sequence[Sample]) -> Pieces:
-        """Replaces each of the script's variables in the pieces with a var of the matrix."""
+        """Adds a var to the matrix for each script variable in a template, and makes the template use that var."""
         self.used_constants.update(
             each.name for each in pieces if isinstance(each, Ref) and each.name in self._constants
         )
@@ -184,7 +185,8 @@ class Templates:
         alike = self.vars if is_telling else [name for name, _, _ in known]
         if same := next((name for name in alike if repr(self.vars[name]) == repr(formula)), None):
             return Ref(same, plain)
-        if known and plain and isinstance(formula, str):  # as where a variable keeps its last value after a loop
+        # This happens when a variable keeps its last value after a loop.
+        if known and plain and isinstance(formula, str):
             return Ref(wish, plain, formula)
         stem = f"{axes[0]}_{wish}" if len(axes) == 1 and wish in ("name", "value") else wish
         names = (f"{stem}_{number}" if number > 1 else stem for number in range(1, len(self._taken) + 2))
@@ -200,7 +202,7 @@ class Templates:
         return Ref(name, plain)
 
     def _expanded(self, formula: Any) -> str:
-        """Returns the formula's text followed by that of every var that it uses."""
+        """Returns a var's definition as text, followed by the definitions of all the vars that it uses."""
         text = repr(formula)
         return text + "".join(
             self._expanded(self.vars[name]) for name in re.findall(r"\{\{ (\w+) ", text) if name in self.vars
@@ -218,7 +220,7 @@ def begins_a_value(part: str, text: str) -> bool:
 def _with_derived_variables(
     texts: Sequence[str], samples: Sequence[Sample], names: Mapping[str, list[str]], *, may_be_whole: bool
 ) -> Pieces | None:
-    """Tries a template that also uses script variables which one axis determines, such as a model's short name."""
+    """Tries to build the template from script variables too, such as `name=$(basename $config)`, or returns `None`."""
     found = dict(names)
     for name, value in samples[0].variables.items():
         values = [sample.variables.get(name, "") for sample in samples] if value and value in texts[0] else []
@@ -275,10 +277,7 @@ def _stands_at(values: list[str], texts: Sequence[str], places: list[int]) -> bo
 
 
 def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> list[str]:
-    """Returns the texts without the ending that one template gives for all, such as `/{{ model }}/best.pt`.
-
-    The ending starts at a `/`.
-    """
+    """Strips the end of a path that all the texts share, such as `/best.pt` or `/{{ model }}/best.pt`."""
     backwards = {name: [value[::-1] for value in values] for name, values in names.items()}
     pieces, _ = _match([text[::-1] for text in texts], backwards)
     while pieces and not (isinstance(pieces[-1], str) and "/" in pieces[-1]):
@@ -291,9 +290,9 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """Returns a minimal set of axes that determine each job's text.
+    """Returns the axes that the texts depend on, with none to spare.
 
-    An axis comes last in the list if every job's text contains that job's value of the axis.
+    Axes whose values appear in the texts come last, since a template can insert those without a `by` table.
     """
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):

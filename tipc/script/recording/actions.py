@@ -1,4 +1,4 @@
-"""Translates the events of a trace into actions: shell statements that a job can run again."""
+"""Turns the recorded commands into actions, which are shell statements that a job can run."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tipc.script.recording.sources import Sources
 from tipc.script.recording.trace import Event, Iteration, Trace
 from tipc.script.recording.words import Word, Words, plain, spelt, syntax, words_of
 
-Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # a "look" only reads, and is not replayed
+Kind = Literal["program", "files", "look", "kill", "wait", "sleep"]  # A "look" only reads, and no job runs it.
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -26,16 +26,16 @@ class Action:
     pipeline: Pipeline
     iterations: tuple[Iteration, ...]
     words: Words
-    tail: Words = field(default_factory=list)  # redirections, and the rest of the pipeline
+    tail: Words = field(default_factory=list)  # This has the redirections, and the rest of the pipeline.
     must_pass: bool = True
-    log: str | None = None  # absolute
-    env: dict[str, str] = field(default_factory=dict)  # what the script has set
+    log: str | None = None  # This path is absolute.
+    env: dict[str, str] = field(default_factory=dict)  # The script has set these variables.
     unset: list[str] = field(default_factory=list)
     cards: str | None = None
-    gpu_count: int | None = None  # the cards that it asks a scheduler for
+    gpu_count: int | None = None  # The script asks Slurm for this many cards.
     timeout: float | None = None
-    pid: str | None = None  # of its background process; actions with different ids may run at the same time
-    name: str | None = None  # the name for its step
+    pid: str | None = None  # This names its background process. Actions with different ids may overlap.
+    name: str | None = None  # If set, this names the step.
     metrics: dict[str, Any] = field(default_factory=dict)
     retries: int = 0
     fallback: Words = field(default_factory=list)  # These statements run only if the program fails.
@@ -82,11 +82,9 @@ class Translator:
             yield action
 
     def _follow_branches(self, action: Action) -> None:
-        """Adjusts a `wait` or `kill` for background processes.
+        """Makes a `wait` cover nested background processes too, and drops a `wait` or `kill` that is inside one.
 
-        Inside a background process, the action gets the kind "look", which leaves it out of the matrix. It is not
-        needed there, because the commands already run in order. Any other `wait` is extended to the processes nested in
-        those that it names.
+        The commands of one background process keep their order in the matrix anyway.
         """
         if action.kind == "wait" and self.branches.around(action.event):
             action.kind = "look"
@@ -99,10 +97,7 @@ class Translator:
             action.kind = "look"
 
     def _drop_chatter(self) -> None:
-        """Ignores what `echo` and the like write to a log that a whole script or function is redirected to.
-
-        These are only the script's own messages, so no job needs to write them.
-        """
+        """Leaves out progress messages, such as `echo start`, if they go to a log that programs share."""
         logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
         for pipeline in self._pipelines:
             first, last = pipeline.commands[0], pipeline.commands[-1]
@@ -115,10 +110,7 @@ class Translator:
                 ]
 
     def _emptying(self, pipeline: Pipeline) -> Iterator[Action]:
-        """Yields a `: > file` action before the first of several commands that share one `> file`.
-
-        Each of the commands can then append to the file.
-        """
+        """Yields `: > file` before the first command of `{ a; b; } > file`, so that `a` and `b` can both append."""
         for sink in pipeline.sinks:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
@@ -163,10 +155,7 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Keeps the action for the real run if it is a check that can end the script. Returns whether it was kept.
-
-        `grep -q PASS log || exit 1` is such a check.
-        """
+        """Puts a check such as `grep -q PASS log || exit 1` into the matrix. Returns `False` for any other action."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -183,7 +172,7 @@ class Translator:
             action.words = [*syntax(start), *action.words, *syntax(")")]
 
     def must_find(self, pipeline: Pipeline) -> bool:
-        """Says whether the script ends if the pipeline finds nothing, as at `acc=$(grep acc log)` under `set -e`."""
+        """Says whether the script stops if this search finds nothing, as at `acc=$(grep acc log)` with `set -e`."""
         last = pipeline.commands[-1]
         if not (pipeline.is_captured and last.fields["strict"]) or self._sources.guard(last).is_tested:
             return False
@@ -207,7 +196,7 @@ class Translator:
 
     def _must_pass(self, event: Event) -> bool:
         guard = self._sources.guard(event)
-        if guard.stops or re.match(r"\|\|\s*(\{.*)?(\b\w+\+?=|\(\()", guard.then):  # as in `|| failed=1`
+        if guard.stops or re.match(r"\|\|\s*(\{.*)?(\b\w+\+?=|\(\()", guard.then):  # The pattern matches `|| failed=1`.
             return True
         if re.match(r"&&\s*(?!echo\b|\s)", guard.then) and "||" not in guard.then:
             return True
@@ -224,12 +213,12 @@ class Translator:
             is_folder = any(word.startswith(("-d", "--directory")) for word in main.words)
             action.words = plain("mkdir", "-p", made) if is_folder else [*syntax(": >"), Word(made)]
         elif main.words[0] in programs.FILE_TOOLS:
-            pass  # all that it could read is the answer to a question, as from `yes | cp`
+            pass  # A file tool reads only answers, as in `yes | cp`, so its input is dropped.
         elif pipeline.has_unseen_input:
             if main.words[0] != "tee":
                 message = f"tipc cannot tell what `{main.words[0]}` is given here; write that to a file first"
                 raise self._sources.error(main.place, message)
-            action.kind = "look"  # a log of the script's own messages
+            action.kind = "look"  # This only logs the script's own messages.
         else:
             action.words = self.command(pipeline)
 
@@ -260,7 +249,7 @@ class Translator:
         must_find = self.must_find(pipeline)
         is_checked = must_find or (bool(rest) and not pipeline.is_captured and self._is_check(rest[-1]))
         while rest and rest[-1].words[0] != "tee" and pipeline.output not in pipeline.sinks and not is_checked:
-            rest = rest[:-1]  # these only tidy what is shown
+            rest = rest[:-1]  # This filter only changes what the terminal shows.
         if any(each.words[0] != "tee" for each in rest):
             filters = self._joined(pipeline, rest) + (self._output(pipeline) if rest[-1] is commands[-1] else [])
             if not (must_find or self._must_pass(rest[-1])):
@@ -273,7 +262,7 @@ class Translator:
         action.gpu_count = int(main.fields["gpus"] or 0) or None
 
     def _add_sinks(self, action: Action, is_merged: bool) -> None:
-        """Makes the last output file the job's `log` if it looks like one, and keeps the others in the command."""
+        """Keeps a program's `> file` and `| tee file`. A last file that looks like a log becomes the job's `log`."""
         sinks = list(action.pipeline.sinks)
         is_log = [is_merged or re.search(r"(?<![a-z])logs?(?![a-z])", self._from_root(each.path)) for each in sinks]
         if sinks and is_log[-1] and not self._appends(sinks[-1]):
@@ -341,10 +330,9 @@ def seconds(text: str) -> float | None:
 
 
 class Branches:
-    """Finds the background process, or branch, that each command runs in.
+    """Finds the background process (`… &`) that each command runs in.
 
-    Of nested background processes, the outermost one counts. A process that only starts others, as `parallel &` does,
-    is skipped.
+    If background processes are nested, the outermost counts, unless it only starts others, as `parallel &` does.
     """
 
     def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:
@@ -352,7 +340,7 @@ class Branches:
         self._inner: dict[str, dict[str, None]] = {}
         self._working: set[str] = set()
         self.with_programs: set[str] = set()
-        self.with_others: set[str] = set()  # those that start a program in a background of their own
+        self.with_others: set[str] = set()  # These start a further program in the background.
         waiting: set[str] = set()
         for pipeline in pipelines:
             pids = self.around(*pipeline.commands)

@@ -1,4 +1,4 @@
-"""Warns of values that the recording froze into the matrix, and of commands that it left out."""
+"""Warns of values such as the date that are now fixed in the matrix, and of commands such as `ulimit` that it lacks."""
 
 import re
 from collections.abc import Iterator

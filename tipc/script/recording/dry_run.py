@@ -35,7 +35,7 @@ class DryRun(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """Describes an action by values that are equal in two runs if the script did the same thing in both."""
+    """Describes a recorded command in a form that can be compared between two runs of the script."""
 
     where: object
     words: tuple[Word, ...]
@@ -44,7 +44,7 @@ class Facts(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Holds consecutive actions that differ between the first run and a rerun."""
+    """Holds one hunk of a diff between the commands of the first run and those of a rerun."""
 
     ours: list[Action]  # These are from the first run.
     theirs: list[Action]

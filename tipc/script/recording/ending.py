@@ -75,7 +75,7 @@ def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
 
 
 def _ends_script(last: Event, status: int) -> bool:
-    """Says whether the status means that the script gave up, and not just that its last test was false."""
+    """Says whether a non-zero exit status is a real failure, and not just a false `[ … ]` on the last line."""
     return last.kind == "exit" or "e" in last.fields["options"] + last.fields["strict"] or status > 125
 
 
@@ -83,7 +83,8 @@ def _refuse_lost_programs(events: list[Event], sources: Sources, said: Mapping[P
     seen = {event.fields.get("announced") for event in events}
     for event, following in zip_longest(events, events[1:]):
         is_lost = event.kind == "announce" and event.fields["id"] not in seen
-        is_repeat = following is not None and following.kind == "trap"  # bash names the last command again there
+        # When a trap starts, bash reports the last command again.
+        is_repeat = following is not None and following.kind == "trap"
         if is_lost and not is_repeat and os.path.basename(event.words[0]) not in programs.TOOLS | programs.IDLE:
             reason = said.get(event.place, "one of its redirections or variables fails")
             raise sources.error(event.place, f"bash does not start `{event.words[0]}`: {reason}")

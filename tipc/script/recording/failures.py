@@ -20,9 +20,9 @@ _STATUS = r"\$\{?(\?|PIPESTATUS)"
 
 
 def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status: bool) -> None:
-    """Sets `retries` and `fallback` on the programs among `actions`.
+    """Makes the jobs do what the script does after a failure, by setting `retries` or `fallback` on `actions`.
 
-    Without `follows_status`, a program is not tried if the script looks at its failure only through `$?`.
+    Without `follows_status`, only direct tests such as `a || b` count, and later tests of `$?` do not.
     """
     has_service = any(action.kind == "kill" for action in run.actions)
     tried = [
@@ -40,7 +40,7 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
             raise run.sources.error(source[0], message)
         handlers = _new_actions(run, other, source)
         later = [each for own in handlers.values() for each in own if _source(each) != source]
-        keep_failure_handling(other, later, follows_status=follows_status)  # as for `a || b || c`
+        keep_failure_handling(other, later, follows_status=follows_status)  # This finds the `c` of `a || b || c`.
         # If the script ends at the first failure, the rerun says nothing of the later calls.
         is_complete = handlers.keys() == set(calls)
         for call, own in handlers.items():
@@ -78,7 +78,10 @@ def _is_status_read(action: Action, sources: Sources) -> bool:
 
 
 def _new_actions(run: DryRun, other: DryRun, source: tuple[Place, str]) -> dict[Action, list[Action]]:
-    """Maps each program of `run` to the actions that directly follow it only in `other`, where `source` failed."""
+    """Finds the commands that run only after a failure, and groups them by the program that each follows.
+
+    `other` is a rerun of `run` in which the command at `source` failed.
+    """
 
     def key(action: Action) -> object:
         return action.event.stack, tuple(each.number for each in action.iterations), tuple(action.event.words)
@@ -116,7 +119,7 @@ def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: b
 
 
 def _is_plain_note(call: Action, note: Action, sources: Sources) -> bool:
-    """Says whether a line such as `echo failed >> status` holds no time, exit status or output of a command."""
+    """Says whether a line such as `echo failed >> status` is safe to replay: it holds no `$?` and no `$(…)`."""
     text = " ".join(map(sources.line, note.event.stack))
     return not (re.search(rf"{_STATUS}|\$\(|`", text) or _is_status_read(call, sources))
 

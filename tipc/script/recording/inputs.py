@@ -28,7 +28,7 @@ class Input(NamedTuple):
 def with_input_checks(
     actions: list[Action], inputs: list[Input], translator: Translator, sources: Sources
 ) -> tuple[list[Action], list[Fault]]:
-    """Returns the actions with a check wherever the script read such an input, and a warning for each line."""
+    """Adds a check wherever the script reads a file or glob that a program may have changed. Also returns warnings."""
     # A loop's first iteration gets the check too, so that all its iterations fold into one step.
     places = dict.fromkeys(each.event.place for each in inputs if each.may_change)
     order = {event: index for index, event in enumerate(translator.events)}

@@ -22,7 +22,7 @@ class Unrepeatable(Exception):
 
 
 class LiveValues:
-    """Rewrites one action of a run in which commands printed labels."""
+    """Rewrites one `echo` or the like, so that it writes the output of real commands in place of made-up text."""
 
     def __init__(self, action: Action, labelled: DryRun) -> None:
         self._action, self._run = action, labelled

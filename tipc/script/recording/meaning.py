@@ -1,4 +1,4 @@
-"""Guesses from a command's words its program, options and stage, and whether it uses another's results."""
+"""Guesses what a command does from its words: its program, its options, and its stage, such as train or eval."""
 
 import os
 import re
@@ -72,11 +72,11 @@ def identifier(text: str) -> str:
 @dataclass(frozen=True)
 class Meaning:
     options: dict[str, str | None]
-    stage: str  # such as "train", or "" where nothing tells
-    is_stage_chosen: bool  # by an option, and not by the program's name
-    paths: frozenset[str]  # all that it names
+    stage: str  # This is a stage such as "train", or "" if it is unknown.
+    is_stage_chosen: bool  # An option gave the stage, and not the program's name.
+    paths: frozenset[str]
     outputs: frozenset[str]
-    inputs: frozenset[str]  # with the folders that they lie in
+    inputs: frozenset[str]  # This includes the folders above each input.
 
     @classmethod
     def of(cls, action: Action) -> Self:

@@ -1,4 +1,4 @@
-"""Joins a trace's commands by the pipes between them, and finds the files that each pipeline writes."""
+"""Groups the recorded commands into pipelines, and finds the files that each pipeline writes."""
 
 import os
 from collections import defaultdict
@@ -14,21 +14,21 @@ _COMMANDS = ("program", "tool", "text", "idle", "empty")
 class Sink(NamedTuple):
     path: str
     appends: bool
-    opening: Event  # the first command to write through this descriptor, which a group of commands may share
-    is_inherited: bool  # the redirection is that of a group, a function or a whole script
+    opening: Event  # This command wrote first. In `{ a; b; } > file`, it is `a` for both.
+    is_inherited: bool  # The redirection belongs to a group, a function or a whole script.
 
 
 @dataclass(eq=False)
 class Pipeline:
     commands: list[Event]
-    is_captured: bool  # the script reads its output, as with $(…)
-    has_unseen_input: bool  # its input comes from a group of commands, which the recorder cannot capture
-    sinks: list[Sink] = field(default_factory=list)  # the files of each `tee`, and last the pipeline's own
+    is_captured: bool  # The script reads the output, as with `$(…)`.
+    has_unseen_input: bool  # The input comes from a group of commands, which the recorder cannot capture.
+    sinks: list[Sink] = field(default_factory=list)  # The files of each `tee` come first, then that of a final `>`.
     output: Sink | None = None
 
     @property
     def programs(self) -> list[Event]:
-        """Returns the programs that become jobs. `xargs rm` and the like count as the tool that they start."""
+        """Returns the pipeline's real programs, leaving out small tools such as `grep` or `xargs rm`."""
         return [each for each in self.commands if each.kind == "program" and not programs.handed_on(each.words)]
 
     @property

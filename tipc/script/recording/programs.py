@@ -1,4 +1,4 @@
-"""Classifies commands by their names, for the recorder and for what reads its events."""
+"""Sorts commands into kinds by their names: file tools, checks, kill commands, job submitters and so on."""
 
 import os
 import re
@@ -55,7 +55,7 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 
 
 def is_question(words: Sequence[str]) -> bool:
-    """Says whether a command only queries the machine. Such a command is no job if the script captures its output."""
+    """Says whether a command only asks for a fact, as `git rev-parse` does. Inside `$(…)`, it becomes no job."""
     return _QUESTION.fullmatch(_text(words)) is not None
 
 
@@ -68,7 +68,7 @@ def is_check(words: Sequence[str]) -> bool:
 
 
 def is_report(words: Sequence[str]) -> bool:
-    """Says whether a command only shows facts about the machine. Such a command is no job if they are just printed."""
+    """Says whether a command only describes the machine, as `nvidia-smi` does. If just printed, it becomes no job."""
     return _REPORT.fullmatch(_text(words)) is not None
 
 
@@ -96,9 +96,9 @@ def is_monitor(words: Sequence[str]) -> bool:
 
 
 def handed_on(words: Sequence[str]) -> str | None:
-    """Returns the name of the small tool or kill command that `xargs`, `find -exec` or `sudo` starts, or `None`.
+    """Returns the tool that a wrapper starts, such as `rm` for `xargs rm -f`, or `None` for any other command.
 
-    For `xargs rm -f`, this is `rm`. After `sudo`, only a kill command counts.
+    The wrappers are `xargs`, `find -exec` and `sudo`. After `sudo`, only commands such as `kill` count.
     """
     if words[0] not in ("xargs", "find", "sudo"):
         return None

@@ -21,7 +21,7 @@ from tipc.script.recording.unknowns import Unknown, Unknowns, cannot_know
 from tipc.script.sandbox.copies import HOST_VIEW
 
 _MOST_PASSES = 12
-_SLOW_PACE = 90_061  # a day, an hour, a minute and a second
+_SLOW_PACE = 90_061  # This is a day, an hour, a minute and a second, so every part of a time changes.
 _READ_ONLY = re.compile(r"['\u2018]?([^\s'\u2018\u2019]+?)['\u2019]?: Read-only file system")
 
 # This hook lets the caller drop or change actions. It may append warnings to its last argument.
@@ -29,7 +29,7 @@ Tidy = Callable[[list[Action], Sources, list[Fault]], list[Action]]
 
 
 class Recordings:
-    begun = 0  # how many runs in the sandbox have started, for the progress display
+    begun = 0  # The progress display shows this count of runs in the sandbox.
 
 
 @dataclass
@@ -37,22 +37,21 @@ class Recording:
     actions: list[Action]
     sources: Sources
     warnings: list[Fault]
-    env: Mapping[str, str]  # the environment that the script began with
-    read: set[str]  # the paths whose content mattered
-    tested: set[str]  # the paths of which only the existence mattered
-    lists_files: bool  # it depends on a folder listing, so `read` and `tested` are not the whole story
+    env: Mapping[str, str]  # The script began with this environment.
+    read: set[str]  # The content of these paths mattered.
+    tested: set[str]  # Only the existence of these paths mattered.
+    lists_files: bool  # The script lists a folder, so it depends on more than `read` and `tested`.
 
 
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
-    """Records a script. Raises `NoSandbox`, or a `MatrixError` that names the script's line.
+    """Records the commands that a script would start. Raises `NoSandbox`, or a `MatrixError` with the script's line.
 
-    `tries_failures` also keeps what the script does when `$?` shows a failure. A driver needs no such reruns, since it
-    only logs the failure.
+    `tries_failures` also keeps commands that run only when `$?` shows a failure. That takes extra recordings.
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
-    inverted: list[Unknown] = []  # the checks that the script passes only with what a program would have written
-    may_guess = True  # a right guess saves the second pass, which most drivers would need
+    inverted: list[Unknown] = []  # These checks are negated, since they pass only with a program's output.
+    may_guess = True  # A right guess saves the second pass, which most drivers would need.
 
     def dry_run_of(found: Trace, used: Invocation, answers: Answers) -> DryRun:
         def rerun(more: Answers, texts: Mapping[str, str]) -> DryRun:
@@ -141,9 +140,9 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
 
 
 def _failed_check(dry_run: DryRun, inverted: list[Unknown]) -> Unknown | None:
-    """Returns the last check that failed only because a program's output is missing, or `None`.
+    """Finds the test, such as `[ -f best.pt ] || exit 1`, that may have stopped the script because no program ran.
 
-    Only checks that could fail the script count. Those already in `inverted` are skipped.
+    The caller inverts that test and records again. Tests that are already in `inverted` are skipped.
     """
     for event in reversed(dry_run.events):
         if event.status and event.kind in ("test", "tool"):

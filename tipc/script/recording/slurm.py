@@ -1,4 +1,4 @@
-"""Cleans up and checks a recording in which the recorder followed `sbatch` and `srun` into their jobs."""
+"""Removes Slurm's traces from a recording, and refuses jobs that were submitted where the recorder cannot see them."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tipc.script.recording.sources import Sources
 from tipc.script.recording.trace import Trace
 from tipc.script.recording.words import syntax
 
-_JOB_ID = re.compile(r"808080[0-9]{4}")  # as the recorder makes them up
+_JOB_ID = re.compile(r"808080[0-9]{4}")  # slurm.bash makes up ids of this form.
 # Programs read these to find their share of the work. Other Slurm variables would make them look for a cluster.
 _KEPT = ("SLURM_ARRAY_TASK_ID", "SLURM_ARRAY_TASK_COUNT")
 _TASK_ID = r"\$\{?(SLURM_ARRAY_TASK_ID|SGE_TASK_ID|PBS_ARRAY_?I(?:D|NDEX)|LSB_JOBINDEX)\b"
@@ -25,16 +25,16 @@ def without_submissions(actions: list[Action], sources: Sources) -> list[Action]
     given = {each.event.path(word) for each in actions if each.kind == "program" for word in each.texts}
     scripts = {sources.paths[file] for file in sources.generated} - given
     kept = []
-    logs: dict[str, str] = {}  # as the script names each
+    logs: dict[str, str] = {}  # This maps each log's new path to its old one.
     for action in actions:
         if action.log and _JOB_ID.search(name := os.path.basename(action.log)):
             log = os.path.join(os.path.dirname(action.log), _JOB_ID.sub("job", name))
-            if logs.setdefault(log, action.log) == action.log:  # no other job has that name
+            if logs.setdefault(log, action.log) == action.log:  # No other job has that name.
                 action.log = log
         action.env = {name: text for name, text in action.env.items() if name in _KEPT or not name.startswith("SLURM")}
         cards = action.event.variables(exported=True).get("SLURM_JOB_GPUS") if CARDS_VARIABLE in action.env else None
         if cards and action.env[CARDS_VARIABLE] == cards:
-            del action.env[CARDS_VARIABLE]  # any cards will do
+            del action.env[CARDS_VARIABLE]  # Slurm chose these cards, so any will do.
         if action.kind == "files" and (targets := _targets(action)) and targets <= scripts:
             continue
         texts = [*action.texts, *(word.text for word in action.tail), *action.env.values(), action.log or ""]
@@ -44,7 +44,7 @@ def without_submissions(actions: list[Action], sources: Sources) -> list[Action]
                 raise sources.error(action.event.place, message)
             if action.texts[-2:-1] != [">"] or _JOB_ID.search(action.texts[-1]):
                 continue
-            action.words = [*syntax(":"), *action.words[-2:]]  # it still empties its file
+            action.words = [*syntax(":"), *action.words[-2:]]  # The line still empties its file.
         kept.append(action)
     return kept
 

@@ -1,4 +1,4 @@
-"""Reads the text of the scripts in a trace, for error messages and for facts that the events do not show."""
+"""Reads the text of a recorded script, for error messages and for facts such as the `|| exit` after a command."""
 
 import os
 import re
@@ -37,8 +37,8 @@ _BRACE = re.compile(r"(?<![^\s;)])[{}](?![^\s;)&|<>])")
 class Guard(NamedTuple):
     """Describes what the script does with a command's exit status."""
 
-    condition: str  # the `if`, `elif`, `while` or `until` that tests it
-    then: str  # the `&&` or `||` after it, and what follows
+    condition: str  # This is the `if`, `elif`, `while` or `until` that tests the command, or "".
+    then: str  # This is the rest of the line, from the next `&&` or `||`.
     is_negated: bool
 
     @property
@@ -53,13 +53,15 @@ class Guard(NamedTuple):
 class Sources:
     def __init__(self, invocation: Invocation, events: list[Event]) -> None:
         self.script, self._replaced = invocation.script, invocation.replaced
-        self.paths = {invocation.script: os.path.join(invocation.folder, invocation.script)}  # by bash's names
+        # The keys are the names that bash uses.
+        self.paths = {invocation.script: os.path.join(invocation.folder, invocation.script)}
         self.arguments = {os.path.normpath(os.path.join(invocation.folder, word)) for word in invocation.arguments}
         for event in events:
             if event.kind in ("source", "shell") and event.words:
                 self.paths.setdefault(event.words[0], event.path(event.words[0]))
         self._lines: dict[str, list[str]] = {}
-        self.generated: dict[str, Place] = {}  # the job scripts that the script wrote, and where it submits each
+        # This maps each job script that the script wrote to the line that submits it.
+        self.generated: dict[str, Place] = {}
         for event in events:
             if event.kind == "submitted" and (file := event.words[0]) not in self.generated:
                 self.paths.setdefault(file, event.path(file))
@@ -69,7 +71,7 @@ class Sources:
     def lines(self, file: str) -> list[str]:
         if file not in self._lines:
             self._lines[file] = []
-            with suppress(OSError, KeyError):  # one that the script wrote itself exists only in the sandbox
+            with suppress(OSError, KeyError):  # A file that the script wrote exists only in the sandbox.
                 if os.path.isfile(path := self.paths[file]):
                     with open(path, "rb") as stream:
                         text = self._replaced.get(path) or os.fsdecode(stream.read(MAX_FILE_BYTES))
@@ -160,7 +162,7 @@ class Sources:
         return self.is_bare_test(place) or self.ends_function(place) or _JUDGING.search(text) is not None
 
     def only_prints(self, loop: Place) -> bool:
-        """Says whether the `for` loop on this line plainly starts nothing, writes nothing and decides nothing."""
+        """Says whether the `for` loop on this line clearly does nothing but print."""
         text = "\n".join(self.lines(loop.file)[loop.line - 1 :])
         text = _QUOTED.sub(lambda match: match[0] if re.match(r'".*[$`]', match[0]) else '""', text)
         depth = 0

@@ -1,4 +1,4 @@
-"""Runs a script once under the recorder, and reads the events that the recorder wrote."""
+"""Runs a script once in the sandbox, and reads the events, such as commands and file tests, that bash noted."""
 
 import codecs
 import os
@@ -19,10 +19,10 @@ from tipc.errors import TipcError
 from tipc.script.recording import programs
 from tipc.script.sandbox.choice import run_sandboxed
 
-MAX_EVENTS = 20_000  # a command gives two
-MAX_ITERATIONS = 1_000  # of one `while` loop
+MAX_EVENTS = 20_000  # Each command gives two events.
+MAX_ITERATIONS = 1_000  # This limits each `while` loop.
 MAX_IDLE_SECONDS = 20
-UNKNOWN = "7070707"  # stands for what a program would print; digits, so that arithmetic goes on
+UNKNOWN = "7070707"  # This made-up output is a number, so that the script's arithmetic still works.
 STARTED = "tipc: a program has started"
 # Limit files to 100 MB and processes to 2 GB. `cat` waits for all that the script has left running.
 _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/replace.bash; exec 199>&1
@@ -34,17 +34,17 @@ Answer = Literal["print", "table", "label", "invert", "forgive"]
 
 
 class Place(NamedTuple):
-    file: str  # as bash names it
+    file: str  # This is the name that bash uses, which may be relative.
     line: int
 
 
 class Iteration(NamedTuple):
     """Identifies one pass through the body of a loop."""
 
-    run: str  # tells this run of the loop from others
-    loop: str  # tells the loop from others
+    run: str  # This id changes each time that the loop starts.
+    loop: str  # This id stays the same each time.
     number: int
-    name: str  # of its variable, if it has one
+    name: str  # This is the loop's variable, or "".
     value: str
 
 
@@ -52,11 +52,12 @@ class Iteration(NamedTuple):
 class Invocation:
     script: str
     arguments: Sequence[str]
-    folder: str  # absolute, and with no link in it
-    replaced: Mapping[str, str] = field(default_factory=dict)  # the text that the script is to find in these files
+    folder: str  # This path is absolute, with no links in it.
+    # The script finds these texts in place of the real files.
+    replaced: Mapping[str, str] = field(default_factory=dict)
     now: int = field(default_factory=lambda: int(time.time()))
-    pace: int = 1  # the seconds that each program seems to take; the clock moves for nothing else
-    may_guess: bool = False  # let a failing copy pass, guessing that a program would have written its source
+    pace: int = 1  # Each program seems to take this many seconds. Nothing else moves the clock.
+    may_guess: bool = False  # This lets a failing `cp` pass, guessing that a program would have written its source.
     nonce: str = field(default_factory=lambda: secrets.token_hex(4))
 
 
@@ -65,9 +66,9 @@ class Event:
     kind: str
     fields: dict[str, str]
     words: list[str]
-    globs: list[list[str]]  # each pattern, and then what it matched
+    globs: list[list[str]]  # Each list has a pattern, then its matches.
     declarations: str = ""
-    input: str | None = None  # what it was given on its standard input
+    input: str | None = None  # This is the command's standard input.
     errors: str = ""
 
     @property
@@ -128,9 +129,9 @@ class Trace(NamedTuple):
     events: list[Event]
     status: int | None
     output: str
-    screen: str  # the pipe that stands for the user's terminal
+    screen: str  # This pipe stands for the user's terminal.
     excess: str | None
-    env: dict[str, str]  # the environment that the script began with
+    env: dict[str, str]  # The script began with this environment.
 
 
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:
@@ -139,7 +140,7 @@ def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple
     `folders` are extra folders in which it may write. `answers` fakes the output or status of some commands.
     """
     env = {name: value for name, value in os.environ.items() if not _SHELL_VARIABLE.fullmatch(name)}
-    env["LANGUAGE"] = "en"  # the messages of bash and the tools are read
+    env["LANGUAGE"] = "en"  # tipc parses the messages of bash and the tools.
     with tempfile.TemporaryDirectory(prefix="tipc-") as name:
         scratch = Path(name).resolve()
         events = _prepare(scratch / "shared", invocation, answers)

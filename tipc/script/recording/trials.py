@@ -1,6 +1,7 @@
-"""Tests whether the jobs depend on an unknown, which is a program's output or a file that a program writes.
+"""Finds out what in a script depends on its programs' output, which a recording lacks.
 
-A trial records the script again with a different faked result for the unknown, and compares the actions.
+Each place that uses such output is an `Unknown`. A trial records the script again with made-up output for one unknown,
+and compares the commands with those of the first run.
 """
 
 import re
@@ -24,20 +25,21 @@ _DEEPEST = 3  # Trials may nest this deeply.
 
 class Trials:
     def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
-        """`first` is the run that trials are compared with.
+        """`first` is the run that each rerun is compared with.
 
-        `inverted` has the checks whose results were inverted in that run, to keep the script from stopping.
+        `inverted` lists tests, such as `[ -f best.pt ] || exit 1`, that were negated so that `first` could finish.
         """
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
-        self._facts = {action: facts_of(action) for action in first.actions}  # taken before any trial changes them
+        # These are taken before any trial changes the actions.
+        self._facts = {action: facts_of(action) for action in first.actions}
         self._live: dict[Action, set[tuple[Place, str]]] = {}  # Each of these writes the output of those commands.
         self._conditions: dict[Action, Words] = {}  # Each of these runs only if its test fails.
-        self._added: dict[Action | None, list[Action]] = {}  # by the action that they come before
-        self._checks: dict[Action, bool] = {}  # the looks that the real run is to make, and whether each must pass
+        self._added: dict[Action | None, list[Action]] = {}  # Each list of new actions goes before its key.
+        self._checks: dict[Action, bool] = {}  # The real run makes these checks. `False` means that one must fail.
 
     def actions(self) -> list[Action]:
-        """Returns the first run's actions, with the changes that the trials have made."""
+        """Returns the script's commands, with the checks and conditions that the real run must make."""
         self._compute_values_in_jobs()
         for action, passes in self._checks.items():
             self._first.translator.keep_check(action, passes=passes)
@@ -47,7 +49,7 @@ class Trials:
         return [each for at in [*self._first.actions, None] for each in (*self._added.get(at, ()), at) if each]
 
     def run(self, unknown: Unknown) -> list[Fault]:
-        """Reruns the script with another result for the unknown. Returns warnings, or raises if the jobs change."""
+        """Finds out what depends on one program output, and keeps that for the real run or refuses the script."""
         if unknown.answer == "print" and unknown.command:
             effect = self._try_value(unknown, unknown.command)
         else:
@@ -68,9 +70,9 @@ class Trials:
         return self._sources.error(unknown.place, cannot_know(unknown.what))
 
     def _opposite(self, unknown: Unknown) -> DryRun | None:
-        """Reruns the script with the unknown's test or exit status inverted.
+        """Reruns the script with one test, such as `[ -f best.pt ]` or `grep -q nan log`, giving the opposite result.
 
-        Returns `None` for a bare test under `set -e`, since its failure is known to end the script.
+        Returns `None` for a test alone on its line under `set -e`, since its failure is known to end the script.
         """
         if unknown.command:
             return self._rerun({(unknown.place, unknown.command): "invert"}, {})
@@ -79,7 +81,7 @@ class Trials:
             return None
         if not (texts := self._sources.inverted(unknown.place, FILE_TEST)):
             if unknown.is_slight and tests[0].place != tests[0].stack[0]:
-                return self._first  # the line that looked like a verdict is another one
+                return self._first  # The test is in `bash -c` or an exported function, so this line is only its caller.
             raise self._refusal(unknown)
         return self._rerun({}, texts)
 
@@ -92,10 +94,7 @@ class Trials:
         return other.failures > self._first.failures and (not is_skip or self._sources.may_judge(unknown.place))
 
     def _keep_verdict(self, unknown: Unknown) -> None:
-        """Puts the script's check of the unknown into the matrix.
-
-        There, the check must give the same result as it did when the script passed.
-        """
+        """Puts a test that can fail the script, such as `grep -q nan log && failed=1`, into the matrix as a check."""
         looks = {
             last: action
             for action in self._first.actions
@@ -118,7 +117,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Runs trials for the unknowns that appear only in `other`. Returns `other` with the resulting actions."""
+        """Runs trials for program output that only the rerun `other` uses, and returns `other` with the results."""
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
             raise self._refusal(unknown)
@@ -220,7 +219,10 @@ class Trials:
                 raise self._sources.error((ours or theirs)[0].event.place, message)
 
     def _try_test(self, unknown: Unknown, other: DryRun) -> str | None:
-        """Keeps what depends on a test such as `[ -f best.pt ]` or `grep -q nan log`, which `other` has inverted."""
+        """Keeps the commands that depend on a test such as `[ -f best.pt ]`, or refuses the script.
+
+        `other` is a rerun in which the test gave the opposite result.
+        """
         effect = None
         changes = self._changes(unknown, other) if unknown.command else differences(self._facts, other)
         for ours, theirs, following in changes:
@@ -245,7 +247,10 @@ class Trials:
         return effect
 
     def _changes_test(self, unknown: Unknown, action: Action, following: Action) -> bool:
-        """Spots `[ -f a ] && { mv a b; touch c; }`. The job would test again before `touch`, and find no `a`."""
+        """Says whether `action` changes the tested file, as `mv` does in `[ -f a ] && { mv a b; touch c; }`.
+
+        A job repeats the test before each command, so it would wrongly skip `following`.
+        """
         event = action.event
         words = event.words[1:] if event.words[0] in ("rm", "rmdir", "mv") else event.words[-1:]
         tested = {test.path(test.words[1]) for test in self._tests(unknown)}
@@ -253,7 +258,7 @@ class Trials:
         return event.words[0] in programs.FILE_TOOLS and is_same_turn and not tested.isdisjoint(map(event.path, words))
 
     def _add_condition(self, action: Action, unknown: Unknown, run: DryRun) -> None:
-        """Makes a file change depend on the test that led to it in `run`, as in `[ ! -f best.pt ] || cp best.pt x`."""
+        """Puts the script's test in front of a file change, as in `[ ! -f best.pt ] || cp best.pt kept.pt`."""
         if unknown.command:
             test, words = self._last_check(action, unknown, run)
         elif tests := _tests_before(action, run, unknown.place):
@@ -290,10 +295,10 @@ class Trials:
         return iterations
 
     def _choose_at_run_time(self, unknown: Unknown, ours: Action, theirs: Action, other: DryRun) -> bool:
-        """Handles a script that passes a file to a program only if the file exists. Returns whether it succeeded.
+        """Makes the job itself choose an argument, such as `best.pt` if it exists and else `last.pt`.
 
-        `ours` and `theirs` are the program's actions in the first run and in `other`. The argument in which they differ
-        is rewritten in `ours` as `$([ -f file ] && echo … || echo …)`, so that the job itself tests for the file.
+        `ours` and `theirs` are the same command, recorded with opposite results of the file test. The argument that
+        differs becomes `$([ -f best.pt ] && echo best.pt || echo last.pt)`. Returns `False` if that is not possible.
         """
         is_same_but_words = self._facts[ours]._replace(words=()) == facts_of(theirs)._replace(words=())
         if not is_same_but_words or len(ours.words) != len(theirs.words):

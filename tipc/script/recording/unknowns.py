@@ -34,37 +34,36 @@ class Unknown(NamedTuple):
     """Marks a place where the script uses something that only a real run of its programs could tell."""
 
     place: Place
-    what: str  # for messages
-    command: str | None = None  # the one whose answer is unknown; `None` for a test of a file
+    what: str  # This completes "a recording cannot know …".
+    command: str | None = None  # This command's result is unknown. A file test has `None`.
     answer: Answer = "print"
-    is_slight: bool = False  # the file's present state is trusted, unless it decides whether the script fails
+    is_slight: bool = False  # The file's present state is trusted, unless it can fail the script.
 
 
 class Unknowns:
-    """Finds a run's unknowns, by going through it in order and tracking the paths that programs may have written."""
+    """Finds where a recorded script uses its programs' output, by tracking the files that programs may have written."""
 
     def __init__(self, recorded: list[Action], translator: Translator, sources: Sources, root: str) -> None:
         self.found: dict[tuple[Place, str | None], Unknown] = {}
-        self.settled: dict[tuple[Place, str], Answer] = {}  # the faked results to use in every later recording
-        self.read: set[str] = set()  # the paths whose content mattered
-        self.tested: set[str] = set()  # the paths of which only the existence mattered
+        self.settled: dict[tuple[Place, str], Answer] = {}  # Every later recording fakes these results.
+        self.read: set[str] = set()  # The content of these paths mattered.
+        self.tested: set[str] = set()  # Only the existence of these paths mattered.
         self.inputs: list[Input] = []
         self._translator, self._sources, self._root = translator, sources, root
         # The recorder puts an empty file in the place of an input that a program would have written.
         self._written = {event.path(event.words[0]) for event in translator.events if event.kind == "placeholder"}
         self._logs = {sink.path for each in recorded if each.kind == "program" for sink in each.pipeline.sinks}
         self._named: set[str] = set()
-        self._own: set[str] = set()  # what the script wrote itself, from what it knew
+        self._own: set[str] = set()  # The script wrote these paths itself, so their content is known.
         self._files: set[str] = set()  # The script wrote these, and they are no folders.
         self._lent: set[str] = set()  # A program was given these files after the script had written them.
         self._writing = {each.event.place for each in recorded if each.kind == "files"}
-        self._started: list[tuple[Iteration, ...]] = []  # the iterations in which programs have started
-        self._queued: dict[
-            str | None, list[tuple[Iteration, ...]]
-        ] = {}  # and those of Slurm jobs that nothing has awaited
+        self._started: list[tuple[Iteration, ...]] = []  # Programs have started in these loop iterations.
+        # Slurm jobs were submitted in these loop iterations, and nothing has waited for them yet.
+        self._queued: dict[str | None, list[tuple[Iteration, ...]]] = {}
         self._has_made_environment = self._has_made_inputs = False
-        self._listed: set[str] = set()  # the patterns that were matched before a program could add to them
-        self._missing_folder: Event | None = None  # the latest test that found none
+        self._listed: set[str] = set()  # These globs were expanded before a program could add to them.
+        self._missing_folder: Event | None = None  # This is the latest test that found no folder.
         actions: dict[Event, list[Action]] = {}
         for action in recorded:
             actions.setdefault(action.event, []).append(action)
@@ -106,7 +105,7 @@ class Unknowns:
             raise self._sources.error(event.place, cannot_know(f"what a program will have written to {word}"))
 
     def _see_mkdir(self, event: Event) -> None:
-        """Forgets a folder test that only guards a `mkdir`, since it needs no trial."""
+        """Ignores the test in `[ -d logs ] || mkdir logs`, since no job depends on its result."""
         test, self._missing_folder = self._missing_folder, None
         if test and test.words[1] in event.words and 0 <= event.place.line - test.place.line <= 2:
             self.found.pop((test.place, None), None)
@@ -114,10 +113,10 @@ class Unknowns:
     def _may_be_written(self, event: Event, word: str) -> bool:
         """Says whether a program that started before the event may have written the path `word`.
 
-        If the path contains a loop's current value, programs from that loop's other iterations do not count.
+        In a loop over models, `vit.log` is taken to come only from the iteration for `vit`.
         """
         if event.path(word) in self._logs and event.path(word) not in self._written:
-            return False  # it is the log of a program that has not started yet
+            return False  # This is the log of a program that has not started yet.
         own = {
             iteration.run: iteration.number for iteration in event.iterations if _is_named_after(word, iteration.value)
         }
@@ -128,9 +127,9 @@ class Unknowns:
         )
 
     def _see_listing(self, event: Event) -> None:
-        """Refuses a loop over files that a program may be meant to make."""
+        """Refuses a glob over files that look like a program's output, and notes any other glob as an input."""
         place, pattern = event.place, "".join(event.words)
-        if not pattern:  # a loop with no iteration, under `nullglob`
+        if not pattern:  # Under `nullglob`, a loop had no iteration.
             place = Place(place.file, int(event.fields["line"].partition(",")[0]))
             if not re.search(r"\bfor \w+ in ([^;]*[*?](?!\])|\$\w)", self._sources.line(place)):
                 return
@@ -158,11 +157,7 @@ class Unknowns:
         return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
-        """Says whether a program may create files that match the glob `pattern`.
-
-        It may if one of its arguments is a folder that would hold such files, or a matching path that is not yet a
-        file.
-        """
+        """Says whether an earlier program was given a path, such as `out`, in which the glob `out/*.pt` would look."""
         parts = pattern.split("/")
         for path in self._named:
             start = "/".join(parts[: path.count("/") + 1])
@@ -207,7 +202,7 @@ class Unknowns:
             if pipeline.is_captured or action.kind == "files" or guard.is_tested:
                 self._note_reads(action)
             elif last.words[0] == "which" and last.status and last.fields["errexit"]:
-                self.settled[key] = "forgive"  # the program may be in an environment that was not activated
+                self.settled[key] = "forgive"  # The program may be in an environment that was not activated.
             if action.kind == "look" and not pipeline.is_captured and programs.is_check(last.words):
                 self._see_old_check(action)
             return
@@ -215,13 +210,13 @@ class Unknowns:
         is_asked = last.kind == "tool" and not is_check and self._is_asked(action)
         if last.status and not is_asked and (action.kind != "look" or (last.fields["errexit"] and not guard.is_tested)):
             self.settled[key] = "forgive"
-        if last.fields["strict"]:  # with `pipefail`, any part can end the script
+        if last.fields["strict"]:  # With `pipefail`, any part can end the script.
             is_assigned = pipeline.is_captured and not guard.is_tested
             parts = pipeline.commands if is_assigned else pipeline.commands[:-1]
             self.settled |= {(each.place, each.words[0]): "forgive" for each in parts if each.status}
         if pipeline.is_captured and pipeline.commands[0].kind == "idle":
-            if pipeline.commands[0].words[0] != "squeue":  # an empty queue ends a loop that waits for room
-                self.settled[key] = "print"  # the ids of processes, which a `kill` then gets
+            if pipeline.commands[0].words[0] != "squeue":  # An empty queue ends a loop that waits for room.
+                self.settled[key] = "print"  # `pgrep` and the like must print an id, for a later `kill`.
         elif pipeline.is_captured:
             if not (programs.is_activation(action.event.words) or self._is_only_shown(action)):
                 self.found.setdefault(key, Unknown(last.place, what, last.words[0]))
@@ -256,7 +251,7 @@ class Unknowns:
         return bool(is_plain) and action.kind == "look" and not action.event.stack[1:] and not is_redirected
 
     def _see_old_check(self, action: Action) -> None:
-        """Treats a check of an existing file as unknown if a program may rewrite the file in the real run."""
+        """Handles a check such as `grep -q nan log` when `log` exists already, but the real run may rewrite it."""
         last, paths = action.pipeline.commands[-1], action.pipeline.commands[0].paths
         if not paths or not self._may_be_written(last, self._shown(paths[-1])):
             return

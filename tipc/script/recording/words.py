@@ -11,8 +11,8 @@ from tipc.script.recording.trace import Event
 
 class Word(NamedTuple):
     text: str
-    is_syntax: bool = False  # it is for bash to read, and must not be quoted
-    template: str | None = None  # what the matrix is to say in its place
+    is_syntax: bool = False  # Bash must interpret this word, so it gets no quotes.
+    template: str | None = None  # If set, the matrix has this in place of `text`.
 
 
 Words = list[Word]

@@ -1,7 +1,7 @@
-"""Runs a command in a sandbox that limits the resources it can use.
+"""Runs a command with no network, limited resources, and no way to change real files or signal other processes.
 
-The command has no network, and cannot change files or signal processes outside the sandbox. `choice` picks bubblewrap
-where that works, and Landlock elsewhere. The supervisor imports this file, so keep its imports light.
+`choice` picks bubblewrap where that works, and Landlock elsewhere. Keep this file's imports light, since each Landlock
+recording starts a new Python process that imports it.
 """
 
 from tipc.errors import TipcError

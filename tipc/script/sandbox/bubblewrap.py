@@ -14,7 +14,7 @@ from pathlib import Path
 from tipc.script.sandbox.copies import HOST_VIEW, copy_folder
 from tipc.script.sandbox.limits import MAX_PROCESSES, Disks, Ending, follow
 
-_HIDDEN = ("dev", "proc", "run", ".tipc")  # /run holds the sockets and pipes of the machine's services
+_HIDDEN = ("dev", "proc", "run", ".tipc")  # /run holds the sockets and pipes of the machine's services.
 
 
 @cache
@@ -50,7 +50,7 @@ def _isolation() -> list[str]:
 
 @cache
 def _can_overlay(folder: str) -> bool:
-    """Tries an overlay, which needs bubblewrap 0.11, a kernel that allows it, and no mount below the folder."""
+    """Says whether bubblewrap can give this folder a copy-on-write overlay. That needs version 0.11 or later."""
     return _failure([_program(), *_isolation(), "--overlay-src", folder, "--tmp-overlay", folder]) is None
 
 
@@ -95,7 +95,7 @@ def run(
         try:
             return follow(process.stdout.fileno(), lambda: excess() or usage.excess())
         finally:
-            process.kill()  # and with it, the whole of its process namespace
+            process.kill()  # This ends every process in the sandbox.
 
 
 class _Usage:
@@ -106,7 +106,7 @@ class _Usage:
         self._disks = Disks()
 
     def excess(self) -> str | None:
-        with suppress(OSError, ValueError):  # it has not begun, or has just ended
+        with suppress(OSError, ValueError):  # The sandbox has not begun, or has just ended.
             root = f"/proc/{json.loads(os.pread(self._info, 4096, 0))['child-pid']}/root"
             os.stat(f"{root}/.tipc/events")
             if sum(name.isdigit() for name in os.listdir(f"{root}/proc")) > MAX_PROCESSES:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-HOST_VIEW = "/.tipc/host"  # where the sandbox has the real folder, read-only
+HOST_VIEW = "/.tipc/host"  # The sandbox has the real files here, read-only.
 _MOST_ENTRIES = 10_000
 _LARGEST_FILE = 200_000
 
@@ -28,7 +28,7 @@ def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, 
             entries = [entry for entry in os.scandir(source) if entry.path != skip]
         left -= len(entries)
         for entry in entries:
-            with suppress(OSError):  # it has gone, or cannot be read
+            with suppress(OSError):  # The entry has gone, or cannot be read.
                 path = target / entry.name
                 if entry.is_symlink():
                     path.symlink_to(os.readlink(entry))

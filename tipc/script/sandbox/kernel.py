@@ -21,7 +21,7 @@ CONTINUE, CONTINUE_TO_RESULT, SEIZE, _GET_REGISTERS, _SET_REGISTERS = 7, 24, 0x4
 _CAP_DAC_OVERRIDE = 1 << 1
 _GENERAL_REGISTERS, _ARM_CALL_NUMBER = 1, 0x404
 
-# Where the kernel's user_regs_struct has each register.
+# These are the registers' indices in the kernel's user_regs_struct.
 if MACHINE == "x86_64":
     _REGISTER_COUNT, _NUMBER, _RESULT, _STACK, _ARGUMENTS = 27, 15, 10, 19, (14, 13, 12, 7, 9, 8)
 else:
@@ -64,10 +64,10 @@ def restrict_files(version: int, rights: Mapping[str, int]) -> None:
     `rights` maps each path to the Landlock rights that are allowed on it and on everything beneath it.
     """
     handled = ((1 << 13) - 1) & ~_RUN_AND_LIST | _MOVE * (version >= 2) | _TRUNCATE * (version >= 3)
-    scopes = 0b11 * (version >= 6)  # signals and abstract sockets
+    scopes = 0b11 * (version >= 6)  # The two bits confine signals and abstract sockets.
     ruleset = _call("syscall", _CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)
     for path, allowed in rights.items():
-        with suppress(OSError):  # what cannot be opened stays forbidden
+        with suppress(OSError):  # A path that cannot be opened stays forbidden.
             place = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed & handled, place), 0)
             os.close(place)
@@ -90,14 +90,14 @@ def restrict_calls() -> None:
 
 
 class Call:
-    """Reads and changes the system call at whose start a traced process has stopped."""
+    """Reads and changes one system call of a traced process, which is stopped just before the call."""
 
     def __init__(self, pid: int) -> None:
         self.pid, self._registers = pid, _Registers()
         self._transfer(_GET_REGISTERS, _GENERAL_REGISTERS, self._registers)
         self.number: int = self._registers[_NUMBER] & 0xFFFFFFFF
         self.arguments: list[int] = [self._registers[index] for index in _ARGUMENTS]
-        self._free: int = self._registers[_STACK] - 128  # a function may use that much below its stack pointer
+        self._free: int = self._registers[_STACK] - 128  # A function may use 128 bytes below its stack pointer.
         self.is_changed = False
 
     def integer(self, index: int) -> int:

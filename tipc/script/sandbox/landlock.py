@@ -32,7 +32,7 @@ def problem() -> str | None:
         return f"Landlock, which came with Linux 5.13, is not available ({error.strerror})"
     with tempfile.TemporaryDirectory(prefix="tipc-") as name:
         scratch = Path(name).resolve()
-        if os.statvfs(scratch).f_flag & os.ST_NOEXEC:  # a copy of a script would fail `test -x`
+        if os.statvfs(scratch).f_flag & os.ST_NOEXEC:  # A copy of a script would fail `test -x` there.
             return f"Landlock needs a TMPDIR that is not mounted noexec, as {scratch.parent} is"
         (scratch / "shared/events").mkdir(parents=True)
         command = [shutil.which("bash") or "bash", "-c", _PROBE]

@@ -14,9 +14,9 @@ _POLL_SECONDS = 0.05
 
 
 class Ending(NamedTuple):
-    output: str  # standard output and error together
-    pipe: str  # what /proc calls the pipe that they went to
-    excess: str | None  # the limit that ended it
+    output: str  # This holds standard error too.
+    pipe: str  # This is the output pipe's name in /proc.
+    excess: str | None  # This describes the limit that ended the command, if any.
 
 
 def follow(descriptor: int, excess: Callable[[], str | None]) -> Ending:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom"))
-HIDDEN = ("/dev", "/run")  # they hold the terminals, sockets and pipes of others
+HIDDEN = ("/dev", "/run")  # These hold the terminals, sockets and pipes of other programs.
 
 
 def failure(number: int) -> OSError:
@@ -34,8 +34,8 @@ class Overlay:
         The script may write in `folders` even if the user has no permission to write in the real ones.
         """
         self._root, self._folders = root, folders
-        self._copied = {"/", "/.tipc", *HIDDEN}  # what is missing from `root` among these has been deleted
-        self._merged = {"/"}  # copied folders whose other entries are still the real ones
+        self._copied = {"/", "/.tipc", *HIDDEN}  # If one of these paths has no copy, the script has deleted it.
+        self._merged = {"/"}  # In these copied folders, uncopied entries are still the real files.
         self._shown = {*DEVICES, *(folder for folder in folders if folder.startswith(("/dev/", "/run/")))}
         for folder in ("/dev/shm", "/run", *self._shown.difference(DEVICES)):
             os.makedirs(root + folder, exist_ok=True)
@@ -46,7 +46,7 @@ class Overlay:
         self._copied.add(scratch)
 
     def locate(self, path: str) -> str:
-        """Returns the location of a resolved path: the real file, or its copy."""
+        """Returns where the file that the script sees at `path` really is: the real file, or its copy."""
         above = path
         while above not in self._copied:
             if above in self._shown:
@@ -58,7 +58,7 @@ class Overlay:
         return location.removeprefix(self._root) or "/" if is_within(location, self._root) else location
 
     def resolve(self, start: str, path: str, *, follows: bool) -> str:
-        """Follows links as the script sees them, but leaves the special links in /proc to the kernel."""
+        """Returns the absolute path, with symbolic links followed as the script sees them. Links in /proc stay."""
         waiting, links = path.split("/")[::-1], 0
         reached = "/" if path.startswith("/") else start
         while waiting:
@@ -87,9 +87,9 @@ class Overlay:
             return None
 
     def for_listing(self, path: str) -> str:
-        """Returns the location at which to list a folder.
+        """Returns the folder to open when the script lists `path`.
 
-        A copied folder first gets an empty stand-in for each real entry, so that the listing is complete.
+        If that is a copy, it first gets an empty placeholder for each real entry, so that the listing is complete.
         """
         if path in self._merged:
             with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
@@ -104,13 +104,13 @@ class Overlay:
         return self.locate(path)
 
     def for_writing(self, path: str, *, keeps_content: bool = True) -> str:
-        """Copies a path and the folders above it, for the script to change or create, and returns its location."""
+        """Returns where the script's writes to `path` must go, after copying the real file and its folders there."""
         if is_within(path, "/.tipc") and not path.startswith("/.tipc/events/"):
             raise failure(errno.EROFS)
         if (location := self.locate(path)) != path or path in DEVICES or path.startswith("/proc/"):
             return location
         if not os.path.isdir(self.locate(folder := _parent(path))):
-            return location  # the kernel will say what is wrong with it
+            return location  # The kernel will report the missing folder.
         is_given = folder in ("/", *self._folders) or path in self._folders or is_within(path, self._folders[0])
         if is_within(path, "/sys") or not (is_given or os.access(folder, os.W_OK)):
             raise failure(errno.EROFS)
@@ -129,10 +129,9 @@ class Overlay:
         return location
 
     def for_moving(self, path: str) -> str:
-        """Copies a path and everything beneath it before a rename, and returns its location.
+        """Copies a file or a whole folder that the script is about to rename, and returns the copy's path.
 
-        A file left uncopied would be lost to the script, since the overlay looks for real files only under their old
-        names.
+        Everything is copied now, because real files can be found only under their old names.
         """
         location = self.for_writing(path)
         if path in self._merged:
@@ -162,7 +161,7 @@ class Overlay:
     def _copy_file(self, path: str, mode: int, keeps_content: bool) -> None:
         location = self._root + path
         with suppress(FileNotFoundError):
-            os.unlink(location)  # the empty entry of a listing
+            os.unlink(location)  # This removes a placeholder that `for_listing` made.
         if stat.S_ISLNK(mode):
             os.symlink(os.readlink(path), location)
         elif stat.S_ISREG(mode) and keeps_content:

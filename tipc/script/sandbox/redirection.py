@@ -1,6 +1,7 @@
-"""Redirects a script's system calls to the overlay's files, and itself makes the calls that Landlock cannot guard.
+"""Rewrites the paths in a script's system calls, so that it works on copies of the files that it changes.
 
-A path that came out wrong here could spoil a recording, but Landlock would still keep it from changing a real file.
+Landlock cannot guard calls such as `chmod` and `kill`, so this module makes those on the script's behalf. A mistake in
+a path could spoil a recording, but Landlock would still protect the real files.
 """
 
 import errno
@@ -45,7 +46,7 @@ class _Path:
         self._call, self._index = call, index
         self.text = call.text(index) if call.arguments[index] else ""
         if call.arguments[index] and not self.text and call.number != SUPERVISED["statx"]:
-            raise failure(errno.ENOENT)  # only statx is used with an empty path, to ask about an open file
+            raise failure(errno.ENOENT)  # Only statx takes an empty path, to ask about an open file.
         start = "/"
         if not self.text.startswith("/"):
             descriptor = call.integer(index - 1) if at else _AT_CWD
@@ -62,7 +63,8 @@ class _Path:
 class Redirection:
     def __init__(self, overlay: Overlay, landlock_version: int) -> None:
         self._overlay, self._version = overlay, landlock_version
-        self._opened: dict[int, dict[str, str]] = defaultdict(dict)  # where each process has found its folders
+        # This remembers which copy of each folder a process has opened.
+        self._opened: dict[int, dict[str, str]] = defaultdict(dict)
         handlers: dict[str, Callable[[Call], int | None]] = {
             **dict.fromkeys(("stat", "statfs", "access", "chdir", "execve"), partial(self._look, 0, None)),
             "lstat": lambda call: self._look(0, None, call, follows=False),
@@ -99,7 +101,7 @@ class Redirection:
         self._handlers = {number: handlers[name] for name, number in SUPERVISED.items()}
 
     def handle(self, call: Call) -> None:
-        """Runs the call's handler, which returns the result, or `None` to let the kernel make the call."""
+        """Handles one system call, either by answering it here or by letting the kernel make it with new paths."""
         try:
             result = self._handlers[call.number](call)
         except OSError as error:
@@ -122,7 +124,7 @@ class Redirection:
     def _open(self, call: Call, index: int, flags: int) -> None:
         writes = flags & 3 in (os.O_WRONLY, os.O_RDWR)
         if flags & os.O_TRUNC and not writes:
-            raise failure(errno.EACCES)  # before its version 3, Landlock would let this empty a real file
+            raise failure(errno.EACCES)  # Before version 3, Landlock would let this empty a real file.
         is_new = bool(flags & os.O_CREAT and flags & os.O_EXCL)
         file = self._path(call, index, follows=not (flags & os.O_NOFOLLOW or is_new))
         if flags & os.O_TRUNC and not is_new:
@@ -133,7 +135,7 @@ class Redirection:
             location = self._overlay.locate(file.path)
         else:
             location = self._overlay.for_listing(file.path)
-        # On its way back up, `rm -r` checks that it meets the same folders, though its work has had them copied.
+        # `rm -r` checks that `..` is the folder that it came from, which may have been copied since.
         if flags & os.O_DIRECTORY and flags & os.O_NOFOLLOW:
             opened = self._opened[call.pid]
             location = opened[file.path] = opened.get(file.path, location) if file.text == ".." else location
@@ -179,7 +181,7 @@ class Redirection:
 
     def _get_folder(self, call: Call) -> int:
         path = self._overlay.as_seen(os.readlink(f"/proc/{call.pid}/cwd"))
-        os.stat(self._overlay.locate(path))  # it may have been deleted
+        os.stat(self._overlay.locate(path))  # This raises if the folder has been deleted.
         if len(data := os.fsencode(path) + b"\0") > call.arguments[1]:
             raise failure(errno.ERANGE)
         call.write(call.arguments[0], data)
@@ -212,7 +214,7 @@ class Redirection:
         return self._change(self._changed_file(call, 1, call.integer(3)), lambda copy: kernel.set_times(copy, times))
 
     def _change(self, path: str, change: Callable[[str], None]) -> int:
-        if path.startswith("/") and path not in DEVICES:  # a pipe or a device has nothing that is worth changing
+        if path.startswith("/") and path not in DEVICES:  # Changes to pipes and devices are ignored.
             with self._overlay.pinned(self._overlay.for_writing(path)) as copy:
                 change(copy)
         return 0

@@ -1,7 +1,6 @@
-"""Starts a command under Landlock and seccomp, and traces all its descendants. This runs as a separate process.
+"""Runs as a separate process, which starts a command under Landlock and traces it and its children with ptrace.
 
-Tracing does the work of bubblewrap's namespaces. It redirects real paths to the overlay, and it ends every traced
-process when the supervisor ends.
+Tracing lets it send the command's writes to copies of the files, and end every process when the recording ends.
 """
 
 import json
@@ -15,7 +14,7 @@ from tipc.script.sandbox import kernel
 from tipc.script.sandbox.overlay import DEVICES, HIDDEN, Overlay
 from tipc.script.sandbox.redirection import Redirection, Stop, traced
 
-STOPPED = 3  # the exit status after a `Stop`, whose message goes to standard error
+STOPPED = 3  # The supervisor exits with this status after a `Stop`.
 # Mark the stops at a call's end; follow fork, vfork, clone and exec; hear from seccomp; kill them all on exit.
 _TRACE_OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
 _EXEC_EVENT, _SECCOMP_EVENT, _END_OF_CALL = 4, 7, signal.SIGTRAP | 0x80
@@ -25,8 +24,8 @@ _ALL_CHILDREN = 0x40000000
 class Task(NamedTuple):
     command: list[str]
     env: dict[str, str]
-    folders: list[str]  # it starts in the first
-    root: str  # of the overlay
+    folders: list[str]  # The command starts in the first folder.
+    root: str  # This folder holds the copies.
     landlock_version: int
     max_processes: int
     parent: int
@@ -37,7 +36,7 @@ def main() -> None:
     kernel.prctl(kernel.SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if os.getppid() != task.parent:
         return
-    kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)  # a container's first process may never wait for orphans
+    kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)  # A container's first process may never wait for orphans.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         overlay = Overlay(task.root, task.folders)
@@ -77,7 +76,7 @@ def _become_command(task: Task, traced: int) -> NoReturn:
             os.chdir(task.folders[0])
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(1, 2)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these signals, and bash must not.
                 signal.signal(number, signal.SIG_DFL)
             readable = {f"/{name}" for name in os.listdir("/")}.difference(HIDDEN).union(task.folders) - {"/"}
             rights = dict.fromkeys(readable, kernel.READ) | dict.fromkeys(DEVICES, kernel.READ | kernel.WRITE)
@@ -105,7 +104,7 @@ def _supervise(first: int, task: Task, redirection: Redirection) -> None:
         if pid not in processes:
             _count(pid, processes, task.max_processes)
         event, number = status >> 16, os.WSTOPSIG(status)
-        with suppress(ProcessLookupError):  # it has been killed meanwhile
+        with suppress(ProcessLookupError):  # The process may have been killed meanwhile.
             if event == _SECCOMP_EVENT:
                 redirection.handle(call := kernel.Call(pid))
                 if call.is_changed:
@@ -119,7 +118,7 @@ def _supervise(first: int, task: Task, redirection: Redirection) -> None:
 
 
 def _count(new: int, processes: set[int], most: int) -> None:
-    """Stops the recording if there are too many processes. Each counts until its parent has waited for it."""
+    """Notes a new process, and stops the recording if more than `most` exist at once."""
     processes.add(new)
     if len(processes) > most:
         processes -= {pid for pid in processes if not os.path.exists(f"/proc/{pid}")}
@@ -129,11 +128,11 @@ def _count(new: int, processes: set[int], most: int) -> None:
 
 def _end_all() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    with suppress(ChildProcessError):  # none is left
-        os.waitpid(-1, _ALL_CHILDREN | os.WNOHANG)  # which is the usual case, and saves the search
+    with suppress(ChildProcessError):
+        os.waitpid(-1, _ALL_CHILDREN | os.WNOHANG)  # Usually no child is left, so this raises and skips the search.
         for pid in traced():
             os.kill(pid, signal.SIGKILL)
         while True:
             pid, status = os.waitpid(-1, _ALL_CHILDREN)
-            if os.WIFSTOPPED(status):  # it had only just begun
+            if os.WIFSTOPPED(status):  # This process began after the search.
                 os.kill(pid, signal.SIGKILL)

@@ -34,7 +34,7 @@ _HARMLESS = _numbers("""
     timer_settime:223:110 times:100:153 umask:95:166 uname:63:160 vfork:58: wait4:61:260 waitid:247:95 write:1:64
     writev:20:66
 """)
-# The supervisor sees these first.
+# The supervisor inspects these calls before the kernel makes them.
 SUPERVISED = _numbers("""
     access:21: chdir:80:49 chmod:90: creat:85: execve:59:221 faccessat:269:48 faccessat2:439:439 fchmod:91:52
     fchmodat:268:53 fchmodat2:452:452 getcwd:79:17 kill:62:129 link:86: linkat:265:37 lstat:6: mkdir:83:
@@ -59,8 +59,8 @@ _ALLOW, _SUPERVISE, _FAIL = 0x7FFF0000, 0x7FF00000, 0x00050000
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _NEW_NAMESPACE_OR_UNTRACED = 0x7E820000
 _AT_EMPTY_PATH = 0x1000
-_FCNTLS = (0, 1, 2, 3, 4, 1030, 1032)  # duplicate, get and set flags, and ask for a pipe's size
-_IOCTLS = (0x5401, 0x541B, 0x5421, 0x5450, 0x5451)  # TCGETS, FIONREAD, FIONBIO, FIONCLEX and FIOCLEX
+_FCNTLS = (0, 1, 2, 3, 4, 1030, 1032)  # These duplicate a descriptor, get or set its flags, or get a pipe's size.
+_IOCTLS = (0x5401, 0x541B, 0x5421, 0x5450, 0x5451)  # These are TCGETS, FIONREAD, FIONBIO, FIONCLEX and FIOCLEX.
 
 
 def seccomp_filter() -> bytes:
@@ -85,7 +85,10 @@ def seccomp_filter() -> bytes:
 
 
 def _choice(argument: int, test: int, values: Iterable[int], then: int, otherwise: int) -> bytes:
-    """Builds a rule that tests an argument's lower 32 bits, which is all that the kernel reads for these calls."""
+    """Builds a seccomp rule that gives `then` if a system call's argument matches one of `values`, else `otherwise`.
+
+    Only the lower 32 bits are compared, since the kernel ignores the rest for these calls.
+    """
     tests = (_step(test, value, skip_if_not=1) + _step(_RETURN, then) for value in values)
     return b"".join([_step(_LOAD, 16 + 8 * argument), *tests, _step(_RETURN, otherwise)])
 

@@ -59,7 +59,7 @@ __tipc_xargs() {
         return
     fi
     __tipc_begin_branches
-    # The script's own mark, such as %, would be replaced in printf's format too.
+    # The script's placeholder for -I, such as %, would be replaced in printf's format too.
     [[ $__tipc_mark ]] && __tipc_given+=(-I $'\35') && builtin set -- "${@//"$__tipc_mark"/$'\35'}"
     __tipc_word=$__tipc_home/events/commands$BASHPID
     __tipc_read_items "$__tipc_file" | __tipc_real xargs "${__tipc_given[@]}" printf '%s\0' $'\36' "$@" >"$__tipc_word" ||

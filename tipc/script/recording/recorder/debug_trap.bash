@@ -86,8 +86,8 @@ __tipc_note_decision() {
     done
 }
 
-# Bash copies a function at each call, so this one is small, and settles the most common commands itself.
-__tipc_before() { # the script's own arguments, and then its $_
+# Bash copies a function at each call, so this one stays small, and returns early for most commands.
+__tipc_before() { # SCRIPT_ARGUMENT... LAST_ARGUMENT_OF_PREVIOUS_COMMAND
     local - __tipc_options=$-
     builtin set +eux
     # Bash turns `set -e` off inside $(…), whose failure can still end the script.
@@ -107,7 +107,7 @@ __tipc_before() { # the script's own arguments, and then its $_
     __tipc_see "${@:1:$#-1}"
 }
 
-__tipc_is_assignment() { # and plainly no more than that
+__tipc_is_assignment() { # This fails if the command may do more than assign.
     local name=${BASH_COMMAND%%=*} value=${BASH_COMMAND#*=}
     [[ $name && $name != *[!A-Za-z0-9_]* ]] || return
     case $value in
@@ -130,7 +130,7 @@ __tipc_see_background() {
     # Waiting keeps the events in order.
     if ((${#pids[@]})); then
         builtin wait "${pids[@]}" 2>/dev/null
-        pids[-1]=$! # the script knows a pipeline by its last part
+        pids[-1]=$! # The script knows a pipeline by its last process.
         for pid in "${pids[@]}"; do __tipc_note background "pid=$pid"; done
         return
     fi
@@ -165,12 +165,12 @@ __tipc_see_for() {
         __tipc_note_listing "${BASH_COMMAND#* in }" "$@"
 }
 
-__tipc_note_listing() { # WORDS, and then the script's own arguments
+__tipc_note_listing() { # WORDS SCRIPT_ARGUMENT...
     local __tipc_rest=$1 __tipc_word __tipc_fields __tipc_field __tipc_matches
     shift
     while __tipc_next_word; do
         [[ $__tipc_word == *[*?]* && $__tipc_word != @(\"*([!\"])\"|\'*\') ]] || continue
-        [[ $__tipc_word == @(\$\(*\)|\`*\`) ]] && continue # what a command lists is noted with that command
+        [[ $__tipc_word == @(\$\(*\)|\`*\`) ]] && continue # A glob in `$(ls *)` is noted with `ls`.
         __tipc_expand "$@"
         for __tipc_field in "${__tipc_fields[@]}"; do
             [[ $__tipc_field == *[*?]* ]] || continue

@@ -21,8 +21,8 @@ __tipc_mktemp() {
     builtin echo "$path"
 }
 
-# A folder that is missing may be one that a program would have made. From there on, only the real run can tell where
-# the script is, so __tipc_cds keeps the last folder that is certain, and each step since.
+# Wraps cd, pushd and popd. A missing folder is created, since a program may have been meant to make it. That cd may
+# fail in the real run, so __tipc_cds keeps the last certain folder and every cd since, for the job to repeat.
 __tipc_move() {
     local from=$PWD target=${*: -1} unsure=$__tipc_cds
     if [[ $# -gt 1 && $target != [-+]* && ! -d $target && -e "$__tipc_home/events/started" ]]; then

@@ -26,7 +26,7 @@ __tipc_drop() {
     __tipc_pending=
 }
 
-__tipc_turn() { # of a while or until loop
+__tipc_turn() { # This counts an iteration of a while or until loop.
     local status=$?
     __tipc_pending=?
     if ((++__tipc_turns[-1] % 100 == 0)); then __tipc_note loop "turns=${__tipc_turns[-1]}"; fi

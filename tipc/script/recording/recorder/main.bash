@@ -10,7 +10,7 @@ __tipc_count=0 __tipc_background= __tipc_pending= __tipc_announced= __tipc_stdin
 __tipc_pid=$BASHPID __tipc_aliases= __tipc_text= __tipc_strict=
 : "${__tipc_pids=} ${__tipc_outer_stack=} ${__tipc_outer_loops=} ${__tipc_cds=} ${__tipc_timeout=}"
 : "${__tipc_outer_place=} ${__tipc_gpus=} ${__tipc_tasks=}"
-__tipc_job_prefix=808080 # of the ids that sbatch gives, as slurm.py knows them
+__tipc_job_prefix=808080 # Made-up job ids begin with this, and slurm.py looks for it.
 __tipc_pids+=" $BASHPID"
 __tipc_follows=${__tipc_marks[:0:follow]-}
 

@@ -2,7 +2,7 @@
 
 command_not_found_handle() { __tipc_run "$@"; }
 
-__tipc_run() { # in a process of its own
+__tipc_run() { # Call this only in a subshell.
     __tipc_errexit=${-//[^e]/}
     builtin trap - DEBUG ERR
     builtin set +eux +o noclobber

@@ -1,4 +1,4 @@
-# Follows sbatch and srun, so that what is noted is the work and not its submission.
+# Follows sbatch and srun, to record the commands that they would run.
 
 # Puts the options into __tipc_job by their long names, and their number into __tipc_taken.
 __tipc_slurm_options() {
@@ -175,7 +175,7 @@ __tipc_sbatch() {
     __tipc_file=$1
     if [[ ! -f $1 || $1 == /dev/* ]]; then
         __tipc_find_place
-        # The leading /. tells it from the recorder's own files.
+        # The leading /. keeps the job script from counting as one of the recorder's files.
         __tipc_file=/.$__tipc_home/events/script-${__tipc_place//[!A-Za-z0-9]/-}
         builtin printf '%s\n' "$__tipc_source" >"$__tipc_file"
     elif [[ ${__tipc_job[chdir]} && $1 != /* ]]; then
