@@ -110,6 +110,7 @@ def test_what_the_matrix_would_lose_is_refused(bench, lines, message):
         "python a.py $m && rc=0 || rc=$?\nif [ $rc != 0 ]; then python b.py $m; fi",
         "set +e; python a.py $m\nif [ $? != 0 ]; then python b.py $m; fi",
         "for try in 1 2 3; do python a.py $m && break; sleep 0; done",
+        "python c.py $m || true\npython a.py $m || echo $m >> failures\npython d.py $m || echo failed",
     ],
 )
 def test_what_follows_a_failure_runs_and_hides_nothing(bench, monkeypatch, lines):

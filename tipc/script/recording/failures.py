@@ -16,6 +16,7 @@ from tipc.script.recording.sources import Sources
 from tipc.script.recording.trace import Place
 from tipc.script.recording.words import Words, plain, spelt, syntax
 
+Source = tuple[Place, str]  # A command is known by its line and its text in the script.
 _STATUS = r"\$\{?(\?|PIPESTATUS)"
 
 
@@ -33,23 +34,38 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
         and (_is_tested(action, run.sources) or (follows_status and _is_status_read(action, run.sources)))
     ]
     planned = set(map(_place, run.actions))
-    for source, calls in map_reduce(tried, _source).items():
+    groups = map_reduce(tried, _source)
+    for source in _without_harmless(run, list(groups)):
         other = run.rerun({source: "invert"}, {})
         if other.trace.excess:
             message = "the script tries this again without end; use a loop such as `for try in 1 2 3`"
             raise run.sources.error(source[0], message)
-        handlers = _new_actions(run, other, source)
+        handlers = _new_actions(run, other, [source])
         later = [each for own in handlers.values() for each in own if _source(each) != source]
         keep_failure_handling(other, later, follows_status=follows_status)  # This finds the `c` of `a || b || c`.
         # If the script ends at the first failure, the rerun says nothing of the later calls.
-        is_complete = handlers.keys() == set(calls)
+        is_complete = handlers.keys() == set(groups[source])
         for call, own in handlers.items():
             # In `python report.py $?`, a failure changes a job that the matrix already has.
             changes_job = any(each.kind == "program" and _place(each) in planned for each in own)
             _keep(call, own, run.sources, may_join=is_complete and not changes_job)
 
 
-def _source(action: Action) -> tuple[Place, str]:
+def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
+    """Saves reruns by failing all the commands at once, and dropping those after which nothing new happens."""
+    if len(sources) < 3:
+        return sources
+    other = run.rerun(dict.fromkeys(sources, "invert"), {})
+    handlers = _new_actions(run, other, sources)
+    if other.trace.excess or any(each.is_work for own in handlers.values() for each in own):
+        return sources
+    harmless = set(map(_source, handlers)) - {_source(call) for call, own in handlers.items() if own}
+    rest = [source for source in sources if source not in harmless]
+    # A failure may have kept the script from reaching the other commands.
+    return _without_harmless(run, rest) if len(rest) < len(sources) else rest
+
+
+def _source(action: Action) -> Source:
     return action.event.place, action.event.fields["text"]
 
 
@@ -77,10 +93,10 @@ def _is_status_read(action: Action, sources: Sources) -> bool:
     return bool(sources.search(r"\btrap .* ERR\b"))
 
 
-def _new_actions(run: DryRun, other: DryRun, source: tuple[Place, str]) -> dict[Action, list[Action]]:
+def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Action, list[Action]]:
     """Finds the commands that run only after a failure, and groups them by the program that each follows.
 
-    `other` is a rerun of `run` in which the command at `source` failed.
+    `other` is a rerun of `run` in which the commands in `failing` failed.
     """
 
     def key(action: Action) -> object:
@@ -89,11 +105,11 @@ def _new_actions(run: DryRun, other: DryRun, source: tuple[Place, str]) -> dict[
     known = map_reduce((each for each in run.actions if each.kind == "program"), key)
     others = Counter(key(each) for each in run.actions if each.kind == "files")
     found: dict[Action, list[Action]] = {}
-    latest = next(each for each in run.actions if _source(each) == source)
+    latest = next(each for each in run.actions if _source(each) in failing)
     for action in other.actions:
         if action.kind == "program" and known.get(key(action)):
             latest = known[key(action)].pop(0)
-            if _source(latest) == source:
+            if _source(latest) in failing:
                 found.setdefault(latest, [])
         elif action.kind == "files" and others[key(action)]:
             others[key(action)] -= 1
