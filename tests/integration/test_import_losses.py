@@ -93,6 +93,7 @@ def test_a_logged_time_is_that_of_the_run(bench):
         ("echo 0 > best\npython e.py best\npython b.py $(cat best)", ":4: a recording cannot know"),
         ("python a.py || bad=1\npython b.py\nif [ $bad ]; then python tell.py; fi", ":4: `python tell.py` runs only"),
         ("for n in 8 4; do python a.py $n && break; done", ":2: `python a.py` runs only after a failure"),
+        ("set -u; python a.py &\nwait $! || python tell.py", ":3: `python tell.py` runs only after a failure"),
         ("python a.py\npython tell.py $?", ":3: `python tell.py` runs only after a failure"),
     ],
 )
@@ -110,7 +111,7 @@ def test_what_the_matrix_would_lose_is_refused(bench, lines, message):
         "python a.py $m && rc=0 || rc=$?\nif [ $rc != 0 ]; then python b.py $m; fi",
         "set +e; python a.py $m\nif [ $? != 0 ]; then python b.py $m; fi",
         "for try in 1 2 3; do python a.py $m && break; sleep 0; done",
-        "python c.py $m || true\npython a.py $m || echo $m >> failures\npython d.py $m || echo failed",
+        "python c.py $m || true\npython d.py $m || echo failed\npython a.py $m || echo $m >> failures",
     ],
 )
 def test_what_follows_a_failure_runs_and_hides_nothing(bench, monkeypatch, lines):

@@ -29,7 +29,7 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
     tried = [
         action
         for action in actions
-        if action.kind == "program"
+        if (action.kind == "program" or action.event.words[0] == "wait")
         and not (has_service and _may_poll(action, run.sources))
         and (_is_tested(action, run.sources) or (follows_status and _is_status_read(action, run.sources)))
     ]

@@ -33,7 +33,14 @@ read() {
 
 mapfile() { __tipc_note_reading; builtin mapfile "$@"; }
 readarray() { mapfile "$@"; }
-wait() { __tipc_builtin idle wait "$@"; }
+
+wait() {
+    local - __tipc_mark
+    __tipc_builtin idle wait "$@"
+    builtin set +eux
+    __tipc_find_mark "$__tipc_text"
+    [[ $__tipc_mark != invert ]]
+}
 
 kill() {
     __tipc_builtin idle kill "$@"
