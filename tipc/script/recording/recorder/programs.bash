@@ -118,7 +118,8 @@ __tipc_tool() {
     __tipc_find_mark "$1"
     if __tipc_print; then __tipc_add made_up=1; return; fi
     if [[ $__tipc_follows && ! $__tipc_muted && $1 != @(tee|rm|mkdir|cp|mv|touch|ln|chmod) ]]; then
-        if [[ ! $__tipc_input ]] && __tipc_has_own_input && [[ -p /dev/stdin && ($1 != head || $__tipc_follows == label) ]]; then
+        if [[ ! $__tipc_input ]] && __tipc_has_own_input &&
+            [[ -p /dev/stdin && ($1 != head || $__tipc_follows == label) ]]; then
             __tipc_input=$__tipc_home/events/$__tipc_event.piped
             __tipc_real head -c 10000000 >"$__tipc_input"
         fi
