@@ -51,7 +51,7 @@ class Context:
         self.addresses: dict[str, tuple[str, int]] = {}  # This gives the host and port of each ready service.
         self.ready_commands: dict[Hashable, str] = {}  # This gives the service for which each `ready` command passed.
         self.leases: Leases | None = None  # This is set where jobs use this machine's cards.
-        self.equal_part: int | None = None  # In a parallel run, a job without `cpus` gets this many threads.
+        self.equal_part: int | None = None  # Without `cpus`, a job gets this many threads for each card.
         self.interactive: str | None = None  # The job with this id has the terminal.
         self.error: RunError | None = None  # This is the first write that failed.
         self.paused_seconds = 0.0

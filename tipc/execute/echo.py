@@ -7,10 +7,10 @@ _TELLING_LENGTH = 3  # Output is held back once it has this many of a secret's f
 
 
 class Echo:
-    """Masks secrets in an interactive job's output, while still showing what the user types at once.
+    """Masks secrets in an interactive job's output, without delaying what the user types.
 
-    A secret may arrive in pieces, so text that looks like the start of one is held back until the rest comes. To spare
-    ordinary typing, it takes three matching characters, such as the `hf_` of `hf_abc123`, or a URL's `://`.
+    A secret may arrive in pieces. So once the output has a secret's first three characters, such as `hf_`, the rest of
+    that word is held back until it can be masked. The same goes for a URL, which may hold a password.
     """
 
     def __init__(self, mask: Masker) -> None:

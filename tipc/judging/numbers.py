@@ -201,7 +201,7 @@ def _values(pattern: str, line: str, original: str) -> _Found:
 
 @lru_cache(maxsize=256)
 def _passes_over_numbers(pattern: str) -> bool:
-    """Says whether the pattern matches a number that it does not capture, like the loss in `loss=[0-9.]+ acc=(.+)`."""
+    """Says whether the pattern skips a number, as `loss=[0-9.]+ acc=(.+)` skips the loss to capture the accuracy."""
     is_group: list[bool] = []  # There is an entry for each open bracket.
     for piece in _PATTERN_PIECE.finditer(pattern):
         if piece[0].startswith("("):

@@ -35,9 +35,10 @@ class Writer(NamedTuple):
 
 
 def misled_reader(new: Writer, earlier: list[Writer]) -> tuple[Writer, StepNode] | None:
-    """Looks for a step that could read the wrong job's file, given that `new` and the `earlier` jobs write one path.
+    """Looks for a step that could read the wrong job's file, when several jobs write the same path.
 
-    Returns the earlier job that clashes with `new`, and the step at risk. Returns `None` if there is no such step.
+    `new` is the latest job to write the path, and `earlier` lists the others. Returns the earlier job that clashes and
+    the step at risk, or `None` if all is safe.
     """
     for old in earlier:
         if old.work != new.work and (reader := next(_misled(old, new), None)):

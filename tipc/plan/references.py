@@ -29,7 +29,7 @@ def as_reference(step: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_compared_files(job: Job, reference: Job | None) -> None:
-    """Refuses to compare a file with itself, since it would always agree."""
+    """Refuses an `agree` entry that would compare a file with itself, since that check could never fail."""
     path = ("steps", job.step, "agree")
     for entry in job.rules.agree:
         if entry.stored is not None and os.path.realpath(entry.stored) == os.path.realpath(entry.file):

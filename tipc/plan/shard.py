@@ -52,8 +52,7 @@ class Lengths:
 class Shards:
     """Assigns jobs to shards, and keeps the jobs that depend on each other in one shard.
 
-    Some jobs run in several shards: a clean-up runs in all of them, and a job with no axes, such as a build, runs
-    wherever it is needed.
+    Shared jobs, such as a build or a final clean-up, are repeated in each shard that needs them.
 
     Each shard computes the whole split by itself, so the split must come out the same on every machine.
     """

@@ -72,10 +72,10 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps whose axes and conditions must be applied when looping over this step's jobs.
+        """Lists the steps whose axes this step must still loop over, inside its parent's loop.
 
-        For example, `test` needs `data` and `train`. It is nested in `train`, whose loop has already run. So the list
-        is `data, test`.
+        Say `test` needs `data` and `train`, and `train` is its parent. Each `train` job has fixed the axes of `train`
+        already, so the list is `data, test`.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]

@@ -25,7 +25,7 @@ _connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 def _close_connections() -> None:
-    """Closes the connections to the supervisors that a forked child has inherited from tipc.
+    """Closes a forked child's copies of tipc's connections to its supervisors.
 
     A supervisor notices tipc's death when its connection closes. A child's copy would keep the connection open.
     """

@@ -71,9 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the jobs that wait only for `node`'s process, not for its result. Returns those that can now start.
+        """Notes that a job's process has exited, although its checks may still be running.
 
-        Call it when the process has exited. For a service, call it once the service can be started.
+        Returns the jobs that were waiting just for that exit, and can now start. For a service, call this as soon as
+        the service can be started.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

@@ -206,7 +206,7 @@ class Scheduler:
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that has no client left. If it never started, it is now scheduled as a job of its own."""
+        """Deals with a service that no job needs any more: stops it, or schedules it alone if it has never run."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"
