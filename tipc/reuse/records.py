@@ -1,6 +1,7 @@
 """Checks the results of earlier runs against the jobs and the files as they are today."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -50,6 +51,8 @@ class Inspector:
         """Checks each job that last passed, and each service that has been started before. The keys are job ids."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
+        # Matrices that share a `lock` share files too, so one may have overwritten what another made.
+        lock_users = Counter({job.rules.file.key: job.rules.file.lock for job in jobs}.values())
         found = {}
         for job in jobs:
             entry = self._records.entries.get(job.id)
@@ -60,7 +63,8 @@ class Inspector:
                     or self._keys.stricter_limit(job, entry.result)
                     or self._lost_output(job, entry.result, job.id in references, job.id in needed_folders)
                 )
-                found[job.id] = Standing(difference, self._may_be_gone(job, entry))
+                shares_files = bool(job.rules.file.lock) and lock_users[job.rules.file.lock] > 1
+                found[job.id] = Standing(difference, shares_files or self._may_be_gone(job, entry))
             elif start := self._records.services.get(job.id):
                 found[job.id] = Standing(self._keys.difference(job, *start))
         return found
