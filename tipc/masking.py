@@ -20,6 +20,11 @@ _SECRET_NAME = re.compile(
 )
 # In a command, `--key` or `--pass` seldom names a secret.
 _SECRET_OPTION = re.compile(_SURELY_SECRET + "|^SIG$|^X_[A-Z]+_SIGNATURE$", re.IGNORECASE)
+_CREDENTIAL_NAME = re.compile(
+    r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|AUTHORIZATION|SSHPASS|JWT"
+    r"|(?:API|ACCESS|ACCOUNT|PRIVATE|SECRET)_?KEY(?:_ID)?)[0-9_]*$",
+    re.IGNORECASE,
+)
 # These say where a secret is, or are about the tokens of a language model or the keys of a table.
 _HARMLESS_NAME = re.compile(
     r"_(?:PATH|FILE|DIR|SOCK|MODE|NAME|METHOD|COUNT|LIMIT|BUDGET)$|TOKENS(?:$|_)|TOKEN_(?:IDS?|TYPE)$|^TIPC_JOB_TOKEN$"
@@ -44,6 +49,11 @@ def is_secret_name(name: str) -> bool:
 def is_surely_secret(name: str) -> bool:
     """Says whether a name marks a secret even as an option or an axis. `password` does, but `key` does not."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def is_credential_name(name: str) -> bool:
+    """Says whether a name is clearly a credential's, as `HF_TOKEN` is. `DATA_KEY` and `TOKEN_DROP` may be settings."""
+    return bool(_CREDENTIAL_NAME.search(name)) and is_secret_name(name)
 
 
 class Masker:

@@ -51,6 +51,18 @@ def test_a_variable_counts_unless_it_is_ignored(monkeypatch, name):
     assert reason(ignored=[f"{name[:3]}*"]) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DATA_KEY", "{}"), ("IR_PASS", "{}"), ("TOKEN_DROP_POLICY", "{}"), ("ARGS", "--moe-token-dispatcher-type {}")],
+)
+def test_a_setting_that_is_masked_like_a_secret_still_counts(monkeypatch, name, value):
+    monkeypatch.setenv(name, value.format("alltoall"))
+    reason = remember()
+    assert reason() is None
+    monkeypatch.setenv(name, value.format("allgather"))
+    assert reason() == f"{name} differs"
+
+
 def test_variables_of_a_session_count_only_for_a_job_that_names_them(monkeypatch):
     plain, naming = remember(), remember("echo $GITHUB_SHA")
     login = "SSH_TTY TMUX_PANE TERM LC_ALL XDG_SESSION_ID CONDA_SHLVL HF_TOKEN TIPC_HISTORY"

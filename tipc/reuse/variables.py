@@ -1,10 +1,11 @@
 """Decides which of the inherited environment variables count in a job's key, and makes their digests."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
 
-from tipc.masking import MASK, Masker, is_secret_name
+from tipc.masking import MASK, Masker, is_credential_name
 from tipc.model.environment import VARIABLE, Facts
 from tipc.model.key import digest
 from tipc.processes.command import DEFAULT_ENVIRONMENT
@@ -34,6 +35,7 @@ _OF_A_SESSION = r"""
 _CARDS = re.compile(r".*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL")
 _NO_CARD = ("", "-1", "none", "void", "NoDevFiles")
 _NAME = re.compile(r"\b[A-Z]\w+")
+_GUESSABLE = 20  # A shorter secret may be a password that a person chose.
 
 
 class Variables:
@@ -45,11 +47,11 @@ class Variables:
             if _CARDS.fullmatch(name):  # It does not matter which cards are visible, only whether any is.
                 if value in _NO_CARD and not has_pool:
                     self.counted[VARIABLE + name] = digest("")
-            elif not (is_secret_name(name) and MASK in mask(value)):
+            elif not (is_credential_name(name) and MASK in mask(value)):
                 # Kubernetes also gives each service a NAME_PORT, which holds its address.
                 is_service = name.endswith("_PORT") and f"{name.removesuffix('PORT')}SERVICE_HOST" in os.environ
                 table = self._of_session if is_service or is_of_session(name) else self.counted
-                table[VARIABLE + name] = digest(mask(value))
+                table[VARIABLE + name] = _digest_of(name, value, mask)
 
     def named_in(self, texts: Iterable[str]) -> Facts:
         """Returns the digests of the login and CI variables, such as `HOME` or `CI_JOB_ID`, that these texts mention.
@@ -58,3 +60,12 @@ class Variables:
         """
         names = (VARIABLE + name for name in _NAME.findall(" ".join(texts)))
         return {name: self._of_session[name] for name in names if name in self._of_session}
+
+
+def _digest_of(name: str, value: str, mask: Masker) -> str:
+    """Returns a digest of all of the value but a URL's login. What is masked counts too, since it may be a setting."""
+    value = Masker({})(value)
+    if any(len(secret) < _GUESSABLE and secret in value for secret in mask.secrets):
+        # The digest is stored, so trying out passwords against it must be slow.
+        return digest(hashlib.scrypt(os.fsencode(value), salt=os.fsencode(name), n=1 << 14, r=8, p=1))
+    return digest(value)
