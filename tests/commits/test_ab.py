@@ -186,14 +186,15 @@ def test_a_job_that_fails_alike_on_both_sides_is_a_gap_unless_it_may_fail(projec
     assert ab(project)["gaps"] == []
 
 
-def test_a_job_that_is_blocked_on_both_sides_is_a_gap(project):
-    matrix = """
+@pytest.mark.parametrize("needs", [[], ["ok"]])
+def test_a_job_that_is_blocked_on_both_sides_is_a_gap(project, needs):
+    matrix = f"""
     [steps.ok]
     run = "true"
     [steps.train]
-    needs = ["ok"]
+    needs = {needs}
     run = "echo acc=0.800"
-    metrics.acc = { label = "acc", min = 0.9 }
+    metrics.acc = {{ label = "acc", min = 0.9 }}
     [steps.s]
     needs = ["train"]
     run = "true"

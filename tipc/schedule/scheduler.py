@@ -158,8 +158,9 @@ class Scheduler:
 
     def _read(self, node: Node) -> None:
         job = node.job
-        # A job that is reused at once finishes before the next is read, so it need not enter the graph.
-        if not (job.edges or job.is_service) and (earlier := self._reuse.earlier_pass(job)):
+        earlier = None if job.edges or job.is_service else self._reuse.earlier_pass(job)
+        # A pass that is reused at once holds up no other job, so it need not enter the graph. A failure does.
+        if earlier and earlier.status == "passed":
             self._decided.append(Decision(node, "reuse", "", earlier))
         elif self._graph.add(node):
             self._classify(node)
