@@ -47,12 +47,12 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_surely_secret(name: str) -> bool:
-    """Says whether a name marks a secret even as an option or an axis. `password` does, but `key` does not."""
+    """Says whether a command's option or an axis with this name holds a secret. `password` does, but `key` may not."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
 
 
 def is_credential_name(name: str) -> bool:
-    """Says whether a name is clearly a credential's, as `HF_TOKEN` is. `DATA_KEY` and `TOKEN_DROP` may be settings."""
+    """Says whether a variable's name clearly marks a credential. `HF_TOKEN` does, but `DATA_KEY` may be a setting."""
     return bool(_CREDENTIAL_NAME.search(name)) and is_secret_name(name)
 
 
@@ -125,7 +125,7 @@ class Piece(NamedTuple):
 
 
 class MaskedStream:
-    """Masks output that arrives in pieces. It holds back a piece's last word if a secret may continue in the next."""
+    """Masks the secrets in output that arrives in pieces, even if a secret is split between two pieces."""
 
     def __init__(self, mask: Masker) -> None:
         self._secrets = [secret.encode(errors="surrogateescape") for secret in mask.secrets]

@@ -66,7 +66,10 @@ def compare_with(
     links: Sequence[str],
     notify: Notify,
 ) -> AbResults:
-    """Runs the suite at `ref` and in the working tree. `suite` is `None` where `--since` has left no job."""
+    """Runs the suite at the commit `ref` and in the working tree, and compares the results.
+
+    `suite` is `None` if `--since` selected no job.
+    """
     if rounds < 1:
         raise TipcError("--rounds must be 1 or more")
     commit = git.resolve(ref)
@@ -128,7 +131,7 @@ def _uncompared(found: Rounds, ref: str) -> Iterator[str]:
 
 
 def _says_nothing(job: JobResult, found: Rounds) -> bool:
-    """Tells whether a job failed alike or was blocked on both sides, with no metric or passing test to compare."""
+    """Tells whether `ab` learned nothing about a job, as when it crashes with the same error at both commits."""
     if found.new.get(job.blocked_by or "", job).allow_failure:
         return False
     if job.status == "blocked":
@@ -151,9 +154,9 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """Says how a job did worse in the temporary worktree (`job`) than in the user's checkout (`new`).
+    """Says how a job did worse in the temporary worktree than in the user's checkout, or returns "" if it did not.
 
-    Returns its error, the metrics that it lacks, or "" if it did no worse.
+    For example, it may have crashed or printed no metric. `job` is the worktree's result, and `new` the checkout's.
     """
     if job.failed and not new.failed:
         return final_error(job)
@@ -162,10 +165,10 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 
 
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
-    """Yields a message if jobs that seem fixed by the change really depend on untracked files.
+    """Yields a warning if some jobs only appear to be fixed by the user's change.
 
-    Such a job fails at the base commit only because, say, `data/` is missing there. To find out, the jobs are rerun in
-    a copy of the working tree that has only the tracked files.
+    A job may fail at the base commit just because the untracked `data/` is missing there. To find out, this reruns the
+    jobs on the user's code without the untracked files.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

@@ -11,7 +11,7 @@ from tipc.errors import TipcError
 
 
 class Checkout:
-    """Lists the files of the checkout by their names, which are paths from its top folder."""
+    """Lists the tracked, untracked and ignored files of the user's checkout, as paths from its top folder."""
 
     def __init__(self) -> None:
         self.top = Path(git.top_folder())

@@ -23,7 +23,7 @@ def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
 def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, bad: str | None) -> tuple[str, str]:
     """Returns the good and the bad commit to bisect between.
 
-    If `good` is given, `bad` defaults to `HEAD`. Otherwise the history supplies `good`, and the default for `bad`.
+    Commits that the user did not give come from the history. But with `--good` alone, the bad commit is `HEAD`.
     """
     if good is not None:
         return good, "HEAD" if bad is None else bad
@@ -36,7 +36,7 @@ def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, ba
 
 
 def _ends_in(results: Results, job_id: str, metric: str | None) -> tuple[PastRun, PastRun]:
-    """Returns the job's last good run and its first bad run, judged by its failure or by `metric`."""
+    """Returns the runs just before and just after the job began to fail, or its `metric` got worse."""
     [job] = [each for each in results.jobs if each.id == job_id]
     worse = {group.metric: group for group in slowdowns(results) if job in group.jobs}
     if metric in worse:

@@ -29,9 +29,10 @@ _INSTALLS_THE_PROJECT = re.compile(
 
 
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
-    """Refuses jobs that would not run the worktree's code. The current folder must be inside the worktree.
+    """Checks that the jobs will run the worktree's code and not the user's, and raises `TipcError` otherwise.
 
-    Returns the `site-packages` folders of the jobs' interpreters. If one of those changes, call this again.
+    Call it from inside the worktree. It returns the `site-packages` folders that it checked, so that the caller can
+    check again if one changes.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
@@ -98,7 +99,7 @@ class _Examination:
 
     def _pythons(self, job: Job, words: list[str], script_words: list[str], path: str) -> dict[str, str]:
         def present(words: list[str]) -> list[str]:
-            """Drops paths that do not exist. A missing program either fails its job or is built in the tree later."""
+            """Drops the words that name a missing path, such as a program that has not been built yet."""
             return [word for word in words if "/" not in word or os.path.exists(_path(job, word))]
 
         try:
@@ -112,10 +113,7 @@ class _Examination:
         return found
 
     def _prepare(self, python: str, cwd: str, env: Mapping[str, str], is_used: bool) -> None:
-        """Sets this interpreter up to import the project from the worktree.
-
-        `is_used` says that a job really runs this interpreter. If none does, a failure is ignored.
-        """
+        """Sets this interpreter up to import the project from the worktree."""
         try:
             # A job may leave out the user's own packages, and with them a .pth file that lies there.
             for without_user in ("1", ""):
@@ -125,6 +123,7 @@ class _Examination:
                 if found and self._is_new(*found.watched, "", *found.sources, is_used):
                     self._redirect(python, found)
         except TipcError:
+            # A broken interpreter does no harm if no job runs it.
             if is_used:
                 raise
 
@@ -149,9 +148,9 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """Keeps jobs from importing the project from a git-ignored folder of the checkout, such as `build/lib`.
+        """Forbids jobs to import the project from a build folder in the user's checkout, such as `build/lib`.
 
-        That build would be the same at every commit. Returns the project's modules that `folder` has.
+        Otherwise every commit would run the same code. Returns the names of the forbidden modules.
         """
         is_built = self._checkout.name_of(folder) and not self._hook.moved(folder) and not folder.endswith("-packages")
         if copies := self._installs.copies_in(folder) if is_built else set():

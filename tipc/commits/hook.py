@@ -24,7 +24,7 @@ class Hook:
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """Writes the start-up hook into a freshly checked-out tree. Call this before the `--link` paths are linked."""
+        """Writes the `sitecustomize` module for a fresh worktree. Call this before creating the `--link` links."""
         top, tree = self._checkout.top, self._place.tree
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
         self._shared = {str(top / name) for name in ignored | self._checkout.environments}

@@ -89,6 +89,7 @@ def _origin(package: Distribution) -> tuple[str, bool]:
 
 
 def _modules(files: Iterable[str]) -> Iterator[str]:
-    """Yields the names of the outermost modules among these files, such as `a`, or `ns.a` in a namespace package."""
+    """Yields the top-level modules among these files. For example, `a/__init__.py` and `a/b.py` give just `a`."""
     stems = {file.removesuffix(".py").removesuffix("/__init__") for file in files if file.endswith(".py")}
+    # In a namespace package `ns`, which has no `__init__.py`, the file `ns/a.py` gives `ns.a`.
     return (stem.replace("/", ".") for stem in stems if os.path.dirname(stem) not in stems)

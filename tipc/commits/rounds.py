@@ -49,7 +49,7 @@ class Rounds:
                     break
 
     def is_judged(self, job_id: str) -> bool:
-        """Tells whether the job's metrics count in the verdict. They do not if the job newly fails."""
+        """Tells whether `ab` should judge the job's metrics. For example, it should not if the job now crashes."""
         return self.new[job_id].status == "passed" or _measure_alike(self.base[job_id], self.new[job_id])
 
     def _is_open(self, job_id: str, rounds: int) -> bool:
@@ -91,7 +91,10 @@ class Rounds:
 
 
 def _measure_alike(before: JobResult, after: JobResult) -> bool:
-    """Tells whether two runs have metrics to compare. Both must have passed, or both have failed only a check."""
+    """Tells whether the metrics of two results can be compared.
+
+    They can if both jobs passed, or if both exited 0 and then failed a check such as `min`.
+    """
     fail_a_check = all(job.status == "failed" and job.exit_code == 0 and job.metrics for job in (before, after))
     return fail_a_check or before.status == after.status == "passed"
 

@@ -54,9 +54,10 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
 
 
 def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
-    """Returns why a bad commit should be skipped instead of blamed, or "" if it really is bad.
+    """Returns a reason to skip a failing commit whose branch was broken from the start, or "" if there is none.
 
-    The commit may be on a branch that forked while the job was broken. It then only lacks a fix that came later.
+    Say that a side branch forked during an older breakage, which `main` has since fixed. Its commits fail only because
+    they lack that fix, so they are not to blame.
     """
     if not (forks := git.answer("merge-base", "--all", commit, *goods).split()):
         return "it has no history in common with the good end"
@@ -67,6 +68,6 @@ def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]
 
 
 def _best_first(bad: str, goods: Sequence[str]) -> list[str]:
-    """Lists the remaining commits, starting with the one that halves them most evenly, even across merges."""
+    """Lists the commits that may still be to blame. The one nearest the middle, the best to test, comes first."""
     lines = git.output("rev-list", "--bisect-all", bad, "--not", *goods, "--").splitlines()
     return [line.split()[0] for line in lines]

@@ -27,7 +27,7 @@ class _Kept(NamedTuple):
 
 
 class SetUp(Reuse):
-    """Keeps the job results of one of the commits being compared, for reuse in that commit's later runs.
+    """Remembers the results of builds and other prerequisites at one commit, so that later rounds can reuse them.
 
     It keeps failures too, or a broken build would run again for each job that needs it.
     """
@@ -59,10 +59,10 @@ class SetUp(Reuse):
         return replace(kept.result)
 
     def may_skip(self, job: Job) -> bool:
-        """Tells whether `skip_if` may skip the job.
+        """Tells whether the job's `skip_if` applies in this round.
 
-        A job that is being measured must run again after it has passed once. Its own earlier output might be what makes
-        `skip_if` succeed.
+        It does not apply when a job is repeated for another measurement. Otherwise `skip_if` could find the first
+        round's output, and the job would never run again.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 

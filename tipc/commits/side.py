@@ -39,8 +39,8 @@ class Side:
     def run(self, ids: Sequence[str], options: Options) -> dict[str, JobResult]:
         """Runs these jobs with what they need, and returns all the results by id.
 
-        Raises `TipcError` if a job at another commit reads a changed file in the user's checkout, as through a full
-        path in a Makefile.
+        Raises `TipcError` if a job reads the user's version of a file instead of this commit's. An absolute path in a
+        Makefile can cause that.
         """
         worktree = self._worktree
         if worktree is None or self._trusted.issuperset(ids):
@@ -85,7 +85,7 @@ class Side:
 def run_both(
     base: Side, new: Side, ids: Sequence[str], options: Options, round_number: int
 ) -> tuple[dict[str, JobResult], dict[str, JobResult]]:
-    """Runs the jobs on both versions. They take turns to go first, so that a machine's slowing favours neither."""
+    """Runs the jobs on both versions. The order alternates each round, in case the machine is slowing down."""
     results = {side: side.run(ids, options) for side in ((base, new) if round_number % 2 else (new, base))}
     return results[base], results[new]
 
@@ -102,10 +102,7 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """Returns the options with `--gpus` cut down to as few cards as `batch` needs.
-
-    With no spare card to choose, the batch gets the same cards at both commits.
-    """
+    """Cuts `--gpus` down to the cards that `batch` needs, so that it runs on the same cards at both commits."""
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
     services = sum(job.width for job in others if job.is_service)  # Services keep their cards while their clients run.
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services

@@ -37,10 +37,7 @@ def _ending(job: JobResult) -> str:
 
 class Failure:
     def __init__(self, run: Run, good: str, bad: str) -> None:
-        """Checks that the job fails at the commit `bad` and passes at the commit `good`, by running it at both.
-
-        The job may fail at `good` too, provided that some of its tests pass at `good` and fail at `bad`.
-        """
+        """Runs the job at both commits, to check that it passes at `good` and fails at `bad`."""
         self._run, self._failure = run, run(bad)
         if not self._failure.failed:
             advice = "for a slowdown, add --metric; else the cause may lie in the environment or an uncommitted edit"
@@ -48,6 +45,7 @@ class Failure:
             advice = advice if self._failure.status == "passed" else LINK_ADVICE
             raise TipcError(f"the job does not fail at the bad commit, {bad[:10]}: {how}; {advice}")
         before = run(good)
+        # The job may fail at `good` too, as long as some of its tests fail only at `bad`.
         self._tests = self._failure.failed_test_names - before.failed_test_names
         if self._judge(before).verdict != "good":
             raise TipcError(
@@ -82,9 +80,10 @@ class _Unmeasured(TipcError):
 
 
 class Shift:
-    """Judges a commit by whether a metric is nearer to its value at the known good or the known bad commit.
+    """Judges a commit as good or bad by a metric, for `tipc bisect --metric`.
 
-    Each commit runs in turns with the good one, so that a drift in the machine's speed does not mislead the search.
+    If a job takes 50 ms at the good commit and 65 ms at the bad one, a commit with 63 ms is bad. The good commit is
+    measured again each time, since the machine's speed may drift.
     """
 
     def __init__(self, run: Run, good: str, bad: str, metric: str, rounds: int) -> None:

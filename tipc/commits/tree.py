@@ -30,11 +30,9 @@ def write_tree(checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
-    """Writes the commit's files, and those of its submodules, into `tree`.
-
-    Uses the user's repository, since that has the filters, the LFS files and a partial clone's remote.
-    """
+    """Writes the commit's files, and those of its submodules, into `tree`."""
     settings = [word for each in _SETTINGS for word in ("-c", each)]
+    # Only the user's repository has the git filters, the LFS files and a partial clone's remote.
     source = ["-C", str(tree), f"--git-dir={repository}", f"--work-tree={tree}", *settings]
     if not git.answer(*source, "rev-parse", "--verify", commit + "^{commit}"):
         raise UnusableCommit(f"{checkout} lacks the commit {commit[:12]}; run `git fetch` there")
@@ -70,7 +68,7 @@ def _make_repository(source: list[str], commit: str, tree: Path) -> None:
 
 
 def _submodule(repository: str, checkout: Path, tree: Path, path: str) -> str | None:
-    """Finds a submodule's repository, which git keeps by name even after the submodule is moved or removed."""
+    """Returns the git folder of the submodule at `path`, even if a later commit moved or removed the submodule."""
     if (checkout / path / ".git").exists():
         return _ask(checkout / path, "rev-parse", "--absolute-git-dir")
     if (checkout / path).is_dir() and not any((checkout / path).iterdir()):

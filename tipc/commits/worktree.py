@@ -104,7 +104,7 @@ class Worktree:
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
     def _move_in(self, value: str, is_code: bool) -> str:
-        """Returns a variable's value with its paths into the checkout pointed at the worktree.
+        """Rewrites the paths in an environment variable's value, so that they lead to the worktree, not the checkout.
 
         Handles both lists such as `/repo/a:/repo/b` and words such as `-O2 -I/repo/include`.
         """
@@ -115,8 +115,8 @@ class Worktree:
     def _moved(self, path: str, is_code: bool) -> str:
         """Turns a path in the user's checkout into the same path in the worktree. Untracked data keeps its path.
 
-        Pass `is_code` for entries of PATH and the like. Those always move, so that no job runs a program that was built
-        in the checkout.
+        Pass `is_code` for an entry of PATH or the like. Then even an untracked path is rewritten, so that no job runs a
+        program that was built in the checkout.
         """
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):

@@ -20,8 +20,8 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    The decision is made before the run, and assumes that a job skipped by `skip_if` last time will be skipped again. If
-    that job runs after all, the jobs that depend on it run too.
+    This is decided before the run starts. If a job that was expected to be skipped runs after all, the jobs that
+    depend on it run too.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ _STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Says which steps come before a step, and whether it may be a clean-up that removes their output."""
+    """Describes a step's place in its matrix: which steps come before it, and whether it may be a clean-up."""
 
     earlier: frozenset[Group]  # The step waits for all of these, directly or not.
     may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.
@@ -73,7 +73,7 @@ def _is_likely_skipped(job: Job, records: Records) -> bool:
 
 
 def _changes_nothing(job: Job, records: Records, last_runs: LastRuns, standings: Mapping[str, Standing]) -> bool:
-    """Tells whether this job can run without making the jobs that depend on it run too.
+    """Tells whether rerunning this job leaves the results of later jobs valid.
 
     That is true of a service that restarts unchanged, and of a job that `skip_if` will probably skip again.
     """
@@ -106,10 +106,10 @@ def _undone(
     records: Records,
     standings: Mapping[str, Standing],
 ) -> Iterator[tuple[str, Difference]]:
-    """Yields the passed jobs that must run again, because their output may be gone and a job that will run uses it.
+    """Yields the passed jobs that must run again to restore their output for a later job.
 
-    For example, the last run's clean-up may have removed what its set-up made. To rerun a test between the two, the
-    set-up must run again too.
+    Take the steps set-up, test and clean-up. The last run's clean-up may have removed what the set-up made. So if the
+    test runs again, the set-up must too.
     """
     # This maps each target to the running steps that come after it.
     users: defaultdict[Target, set[Group]] = defaultdict(set)

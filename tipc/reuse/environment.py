@@ -26,9 +26,10 @@ _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot
 
 
 class Environments:
-    """Describes each job's environment in tables of facts, such as an interpreter's package versions.
+    """Works out each job's environment: the machine, the variables and the installed Python packages.
 
-    Jobs share tables, so each table is stored once under its digest.
+    The facts are kept in tables, such as one with an interpreter's package versions. A job's reuse key holds only the
+    digests of its tables.
     """
 
     def __init__(
@@ -82,9 +83,9 @@ class Environments:
         return Difference(listing([text for _, text in found]), advice) if found else None
 
     def patched_file(self, digests: str, edited_after: float, installed_after: float) -> str:
-        """Returns an installed file of this environment that has changed since a job ran, or "" if none has.
+        """Returns a file in `site-packages` that was edited or reinstalled since a job ran, or "" if there is none.
 
-        A hand edit counts if it is later than `edited_after`, and a reinstall if it is later than `installed_after`.
+        It looks for hand edits after the time `edited_after`, and for reinstalls after the time `installed_after`.
         """
         for site in sorted(site for table in digests.split() for site in self._sites.get(table, ())):
             (edited, edited_file), (installed, installed_file) = self._last_changes(site)

@@ -17,7 +17,7 @@ _OF_NO_PACKAGE = ("_virtualenv.py", "_virtualenv.pth", "zz-tipc-")
 
 
 class LastChanges(NamedTuple):
-    """Holds the time and the path of the last changes in one `site-packages` folder."""
+    """Holds the latest hand edit in a `site-packages` folder, and the latest change of any kind, as (time, path)."""
 
     by_hand: tuple[float, str]  # This leaves out what an installer such as pip wrote.
     by_anyone: tuple[float, str]
@@ -45,10 +45,11 @@ def last_changes(site: str) -> LastChanges:
 
 
 def _install_times(site: str) -> dict[str, float]:
-    """Maps each file that a package lists in its RECORD to the time of that RECORD, which installers write last."""
+    """Returns when each file in `site-packages` was installed, going by the time of its package's RECORD file."""
     times: dict[str, float] = {}
     for record in (f"{site}/{name}/RECORD" for name in names_in(site) if name.endswith(".dist-info")):
         with suppress(OSError, csv.Error), open(record, errors="surrogateescape", newline="") as file:
+            # Installers write the RECORD last.
             written = os.fstat(file.fileno()).st_mtime
             for name, *_ in filter(None, csv.reader(file)):
                 if not (name.endswith(".pyc") or ".dist-info/" in name):
@@ -57,7 +58,7 @@ def _install_times(site: str) -> dict[str, float]:
 
 
 def _code_in(site: str) -> Iterator[str]:
-    """Yields the code files under `site`. Other files that no package lists are probably a library's cache or log."""
+    """Yields the code files in the `site-packages` folder `site`, and skips the rest, such as caches and logs."""
     for folder, folders, files in os.walk(site):
         folders[:] = [name for name in folders if name != "__pycache__"]
         start = f"{folder}/"[len(site) + 1 :]

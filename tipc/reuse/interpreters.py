@@ -43,9 +43,10 @@ class Interpreters:
         self._usual.cache_clear()
 
     def of(self, words: Sequence[str], cwd: str, path: str) -> dict[str, str]:
-        """Maps each word of a command that may start Python, such as `pytest`, to the path of that interpreter.
+        """Finds the Python interpreters that a command may start, and returns their paths by name.
 
-        The result also has the interpreters on PATH and in the folder's virtual environments.
+        For `pytest tests`, these are the interpreter behind `pytest`, those on PATH, and those in the virtual
+        environments in `cwd`.
         """
         found, programs = dict(self._usual(cwd, path)), self._programs(path)
         for word in words:
@@ -87,9 +88,9 @@ def is_script(file: str) -> bool:
 
 
 def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
-    """Returns the real interpreter behind a pyenv shim, or `python` itself if that is no shim or is unclear.
+    """Returns the interpreter that the pyenv shim `python` would start. Falls back on `python` itself.
 
-    Reads pyenv's version files, since starting the shim would take 0.2 s.
+    It reads pyenv's version files, since starting the shim would take 0.2 s.
     """
     shims, name = os.path.split(python)
     root = Path(shims).parent

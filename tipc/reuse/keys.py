@@ -34,7 +34,7 @@ class Keys:
         self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
-        """Takes the recorded environments of earlier results, so that `difference` can name what has changed."""
+        """Keeps the environments of earlier results, so that tipc can say which package or variable has changed."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:

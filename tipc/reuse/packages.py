@@ -22,7 +22,7 @@ _PACKAGE = re.compile(r"([^-]+)(?:-([^-]+).*)?\.(?:dist-info|egg-info|egg)")
 
 
 class UnreadableError(Exception):
-    """Says why an environment cannot be known."""
+    """tipc cannot find out which packages a job would use, as when the job runs inside `docker`."""
 
 
 class Installation(NamedTuple):

@@ -32,7 +32,7 @@ class Records(Protocol):
 
 
 class Standing(NamedTuple):
-    """Says whether a job's latest result is still valid by itself, whatever happens to the jobs before it."""
+    """Says whether a job's latest result is still valid. The jobs that it depends on are checked separately."""
 
     difference: Difference | None = None
     may_be_gone: bool = False  # The job's output may be gone, which matters only if another job needs it.
@@ -48,7 +48,7 @@ class Inspector:
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
-        """Checks each job that last passed, and each service that has been started before. The keys are job ids."""
+        """Returns, by job id, whether each earlier pass is still valid. Services that ran before are checked too."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
         # Matrices that share a `lock` share files too, so one may have overwritten what another made.
@@ -100,9 +100,10 @@ class Inspector:
         return None
 
     def _may_be_gone(self, job: Job, entry: Entry) -> bool:
-        """Tells whether the output of a job without `creates` may be gone.
+        """Guesses whether the files that a job wrote last time may be gone.
 
-        tipc does not know what such a job wrote, so it goes by signs such as a missing run folder or `log`.
+        Without `creates`, tipc does not know which files those are. So it looks for hints, such as a deleted run
+        folder.
         """
         if job.rules.creates:
             return False

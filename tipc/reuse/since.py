@@ -16,9 +16,9 @@ from tipc.reuse.files.selection import FileSelection
 def touched(
     jobs: Iterable[Job], ref: str, for_all: Sequence[str], matrix_files: Mapping[str, Collection[str]] | None = None
 ) -> set[str]:
-    """Returns the ids of the jobs whose files differ from the merge base with `ref`.
+    """Returns the ids of the jobs whose files have changed since this branch forked from `ref`.
 
-    `for_all` are the patterns of `--inputs`, and `matrix_files` has the files of each matrix by its key.
+    `for_all` are the patterns of `--inputs`. `matrix_files` lists the files that define each matrix.
     """
     project = Project(report_files())
     selection, changed = FileSelection(project, for_all), _changed(project, ref)

@@ -63,7 +63,8 @@ class Variables:
 
 
 def _digest_of(name: str, value: str, mask: Masker) -> str:
-    """Returns a digest of all of the value but a URL's login. What is masked counts too, since it may be a setting."""
+    """Returns a digest of a variable's value, ignoring the `user:password` of any URL in it."""
+    # Only logins are masked here. Other text that looks like a secret may really be a setting.
     value = Masker({})(value)
     if any(len(secret) < _GUESSABLE and secret in value for secret in mask.secrets):
         # The digest is stored, so trying out passwords against it must be slow.

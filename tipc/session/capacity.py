@@ -36,7 +36,10 @@ class Resources:
         self.notes = list(machine.notes)
 
     def fit(self, survey: Survey, folder: Path) -> Capacity:
-        """Connects the executor and returns the run's capacity. Raises `TipcError` if a job could never fit."""
+        """Returns how many jobs and cards the run may use at once, and connects to the cluster if there is one.
+
+        Raises `TipcError` if a job needs more than is available.
+        """
         executor, services, widest = self._executor, survey.services, survey.widest
         if widest and not executor.grants_cards:
             self.cards = list(self._pool if self._pool is not None else survey.named_cards)

@@ -49,7 +49,7 @@ def failures_of(suite: Suite, folder: Path | None) -> Failures:
 def select_among(suite: Suite, ids: Collection[str]) -> Suite | None:
     """Narrows the suite to the jobs in `ids`, or returns `None` if it has none of them.
 
-    A service among them brings all its clients along, since a client may have made it fail.
+    If one of them is a service, its clients are kept too, since a client may have made it fail.
     """
     chosen: dict[str, None] = {}
     for job in suite.jobs():

@@ -65,9 +65,9 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
 
 
 class _Run:
-    """Has one method for each stage of a run, in order. Each stage sets the attributes that later ones read.
+    """Carries out a run, with one method for each stage. Call them in order, since each builds on the ones before.
 
-    A `TipcError` before `run_jobs` refuses the run before any job starts. `stack` closes whatever the stages open.
+    Any stage before `run_jobs` may refuse the run by raising `TipcError`. `stack` closes whatever the stages open.
     """
 
     def __init__(

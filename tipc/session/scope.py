@@ -31,9 +31,9 @@ def latest_run_of(suite: Suite, option: str) -> Path:
 
 
 def why_another_run(header: dict[str, object], suite: Suite) -> str | None:
-    """Says why the suite cannot resume the run with this journal header, or returns `None` if it can.
+    """Checks whether `--resume` was pointed at a run of other matrices, or of another mode.
 
-    The text describes that run for an error message, as in "a run in mode 'x'".
+    If so, returns words for the error message, such as "a run in mode 'x'". Otherwise returns `None`.
     """
     sources, files = header.get("sources"), header.get("files")
     if isinstance(files, dict):
@@ -54,7 +54,10 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
-    """Returns one suite for each set of selectors, such as `--only`, that a run in this folder has used."""
+    """Returns the suite as each run in this folder selected it.
+
+    For example, a run with `--only a` that is resumed with `--only b` gives two suites.
+    """
     return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
 
 
@@ -66,7 +69,7 @@ def jobs_of(suites: list[Suite]) -> list[Job]:
 
 
 def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
-    """Works out which jobs a resumed run's folder must account for, and which of its results are out of date.
+    """Works out which jobs must pass for a resumed run to pass, and which earlier results are out of date.
 
     `suites` comes from `suites_of_folder`, and `jobs` has all the jobs of those suites.
     """

@@ -19,7 +19,7 @@ from tipc.session.runner import Runner
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal has ended the jobs."""
+    """The jobs were stopped by a signal, such as Ctrl-C."""
 
     def __init__(self, signal: int) -> None:
         self.signal = signal

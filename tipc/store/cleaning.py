@@ -31,12 +31,13 @@ def own_folders() -> list[Path]:
 def pointed_to(kept: Iterable[Path]) -> dict[str, Path]:
     """Finds the run folders that must stay because one of the `kept` runs reused their results.
 
-    Maps each such folder's name to the run that needs it. Unlike paths, names survive a move of the project.
+    Returns a map from each such folder's name to the run that needs it.
     """
     found: dict[str, Path] = {}
     for folder in kept:
         with suppress(TipcError):  # A journal that is gone or damaged points to nothing.
             origins = {entry.result.reused_from for entry in Journal(folder).entries.values()}
+            # Unlike paths, names stay the same when the project is moved.
             found |= {os.path.basename(origin): folder for origin in origins if origin}
     return found
 

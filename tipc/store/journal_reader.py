@@ -75,7 +75,7 @@ def entry_of(record: dict[str, Any], moment: float) -> Entry:
 
 
 def key_of(job_id: str) -> JobKey:
-    """Rebuilds a job's key from its id, which is all that a journal stores."""
+    """Splits a job id such as `nightly:train:amp=True` into a `JobKey`, which names its matrix and step."""
     file, step = f"{job_id}:".split(":", 2)[:2]
     return JobKey(job_id, file, step)
 
@@ -164,14 +164,12 @@ class Journal:
         )
 
     def _outdated(self) -> list[str]:
-        """Returns the ids of the jobs whose results are out of date, as when the job or something it needs has changed.
-
-        A failure is never out of date, so reports show it until the job runs again. Allowed failures are the exception.
-        """
+        """Returns the ids of the jobs with out-of-date results, as when a job or one that it needs has changed."""
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())
         for job_id, entry in self.entries.items():
             result = entry.result
+            # A failure stays in the reports until the job runs again, unless it has `allow_failure`.
             if job_id in self.obsolete or (result.failed and not result.allow_failure):
                 continue
             is_changed = job_id in changed and entry.mentioned < self._header_line
@@ -287,7 +285,7 @@ class Journal:
 
 
 def _left_out_in(header: dict[str, Any]) -> dict[str, str]:
-    """Returns why each matrix was left out of the run. Earlier releases did not record this."""
+    """Returns the matrices that the run left out, each with the reason. Older journals list none."""
     return {path: str(reason) for path, reason in header.get("left_out", {}).items()}
 
 

@@ -39,8 +39,8 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Gives a skipped job the run time of the latest job that it depends on. `follows` lists those jobs.
+        """Records a skipped job as if it had run together with the last of its dependencies, `follows`.
 
-        So if B is skipped in the chain A, B, C, a rerun of A still puts C's result out of date.
+        Say that C needs B, B needs A, and B was skipped. A rerun of A then still puts C's result out of date.
         """
         self.note_run(key, self.latest(follows))

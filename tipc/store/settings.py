@@ -44,15 +44,13 @@ def as_typed(settings: Settings) -> str:
 
 
 def with_replaced(earlier: Settings, given: Settings) -> Settings:
-    """Returns the `earlier` settings, overridden by the `given` ones.
-
-    The given ones come last in the result, because the last `--edit` of a config's line wins.
-    """
+    """Returns the `earlier` settings, overridden by the `given` ones."""
+    # The given settings must come last, because the last `--edit` of a config's line wins.
     return {**{name: values for name, values in earlier.items() if name not in given}, **given}
 
 
 def settings_in_line(rerun: str | None) -> Settings:
-    """Reads the settings from a failure's rerun command, the only place where earlier releases stored them."""
+    """Reads settings such as `--set` from a failed job's `tipc run ...` line. Older releases kept them only there."""
     return settings_in(shlex.split(rerun)) if rerun and rerun.startswith("tipc run ") else {}
 
 

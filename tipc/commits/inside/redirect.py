@@ -1,9 +1,9 @@
 """Redirects a Python process's imports from the user's checkout to the worktree.
 
-It looks at the path of each imported file, so it works with any kind of editable install. It imports only modules that
-Python has already loaded, since a file of the project could shadow any other.
+It looks at the path of each imported file, so it works with any kind of editable install.
 """
 
+# Import only modules that Python has already loaded, since a file of the project could shadow any other.
 import os
 import sys
 
@@ -44,9 +44,9 @@ class Redirect:
         return self._tree + real[len(self._checkout) :]
 
     def path_hook(self, entry: str) -> "Any":
-        """Returns a finder that reads a `sys.path` entry of the checkout from the worktree instead.
+        """Redirects imports from a checkout folder on `sys.path`, such as `src`, to the same folder in the worktree.
 
-        The entry itself stays on `sys.path`, since the installed package's metadata may be in that folder.
+        `sys.path` itself is left alone, since the package's metadata may exist only in the checkout.
         """
         moved = self.moved(entry)
         if moved is None:
@@ -93,7 +93,7 @@ class Redirect:
         get_code = _external.SourceFileLoader.get_code
 
         def guarded(loader: "Any", name: str) -> "Any":
-            """Ends the job if it loads a file of the checkout by its path, which no import hook can redirect."""
+            """Ends the job if it loads one of the checkout's files by its path. Such a load cannot be redirected."""
             if self.moved(loader.path):
                 self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)

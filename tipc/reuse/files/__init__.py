@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_TOUCHES = 1
 
 
 class _Summary(NamedTuple):
-    """Holds the digest of the files that one pattern matches, and anything else that prevents their reuse."""
+    """Holds the digest of the files that one pattern matches, and any problem, such as an unreadable file."""
 
     digest: str = ""  # This is empty if no file counts.
     problem: str = ""
@@ -94,11 +94,10 @@ class Files:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Creates a marker file that records when this run began and ended, and returns its descriptor.
+        """Starts recording how long this run lasts, so that files changed meanwhile count as the jobs' output.
 
-        tipc takes a file that changes between those times for a job's output. Each local job's supervisor touches the
-        marker as the job ends, so the end is known even if tipc is killed. A killed cluster run is assumed to last
-        `remote_grace` seconds longer.
+        The times are kept in a marker file, whose descriptor is returned. If tipc is killed, jobs on a cluster are
+        assumed to go on for another `remote_grace` seconds.
         """
         try:
             with locked():
@@ -118,6 +117,7 @@ class Files:
             threading.Thread(target=self._keep_touching, args=[mark, remote_grace], daemon=True),
         )
         self._toucher.start()
+        # Each local job's supervisor touches the marker as the job ends, so the end is known even if tipc is killed.
         return mark
 
     def end_run(self) -> None:
@@ -149,10 +149,7 @@ class Files:
             self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES)
 
     def _find(self) -> dict[str, str]:
-        """Collects the files of all jobs.
-
-        Returns the `inputs` patterns that match no file. Each is mapped to the id of a job that has the pattern.
-        """
+        """Finds the files of all jobs, and returns the `inputs` patterns that match nothing, as `{pattern: job id}`."""
         project = self._project
         self._selection, self._problem = FileSelection(project, self._for_all), ""
         # Unlike a set, a dict keeps a folder's files together, which is quicker to scan.
@@ -241,7 +238,7 @@ class Files:
         return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", folders, stale)
 
     def _scan_folder(self, folder: Pattern) -> tuple[float, str]:
-        """Returns the time and description of the user's last change to the untracked files in a folder."""
+        """Returns when the user last changed an untracked file in a folder, with a text like "data/a has changed"."""
 
         def is_known(name: str) -> bool:
             return name in self._tracked or name in self._report_files or self._project.is_own(name)
@@ -253,9 +250,9 @@ class Files:
         return when, f"{name} has changed"
 
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
-        """Returns the time and description of each matching file's last change, oldest first.
+        """Lists when each matching file last changed, oldest first, with a text like "a.py is new".
 
-        Leaves out the files that only jobs have changed.
+        The output of jobs is left out.
         """
         changes = []
         for name in self._members(pattern):

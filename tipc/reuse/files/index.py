@@ -91,7 +91,7 @@ class Index:
         return self._read != _identity("index")
 
     def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
-        """Rescans the `wanted` files and all files that are already in the index.
+        """Brings the index up to date with the disk, and adds the `wanted` files to it.
 
         At the end of a run, pass `mark`, the file that holds the run's start time. Changes since that time then count
         as the output of jobs, not as the user's edits.
@@ -125,7 +125,10 @@ class Index:
         self._runs += killed
 
     def save(self, run: tuple[int, int] | None = None) -> None:
-        """Stores the index, with the start and end of a `run` that has just ended. The caller must hold the lock."""
+        """Writes the index to disk. The caller must hold the lock.
+
+        If a run has just ended, pass its start and end times as `run`.
+        """
         if run or self._has_news or self._dead_marks or self._is_moved:
             self._runs = [*self._runs, *filter(None, [run])][-_MOST_RUNS:]
             parts = _identity("lock"), self.entries, self.written, self.remade, self.undone, self.forgotten, self._runs
@@ -136,7 +139,7 @@ class Index:
         self._read, self._has_news, self._dead_marks, self._is_moved = _identity("index"), False, [], False
 
     def run_at(self, moment: float) -> tuple[float, float]:
-        """Returns the start and end of the run that was going at `moment`, or `moment` twice if none is known."""
+        """Returns the start and end of the run in progress at `moment`, or `(moment, moment)` if there is none."""
         spans = ((start / _SECOND, end / _SECOND) for start, end in self._runs)
         return next(((start, end) for start, end in spans if start <= moment <= end), (moment, moment))
 
@@ -159,9 +162,9 @@ class Index:
         return killed, is_shared
 
     def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
-        """Returns the signature, content digest and change time of each file that may have changed since the last scan.
+        """Finds the files that may have changed since the last scan.
 
-        A signature is a hash of the file's inode, size and times.
+        For each, returns a hash of its `stat` data, a digest of its content, and its change time.
         """
         entries, found, unread = self.entries, {}, []
         known = (item for item in entries.items() if item[1][1] or item[0] in wanted)

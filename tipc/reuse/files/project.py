@@ -25,10 +25,7 @@ class Unknowable(TipcError):
 
 
 class Project:
-    """Lists the project's files by their paths from the current folder.
-
-    An absolute path outside the checkout stays absolute.
-    """
+    """Lists the project's files. Their names are paths relative to the current folder."""
 
     def __init__(self, own_paths: Collection[str] = ()) -> None:
         here = Path.cwd()
@@ -43,6 +40,7 @@ class Project:
         if ".." in path:  # The `..` may come after a symbolic link.
             real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
             path = os.path.normpath(real) if path[0] == "/" else os.path.relpath(real)
+        # An absolute path outside the checkout stays absolute.
         return os.path.relpath(path) if f"{path}/".startswith(self._inside) else os.path.normpath(path)
 
     @cached_property
@@ -57,7 +55,8 @@ class Project:
     def files(self, pattern: Pattern) -> list[str]:
         """Lists the files that match the pattern. The caller must still drop those that a `!pattern` excludes.
 
-        A folder in `inputs` is expanded into its files. A folder that a command names is listed only as itself.
+        For `inputs = ["data"]`, it lists every file in that folder. For `--data data` in a command, it lists just
+        `data`.
         """
         text = pattern.text
         try:
@@ -185,7 +184,7 @@ def _is_journal(path: str) -> bool:
 
 
 def _leads_away(link: str) -> bool:
-    """Tells whether a symbolic link leads to a folder other than one of its own parents, which would make a loop."""
+    """Tells whether a symbolic link leads to a folder that is safe to walk. A link to a parent would loop."""
     real = os.path.join(os.path.realpath(link), "")
     return os.path.isdir(link) and not any(f"{folder.resolve()}/".startswith(real) for folder in Path(link).parents)
 

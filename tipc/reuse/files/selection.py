@@ -45,11 +45,12 @@ class FileSelection:
         return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
 
     def script_words(self, job: Job) -> list[str]:
-        """Returns the words of the project's shell scripts that the job runs, such as `train.sh` in `bash train.sh`.
+        """Reads the shell scripts that a job runs, and returns their words.
 
-        A variable at the start of a path is taken for the current folder: `$ROOT/train.py` becomes `./train.py`.
+        For the command `bash train.sh`, these are the words in `train.sh`. Scripts outside the project are skipped.
         """
         scripts = (words for each, words in self._named_by(job).items() if each.text[0] != "/")
+        # A leading variable is assumed to be the current folder, so `$ROOT/train.py` becomes `./train.py`.
         return [_UNKNOWN_START.sub("./", word) for words in scripts for word in words]
 
     def _named_by(self, job: Job) -> _Named:
@@ -61,28 +62,22 @@ class FileSelection:
         return found
 
     def _listed_by(self, inputs: tuple[str, ...]) -> list[Pattern]:
-        """Returns the patterns of `inputs`, or one for the whole project if there are none.
-
-        Leaves out paths under `{{ needs.STEP.dir }}`. They change only when that step runs, which reruns this job
-        anyway.
-        """
+        """Returns the patterns of `inputs`, or one for the whole project if there are none."""
         texts, name = (*self._for_all, *inputs), self._project.name
         excluded = tuple(name(text[1:]) for text in texts if text[0] == "!")
         if not (listed := [text for text in texts if text[0] != "!"]):
             return [Pattern("", False, excluded)]
+        # Paths under `{{ needs.STEP.dir }}` change only when that step runs, which reruns this job anyway.
         return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
 
     def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
-        """Adds the files that these words name to `found`. For a shell script, also adds the files that it names.
-
-        After `cd sub`, a name is tried both inside and outside `sub`, since the `cd` may apply to only part of the
-        command.
-        """
+        """Adds the files named in a command's `words` to `found`. Shell scripts among them are searched in turn."""
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")
             if value and name in search:
                 search = search | {name: f"{value}:{search[name]}"}
             elif before in ("cd", "pushd") and len(folders) < _MOST_FOLDERS:
+                # The `cd` may apply to only part of the command, so later names are tried in both folders.
                 folders = tuple(dict.fromkeys([*folders, *(os.path.join(each, as_glob(word)) for each in folders)]))
             names = [word]
             if module := word if before[:1] == "-" and _MODULE_OPTION(before) else word[2:] * word.startswith("-m"):

@@ -59,7 +59,7 @@ class Latest:
 
 
 def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> LastRuns:
-    """Returns when each job of the matrices `files` last ran in a mode other than `mode`."""
+    """Returns when each job of these matrix files last ran in any mode other than `mode`."""
     runs, wanted = LastRuns(), set(map(to_blob, files))
     for file, name, launched in database.execute(_IN_OTHER_MODES, (mode,)):
         if file in wanted:
@@ -68,10 +68,7 @@ def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> 
 
 
 def _origin(database: "Connection", run: int) -> str:
-    """Returns the path of a run's folder, with " (removed)" appended if the folder no longer holds that run.
-
-    The suffix keeps a newer run at the same path from being mistaken for the old one.
-    """
+    """Returns the path of a run's folder. Adds " (removed)" if the folder is gone, or now holds a newer run."""
     folder, journal = database.execute("SELECT folder, journal FROM runs WHERE id = ?", (run,)).fetchone()
     header = first_line(Path(path := from_blob(folder)))
     return path if header and header.get("time") == journal else f"{path} (removed)"

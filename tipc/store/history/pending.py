@@ -45,9 +45,9 @@ def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
 
 
 def check_runs_are_remembered() -> None:
-    """Raises `HistoryError` if neither `.tipc/pending` nor the history is writable.
+    """Raises `HistoryError` if tipc has nowhere to record runs, as when `.tipc` is read-only.
 
-    In that case a recent failure may have gone unrecorded, so the history's passes cannot be trusted.
+    A job may then have failed since its last recorded pass, so that pass must not be reused.
     """
     nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -35,10 +35,7 @@ class KnownJob(NamedTuple):
 
 class Reader:
     def __init__(self, database: "Connection", run: Results | None = None) -> None:
-        """Prepares to read the history.
-
-        Given a `run`, the reader sees only earlier runs at the same commit or at an ancestor of that commit.
-        """
+        """Pass a `run` to read only what led up to it: earlier runs at its commit, or at that commit's ancestors."""
         self._database = database
         self._run = cache(self._read_run)
         self._before = run.started if run else math.inf
@@ -50,7 +47,7 @@ class Reader:
         return [KnownJob(number, mode, from_blob(name)) for number, mode, name in rows]
 
     def jobs_of(self, mode: str, job_ids: Iterable[str]) -> dict[str, int]:
-        """Maps job ids to their row numbers in the database, for all jobs of the matrices that `job_ids` belong to."""
+        """Maps job ids to their row numbers in the database. The map also has the other jobs of the same matrices."""
         files = {key_of(job_id).file for job_id in job_ids}
         query = "SELECT name, id FROM jobs WHERE mode = ? AND file = ?"
         rows = (row for file in files for row in self._database.execute(query, (mode, to_blob(file))))
@@ -95,7 +92,7 @@ class Reader:
         return past._replace(results=[by_run[run] for run in sorted(by_run)], accepted=accepted)
 
     def _accepted(self, job: int, machine: str) -> float:
-        """Returns when the job's last accepted run started, or 0 if `tipc history accept` has named none.
+        """Returns when the job's baseline run started, if `tipc history accept` has chosen one. Otherwise returns 0.
 
         Runs on other branches and other kinds of machine do not count.
         """
@@ -117,11 +114,9 @@ class Reader:
         return found
 
     def _read_machine(self, environment: str) -> str:
-        """Returns the kind of machine that a result ran on, given the digests of its environment.
-
-        Returns "" for results from earlier releases of tipc. That value matches every machine.
-        """
+        """Returns the kind of machine that a result ran on, given the digests of its environment."""
         digests = environment.split()[:1]
+        # Earlier releases recorded no machine. Their results give "", which matches every machine.
         return own_facts("".join(digests), environments(self._database, set(digests))).get("machine", "")
 
     def _read_run(self, number: int) -> PastRun:

@@ -24,7 +24,10 @@ class Unpassed(NamedTuple):
 
 
 def unpassed(mode: str, files: Iterable[str]) -> tuple[list[Unpassed], float]:
-    """Returns the jobs that have not passed, and when the latest run of these matrices started, or 0 if none did."""
+    """Returns each job in these matrices that did not pass last time.
+
+    Also returns the start time of the matrices' latest run, or 0 if they have never run.
+    """
     with opened() as database:
         keys = [(mode, to_blob(file)) for file in files]
         rows = [row for key in keys for row in database.execute(_UNPASSED, key)]

@@ -86,7 +86,7 @@ def _update_unpassed(database: "Connection", journal: Journal, start: Start, run
 def forget_passes(database: "Connection", mode: str, files: Iterable[str], before: float) -> None:
     """Forgets the latest results of these matrices, so that none of them is reused.
 
-    This is needed when a run's journal is lost, since that run may have run any of their jobs.
+    This is needed when a run's journal is lost, since any of the jobs may have failed in that run.
     """
     database.executemany(
         "UPDATE jobs SET line = NULL, moment = ?3 WHERE mode = ?1 AND file = ?2 AND moment < ?3",
