@@ -60,8 +60,8 @@ class Cache:
     def put(self, key: object, value: Any, read: Iterable[str], tested: Iterable[str], text: str) -> None:
         """Stores a value, which stays valid until a file or environment variable that it depends on changes.
 
-        It depends on the content of the files in `read`, and on whether the paths in `tested` exist. It also depends on
-        `PATH`, `HOME` and every variable that the script's source, `text`, mentions.
+        `read` lists the files whose content matters, and `tested` the paths whose existence matters. The variables that
+        matter are `PATH`, `HOME` and those that appear in `text`, the script's source.
         """
         read, tested = sorted(read), sorted(tested)
         names = sorted({"PATH", "HOME", *re.findall(r"(?:\$\{?[#!]?|\b(?=[A-Z]|\w+_proxy))([A-Za-z_]\w*)", text)})

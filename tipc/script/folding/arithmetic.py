@@ -18,10 +18,10 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """Returns a template such as `{{ 512 // n }}` that computes each job's number in `texts`, or `None`.
+        """Finds the script's `$((…))` that computes the numbers in `texts`, and returns it as a template, or `None`.
 
-        Only the script's own `$((…))` expressions are tried. `params` has each job's axis values, and `variables` has
-        the values of any other names in an expression.
+        For example, `$((512 / n))` becomes `{{ 512 // n }}`. `params` has each job's axis values, and `variables` has
+        the script's other variables.
         """
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None

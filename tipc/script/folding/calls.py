@@ -52,7 +52,7 @@ class Call:
         return self.end < later.start or is_same_branch or self.ready is not None
 
     def uses(self, earlier: "Call") -> bool:
-        """Says whether this call's result may depend on that of an earlier call."""
+        """Says whether this job may depend on the results of an earlier job."""
         if not earlier.precedes(self):
             return False
         if self.family is not None and self.family == earlier.family:
@@ -70,9 +70,9 @@ class Call:
         return bool(self.main.event.fields["trapped"]) and not self.main.iterations
 
     def statements(self) -> list[tuple[object, Words]]:
-        """Returns the shell statements of the job's command, each with a key that names its role, such as "cd".
+        """Returns the shell statements that make up this job's command, such as `cd a`, `mkdir b` and `python t.py`.
 
-        When several jobs' commands are merged into one template, statements with equal keys are lined up.
+        Each comes with a key, such as "cd", by which it is matched with the same statement in other jobs.
         """
         main = self.main
         pieces: list[tuple[object, Words]] = []
@@ -101,7 +101,10 @@ def _lenient(action: Action) -> Words:
 
 
 def drop_derived_loops(actions: list[Action]) -> None:
-    """Keeps a loop that only renames a value, such as `for b in $a` inside `for a in 1 2`, from becoming an axis."""
+    """Keeps a loop that only renames a value from becoming an axis.
+
+    In `for a in 1 2; do for b in $a; do …`, the inner loop runs just once each time, so only `a` becomes an axis.
+    """
     iterations: dict[tuple[str, str], set[tuple[int, str]]] = {}
     for action in actions:
         for iteration in action.iterations:
@@ -114,7 +117,7 @@ def drop_derived_loops(actions: list[Action]) -> None:
 
 
 def find_calls(recording: Recording, mode: str) -> list[Call]:
-    """Returns a call for each program that the script starts, with no file changes attached yet."""
+    """Returns a `Call`, which is a future job, for each program that the script starts."""
     calls = {
         action: Call(action, mode, start=place, end=place, iterations=action.iterations)
         for place, action in enumerate(recording.actions)
@@ -131,9 +134,9 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """Returns a driver script's calls in their recorded order, each with its file changes attached.
+    """Returns the future jobs of a driver script, in the order in which it started them.
 
-    A file change such as `mkdir` joins the next program in the same loop iteration.
+    A file change such as `mkdir` becomes part of the job of the next program in the same loop iteration.
     """
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:
@@ -164,16 +167,13 @@ def as_written(found: list[Call], recording: Recording) -> list[Call]:
 
 
 def setting(action: Action) -> tuple[object, ...]:
-    """Returns what two actions must have in common to share a job: loop iteration, folder and `trap`."""
+    """Returns where a command ran: its loop iteration, folder and `trap`. Commands in one job must agree on these."""
     return action.iterations, action.event.cwd, action.event.fields["cds"], action.event.fields["trapped"]
 
 
 def can_follow(call: Call, actions: list[Action]) -> bool:
-    """Says whether these file changes can run at the end of the call's own job.
-
-    They cannot if they may read the job's `log`, since tipc writes that file after the job. Nor can they follow a
-    service, or a command that is allowed to fail.
-    """
+    """Says whether file changes such as `cp` can be appended to the command of the job `call`."""
+    # tipc writes a job's `log` after the job has ended, so a command in that job cannot read it.
     log = os.path.basename(call.main.log or "")
     words = [word for action in actions for word in action.words]
     reads_log = log and any(log in word.text or (word.is_syntax and "*" in word.text) for word in words)
@@ -253,14 +253,12 @@ def _make_service(service: Call, between: list[Action], calls: dict[Action, Call
 
 
 def _polls(action: Action, service: Call, between: list[Action], recording: Recording) -> bool:
-    """Says whether the action polls the service until it is ready.
-
-    A poll appears only once in a recording, because its first try succeeds.
-    """
+    """Says whether a command only waits for a server to be ready, as in `until curl localhost; do sleep 1; done`."""
     if recording.sources.guard(action.event).condition in ("while", "until"):
         return True
     if len(action.iterations) <= len(service.iterations) or action.texts[0] not in programs.POLLERS:
         return False
+    # A polling loop starts just one program in a recording, because its first try succeeds.
     run = action.iterations[-1].run
     return (
         sum(each.kind == "program" and run in (iteration.run for iteration in each.iterations) for each in between) == 1

@@ -26,11 +26,13 @@ def fold_commands(
     fixed: Counter[str],
     constant: Container[tuple[str, str]] = (),
 ) -> str | list[Any]:
-    """Returns the step's `run` value, which expands to each job's command.
+    """Merges the commands of a step's jobs into the step's `run` value.
 
-    An axis with only one value could match a word by chance: with `seed = [1]`, `--workers 1` must stay as it is. So
-    `fixed` counts how often the script's line mentions each such axis, and `constant` lists word pairs like
-    `("--workers", "1")` that must stay literal.
+    For example, `t.py --lr 1` and `t.py --lr 2` give `t.py --lr {{ lr }}`.
+
+    An axis with a single value, such as `seed = [1]`, must not turn `--workers 1` into `--workers {{ seed }}`. Two
+    arguments guard against that. `fixed` counts how often the script's line mentions each such axis, and `constant` has
+    the word pairs that the line spells out, such as `("--workers", "1")`.
     """
     # Each part has its text, the jobs that use it, and whether it may continue the previous line.
     parts: list[tuple[str, tuple[int, ...], bool]] = []
@@ -81,7 +83,7 @@ def _counted(keys: list[object]) -> Iterator[Hashable]:
 
 
 def _with_lists(words: Words, sample: Sample) -> Words:
-    """Turns the words `--lr 1 --amp` back into one word, if together they are the value of an axis."""
+    """Joins words such as `--lr 1 --amp` into one, if an axis has that whole text as its value."""
     for name, value in sample.params.items():
         run = [Word(text) for text in value.split(" ")]
         if len(run) > 1 and all(is_plain(word.text) for word in run):
@@ -91,7 +93,7 @@ def _with_lists(words: Words, sample: Sample) -> Words:
 
 
 def _keys(words: Words) -> Iterator[Hashable]:
-    """Yields a key for each word, to align it with other jobs' commands. `--lr=1` and `--lr=2` get the same key."""
+    """Yields a key for each word, by which two commands are lined up. `--lr=1` and `--lr=2` get the same key."""
     previous = ""
     for word in words:
         if word.template or word.is_syntax:
@@ -106,9 +108,9 @@ def _keys(words: Words) -> Iterator[Hashable]:
 
 
 def _align(rows: list[list[Hashable]], is_special: list[list[bool]]) -> list[dict[int, int]]:
-    """Lines up the entries of the rows in columns, as a diff does, and returns the columns.
+    """Lines up several commands, as a diff does, so that their matching parts fall into the same column.
 
-    Each column is `{row number: index of the entry in that row}`.
+    Returns the columns. `{0: 2, 1: 3}` is a column that holds `rows[0][2]` and `rows[1][3]`.
     """
     columns: list[tuple[Hashable, bool, dict[int, int]]] = []
     placed: dict[tuple[Hashable, ...], list[dict[int, int]]] = {}
@@ -157,12 +159,13 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Picks the axes in `fixed` that a template may use for `text`. Each of these axes has only one value.
+    """Picks the single-valued axes that a template may use, as when `--seed 1` becomes `--seed {{ seed }}`.
 
-    For example, `--seed 1` may become `--seed {{ seed }}`. If two axes have the same value, the axis's name must appear
-    in `text`.
+    A single value could match by chance, so an axis needs some evidence: its name in `text`, a distinctive value, or a
+    mention on the script's line. `fixed` counts those mentions for each axis.
     """
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
+    # If two axes have the same value, only a name in the text can tell which is meant.
     values = Counter(sample.params[axis] for axis in fixed)
     likely = (axis for axis in fixed if fixed[axis] or _is_telling(sample.params[axis]))
     found = [*named, *(axis for axis in likely if values[sample.params[axis]] == 1)]

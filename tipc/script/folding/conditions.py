@@ -10,10 +10,10 @@ Box = dict[str, set[str]]  # A box lists the allowed values of some axes.
 
 
 def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
-    """Returns an expression, such as `batch != 32`, that is true for the rows in `yes` and false for those in `no`.
+    """Returns a `when` expression, such as `batch != 32`, that selects the jobs in `yes` and none of those in `no`.
 
-    Each row is a combination of axis values. Neither list may be empty, and no row may be in both. `subject` is the
-    argument that the condition guards: for `--amp`, an axis named `amp` is tried first.
+    Each job is given as its axis values. The two lists must be non-empty and disjoint. If the expression switches an
+    argument on, pass that argument as `subject`: for `--amp`, an axis named `amp` is preferred.
     """
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
     for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):
@@ -29,13 +29,14 @@ def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = 
 
 
 def _cover(inside: Sequence[Row], outside: Sequence[Row], held: Box) -> list[Box]:
-    """Returns boxes that together match every row of `inside` and none of `outside`.
+    """Returns a few simple conditions that together select all the jobs in `inside`, and none in `outside`.
 
-    A box is a condition such as `a in (1, 2) and b == 3`. Each starts as one row, and is widened greedily.
+    Each condition maps axes to their allowed values: `{"a": {"1", "2"}, "b": {"3"}}` means `a in (1, 2) and b == 3`.
     """
     boxes: list[Box] = []
     left = list(inside)
     while left:
+        # Start with a condition that matches one row, and widen it greedily.
         box = {name: {left[0][name]} for name in held}
         for name in reversed(held):
             rest = {other: values for other, values in box.items() if other != name}

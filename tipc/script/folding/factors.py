@@ -19,7 +19,7 @@ _FEW_ROWS, _SHORT_WHEN = 12, 200
 
 
 class Rank(IntEnum):
-    """Says how good an axis a varying value would make. A loop variable is best, and a bare repeat count is worst."""
+    """Grades a candidate for an axis. A loop variable makes the best axis, and a plain counter the worst."""
 
     LOOP = 0  # This is the variable of one of the script's loops.
     OPTION = 1
@@ -63,10 +63,10 @@ def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
 
 
 def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
-    """Chooses axes, outermost first, so that looping over them repeats a block of commands in the recorded order.
+    """Chooses the axes for a repeated block of commands, and returns them outermost first.
 
-    Each column in `given` is a candidate, such as `--lr`, with its value in every iteration. If an outer loop runs the
-    block several times, `runs` has one range of iteration numbers for each time.
+    Each column in `given` is a candidate, such as `--lr`, with its value in every repetition. `runs` groups the
+    repetitions by outer loop: two outer iterations with three repetitions each give `[range(0, 3), range(3, 6)]`.
     """
     fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
     varying = _ranked([column for column in given if _size([column]) > 1])
@@ -142,7 +142,10 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """Counts the distinct combinations of these columns' values in each range of iterations, and adds them up."""
+    """Counts the distinct combinations of these columns' values.
+
+    Each iteration of the outer loop, given as a range in `runs`, is counted separately. The counts are added up.
+    """
     return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 
@@ -165,7 +168,7 @@ def _fits(axes: list[Axis], runs: list[range]) -> bool:
 
 
 def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
-    """Orders candidate axes as nested loops, with the one that changes most slowly outermost, or returns `None`."""
+    """Orders candidate axes as nested loops, outermost first. Returns `None` if no order matches the script's."""
     groups: Sequence[Sequence[int]] = runs
     nest: list[Column] = []
     while len(groups) < runs[-1].stop:
@@ -178,9 +181,10 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Drops needless axes from the nested loops `nest`, such as `batch` if each `horizon` has just one batch size.
+    """Simplifies a list of axes, so that it makes fewer combinations that the script never ran.
 
-    If most combinations still never ran, it tries to replace several axes with one other candidate.
+    For example, if each `horizon` has just one batch size, `batch` need not be an axis. Several axes may also be
+    replaced by one other candidate from `columns`.
     """
     sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
 
@@ -200,9 +204,9 @@ def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> 
 
 
 def _with_rows(nest: list[Column], runs: list[range]) -> list[Axis]:
-    """Merges axes whose values come only in certain pairs, such as `model` and `lr`, into one axis of rows.
+    """Merges axes whose values go together, such as `model` and `lr` when each model has its own learning rate.
 
-    It stops once a short `when` can exclude the remaining combinations that never ran.
+    Axes stay separate if the script skips only a few combinations, and a short `when` can exclude those.
     """
     axes, wanted = [[column] for column in nest], _size(nest)
     while missing := math.prod(map(_size, axes)) - wanted:

@@ -81,7 +81,11 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 
 def _count_own(call: Call, following: Call, between: list[Action], closing: set[str]) -> int:
-    """Divides the file changes `between` two programs. Returns how many of them go with the first program, `call`."""
+    """Decides how many of the file changes between two programs belong to the first program's job.
+
+    In `train a; cp a.pt kept; mkdir b; train b`, the `cp` may finish the first job, while the `mkdir` starts the
+    second.
+    """
     shared = shared_length(call.main.iterations, following.main.iterations)
     count = 0
     for number, action in enumerate(between, 1):
@@ -114,7 +118,10 @@ def _can_lead(call: Call, action: Action) -> bool:
 
 
 def _write_log_itself(call: Call) -> None:
-    """Replaces the job's `log` with `tee`, because tipc writes `log` too late for a `grep` in the same job."""
+    """Makes a job write its log with `tee`, so that a later `grep` in the same job can read it.
+
+    With the `log` key, tipc would write the file only after the job has ended.
+    """
     main = call.main
     streams = main.pipeline.programs[-1].streams if main.pipeline.programs else main.event.streams
     path = Word(spelt(main.log or "", main.event.cwd, os.getcwd()))
@@ -123,10 +130,10 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """Moves set-up that several jobs need, such as one `cp` before three trainings, out of the first job.
+    """Moves set-up that several jobs need out of the first of those jobs, and returns that set-up.
 
-    `own` has the indices in `calls` of one program's jobs. Changes taken from `calls[i]` go to `leading[i]`, and later
-    become a separate job. Returns the changes that all of these jobs need.
+    In `cp base.yml c.yml; train a; train b`, both trainings need the `cp`. `own` has their indices in `calls`. Commands
+    taken from `calls[i]` are put in `leading[i]`, and later become a separate job.
     """
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
@@ -156,10 +163,10 @@ def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> li
 
 
 def _jobs(actions: list[Action], side: str, near: Call, places: dict[Action, int], common: set[Action]) -> list[Call]:
-    """Makes separate jobs of file changes that belong to no program's job.
+    """Turns file changes that belong to no single program, such as a shared `cp`, into jobs of their own.
 
-    `near` is the program next to them, and `side` says whether they come "before" or "after" it. Consecutive changes in
-    the same folder and loop iteration share a job.
+    `side` says whether they come "before" or "after" the program `near`. Consecutive changes in the same folder and
+    loop iteration share a job.
     """
 
     def stretch_of(action: Action) -> tuple[int, object]:

@@ -56,12 +56,13 @@ class Folded(NamedTuple):
 
 
 def fold_driver(recordings: Mapping[str, Recording], name: str, python: str | None) -> Folded:
-    """Builds one matrix from the recordings of a driver, which is a script that takes its settings from a config file.
+    """Builds a matrix from the recordings of a driver, which is a script that takes its settings from a config file.
 
-    `recordings` has one recording for each mode, or the single key "". Each of the script's loops becomes an axis, so
-    job ids stay stable when the config is edited. If `python` is given, it replaces every Python interpreter.
+    `recordings` maps each mode, such as `lite_train_lite_infer`, to its recording. Without modes, the key is "". If
+    `python` is given, the jobs use it as their Python interpreter.
     """
     drop_derived_loops([action for recording in recordings.values() for action in recording.actions])
+    # The script's own loops become the axes, so that job ids stay stable when the config is edited.
     calls = [call for mode, each in recordings.items() for call in as_written(find_calls(each, mode), each)]
     return _Folder(recordings, calls, name, python).folded()
 
@@ -141,9 +142,10 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Names the lock of each `( … ) &` after its jobs' axis values, such as `model a` in place of `branch 1`.
+        """Gives locks names such as `model vit`, taken from their jobs' axis values, in place of `branch 1`.
 
-        A model that the user adds to the axis later then gets a lock of its own.
+        The jobs of one `( … ) &` in the script share a lock. If the lock is named after the model, a model that the
+        user adds to the matrix later gets its own lock.
         """
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
@@ -188,10 +190,7 @@ class _Folder:
     # Axes
 
     def _find_axes(self) -> None:
-        """Gives each loop an axis.
-
-        Loops over the same variable share an axis if one list of values fits the order of every such loop.
-        """
+        """Gives each loop an axis. Loops over the same variable share one if their values come in the same order."""
         runs: dict[tuple[str, ...], list[list[str]]] = {}
         names: dict[tuple[str, ...], str] = {}
         reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
@@ -258,7 +257,7 @@ class _Folder:
         return constants
 
     def _shared_variables(self) -> set[str]:
-        """Returns the script's variables that deserve a var, because their values appear in several arguments."""
+        """Returns the script variables that several arguments use, such as an output folder. These become `[vars]`."""
         uses: dict[tuple[str, str], set[object]] = {}
         for site in self._structure.sites:
             if call := site.nodes[0].call:
@@ -281,13 +280,11 @@ class _Folder:
         return {name: value for name, value in first.items() if all(env.get(name) == value for env in rest)}
 
     def _commands(self, site: Site) -> list[Statements]:
-        """Returns the command of each job that one place in the script starts.
-
-        If only some of these jobs set a variable, they `export` it, since the step's `env` would set it for all.
-        """
+        """Returns the commands of the jobs that come from one line of the script."""
         calls = [node.call for node in site.nodes if node.call]
         if not calls:
             return [[("main", plain("true"))] for _ in site.nodes]
+        # A variable that only some jobs have needs an `export`, since the step's `env` would set it for all.
         everywhere = set.intersection(*(set(call.main.env) for call in calls))
         commands = []
         for call in calls:
@@ -412,7 +409,10 @@ class _Folder:
                 keys["over"] = keys["over"][len(match.site.loops) :]
 
     def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
-        """Says whether each job of `step` follows up a job of `earlier`, as in a train loop and an eval loop."""
+        """Says whether `step` continues the experiments of the step `earlier`, job by job.
+
+        For example, `for m in a b; do infer $m; done` continues `for m in a b; do train $m; done`.
+        """
         call, other = step.nodes[0].call, earlier.nodes[0].call
         axes, own = ([self._axis_of[loop] for loop in each.site.loops] for each in (earlier, step))
         if not (call and other and call.program and axes and own[: len(axes)] == axes):
@@ -453,7 +453,10 @@ def _numbered(names: list[str], start: int) -> Iterator[str]:
 
 
 def _written_out(call: Call, script: str) -> set[tuple[str, str]]:
-    """Returns the pairs of words, such as `("--workers", "1")`, that the script's line has as literal text."""
+    """Returns the word pairs that the script spells out in this command, rather than taking them from a loop.
+
+    For `t.py --workers 1 --seed $seed`, the pairs include `("--workers", "1")`.
+    """
 
     def value(match: re.Match[str]) -> str:
         is_fixed = re.search(rf"\b{match[1]}=", script) and not re.search(rf"\b{match[1]}=\S*[$`]", script)
@@ -471,7 +474,10 @@ def _as_numbers(formula: Any) -> Any:
 
 
 def _typed_values(axis: str, texts: list[str]) -> dict[str, Scalar]:
-    """Converts an axis to numbers or booleans if all its values are such. GPU ids stay text, to allow "0,1"."""
+    """Converts an axis's values from text to numbers or booleans, if they all allow it.
+
+    GPU ids stay text, so that the user can add a value such as "0,1".
+    """
     values = [typed(text) for text in texts]
     kinds = {isinstance(value, bool) if not isinstance(value, str) else None for value in values}
     is_typed = kinds in ({True}, {False}) and len(set(values)) == len(values) and axis.lower() not in ("gpu", "gpu_id")

@@ -1,4 +1,4 @@
-"""Keeps jobs in the script's order where `needs` does not, with `after`, `lock` or, as a last resort, `serial`."""
+"""Adds `after`, `lock` or, as a last resort, `serial` wherever `needs` alone would not keep the script's order."""
 
 import re
 from collections import defaultdict
@@ -58,7 +58,10 @@ def _uses(step: StepGroup, earlier: StepGroup) -> bool:
 
 
 def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
-    """Gives jobs a common lock if they ran one after another in the same branch, or on the same device or port."""
+    """Gives a common lock to jobs that must take turns.
+
+    These are jobs that the script ran one after another in the same `( … ) &`, or with the same `--device` or `--port`.
+    """
     users: dict[str, list[Node]] = defaultdict(list)
     branches: dict[str | None, int] = {None: 0}
     for node in nodes:
@@ -82,7 +85,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 
 
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
-    """Spreads a device's jobs over several locks, so that as many jobs can use it at once as did in the script."""
+    """Limits how many jobs use a device at once. If the script ran two at a time, each job gets one of two locks."""
     lasts: list[Node] = []
     locks = {}
     for node in nodes:
@@ -95,7 +98,8 @@ def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
 def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tuple[dict[Node, int], dict[Node, int]]:
     """Works out which jobs are sure to end before each job starts.
 
-    Sets of jobs are bit masks here. Returns each job's own bit, and each job's mask of the jobs that end before it.
+    Returns two dicts. The first gives each job a bit. The second gives each job a mask, with the bits of the jobs that
+    end before it.
     """
     bits, behind = {node: 1 << number for number, node in enumerate(nodes)}, dict[Node, int]()
     ended: dict[object, int] = defaultdict(int)  # The keys are steps and locks.
@@ -110,7 +114,10 @@ def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tu
 
 
 def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> Node | None:
-    """Returns a job that `after` and `lock` cannot keep in the script's order, or `None` if there is no such job."""
+    """Checks whether the matrix needs `serial`, because `after` and `lock` cannot keep the script's order.
+
+    Returns a job that could otherwise start too early, or `None`.
+    """
     bits, behind = _ended_before(structure.nodes, after, locks)
     for step in structure.steps:
         for other in structure.steps:
@@ -130,10 +137,8 @@ def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> 
 
 
 def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behind: dict[Node, int]) -> Node | None:
-    """Returns the first job of `step` that could start before a job of `other` whose results it uses.
-
-    A loop's iterations are independent experiments, so only jobs in the same iteration are compared.
-    """
+    """Returns the first job of `step` that could start too early, before its input from the step `other` is ready."""
+    # A loop's iterations are independent experiments, so only jobs in the same iteration are compared.
     depth, peers = shared_length(step.site.loops, other.site.loops), defaultdict(list)
     for node in other.nodes:
         peers[node.iterations[:depth]].append(node)
@@ -149,10 +154,10 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
 
 
 def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Finds jobs that follow an inner loop, like `mean` in `for model; do for seed; do train; done; mean; done`.
+    """Yields the last job of each inner loop, together with the job that follows that loop.
 
-    Yields the inner loop's last job and the job after it. `after` cannot link the two, because each `mean` would then
-    wait for the trainings of every model.
+    In `for model; do for seed; do train; done; mean; done`, these are a model's last `train` and its `mean`. The matrix
+    cannot link them with `after`, because each `mean` would then wait for the trainings of every model.
     """
     for one, two in pairwise(node for node in nodes if node.call):
         shared = shared_length(one.iterations, two.iterations)

@@ -22,7 +22,10 @@ Calls = list[Call]
 
 
 def find_repeats(calls: Calls, private: Sequence[str]) -> None:
-    """Gives each call its axis values, in `call.iterations`. `private` lists secrets that no value may contain."""
+    """Works out each future job's axis values, and stores them in `call.iterations`.
+
+    A text that contains one of the `private` strings, such as a secret, never becomes an axis value.
+    """
     for call in calls:
         call.iterations = ()
     _Finder(private).fold([[call for call in calls if not call.is_cleanup]], 0)
@@ -34,10 +37,10 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # This finds an earlier axis's name by its values.
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Finds the repeating patterns in each list of calls, gives the calls their axis values, and recurses.
+        """Turns the outermost repetition in a list of commands into axes, and then does the same inside each repeat.
 
-        `runs` has one list of calls for each iteration of the enclosing pattern. `depth` is how many of the script's
-        nested loops have become axes so far.
+        `runs` has one list of commands for each iteration of the enclosing loop. `depth` is how many levels of the
+        script's loops have been handled so far.
         """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
@@ -111,7 +114,10 @@ class _Finder:
 
 
 def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
-    """Returns one iteration's candidates for an axis, such as `{("option", "lr"): "0.1", ("loop", "m"): "vit"}`."""
+    """Returns the options and variables of one iteration, any of which could become an axis.
+
+    For example: `{("option", "lr"): "0.1", ("loop", "model"): "vit"}`.
+    """
     first = next((call for call in body if call.main.kind == "program"), body[0])
     found = []
     for call in (call for call in body if call.program == first.program):
@@ -128,10 +134,7 @@ def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
 
 
 def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
-    """Cuts a sequence of calls into parts that repeat separately: `a a b c b c` gives `a a` and `b c b c`.
-
-    Two programs also stay together if one iteration of the script's loop at nesting level `depth` starts both.
-    """
+    """Cuts a sequence of programs into parts that repeat separately: `a a b c b c` gives `a a` and `b c b c`."""
     following: dict[object, set[object]] = defaultdict(set)
     for run in runs:
         for one, two in pairwise(run):
@@ -140,6 +143,7 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
                 depth is not None
                 and one.main.iterations[depth : depth + 1] == two.main.iterations[depth : depth + 1] != ()
             ):
+                # Programs from the same iteration of one of the script's loops stay in one part.
                 following[two.program].add(one.program)
     reached: dict[object, frozenset[object]] = {}
     for program in dict.fromkeys(call.program for run in runs for call in run):
@@ -156,9 +160,10 @@ def _blocks(runs: list[Calls], depth: int | None) -> list[list[list[Call]]]:
 
 
 def _iterations_of_loops(runs: list[Calls], depth: int) -> tuple[list[list[Calls]], int]:
-    """Cuts each list of calls into the iterations of the script's loop at nesting level `depth`.
+    """Splits each list of commands into loop iterations. `depth` says which loop, with 0 for the outermost.
 
-    A loop whose whole body is another loop is cut at the inner level. Returns the pieces, and the level after the cut.
+    Directly nested loops, as in `for a; do for b; do …; done; done`, are split together. Returns the iterations, and
+    the depth of the next loop inside them.
     """
     end = depth + 1
     while True:
@@ -175,7 +180,10 @@ def _bodies(run: Calls, depth: int) -> list[Calls]:
 
 
 def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
-    """Gives the first `eval` of `eval; train a; eval a; train b; eval b` its own step, and says whether it did so."""
+    """Gives a separate step to a command that comes before a repeating pattern. Returns `True` if there was one.
+
+    In `eval; train a; eval a; train b; eval b`, that is the first `eval`.
+    """
     head = runs[0][0]
     leading = [call for run in runs for call in takewhile(lambda call: call.program == head.program, run)]
     returns = [(one, two) for run in runs for one, two in pairwise(run) if one.program != head.program == two.program]
@@ -190,13 +198,10 @@ def _set_prelude_apart(runs: list[Calls], depth: int) -> bool:
 
 
 def _pasted_iterations(runs: list[Calls]) -> list[list[Calls]]:
-    """Splits copy-pasted commands into iterations: `train a; eval a; train b; eval b` gives two.
-
-    Each call of the first program starts an iteration. If that program is always called several times in a row, as in
-    `train; train; eval`, only the first of those calls does.
-    """
+    """Splits copy-pasted commands into iterations: `train a; eval a; train b; eval b` gives two."""
     head = runs[0][0].program
     rows = [list(row) for run in runs for program, row in groupby(run, lambda call: call.program) if program == head]
     if any(len(row) == 1 for row in rows):
         return [list(split_before(run, lambda call: call.program == head)) for run in runs]
+    # The first program always comes several times in a row, so `train; train; eval` is one iteration.
     return [list(split_when(run, lambda one, two: one.program != head == two.program)) for run in runs]

@@ -21,7 +21,7 @@ from tipc.script.recording.trace import Iteration
 
 @dataclass(eq=False)
 class Loop:
-    """Stands for one loop of the script. A loop inside a function gets one `Loop` for each loop that calls it."""
+    """Stands for one loop of the script."""
 
     name: str
     # Each time that the loop runs, this maps iteration numbers to values.
@@ -39,13 +39,13 @@ class Site:
 
     @property
     def block(self) -> object:
-        """Returns the top-level piece of the script that holds this command: its outermost loop, or else itself."""
+        """Returns the outermost loop around this command, or the command itself if it is in no loop."""
         return self.loops[0] if self.loops else self
 
 
 @dataclass(eq=False)
 class Node:
-    """Stands for one job. A node with no `call` is a filler that runs `true`, to group a loop iteration's jobs."""
+    """Stands for one job. If `call` is `None`, the job only runs `true`, to keep one iteration's jobs together."""
 
     call: Call | None
     mode: str
@@ -177,9 +177,9 @@ class Structure:
         return list(children.values())
 
     def _loop_out_of_order(self) -> Loop | None:
-        """Returns a loop whose jobs tipc would plan in another order than the script had, or `None`.
+        """Returns a loop whose jobs the matrix would run in the wrong order, or `None`.
 
-        For example, a loop may run `a b a b`. If `b` does not need `a`, the plan is `a a b b`.
+        For example, the script's loop may run `a b a b`. If `b` does not need `a`, tipc would run `a a b b`.
         """
         found = []
         for siblings in self._siblings():
@@ -224,9 +224,9 @@ def _typical(calls: list[Call]) -> list[Call]:
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Returns the jobs in `earlier` that the calls depend on, leaving out indirect dependencies.
+    """Returns the jobs in `earlier` that `calls` depend on directly.
 
-    `earlier` has the most recent job first, and the result has it last.
+    `earlier` is ordered newest first, and the result oldest first.
     """
     needs, covered = list[Node](), set[Node]()
     for node in earlier:
@@ -242,12 +242,10 @@ def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
 
 
 def _needs_in_iteration(call: Call, earlier: list[Node], previous: Node | None) -> list[Node]:
-    """Returns the jobs of the same loop iteration that a call depends on.
-
-    tipc plans a job straight after the last job that it needs. To keep the script's order, the list therefore ends with
-    `previous`, the job that ran just before, or with a job that `previous` depends on.
-    """
+    """Chooses the `needs` of a job among the earlier jobs of its loop iteration."""
     needs, possible = _needs([call], earlier), set(_lineage(previous))
+    # tipc plans a job straight after the last job that it needs. To keep the script's order, the list must therefore
+    # end with `previous`, the job that ran just before, or with a job that `previous` depends on.
     if not needs or needs[-1] in possible:
         return needs
     ended = (node for node in earlier if node in possible and (not node.call or node.call.precedes(call)))
@@ -269,7 +267,7 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
-    """Pairs each call with the command in the script's text that started it."""
+    """Pairs each future job with the command in the script's text that it comes from."""
     loops: dict[object, Loop] = {}
     loop_of_run: dict[object, Loop] = {}
     seen = Counter[object]()
@@ -280,6 +278,7 @@ def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
             run = call.mode, call.iterations[:depth], iteration.run
             if run not in loop_of_run:
                 seen[where := (*run[:2], iteration.loop, iteration.name)] += 1
+                # A loop inside a function gets a separate `Loop` for each loop that calls the function.
                 loop_of_run[run] = loops.setdefault(
                     (around, iteration.loop, iteration.name, seen[where]), Loop(iteration.name)
                 )

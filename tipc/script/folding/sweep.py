@@ -24,10 +24,10 @@ _is_server = re.compile(
 def arrange(
     calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool, by_stretch: bool
 ) -> list[Call]:
-    """Returns a sweep's future jobs, with their file changes, axis values and dependencies filled in.
+    """Turns a sweep's programs into future jobs, with their file changes, axis values and dependencies filled in.
 
-    By default, all calls of one program share a step. With `by_batch`, each `wait` starts a new step. With
-    `by_stretch`, so does each switch to another program.
+    By default, all runs of one program share a step. With `by_batch`, a new step begins after each `wait`. With
+    `by_stretch`, a new step begins whenever the script switches to another program.
     """
     _refuse_partners(calls, recording)
     _name_programs(calls)
@@ -53,7 +53,10 @@ def arrange(
 
 
 def _part_stretches(calls: list[Call]) -> None:
-    """Gives the two `a`s of `a; b; a` separate steps. Programs that alternate inside one loop keep their steps."""
+    """Starts a new step whenever the script switches programs, so that `a; b; a` gives three steps.
+
+    A loop counts as one unit, so programs that alternate inside it are not split up.
+    """
     loops = [
         list(own)
         for _, own in groupby(calls, lambda call: call.main.iterations[0].run if call.main.iterations else call)
@@ -109,15 +112,19 @@ def _serves(one: Call, two: Call, recording: Recording) -> bool:
 
 
 def _ranks(call: Call) -> list[str | None]:
-    """Returns the values of `RANK`, `--node_rank` and the like. A lone `--rank` may be LoRA's, so it is skipped."""
+    """Returns a command's ranks in a distributed training, from `RANK`, `--node_rank` and the like."""
     given = call.meaning.options | call.main.env
+    # A lone `--rank` may be LoRA's, so it counts only beside a setting such as `--world_size`.
     is_distributed = any(re.search(r"(?i)world|dist|master", key) for key in given)
     keys = ["RANK", "node_rank", "machine_rank", *(["rank", "local_rank"] if is_distributed else [])]
     return [given[key] for key in keys if key in given]
 
 
 def _barriers(calls: list[Call]) -> set[Call]:
-    """Returns the setup calls, such as `pip install`. No step may hold jobs from both before and after one of them."""
+    """Returns the set-up commands, such as `pip install`, that divide the script into phases.
+
+    In `train; pip install x; train`, the two trainings must be separate steps.
+    """
     names = {call: program_name(call.main.event.words) for call in calls}
     times = Counter(names.values())
     pairs = [(one, two) for one, two in pairwise(calls) if not one.main.iterations and not one.main.pid]
@@ -128,9 +135,9 @@ def _barriers(calls: list[Call]) -> set[Call]:
 
 
 def _name_programs(calls: list[Call]) -> None:
-    """Decides which calls may share a step, by giving them equal values of `call.program`.
+    """Decides which commands may share a step, and gives those the same `call.program`.
 
-    `fit.py --lr 1` and `fit.py --lr 2` may. `main.py --mode train` and `main.py --mode test` may not.
+    `fit.py --lr 1` and `fit.py --lr 2` may share one. `main.py --mode train` and `main.py --mode test` may not.
     """
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
     # A loop may pick another program in each iteration.
@@ -167,16 +174,16 @@ def _name_programs(calls: list[Call]) -> None:
 
 
 def _loops_between(one: Call, two: Call) -> list[LoopKey]:
-    """Returns the outermost loop in which the two calls are in different iterations, as a list of at most one."""
+    """Finds the outermost loop in which two commands belong to different iterations. Returns `[loop]`, or `[]`."""
     pairs = zip(one.main.iterations, two.main.iterations, strict=False)
     return [(first.loop, first.name) for first, second in pairs if first.run == second.run and first != second][:1]
 
 
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
-    """Finds chains of calls in which each reads the output of the one before, as `--out a` and then `--init a`.
+    """Finds chains of commands that build on each other's output, such as `train --out a; train --init a`.
 
-    Returns two things. The first counts, for each call, how often each program ran in its chain so far. The second is
-    the set of loops in which an iteration reads the output of an earlier iteration.
+    The first result counts the programs in each command's chain: here, the second command gets `{train: 2}`. The second
+    result has the loops in which an iteration builds on an earlier one.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

@@ -47,7 +47,7 @@ def to_template(pieces: Pieces, literal: Callable[[str], str] = escape, *, is_sy
 
 class Templates:
     def __init__(self, constants: Mapping[str, str], taken: set[str]) -> None:
-        """`constants` has fixed texts that templates may refer to, such as `root`. No var gets a name in `taken`."""
+        """Takes the `constants` that templates may refer to, such as `root`, and the names that new vars must avoid."""
         self.vars: dict[str, Any] = {}
         self.used_constants: set[str] = set()
         self.shared: set[str] = set()  # These script variables deserve a var, since several texts hold them.
@@ -56,10 +56,10 @@ class Templates:
         self._known: dict[str, list[tuple[str, list[str], dict[tuple[str, ...], str]]]] = {}
 
     def pieces(self, texts: Sequence[str], samples: Sequence[Sample], hint: str, axes: Sequence[str] = ()) -> Pieces:
-        """Returns a template, as literal texts and references, that expands to `texts[i]` for the job `samples[i]`.
+        """Returns one template that gives each job its text: `out/a` and `out/b` become `out/{{ model }}`.
 
-        A part that matches no axis becomes a new var, named after `hint`. Axes with only one value are used only if
-        they are listed in `axes`.
+        `texts[i]` belongs to the job `samples[i]`. If a varying part matches no axis, it becomes a new var named after
+        `hint`. `axes` lists the single-valued axes that the template may also use.
         """
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
@@ -81,9 +81,9 @@ class Templates:
         return [*self._defined(head, samples), middle, *(self.pieces(ends, samples, hint, axes) if any(ends) else [])]
 
     def _as_sum(self, pieces: Pieces, texts: Sequence[str], samples: Sequence[Sample]) -> Pieces | None:
-        """Returns a template made from the script's own arithmetic, if that gives the texts. Otherwise returns `None`.
+        """Returns a template that computes the texts with one of the script's `$((…))` expressions, or `None`.
 
-        For the ports 29501 and 29502, `$((29500 + n))` is better than `2950{{ n }}`, which fits only by chance.
+        For the ports 29501 and 29502, `{{ 29500 + n }}` is better than `2950{{ n }}`, which fits only by chance.
         """
         flag = texts[0][: texts[0].rfind("=") + 1]
         if len(set(texts)) < 2 or len([piece for piece in pieces if piece != flag]) < 2:
@@ -134,7 +134,7 @@ class Templates:
     def _candidates(
         self, texts: Sequence[str], samples: Sequence[Sample], fixed_axes: Sequence[str], own: str = ""
     ) -> dict[str, list[str]]:
-        """Returns the values of each axis, variable or constant that may appear in these texts, longest first."""
+        """Returns the axes, variables and constants that a template for these texts could use, with their values."""
         first, found = samples[0], {}
         for name, value in first.variables.items():
             if name in self.shared and begins_a_value(value, texts[0]) and not (own and value == texts[0]):
@@ -149,7 +149,10 @@ class Templates:
         return dict(sorted(found.items(), key=lambda item: (-sum(map(len, item[1])), item[0].startswith("$"))))
 
     def _variable_at_start(self, texts: Sequence[str], samples: Sequence[Sample]) -> str | None:
-        """Returns a script variable that differs between the jobs, and whose value begins each job's text."""
+        """Returns the script variable that all the texts start with, such as `out` for `$out/best.pt`, or `None`.
+
+        Only a variable that differs between the jobs counts.
+        """
         fitting = []
         for name, value in samples[0].variables.items():
             values = [sample.variables.get(name, "\0") for sample in samples] if texts[0].startswith(value) else []
@@ -158,7 +161,7 @@ class Templates:
         return max(fitting)[1] if fitting else None
 
     def _defined(self, pieces: Pieces, samples: Sequence[Sample]) -> Pieces:
-        """Adds a var to the matrix for each script variable in a template, and makes the template use that var."""
+        """Replaces each script variable in a template, such as `$out`, with a var that it adds to the matrix."""
         self.used_constants.update(
             each.name for each in pieces if isinstance(each, Ref) and each.name in self._constants
         )
@@ -220,7 +223,10 @@ def begins_a_value(part: str, text: str) -> bool:
 def _with_derived_variables(
     texts: Sequence[str], samples: Sequence[Sample], names: Mapping[str, list[str]], *, may_be_whole: bool
 ) -> Pieces | None:
-    """Tries to build the template from script variables too, such as `name=$(basename $config)`, or returns `None`."""
+    """Tries to build a template with the help of computed script variables, such as `name=$(basename $config)`.
+
+    Returns `None` if no such template fits all the texts.
+    """
     found = dict(names)
     for name, value in samples[0].variables.items():
         values = [sample.variables.get(name, "") for sample in samples] if value and value in texts[0] else []
@@ -240,9 +246,9 @@ def _value(piece: str | Ref, names: Mapping[str, list[str]], row: int) -> str:
 
 
 def _match(texts: Sequence[str], names: Mapping[str, list[str]]) -> tuple[Pieces, list[int]]:
-    """Builds one template that matches as long a prefix of every text as it can.
+    """Builds a template for the start of all the texts, and extends it for as long as it fits every one.
 
-    Returns the template's pieces, and the length that it matched in each text.
+    Returns the template's pieces, and how many characters of each text it covers.
     """
     pieces: Pieces = []
     places = [0] * len(texts)
@@ -290,21 +296,19 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """Returns the axes that the texts depend on, with none to spare.
-
-    Axes whose values appear in the texts come last, since a template can insert those without a `by` table.
-    """
+    """Returns the axes that the texts depend on. If the texts are learning rates set per model, that is `model`."""
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):
         rest, seen = [other for other in axes if other != axis], dict[tuple[str, ...], str]()
         keys = (tuple(sample.params[other] for other in rest) for sample in samples)
         if all(seen.setdefault(key, text) == text for key, text in zip(keys, texts, strict=True)):
             axes = rest
+    # Axes whose values appear in the texts come last, since a template can insert those without a `by` table.
     return sorted(
         axes, key=lambda axis: all(each.params[axis] in text for each, text in zip(samples, texts, strict=True))
     )
 
 
 def flag_name(word: str) -> str:
-    """Returns a name for the value in `--flag=value`, or after `--flag`."""
+    """Returns the option that names a value: `--lr=0.1` gives `--lr`, and `Global.epochs=2` gives `epochs`."""
     return os.path.basename(word.partition("=")[0]).rpartition(".")[2]

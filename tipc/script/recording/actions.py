@@ -52,7 +52,7 @@ class Action:
 
     @property
     def after_failure(self) -> Words:
-        """Returns `|| ( FALLBACK ; false )`, in which `false` keeps a fallback from hiding the failure."""
+        """Returns the shell text to run if the program fails, as `|| ( cleanup ; false )`. The job still fails."""
         return [*syntax("|| ("), *self.fallback, *syntax("false )")] if self.fallback else []
 
 
@@ -82,10 +82,11 @@ class Translator:
             yield action
 
     def _follow_branches(self, action: Action) -> None:
-        """Makes a `wait` cover nested background processes too, and drops a `wait` or `kill` that is inside one.
+        """Adjusts a `wait` or `kill` for nested background processes, as in `( a & b & wait ) & wait $!`.
 
-        The commands of one background process keep their order in the matrix anyway.
+        The outer `wait` is made to cover `a` and `b` too. A `wait` or `kill` inside the parentheses is dropped.
         """
+        # The commands of one background process keep their order in the matrix anyway.
         if action.kind == "wait" and self.branches.around(action.event):
             action.kind = "look"
         elif action.kind == "wait":
@@ -97,7 +98,7 @@ class Translator:
             action.kind = "look"
 
     def _drop_chatter(self) -> None:
-        """Leaves out progress messages, such as `echo start`, if they go to a log that programs share."""
+        """Leaves out progress messages, such as the `echo` in `{ echo start; python t.py; } > log`."""
         logs = {sink.path for pipeline in self._pipelines if pipeline.programs for sink in pipeline.sinks}
         for pipeline in self._pipelines:
             first, last = pipeline.commands[0], pipeline.commands[-1]
@@ -110,7 +111,10 @@ class Translator:
                 ]
 
     def _emptying(self, pipeline: Pipeline) -> Iterator[Action]:
-        """Yields `: > file` before the first command of `{ a; b; } > file`, so that `a` and `b` can both append."""
+        """Yields a command that empties a shared output file.
+
+        `{ a; b; } > file` becomes `: > file; a >> file; b >> file`, and this yields the first of the three.
+        """
         for sink in pipeline.sinks:
             sharers = self._sharers[sink.opening, sink.path]
             if len(sharers) > 1 and sharers[0] is pipeline and not sink.appends:
@@ -155,7 +159,7 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Puts a check such as `grep -q PASS log || exit 1` into the matrix. Returns `False` for any other action."""
+        """Puts a check such as `grep -q PASS log || exit 1` into the matrix. Returns `False` if this is no check."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -163,7 +167,7 @@ class Translator:
         return True
 
     def keep_check(self, action: Action, *, passes: bool) -> None:
-        """Makes the real run repeat this check. The check must succeed if `passes` is true, and fail otherwise."""
+        """Puts a check such as `grep -q PASS log` into the matrix. With `passes=False`, the check is negated."""
         self._fill_files(action)
         action.must_pass = True
         if not passes:
@@ -172,7 +176,7 @@ class Translator:
             action.words = [*syntax(start), *action.words, *syntax(")")]
 
     def must_find(self, pipeline: Pipeline) -> bool:
-        """Says whether the script stops if this search finds nothing, as at `acc=$(grep acc log)` with `set -e`."""
+        """Says whether a search must succeed for the script to go on, as in `acc=$(grep acc log)` under `set -e`."""
         last = pipeline.commands[-1]
         if not (pipeline.is_captured and last.fields["strict"]) or self._sources.guard(last).is_tested:
             return False
@@ -262,7 +266,7 @@ class Translator:
         action.gpu_count = int(main.fields["gpus"] or 0) or None
 
     def _add_sinks(self, action: Action, is_merged: bool) -> None:
-        """Keeps a program's `> file` and `| tee file`. A last file that looks like a log becomes the job's `log`."""
+        """Carries a program's `> file` and `| tee file` over to its job. A log file becomes the job's `log` key."""
         sinks = list(action.pipeline.sinks)
         is_log = [is_merged or re.search(r"(?<![a-z])logs?(?![a-z])", self._from_root(each.path)) for each in sinks]
         if sinks and is_log[-1] and not self._appends(sinks[-1]):
@@ -332,7 +336,8 @@ def seconds(text: str) -> float | None:
 class Branches:
     """Finds the background process (`… &`) that each command runs in.
 
-    If background processes are nested, the outermost counts, unless it only starts others, as `parallel &` does.
+    In `( a; b ) &`, both commands belong to one process. In `( a & b & ) &`, the outer process only starts others, so
+    each command belongs to its own.
     """
 
     def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:
@@ -355,7 +360,7 @@ class Branches:
                 self.with_others.update(pids[:-1])
 
     def around(self, *events: Event) -> list[str]:
-        """Returns the ids of the background processes that enclose these events, outermost first."""
+        """Returns the ids of the background processes in which these commands ran, outermost first."""
         pids = dict.fromkeys(pid for event in events for pid in event.fields["pids"].split())
         return [pid for pid in pids if pid in self._background]
 

@@ -1,4 +1,4 @@
-"""Warns of values such as the date that are now fixed in the matrix, and of commands such as `ulimit` that it lacks."""
+"""Warns where the matrix will differ from the script: `$(date)` keeps its recorded value, and `ulimit` is left out."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Holds one run of the script in the sandbox, and compares its commands with those of another run."""
+"""Holds the result of running the script once in the sandbox, and compares two such runs."""
 
 from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
@@ -35,7 +35,7 @@ class DryRun(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """Describes a recorded command in a form that can be compared between two runs of the script."""
+    """Holds the parts of a recorded command that are compared between two runs: its place, words and environment."""
 
     where: object
     words: tuple[Word, ...]

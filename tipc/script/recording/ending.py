@@ -61,7 +61,10 @@ def check_ending(first: Trace, sources: Sources) -> list[Fault]:
 
 
 def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
-    """Returns the last event and the exit status if the script, or a job that it submitted, stopped early."""
+    """Checks whether the script, or a job that it submitted, stopped before its end.
+
+    If so, it returns the last recorded event and the exit status. Otherwise it returns `None`.
+    """
     last = None
     for event in in_order(first):
         if event.kind == "ended":

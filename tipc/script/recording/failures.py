@@ -1,7 +1,7 @@
 """Finds what a script does after a program fails, by recording it again with that program failing.
 
-A loop that tries the same command again becomes `retries`. Commands that run straight after the failure, such as the
-`b` of `a || b`, become part of the failing job. Any other program or file change that follows a failure is refused.
+A retry loop becomes `retries`. In `a || b`, the `b` becomes part of the job of `a`. The script is refused if such a
+fallback does not directly follow the failed program.
 """
 
 import re
@@ -21,9 +21,9 @@ _STATUS = r"\$\{?(\?|PIPESTATUS)"
 
 
 def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status: bool) -> None:
-    """Makes the jobs do what the script does after a failure, by setting `retries` or `fallback` on `actions`.
+    """Carries the script's retry loops and fallbacks, such as `a || b`, over to the commands in `actions`.
 
-    Without `follows_status`, only direct tests such as `a || b` count, and later tests of `$?` do not.
+    With `follows_status`, it also looks at later tests of the exit status, as in `a; if [ $? != 0 ]; then b; fi`.
     """
     has_service = any(action.kind == "kill" for action in run.actions)
     tried = [
@@ -52,7 +52,10 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
-    """Saves reruns by failing all the commands at once, and dropping those after which nothing new happens."""
+    """Filters out the commands whose failure makes the script run nothing new.
+
+    It makes all the commands fail in one recording, which is faster than one recording for each.
+    """
     if len(sources) < 3:
         return sources
     other = run.rerun(dict.fromkeys(sources, "invert"), {})
@@ -78,7 +81,7 @@ def _may_poll(action: Action, sources: Sources) -> bool:
 
 
 def _is_tested(action: Action, sources: Sources) -> bool:
-    """Says whether an `if`, `||` or the like may react to the program's failure, other than by just exiting."""
+    """Says whether the script may handle this program's failure, as in `a || b`. A plain `a || exit` does not count."""
     lines = (re.sub(r"\|\|\s*exit\b[^;|&]*", "", sources.line(place)) for place in action.event.stack)
     pattern = r"\|\||&&.*\b(break|continue|return|exit)\b|\b(if|elif|while|until) +(?!\[)"
     return any(re.search(pattern, line) for line in lines)
@@ -94,9 +97,9 @@ def _is_status_read(action: Action, sources: Sources) -> bool:
 
 
 def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Action, list[Action]]:
-    """Finds the commands that run only after a failure, and groups them by the program that each follows.
+    """Maps each program to the commands that run only if it fails: `a || b` gives `{a: [b]}`.
 
-    `other` is a rerun of `run` in which the commands in `failing` failed.
+    It compares the normal `run` with `other`, a rerun in which the commands in `failing` were made to fail.
     """
 
     def key(action: Action) -> object:
@@ -135,7 +138,7 @@ def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: b
 
 
 def _is_plain_note(call: Action, note: Action, sources: Sources) -> bool:
-    """Says whether a line such as `echo failed >> status` is safe to replay: it holds no `$?` and no `$(…)`."""
+    """Says whether a failure message such as `echo failed >> status` is fixed text, with no `$?` or `$(…)` in it."""
     text = " ".join(map(sources.line, note.event.stack))
     return not (re.search(rf"{_STATUS}|\$\(|`", text) or _is_status_read(call, sources))
 

@@ -1,7 +1,7 @@
-"""Makes the real run check the files and globs that the script reads after a program has started.
+"""Adds checks that fail a run if the script's input files have changed since the recording.
 
-The matrix holds what the script found during the recording. In the real run, the program may change those inputs first,
-and the matrix would then lack jobs or pass old values. The check fails the run instead.
+Take `python prepare.py; for f in configs/*; do …`. The matrix has a job for each config that the recording found. If
+`prepare.py` adds a config in the real run, a job would be missing, so the check fails the run.
 """
 
 import hashlib
@@ -28,7 +28,10 @@ class Input(NamedTuple):
 def with_input_checks(
     actions: list[Action], inputs: list[Input], translator: Translator, sources: Sources
 ) -> tuple[list[Action], list[Fault]]:
-    """Adds a check wherever the script reads a file or glob that a program may have changed. Also returns warnings."""
+    """Adds commands that check that the script's input files are still as recorded. Also returns a warning for each.
+
+    A file or glob gets a check if the script reads it after starting a program that could change it.
+    """
     # A loop's first iteration gets the check too, so that all its iterations fold into one step.
     places = dict.fromkeys(each.event.place for each in inputs if each.may_change)
     order = {event: index for index, event in enumerate(translator.events)}
@@ -64,7 +67,7 @@ def with_input_checks(
 
 
 def _count(event: Event) -> Words:
-    """Returns a test that a glob, `ls` or `find` still gives as many files."""
+    """Returns a shell test that a glob, `ls` or `find` finds as many files as it did in the recording."""
     listing = [*plain("ls", "-d"), glob_word(event.words[0])] if event.kind == "listing" else words_of(event)
     return [*syntax("[ $("), *listing, *syntax("| wc -l ) ="), *plain(event.fields["matches"]), *syntax("]")]
 

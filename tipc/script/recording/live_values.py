@@ -1,7 +1,8 @@
 """Makes a job compute the values that the script writes to a file, such as an accuracy in a table of results.
 
-For `acc=$(grep acc a.log); echo "a,$acc" >> table`, the script is recorded again with `grep` printing a label instead
-of its output. Wherever that label turns up in the `echo`, the job gets the output of the real `grep`.
+In `acc=$(grep acc a.log); echo "a,$acc" >> table`, a recording cannot know `$acc`. So the script is recorded again, and
+this time `grep` prints a unique label. The label shows where in the `echo` the value belongs. The job then runs the
+real `grep`, and inserts its output there.
 """
 
 import re
@@ -18,11 +19,11 @@ _LABEL = re.compile(rf"{UNKNOWN}@([0-9.]+)(  |\0)[:=,/]+{UNKNOWN}")
 
 
 class Unrepeatable(Exception):
-    """The job could not compute the value as the script does."""
+    """The script writes a computed value to a file, and a job cannot repeat that computation."""
 
 
 class LiveValues:
-    """Rewrites one `echo` or the like, so that it writes the output of real commands in place of made-up text."""
+    """Rewrites a command such as `echo "$acc" >> table`, so that its job computes `$acc` during the real run."""
 
     def __init__(self, action: Action, labelled: DryRun) -> None:
         self._action, self._run = action, labelled
@@ -33,7 +34,7 @@ class LiveValues:
         self._assignments: Words = []
 
     def words(self) -> Words:
-        """Returns the action's command, with assignments such as `acc=$( grep acc a.log )` in front of it."""
+        """Returns the rewritten command, such as `acc=$(grep acc a.log); echo "$acc" >> table`."""
         if any(event.kind == "decision" for event in self._run.events):
             raise Unrepeatable
         # Bash itself may change a value, as in `${acc#top1}`, and the label would not show that.
@@ -65,7 +66,7 @@ class LiveValues:
         return Word(text, is_syntax=True)
 
     def _assign(self, event_id: str) -> str:
-        """Adds an assignment that runs the command with this id, and returns the variable's name."""
+        """Adds an assignment such as `acc=$(grep acc a.log)` to the job, and returns the variable's name."""
         source = next((each for each in self._earlier if each.pipeline.commands[-1].fields["id"] == event_id), None)
         if source is None or not self._can_repeat(source):
             raise Unrepeatable
@@ -78,7 +79,7 @@ class LiveValues:
         return name
 
     def _can_repeat(self, source: Action) -> bool:
-        """Says whether the command would print the same if it ran just before the action that uses its output."""
+        """Says whether a command such as `acc=$(grep acc a.log)` can safely be moved down to where `$acc` is used."""
         pipeline = source.pipeline
         return (
             all(event.kind != "idle" for event in pipeline.commands)

@@ -38,9 +38,9 @@ class Pipeline:
 
 
 def in_order(trace: Trace) -> list[Event]:
-    """Returns the events in the script's order.
+    """Returns the recorded commands and tests in the order in which the script has them.
 
-    The commands of a pipeline start in any order, so they are sorted by when bash's DEBUG trap reported them.
+    The commands of `a | b` start at the same time, so their order is taken from bash's DEBUG trap.
     """
     announced = {event.fields["id"]: (index, event) for index, event in enumerate(trace.events)}
     ranked = []

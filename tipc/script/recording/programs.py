@@ -55,12 +55,12 @@ _DETACHING = re.compile(r"(tmux|byobu) (.* )?(new|send|split|run)\S*( .*)?|scree
 
 
 def is_question(words: Sequence[str]) -> bool:
-    """Says whether a command only asks for a fact, as `git rev-parse` does. Inside `$(…)`, it becomes no job."""
+    """Says whether a command only asks for a fact, as `git rev-parse HEAD` does."""
     return _QUESTION.fullmatch(_text(words)) is not None
 
 
 def is_check(words: Sequence[str]) -> bool:
-    """Says whether a command's exit status is a verdict on the text that it reads, as with `grep` or `diff`."""
+    """Says whether a command tests some text and answers with its exit status, as `grep` and `diff` do."""
     if words[0].endswith("awk"):
         return re.search(r"\bexit\b *[^ ;}]", " ".join(words[1:])) is not None
     is_jq_test = words[0] == "jq" and any(re.fullmatch(r"-[a-z]*e[a-z]*|--exit-status", word) for word in words)
@@ -68,12 +68,12 @@ def is_check(words: Sequence[str]) -> bool:
 
 
 def is_report(words: Sequence[str]) -> bool:
-    """Says whether a command only describes the machine, as `nvidia-smi` does. If just printed, it becomes no job."""
+    """Says whether a command only describes the machine or its software, as `nvidia-smi` and `pip list` do."""
     return _REPORT.fullmatch(_text(words)) is not None
 
 
 def submitter(words: Sequence[str]) -> str | None:
-    """Returns the program, such as `qsub` or `tmux`, by which a command starts work without waiting for it."""
+    """Returns the program's name if the command hands work to `qsub`, `tmux` or the like, and otherwise `None`."""
     name = os.path.basename(words[0])
     if name in _SUBMITTERS or _DETACHING.fullmatch(_text(words)):
         return name
@@ -96,15 +96,13 @@ def is_monitor(words: Sequence[str]) -> bool:
 
 
 def handed_on(words: Sequence[str]) -> str | None:
-    """Returns the tool that a wrapper starts, such as `rm` for `xargs rm -f`, or `None` for any other command.
-
-    The wrappers are `xargs`, `find -exec` and `sudo`. After `sudo`, only commands such as `kill` count.
-    """
+    """Returns the tool that `xargs`, `find -exec` or `sudo` starts, such as `rm` for `xargs rm -f`, or `None`."""
     if words[0] not in ("xargs", "find", "sudo"):
         return None
     start = next((index for index, word in enumerate(words) if word.startswith(("-exec", "-ok"))), 0)
     names = (word for word in words[start + 1 :] if re.match(r"[A-Za-z./]", word) and len(word) > 1)
     name = os.path.basename(next(names, "echo"))
+    # After `sudo`, only commands such as `kill` count.
     return name if name in KILLERS or (name in TOOLS and words[0] != "sudo") else None
 
 

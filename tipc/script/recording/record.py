@@ -44,9 +44,10 @@ class Recording:
 
 
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
-    """Records the commands that a script would start. Raises `NoSandbox`, or a `MatrixError` with the script's line.
+    """Records the commands that a script would start.
 
-    `tries_failures` also keeps commands that run only when `$?` shows a failure. That takes extra recordings.
+    With `tries_failures`, it also finds fallbacks that run under `if [ $? != 0 ]`, which takes extra recordings. Raises
+    `NoSandbox` if there is no sandbox, and `MatrixError` if the script is refused.
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
@@ -140,9 +141,10 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
 
 
 def _failed_check(dry_run: DryRun, inverted: list[Unknown]) -> Unknown | None:
-    """Finds the test, such as `[ -f best.pt ] || exit 1`, that may have stopped the script because no program ran.
+    """Finds a test that may have stopped the script only because a recording runs no programs.
 
-    The caller inverts that test and records again. Tests that are already in `inverted` are skipped.
+    In `train; [ -f best.pt ] || exit 1`, nothing wrote `best.pt`. The caller negates the test and records again.
+    `inverted` has the tests that it has negated so far.
     """
     for event in reversed(dry_run.events):
         if event.status and event.kind in ("test", "tool"):

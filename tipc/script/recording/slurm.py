@@ -1,4 +1,4 @@
-"""Removes Slurm's traces from a recording, and refuses jobs that were submitted where the recorder cannot see them."""
+"""Removes Slurm's bookkeeping from a recording, and refuses a script that submits jobs which cannot be recorded."""
 
 import os
 import re

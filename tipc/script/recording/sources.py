@@ -112,7 +112,7 @@ class Sources:
         return changed
 
     def span(self, place: Place) -> slice:
-        """Returns the range of lines that `\\`, `|` or `&&` joins to this one."""
+        """Returns the range of lines of the whole command at `place`, which may continue after `\\`, `|` or `&&`."""
         lines = self.lines(place.file)
         start = end = min(place.line, len(lines)) - 1
         while start > 0 and lines[start - 1].rstrip().endswith(("\\", "|", "&&")):
@@ -134,7 +134,7 @@ class Sources:
         return Guard(condition[1] if condition else "", then[1] if then else "", before.rstrip().endswith("!"))
 
     def is_last(self, place: Place) -> bool:
-        """Says whether this line's exit status becomes that of its script."""
+        """Says whether this is the script's last command, which decides the script's exit status."""
         rest = self.lines(place.file)[self.span(place).stop :]
         return bool(self.lines(place.file)) and all(re.fullmatch(r"\s*(done|fi)?\s*(#.*)?", line) for line in rest)
 
@@ -179,9 +179,9 @@ class Sources:
         return False
 
     def inverted(self, place: Place, holding: str) -> dict[str, str]:
-        """Negates the tests on this line that contain a match of the regex `holding`.
+        """Returns the script with a test on this line negated, so that `[ -f a ]` becomes `! [ -f a ]`.
 
-        Returns `{path: new text}` for the script, or `{}` if no test could be negated.
+        The regex `holding` selects the tests. The result is `{path: new text}`, or `{}` if none could be negated.
         """
         lines, span = list(self.lines(place.file)), self.span(place)
         test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"

@@ -135,9 +135,9 @@ class Trace(NamedTuple):
 
 
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:
-    """Runs the script once in the sandbox, and returns its events.
+    """Runs the script once in the sandbox, and returns what it did, such as the commands that it started.
 
-    `folders` are extra folders in which it may write. `answers` fakes the output or status of some commands.
+    `folders` are extra folders in which it may write. `answers` fakes the output or exit status of some commands.
     """
     env = {name: value for name, value in os.environ.items() if not _SHELL_VARIABLE.fullmatch(name)}
     env["LANGUAGE"] = "en"  # tipc parses the messages of bash and the tools.
@@ -209,7 +209,7 @@ class _Progress:
 
 
 def _read(path: Path) -> str:
-    """Reads an event file without following a link or blocking on a pipe, since the script could plant either."""
+    """Reads a file of recorded events, taking care in case the script has replaced it with a link or a pipe."""
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return os.fsdecode(file.read(4_000_000) or b"")
     return ""

@@ -1,7 +1,7 @@
 """Finds out what in a script depends on its programs' output, which a recording lacks.
 
-Each place that uses such output is an `Unknown`. A trial records the script again with made-up output for one unknown,
-and compares the commands with those of the first run.
+For each use of such output, as in `acc=$(grep acc log)`, the script is recorded again with a made-up value. Any command
+that then changes depends on that output. Such a rerun is called a trial.
 """
 
 import re
@@ -25,7 +25,7 @@ _DEEPEST = 3  # Trials may nest this deeply.
 
 class Trials:
     def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
-        """`first` is the run that each rerun is compared with.
+        """Takes `first`, the original recording, with which each rerun of the script is compared.
 
         `inverted` lists tests, such as `[ -f best.pt ] || exit 1`, that were negated so that `first` could finish.
         """
@@ -49,7 +49,10 @@ class Trials:
         return [each for at in [*self._first.actions, None] for each in (*self._added.get(at, ()), at) if each]
 
     def run(self, unknown: Unknown) -> list[Fault]:
-        """Finds out what depends on one program output, and keeps that for the real run or refuses the script."""
+        """Reruns the script to see which commands depend on one piece of program output, and returns warnings.
+
+        Those commands are rewritten to get the output during the real run. If they cannot be, the script is refused.
+        """
         if unknown.answer == "print" and unknown.command:
             effect = self._try_value(unknown, unknown.command)
         else:
@@ -72,7 +75,7 @@ class Trials:
     def _opposite(self, unknown: Unknown) -> DryRun | None:
         """Reruns the script with one test, such as `[ -f best.pt ]` or `grep -q nan log`, giving the opposite result.
 
-        Returns `None` for a test alone on its line under `set -e`, since its failure is known to end the script.
+        Returns `None` if no rerun is needed, because `set -e` would just end the script at that test.
         """
         if unknown.command:
             return self._rerun({(unknown.place, unknown.command): "invert"}, {})
@@ -117,7 +120,10 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Runs trials for program output that only the rerun `other` uses, and returns `other` with the results."""
+        """Handles further uses of program output that come to light in a rerun, and returns the updated rerun.
+
+        In `if [ -f log ]; then acc=$(grep acc log); fi`, the `grep` appears only once a rerun makes the test pass.
+        """
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
             raise self._refusal(unknown)
@@ -159,7 +165,7 @@ class Trials:
         return differences(self._facts, other)
 
     def _only_writes(self, action: Action) -> bool:
-        """Says whether the action just writes text to a file whose content the script does not test later."""
+        """Says whether a command, such as `echo "$acc" >> table`, only writes to a file that the script never tests."""
         paths = {sink.path for sink in action.pipeline.sinks}
         tested = {
             path
@@ -198,7 +204,10 @@ class Trials:
                 raise self._sources.error(action.event.place, message) from None
 
     def refuse_durations(self, place: Place, slower: DryRun) -> None:
-        """Refuses a script that uses how long its programs take. In the rerun `slower`, they seem to take longer."""
+        """Refuses a script whose commands depend on how long its programs take.
+
+        `slower` is a rerun with a faked clock, in which the programs seem to take much longer.
+        """
         events = (*self._first.events, *slower.events)
         times = {" ".join(event.fields.get("printed", "").split()) for event in events if event.words[:1] == ["date"]}
 
@@ -219,9 +228,10 @@ class Trials:
                 raise self._sources.error((ours or theirs)[0].event.place, message)
 
     def _try_test(self, unknown: Unknown, other: DryRun) -> str | None:
-        """Keeps the commands that depend on a test such as `[ -f best.pt ]`, or refuses the script.
+        """Carries a test such as `[ -f best.pt ]` over to the jobs that depend on it, or refuses the script.
 
-        `other` is a rerun in which the test gave the opposite result.
+        `other` is a rerun in which the test gave the opposite result. Returns a phrase for the warning, if any job
+        changes.
         """
         effect = None
         changes = self._changes(unknown, other) if unknown.command else differences(self._facts, other)
@@ -247,9 +257,9 @@ class Trials:
         return effect
 
     def _changes_test(self, unknown: Unknown, action: Action, following: Action) -> bool:
-        """Says whether `action` changes the tested file, as `mv` does in `[ -f a ] && { mv a b; touch c; }`.
+        """Says whether a command changes the file that was just tested, as in `[ -f a ] && { mv a b; touch c; }`.
 
-        A job repeats the test before each command, so it would wrongly skip `following`.
+        The job would repeat `[ -f a ]` before each command, and so would wrongly skip the `touch` after the `mv`.
         """
         event = action.event
         words = event.words[1:] if event.words[0] in ("rm", "rmdir", "mv") else event.words[-1:]
@@ -272,7 +282,10 @@ class Trials:
         self._conditions[action] = [*words, *syntax("||"), *self._conditions.get(action, ())]
 
     def _last_check(self, action: Action, unknown: Unknown, run: DryRun) -> tuple[Event, Words]:
-        """Returns the `grep` or the like that decided whether `action` runs, and its words. Refuses any harder case."""
+        """Finds the check that guards a command, such as the `grep` in `grep -q ok log && cp a b`.
+
+        Returns the check and its words. Refuses the script if the check is more than one simple command.
+        """
         for each in reversed(run.actions[: run.actions.index(action)]):
             event = each.event
             if (event.place, event.words[0]) == (unknown.place, unknown.command):
@@ -285,7 +298,7 @@ class Trials:
         raise self._refusal(unknown)
 
     def _as_our_iterations(self, iterations: tuple[Iteration, ...]) -> tuple[Iteration, ...]:
-        """Translates another run's iterations into the first run's, since loops get new ids in each run."""
+        """Converts a rerun's loop iterations to those of the first recording, because each run gives loops new ids."""
         for depth in range(len(iterations), 0, -1):
             for event in self._first.events:
                 if [iteration[1:] for iteration in event.iterations[:depth]] == [
@@ -295,9 +308,9 @@ class Trials:
         return iterations
 
     def _choose_at_run_time(self, unknown: Unknown, ours: Action, theirs: Action, other: DryRun) -> bool:
-        """Makes the job itself choose an argument, such as `best.pt` if it exists and else `last.pt`.
+        """Makes a job choose an argument when it runs, such as `best.pt` if that file exists and `last.pt` if not.
 
-        `ours` and `theirs` are the same command, recorded with opposite results of the file test. The argument that
+        `ours` and `theirs` are the same command, recorded once for each result of the file test. The argument that
         differs becomes `$([ -f best.pt ] && echo best.pt || echo last.pt)`. Returns `False` if that is not possible.
         """
         is_same_but_words = self._facts[ours]._replace(words=()) == facts_of(theirs)._replace(words=())

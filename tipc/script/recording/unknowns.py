@@ -31,7 +31,7 @@ _makes_inputs = re.compile(
 
 
 class Unknown(NamedTuple):
-    """Marks a place where the script uses something that only a real run of its programs could tell."""
+    """Marks a place where the script uses a program's output, as in `acc=$(grep acc train.log)`."""
 
     place: Place
     what: str  # This completes "a recording cannot know …".
@@ -111,12 +111,10 @@ class Unknowns:
             self.found.pop((test.place, None), None)
 
     def _may_be_written(self, event: Event, word: str) -> bool:
-        """Says whether a program that started before the event may have written the path `word`.
-
-        In a loop over models, `vit.log` is taken to come only from the iteration for `vit`.
-        """
+        """Says whether a program that the script started earlier may have written the path `word`."""
         if event.path(word) in self._logs and event.path(word) not in self._written:
             return False  # This is the log of a program that has not started yet.
+        # In a loop over models, `vit.log` is taken to come only from the iteration for `vit`.
         own = {
             iteration.run: iteration.number for iteration in event.iterations if _is_named_after(word, iteration.value)
         }
@@ -127,7 +125,7 @@ class Unknowns:
         )
 
     def _see_listing(self, event: Event) -> None:
-        """Refuses a glob over files that look like a program's output, and notes any other glob as an input."""
+        """Refuses the script if a glob seems to match a program's output. Any other glob is noted as an input."""
         place, pattern = event.place, "".join(event.words)
         if not pattern:  # Under `nullglob`, a loop had no iteration.
             place = Place(place.file, int(event.fields["line"].partition(",")[0]))
@@ -148,7 +146,7 @@ class Unknowns:
             self.inputs.append(Input(event, path, not is_private and self._may_be_written(event, self._shown(path))))
 
     def _may_be_stale(self, event: Event, pattern: str) -> bool:
-        """Says whether the glob's matches may be output left by an earlier run, and not plainly input."""
+        """Says whether a glob such as `results/*` may match output that an earlier run of the script left behind."""
         path = event.path(pattern)
         if pattern.endswith((".py", ".sh")) or not self._may_be_written(event, pattern):
             self._listed.add(path)
@@ -157,7 +155,7 @@ class Unknowns:
         return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
-        """Says whether an earlier program was given a path, such as `out`, in which the glob `out/*.pt` would look."""
+        """Says whether an earlier program may add files that match a glob, as `train --out out` may for `out/*.pt`."""
         parts = pattern.split("/")
         for path in self._named:
             start = "/".join(parts[: path.count("/") + 1])
@@ -251,7 +249,10 @@ class Unknowns:
         return bool(is_plain) and action.kind == "look" and not action.event.stack[1:] and not is_redirected
 
     def _see_old_check(self, action: Action) -> None:
-        """Handles a check such as `grep -q nan log` when `log` exists already, but the real run may rewrite it."""
+        """Handles a check such as `grep -q nan log` when `log` is left over from an earlier run of the script.
+
+        The recorded result cannot be trusted, because a program may rewrite `log` in the real run.
+        """
         last, paths = action.pipeline.commands[-1], action.pipeline.commands[0].paths
         if not paths or not self._may_be_written(last, self._shown(paths[-1])):
             return
@@ -284,7 +285,7 @@ class Unknowns:
         return None
 
     def _is_old_output(self, event: Event, path: str) -> bool:
-        """Says whether a file may be output left by an earlier run. Any file may be, unless it looks like input."""
+        """Says whether a file may be output from an earlier run of the script, and not an input such as a config."""
         name = self._shown(path)
         is_new = path.startswith(f"{self._root}/") and path not in self.read and path not in self._own
         is_input = name.endswith((".py", ".sh")) or (_is_input(name) and not _is_output(name))

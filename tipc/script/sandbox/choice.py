@@ -18,7 +18,7 @@ def run_sandboxed(
 ) -> Ending:
     """Runs the command in a sandbox, with `folders[0]` as its working directory.
 
-    The command sees `scratch`/shared as /.tipc. There, it can write only in `events`.
+    Inside the sandbox, the folder `scratch/shared` appears as `/.tipc`. It is read-only, except for `/.tipc/events`.
     """
     run = bubblewrap.run
     if bubblewrap.problem():
@@ -34,9 +34,9 @@ def run_sandboxed(
 
 
 def _unlock(scratch: Path) -> None:
-    """Restores the permissions of folders that the script locked, so that `scratch` can be removed.
+    """Restores the permissions of folders that the script made inaccessible, so that `scratch` can be removed.
 
-    Python's own clean-up would do this too, but before 3.11.8 it also changes the modes of symlink targets.
+    `TemporaryDirectory` can do this too, but before Python 3.11.8 it also changes the modes of symlink targets.
     """
     for folder, names, _ in os.walk(scratch):
         for path in (os.path.join(folder, name) for name in names):

@@ -13,10 +13,10 @@ _LARGEST_FILE = 200_000
 
 
 def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, skip: str) -> None:
-    """Copies a folder breadth first, but makes read-only links in place of large files and hidden folders.
+    """Makes a cheap copy of a folder, in which the script can write.
 
-    Once too many entries have been copied, the rest become links too. Folders in `keep` never become links. If the
-    script fails to write into a linked folder, the script is recorded again with that folder in `keep`.
+    To save time, large files, hidden folders and everything beyond a limit on entries become read-only links to the
+    originals. Folders in `keep` never become links, because the script is known to write in them.
     """
     left = _MOST_ENTRIES if is_main else 0
     waiting = deque([(folder, copy)])

@@ -84,7 +84,10 @@ def run(
 
 
 def _stop(supervisor: "subprocess.Popen[bytes]") -> None:
-    """Asks the supervisor to end the script's processes, then kills it, which makes the kernel end any that remain."""
+    """Stops the script and its supervisor process, first by asking and then with SIGKILL.
+
+    When the supervisor dies, the kernel kills any of the script's processes that remain.
+    """
     supervisor.terminate()
     with suppress(subprocess.TimeoutExpired):
         supervisor.wait(5)

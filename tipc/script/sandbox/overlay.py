@@ -29,11 +29,12 @@ def is_within(path: str, folder: str) -> bool:
 
 class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
-        """`root` is the folder for the copies. It already holds the recorder's files, which the script sees as /.tipc.
+        """Sets up the overlay. `root` is the folder that will hold the copies of changed files.
 
         The script may write in `folders` even if the user has no permission to write in the real ones.
         """
         self._root, self._folders = root, folders
+        # `root` already holds the recorder's own files, which the script sees as /.tipc.
         self._copied = {"/", "/.tipc", *HIDDEN}  # If one of these paths has no copy, the script has deleted it.
         self._merged = {"/"}  # In these copied folders, uncopied entries are still the real files.
         self._shown = {*DEVICES, *(folder for folder in folders if folder.startswith(("/dev/", "/run/")))}
@@ -58,7 +59,7 @@ class Overlay:
         return location.removeprefix(self._root) or "/" if is_within(location, self._root) else location
 
     def resolve(self, start: str, path: str, *, follows: bool) -> str:
-        """Returns the absolute path, with symbolic links followed as the script sees them. Links in /proc stay."""
+        """Makes a path absolute, and follows its symbolic links as the script sees them, except for those in /proc."""
         waiting, links = path.split("/")[::-1], 0
         reached = "/" if path.startswith("/") else start
         while waiting:
@@ -89,7 +90,7 @@ class Overlay:
     def for_listing(self, path: str) -> str:
         """Returns the folder to open when the script lists `path`.
 
-        If that is a copy, it first gets an empty placeholder for each real entry, so that the listing is complete.
+        A copied folder holds only the changed files, so it first gets an empty placeholder for each of the others.
         """
         if path in self._merged:
             with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
@@ -104,7 +105,7 @@ class Overlay:
         return self.locate(path)
 
     def for_writing(self, path: str, *, keeps_content: bool = True) -> str:
-        """Returns where the script's writes to `path` must go, after copying the real file and its folders there."""
+        """Copies a real file that the script is about to change, and returns the path at which to write instead."""
         if is_within(path, "/.tipc") and not path.startswith("/.tipc/events/"):
             raise failure(errno.EROFS)
         if (location := self.locate(path)) != path or path in DEVICES or path.startswith("/proc/"):
@@ -179,9 +180,10 @@ class Overlay:
 
     @contextmanager
     def pinned(self, location: str) -> Iterator[str]:
-        """Yields a /proc/self/fd path that keeps pointing to the copy, even if the script swaps it for a link.
+        """Opens a copied file, and yields a path to it that the script cannot redirect with a symbolic link.
 
-        Change modes and times only through this path, because Landlock does not guard them.
+        Always use this path for `chmod` and `utime`. Landlock does not restrict them, so a link could lead them to a
+        real file.
         """
         descriptor = os.open(location, os.O_PATH | os.O_NOFOLLOW)
         try:

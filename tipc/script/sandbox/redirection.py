@@ -1,7 +1,7 @@
 """Rewrites the paths in a script's system calls, so that it works on copies of the files that it changes.
 
-Landlock cannot guard calls such as `chmod` and `kill`, so this module makes those on the script's behalf. A mistake in
-a path could spoil a recording, but Landlock would still protect the real files.
+A mistake in a path could spoil a recording, but Landlock would still protect the real files. Landlock cannot restrict
+calls such as `chmod` and `kill`, so this module checks those and carries them out for the script.
 """
 
 import errno
@@ -26,7 +26,7 @@ class Stop(Exception):
 
 
 def _is_traced(pid: int) -> bool:
-    """Says whether this process traces `pid`. If so, the id cannot be reused until this process has waited for it."""
+    """Says whether we trace the process `pid`. If so, no other process can take its id until we reap it."""
     with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
         return b"\nTracerPid:\t%d\n" % os.getpid() in status.read()
     return False
@@ -173,7 +173,7 @@ class Redirection:
     def _is_inside(self, pid: int, folder: str) -> bool:
         """Says whether the process's working directory is inside the real `folder`.
 
-        Renaming the overlay's copy of the folder would not take such a process along.
+        If the script renames that folder, only the copy is renamed, and such a process would be left behind.
         """
         with suppress(OSError):
             return is_within(os.readlink(f"/proc/{pid}/cwd"), folder)

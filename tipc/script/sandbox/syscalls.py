@@ -64,7 +64,7 @@ _IOCTLS = (0x5401, 0x541B, 0x5421, 0x5450, 0x5451)  # These are TCGETS, FIONREAD
 
 
 def seccomp_filter() -> bytes:
-    """Builds the filter. Unlisted calls, such as sockets, IPC, io_uring, truncate and ptrace, fail with ENOSYS."""
+    """Builds the seccomp filter. Any unlisted system call, such as `socket` or `ptrace`, fails with ENOSYS."""
     rules = {
         **dict.fromkeys(_HARMLESS.values(), _step(_RETURN, _ALLOW)),
         **dict.fromkeys(SUPERVISED.values(), _step(_RETURN, _SUPERVISE)),
@@ -85,9 +85,10 @@ def seccomp_filter() -> bytes:
 
 
 def _choice(argument: int, test: int, values: Iterable[int], then: int, otherwise: int) -> bytes:
-    """Builds a seccomp rule that gives `then` if a system call's argument matches one of `values`, else `otherwise`.
+    """Builds a seccomp rule that returns `then` if a system call's argument matches one of `values`.
 
-    Only the lower 32 bits are compared, since the kernel ignores the rest for these calls.
+    For any other argument, it returns `otherwise`. Only the lower 32 bits are compared, since the kernel ignores the
+    rest for these calls.
     """
     tests = (_step(test, value, skip_if_not=1) + _step(_RETURN, then) for value in values)
     return b"".join([_step(_LOAD, 16 + 8 * argument), *tests, _step(_RETURN, otherwise)])
