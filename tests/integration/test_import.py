@@ -141,9 +141,24 @@ def test_the_script_s_own_names_and_sums_are_kept(bench):
     assert "--port={{ 29500 + n }}" in made
 
 
-def test_what_a_matrix_cannot_say_of_inner_loops_is_a_warning(bench):
-    said = bench.imported("for m in a b; do for seed in 1 2; do python t.py $m $seed; done\npython mean.py $m; done")
-    assert ":2: warning: only `serial` keeps `mean` behind `t`" in said
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for s in 1 2; do python train.py $m $s; done; python mean.py $m",
+        "for s in 1 2; do python train.py $m $s --out $m/$s; done; for k in 1 5; do python eval.py --in $m $k; done",
+    ],
+)
+def test_what_follows_an_inner_loop_runs_again_when_that_loop_is_resumed(bench, body):
+    bench.same(f"for m in ant bee; do {body}; done")
+    bench.project.tipc("run", "made.toml", "--out", "run", status=1, env={"TROUBLE": "train.py ant 1"})
+    whole = bench.calls()
+    bench.project.tipc("run", "made.toml", "--resume", "run", "--ignore-env", "TROUBLE")
+    assert bench.calls() == [call for call in whole if "ant" in call]
+
+
+def test_a_report_after_a_loop_of_servers_depends_on_their_clients(bench):
+    bench.imported("for m in a b; do python serve.py $m & sleep 1; python ask.py $m; kill $!; done; python report.py")
+    assert tomllib.loads(bench.project.read("made.toml"))["steps"]["report"]["after_matching"] == ["ask"]
 
 
 def test_a_constant_stays_one_though_a_loop_has_its_value(bench):

@@ -17,7 +17,7 @@ Problems = Iterator[BadValue]
 def link_problems(spec: MatrixSpec) -> Problems:
     targets = {"over": ("axis", spec.axes), "modes": ("mode", spec.modes)}
     for name, step in spec.steps.items():
-        for key in ("over", "needs", "after", "modes"):
+        for key in ("over", "needs", "after", "after_matching", "modes"):
             kind, known = targets.get(key, ("step", spec.steps))
             for index, word in enumerate(step.get(key, ())):
                 if word not in known:
@@ -32,6 +32,8 @@ def step_conflicts(spec: MatrixSpec) -> Problems:
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
             yield BadValue(message, ("steps", name, "skip_if"))
+        if any("ready" in spec.steps.get(other, ()) for other in step.get("after_matching", ())):
+            yield BadValue("this names a service; name its clients, or use `after`", ("steps", name, "after_matching"))
         if "gpus" in step and "gpu_count" in step:
             yield BadValue("`gpus` names the cards already; keep one of the two", ("steps", name, "gpu_count"))
         if "against" not in step:

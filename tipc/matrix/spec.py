@@ -31,10 +31,10 @@ class MatrixSpec:
     def link_steps(self) -> None:
         """Fills in `order` and `step_axes`.
 
-        Steps keep their file order, except that each comes after the steps in its `needs` and `after`. A step has the
+        Steps keep their file order, except that each comes after the steps that it waits for. A step has the
         axes of the steps that it needs, followed by its own.
         """
-        waits = {name: [*step.get("needs", ()), *step.get("after", ())] for name, step in self.steps.items()}
+        waits = {name: waited_for(step) for name, step in self.steps.items()}
         self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")
         for name in self.order:
             step = self.steps[name]
@@ -64,6 +64,11 @@ class MatrixSpec:
 
 def is_job_name(name: str) -> bool:
     return name in JOB_NAMES or needed_step(name) is not None
+
+
+def waited_for(step: dict[str, Any]) -> list[str]:
+    """Returns the names of the steps that this step waits for."""
+    return [name for key in ("needs", "after", "after_matching") for name in step.get(key, ())]
 
 
 def is_late(name: str) -> bool:

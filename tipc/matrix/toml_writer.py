@@ -7,7 +7,7 @@ import tomlkit
 
 from tipc.matrix.as_meant import as_meant
 from tipc.matrix.merging import merge
-from tipc.matrix.spec import MatrixSpec
+from tipc.matrix.spec import MatrixSpec, waited_for
 from tipc.model.values import TypedFloat, TypedInt
 from tipc.text import one_line
 
@@ -17,6 +17,7 @@ _STEP_ORDER = [
     "modes",
     "needs",
     "after",
+    "after_matching",
     "over",
     "when",
     "gpus",
@@ -47,8 +48,8 @@ def to_toml(spec: MatrixSpec, *, with_name: bool = True) -> str:
 def _extending(step: dict[str, Any], base: str, spec: MatrixSpec) -> dict[str, Any] | None:
     """Rewrites a step to use `extends = base`. Returns `None` if that would change the step, or not shorten it."""
     inherited = spec.steps[base]
-    waits = step.get("needs") or step.get("after")
-    neutral = {"needs": [], "after": [], "over": [] if waits else list(spec.axes), "when": "true", "modes": spec.modes}
+    over = [] if waited_for(step) else list(spec.axes)
+    neutral = {"needs": [], "after": [], "after_matching": [], "over": over, "when": "true", "modes": spec.modes}
     wanted = {key: value for key, value in neutral.items() if key in inherited} | step
     own = {key: value for key, value in wanted.items() if repr(inherited.get(key)) != repr(value)}
     merged = merge(inherited, own, ("steps", base))

@@ -47,7 +47,7 @@ class EdgeKind(Enum):
 
     PASSED = "passed"  # `needs` makes this edge.
     READY = "ready"  # `needs` makes this edge if the other job is a service.
-    ENDED = "ended"  # `after`, `serial` and a matrix's `lock` make this edge.
+    ENDED = "ended"  # `after`, `after_matching`, `serial` and a matrix's `lock` make this edge.
     REFERENCE = "reference"  # `against` makes this edge. It delays only the job's verdict, not its start.
 
 

@@ -53,6 +53,9 @@ class Step:
         "names", "Steps that must pass first, or services that must be ready. Their axes are inherited."
     )
     after: Sequence[str] | None = _key("names", "Steps to wait for, whatever their result.")
+    after_matching: Sequence[str] | None = _key(
+        "names", "Like `after`, but it waits only for the jobs that share this job's axis values."
+    )
     builds_on: Table | None = _key(
         "other job", "This step's job with these values, and the rest the same, must pass first.", stage="plan"
     )

@@ -112,5 +112,6 @@ def _followers(planner: Planner, step: StepNode) -> list[StepNode]:
     return [
         other
         for other in planner.steps.values()
-        if not other.is_clean_up and any(step in each.lineage() for each in (*other.needs, *other.after))
+        if not other.is_clean_up
+        and any(step in each.lineage() for each in (*other.needs, *other.after, *other.after_matching))
     ]

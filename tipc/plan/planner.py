@@ -1,18 +1,23 @@
 """Builds the job graph of one matrix in one mode: which jobs exist, their ids, and the edges between them."""
 
+import itertools
+import math
 import os
+from collections.abc import Iterator
 from functools import cached_property
 
 from tipc.matrix.keys import MATRIX
 from tipc.matrix.spec import MatrixSpec
 from tipc.model.job import Edge, EdgeKind, Group, Job
 from tipc.model.rules import FileRules
-from tipc.model.values import BadValue
+from tipc.model.values import BadValue, KeyPath
 from tipc.plan.builder import JobBuilder
 from tipc.plan.namespace import Combination, Namespace, id_text, params_of
 from tipc.plan.references import check_compared_files
 from tipc.plan.siblings import SIBLING_KEYS, Siblings
 from tipc.plan.steps import Cell, StepNode, all_pass, build_steps
+
+_MOST_MATCHING = 1_000_000  # One job may wait for this many jobs of another step.
 
 
 class Planner:
@@ -31,26 +36,45 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """Returns the jobs that `cell` depends on through `needs`, `builds_on` or `against`, with each edge's kind."""
+        """Returns the jobs that `cell` depends on one by one, as through `needs`, with each edge's kind."""
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
         ]
+        for step in cell.step.after_matching:
+            for other in self.matching(step, cell.combination, ("steps", cell.step.name, "after_matching")):
+                if other.order() > cell.order():
+                    message = f"{self.job_id(cell)} comes before {self.job_id(other)} in the plan; use `after`"
+                    raise BadValue(message, ("steps", cell.step.name, "after_matching"))
+                links.append((EdgeKind.ENDED, other))
         for key in self._sibling_keys.get(cell.step, ()):
             try:
-                links += [(SIBLING_KEYS[key], other)] if (other := self._sibling(cell, key)) else []
+                links += [(SIBLING_KEYS[key], sibling)] if (sibling := self._sibling(cell, key)) else []
             except BadValue as error:
                 raise error.at("steps", cell.step.name, key) from None
         return links
 
+    def matching(self, step: StepNode, values: Combination, path: KeyPath) -> Iterator[Cell]:
+        """Yields the step's jobs that agree with `values` on the axes that both have.
+
+        If there are too many, the error points to the key at `path`.
+        """
+        choices = [[values[axis]] if axis in values else self.namespace.choices(axis) for axis in step.axes]
+        if math.prod(map(len, choices)) > _MOST_MATCHING:
+            message = f"this must see all of {step.name}, which has over {_MOST_MATCHING:,} combinations"
+            raise BadValue(f"{message}; use fewer axes, or leave this step out with --step", path)
+        cells = (Cell(step, dict(zip(step.axes, row, strict=True))) for row in itertools.product(*choices))
+        return filter(self.exists, cells)
+
     @property
-    def has_sibling_links(self) -> bool:
-        """Says whether any step has `builds_on` or `against`, which link two jobs of the same step."""
-        return bool(self._sibling_keys)
+    def links_other_values(self) -> bool:
+        """Says whether a job can depend on one with other axis values, as an int8 job does on its fp32 reference."""
+        return bool(self._sibling_keys) or any(step.after_matching for step in self.steps.values())
 
     def link_targets(self) -> set[StepNode]:
-        """Returns the steps whose jobs another job can depend on through `needs`, `builds_on` or `against`."""
-        return {need for step in self.steps.values() for need in step.needs} | self._sibling_keys.keys()
+        """Returns the steps whose jobs `links` can return."""
+        named = {other for step in self.steps.values() for other in (*step.needs, *step.after_matching)}
+        return named | self._sibling_keys.keys()
 
     def job(self, cell: Cell) -> Job:
         job, reference = self._build(cell)

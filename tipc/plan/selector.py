@@ -10,6 +10,7 @@ from functools import cached_property
 
 from tipc.matrix.expression import parse_expression
 from tipc.matrix.spec import BUILT_IN, is_job_name
+from tipc.model.job import EdgeKind
 from tipc.model.values import BadValue
 from tipc.plan.combinations import Combinations
 from tipc.plan.namespace import Combination
@@ -19,7 +20,6 @@ from tipc.plan.steps import Cell, StepNode, all_pass, make_filter
 
 WHERE = ("--where",)  # A fault in --where has this as its path, in place of a key's path.
 _SAMPLE = 2000
-_MOST_JUDGED = 1_000_000  # One job may add this many jobs of an `after` step to the selection.
 
 
 class Selector:
@@ -103,7 +103,7 @@ class Selector:
     def _linked(self) -> list[Cell]:
         """Returns the jobs that the selected jobs depend on, directly or not."""
         targets = self.planner.link_targets()
-        may_part_siblings = self.planner.has_sibling_links and (self._where or self._selection.pairwise)
+        may_part_siblings = self.planner.links_other_values and (self._where or self._selection.pairwise)
         may_part_gates = (self._selection.filters or self._selection.pairwise) and any(
             step.judged for selected in self._steps for step in selected.lineage()
         )
@@ -136,7 +136,8 @@ class Selector:
             if cell.step in needed:
                 present.add(planner.job_id(cell))
             for step, values in wanted.items():
-                earlier = step.after + step.needs  # A clean-up that names no step follows every step.
+                # A clean-up that names no step follows every step.
+                earlier = step.after + step.after_matching + step.needs
                 if cell.step in earlier if earlier else not cell.step.is_clean_up:
                     shared = {axis: cell.combination[axis] for axis in step.axes if axis in cell.combination}
                     values[tuple((axis, choice.label) for axis, choice in shared.items())] = shared
@@ -148,9 +149,10 @@ class Selector:
         for step, values in wanted.items():
             for shared in values.values():
                 where = [each for each in self._where if each.axes <= set(step.axes) and each.axes - shared.keys()]
-                for cell in self._cells_with(step, shared, step):
+                for cell in planner.matching(step, shared, ("steps", step.name, "after")):
                     # A clean-up is left out if it needs a job that will not run.
-                    has_needs = all(planner.job_id(other) in present for _, other in planner.links(cell))
+                    needs = (other for kind, other in planner.links(cell) if kind is not EdgeKind.ENDED)
+                    has_needs = all(planner.job_id(other) in present for other in needs)
                     if has_needs and all_pass(planner.namespace, where, cell.combination):
                         found.append(cell)
                         add(cell)
@@ -167,16 +169,7 @@ class Selector:
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
                 continue
             done.add(key)
-            yield from self._cells_with(step, shared, gate.step)
-
-    def _cells_with(self, step: StepNode, shared: Combination, cause: StepNode) -> Iterator[Cell]:
-        choices = [[shared[axis]] if axis in shared else self.planner.namespace.choices(axis) for axis in step.axes]
-        if math.prod(map(len, choices)) > _MOST_JUDGED:
-            message = f"this must see all of {step.name}, which has over {_MOST_JUDGED:,} combinations"
-            advice = "give it fewer axes" if cause.is_clean_up else "leave it out with --step"
-            raise BadValue(f"{message}; {advice}", ("steps", cause.name, "after"))
-        cells = (Cell(step, dict(zip(step.axes, row, strict=True))) for row in itertools.product(*choices))
-        return filter(self.planner.exists, cells)
+            yield from self.planner.matching(step, shared, ("steps", gate.step.name, "after"))
 
     @cached_property
     def _visited(self) -> dict[StepNode, None]:

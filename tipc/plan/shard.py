@@ -67,8 +67,8 @@ class Shards:
     ) -> None:
         """Splits the jobs into `count` shards.
 
-        `targets` holds the steps that are named by a `needs`, or that have `builds_on` or `against`. `gates` maps each
-        step to the steps in its `after`; a clean-up maps to an empty list.
+        `targets` holds the steps whose single jobs others depend on, as through `needs`. `gates` maps each step to the
+        steps in its `after`; a clean-up maps to an empty list.
         """
         self._parents = array("q")  # This is a union-find forest over the jobs' indexes in the plan.
         self._weights = array("d")  # These count cards, or card-seconds if `lengths` is given.
@@ -84,7 +84,7 @@ class Shards:
             self._parents.append(place)
             self._weights.append(weight)
             step, followed = Group(job.rules.file.key, job.step), []
-            for target in job.targets(EdgeKind.PASSED, EdgeKind.READY, EdgeKind.REFERENCE):
+            for target in job.targets(*EdgeKind):
                 if target in places:
                     followed.append(places[target])
                 else:

@@ -46,6 +46,7 @@ class StepNode:
     own_axes: tuple[str, ...]
     needs: list["StepNode"]
     after: list["StepNode"]
+    after_matching: list["StepNode"]
     filters: list[Filter]
     is_service: bool
     is_clean_up: bool  # It has `always`, and no `metrics`, `junit` or `agree`.
@@ -119,6 +120,7 @@ def build_steps(namespace: Namespace) -> list[StepNode]:
             continue
         needs = [steps[need] for need in keys.get("needs", ())]
         after = [steps[other] for other in keys.get("after", ()) if other in steps]
+        matching = [steps[other] for other in keys.get("after_matching", ()) if other in steps]
         filters = [
             each
             for each in excludes
@@ -128,8 +130,8 @@ def build_steps(namespace: Namespace) -> list[StepNode]:
             filters.append(make_filter(namespace, keys["when"], True, ("steps", name, "when")))
         own_axes = tuple(axis for axis in axes if not any(axis in need.axes for need in needs))
         is_clean_up = keys.get("always", False) and keys.keys().isdisjoint(("metrics", "junit", "agree"))
-        step = StepNode(name, axes, own_axes, needs, after, filters, "ready" in keys, is_clean_up, place=(index,))
-        steps[name] = step
+        step = StepNode(name, axes, own_axes, needs, after, matching, filters, "ready" in keys, is_clean_up)
+        steps[name], step.place = step, (index,)
         last = max(needs, key=lambda need: need.place, default=None)
         # A step that waits for all jobs of another cannot sit inside a loop that is still making them.
         if last and all(other.place[0] < last.place[0] for other in after):

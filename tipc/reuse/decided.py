@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tipc.errors import count
+from tipc.matrix.spec import waited_for
 from tipc.model.job import Group, Job
 from tipc.model.results import JobResult
 from tipc.model.reuse import Reuse
@@ -71,9 +72,10 @@ def _step_orders(suite: Suite) -> dict[Group, StepOrder]:
         ahead: list[Group] = []
         for name in planner.spec.order:
             step = planner.spec.steps[name]
-            direct = [Group(planner.key, other) for other in (*step.get("needs", ()), *step.get("after", ()))]
+            direct = [Group(planner.key, other) for other in waited_for(step)]
             earlier = frozenset(direct).union(*(orders[other].earlier for other in direct))
-            may_undo = bool(step.get("after") or step.get("always")) or any(orders[other].may_undo for other in direct)
+            may_clean_up = any(map(step.get, ("after", "after_matching", "always")))
+            may_undo = may_clean_up or any(orders[other].may_undo for other in direct)
             # A clean-up that names no step is taken to be for all those ahead of it.
             orders[Group(planner.key, name)] = StepOrder(earlier or frozenset(ahead if may_undo else ()), may_undo)
             ahead.append(Group(planner.key, name))

@@ -22,7 +22,7 @@ from tipc.script.folding.calls import Call, as_written, drop_derived_loops, expo
 from tipc.script.folding.commands import Statements, axes_in, fold_commands
 from tipc.script.folding.conditions import condition
 from tipc.script.folding.factors import common_order
-from tipc.script.folding.order import find_after, find_locks, held_by_order_alone, needs_serial
+from tipc.script.folding.order import find_after, find_after_matching, find_locks, needs_serial
 from tipc.script.folding.repeats import JOINT
 from tipc.script.folding.structure import Loop, Node, Site, StepGroup, Structure, Tangled
 from tipc.script.folding.sweep import arrange, side_by_side
@@ -407,6 +407,10 @@ class _Folder:
             if match := next((each for each in reversed(waited) if self._continues(step, each)), None):
                 keys["needs"] = [match.name, *(each.name for each in step.needs if each not in match.needs)]
                 keys["over"] = keys["over"][len(match.site.loops) :]
+        for step, waited in find_after_matching(
+            self._structure.nodes, self._after, is_parallel=self._is_parallel
+        ).items():
+            steps[step.name]["after_matching"] = [each.name for each in waited]
 
     def _continues(self, step: StepGroup, earlier: StepGroup) -> bool:
         """Says whether `step` continues the experiments of the step `earlier`, job by job.
@@ -429,15 +433,6 @@ class _Folder:
         if self.held_back and self.held_back.call:
             message = "only `serial` can keep this in its place, so what the script starts side by side runs in turn"
             yield sources.fault(self.held_back.call.main.event.place, message, warning=True)
-        for one, two in held_by_order_alone(self._structure.nodes):
-            if one.step and two.step and one.call and two.call and two.call.main.kind == "program":
-                if (self._is_parallel or len(two.iterations) >= len(one.iterations)) and not two.call.uses(one.call):
-                    continue
-                message = (
-                    f"only `{'lock' if self._is_parallel else 'serial'}` keeps `{two.step.name}` behind "
-                    f"`{one.step.name}`, so it is not blocked when that fails, and --resume does not repeat it for that"
-                )
-                yield sources.fault(two.call.main.event.place, message, warning=True)
 
 
 def _row(columns: Sequence[str], value: str) -> dict[str, str]:

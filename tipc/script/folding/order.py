@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import pairwise
 
 from tipc.script.folding.file_changes import is_mkdir
@@ -153,13 +152,34 @@ def _first_loose(step: StepGroup, other: StepGroup, bits: dict[Node, int], behin
     return None
 
 
-def held_by_order_alone(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Yields the last job of each inner loop, together with the job that follows that loop.
+def find_after_matching(nodes: list[Node], after: After, *, is_parallel: bool) -> After:
+    """Returns the `after_matching` list of each step that follows an inner loop.
 
-    In `for model; do for seed; do train; done; mean; done`, these are a model's last `train` and its `mean`. The matrix
-    cannot link them with `after`, because each `mean` would then wait for the trainings of every model.
+    In `for model; do for seed; do train; done; mean; done`, each `mean` must wait for the trainings of its own model.
     """
-    for one, two in pairwise(node for node in nodes if node.call):
-        shared = shared_length(one.iterations, two.iterations)
-        if 0 < shared < len(one.iterations) and one.site.loops[: shared + 1] != two.site.loops[: shared + 1]:
-            yield one, two
+    found: dict[StepGroup, dict[StepGroup, None]] = defaultdict(dict)
+    # For each iteration of a loop, this has the latest job of each step in its inner loops.
+    inner: dict[object, dict[StepGroup, Node]] = defaultdict(dict)
+    # `after` links the outermost loops, except in a script with services.
+    outermost = 0 if any(node.call and node.call.ready for node in nodes) else 1
+    for node in nodes:
+        if not (node.call and node.step) or node.call.ready:
+            continue
+        for depth in range(outermost, len(node.iterations) + 1):
+            latest = inner[node.mode, node.iterations[:depth]]
+            for step, last in latest.items():
+                has_left_loop = shared_length(last.site.loops, node.site.loops) == depth
+                if has_left_loop and step not in after[node.step] and _sums_up(node, last, is_parallel):
+                    found[node.step][step] = None
+            if depth < len(node.iterations):
+                latest[node.step] = node
+    return {step: list(waited) for step, waited in found.items()}
+
+
+def _sums_up(node: Node, looped: Node, is_parallel: bool) -> bool:
+    """Says whether a job that comes after a loop may read the results of `looped`, a job inside that loop."""
+    assert node.call and looped.call
+    is_outside = len(node.iterations) < len(looped.iterations)
+    if node.call.program is None:  # In a driver, one loop after another is a second experiment, such as GPU after CPU.
+        return is_outside
+    return node.call.uses(looped.call) or (is_outside and not is_parallel)
