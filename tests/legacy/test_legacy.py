@@ -308,10 +308,9 @@ def test_prepare_runs_before_each_file_and_files_take_turns(suite):
 
 def test_resuming_prepares_a_config_again_since_another_has_replaced_its_data(suite):
     suite.write("test_tipc/prepare.sh", 'echo "prepare $1" >> calls')
-    python = stand_in(suite, f"[[ $* != */one/* || -d {suite.root}/fixed ]]")["python"]
+    python = stand_in(suite, "[[ $* != */one/* ]] || ! mkdir tried")["python"]
     suite.tipc("run", "configs", LITE, "--prepare", "--cpu", "--python", python, "--out", "run", status=1)
     suite.new_words("calls")
-    suite.switch("fixed")
     suite.tipc("run", "configs", LITE, "--resume", "run")
     calls = suite.new_words("calls")
     assert calls[:2] == ["prepare", "configs/a/one.txt"]

@@ -78,6 +78,6 @@ def test_it_and_the_loader_judge_damaged_examples_alike():
 
 def test_every_step_key_is_used_by_planning_or_reaches_the_jobs_rules():
     """A key with no field in `Rules` would be accepted and then ignored."""
-    links = {"over", "needs", "after", "builds_on", "against", "when", "modes"}
+    links = {"over", "needs", "after", "after_matching", "builds_on", "against", "when", "modes"}
     in_job = {"run", "gpus", "gpu_count", "cwd", "env"}
     assert {field.name for field in dataclasses.fields(tipc.Step)} - set(Rules._fields) == links | in_job
