@@ -229,6 +229,30 @@ def test_a_program_that_finds_its_own_way_to_the_checkout_is_refused(project, bu
     assert "it is the checkout's file and not that commit's" in project.tipc("ab", "main", "m.toml", status=2).stderr
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_program_that_is_built_in_the_checkout_is_refused(project, is_built):
+    # Like make, the recipe does not open its source once the program is there.
+    recipe = "cd $(cat home); test -e build/bench || install -D bench.sh build/bench; build/bench"
+    matrix = '[steps.s]\nrun = "sh < recipe"\nmetrics.ms = { label = "ms", better = "lower" }'
+    commit(
+        project, {"m.toml": matrix, "recipe": recipe, "home": str(project.root), "bench.sh": "#!/bin/sh\necho ms=10"}
+    )
+    project.write("bench.sh", "#!/bin/sh\necho ms=99")
+    if is_built:
+        subprocess.run(["sh", "recipe"], check=True)
+    assert "build/bench was opened each time" in project.tipc("ab", "main", "m.toml", status=2).stderr
+
+
+def test_git_status_in_the_checkout_costs_no_rerun(project):
+    matrix = '[steps.s]\nrun = "sh < recipe"'
+    recipe = "git --no-optional-locks -C $(cat home) status"
+    commit(project, {"m.toml": matrix, "recipe": recipe, "home": str(project.root), ".gitignore": "a", "same": "1"})
+    project.write(".gitignore", "a\nb")
+    project.write("b", "")
+    os.utime("same", (1, 1))
+    assert "opened" not in project.tipc("ab", "main", "m.toml").stderr
+
+
 def test_a_look_at_a_changed_file_costs_only_a_rerun(project, main, outside):
     waits = 'echo begun > "$CALLS.begun"; until test -e "$CALLS.go"; do sleep 0.05; done; bash bench'
     project.write("m.toml", MATRIX.replace('"bash bench.sh {{ m }}"', f"'{waits}.sh {{{{ m }}}}'"))

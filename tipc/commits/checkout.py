@@ -1,13 +1,18 @@
 """Sorts the user's checkout into tracked files, untracked files and virtual environments."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from tipc import git
 from tipc.errors import TipcError
+from tipc.stamps import names_in
+from tipc.store.folder import HOME
+
+_READ_BY_GIT = (".gitignore", ".gitattributes")  # An editor's `git status` opens these all the time.
+_MOST_FILES = 10_000  # Only this many are looked at in an untracked folder, since it may be a data set.
 
 
 class Checkout:
@@ -49,17 +54,45 @@ class Checkout:
         return str(name)
 
     def files_unlike(self, commit: str) -> list[str]:
-        """Returns the full paths of the tracked files that may differ from `commit`. Symbolic links are left out."""
-        options = ("--name-only", "-z", "--ignore-submodules=untracked")
+        """Returns the full paths of the tracked files that differ from `commit`. Symbolic links are left out."""
+        options = ("--numstat", "-z", "--no-renames", "--ignore-submodules=untracked")
         said = git.output("-C", str(self.top), "diff-index", *options, commit, "--")
-        names = said.split("\0")[:-1]
+        names = [line.split("\t", 2)[2] for line in said.split("\0")[:-1]]
         submodules = tuple(f"{name}/" for name in names if (self.top / name).is_dir())
         names += [name for name in self.tracked if name.startswith(submodules)]
-        return [str(path) for name in names if (path := self.top / name).is_file() and not path.is_symlink()]
+        paths = (self.top / name for name in names if os.path.basename(name) not in _READ_BY_GIT)
+        return [str(path) for path in paths if path.is_file() and not path.is_symlink()]
+
+    def built_programs(self, shared: Collection[str]) -> list[str]:
+        """Returns the full paths of the untracked programs and compiled libraries, such as `build/bench`.
+
+        Virtual environments and the `shared` paths are left out, since every commit is meant to use those.
+        """
+        skipped = {str(self.top / name) for name in (*self.environments, *shared, str(HOME))}
+        untracked = (str(self.top / name) for name in self._listed(".", "--others", "--directory"))
+        files = (path for top in untracked for path in islice(_files_under(top, skipped), _MOST_FILES))
+        return list(filter(is_program, files))
 
     def _listed(self, folder: str, *options: str) -> list[str]:
         names = git.output("-C", str(self.top / folder), "ls-files", "-z", *options).split("\0")[:-1]
         return [os.path.normpath(os.path.join(folder, name)) for name in names]
+
+
+def is_program(path: str) -> bool:
+    if not (os.access(path, os.R_OK | os.X_OK) and os.path.isfile(path)):
+        return False
+    with open(path, "rb") as file:  # On some disks, every data file is marked as executable.
+        return file.read(4).startswith((b"#!", b"\x7fELF"))
+
+
+def _files_under(path: str, skipped: Collection[str]) -> Iterator[str]:
+    if path in skipped or os.path.islink(path):
+        return
+    if os.path.isdir(path):
+        for name in names_in(path):
+            yield from _files_under(f"{path}/{name}", skipped)
+    else:
+        yield path
 
 
 def _with_folders(names: list[str]) -> Iterator[str]:

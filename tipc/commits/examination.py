@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tipc.commits.checkout import Checkout
+from tipc.commits.checkout import Checkout, is_program
 from tipc.commits.hook import Hook
 from tipc.commits.installs import Installs
 from tipc.errors import TipcError
@@ -81,7 +81,7 @@ class _Examination:
                 for each in filter(None, (path, shutil.which(word, path=search_path))):
                     if (name := self._checkout.name_of(each)) in self._checkout.tracked:
                         raise _leads_to_checkout(job, os.path.realpath(each))
-                    if name and _is_program(each) and self._checkout.name_of(self._tree / name) != name:
+                    if name and is_program(each) and self._checkout.name_of(self._tree / name) != name:
                         raise TipcError(
                             f"{job.id} names {each}, a program in the checkout that is the same at every commit; "
                             "let a step build it and name it by a relative path, or share it with --link"
@@ -176,13 +176,6 @@ def _refuse_extensions(checkout: Checkout, tree: Path) -> None:
 
 def _path(job: Job, word: str) -> str:
     return os.path.join(job.cwd, os.path.expanduser(word))
-
-
-def _is_program(path: str) -> bool:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK)):
-        return False
-    with open(path, "rb") as file:  # On some disks, every data file is marked as executable.
-        return file.read(4).startswith((b"#!", b"\x7fELF"))
 
 
 def _links_in(sites: Sequence[str]) -> Iterator[str]:

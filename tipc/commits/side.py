@@ -52,13 +52,14 @@ class Side:
                 self._notify(f"{suspects[0]} was opened meanwhile; running again to see whether a job did it")
                 worktree.check_out(worktree.commit)  # Otherwise `make` would find nothing to do.
                 self._set_up = SetUp()
-            results, suspects = self._run_once(ids, options, suspects)
+            results, suspects = self._run_once(ids, options, [*suspects, *worktree.built_programs()])
             if not suspects:
                 self._trusted.update(job_id for job_id in ids if results[job_id].status == "passed")
                 return results
         raise TipcError(
             f"{suspects[0]} was opened each time that {listing(ids)} ran at {worktree.commit[:12]}, and it is the "
-            "checkout's file and not that commit's; have jobs use a relative path, or if you opened it, try again"
+            "checkout's file and not that commit's; have jobs use a relative path, or share an untracked file with "
+            "--link. If something else keeps opening it, such as an editor's `git status`, stop that and try again"
         )
 
     def _run_once(

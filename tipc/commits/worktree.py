@@ -53,6 +53,10 @@ class Worktree:
         self.commit, self.other_versions = commit, self._checkout.files_unlike(commit)
         self._moved_in.cache_clear()
 
+    def built_programs(self) -> list[str]:
+        """Returns the untracked programs in the user's checkout. They were built from other code than this commit's."""
+        return self._checkout.built_programs(self._links)
+
     @contextmanager
     def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
         """Points the current folder and the environment at the worktree, for the length of a `with` block.
