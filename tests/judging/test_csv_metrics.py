@@ -118,6 +118,15 @@ def test_skip_counts_the_empty_cells_of_a_warm_up(project):
     assert "empty in line 3" in read(project, table("__321"), max=5, skip=1).reason
 
 
+def test_skip_counts_rows_so_it_cannot_reach_past_a_late_start(project):
+    healthy, diverged = table("_____5_4_3_2_1"), table("_____5___3_2_1")
+    assert "write skip = 5" in read(project, healthy, max=5).reason
+    assert read(project, healthy, max=5, skip=5, take="first").metrics == {"x": 5}
+    assert read(project, diverged, max=5, skip=5).reason.endswith(
+        "empty in line 9 of metrics.csv, where a value is due; it may stand for a NaN"
+    )
+
+
 @pytest.mark.parametrize(
     ("old", "keys", "reason"),
     [

@@ -13,10 +13,11 @@ from tipc.judging.files import Unusable, opened
 
 def read_columns(
     path: str, name: str, columns: Collection[str], evidence: Evidence, start: int
-) -> dict[str, list[tuple[int, str]]]:
-    """Reads the given columns of a CSV file, from byte `start` on. Returns `(line number, text)` for each cell.
+) -> tuple[list[int], dict[str, list[tuple[int, str]]]]:
+    """Reads the given columns of a CSV file, from byte `start` on.
 
-    An empty cell is returned only where a value was expected, since there it may stand for NaN.
+    Returns the line number of every row, and each column's cells with their line numbers, as in
+    `([2, 3], {"loss": [(3, "0.5")]})`. An empty cell is listed only where a value was due, since it may stand for NaN.
     """
     with opened(path, name) as file:
         data = file.read()
@@ -57,7 +58,7 @@ def read_columns(
         raise Unusable(f"{name} is not valid CSV: {error} at line {reader.line_num}") from None
     for column in columns:
         values[column].update(dict.fromkeys(_missing_lines(column, filled), ""))
-    return {column: sorted(cells.items()) for column, cells in values.items()}
+    return list(filled), {column: sorted(cells.items()) for column, cells in values.items()}
 
 
 def _missing_lines(column: str, filled: dict[int, frozenset[str]]) -> list[int]:

@@ -133,14 +133,22 @@ def _json_values(path: str, start: int, metrics: list[Metric], evidence: Evidenc
 
 def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> Iterator[tuple[Metric, object]]:
     name = evidence.name(path)
-    columns = read_columns(path, name, [metric.key or "" for metric in metrics], evidence, start)
+    rows, columns = read_columns(path, name, [metric.key or "" for metric in metrics], evidence, start)
     for metric in metrics:
-        for index, (line, cell) in enumerate(columns[metric.key or ""]):
-            if not cell and index >= metric.skip:
-                raise Unusable(
-                    f"{metric.key} is empty in line {line} of {name}, where a value is due; it may stand for a NaN"
-                )
-            yield metric, cell or math.nan
+        if not (cells := columns[metric.key or ""]):
+            continue
+        # `skip` counts rows, filled or not. So each of those rows gives a placeholder, which the series drops.
+        skipped = set(rows[: metric.skip])
+        yield from ((metric, math.nan) for _ in skipped)
+        for line, cell in cells:
+            if line in skipped:
+                continue
+            if not cell:
+                first = next(number for number, text in cells if text)
+                advice = f" (if the column starts late, write skip = {rows.index(first)})" if line < first else ""
+                problem = f"{metric.key} is empty in line {line} of {name}, where a value is due"
+                raise Unusable(f"{problem}; it may stand for a NaN{advice}")
+            yield metric, cell
 
 
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
