@@ -19,6 +19,7 @@ _NEXT_ENTRY = re.compile(r"[,\s]\s*[-+]?(?:\.?[0-9]|(?i:nan|inf)\b)")
 # `loss` is not the end of `val_loss`, `val/loss` or `--loss`.
 _IN_A_WORD = re.compile(r"(?:[A-Za-z0-9_][-/.@]?|--)\Z")
 _AFTER_A_VALUE = re.compile(r"(?:[=:]\s*-?(?:[0-9]+|nan|inf)|(?<![\w.])[0-9]+\.[0-9]+(?:e-?[0-9]+)?)\Z")
+_NO_HEADING = re.compile(r"(?i)[=:]|\b(?:none|null|n/?a|nan|inf|error|failed)\b")
 _LOOK_BACK = 40  # This counts characters.
 
 
@@ -38,6 +39,17 @@ def labelled_values(label: str, line: str) -> dict[int, str]:
         cell = row["cell"].strip()
         found[row.start("cell")] = cell if cell == _value_at(cell, 0) else ""
     return found
+
+
+def table_cell(label: str, line: str) -> str:
+    """Returns the cell beside `label` in a two-column table: `0.9` for `| acc | 0.9 |`, and "" for any other line."""
+    row = _patterns(label)[1].match(line)
+    return row["cell"].strip() if row else ""
+
+
+def is_heading(cell: str) -> bool:
+    """Says whether a table cell could be the name of a column, as `acc` could, but not `0.9`, `None` or `---`."""
+    return cell[0].isalpha() and not _VALUE.match(cell) and not _NO_HEADING.search(cell)
 
 
 def _starts_a_word(line: str, start: int, value: str) -> bool:

@@ -35,8 +35,9 @@ _AFTER_A_GROUP = re.compile(r"\)(?>(?:\\? |\\s|[*+?])*)\\?(.)")
 _PATTERN_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?\(|(?P<group>\((?!\?)|\(\?P<\w+>)|.", re.DOTALL)
 _FLAGS = re.compile(r"\(\?[a-zA-Z]+[:)]")
 _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z_]")
-# This matches `1,200`, `1.2k`, `3/4`, a padded number, or dashes in place of a number.
-_ANY_VALUE = rf" *+(?>(?:{SPACED.pattern}|[-+]?\.?[0-9][0-9.]*(?:[,/_'][0-9.]+)*)[kKMGT]?)|(?<![\w-])--++(?!\w)"
+_IN_THREES = r"[-+]?[1-9][0-9]{0,2}(?:\s[0-9]{3})+(?:\.[0-9]+)?(?![0-9])"
+# This matches `1,200`, `1 200`, `1.2k`, `3/4`, a padded number, or dashes in place of a number.
+_ANY_VALUE = rf" *+(?>(?:{_IN_THREES}|[-+]?\.?[0-9][0-9.]*(?:[,/_'][0-9.]+)*)[kKMGT]?)|(?<![\w-])--++(?!\w)"
 _DASHES_OR_MULTIPLIER = re.compile(r"--|[0-9][kKMGT]\b")
 _LOOK_BACK = 64  # A number may start this many characters before the group.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from tipc.judging.files import Checkpoint
-from tipc.judging.labels import labelled_values
+from tipc.judging.labels import is_heading, labelled_values, table_cell
 from tipc.judging.numbers import located_values, matches, outline
 from tipc.judging.quantities import to_quantity
 from tipc.judging.series import MetricValue, Series, Unreadable, measured
@@ -23,8 +23,12 @@ _ANY_NAN = re.compile(_NOT_FINITE)
 _NAN_WITH_LABEL = re.compile(rf"[=:]\s*['\"]?-?{_NOT_FINITE}")
 _INFINITE_SETTING = re.compile(r"(?<=[\w'\"])(?:=|: )-?inf\b")  # An example is `Namespace(loss='ce', max_norm=inf)`.
 _NAN_AFTER_VALUE = re.compile(r"\s*[-+0-9.e]+[\s,(]*-?(?:nan|NaN)[\s)]*$")
-# This matches a word after a number, unless the word is the next label, as in `0.5 loss: 2` or `0.5  max mem: 2`.
-_WORD_NEXT = re.compile(r"""(?!\s+[\w/@.-]+["']?\s?[=:]|\s\s[\w ]+[=:])[\])]*\s*[\[(]?([^\W\d]+|%)""")
+# A no-break space counts as a plain one, unless it sets thousands apart.
+_NO_BREAK_SPACE = re.compile(r"(?<![0-9])\u00a0|\u00a0(?![0-9]{3})")
+# tipc cannot convert these units. A word before `=` or `:` is the next label, and not a unit.
+_FOREIGN_UNIT = re.compile(
+    r"[\])]*\s*[\[(]?(?:%|(?:(?i:week|wk|month|year|yr|cycle)s?|[mkMG]?(?:Wh?|J|Hz))\b(?!\s?[=:]))"
+)
 _NAN = MetricValue(math.nan, "nan")
 
 
@@ -48,13 +52,19 @@ class _Reader:
         self._read = labelled_values if metric.label else located_values
         around = outline(metric.pattern or "")
         self._unit, self._named_unit = metric.unit or "", around.unit
-        self._expected_words = re.findall(r"[^\W\d]+|%", re.sub(r"\\.", " ", metric.pattern or ""))
         # A pattern may be meant to gather all the numbers of a line, for a statistic.
         self._one_per_line = bool(metric.label) or (around.has_words and metric.take in ("first", "last", "curve"))
         self._watched_lines = 0.0  # For this many more lines, an unlabelled NaN may be this metric's.
+        self._has_table_row = False
 
     def read(self, line: str, own_start: int, own_end: float) -> None:
         texts = self._read(self._source, line)
+        if texts and self._read is labelled_values and (cell := table_cell(self._source, line)):
+            # `| loss | acc |` is a header. But after a row such as `| loss | 0.3 |`, a word stands in place of a value.
+            if is_heading(cell) and not self._has_table_row:
+                texts = {}
+            else:
+                self._has_table_row = True
         if not (texts or self._watched_lines):
             return
         values = {place: self._value(text, line, place) for place, text in texts.items()}
@@ -72,7 +82,7 @@ class _Reader:
         A unit in the pattern, such as `ms` in `took (.+) ms`, serves as the default.
         """
         unit = self._unit or self._named_unit
-        if self._unit and not self._named_unit and self._has_unknown_unit(text, line, place):
+        if self._unit and not self._named_unit and self._has_foreign_unit(text, line, place):
             return Unreadable(f"the word after it is not a unit that converts to {unit}", line, place)
         if self._named_unit and (found := to_quantity(text)):
             if not found.unit:
@@ -83,12 +93,11 @@ class _Reader:
             _why_unreadable(text, unit, self._read is labelled_values), line, place
         )
 
-    def _has_unknown_unit(self, text: str, line: str, place: int) -> bool:
-        """Says whether the number `text` is followed by a word that may be a unit unknown to tipc, as in `2 weeks`."""
+    def _has_foreign_unit(self, text: str, line: str, place: int) -> bool:
+        """Says whether the number `text` is followed by a unit that tipc cannot convert, as in `2 weeks`."""
         if not (found := to_quantity(text)) or found.unit or not math.isfinite(found.value):
             return False
-        word = _WORD_NEXT.match(line, line.find(text, max(place - len(text) + 1, 0)) + len(text))
-        return word is not None and word[1] not in self._expected_words
+        return bool(_FOREIGN_UNIT.match(line, line.find(text, max(place - len(text) + 1, 0)) + len(text)))
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
         """Looks for a NaN that may belong to this metric, but has been separated from the metric's label.
@@ -140,8 +149,9 @@ def read_output(
     unmatched = list(rules.fail_on)
     readers = [_Reader(metric, series[metric.name]) for metric in rules.metrics if not metric.file]
     for line, own_start, own_end in pieces:
+        plain = _NO_BREAK_SPACE.sub(" ", line) if "\u00a0" in line else line
         for reader in readers:
-            reader.read(line.replace("\u00a0", " "), own_start, own_end)  # A no-break space counts as a space.
+            reader.read(plain, own_start, own_end)
         for pattern in unmatched:
             if hits := matches(pattern, line):
                 problems.append(f"fail_on: {pattern!r} matched {excerpt(line, hits[0].start(), mask)!r}")

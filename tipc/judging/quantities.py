@@ -8,8 +8,12 @@ from tipc.model.units import MULTIPLIERS, convert, is_time, is_unit
 
 _WORD = r"[A-Za-z\u00b5\u03bc]++"
 UNIT = rf"(?:{_WORD}|(?=/))(?>(?:(?:/| / | per ){_WORD})*)"
-# `1 200` may be one number or two, so it is unreadable.
-SPACED = re.compile(r"(?<![\w./])(?<![0-9]:)[-+]?[1-9][0-9]{0,2}(?: [0-9]{3})+(?:\.[0-9]+)?(?![0-9/%])")
+# This matches thousands that are set apart by spaces, as in `1 200`, which is unreadable. If the line goes on, as in
+# `step 100 250.5 img/s`, a plain space separates two numbers. Locales group digits with no-break or thin spaces.
+SPACED = re.compile(
+    r"(?<![\w./])(?<![0-9]:)[-+]?[1-9][0-9]{0,2}"
+    r"(?:(?:[\u00a0\u2009\u202f][0-9]{3})+(?:\.[0-9]+)?(?![0-9])|(?: [0-9]{3})+(?:\.[0-9]+)?(?=\s*$))"
+)
 _TIMES = rf"[{''.join(MULTIPLIERS)}](?![\w])"
 _SPREAD = r"\s*(?:\u00b1|\+/?-)\s*[0-9.]+"
 _GAP = r"[\])]*\s*"
