@@ -25,7 +25,7 @@ axes.optimizer = { env = "NO_SUCH_NAME", default = ["momentum", "adam"] }
 vars.family = { by = "model", resnet = "cnn", vit = "transformer" }
 vars.skipped = ["resnt"]
 vars.only = ""
-vars.base = "resnt"
+vars.base = "rsenet"
 vars.baseline = "none"
 vars.accelerator = "cpu"
 steps.all.run = "true"
@@ -59,7 +59,6 @@ def messages(project, condition, head=HEAD):
         "model not in ('resnt',)",
         "model in ['resnt', kind]",
         "model in skipped",
-        "model == base",
         "model in 'vit resnt'",
         "model in {'resnt': 1}",
         "model is eq 'resnt'",
@@ -79,6 +78,7 @@ def test_a_mistyped_value_in_any_comparison(project, condition):
     [
         ("batch == 4", "batch is never 4; choose from 1, 8"),
         ("model == 'ViT'", "model is never 'ViT'; did you mean 'vit'?"),
+        ("model == base", "model is never 'rsenet'; did you mean 'resnet'?"),
         ("model == 'swin'", "model is never 'swin'; choose from 'resnet', 'vit'"),
         ("gpu in [0]", "gpu is never 0; text equals only text, so write '0'"),
         ("'true' == amp", "amp is never 'true'; text equals only text, so write True"),
@@ -142,17 +142,20 @@ UNLISTED = {
 
 
 @pytest.mark.parametrize("name", UNLISTED)
-@pytest.mark.parametrize("key", ["when = \"p == 'fp61'\"", "timeout = { by = 'p', fp61 = 5, default = 1 }"])
+@pytest.mark.parametrize("key", ["when = \"p == 'FP16'\"", "timeout = { by = 'p', FP16 = 5, default = 1 }"])
 def test_a_typo_is_refused_even_if_the_values_cannot_all_be_listed(project, name, key):
     project.write("m.toml", f"{UNLISTED[name]}\nsteps.s = {{ run = 'true', {key} }}")
-    assert "p is never 'fp61'; did you mean 'fp16'?" in project.tipc("run", "m.toml", status=2).stderr
+    assert "p is never 'FP16'; did you mean 'fp16'?" in project.tipc("run", "m.toml", status=2).stderr
 
 
 @pytest.mark.parametrize(
     ("value", "wanted", "is_typo"),
     [
-        ("resnet50", "resnt50", True),
-        ("resnet50", "resnett50", True),
+        ("resnet50", "rsenet50", True),
+        ("resnet50", "resnext50", False),
+        ("cu112", "cu121", False),
+        ("bshd", "bhsd", False),
+        ("gemma-2-7b", "gemma-27b", False),
         ("vit", "ViT", True),
         ("vit_b", "vit-b", True),
         ("cpu", "gpu", False),
@@ -170,16 +173,22 @@ def test_what_counts_as_a_typo_of_an_unlisted_value(project, value, wanted, is_t
 
 
 def test_a_shared_file_may_not_hold_a_typo_or_an_unknown_mode(project):
-    project.write("common.toml", "steps.s = { run = 'x', when = \"model != 'resnt' and mode != 'slow'\" }")
+    project.write("common.toml", "steps.s = { run = 'x', when = \"model != 'rsenet' and mode != 'slow'\" }")
     found = errors(project, "include = ['common.toml']\nmodes = ['quick']\naxes.model = ['resnet']")
     assert [message for _, message in found] == [
-        f"steps.s.when: {RESNET}",
+        "steps.s.when: model is never 'rsenet'; did you mean 'resnet'?",
         "steps.s.when: mode is never 'slow'; choose from 'quick'",
     ]
 
 
+def test_the_advice_for_an_unknown_mode_is_to_declare_it(project):
+    project.write("m.toml", "modes = ['quick']\nsteps.s = { run = 'true', when = \"mode == 'slow'\" }")
+    with pytest.raises(tipc.MatrixError, match="add it to `modes`"):
+        tipc.load("m.toml")
+
+
 def test_a_by_table_may_have_entries_for_two_similar_values(project):
-    table = "{ by = 'x', resnet = 1, resnext = 2, default = 3 }"
+    table = "{ by = 'x', resnet = 1, ResNet = 2, default = 3 }"
     axis = "{ env = 'NO_SUCH_NAME', default = ['resnet', 'vit'] }"
     assert errors(project, f"axes.x = {axis}\nsteps.s = {{ run = 'x', timeout = {table} }}") == []
 

@@ -78,6 +78,12 @@ class Cases:
             return False
         return not self.read_variables(names) and not self.may_be_shared(path, names)
 
+    def how_to_add_values(self, names: Iterable[str]) -> str:
+        """Returns advice on giving these names more values. For `mode`, the advice is to extend `modes`."""
+        if self.spec.axes_behind(names):
+            return "to allow other values, read the axis from an `env` table"
+        return "to allow another mode, add it to `modes`"
+
     def read_variables(self, names: Iterable[str]) -> bool:
         axes = {**self.spec.axes, **self.spec.origin.replaced_axes}
         written = (axes[name] if top == "axes" else self.spec.vars[name] for top, name in self.sources(names))

@@ -79,7 +79,8 @@ def _unused_entries(table: dict[str, Any], path: KeyPath, cases: Cases) -> Mista
         for key in (key for key, _ in entries(table) if key not in known):
             is_listed = cases.are_all_listed([name], (*path, key))
             candidates = list(spellings) if is_listed else defaulted
-            if advice := advice_for(key, candidates, is_listed, "if both are values, give each an entry"):
+            if_meant = cases.how_to_add_values([name]) if is_listed else "if both are values, give each an entry"
+            if advice := advice_for(key, candidates, is_listed, if_meant):
                 yield BadValue(f"{name} is never {key!r}{advice}", (*path, key))
 
 

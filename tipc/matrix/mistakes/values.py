@@ -32,16 +32,16 @@ def absent_values(tree: nodes.Expr, cases: Cases, path: KeyPath) -> Iterator[tup
         is_shared = any(cases.may_be_shared(source, subject.names) for source in cases.sources(given.names))
         is_listed = cases.are_all_listed(subject.names, path) and not is_switch and not is_shared
         if operator == "==" or (operator == "in" and is_left and is_several):
-            yield from _never_equal(subject, values, wanted, is_listed)
+            yield from _never_equal(subject, values, wanted, is_listed, cases)
         elif operator == "in" and all(isinstance(value, list | tuple) for value in values):
-            yield from _never_equal(subject, [each for value in values for each in value], wanted, is_listed)
+            yield from _never_equal(subject, [each for value in values for each in value], wanted, is_listed, cases)
         elif not is_listed or not all(isinstance(value, str) for value in values):
             continue
         elif operator == "in" and is_left and isinstance(constant, str):
             words = [word for word in re.findall(r"[^\s,|]+", constant) if not any(each in word for each in values)]
-            yield from _never_equal(subject, values, words, is_listed)
+            yield from _never_equal(subject, values, words, is_listed, cases)
         elif is_left != (operator == "in"):
-            yield from _never_part(subject, operator, values, wanted)
+            yield from _never_part(subject, operator, values, wanted, cases)
 
 
 def _entry_by_entry(whole: ParsedComparison) -> Iterator[ParsedComparison]:
@@ -58,14 +58,18 @@ def _entry_by_entry(whole: ParsedComparison) -> Iterator[ParsedComparison]:
         yield whole
 
 
-def _never_equal(subject: Side, values: list[Any], wanted: list[Any], is_listed: bool) -> Iterator[tuple[str, str]]:
+def _never_equal(
+    subject: Side, values: list[Any], wanted: list[Any], is_listed: bool, cases: Cases
+) -> Iterator[tuple[str, str]]:
     is_meant = isinstance(subject.node, nodes.Filter) and subject.node.name == "string"
-    if_meant = "" if is_meant else f"if not, compare `{subject.name or '…'} | string`"
+    if_unlisted = "" if is_meant else f"if not, compare `{subject.name or '…'} | string`"
     for each in wanted:
         # Arithmetic such as `size % 8 == 0` states a rule, and names no value. Nobody mistypes `true` as `false`.
         is_value = bool(each) if isinstance(each, str) else subject.name and isinstance(each, int | float)
         is_absent = is_value and not _is_among(each, values)
-        if is_absent and (advice := advice_for(each, values, is_listed and not isinstance(each, bool), if_meant)):
+        is_sure = is_listed and not isinstance(each, bool)
+        if_meant = cases.how_to_add_values(subject.names) if is_sure else if_unlisted
+        if is_absent and (advice := advice_for(each, values, is_sure, if_meant)):
             yield f"{_described(subject)} is never {each!r}", advice
 
 
@@ -76,13 +80,16 @@ def _is_among(wanted: object, values: list[Any]) -> bool:
         return True
 
 
-def _never_part(subject: Side, operator: str, values: list[str], wanted: list[Any]) -> Iterator[tuple[str, str]]:
+def _never_part(
+    subject: Side, operator: str, values: list[str], wanted: list[Any], cases: Cases
+) -> Iterator[tuple[str, str]]:
     verb = {"in": "contains", "startswith": "starts with", "endswith": "ends with"}[operator]
     test = getattr(str, "__contains__" if operator == "in" else operator)
     for each in wanted:
         # A test such as `',' in gpu` looks for punctuation, and names no value that could be mistyped.
         if isinstance(each, str) and re.search(r"\w\w", each) and not any(test(value, each) for value in values):
-            yield f"{_described(subject)} never {verb} {each!r}", advice_for(each, values, True, "") or ""
+            advice = advice_for(each, values, True, cases.how_to_add_values(subject.names))
+            yield f"{_described(subject)} never {verb} {each!r}", advice or ""
 
 
 def _described(side: Side) -> str:
