@@ -136,7 +136,7 @@ def test_a_split_card_in_the_pool_stands_for_its_mig_instances(driver, monkeypat
 
 
 def test_without_a_pool_a_split_card_is_its_first_mig_instance_and_must_be_the_only_card(driver):
-    assert run_steps({"s": Step("true", gpus="3")}).ok
+    assert run_steps({"s": Step("true", gpus="3"), "t": Step("true", gpus="2"), "u": Step("true", gpus="1,2")}).ok
     with pytest.raises(tipc.TipcError, match=r"needs 41\.0 GB on a card, which has 40\.0 GB"):
         run_steps({"s": Step("true", gpus="3", gpu_memory="41GB")})
     with pytest.raises(tipc.TipcError, match="card 3 is split by MIG"):

@@ -45,14 +45,14 @@ class MachineCards:
             raise TipcError(f"--gpus: {gpus!r} is not a list of different cards; write 0,1,2,3, all or free")
         return self._working(cards)
 
-    def require(self, names: Collection[str]) -> None:
-        """Raises `TipcError` if any of these cards is unusable.
+    def require(self, names: Collection[str], used_together: Collection[str]) -> None:
+        """Raises `TipcError` if a card that a step names, as in `gpus = "2"`, is unusable.
 
-        This is for a run without `--gpus`, in which the steps choose their own cards.
+        `used_together` are the cards of the jobs that have more than one.
         """
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.
-            if len(names) > 1 and (card := self.find(name)) and card.parent:
+            if name in used_together and (card := self.find(name)) and card.parent:
                 raise TipcError(f"card {name} is split by MIG, and a job can use only one instance; try --gpus all")
             if fault := self.fault(name):
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")

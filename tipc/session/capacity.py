@@ -43,7 +43,7 @@ class Resources:
         executor, services, widest = self._executor, survey.services, survey.widest
         if widest and not executor.grants_cards:
             self.cards = list(self._pool if self._pool is not None else survey.named_cards)
-            self._check_pool(widest)
+            self._check_pool(widest, survey.cards_used_together)
         capacity = self._capacity(survey)
         _allow_descriptors(min(capacity.slots * (2 if services else 1), survey.total))
         if services:
@@ -90,10 +90,10 @@ class Resources:
         capacity = capacity._replace(card_sizes=sizes)
         return _with_processors(capacity, survey, sum(on_each)) if self._executor.runs_here else capacity
 
-    def _check_pool(self, widest: Job) -> None:
+    def _check_pool(self, widest: Job, used_together: set[str]) -> None:
         pool, accelerator = self._pool, self._machine.accelerator
         if pool is None:
-            self._machine.require(self.cards)
+            self._machine.require(self.cards, used_together)
             return
         if widest.width > len(pool):
             name = f"the inherited {accelerator.inherited_variable}" if self._options.gpus is None else "the pool"

@@ -39,6 +39,7 @@ class Survey:
         self.total = 0
         self.widest: Job | None = None
         self.named_cards: dict[str, None] = {}
+        self.cards_used_together: set[str] = set()  # These are the cards of the jobs that have more than one.
         self.one_card_jobs: dict[tuple[str, int | None], Job] = {}  # This has one for each card and `gpu_memory`.
         self.widths: Counter[int] = Counter()  # This counts the jobs by their number of cards.
         self.most_at_once = 0  # This many jobs could run at once with no limit on slots or cards.
@@ -116,6 +117,8 @@ class Survey:
         if not self.widest or job.width > self.widest.width:
             self.widest = job
         self.named_cards.update(dict.fromkeys(str(int(card)) for card in cards))
+        if len(cards) > 1:
+            self.cards_used_together.update(str(int(card)) for card in cards)
         if job.width == 1:
             self.one_card_jobs.setdefault((cards[0], job.rules.gpu_memory), job)
 
