@@ -193,8 +193,10 @@ def test_an_older_server_that_is_slow_to_answer_is_not_the_service_either(projec
 def test_ready_may_wait_for_the_service_only_on_the_services_own_port(project):
     waits = {"ready": "until test -e up{{ job.port }}; do sleep 0.05; done", "timeout": 6}
     assert serve(ONE, waits).ok
+    env = {"PORT": "{{ job.port }}"}
+    assert serve(ONE, {"ready": "until test -e up$PORT; do sleep 0.05; done", "timeout": 6, "env": env}).ok
     project.new_words("starts")
-    service = serve(ONE, {"ready": "until test -e up; do sleep 0.05; done", "timeout": 1}).jobs[0]
+    service = serve(ONE, {"ready": "until test -e up; do sleep 0.05; done", "timeout": 1, "env": env}).jobs[0]
     assert (service.status, project.new_words("starts")) == ("timeout", [])
     assert "must ask once and exit" in service.reason
 

@@ -229,7 +229,7 @@ class Attempt:
         cwd = context.root if job.cwd == "." else os.path.normpath(os.path.join(context.root, job.cwd))
         text = job.rules.skip_if if self.is_probe and job.rules.skip_if else job.command
         if self._readiness and job.rules.ready:
-            text = self._readiness.around(text, job.rules.ready, port)
+            text = self._readiness.around(text, job.rules.ready, port, job.env)
         env = {**job.env, TOKEN_VARIABLE: self._token}
         if (threads := threads_for(job, context.equal_part)) and not os.environ.get(THREADS_VARIABLE):
             env[THREADS_VARIABLE] = str(threads)

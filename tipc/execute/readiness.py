@@ -9,6 +9,7 @@ file, so tipc then ignores passes until it has seen a failure.
 
 import re
 import shlex
+from collections.abc import Mapping
 
 from tipc.processes.command import bash_words
 from tipc.text import strip_controls
@@ -24,6 +25,12 @@ def asks_nothing(ready: str) -> bool:
     return bool(re.fullmatch(r"\s*(true|:|sleep [\d.]+[smh]?)\s*", ready))
 
 
+def _uses_port(ready: str, port: int, env: Mapping[str, str]) -> bool:
+    """Says whether a `ready` command contains the port, or reads a variable that does, as in `curl localhost:$PORT`."""
+    names = [name for name, value in env.items() if str(port) in value]
+    return str(port) in ready or any(re.search(rf"""[${{'"]{re.escape(name)}\b""", ready) for name in names)
+
+
 class Readiness:
     def __init__(self, token: str, timeout: float | None) -> None:
         self._token, self._first_try_seconds = token, min(_FIRST_TRY_SECONDS, (timeout or DEFAULT_SECONDS) / 2)
@@ -36,7 +43,7 @@ class Readiness:
         self.has_given_up = False
         self.last_answer = ""
 
-    def around(self, command: str, ready: str, port: int | None) -> str:
+    def around(self, command: str, ready: str, port: int | None, env: Mapping[str, str]) -> str:
         """Wraps a service's `command` in shell code that keeps trying its `ready` command in the background."""
         probe = f'"$BASH" {shlex.join(bash_words(ready))} 2>&1'
         tell = f'tell() {{ printf \'\\036%s %s %s\\n\' {self._token} "$1" "${{2-}}"; }}'
@@ -45,7 +52,8 @@ class Readiness:
             f' || tell failed "${{said::{_LONGEST_ANSWER}}}"; noted=$said'
         )
         # No older server listens on a port that was just found free. Elsewhere, a slow answer may come from one.
-        cut_off = f"timeout --kill-after=1 {self._first_try_seconds:g} " if port and str(port) in ready else ""
+        uses_port = port and _uses_port(ready, port, env)
+        cut_off = f"timeout --kill-after=1 {self._first_try_seconds:g} " if uses_port else ""
         first_try = f"if said=$({cut_off}{probe}); then early=1; tell early; else {note}; fi"
         passed = "[[ $early ]] || { tell passed; exit; }"
         passed += f"; ((SECONDS <= {_SECONDS_TO_FAIL})) || {{ tell stuck; exit; }}"
