@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tipc.errors import TipcError
-from tipc.store.folder import HOME, JOURNAL
+from tipc.store.folder import HOME, JOURNAL, check_home_is_readable
 from tipc.store.journal_reader import Journal, first_line
 
 _DEFAULT_NAME = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}").fullmatch
@@ -18,6 +18,7 @@ _OWN_ENTRIES = {JOURNAL, "logs", "jobs"}
 
 def own_folders() -> list[Path]:
     """Returns the run folders under `.tipc/runs`, oldest first. Links and renamed folders are left out."""
+    check_home_is_readable()
     found = []
     for folder in (HOME / "runs").glob("*"):
         header = None if folder.is_symlink() or (folder / JOURNAL).is_symlink() else first_line(folder)

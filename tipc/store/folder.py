@@ -18,10 +18,22 @@ def new_folder() -> Path:
     return HOME / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
+def check_home_is_readable() -> None:
+    """Raises `TipcError` if `.tipc` exists but cannot be read, as when it belongs to another user."""
+    try:
+        os.listdir(HOME)
+    except PermissionError as error:
+        raise TipcError(f"cannot read {HOME}: {error.strerror}") from None
+    except OSError:
+        return
+
+
 def latest_folder() -> Path:
     """Returns the folder of the last run that was started from the current folder."""
     try:
         folder = Path(os.fsdecode(_LATEST.read_bytes()))
+    except PermissionError as error:
+        raise TipcError(f"cannot read {_LATEST}: {error.strerror}; name a run folder") from None
     except OSError:
         raise TipcError("no run has been started from this folder; name a run folder") from None
     if not folder.exists():
@@ -31,6 +43,7 @@ def latest_folder() -> Path:
 
 def recent_folders() -> Iterator[Path]:
     """Yields the latest run's folder, and then those under `.tipc/runs`, newest first."""
+    check_home_is_readable()
     with suppress(TipcError):
         yield latest_folder()
     journals = (HOME / "runs").glob(f"*/{JOURNAL}")

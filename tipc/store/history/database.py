@@ -60,7 +60,14 @@ def history_path() -> str | None:
 
 
 def exists() -> bool:
-    return os.path.exists(history_path() or "")
+    """Says whether there is a history. Raises `HistoryError` if tipc may not look, as in another user's `.tipc`."""
+    try:
+        os.stat(history_path() or "")
+    except PermissionError as error:
+        raise HistoryError(f"cannot read the history {history_path()}: {error.strerror}") from None
+    except OSError:
+        return False
+    return True
 
 
 def to_blob(text: str) -> bytes:
@@ -82,7 +89,7 @@ def opened(write: bool = False, patience: float = 2.0) -> Iterator["Connection"]
         if path and write:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            is_on_disk = path and (write or os.path.exists(path))
+            is_on_disk = path and (exists() or write)
             database = stack.enter_context(
                 _connect(os.path.abspath(path or "") if is_on_disk else ":memory:", patience)
             )

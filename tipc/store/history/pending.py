@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tipc.errors import TipcError
+from tipc.stamps import names_in
 from tipc.store.folder import HOME, is_in_use
 from tipc.store.history.database import FORMAT, exists, history_path, opened
 from tipc.store.history.writing import add_journal, forget_passes
@@ -49,7 +50,7 @@ def check_runs_are_remembered() -> None:
 
     A job may then have failed since its last recorded pass, so that pass must not be reused.
     """
-    nearest = next(path for path in (_FOLDER, HOME, Path()) if path.exists())
+    nearest = next(path for path in (_FOLDER, HOME, Path()) if os.path.exists(path))
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         with opened(write=True) as database:
             database.execute(f"PRAGMA user_version = {FORMAT}")  # SQLite refuses only once something is written.
@@ -80,7 +81,7 @@ def catch_up(*, even_running: bool = False) -> None:
 
 def _notes() -> list[tuple[Path, Note]]:
     notes = []
-    for path in _FOLDER.glob("*.json"):
+    for path in (_FOLDER / name for name in names_in(str(_FOLDER)) if name.endswith(".json")):
         with suppress(OSError, ValueError, TypeError):  # The note is still being written, so no job has started.
             notes.append((path, Note(**json.loads(path.read_bytes()))))
     return [(path, note) for path, note in notes if note.history == os.path.abspath(history_path() or "")]
