@@ -1,8 +1,10 @@
 """Checks the results of earlier runs against the jobs and the files as they are today."""
 
+import math
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -16,6 +18,9 @@ from tipc.model.results import JobResult
 from tipc.reuse.files.index import here_since
 from tipc.reuse.keys import Keys
 from tipc.stamps import content_digest, digest_of, is_intact, stamp
+from tipc.store.history.database import HistoryError, history_path
+from tipc.store.history.latest import last_launches
+from tipc.store.history.pending import catch_up, check_runs_are_remembered
 from tipc.store.journal_reader import Entry, ServiceStart
 from tipc.store.last_runs import LastRuns, basis_of
 
@@ -51,8 +56,8 @@ class Inspector:
         """Returns, by job id, whether each earlier pass is still valid. Services that ran before are checked too."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
-        # Matrices that share a `lock` share files too, so one may have overwritten what another made.
-        lock_users = Counter({job.rules.file.key: job.rules.file.lock for job in jobs}.values())
+        locks = {job.rules.file.key: job.rules.file.lock for job in jobs}
+        overwritten_at = _overwrite_times(locks) if self._records.entries and any(locks.values()) else {}
         found = {}
         for job in jobs:
             entry = self._records.entries.get(job.id)
@@ -63,8 +68,8 @@ class Inspector:
                     or self._keys.stricter_limit(job, entry.result)
                     or self._lost_output(job, entry.result, job.id in references, job.id in needed_folders)
                 )
-                shares_files = bool(job.rules.file.lock) and lock_users[job.rules.file.lock] > 1
-                found[job.id] = Standing(difference, shares_files or self._may_be_gone(job, entry))
+                is_overwritten = overwritten_at.get(job.rules.file.key, 0) > (entry.result.started or 0)
+                found[job.id] = Standing(difference, is_overwritten or self._may_be_gone(job, entry))
             elif start := self._records.services.get(job.id):
                 found[job.id] = Standing(self._keys.difference(job, *start))
         return found
@@ -120,3 +125,19 @@ class Inspector:
     def _job_folder(self, job_id: str) -> str:
         entry = self._records.entries.get(job_id)
         return job_folder((entry and entry.result.reused_from) or self._folder, job_id)
+
+
+def _overwrite_times(locks: Mapping[str, str | None]) -> dict[str, float]:
+    """Returns, for each matrix with a `lock`, the last time when another matrix may have overwritten its files.
+
+    `locks` has the lock of each matrix in this run, such as `{"a": "weights", "b": None}`.
+    """
+    last_outsider = math.inf
+    with suppress(HistoryError):
+        if history_path():
+            check_runs_are_remembered()
+            catch_up(even_running=True)
+            # The history does not record locks, so any matrix outside this run may share one.
+            last_outsider = max((time for file, time in last_launches().items() if file not in locks), default=0)
+    users = Counter(locks.values())
+    return {file: math.inf if users[lock] > 1 else last_outsider for file, lock in locks.items() if lock}

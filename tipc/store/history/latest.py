@@ -67,6 +67,13 @@ def _in_other_modes(database: "Connection", mode: str, files: Sequence[str]) -> 
     return runs
 
 
+def last_launches() -> dict[str, float]:
+    """Returns when each matrix last started a job, in any mode, such as `{"nightly": 1700000000.0}`."""
+    with opened() as database:
+        rows = database.execute("SELECT file, max(launched) FROM jobs GROUP BY file")
+        return {from_blob(file): launched for file, launched in rows}
+
+
 def _origin(database: "Connection", run: int) -> str:
     """Returns the path of a run's folder. Adds " (removed)" if the folder is gone, or now holds a newer run."""
     folder, journal = database.execute("SELECT folder, journal FROM runs WHERE id = ?", (run,)).fetchone()
