@@ -308,3 +308,36 @@ def test_a_new_checkout_with_the_cache_may_install_its_packages_anew(project, is
     if is_patched:
         (package / "ops.py").write_text("1")
     assert tipc.run(matrix, changed=True).jobs[0].reused != is_patched
+
+
+def test_a_reinstall_from_hard_links_counts(project):
+    package, matrix = install_with_files("../base"), tipc.Matrix("m", steps={"s": tipc.Step("python -c 'import fw'")})
+    for file in package.iterdir():
+        os.link(file, project.root / file.name)
+    tipc.run(matrix)
+    assert tipc.run(matrix, changed=True).jobs[0].reused
+    (package.parent / "fw-1.4.dist-info/RECORD").touch()  # This is the only file that uv writes anew.
+    assert not tipc.run(matrix, changed=True).jobs[0].reused
+
+
+@pytest.mark.parametrize("name", ["fix.pth", "sitecustomize.py"])
+def test_deleting_a_file_that_was_added_to_site_packages_counts(name):
+    (added := install_with_files("../base").parent / name).touch()
+    reason = remember()
+    added.unlink()
+    assert "the code added to site-packages" in reason()
+
+
+def test_the_keys_and_expiry_times_of_a_session_do_not_count(monkeypatch):
+    reason = remember()
+    for name in ("STARSHIP_SESSION_KEY", "AWS_CREDENTIAL_EXPIRATION", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"):
+        monkeypatch.setenv(name, "something else")
+    assert reason() is None
+
+
+@pytest.mark.parametrize(("value", "expected"), [("cat-toy-{}", "MY_TOKEN differs"), ("hf_{}" + "x" * 33, None)])
+def test_a_token_that_the_job_names_counts_only_if_it_is_too_short_for_a_credential(monkeypatch, value, expected):
+    monkeypatch.setenv("MY_TOKEN", value.format(1))
+    reason = remember("echo $MY_TOKEN")
+    monkeypatch.setenv("MY_TOKEN", value.format(2))
+    assert reason() == expected

@@ -1,6 +1,6 @@
 """Finds the files in `site-packages` that changed last, so that a patch to an installed library stops reuse.
 
-This reads the times of every installed file, so tipc does it only when it is about to reuse a pass.
+`last_changes` reads the times of every installed file, so tipc calls it only when it is about to reuse a pass.
 """
 
 import csv
@@ -36,12 +36,23 @@ def last_changes(site: str) -> LastChanges:
             continue
         # Both uv and conda share files between environments by hard links, and each new link changes the ctime.
         changed = status.st_ctime if status.st_nlink == 1 else status.st_mtime
-        by_anyone = max(by_anyone, (changed, path))
+        by_anyone = max(by_anyone, (max(changed, installed_at.get(name, 0)), path))
         if name not in installed_at:  # If it came with a container image, only its mtime is older than the container.
             by_hand = max(by_hand, (status.st_mtime, path))
         elif status.st_mtime > installed_at[name]:
             by_hand = max(by_hand, (changed, path))
     return LastChanges(by_hand, by_anyone)
+
+
+def added_by_hand(site: str) -> list[str]:
+    """Lists the code files directly in `site-packages` that belong to no package, such as `sitecustomize.py`."""
+    entries = names_in(site)
+    names = [name for name in entries if name.endswith(_CODE) and not name.startswith(_OF_NO_PACKAGE)]
+    for record in (f"{site}/{name}/RECORD" for name in entries if names and name.endswith(".dist-info")):
+        with suppress(OSError), open(record, "rb") as file:
+            rows = b"\n" + file.read()
+            names = [name for name in names if os.fsencode(f"\n{name},") not in rows]
+    return names
 
 
 def _install_times(site: str) -> dict[str, float]:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from tipc import git
 from tipc.model.environment import UNREADABLE
 from tipc.model.key import digest
+from tipc.reuse.installed_files import added_by_hand
 from tipc.stamps import content_digest, names_in
 
 # The probe imports nothing, so that it is quick, and so that no file of the project can stand in for a module.
@@ -56,6 +57,8 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
             _add_packages(folder, found)
         elif not folder.startswith(os.path.join(base, "lib")):
             found.sources.append(folder)
+    if added := [name for site in found.sites for name in added_by_hand(site)]:  # A deleted file leaves no time.
+        found.facts["the code added to site-packages"] = f"#{digest(added)}"
     for record in names_in(conda):  # Libraries such as cuDNN and MKL are listed only here.
         if (parts := re.fullmatch(r"(.+)-(.+)-(.+)\.json", record)) and parts[1] != "python":
             found.facts.setdefault(_normalised(parts[1]), f"{parts[2]}#{digest(parts[3])}")

@@ -18,6 +18,8 @@ _OF_A_SESSION = r"""
     TERM(_.*|CAP|INFO.*)? COLOR(TERM|FGBG) (NO|FORCE)_COLOR CLICOLOR.* LS_?COLORS COLUMNS LINES TMUX.* STY WINDOW(ID)?
     (WAYLAND_)?DISPLAY XAUTHORITY SESSION_MANAGER DESKTOP_SESSION EDITOR VISUAL BROWSER (GIT_)?PAGER LESS(OPEN|CLOSE)?
     (VSCODE|ITERM|KITTY|KONSOLE|GNOME|VTE|WEZTERM|ALACRITTY|ZELLIJ|WSL|WT|JPY|DIRENV)_.* ZELLIJ ZSH GIT_(ASKPASS|EDITOR)
+    (STARSHIP|ATUIN|MCFLY|POSH|_?P9K|WARP|GHOSTTY)_.* (.*_)?SESSION_(ID|KEY) (BW|OP)_SESSION(_.*)?
+    .*(CREDENTIALS?|TOKEN|SESSION)_EXPIR.* AWS_CONTAINER_.* ECS_(AGENT_URI|CONTAINER_METADATA_.*) IDENTITY_HEADER
     VIRTUAL_ENV(_.*)? _OLD_VIRTUAL_.* _CE_(M|CONDA) _?CONDA_(PREFIX.*|DEFAULT_ENV|SHLVL|PROMPT_MODIFIER|.*EXE|ROOT)
     MAMBA_(EXE|ROOT_PREFIX) PYENV_(ROOT|SHELL|DIR|HOOK_PATH) MAKE(FLAGS|LEVEL|_TERM.*) MFLAGS
     TIPC_(DEBUG|HISTORY|MACHINE|LEASES|HELD_LEASES|JOB_TOKEN|SECRET_\d+) RAY_ADDRESS
@@ -52,6 +54,9 @@ class Variables:
                 is_service = name.endswith("_PORT") and f"{name.removesuffix('PORT')}SERVICE_HOST" in os.environ
                 table = self._of_session if is_service or is_of_session(name) else self.counted
                 table[VARIABLE + name] = _digest_of(name, value, mask)
+            elif name.endswith("_TOKEN") and len(value) < _GUESSABLE:
+                # Services issue longer tokens, so this may be a model's, as in PLACEHOLDER_TOKEN=cat-toy.
+                self._of_session[VARIABLE + name] = _digest_of(name, value, mask)
 
     def named_in(self, texts: Iterable[str]) -> Facts:
         """Returns the digests of the login and CI variables, such as `HOME` or `CI_JOB_ID`, that these texts mention.
