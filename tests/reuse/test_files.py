@@ -259,9 +259,9 @@ def data(project, commit):
     [
         ("echo 2 > data/a.csv", "data/a.csv has changed"),
         ("touch data/deep/new.csv", "data/deep"),
-        ("rm data/a.csv", "data has changed"),
-        ("rm data/deep/b.csv", "data/deep has changed"),
-        ("mv data elsewhere", "data is gone"),
+        ("rm data/a.csv", "data/ has changed"),
+        ("rm data/deep/b.csv", "data/deep/ has changed"),
+        ("mv data elsewhere", "data/deep/ has changed, and 2 more"),
     ],
 )
 def test_a_named_folder_counts_although_git_ignores_it(project, data, change, said):
@@ -278,7 +278,7 @@ def test_a_named_link_to_a_folder_outside_the_project_counts(project, data, tmp_
     matrix(project, "true link")
     passes(project)
     os.remove("link"), os.symlink(second, "link")
-    assert "link has changed" in reasons(project)
+    assert "has changed" in reasons(project)
     passes(project)
     (second / "a.csv").write_text("2")
     assert "link/a.csv has changed" in reasons(project)
@@ -306,3 +306,46 @@ def test_a_listed_link_to_a_folder_counts_although_another_job_reads_the_whole_p
     passes(project)
     project.write("a/x", "2")
     assert "current/x has changed" in reasons(project)
+
+
+@pytest.mark.parametrize("swap", ["ln -sfn v2 data/current", "mv data/v1 data/old; mv data/v2 data/v1"])
+def test_swapping_a_folder_above_the_named_one_counts(project, data, swap):
+    project.write("data/v1/train/a", "1"), project.write("data/v2/train/a", "2"), os.symlink("v1", "data/current")
+    matrix(project, "true data/current/train")
+    passes(project)
+    subprocess.run(swap, shell=True, check=True)
+    assert "data/current/train/ has changed" in reasons(project)
+    passes(project, "--changed")
+
+
+@pytest.mark.parametrize("folder", ["data", "data/deep"])
+@pytest.mark.parametrize("later", ["a job writes", "a tracked file is edited"])
+def test_a_later_change_in_a_named_folder_does_not_hide_a_deletion(project, data, folder, later):
+    matrix(project, "true data", inputs="m.toml")
+    project.write("other.toml", f'steps.s.run = "echo > {folder}/labels.cache"')
+    passes(project)
+    next(Path(folder).glob("*.csv")).unlink()
+    project.tipc("run", "other.toml") if later == "a job writes" else project.write("data/README", "edited")
+    assert reasons(project)
+
+
+def test_passing_files_and_other_jobs_output_in_a_named_folder_do_not_count(project, data):
+    matrix(project, "true data", inputs="m.toml")
+    project.write("other.toml", 'steps.s.run = "echo > data/labels.cache"')
+    passes(project)
+    project.write("data/__pycache__/a.pyc", ""), project.write("data/.a.swp", "").unlink()
+    project.tipc("run", "other.toml")
+    assert not reasons(project)
+
+
+def test_a_folder_that_a_script_outside_the_project_names_does_not_count(project, tmp_path_factory):
+    tools = tmp_path_factory.mktemp("tools")
+    (tools / "shim.sh").write_text(f"ls {tools}")
+    matrix(project, f"bash {tools}/shim.sh")
+    passes(project)
+    (tools / "another").touch()
+    assert not reasons(project)
+    matrix(project, f"bash {tools}/shim.sh {tools}")
+    passes(project)
+    (tools / "a third").touch()
+    assert "has changed" in reasons(project)

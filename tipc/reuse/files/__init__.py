@@ -7,15 +7,16 @@ import os
 import re
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from tipc.errors import TipcError
 from tipc.model.job import Job
 from tipc.model.key import Difference, digest
-from tipc.reuse.files.folders import last_change
+from tipc.reuse.files.folders import change_times, walk
 from tipc.reuse.files.index import FOLDER, UNREADABLE, Index, home, locked
 from tipc.reuse.files.patterns import Pattern, may_hold
 from tipc.reuse.files.project import Project, Unknowable
@@ -33,7 +34,7 @@ class _Summary(NamedTuple):
 
     digest: str = ""  # This is empty if no file counts.
     problem: str = ""
-    folders: Sequence[str] = ()  # These are named by a command. Their files are not in the digest.
+    folders: Sequence[str] = ()  # These are named by a command. The digest has only the names of their files.
     stale: tuple[float, str] = (0, "")  # Results that began before this time do not count, for this reason.
 
 
@@ -44,7 +45,7 @@ class Files:
         """Scans the files of these jobs, without writing anything. `for_all` are the patterns of `--inputs`."""
         self._jobs, self._for_all = jobs, for_all
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
-        self._last_change_in = cache(self._scan_folder)
+        self._last_change_in = cache(self._last_edit)
         self._mark: int | None = None
         self._has_results = False  # This stays false until a job starts, since each job asks for its digest.
         self._mark_path, self._has_ended = home() / f"run-{os.urandom(4).hex()}", threading.Event()
@@ -79,12 +80,11 @@ class Files:
         until, why = max((each.stale for each in summaries), default=(0, ""))
         if started < until:
             return Difference(why, advice)
-        listed = {each.text for each in patterns if each.is_listed}
-        excluded = patterns[0].excluded if patterns else ()
-        for folder in (folder for each in summaries for folder in each.folders if folder not in listed):
-            until, why = self._last_change_in(Pattern(folder, True, excluded))
-            if started < until:
-                return Difference(why, _FOLDER_ADVICE)
+        for pattern, summary in zip(patterns, summaries, strict=True):
+            for folder in summary.folders:
+                until, why = self._last_change_in(folder, pattern.excluded_inside)
+                if started < until:
+                    return Difference(why, _FOLDER_ADVICE)
         return None
 
     def run_at(self, moment: float) -> tuple[float, float]:
@@ -135,7 +135,7 @@ class Files:
                 span = int(self._mark_path.read_text()), os.fstat(self._mark).st_mtime_ns
                 self._index = Index() if self._index.is_outdated() else self._index
                 self._find()
-                self._index.look(self._wanted, self._mark_path)
+                self._index.look(self._wanted, self._is_not_data, self._mark_path)
                 self._index.save(span)
             self._mark_path.unlink()
 
@@ -162,6 +162,8 @@ class Files:
         def add(pattern: Pattern) -> bool:
             try:
                 names = project.files(pattern)
+                for folder in filter(os.path.isdir, names) if pattern.excluded_inside is not None else ():
+                    self._wanted |= {each: None for each, _ in self._walk(folder, pattern.excluded_inside)}
             except Unknowable as error:
                 self._problems[pattern] = str(error)
                 return True
@@ -185,14 +187,16 @@ class Files:
                 raise TipcError(f"{whose}: no file matches {text!r}, and no job `creates` one")
 
     def _look(self) -> None:
-        self._index.look(self._wanted)
-        self._names, self._report_files = sorted(self._index.entries), set(map(self._project.name, report_files()))
-        self._changed_in_runs = {*self._index.written, *self._index.remade, *self._index.undone}
+        self._report_files = set(map(self._project.name, report_files()))
         self._tracked: Collection[str] = ()
         try:
             self._tracked = self._project.tracked
         except Unknowable as error:
             self._problem = str(error)
+        self._index.look(self._wanted, self._is_not_data)
+        self._names = sorted(name for name in self._index.entries if name[-1] != "/")
+        self._listings = sorted(name for name in self._index.entries if name[-1] == "/")
+        self._changed_in_runs = {*self._index.written, *self._index.remade, *self._index.undone}
         self._summary.cache_clear()
         self._changes.cache_clear()
 
@@ -202,13 +206,21 @@ class Files:
         return digest(sorted({each.digest for each in summaries} - {""}))
 
     def _members(self, pattern: Pattern) -> Sequence[str]:
-        """Returns the files that the pattern matches, including those that have been deleted."""
+        """Returns the files that the pattern matches, including those that have been deleted.
+
+        For a folder `data` that a command names, it adds the index's lists of files, such as `data/` and `data/train/`.
+        """
         names, entries = self._names, self._index.entries
         if not pattern.text:
             present = set(self._in_project)
             names = [name for name in names if name in present or not (entries[name][1] or name[0] == "/")]
         ignored = {name for name in self._report_files if name != pattern.text and not self._always_counts(name)}
-        return [name for name in pattern.among(names) if name not in ignored] if ignored else pattern.among(names)
+        found = [name for name in pattern.among(names) if name not in ignored] if ignored else pattern.among(names)
+        if pattern.excluded_inside is None:
+            return found
+        listings = self._listings  # "0" is the character after "/".
+        inside = (listings[bisect_left(listings, f"{name}/") : bisect_left(listings, f"{name}0")] for name in found)
+        return [*found, *Pattern("", excluded=pattern.excluded_inside).among(sorted(chain(*inside)))]
 
     def _always_counts(self, name: str) -> bool:
         return name in self._tracked or bool(_IS_SOURCE(name))
@@ -222,7 +234,7 @@ class Files:
             _, content, version, _, how = index.entries[name]
             if content == FOLDER and not is_named:
                 continue
-            if is_named and os.path.isdir(name):
+            if pattern.excluded_inside is not None and name[-1] != "/" and os.path.isdir(name):
                 folders.append(name)
             if version != content or name in self._changed_in_runs:
                 if self._always_counts(name) or (pattern.is_listed and version):
@@ -237,17 +249,22 @@ class Files:
                 lines.append(f"{name}\0{version}")
         return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", folders, stale)
 
-    def _scan_folder(self, folder: Pattern) -> tuple[float, str]:
+    def _is_not_data(self, name: str) -> bool:
+        """Says whether to ignore a file in a folder that a command names, since git tracks it or tipc wrote it."""
+        return name in self._tracked or name in self._report_files or self._project.is_own(name)
+
+    def _walk(self, folder: str, excluded: tuple[str, ...] | None) -> Iterator[tuple[str, list[str]]]:
+        return walk(folder, excluded or (), self._project.is_skipped)
+
+    def _last_edit(self, folder: str, excluded: tuple[str, ...] | None) -> tuple[float, str]:
         """Returns when the user last changed an untracked file in a folder, with a text like "data/a has changed"."""
-
-        def is_known(name: str) -> bool:
-            return name in self._tracked or name in self._report_files or self._project.is_own(name)
-
+        names = (name for _, files in self._walk(folder, excluded) for name in files if not self._is_not_data(name))
+        edits = (each for each in change_times(names) if not self._index.is_during_a_run(each[0]))
         try:
-            when, name = last_change(folder, self._project.is_skipped, is_known, self._index.is_during_a_run)
+            when, name = max(edits, default=(0, ""))
         except Unknowable as error:
             return math.inf, str(error)
-        return when, f"{name} has changed"
+        return when / 1e9, f"{name} has changed"
 
     def _changes_of(self, pattern: Pattern) -> list[tuple[float, str]]:
         """Lists when each matching file last changed, oldest first, with a text like "a.py is new".

@@ -1,51 +1,57 @@
-"""Finds the last change in a folder that a command names, as in `--data data/`.
+"""Notices changes in a folder that a command names, as in `--data data/`.
 
-Such a folder may hold a large data set. So tipc reads only its files' times, and only when it is about to reuse a pass.
+Such a folder may hold a large data set, so its files are never opened. Every run lists their names, which shows deleted
+and swapped files. Their times, which show edits, are read only when tipc is about to reuse a pass.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from tipc.model.key import digest
 from tipc.reuse.files import project
 from tipc.reuse.files.patterns import Pattern
-from tipc.stamps import names_in
 
 
-def last_change(
-    folder: Pattern,
-    is_skipped: Callable[[str], bool],
-    is_known: Callable[[str], bool],
-    is_output: Callable[[int], bool],
-) -> tuple[float, str]:
-    """Returns the time and the path of the user's last change in a folder. Raises `Unknowable` if it is too large.
+def walk(top: str, excluded: tuple[str, ...], is_skipped: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
+    """Yields each folder at or under `top` with the paths of its files, such as `("data/", ["data/a.csv"])`.
 
-    Three callbacks say what to ignore. `is_skipped` picks subfolders, such as virtual environments. `is_known` picks
-    files, such as those that git tracks. `is_output` picks change times, in nanoseconds, at which jobs were running.
+    Follows symbolic links, and raises `Unknowable` if there are too many files.
     """
-    latest, seen = (0, ""), set[tuple[int, int]]()
+    pending, seen, count, wanted = [top], set[str](), 0, Pattern("", excluded=excluded)
+    while pending:
+        folder, files, inner = pending.pop(), list[str](), list[str]()
+        if (real := os.path.realpath(folder)) in seen or is_skipped(folder) or not wanted.among([folder]):
+            continue
+        seen.add(real)
+        for entry in _entries(folder):
+            if (count := count + 1) > project.MOST_FILES:
+                raise project.Unknowable(f"{top} has more than {project.MOST_FILES:,} files")
+            (inner if _is_folder(entry) else files).append(entry.path)
+        pending += sorted(inner)
+        yield f"{folder}/", [*wanted.among(sorted(files))] if excluded else files
 
-    def visit(path: str) -> int:
-        """Updates `latest` with the changes at and under `path`. Returns when an ignored file there last changed."""
-        nonlocal latest
-        known_at = 0
+
+def listing_digest(folder: str, is_ignored: Callable[[str], bool]) -> str:
+    """Returns a digest that changes when a file directly in `folder` is added, deleted or replaced, as by `mv`.
+
+    Returns "" if there are no files there, apart from those that `is_ignored` picks.
+    """
+    files = [(each.name, each.inode()) for each in _entries(folder) if not (_is_folder(each) or is_ignored(each.path))]
+    return digest((os.path.realpath(folder), sorted(files))) if files else ""
+
+
+def change_times(paths: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Yields when each file last changed, in nanoseconds, with its path."""
+    for path in paths:
         with suppress(OSError):
-            status = os.stat(path)
-            changed = max(status.st_ctime_ns, os.lstat(path).st_ctime_ns)
-            is_folder = os.path.isdir(path)
-            if (folder.excluded and not folder.among([path])) or (not is_folder and is_known(path)):
-                return changed
-            if (status.st_dev, status.st_ino) in seen or (is_folder and is_skipped(path)):
-                return 0
-            seen.add((status.st_dev, status.st_ino))
-            if len(seen) > project.MOST_FILES:
-                raise project.Unknowable(f"{folder.text} has more than {project.MOST_FILES:,} files")
-            if is_folder:
-                known_at = max((visit(f"{path}/{name}") for name in names_in(path)), default=0)
-            # A folder's own time is the only trace of a deletion. But it also changes when git replaces a file.
-            if changed > max(known_at, latest[0]) and not is_output(changed):
-                latest = changed, path
-        return known_at
+            yield os.stat(path).st_ctime_ns, path
 
-    visit(folder.text)
-    return latest[0] / 1e9, latest[1]
+
+def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        yield from entries
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()

@@ -11,12 +11,13 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
 from tipc.model.key import digest
+from tipc.reuse.files.folders import listing_digest
 from tipc.reuse.files.project import MOST_FILES
 from tipc.stamps import content_digest
 from tipc.store.folder import HOME
@@ -33,6 +34,7 @@ _SECOND = 10**9
 # - the version, which is the digest from when the user last changed the file, or "" if a job made it;
 # - the time and the description of its last change.
 Entry = tuple[int, str, str, float, str]
+# A name that ends in a slash, such as `data/`, stands for the list of that folder's untracked files.
 _UNSEEN: Entry = (0, "", "", 0.0, "")
 
 
@@ -90,8 +92,10 @@ class Index:
     def is_outdated(self) -> bool:
         return self._read != _identity("index")
 
-    def look(self, wanted: Collection[str], mark: Path | None = None) -> None:
+    def look(self, wanted: Collection[str], is_unlisted: Callable[[str], bool], mark: Path | None = None) -> None:
         """Brings the index up to date with the disk, and adds the `wanted` files to it.
+
+        `is_unlisted` picks the files to leave out of a folder's list of files, such as those that git tracks.
 
         At the end of a run, pass `mark`, the file that holds the run's start time. Changes since that time then count
         as the output of jobs, not as the user's edits.
@@ -102,13 +106,13 @@ class Index:
         killed, is_shared = self._other_runs(mark)
         ending = [(int(mark.read_text()), math.inf)] if mark else []
         is_watched = bool(ending or is_shared or (killed and not self._is_moved))
-        for name, (signature, content, ctime) in sorted(self._changes(wanted).items()):
+        for name, (signature, content, ctime) in sorted(self._changes(wanted, is_unlisted).items()):
             old_signature, old, version, when, how = self.entries.get(name, _UNSEEN)
             if is_watched and (content != old or abs(signature) != abs(old_signature)):
                 self.written[name] = math.inf if is_shared else now if content != old else ctime / _SECOND + 0.02
             if content != old:
                 # The end of a killed run is not known well enough to blame it for a change to a file of the user's.
-                runs = [*ending, *self._runs, *(killed if not old or version != old else ())]
+                runs = [*ending, *self._runs, *(killed if not old or version != old or name[-1] == "/" else ())]
                 began = next((start for start, end in runs if start <= ctime < end), None)
                 if not content:  # A deleted file has no time to go by.
                     began = next((start for start, _ in (*ending, *(killed if not version else ()))), None)
@@ -118,7 +122,7 @@ class Index:
                     self.undone[name] = now
                 version = version if began else content
                 when = now if old or is_watched else ctime / _SECOND * (not self._is_moved)
-                how = "is gone" if not content else "has changed" if old else "is new"
+                how = "has changed" if name[-1] == "/" or (old and content) else "is new" if content else "is gone"
             self.entries[name], self._has_news = (signature, content, version, when, how), True
         if not is_shared and math.inf in self.written.values():
             self.written, self._has_news = {name: min(when, now) for name, when in self.written.items()}, True
@@ -161,7 +165,7 @@ class Index:
                 killed.append((int(file.read()), end + bool(end % _SECOND)))
         return killed, is_shared
 
-    def _changes(self, wanted: Collection[str]) -> dict[str, tuple[int, str, int]]:
+    def _changes(self, wanted: Collection[str], is_unlisted: Callable[[str], bool]) -> dict[str, tuple[int, str, int]]:
         """Finds the files that may have changed since the last scan.
 
         For each, returns a hash of its `stat` data, a digest of its content, and its change time.
@@ -172,7 +176,7 @@ class Index:
             try:
                 status = os.stat(name)
             except OSError as error:
-                content = UNREADABLE if isinstance(error, PermissionError) else ""
+                content = UNREADABLE if isinstance(error, PermissionError) and name[-1] != "/" else ""
                 if content != entry[1]:
                     found[name] = 0, content, 0
                 continue
@@ -183,7 +187,9 @@ class Index:
         for size, name, signature, ctime, mode in sorted(unread):
             # A file that is written again within the same tick keeps its signature, so a young one is read once more.
             is_young = time.time_ns() - ctime < (_SECOND // 50 if ctime % _SECOND else 2 * _SECOND)
-            if not stat.S_ISREG(mode):
+            if name[-1] == "/":
+                content = listing_digest(name, is_unlisted)
+            elif not stat.S_ISREG(mode):
                 content = "link to " + os.readlink(name) if os.path.islink(name) else FOLDER * stat.S_ISDIR(mode)
             elif (budget := budget - size) < 0:
                 content, is_young = str(signature), False

@@ -15,6 +15,8 @@ class Pattern(NamedTuple):
     text: str  # An empty text stands for the whole project.
     is_listed: bool = False  # It comes from `inputs`, so a folder stands for all the files in it.
     excluded: tuple[str, ...] = ()
+    # If a command names a folder, the untracked files in it count, apart from these. With `None`, none of them counts.
+    excluded_inside: tuple[str, ...] | None = None
 
     def among(self, names: Sequence[str]) -> Sequence[str]:
         """Returns the names that match. `names` must be sorted, and so is the result."""

@@ -41,8 +41,18 @@ class FileSelection:
         self._latest: tuple[Job | None, _Named] = None, {}  # Callers ask about the same job twice in a row.
 
     def patterns(self, job: Job) -> list[Pattern]:
-        stored = [Pattern(self._project.name(path)) for path in updated_files(job.rules)]
-        return [*self._listed(job.rules.inputs), *self._named_by(job), *stored]
+        listed = self._listed(job.rules.inputs)
+        stored = [Pattern(self._project.name(path), excluded_inside=()) for path in updated_files(job.rules)]
+        named = [*self._named_by(job), *stored]
+        if listed and listed != [Pattern("")]:
+            texts, excluded = {each.text for each in listed}, listed[0].excluded
+            named = [
+                Pattern(each.text, excluded_inside=None if each.text in texts else excluded)
+                if each.excluded_inside is not None
+                else each
+                for each in named
+            ]
+        return [*listed, *named]
 
     def script_words(self, job: Job) -> list[str]:
         """Reads the shell scripts that a job runs, and returns their words.
@@ -70,8 +80,13 @@ class FileSelection:
         # Paths under `{{ needs.STEP.dir }}` change only when that step runs, which reruns this job anyway.
         return [Pattern(name(text), True, excluded) for text in listed if not _IN_A_RUN_FOLDER(text)]
 
-    def _add(self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str]) -> None:
-        """Adds the files named in a command's `words` to `found`. Shell scripts among them are searched in turn."""
+    def _add(
+        self, found: _Named, job: Job, words: list[str], folders: tuple[str, ...], search: dict[str, str], by: str = ""
+    ) -> None:
+        """Adds the files named in a command's `words` to `found`. Shell scripts among them are searched in turn.
+
+        If the words come from a script, `by` is its path.
+        """
         for before, word in pairwise(["", *words]):
             name, _, value = word.partition("=")
             if value and name in search:
@@ -86,13 +101,15 @@ class FileSelection:
                 ]
                 names += [stem + ending for stem in stems for ending in (".py", "/__main__.py", "/__init__.py")]
             for pattern in [each for name in names for each in self._paths(name, folders, search["PATH"])]:
+                if by.startswith("/"):  # A script outside the project, such as pyenv's, names folders like /usr/bin.
+                    pattern = Pattern(pattern.text)
                 if pattern not in found:
                     found[pattern] = []
                     if script := self._script(pattern.text):
                         inner = tuple(dict.fromkeys([*folders, os.path.dirname(pattern.text)]))
                         # A lone `*` in a script is nearly always a branch of a `case`.
                         found[pattern] = [each for each in words_in(script, job.env) if _HAS_A_NAME(each)]
-                        self._add(found, job, found[pattern], inner, search)
+                        self._add(found, job, found[pattern], inner, search, pattern.text)
 
     def _paths_of(self, word: str, folders: tuple[str, ...], search_path: str) -> list[Pattern]:
         if not (path := as_glob(word)) or "\0" in path:
@@ -104,8 +121,8 @@ class FileSelection:
             is_on_path = any(word in names for names in self._listings(search_path, folder))  # This only saves time.
             if is_on_path and (program := find_program(word, folder, search_path)):
                 paths.append(os.path.realpath(program))
-        names = map(self._project.name, paths)
-        return [Pattern(name) for name in names if not f"{name}/".startswith(("/proc/", "/sys/", "/dev/"))]
+        patterns = (Pattern(self._project.name(each), excluded_inside=()) for each in paths)
+        return [each for each in patterns if not f"{each.text}/".startswith(("/proc/", "/sys/", "/dev/"))]
 
     def _list_path(self, path: str, folder: str) -> list[set[str]]:
         return [self._names_in(os.path.join(folder or ".", os.path.expanduser(each))) for each in path.split(":")]
