@@ -167,8 +167,8 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
     """Yields a warning if some jobs only appear to be fixed by the user's change.
 
-    A job may fail at the base commit just because the untracked `data/` is missing there. To find out, this reruns the
-    jobs on the user's code without the untracked files.
+    A job may fail at the base commit just because that copy lacks the untracked `data/`. To find out, this runs the job
+    on a copy of the user's code that lacks it too.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

@@ -15,7 +15,7 @@ _EVENT = struct.Struct("iIII")  # The fields are the watch, what happened, and t
 
 @contextmanager
 def noting_opens(paths: Sequence[str]) -> Iterator[set[str]]:
-    """Yields a set. After the `with` block, it holds those of the `paths` that were opened or executed meanwhile."""
+    """Watches `paths` during a `with` block. The yielded set then holds those that were opened or executed."""
     opened: set[str] = set()
     if not paths:
         yield opened

@@ -54,10 +54,10 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
 
 
 def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
-    """Returns a reason to skip a failing commit whose branch was broken from the start, or "" if there is none.
+    """Returns a reason to skip a commit that fails only because of an old bug, or "" if it does not.
 
-    Say that a side branch forked during an older breakage, which `main` has since fixed. Its commits fail only because
-    they lack that fix, so they are not to blame.
+    Say that a side branch forked from `main` while `main` was broken. The branch's commits fail since they lack the
+    later fix, so they are not to blame.
     """
     if not (forks := git.answer("merge-base", "--all", commit, *goods).split()):
         return "it has no history in common with the good end"

@@ -59,10 +59,10 @@ class SetUp(Reuse):
         return replace(kept.result)
 
     def may_skip(self, job: Job) -> bool:
-        """Tells whether the job's `skip_if` applies in this round.
+        """Says whether to try the job's `skip_if` in this round.
 
-        It does not apply when a job is repeated for another measurement. Otherwise `skip_if` could find the first
-        round's output, and the job would never run again.
+        A job that is being measured again must not be skipped just because `skip_if` finds its output from the first
+        round.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 

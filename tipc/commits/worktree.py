@@ -117,10 +117,10 @@ class Worktree:
         return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
     def _moved(self, path: str, is_code: bool) -> str:
-        """Turns a path in the user's checkout into the same path in the worktree. Untracked data keeps its path.
+        """Turns a path in the user's checkout into the same path in the worktree.
 
-        Pass `is_code` for an entry of PATH or the like. Then even an untracked path is rewritten, so that no job runs a
-        program that was built in the checkout.
+        An untracked path, such as a data folder, is normally left as it is. With `is_code` it is rewritten too, so that
+        PATH cannot lead to a program that was built in the checkout.
         """
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):

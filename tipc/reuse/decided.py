@@ -21,8 +21,8 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    This is decided before the run starts. If a job that was expected to be skipped runs after all, the jobs that
-    depend on it run too.
+    The choice is made before the run starts. But if a job then runs unexpectedly, the jobs that depend on it lose their
+    reuse.
     """
 
     def __init__(

@@ -77,7 +77,7 @@ def _code_in(site: str) -> Iterator[str]:
 
 
 def _deleted_at(path: str) -> float:
-    """Returns the latest time at which a missing file can have been deleted: when its folder last changed."""
+    """Estimates when a missing file was deleted, by the time at which its folder last changed."""
     while not os.path.exists(path):
         path = os.path.dirname(path)
     return os.stat(path).st_ctime

@@ -63,10 +63,9 @@ class Services:
                     raise TipcError(f"{one.id} and {other.id} must run at once, but both hold the {kind} {name}")
 
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
-        """Returns how many services may run at once on the cluster and still leave room for any other job.
+        """Returns how many services may run at once on the cluster without taking the room that their clients need.
 
-        `machines` maps each `cpus` value in the plan to the nodes, with how many such jobs fit on each. `widest` is the
-        number of cards that the largest job needs.
+        `machines[n]` lists the nodes, as seen by a job with `cpus = n`. `widest` is the most cards that any job needs.
         """
         nodes, places = Counter[_Node](), 0
         for views in zip(*machines.values(), strict=False):

@@ -39,8 +39,9 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job as if it had run together with the last of its dependencies, `follows`.
+        """Records a skipped job, so that a change still passes through it to later jobs.
 
-        Say that C needs B, B needs A, and B was skipped. A rerun of A then still puts C's result out of date.
+        Say that C needs B, B needs A, and B was skipped. A rerun of A must still put C's result out of date. So B gets
+        the latest time of its dependencies, `follows`.
         """
         self.note_run(key, self.latest(follows))

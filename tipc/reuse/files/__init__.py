@@ -94,10 +94,10 @@ class Files:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Starts recording how long this run lasts, so that files changed meanwhile count as the jobs' output.
+        """Creates a marker file that records how long this run lasts, and returns its descriptor.
 
-        The times are kept in a marker file, whose descriptor is returned. If tipc is killed, jobs on a cluster are
-        assumed to go on for another `remote_grace` seconds.
+        Files that change during that time count as the jobs' output. If tipc is killed, jobs on a cluster are assumed
+        to go on writing for `remote_grace` seconds.
         """
         try:
             with locked():
@@ -206,10 +206,7 @@ class Files:
         return digest(sorted({each.digest for each in summaries} - {""}))
 
     def _members(self, pattern: Pattern) -> Sequence[str]:
-        """Returns the files that the pattern matches, including those that have been deleted.
-
-        For a folder `data` that a command names, it adds the index's lists of files, such as `data/` and `data/train/`.
-        """
+        """Returns the files that the pattern matches, including those that have been deleted."""
         names, entries = self._names, self._index.entries
         if not pattern.text:
             present = set(self._in_project)
@@ -218,6 +215,7 @@ class Files:
         found = [name for name in pattern.among(names) if name not in ignored] if ignored else pattern.among(names)
         if pattern.excluded_inside is None:
             return found
+        # A folder that a command names also has entries such as `data/train/`, each for one list of files.
         listings = self._listings  # "0" is the character after "/".
         inside = (listings[bisect_left(listings, f"{name}/") : bisect_left(listings, f"{name}0")] for name in found)
         return [*found, *Pattern("", excluded=pattern.excluded_inside).among(sorted(chain(*inside)))]
