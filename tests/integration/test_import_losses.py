@@ -18,6 +18,8 @@ def bench(project, tmp_path_factory, monkeypatch):
         ("for n in 1 2; do for f in configs/*; do python b.py $f $n; done; done", "touch configs/new"),
         ("all=(configs/*); for f in ${all[@]}; do python b.py $f & done; wait", "touch configs/new"),
         ("python b.py $(cat configs/a)", "echo 2 > configs/a"),
+        ("python b.py $(<configs/b)", "echo 2 > configs/b"),
+        ("source best.env; python b.py $lr", "echo lr=2 > best.env"),
         ("python b.py $(cat configs/b)", "echo 2 > configs/b"),
         ("while read n; do python b.py $n; done < configs/a", "echo 2 >> configs/a"),
         ("for n in 1 2; do lr=$(grep . configs/a | cut -c1); python b.py $lr $n; done", "echo 2 > configs/a"),
@@ -26,6 +28,7 @@ def bench(project, tmp_path_factory, monkeypatch):
 def test_the_run_fails_if_a_program_changes_what_the_script_reads_next(bench, reading, change):
     for name in ("configs/a", "configs/b"):
         bench.project.write(name, "1\n")
+    bench.project.write("best.env", "lr=1\n")
     bench.project.write("a.py", 'eval "$CHANGE"')
     bench.imported(f"python a.py configs/a\n{reading}")
     wanted = bench.by_bash("s.sh")[0]
@@ -60,6 +63,7 @@ def test_inputs_that_are_read_before_any_program_need_no_check(bench):
         'if [ -f $m.log ]; then\nacc=$(grep acc $m.log)\necho "$acc" >> table\nfi',
         'if grep -q 0.1 $m.log; then echo "$m good" >> table; else echo "$m bad" >> table; fi',
         'echo "$(date +%Y) $m" >> table',
+        'acc=$(grep none $m.log || true); echo "$m,$acc,$(<$m.log)" >> table',
     ],
 )
 @pytest.mark.parametrize("options", ["", "set -euo pipefail"])
@@ -94,6 +98,24 @@ def test_a_logged_time_is_that_of_the_run(bench):
         ("python a.py || bad=1\npython b.py\nif [ $bad ]; then python tell.py; fi", ":4: `python tell.py` runs only"),
         ("for n in 8 4; do python a.py $n && break; done", ":2: `python a.py` runs only after a failure"),
         ("set -u; python a.py &\nwait $! || python tell.py", ":3: `python tell.py` runs only after a failure"),
+        ("python a.py > a.log || { grep -q boom a.log || rm -rf out; }", ":2: a matrix cannot keep a fallback with"),
+        ("python a.py > a.log || { grep -q boom a.log && python b.py; }", ":2: a matrix cannot keep a fallback with"),
+        ("python a.py || { [ -f last.pt ] && python b.py; }", ":2: a matrix cannot keep a fallback with"),
+        ("python a.py; rc=$?\nif [ $rc -ne 0 ] && [ $rc -ne 3 ]; then rm -rf out; fi", ":3: `rm -rf` runs only"),
+        ("python a.py; rc=$?\nif [ $rc -eq 3 ]; then python b.py; fi", ":3: `python b.py` runs only"),
+        ("python a.py; rc=$?\nif grep -q x log && [ $rc != 0 ]; then python b.py; fi", ":3: `python b.py` runs only"),
+        ("python a.py || { cp best kept || rm -rf out; }", ":2: `cp best` runs only"),
+        ("python a.py || { python b.py && rm -rf out; touch done; }", ":2: `python b.py` runs only"),
+        ("timeout 10 python a.py || timeout 600 python a.py", ":2: `python a.py` runs only"),
+        ('python a.py || python tell.py "failed with $?"', ":2: `python tell.py` runs only"),
+        ('python a.py || python tell.py "failed at $(date)"', ":2: `python tell.py` runs only"),
+        ("for m in 1 2; do python a.py $m || { n=$((n+1)); python tell.py $n; }; done", "`python tell.py` runs only"),
+        ('acc=$(grep acc log || echo NA)\necho "$acc" >> table', ":3: this line depends on whether"),
+        ('acc=$(grep acc log) || acc=NA\necho "$acc" >> table', ":3: this line depends on whether"),
+        ('row() { echo "${1:-NA}" >> table; }\nrow "$(grep acc log)"', ":2: this line depends on whether"),
+        ('row() { echo "${1#acc}" >> table; }\nrow "$(grep acc log)"', ":2: this line writes a value"),
+        ('acc=$(grep acc log)\necho "$acc" >> log\necho "$acc" >> table', "this line writes a value"),
+        ("source best.env\npython b.py $lr", ":2: a recording cannot know"),
         ("python a.py\npython tell.py $?", ":3: `python tell.py` runs only after a failure"),
     ],
 )
@@ -110,6 +132,7 @@ def test_what_the_matrix_would_lose_is_refused(bench, lines, message):
         "if python a.py $m; then echo $m ok >> table; else python b.py $m; echo $m failed >> table; fi",
         "python a.py $m && rc=0 || rc=$?\nif [ $rc != 0 ]; then python b.py $m; fi",
         "set +e; python a.py $m\nif [ $? != 0 ]; then python b.py $m; fi",
+        "python a.py $m > $m.log || { [ -f $m.log ] && tail $m.log; n=$((n+1)); echo $(date); python b.py $m; }",
         "for try in 1 2 3; do python a.py $m && break; sleep 0; done",
         "python c.py $m || true\npython d.py $m || echo failed\npython a.py $m || echo $m >> failures",
     ],
@@ -128,3 +151,14 @@ def test_what_follows_a_failure_runs_and_hides_nothing(bench, monkeypatch, lines
 def test_a_silent_program_that_must_succeed_can_fail_the_run(bench, line):
     bench.imported(f"{line}\npython t.py")
     bench.project.tipc("run", "made.toml", status=1, env={"TROUBLE": "info"})
+
+
+@pytest.mark.parametrize("joint", [";", "&&"])
+def test_a_failing_fallback_goes_on_as_in_bash_and_keeps_the_exit_status(bench, joint):
+    bench.project.write("a.py", "exit 7")
+    bench.project.write("b.py", "exit 8")
+    bench.imported(f"python a.py || {{ python b.py {joint} touch cleaned; }}")
+    wanted = bench.by_bash("s.sh")
+    done = bench.project.tipc("run", "made.toml", status=1)
+    assert (bench.calls(), bench.files()) == wanted
+    assert "exit status 7" in done.stdout + done.stderr

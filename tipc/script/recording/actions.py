@@ -52,8 +52,8 @@ class Action:
 
     @property
     def after_failure(self) -> Words:
-        """Returns the shell text to run if the program fails, as `|| ( cleanup ; false )`. The job still fails."""
-        return [*syntax("|| ("), *self.fallback, *syntax("false )")] if self.fallback else []
+        """Returns the shell text to run if the program fails, as `|| ( code=$? ; cleanup ; exit $code )`."""
+        return [*syntax("|| ( code=$? ;"), *self.fallback, *syntax("exit $code )")] if self.fallback else []
 
 
 class Translator:

@@ -13,6 +13,8 @@ from tipc.script.recording.words import Word
 Answers = Mapping[tuple[Place, str], Answer]
 # With an answer under this key, each tool that receives made-up text prints made-up text too.
 FOLLOW = Place("", 0), "follow"
+# A number under this key is the exit status of the programs that are made to fail. The default is 1.
+STATUS = Place("", 0), "status"
 
 
 class DryRun(NamedTuple):

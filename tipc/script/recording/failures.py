@@ -1,22 +1,26 @@
 """Finds what a script does after a program fails, by recording it again with that program failing.
 
 A retry loop becomes `retries`. In `a || b`, the `b` becomes part of the job of `a`. The script is refused if such a
-fallback does not directly follow the failed program.
+fallback does not directly follow the failed program, or if it depends on anything but the failure itself.
 """
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from more_itertools import map_reduce
 
+from tipc.errors import MatrixError
 from tipc.script.recording import programs
-from tipc.script.recording.actions import Action
-from tipc.script.recording.dry_run import DryRun
-from tipc.script.recording.sources import Sources
-from tipc.script.recording.trace import Place
+from tipc.script.recording.actions import Action, is_quiet
+from tipc.script.recording.dry_run import FOLLOW, STATUS, DryRun, facts_of
+from tipc.script.recording.sources import FILE_TEST, Sources
+from tipc.script.recording.trace import Answer, Event, Place
 from tipc.script.recording.words import Words, plain, spelt, syntax
 
 Source = tuple[Place, str]  # A command is known by its line and its text in the script.
+_ADVICE = "put it and the failing command into a program of their own"
 _STATUS = r"\$\{?(\?|PIPESTATUS)"
 
 
@@ -35,20 +39,142 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
     ]
     planned = set(map(_place, run.actions))
     groups = map_reduce(tried, _source)
+    work: dict[object, list[Action]] = {}
     for source in _without_harmless(run, list(groups)):
         other = run.rerun({source: "invert"}, {})
         if other.trace.excess:
             message = "the script tries this again without end; use a loop such as `for try in 1 2 3`"
             raise run.sources.error(source[0], message)
+        if test := _new_test(run, other):
+            message = "a matrix cannot keep a fallback with a test in it"
+            raise run.sources.error(test.place, f"{message}; {_ADVICE}")
         handlers = _new_actions(run, other, [source])
+        work |= _work_by_call(handlers)
+        _refuse_changing_values(run, other, handlers)
         later = [each for own in handlers.values() for each in own if _source(each) != source]
         keep_failure_handling(other, later, follows_status=follows_status)  # This finds the `c` of `a || b || c`.
         # If the script ends at the first failure, the rerun says nothing of the later calls.
         is_complete = handlers.keys() == set(groups[source])
+        rerun_with = cache(lambda key, answer, other=other: other.rerun({key: answer}, {}))
         for call, own in handlers.items():
             # In `python report.py $?`, a failure changes a job that the matrix already has.
             changes_job = any(each.kind == "program" and _place(each) in planned for each in own)
-            _keep(call, own, run.sources, may_join=is_complete and not changes_job)
+            kept = _keep(call, own, run.sources, may_join=is_complete and not changes_job)
+            for index, each in enumerate(kept):
+                call.fallback += _command(each, call) + syntax(_ending(each, kept[index + 1 :], other, rerun_with))
+    reads_status = follows_status and any(_is_status_read(each, run.sources) for each in tried)
+    if reads_status or any(work.values()):
+        for varied in _variations(run, with_statuses=reads_status):
+            _refuse_other_work(varied, list(groups), work)
+
+
+def _new_test(run: DryRun, other: DryRun) -> Event | None:
+    """Finds a file that is examined only after a failure, as in `a || { grep -q OOM log && b; }`.
+
+    `other` is a rerun in which a program fails. A test that only chooses a message does not count.
+    """
+    known = {(event.stack, *event.words[:1]) for event in run.events}
+    tests = [event for event in other.events if event.kind == "test"]
+    for action in other.actions:
+        last = action.pipeline.commands[-1]
+        if action.kind != "look" or not any(each.words[0] in programs.READERS for each in action.pipeline.commands):
+            continue
+        line = run.sources.line(last.place)
+        if action.pipeline.is_captured:
+            is_used = not re.search(rf'\b(echo|printf) [^"$;]*"[^"]*\$\( *{re.escape(action.event.words[0])} ', line)
+        else:
+            is_check = programs.is_check(last.words) and is_quiet(last)
+            is_used = (
+                is_check
+                or run.sources.guard(last).is_tested
+                or bool(re.search(_STATUS, line.rpartition(last.words[0])[2]))
+            )
+        tests += [last] if is_used else []
+    new = (event for event in tests if (event.stack, event.words[0]) not in known)
+    return next((event for event in new if not run.sources.only_chooses_message(event)), None)
+
+
+def _refuse_changing_values(run: DryRun, other: DryRun, handlers: dict[Action, list[Action]]) -> None:
+    """Refuses a fallback that uses the time or a count of failures, as in `a || notify "failed at $(date)"`."""
+    known = {event.stack for event in run.events if event.words[:1] == ["date"]}
+    dates = [each for each in other.events if each.words[:1] == ["date"] and "printed" in each.fields]
+    dates = [each for each in dates if each.stack not in known]
+    counting = r"\b(\w+)(?:\+\+| ?\+=|=\W*(?:expr \$)?\1\b)|\+\+(\w+)"
+    counters = {first or second for first, second in re.findall(counting, run.sources.text)}
+    is_uneven = len({sum(each.is_work for each in own) for own in handlers.values()}) > 1
+    for call, own in handlers.items():
+        for each in (each for each in own if each.is_work and each.event.words != call.event.words):
+            loops = {iteration.name for iteration in each.iterations}
+            counted = {name for name in counters - loops if not _has_same_value(name, call.event, each.event)}
+            line = " ".join(map(run.sources.line, each.event.stack))
+            used = set(re.findall(r"\$[{(#]*(\w+)", each.event.fields["text"]))
+            words = repr(facts_of(each)[1:])
+            has_time = any(date.fields["printed"] in words or "%s" in date.words[-1] for date in dates)
+            if has_time or "SECONDS" in line or (counted and is_uneven) or counted & used:
+                raise _refusal(each, run.sources)
+
+
+def _has_same_value(name: str, first: Event, second: Event) -> bool:
+    before, after = (re.findall(rf"^declare \S+ {name}=.*", each.declarations, re.M) for each in (first, second))
+    return bool(after) and before == after
+
+
+def _variations(run: DryRun, *, with_statuses: bool) -> Iterator[DryRun]:
+    """Yields reruns that each change one thing that a fallback could depend on, such as the failure's exit status."""
+    for unknown in run.unknowns.found.values():
+        if not unknown.command:
+            yield run.rerun({}, run.sources.inverted(unknown.place, FILE_TEST))
+        elif unknown.answer == "print":
+            yield run.rerun({(unknown.place, unknown.command): "print", FOLLOW: "print"}, {})
+        else:
+            yield run.rerun({(unknown.place, unknown.command): "invert"}, {})
+    for status in _compared_statuses(run.sources.text) if with_statuses else ():
+        yield run.rerun({STATUS: status}, {})
+
+
+def _compared_statuses(script: str) -> list[int]:
+    """Returns the exit statuses that a script may treat specially: `[ $rc -eq 3 ]` gives 3, 4 and 255."""
+    tests = " ".join(re.findall(r"\[ .*? \]|\(\(.*?\)\)|\btest [^;&|\n]*|(?:^|;;|\bin )[\s\d|]+\)", script, re.M))
+    constants = (value for name, value in re.findall(r"\b(\w+)=(\S+)", script) if re.search(rf"\b{name}\b", tests))
+    numbers = {int(text) for text in re.findall(r"\b\d{1,3}\b", " ".join([tests, *constants]))}
+    return sorted({255} | {each + step for each in numbers if 1 < each < 255 for step in (0, 1)})
+
+
+def _work_by_call(handlers: dict[Action, list[Action]]) -> dict[object, list[Action]]:
+    return {_key(call): [each for each in own if each.is_work] for call, own in handlers.items()}
+
+
+def _refuse_other_work(varied: DryRun, sources: list[Source], work: dict[object, list[Action]]) -> None:
+    """Refuses the script if its fallbacks in the rerun `varied` differ from those in `work`, the original ones."""
+    reached = set(map(_source, varied.actions))
+    found: dict[object, list[Action]] = {}
+    for source in _without_harmless(varied, [each for each in sources if each in reached]):
+        found |= _work_by_call(_new_actions(varied, varied.rerun({source: "invert"}, {}), [source]))
+    for key in map(_key, varied.actions):
+        ours, theirs = work.get(key, []), found.get(key, [])
+        if list(map(_key, ours)) != list(map(_key, theirs)):
+            raise _refusal((ours or theirs)[0], varied.sources)
+
+
+def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callable[[Source, Answer], DryRun]) -> str:
+    """Returns the shell text after one command of a fallback: `|| true ;` if the `rest` runs even when it fails."""
+    if not handler.is_work or (handler.kind == "program" and not rest):
+        return "|| true ;"
+    if handler.kind == "program":
+        failed = rerun_with(_source(handler), "invert")
+    else:
+        # The `rm` in `cp a b || rm c` would be lost if `cp` passes today, and would always run if it fails today.
+        tool, known = (handler.event.place, handler.event.words[0]), set(map(_key, run.actions))
+        failed = rerun_with(tool, "fail")
+        passed = rerun_with(tool, "forgive")
+        has_more = any(each.is_work and _key(each) not in known for each in (*failed.actions, *passed.actions))
+        if has_more or not set(map(_key, rest)) <= set(map(_key, passed.actions)):
+            raise _refusal(handler, run.sources)
+    reached = set(map(_key, failed.actions))
+    goes_on = {_key(each) in reached for each in rest}
+    if len(goes_on) > 1:
+        raise _refusal(handler, run.sources)
+    return "|| exit $code ;" if False in goes_on else "|| true ;"
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
@@ -60,7 +186,8 @@ def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
         return sources
     other = run.rerun(dict.fromkeys(sources, "invert"), {})
     handlers = _new_actions(run, other, sources)
-    if other.trace.excess or any(each.is_work for own in handlers.values() for each in own):
+    has_work = any(each.is_work for own in handlers.values() for each in own)
+    if other.trace.excess or has_work or _new_test(run, other):
         return sources
     harmless = set(map(_source, handlers)) - {_source(call) for call, own in handlers.items() if own}
     rest = [source for source in sources if source not in harmless]
@@ -74,6 +201,10 @@ def _source(action: Action) -> Source:
 
 def _place(action: Action) -> object:
     return action.event.stack, action.event.fields["text"]
+
+
+def _key(action: Action) -> object:
+    return action.event.stack, tuple(each.number for each in action.iterations), tuple(action.event.words)
 
 
 def _may_poll(action: Action, sources: Sources) -> bool:
@@ -101,40 +232,41 @@ def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Acti
 
     It compares the normal `run` with `other`, a rerun in which the commands in `failing` were made to fail.
     """
-
-    def key(action: Action) -> object:
-        return action.event.stack, tuple(each.number for each in action.iterations), tuple(action.event.words)
-
-    known = map_reduce((each for each in run.actions if each.kind == "program"), key)
-    others = Counter(key(each) for each in run.actions if each.kind == "files")
+    known = map_reduce((each for each in run.actions if each.kind == "program"), _key)
+    others = Counter(_key(each) for each in run.actions if each.kind == "files")
     found: dict[Action, list[Action]] = {}
     latest = next(each for each in run.actions if _source(each) in failing)
     for action in other.actions:
-        if action.kind == "program" and known.get(key(action)):
-            latest = known[key(action)].pop(0)
+        if action.kind == "program" and known.get(_key(action)):
+            latest = known[_key(action)].pop(0)
             if _source(latest) in failing:
                 found.setdefault(latest, [])
-        elif action.kind == "files" and others[key(action)]:
-            others[key(action)] -= 1
+        elif action.kind == "files" and others[_key(action)]:
+            others[_key(action)] -= 1
         elif action.kind in ("program", "files"):
             found.setdefault(latest, []).append(action)
     return found
 
 
-def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> None:
+def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> list[Action]:
+    """Returns the commands for the job to run if `call` fails. For mere repeats, it sets `retries` instead."""
     work = [each for each in handlers if each.is_work]
-    if work and all(each.event.words == call.event.words and each.env == call.env for each in work):
+    if work and all((facts_of(each)[1:], each.timeout) == (facts_of(call)[1:], call.timeout) for each in work):
         call.retries = len(work)
     elif may_join and all(_can_share_job(call, each) for each in work):
-        for each in handlers:
-            if each.is_work or (_can_share_job(call, each) and _is_plain_note(call, each, sources)):
-                call.fallback += [*_command(each, call), *syntax(";")]
+        return [
+            each
+            for each in handlers
+            if each.is_work or (_can_share_job(call, each) and _is_plain_note(call, each, sources))
+        ]
     elif work:
-        message = (
-            f"`{' '.join(work[0].event.words[:2])}` runs only after a failure, in a way that a matrix cannot keep; "
-            "put it and the failing command into a program of their own"
-        )
-        raise sources.error(work[0].event.place, message)
+        raise _refusal(work[0], sources)
+    return []
+
+
+def _refusal(handler: Action, sources: Sources) -> MatrixError:
+    message = f"`{' '.join(handler.event.words[:2])}` runs only after a failure, in a way that a matrix cannot keep"
+    return sources.error(handler.event.place, f"{message}; {_ADVICE}")
 
 
 def _is_plain_note(call: Action, note: Action, sources: Sources) -> bool:

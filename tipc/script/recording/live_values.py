@@ -7,10 +7,11 @@ real `grep`, and inserts its output there.
 
 import re
 import shlex
+from itertools import zip_longest
 
 from tipc.script.recording.actions import Action
 from tipc.script.recording.dry_run import DryRun
-from tipc.script.recording.trace import UNKNOWN
+from tipc.script.recording.trace import UNKNOWN, Answer, Place
 from tipc.script.recording.words import Word, Words, syntax
 
 # `__tipc_print` writes a label as an event's id, two spaces and separators, so that cutting a piece out destroys it.
@@ -32,6 +33,7 @@ class LiveValues:
         self._holders = {name: value for name, value in variables.items() if UNKNOWN in value}
         self._names: dict[str, str] = {}  # This maps a label's id to the job's variable for that value.
         self._assignments: Words = []
+        self.tools: set[tuple[Place, str]] = set()  # The job takes its values from these tools.
 
     def words(self) -> Words:
         """Returns the rewritten command, such as `acc=$(grep acc a.log); echo "$acc" >> table`."""
@@ -41,6 +43,8 @@ class LiveValues:
         for name in self._holders:
             if self._run.sources.search(rf"\$\{{#?{name}[^}}\w]|(\bread |=\().*\$\{{?{name}\b"):
                 raise Unrepeatable
+        if self._action.event.stack[1:] and self._run.sources.search(r"\$\{(#\d|\d([#%/^,]|:[\d ]))"):
+            raise Unrepeatable  # A function may do the same to its arguments, as in `${2#top1}`.
         words = self._without_labels(self._action.words)
         if not self._assignments:
             raise Unrepeatable
@@ -70,6 +74,8 @@ class LiveValues:
         source = next((each for each in self._earlier if each.pipeline.commands[-1].fields["id"] == event_id), None)
         if source is None or not self._can_repeat(source):
             raise Unrepeatable
+        last = source.pipeline.commands[-1]
+        self.tools.add((last.place, last.words[0]))
         command = self._without_labels(self._run.translator.command(source.pipeline))
         holders = (
             name for name, text in self._holders.items() if (found := _LABEL.fullmatch(text)) and found[1] == event_id
@@ -80,11 +86,38 @@ class LiveValues:
 
     def _can_repeat(self, source: Action) -> bool:
         """Says whether a command such as `acc=$(grep acc a.log)` can safely be moved down to where `$acc` is used."""
-        pipeline = source.pipeline
+        pipeline, between = source.pipeline, self._earlier[self._earlier.index(source) :]
+        read = {
+            event.path(word) for event in pipeline.commands for word in (*event.words[1:], event.streams[0]) if word
+        }
+        written = {sink.path for each in between for sink in each.pipeline.sinks}
+        written |= {each.event.path(each.event.words[2]) for each in between if each.event.kind == "empty"}
         return (
             all(event.kind != "idle" for event in pipeline.commands)
             and not (pipeline.has_unseen_input or pipeline.sinks)
             and source.event.cwd == self._action.event.cwd
             and not re.search(r"\bread |=\(", self._run.sources.line(source.event.place))
-            and not any(each.is_work for each in self._earlier[self._earlier.index(source) :])
+            and not any(each.is_work for each in between)
+            and read.isdisjoint(written)
         )
+
+
+def place_of_default(labelled: DryRun, tools: set[tuple[Place, str]]) -> Place | None:
+    """Finds a line that acts differently if one of `tools` finds nothing, as after `acc=$(grep acc log || echo NA)`."""
+
+    def commands(run: DryRun) -> list[tuple[Place, str]]:
+        return [
+            (each.event.place, "".join(_LABEL.sub("", "\0".join(each.texts)).replace("\0", "").split()))
+            for each in run.actions
+            if each.kind in ("program", "files")
+        ]
+
+    empty: dict[tuple[Place, str], Answer] = dict.fromkeys(tools, "empty")
+    can_fail = (tool for tool in sorted(tools) if tool[1] != "date")
+    for failing in ([], *([tool] for tool in can_fail)):
+        other = labelled.rerun({**empty, **dict.fromkeys(failing, "fail")}, {})
+        has_stopped = other.failures > labelled.failures and any(event.fields["strict"] for event in other.events)
+        for ours, theirs in zip_longest(commands(labelled), commands(other)):
+            if ours != theirs and (theirs or not has_stopped):
+                return (ours or theirs)[0]
+    return None

@@ -74,7 +74,7 @@ def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) 
     for _ in range(_MOST_PASSES):
         first = _trace(replace(invocation, may_guess=may_guess), folders, settled)
         sources = Sources(invocation, first.events)
-        if rewritten := sources.with_do_and_done():
+        if rewritten := sources.with_do_and_done() or sources.with_cat():
             invocation = replace(invocation, replaced={**invocation.replaced, **rewritten})
             continue
         if first.excess:

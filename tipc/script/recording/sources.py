@@ -31,6 +31,7 @@ _PRINTING = {
     "tr",
 }
 _BRACED_LOOP = re.compile(r"\bfor(?:\s*\(\(.*?\)\)[\s;]*|\s+\w+ in [^;\n]*[;\n]\s*)\{(?=\s)")
+_FILE_CONTENT = re.compile(r"""(?<!\\)(\$\(|`) *< *((?:"[^"\n]*"|\$\([^()\n]*\)|[^\s()<"`])++ *[)`])""")
 _BRACE = re.compile(r"(?<![^\s;)])[{}](?![^\s;)&|<>])")
 
 
@@ -111,6 +112,15 @@ class Sources:
                 changed[path] = "".join(words.get(place, char) for place, char in enumerate(text))
         return changed
 
+    def with_cat(self) -> dict[str, str]:
+        """Rewrites `$(<file)` as `$(cat file)`, which the recorder can see. Returns the changed texts, by path."""
+        changed = {}
+        for file, path in self.paths.items():
+            text, count = _FILE_CONTENT.subn(r"\1cat \2", "\n".join(self.lines(file)))
+            if count and file not in self.generated:
+                changed[path] = text
+        return changed
+
     def span(self, place: Place) -> slice:
         """Returns the range of lines of the whole command at `place`, which may continue after `\\`, `|` or `&&`."""
         lines = self.lines(place.file)
@@ -177,6 +187,20 @@ class Sources:
                     and not any(re.search(rf"\b{name}\b", rest) for name in names)
                 )
         return False
+
+    def only_chooses_message(self, test: Event) -> bool:
+        """Says whether a test clearly decides nothing but what is printed, as in `[ -f log ] && tail log`."""
+        text = "\n".join(self.lines(test.place.file)[self.span(test.place).start :])
+        text = _QUOTED.sub('""', text).replace("\\\n", " ")
+        name = re.escape(test.words[0])
+        if text.partition("\n")[0].count(f"{test.words[0]} ") != 1:
+            return False
+        found = re.match(rf"[^\n]*?(\bif [^;\n]*{name} (?:(?!\bif\b).)*?\bfi\b)", text, re.S) or re.match(
+            rf"[^\n]*?({name} [^;\n]*(&&|\|\|) *\w[^;\n]*)", text
+        )
+        if not found or re.search(r">(?! ?/dev/null|&)|\bsed -i|-delete|-exec|\bcontinue\b", found[1]):
+            return False
+        return set(_COMMAND.findall(re.sub(r"\Aif |\d?>&\d", "", found[1]))) <= {*_PRINTING, test.words[0], "true"}
 
     def inverted(self, place: Place, holding: str) -> dict[str, str]:
         """Returns the script with a test on this line negated, so that `[ -f a ]` becomes `! [ -f a ]`.

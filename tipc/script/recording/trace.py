@@ -30,7 +30,7 @@ _LAUNCHER = """ulimit -f 100000 -v 2000000 -c 0 2>/dev/null; source /.tipc/repla
 _DECLARATION = re.compile(r"""^declare -(\w*)-? (\w+)=("(?>(?:[^"\\]|\\.)*)"|\$'(?>(?:[^'\\]|\\.)*)')$""", re.M | re.S)
 _SHELL_VARIABLE = re.compile(r"__tipc_.*|_|BASH_ENV|BASHOPTS|EXECIGNORE|IFS|OLDPWD|PWD|SHELLOPTS|SHLVL")
 
-Answer = Literal["print", "table", "label", "invert", "forgive"]
+Answer = Literal["print", "table", "label", "empty", "fail", "invert", "forgive"] | int
 
 
 class Place(NamedTuple):
@@ -164,7 +164,7 @@ def _prepare(shared: Path, invocation: Invocation, answers: Mapping[tuple[Place,
     (shared / "events").mkdir(parents=True)
     shutil.copytree(Path(__file__).with_name("recorder"), shared / "recorder")
     kinds = dict.fromkeys(programs.TOOLS, "tool") | dict.fromkeys(programs.IDLE, "idle")
-    tables: dict[str, Mapping[str, str]] = {
+    tables: dict[str, Mapping[str, str | int]] = {
         "kinds": kinds,
         "builtins": dict.fromkeys(programs.BUILTINS, "1"),
         "marks": {f"{file}:{line}:{name}": answer for ((file, line), name), answer in answers.items()},

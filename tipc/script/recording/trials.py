@@ -13,7 +13,7 @@ from tipc.errors import Fault, MatrixError
 from tipc.script.recording import programs
 from tipc.script.recording.actions import Action, is_quiet
 from tipc.script.recording.dry_run import FOLLOW, Difference, DryRun, Facts, differences, facts_of
-from tipc.script.recording.live_values import LiveValues, Unrepeatable
+from tipc.script.recording.live_values import LiveValues, Unrepeatable, place_of_default
 from tipc.script.recording.pipelines import Pipeline
 from tipc.script.recording.sources import FILE_TEST
 from tipc.script.recording.trace import Event, Iteration, Place
@@ -191,17 +191,25 @@ class Trials:
             for ours, theirs, _ in differences(self._facts, labelled)
             if len(ours) == len(theirs) == 1
         }
+        tools: set[tuple[Place, str]] = set()
         for action in self._live:
             try:
                 if action not in pairs or facts_of(pairs[action]).where != self._facts[action].where:
                     raise Unrepeatable
-                action.words = LiveValues(pairs[action], labelled).words()
+                values = LiveValues(pairs[action], labelled)
+                action.words = values.words()
+                tools |= values.tools
             except Unrepeatable:
                 message = (
                     "this line writes a value that only a real run can give; send the program's output to a log, "
                     'and write the value in one go, as in `echo "$(grep acc run.log)" >> results`'
                 )
                 raise self._sources.error(action.event.place, message) from None
+        if place := place_of_default(labelled, tools):
+            message = (
+                "this line depends on whether a value is found, which only a real run can tell; remove the default"
+            )
+            raise self._sources.error(place, f"{message}, or move this into a program of its own")
 
     def refuse_durations(self, place: Place, slower: DryRun) -> None:
         """Refuses a script whose commands depend on how long its programs take.

@@ -101,8 +101,16 @@ class Unknowns:
     def _see_source(self, event: Event) -> None:
         word = event.words[-1]
         is_new_environment = self._has_made_environment and word.endswith("bin/activate")
-        if event.path(word) in self._written or (is_new_environment and not os.path.exists(event.path(word))):
+        path = event.path(word)
+        # A file that defines functions is a library, which no program writes.
+        is_library = any(re.match(r"\s*(function |[\w-]+ *\(\))", line) for line in self._sources.lines(word))
+        is_data = event.kind == "source" and bool(word) and not is_library and not word.endswith("/activate")
+        is_open = is_data and path.startswith(f"{self._root}/") and self._may_be_written(event, word)
+        is_missing = not os.path.exists(path) and path not in self._own
+        if path in self._written or path in self._lent or (is_missing and (is_new_environment or is_open)):
             raise self._sources.error(event.place, cannot_know(f"what a program will have written to {word}"))
+        if is_data:
+            self._see_input(event, path)
 
     def _see_mkdir(self, event: Event) -> None:
         """Ignores the test in `[ -d logs ] || mkdir logs`, since no job depends on its result."""

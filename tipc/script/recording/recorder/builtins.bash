@@ -39,7 +39,7 @@ wait() {
     __tipc_builtin idle wait "$@"
     builtin set +eux
     __tipc_find_mark "$__tipc_text"
-    [[ $__tipc_mark != invert ]]
+    [[ $__tipc_mark != invert ]] || return "${__tipc_marks[:0:status]-1}"
 }
 
 kill() {

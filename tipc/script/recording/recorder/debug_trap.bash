@@ -241,7 +241,7 @@ __tipc_see_source() {
     */conda.sh | */mamba.sh | */.bashrc | */.bash_profile | */.profile | */etc/profile | */etc/profile.d/* | */etc/bashrc | */init/bash) ;;
     /activate | /deactivate | *conda*/bin/activate | *forge*/bin/activate) ;;
     */activate) [[ -f $1 ]] && __tipc_note source "word=$1" && return ;;
-    *) __tipc_note source "word=$1"; return ;;
+    *) __tipc_note_in_place source "word=$1"; return ;;
     esac
     __tipc_note activation word=source "word=$1"
     if [[ $__tipc_name == . ]]; then .() { builtin unset -f .; }; else source() { builtin unset -f source; }; fi

@@ -67,13 +67,14 @@ __tipc_note_in_place() { # KIND FIELD=VALUE...
 }
 
 # Prints made-up output. This is one number, or a table with that number in any line and field that the script may pick,
-# or a label that names the command for live_values.py.
+# or a label that names the command for live_values.py, or nothing.
 __tipc_print() {
     local row=$__tipc_unknown:$__tipc_unknown=$__tipc_unknown,$__tipc_unknown
     case $__tipc_mark in
     print) builtin echo "$__tipc_unknown" ;;
     table) builtin printf "%.0s$row $row $row $row\n" 1 2 3 4 5 ;;
     label) builtin echo "$__tipc_unknown@$__tipc_event  :=,/$__tipc_unknown" ;;
+    empty | fail) ;;
     *) return 1 ;;
     esac
 }

@@ -101,7 +101,7 @@ __tipc_program() {
     __tipc_find_mark "$1"
     __tipc_print
     [[ $__tipc_mark == invert ]] || __tipc_find_mark "$__tipc_text" # The text tells `python a || python b` apart.
-    [[ $__tipc_mark != invert ]]
+    [[ $__tipc_mark != invert ]] || return "${__tipc_marks[:0:status]-1}"
 }
 
 __tipc_tool() {
@@ -116,7 +116,7 @@ __tipc_tool() {
         [[ $__tipc_text == *'<<'* ]] && __tipc_input=$__tipc_home/events/$__tipc_event.input && __tipc_real cat >"$__tipc_input"
     fi
     __tipc_find_mark "$1"
-    if __tipc_print; then __tipc_add made_up=1; return; fi
+    if __tipc_print; then __tipc_add made_up=1; [[ $__tipc_mark != fail ]]; return; fi
     if [[ $__tipc_follows && ! $__tipc_muted && $1 != @(tee|rm|mkdir|cp|mv|touch|ln|chmod) ]]; then
         if [[ ! $__tipc_input ]] && __tipc_has_own_input &&
             [[ -p /dev/stdin && ($1 != head || $__tipc_follows == label) ]]; then
