@@ -95,11 +95,10 @@ class Index:
     def look(self, wanted: Collection[str], is_unlisted: Callable[[str], bool], mark: Path | None = None) -> None:
         """Brings the index up to date with the disk, and adds the `wanted` files to it.
 
-        `is_unlisted` picks the files to leave out of a folder's list of files, such as those that git tracks.
-
         At the end of a run, pass `mark`, the file that holds the run's start time. Changes since that time then count
         as the output of jobs, not as the user's edits.
         """
+        # `is_unlisted` picks the files to leave out of a folder's digest, such as those that git tracks.
         now = time.time()
         if len(self.entries) > len(wanted) + MOST_FILES:
             self.entries, self.written, self.remade, self.undone, self.forgotten = {}, {}, {}, {}, now

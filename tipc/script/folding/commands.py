@@ -23,16 +23,12 @@ def fold_commands(
     samples: Sequence[Sample],
     templates: Templates,
     axes: Axes,
-    fixed: Counter[str],
-    constant: Container[tuple[str, str]] = (),
+    fixed: Counter[str],  # This counts how often the script's line names each axis that has just one value.
+    constant: Container[tuple[str, str]] = (),  # The line spells these out, as in `--workers 1`, so they stay fixed.
 ) -> str | list[Any]:
     """Merges the commands of a step's jobs into the step's `run` value.
 
     For example, `t.py --lr 1` and `t.py --lr 2` give `t.py --lr {{ lr }}`.
-
-    An axis with a single value, such as `seed = [1]`, must not turn `--workers 1` into `--workers {{ seed }}`. Two
-    arguments guard against that. `fixed` counts how often the script's line mentions each such axis, and `constant` has
-    the word pairs that the line spells out, such as `("--workers", "1")`.
     """
     # Each part has its text, the jobs that use it, and whether it may continue the previous line.
     parts: list[tuple[str, tuple[int, ...], bool]] = []
@@ -159,11 +155,11 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Picks the single-valued axes that a template may use, as when `--seed 1` becomes `--seed {{ seed }}`.
+    """Decides whether an axis with just one value, such as `seed = [1]`, may stand for that value in `text`.
 
-    A single value could match by chance, so an axis needs some evidence: its name in `text`, a distinctive value, or a
-    mention on the script's line. `fixed` counts those mentions for each axis.
+    It should in `--seed 1`, but not in `--workers 1`, where the 1 matches by chance. Returns the axes that may.
     """
+    # The evidence for an axis is its name in the text, a distinctive value, or a mention on the script's line.
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
     # If two axes have the same value, only a name in the text can tell which is meant.
     values = Counter(sample.params[axis] for axis in fixed)

@@ -65,9 +65,9 @@ def common_order(runs: Sequence[Sequence[Item]]) -> list[Item] | None:
 def find_axes(given: list[Column], runs: list[range]) -> list[Axis]:
     """Chooses the axes for a repeated block of commands, and returns them outermost first.
 
-    Each column in `given` is a candidate, such as `--lr`, with its value in every repetition. `runs` groups the
-    repetitions by outer loop: two outer iterations with three repetitions each give `[range(0, 3), range(3, 6)]`.
+    `given` lists the candidates, such as `--lr`, each with its value in every repetition.
     """
+    # `runs` groups the repetitions by outer iteration, as in `[range(0, 3), range(3, 6)]`.
     fixed = [[column] for column in given if column.rank is Rank.LOOP and _size([column]) == 1]
     varying = _ranked([column for column in given if _size([column]) > 1])
     if all(len(run) == 1 for run in runs):
@@ -142,10 +142,7 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """Counts the distinct combinations of these columns' values.
-
-    Each iteration of the outer loop, given as a range in `runs`, is counted separately. The counts are added up.
-    """
+    """Counts the distinct combinations of these columns' values in each outer iteration, and adds up the counts."""
     return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 

@@ -130,11 +130,11 @@ def _write_log_itself(call: Call) -> None:
 
 
 def _share(calls: list[Call], own: list[int], leading: list[list[Action]]) -> list[Action]:
-    """Moves set-up that several jobs need out of the first of those jobs, and returns that set-up.
+    """Takes set-up that several jobs need out of the first job, so that it can become a job of its own.
 
-    In `cp base.yml c.yml; train a; train b`, both trainings need the `cp`. `own` has their indices in `calls`. Commands
-    taken from `calls[i]` are put in `leading[i]`, and later become a separate job.
+    In `cp base.yml c.yml; train a; train b`, both trainings need the `cp`, so it is returned.
     """
+    # `own` indexes the calls of one program. `leading[i]` collects the commands to run as a job before `calls[i]`.
     first, *rest = (calls[number] for number in own)
     following = next((call for call in calls[own[0] + 1 : own[0] + 2] if call.program != first.program), None)
     if following and not following.uses(first) and not (first.precedes(following) and (rest or first.main.iterations)):

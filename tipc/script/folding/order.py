@@ -177,7 +177,7 @@ def find_after_matching(nodes: list[Node], after: After, *, is_parallel: bool) -
 
 
 def _sums_up(node: Node, looped: Node, is_parallel: bool) -> bool:
-    """Says whether a job that comes after a loop may read the results of `looped`, a job inside that loop."""
+    """Says whether a job after a loop, such as `mean`, may read the results of a job in the loop, such as `train`."""
     assert node.call and looped.call
     is_outside = len(node.iterations) < len(looped.iterations)
     if node.call.program is None:  # In a driver, one loop after another is a second experiment, such as GPU after CPU.

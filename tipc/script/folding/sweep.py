@@ -182,8 +182,8 @@ def _loops_between(one: Call, two: Call) -> list[LoopKey]:
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
     """Finds chains of commands that build on each other's output, such as `train --out a; train --init a`.
 
-    The first result counts the programs in each command's chain: here, the second command gets `{train: 2}`. The second
-    result has the loops in which an iteration builds on an earlier one.
+    Returns two things. One counts the programs in each command's chain so far, which is two `train`s for the second
+    command. The other is the set of loops whose iterations build on each other.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

@@ -82,9 +82,9 @@ class Translator:
             yield action
 
     def _follow_branches(self, action: Action) -> None:
-        """Adjusts a `wait` or `kill` for nested background processes, as in `( a & b & wait ) & wait $!`.
+        """Makes a `wait` or `kill` apply to nested background processes too.
 
-        The outer `wait` is made to cover `a` and `b` too. A `wait` or `kill` inside the parentheses is dropped.
+        In `( a & b & wait ) & wait $!`, the outer `wait` then covers `a` and `b`, and the inner `wait` is dropped.
         """
         # The commands of one background process keep their order in the matrix anyway.
         if action.kind == "wait" and self.branches.around(action.event):

@@ -120,7 +120,7 @@ def _has_same_value(name: str, first: Event, second: Event) -> bool:
 
 
 def _variations(run: DryRun, *, with_statuses: bool) -> Iterator[DryRun]:
-    """Yields reruns that each change one thing that a fallback could depend on, such as the failure's exit status."""
+    """Reruns the script with a different kind of failure each time, such as another exit status."""
     for unknown in run.unknowns.found.values():
         if not unknown.command:
             yield run.rerun({}, run.sources.inverted(unknown.place, FILE_TEST))
@@ -133,7 +133,7 @@ def _variations(run: DryRun, *, with_statuses: bool) -> Iterator[DryRun]:
 
 
 def _compared_statuses(script: str) -> list[int]:
-    """Returns the exit statuses that a script may treat specially: `[ $rc -eq 3 ]` gives 3, 4 and 255."""
+    """Returns the exit statuses that are worth trying on a script. For `[ $rc -eq 3 ]`, they are 3, 4 and 255."""
     tests = " ".join(re.findall(r"\[ .*? \]|\(\(.*?\)\)|\btest [^;&|\n]*|(?:^|;;|\bin )[\s\d|]+\)", script, re.M))
     constants = (value for name, value in re.findall(r"\b(\w+)=(\S+)", script) if re.search(rf"\b{name}\b", tests))
     numbers = {int(text) for text in re.findall(r"\b\d{1,3}\b", " ".join([tests, *constants]))}
@@ -157,7 +157,10 @@ def _refuse_other_work(varied: DryRun, sources: list[Source], work: dict[object,
 
 
 def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callable[[Source, Answer], DryRun]) -> str:
-    """Returns the shell text after one command of a fallback: `|| true ;` if the `rest` runs even when it fails."""
+    """Returns the shell text that joins one command of a fallback to the next.
+
+    If the script goes on after that command fails, the text is `|| true ;`.
+    """
     if not handler.is_work or (handler.kind == "program" and not rest):
         return "|| true ;"
     if handler.kind == "program":
@@ -178,7 +181,7 @@ def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callab
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
-    """Filters out the commands whose failure makes the script run nothing new.
+    """Keeps only the commands that have a fallback, which is something that the script runs only if they fail.
 
     It makes all the commands fail in one recording, which is faster than one recording for each.
     """
@@ -249,7 +252,10 @@ def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Acti
 
 
 def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> list[Action]:
-    """Returns the commands for the job to run if `call` fails. For mere repeats, it sets `retries` instead."""
+    """Returns the fallback commands for the job to run if `call` fails.
+
+    If the fallback just repeats `call`, this sets the job's `retries` instead.
+    """
     work = [each for each in handlers if each.is_work]
     if work and all((facts_of(each)[1:], each.timeout) == (facts_of(call)[1:], call.timeout) for each in work):
         call.retries = len(work)

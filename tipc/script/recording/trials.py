@@ -120,7 +120,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Handles further uses of program output that come to light in a rerun, and returns the updated rerun.
+        """Handles uses of program output that the first recording never reached, and returns the updated rerun.
 
         In `if [ -f log ]; then acc=$(grep acc log); fi`, the `grep` appears only once a rerun makes the test pass.
         """

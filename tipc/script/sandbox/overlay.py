@@ -180,10 +180,10 @@ class Overlay:
 
     @contextmanager
     def pinned(self, location: str) -> Iterator[str]:
-        """Opens a copied file, and yields a path to it that the script cannot redirect with a symbolic link.
+        """Yields a safe path to a copied file, for use with `chmod` and `utime`.
 
-        Always use this path for `chmod` and `utime`. Landlock does not restrict them, so a link could lead them to a
-        real file.
+        Landlock does not restrict those calls. With an ordinary path, the script could swap in a symbolic link and so
+        change a real file.
         """
         descriptor = os.open(location, os.O_PATH | os.O_NOFOLLOW)
         try:

@@ -26,7 +26,8 @@ class Stop(Exception):
 
 
 def _is_traced(pid: int) -> bool:
-    """Says whether we trace the process `pid`. If so, no other process can take its id until we reap it."""
+    """Says whether the process `pid` belongs to the script, which is so if this process is tracing it."""
+    # No other process can take the id of a traced one until it has been reaped here.
     with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
         return b"\nTracerPid:\t%d\n" % os.getpid() in status.read()
     return False
