@@ -25,6 +25,7 @@ FAULTS = {
     '[steps.s]\nrun = "x"\nwhen = "name > 1" #!': "cannot work out",
     '[steps.s]\nrun = "x"\ngpus = "0;1;2" #!': "not a GPU list",
     '[steps.s]\nrun = "x"\ntimeout = "5m" #!': "not a number",
+    '[steps.s]\nrun = "x"\nretries = 1.5 #!': "not 1.5",
     '[steps.s]\nrun = "x"\ntimeout = 0 #!': "more than 0",
     '[steps.s]\nrun = "x"\nfail_on = "(" #!': "not a regular expression",
     '[steps.s]\nrun = "x"\nmetrics.loss = { pattern = "loss" } #!': "put ( ) around",

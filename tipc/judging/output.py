@@ -165,8 +165,8 @@ def excerpt(line: str, place: int, mask: Callable[[str], str]) -> str:
 
 
 def log_pieces(log: str, checkpoint: Checkpoint) -> Iterator[Piece]:
-    """Yields the log's lines without control characters. A carriage return ends a line too."""
-    with open(log, encoding="utf-8", errors="replace") as stream:
+    """Yields the log's lines without control characters. A very long line comes as several overlapping pieces."""
+    with open(log, encoding="utf-8", errors="replace") as stream:  # This also ends a line at a carriage return.
         rest, start = "", 0
         while chunk := stream.read(LONGEST_LINE):
             whole, newline, rest = (rest + chunk).rpartition("\n")

@@ -25,8 +25,8 @@ def record_config(
 ) -> tuple[dict[str, Any], list[Recording]]:
     """Runs the driver script on this config in a sandbox, and makes a matrix from the commands that it starts.
 
-    Returns a dict to cache, with the matrix under `table`, and the recording of each mode. `table` is `None` if one of
-    tipc's built-in readers gives the same commands, and can be used instead.
+    Returns a pair: a dict to cache, and the recordings. The dict's `table` is the matrix, or `None` if a built-in
+    reader gives the same commands.
     """
     conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}

@@ -88,6 +88,8 @@ def _check(value: Any, schema: Schema, path: KeyPath, found: list[BadValue]) -> 
     if not fitting:
         wanted = " or ".join(dict.fromkeys(_NOUNS[choice["type"]] for choice in choices))
         given = next((noun for kind, noun in _NOUNS.items() if _has_type(value, kind)), f"a {type(value).__name__}")
+        if isinstance(value, float) and _NOUNS["integer"] in wanted:  # "Not a number" would seem to contradict that.
+            given = str(value)
         found.append(BadValue(f"expected {wanted}, not {given}", path))
         return
     schema = fitting[0]

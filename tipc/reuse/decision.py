@@ -15,7 +15,7 @@ _STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Describes a step's place in its matrix: which steps come before it, and whether it may be a clean-up."""
+    """Holds the steps that come before this one, and whether this step might delete their output."""
 
     earlier: frozenset[Group]  # The step waits for all of these, directly or not.
     may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.
@@ -29,10 +29,10 @@ class Decision(NamedTuple):
 def decide(
     jobs: Sequence[Job], steps: Mapping[Group, StepOrder], records: Records, standings: Mapping[str, Standing]
 ) -> Decision:
-    """Returns the jobs that must run, each with its reason, and the services that are unchanged.
+    """Decides which jobs must run, and gives the reason for each.
 
-    A job runs in three cases: its result is missing or out of date; a job that it depends on runs; or a later job needs
-    its output, which may be gone.
+    A job runs if its result is missing or out of date, or if a job that it depends on runs. A build also runs again if
+    a test needs it and the built files may be gone.
     """
     last_runs = records.last_runs.copy()
     for job in jobs:

@@ -28,8 +28,7 @@ _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot
 class Environments:
     """Works out each job's environment: the machine, the variables and the installed Python packages.
 
-    The facts are kept in tables, such as one with an interpreter's package versions. A job's reuse key holds only the
-    digests of its tables.
+    These are stored once, in shared tables such as `{"numpy": "2.2.6"}`. Each job then needs to store just a digest.
     """
 
     def __init__(
