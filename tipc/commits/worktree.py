@@ -54,7 +54,10 @@ class Worktree:
         self._moved_in.cache_clear()
 
     def built_programs(self) -> list[str]:
-        """Returns the untracked programs in the user's checkout. They were built from other code than this commit's."""
+        """Returns the untracked programs in the user's checkout.
+
+        A job in the worktree must not run them, since they were built from the checkout's code.
+        """
         return self._checkout.built_programs(self._links)
 
     @contextmanager
@@ -108,9 +111,9 @@ class Worktree:
         return env | {"PWD": str(self._tree / self._checkout.here), "UV_NO_SYNC": "1"}
 
     def _move_in(self, value: str, is_code: bool) -> str:
-        """Rewrites the paths in an environment variable's value, so that they lead to the worktree, not the checkout.
+        """Rewrites an environment variable's value, so that paths into the user's checkout lead into the worktree.
 
-        Handles both lists such as `/repo/a:/repo/b` and words such as `-O2 -I/repo/include`.
+        The value can be a list such as `/repo/a:/repo/b`, or flags such as `-O2 -I/repo/include`.
         """
         value = ":".join(self._moved(part, is_code) if part.startswith("/") else part for part in value.split(":"))
         path = rf"""(?<![\w./-])(?:-[IL])?({re.escape(str(self._checkout.top))}[^\s:;,"']*)"""

@@ -188,10 +188,7 @@ class Loop:
         return node.has_shared or bool(leases and leases.is_shared_with_others(node))
 
     def _seek_reference(self, task: Task, node: Node) -> None:
-        """Compares a finished job with its `against` reference, or makes it wait until the reference has a result.
-
-        While the job waits, other jobs can usually have its cards, its locks and its place under `-j`.
-        """
+        """Compares a finished job with its `against` reference. If the reference has no result yet, the job waits."""
         reference = reference_of(task.job)
         assert reference
         if known := self._references.get(reference):
@@ -201,13 +198,11 @@ class Loop:
             self._parked[task.job.id] = self._tasks.pop(task.job.id)
             self._parked_for.setdefault(reference, []).append(task.job.id)
             self._context.emit(JobWaiting(task.attempt.job, reference))
+            # While this job waits, other jobs can have its cards, its locks and its place under `-j`.
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether this job has started, along with every job that it must be compared with.
-
-        If A is compared `against` B, and B against C, then all three must have started.
-        """
+        """Says whether this job has started, and so has its `against` reference, that job's reference, and so on."""
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False

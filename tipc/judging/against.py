@@ -32,7 +32,10 @@ class Expected(NamedTuple):
 
 
 def with_values(metrics: Iterable[Metric], verdict: Verdict) -> list[Metric]:
-    """Returns the metrics that have a usable number, so that a missing or NaN value is not reported twice."""
+    """Returns the metrics for which the job gave a usable number.
+
+    A missing or NaN value has already been reported, so comparing it would only repeat the complaint.
+    """
     names = {name for name, reading in verdict.readings.items() if math.isfinite(reading.value)}
     # A curve that ends in a NaN may have drifted before that point.
     names |= {name for name, curve in verdict.curves.items() if curve.first_bad > 1}

@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
         return path.removeprefix(f"{self.folder}/")
 
     def written(self, path: str) -> str:
-        """Checks that the job wrote `path` this time, or raises `Unusable`. Returns the file's name for messages."""
+        """Raises `Unusable` unless the job wrote `path` this time. Returns `self.name(path)`."""
         if why := self.earlier.why_not_written(path):
             raise Unusable(f"{self.name(path)} {why}")
         if os.path.isfile(path) and not self.earlier.has_new_content(path):
@@ -47,7 +47,10 @@ class Evidence(NamedTuple):
         return self.name(path)
 
     def written_matches(self, pattern: str) -> list[str]:
-        """Returns the files matching a path or glob that the job wrote this time. Raises `Unusable` if none do."""
+        """Returns the files that the job wrote this time and that match `pattern`, a path or a glob.
+
+        Raises `Unusable` if there are none.
+        """
         is_named = self._is_of_another_job(pattern)  # The path may start with `needs.STEP.dir`.
         paths = [path for path in self.earlier.matches(pattern) if is_named or not self._is_of_another_job(path)]
         if not paths:

@@ -32,14 +32,14 @@ def align(lines: list[Line], layout: Layout) -> Alignment:
 def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
     """Matches a config's lines to the expected ones, for a config that turns inference off with `inference:null`.
 
-    The bash driver ignores the settings below that line, so they are not checked. Returns `None` if inference is on, or
-    if the lines above are out of order.
+    Returns `None` for any other config, or if the lines before `inference:null` are out of order.
     """
     end = next((index + 1 for index, slot in enumerate(layout.slots) if slot.name == "inference"), 0)
     if not 0 < end <= len(lines) or lines[end - 1].key != "inference" or lines[end - 1].value not in ("null", ""):
         return None
     if not _in_order([*lines[:end]], Layout(*layout.slots[:end])):
         return None
+    # The bash driver ignores the settings after `inference:null`, so they are not checked.
     unused = list(takewhile(lambda line: not line.is_header, lines[end : len(layout.slots)]))
     absent = [None] * (len(layout.slots) - end - len(unused))
     return Alignment([*lines[:end], *unused, *absent], lines[end + len(unused) :], [])

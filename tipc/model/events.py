@@ -1,4 +1,4 @@
-"""Defines the events that a run sends to its listeners, such as the terminal display and the results file."""
+"""Defines the events that a run sends to its listeners, such as the terminal display and the journal."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

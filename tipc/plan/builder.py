@@ -130,10 +130,8 @@ class JobBuilder:
         )
 
     def _check_cards(self, params: Mapping[str, Scalar], scope: Values, cards: tuple[str, ...]) -> None:
-        """Refuses a job that hard-codes its cards in a variable such as CUDA_VISIBLE_DEVICES.
-
-        To find out, it fills in the job's templates again with different cards, and checks that the variable changes.
-        """
+        """Refuses a job that hard-codes its cards in a variable such as CUDA_VISIBLE_DEVICES."""
+        # Fill in the templates again with different cards. A variable that stays the same is hard-coded.
         other = self._namespace.scope(params)
         other["job"] = scope["job"]._replace(gpus=",".join(str(int(card) + 1) for card in cards))
         other["needs"] = scope.get("needs")

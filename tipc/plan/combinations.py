@@ -22,8 +22,8 @@ class Combinations:
     def of(self, step: StepNode, of_parent: Combination) -> Iterator[Combination]:
         """Yields the axis values of each job that `step` runs under one job of its parent step.
 
-        For example, if `of_parent` is the `train` job's `model=vit`, this yields every `infer` combination with
-        `model=vit`.
+        `of_parent` holds that parent job's axis values. For a `train` job with `model=vit`, this yields every `infer`
+        combination with `model=vit`.
         """
         if step not in self._loops:
             self._loops[step] = self._make_loops(step)

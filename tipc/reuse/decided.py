@@ -21,8 +21,8 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    The choice is made before the run starts. But if a job then runs unexpectedly, the jobs that depend on it lose their
-    reuse.
+    This is decided before the run starts. If a job that was not expected to run does run, then the jobs that depend on
+    it must run too.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Decided(Reuse):
             self._this_run.note_skip(job.key, basis_of(result, job))
 
     def explanation(self) -> list[str]:
-        """Returns a line on why earlier passes cannot be reused, and any advice on how to reuse more next time."""
+        """Returns lines for the user: why some earlier passes cannot be reused, and how to reuse more next time."""
         lost = {job_id: self.reasons[job_id] for job_id in self._standings if job_id in self.reasons}
         lost = {job_id: reason for job_id, reason in lost.items() if job_id in self._entries}
         # A job that runs only because another does says nothing new.

@@ -53,11 +53,9 @@ class Environments:
         self._table_of, self._digests_of = cache(self._make_table), cache(self._make_digests)
 
     def digests(self, job: Job) -> str:
-        """Returns the digests of the job's current environment.
-
-        An earlier job may have installed a package, so the packages are listed again if their folders have changed.
-        """
+        """Returns the digests that describe the job's current environment, joined by spaces."""
         self._interpreters.forget()
+        # An earlier job may have installed a package. If so, the packages must be listed again.
         if any(_changed_at(path) != moment for path, moment in self._watched.items()):
             self._watched.clear()
             for cached in (self._ask, self._table_of, self._digests_of):
@@ -82,9 +80,9 @@ class Environments:
         return Difference(listing([text for _, text in found]), advice) if found else None
 
     def patched_file(self, digests: str, edited_after: float, installed_after: float) -> str:
-        """Returns a file in `site-packages` that was edited or reinstalled since a job ran, or "" if there is none.
+        """Finds a file in `site-packages` that has changed since a job ran. Returns its path, or "" if there is none.
 
-        It looks for hand edits after the time `edited_after`, and for reinstalls after the time `installed_after`.
+        A file counts if it was edited by hand after the time `edited_after`, or reinstalled after `installed_after`.
         """
         for site in sorted(site for table in digests.split() for site in self._sites.get(table, ())):
             (edited, edited_file), (installed, installed_file) = self._last_changes(site)

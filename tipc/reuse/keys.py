@@ -34,7 +34,7 @@ class Keys:
         self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
-        """Keeps the environments of earlier results, so that tipc can say which package or variable has changed."""
+        """Stores what earlier runs recorded about their environments, so that `difference` can name what changed."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:

@@ -68,8 +68,7 @@ def ask(python: str, cwd: str, env: Mapping[str, str]) -> Installation | None:
 def _ignores_its_arguments(program: str) -> bool:
     """Tells whether `program` is a shell script that never passes its arguments on.
 
-    tipc lists packages by running `python -c ...`. A wrapper script that drops the `-c` would do its usual work
-    instead.
+    tipc lists packages by running `PROGRAM -c ...`. Such a script would ignore the `-c`, and might start a training.
     """
     with open(program, "rb") as file:
         is_shell_script = re.match(rb"#!.*[/ ](ba|da)?sh\b", file.readline(200)) is not None

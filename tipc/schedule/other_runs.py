@@ -15,9 +15,9 @@ class OtherRuns:
 
     @contextmanager
     def look(self) -> Iterator[Loads]:
-        """Yields the memory that other runs have claimed on each card. They cannot claim more until the `with` ends.
+        """Yields how much of each card's memory other runs have claimed. They cannot claim more until the `with` ends.
 
-        Runs take turns, so a card counts as full if another run began to wait for it before this run did.
+        If another run is ahead of this one in the queue for a card, that card is reported as full.
         """
         yield {}
 

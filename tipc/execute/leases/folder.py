@@ -95,7 +95,7 @@ class LeaseFolder:
     def postings(self, ignored: set[str]) -> list[Posting]:
         """Reads what live runs have posted about the cards that they are using or waiting for.
 
-        Files named in `ignored` are skipped. Lock the folder with `exclusively` first.
+        Files named in `ignored` are skipped. Call this inside `with folder.exclusively()`.
         """
         names = [name for name in os.listdir(self._descriptor) if _NAME.fullmatch(name) and name not in ignored]
         return [posting for name in names if (posting := self._read(name))]

@@ -9,7 +9,7 @@ _SPACING_SECONDS = 0.25  # A refusal comes back within this time, before the nex
 class Backlog:
     """Resubmits the jobs that Slurm refused, one at a time, waiting longer after each refusal.
 
-    The wait starts over when one of this run's jobs ends.
+    When one of this run's jobs ends, Slurm may have room again, so the next try comes at once and the delay is reset.
     """
 
     def __init__(self) -> None:

@@ -155,9 +155,9 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Decides whether an axis with just one value, such as `seed = [1]`, may stand for that value in `text`.
+    """Returns the single-valued axes whose value in `text` should be replaced by a template.
 
-    It should in `--seed 1`, but not in `--workers 1`, where the 1 matches by chance. Returns the axes that may.
+    With `seed = [1]`, `--seed 1` should become `--seed {{ seed }}`. But in `--workers 1`, the 1 matches only by chance.
     """
     # The evidence for an axis is its name in the text, a distinctive value, or a mention on the script's line.
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]

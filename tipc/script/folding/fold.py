@@ -142,10 +142,10 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Gives locks names such as `model vit`, taken from their jobs' axis values, in place of `branch 1`.
+        """Renames each lock such as `branch 1` after the axis values that its jobs share, such as `model vit`.
 
-        The jobs of one `( … ) &` in the script share a lock. If the lock is named after the model, a model that the
-        user adds to the matrix later gets its own lock.
+        The jobs of one `( … ) &` in the script share a lock. With these names, a model that the user later adds to the
+        matrix gets its own lock.
         """
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
@@ -190,7 +190,11 @@ class _Folder:
     # Axes
 
     def _find_axes(self) -> None:
-        """Gives each loop an axis. Loops over the same variable share one if their values come in the same order."""
+        """Gives each loop an axis.
+
+        `for m in a b` and a later `for m in b c` share the axis `m`. A loop `for m in b a` would need a separate axis,
+        since it orders the values differently.
+        """
         runs: dict[tuple[str, ...], list[list[str]]] = {}
         names: dict[tuple[str, ...], str] = {}
         reserved = _RESERVED | ({"mode", "name"} if self._modes else set())
@@ -321,17 +325,14 @@ class _Folder:
         return keys
 
     def _log(self, call: Call, sample: Sample) -> str:
-        """Returns the path of the job's log, or "" if it has none.
-
-        If the script has `out=./runs/a`, it returns `./runs/a/log` rather than `runs/a/log`, so that the matrix can say
-        `{{ out }}/log`.
-        """
+        """Returns the path of the job's log, or "" if it has none."""
         if not call.main.log:
             return ""
         short = spelt(call.main.log, call.cwd, self._root)
         starts = tuple(
             value for name, value in sample.variables.items() if name not in self._first.env and is_worth_sharing(value)
         )
+        # With `out=./runs/a`, prefer `./runs/a/log` to `runs/a/log`, so that the matrix can say `{{ out }}/log`.
         return next((path for path in (short, f"./{short}", call.main.log) if path.startswith(starts)), short)
 
     def _variable(self, values: Sequence[str], samples: Sequence[Sample], name: str) -> Any:

@@ -37,10 +37,10 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # This finds an earlier axis's name by its values.
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Turns the outermost repetition in a list of commands into axes, and then does the same inside each repeat.
+        """Turns the outermost repetition in the commands into axes, and then does the same for the ones nested in it.
 
-        `runs` has one list of commands for each iteration of the enclosing loop. `depth` is how many levels of the
-        script's loops have been handled so far.
+        The commands come in `runs`, as one list for each iteration of the enclosing loop. `depth` counts the levels of
+        loops that have already been handled.
         """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]
@@ -114,9 +114,9 @@ class _Finder:
 
 
 def _facts(body: Calls, loops: slice) -> dict[tuple[str, str], str | None]:
-    """Returns the options and variables of one iteration, any of which could become an axis.
+    """Returns the settings that one loop iteration uses, by kind and name. Any of them could become an axis.
 
-    For example: `{("option", "lr"): "0.1", ("loop", "model"): "vit"}`.
+    For `t.py --lr 0.1` inside `for model in vit`, they include `{("option", "lr"): "0.1", ("loop", "model"): "vit"}`.
     """
     first = next((call for call in body if call.main.kind == "program"), body[0])
     found = []

@@ -209,7 +209,8 @@ class _Progress:
 
 
 def _read(path: Path) -> str:
-    """Reads a file of recorded events, taking care in case the script has replaced it with a link or a pipe."""
+    """Reads a file of recorded events."""
+    # The script could have replaced the file, so neither follow a link nor block on a pipe.
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return os.fsdecode(file.read(4_000_000) or b"")
     return ""

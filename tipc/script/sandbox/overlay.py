@@ -31,7 +31,7 @@ class Overlay:
     def __init__(self, root: str, folders: Sequence[str]) -> None:
         """Sets up the overlay. `root` is the folder that will hold the copies of changed files.
 
-        The script may write in `folders` even if the user has no permission to write in the real ones.
+        `folders` lists places where the script is allowed to write, even if the user lacks permission there.
         """
         self._root, self._folders = root, folders
         # `root` already holds the recorder's own files, which the script sees as /.tipc.
@@ -88,10 +88,8 @@ class Overlay:
             return None
 
     def for_listing(self, path: str) -> str:
-        """Returns the folder to open when the script lists `path`.
-
-        A copied folder holds only the changed files, so it first gets an empty placeholder for each of the others.
-        """
+        """Returns the folder to open when the script lists `path`."""
+        # The folder's copy holds only the changed files. Add an empty placeholder for each unchanged one.
         if path in self._merged:
             with suppress(PermissionError), self._same_times(path), os.scandir(path) as entries:
                 for entry in entries:
@@ -132,7 +130,7 @@ class Overlay:
     def for_moving(self, path: str) -> str:
         """Copies a file or a whole folder that the script is about to rename, and returns the copy's path.
 
-        Everything is copied now, because real files can be found only under their old names.
+        A folder's contents are all copied too. After `mv a b`, there would be no real `b/x` to fall back on.
         """
         location = self.for_writing(path)
         if path in self._merged:

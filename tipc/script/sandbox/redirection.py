@@ -1,7 +1,7 @@
-"""Rewrites the paths in a script's system calls, so that it works on copies of the files that it changes.
+"""Rewrites the paths in a script's system calls, so that the script changes only copies of files.
 
-A mistake in a path could spoil a recording, but Landlock would still protect the real files. Landlock cannot restrict
-calls such as `chmod` and `kill`, so this module checks those and carries them out for the script.
+Even if this module gets a path wrong, Landlock still protects the real files, and only the recording is spoilt. But
+Landlock cannot restrict calls such as `chmod` and `kill`, so this module checks those and makes them for the script.
 """
 
 import errno
@@ -40,7 +40,7 @@ def traced() -> list[int]:
 class _Path:
     """Wraps the path in argument `index` of a system call.
 
-    `at` marks a call such as `openat`, whose previous argument is the folder where a relative path starts.
+    `at` is true for a call such as `openat(folder, path)`, where a relative path starts from `folder`.
     """
 
     def __init__(self, overlay: Overlay, call: Call, index: int, at: bool, follows: bool = False) -> None:

@@ -31,16 +31,16 @@ class Note(NamedTuple):
 
 
 def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
-    """Writes a file in `.tipc/pending` to say that this run is not in the history yet, and returns its path.
+    """Writes a file in `.tipc/pending` to say that this run is not in the history yet.
 
-    Returns `None` if the file cannot be written, since with `--out` the current folder may be read-only.
+    Returns the file's path, or `None` if it cannot be written.
     """
     path = _FOLDER / f"{os.urandom(8).hex()}.json"
     note = Note(os.path.abspath(history_path() or ""), os.path.abspath(folder), mode, list(files), time.time())
     try:
         _FOLDER.mkdir(exist_ok=True)
         path.write_text(json.dumps(note._asdict()))
-    except OSError:
+    except OSError:  # A run that writes elsewhere, with `--out`, must work even in a read-only folder.
         return None
     return path
 
