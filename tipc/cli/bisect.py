@@ -44,9 +44,10 @@ def command(
     style: str,
     **given: Any,
 ) -> None:
-    """Find the commit that broke the job ID or changed its metric. Exit 1 unless exactly one commit is to blame.
+    """Find the commit that broke a job or changed its metric. Exit 1 unless exactly one commit is to blame.
 
-    By default, the matrix file, its settings and the good and bad commits come from the job's earlier runs.
+    ID is the job's id. By default, the matrix file, its settings and the good and bad commits come from the job's
+    earlier runs.
 
     \b
     Examples:

@@ -154,9 +154,9 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """Says how a job did worse in the temporary worktree than in the user's checkout, or returns "" if it did not.
+    """Says how the result `job` is worse than `new`: it failed, or it lacks a metric. Returns "" if it is neither.
 
-    For example, it may have crashed or printed no metric. `job` is the worktree's result, and `new` the checkout's.
+    Both are results of one job: `job` from a temporary copy of the project, and `new` from the user's checkout.
     """
     if job.failed and not new.failed:
         return final_error(job)
@@ -167,8 +167,8 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
     """Yields a warning if some jobs only appear to be fixed by the user's change.
 
-    A job may fail at the base commit just because that copy lacks the untracked `data/`. To find out, this runs the job
-    on a copy of the user's code that lacks it too.
+    A job may fail at the base commit just because the untracked `data/` is missing there. So this reruns the job on the
+    user's code, also without `data/`, and warns if the job fails again.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

@@ -105,13 +105,12 @@ def _with_folders(names: list[str]) -> Iterator[str]:
 
 
 def _environments(folder: Path, depth: int = 2) -> Iterator[Path]:
-    """Yields the virtual environments in a folder, down to the depth of `.pixi/envs/default`.
-
-    Reads only the first entries of each folder, since it may be a large data set.
-    """
+    """Yields the virtual environments in a folder, looking up to `depth` levels down."""
+    # The default depth is enough to reach `.pixi/envs/default` from `.pixi`.
     if os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta"):
         yield folder
     elif depth:
         with suppress(OSError), os.scandir(folder) as entries:
+            # The folder could be a large data set, so only its first entries are read.
             for entry in islice(entries, 30):
                 yield from _environments(Path(entry), depth - 1) if entry.is_dir() else ()

@@ -27,9 +27,9 @@ class _Kept(NamedTuple):
 
 
 class SetUp(Reuse):
-    """Remembers the results of builds and other prerequisites at one commit, so that later rounds can reuse them.
+    """Remembers the results of builds and other prerequisites at one commit, so that they need not run again.
 
-    It keeps failures too, or a broken build would run again for each job that needs it.
+    Failures are remembered too. Otherwise a broken build would run again for each job that needs it.
     """
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class SetUp(Reuse):
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
-        """Prepares for this commit's next run. The `wanted` jobs are the ones being measured, and are never reused."""
+        """Prepares to run the `wanted` jobs at this commit again. Only their prerequisites can be reused."""
         self._wanted, self._folder = wanted, str(folder)
         # The other side may have put its own build or model in a place that both use.
         changed = {path for path, state in self._left.items() if _state_of(path) != state}
@@ -59,10 +59,9 @@ class SetUp(Reuse):
         return replace(kept.result)
 
     def may_skip(self, job: Job) -> bool:
-        """Says whether to try the job's `skip_if` in this round.
+        """Says whether to try the job's `skip_if`. The answer is no for a measured job that has already passed once.
 
-        A job that is being measured again must not be skipped just because `skip_if` finds its output from the first
-        round.
+        Its `skip_if` could find the output of that pass, and so prevent a second measurement.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 
@@ -88,9 +87,9 @@ class SetUp(Reuse):
 
 
 def _named_paths(job: Job) -> Iterator[str]:
-    """Yields the existing paths in the job's commands and variables, including the file in `> out.txt`.
+    """Yields the existing files and folders that the job's commands and environment variables mention.
 
-    Leaves out the current folder and the folders above it.
+    Output files count, as in `> out.txt`. The current folder and the folders above it do not.
     """
     for word in chain(job.env.values(), *(words_in(text, job.env, with_outputs=True) for text in job.texts)):
         path = os.path.abspath(os.path.join(job.cwd, os.path.expanduser(word)))

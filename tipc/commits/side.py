@@ -103,7 +103,7 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """Cuts `--gpus` down to the cards that `batch` needs, so that it runs on the same cards at both commits."""
+    """Cuts `--gpus` down to the cards that the jobs in `batch` need, so that both commits use the same cards."""
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
     services = sum(job.width for job in others if job.is_service)  # Services keep their cards while their clients run.
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services
@@ -111,7 +111,7 @@ def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence
 
 
 def _from_here(spec: MatrixSpec) -> MatrixSpec:
-    """Makes the matrix's path relative. Job ids begin with that path, and must be the same in a worktree."""
+    """Makes the matrix's path relative, so that job ids, which begin with it, are the same in any copy of the code."""
     if not os.path.isabs(spec.origin.file):
         return spec
     spec = copy.copy(spec)

@@ -48,9 +48,9 @@ def _write(repository: str, checkout: Path, commit: str, tree: Path) -> None:
 
 
 def _make_repository(source: list[str], commit: str, tree: Path) -> None:
-    """Gives the tree its own git repository, for jobs that call git.
+    """Makes the folder `tree` a git repository of its own, for jobs that call git.
 
-    It borrows the objects of the user's repository. Anything that a job commits or changes stays in the tree.
+    It can read the user's commits, but nothing that a job does in it changes the user's repository.
     """
 
     def path_of(name: str) -> str:

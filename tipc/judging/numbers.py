@@ -113,7 +113,7 @@ def _missed_values(pattern: str, line: str, found: _Found) -> _Found:
 
 @lru_cache(maxsize=16)  # A long line may be asked about once for each label in it.
 def _loose_values(pattern: str, line: str) -> _Found:
-    """Matches the pattern again, but lets its groups capture unusual values too, such as `1,200` or `---`."""
+    """Finds values with a looser form of the pattern, which also captures text such as `1,200` or `---`."""
     found = {}
     for match in matches(_with_any_value(pattern), line, widened=True):
         # The author may have meant to exclude a plain number, as `(0\.\d+)` excludes 1.5. So it is unreadable.
@@ -154,9 +154,9 @@ def _has_words(pattern: str) -> bool:
 
 @lru_cache(maxsize=256)
 def outline(pattern: str) -> Outline:
-    """Finds out whether a pattern names a label and a unit for its number, as `time=(.+)ms` does.
+    """Looks for a label and a unit around the number in a pattern, such as `time=` and `ms` in `time=(.+)ms`.
 
-    A pattern that is too complex, such as `a=(.+)|b=(.+)`, gives an empty outline.
+    It finds neither in a pattern that is too complex, such as `a=(.+)|b=(.+)`.
     """
     depth, start, end = 0, None, None
     for piece in _PATTERN_PIECE.finditer(pattern):

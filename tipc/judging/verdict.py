@@ -46,7 +46,7 @@ def examine(evidence: Evidence, has_exited_well: bool, repeat: int) -> Verdict:
 
 
 def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
-    """Combines the verdicts of a job's repeats into one, and checks the metrics' bounds."""
+    """Combines the verdicts on a job's repeats into one, and checks each metric against its `min` and `max`."""
     last = repeats[-1]  # Only the last can have problems, since no repeat runs after a failed one.
     warnings = list(dict.fromkeys(text for each in repeats for text in each.warnings))
     verdict = replace(last, problems=list(last.problems), warnings=warnings, readings={}, samples={}, curves={})
@@ -58,9 +58,9 @@ def over_repeats(rules: Rules, repeats: Sequence[Verdict]) -> Verdict:
 
 
 def with_stored_values(evidence: Evidence, repeats: Sequence[Verdict], is_complete: bool, log: str) -> Verdict:
-    """Gives the verdict on a job after all its repeats, including the comparison with its `golden` file.
+    """Gives a job's final verdict, once all its repeats have run.
 
-    It also saves the job's curves, and can be slow.
+    This can be slow, since it compares the job with its `golden` file and saves curves such as the loss.
     """
     from tipc.judging.curves import keep_curves
     from tipc.judging.golden import check_golden

@@ -19,7 +19,10 @@ def all_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
-    """Yields the templates, conditions and tables outside `[steps]`, `[vars]` and `[env]`, with their key paths."""
+    """Yields each setting outside `[steps]`, `[vars]` and `[env]` that can refer to a var or an axis.
+
+    Each comes with its place in the file, such as `("exclude", 0)`.
+    """
     table = spec.table
     yield from (((key,), table[key]) for key in ("lock", "status_log") if key in table)
     yield from ((("exclude", index), ExpressionText(text)) for index, text in enumerate(table.get("exclude", ())))
@@ -32,5 +35,5 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """Blanks out the values in an axis's `by` or `env` table, so that they are not mistaken for templates."""
+    """Copies an axis's `by` or `env` table with each list of values replaced by "", since those are not templates."""
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

@@ -14,7 +14,7 @@ _OUTSIDE = Position(last="x")  # This is inside a word, with no quotes open.
 
 
 def render_command(parts: Iterable[Template], values: Values) -> str:
-    """Fills in the parts and joins them with spaces. Each value is quoted to suit the quotes around it."""
+    """Renders the templates and joins them with spaces, quoting each inserted value for its place in the command."""
     try:
         return _render(parts, values)
     except Unsafe as error:

@@ -92,7 +92,7 @@ def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
 
 
 def _loops_around(step: StepNode) -> list[StepNode]:
-    """Returns the step, its parent, that one's parent, and so on."""
+    """Returns the step and the steps in whose loops it runs, innermost first, such as `[infer, train]`."""
     steps = [step]
     while steps[-1].parent:
         steps.append(steps[-1].parent)

@@ -125,7 +125,7 @@ def send(process: Process, number: int) -> bool:
 
 
 def end_jobs(tokens: Iterable[str], grace: float) -> int:
-    """Ends the jobs that an earlier run left, waits until they are gone, and returns how many were alive."""
+    """Ends any jobs still running from an earlier run, waits until they are gone, and returns how many there were."""
     table = ProcessTable()
     trees = [ProcessTree(token, table) for token in tokens]
     alive = [tree for tree in trees if tree.is_alive()]

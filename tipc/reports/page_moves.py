@@ -25,11 +25,11 @@ def marked(text: str) -> str:
 def shown_resolution(value: float | None, printed: float) -> float:
     """Returns the precision at which to show a value, such as 0.01 for two decimals.
 
-    Normally this is `printed`, the precision in the job's own output. If that is unknown, a long value such as
-    0.333333333 is shown with five significant digits.
+    Normally this is `printed`, the precision in the job's own output.
     """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed
+    # The precision is unknown and the value is long, like 0.333333333, so show five significant digits.
     return min(10.0 ** (math.floor(math.log10(abs(value))) - 4), 1)
 
 

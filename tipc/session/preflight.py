@@ -32,7 +32,10 @@ class Survey:
     """
 
     def __init__(self, suite: Suite, executor: Executor | None, keeps_all: bool = False) -> None:
-        """`executor` is `None` if no job is going to run. `keeps_all` keeps even a large plan in memory."""
+        """Plans and checks the suite's jobs.
+
+        Pass `None` as the executor if no job will run. With `keeps_all`, even a large plan stays in memory.
+        """
         self.own_paths = set(map(os.path.abspath, (HOME, history_path() or HOME)))  # tipc itself writes these.
         self._most_kept = MAX_JOBS if keeps_all else KEPT_JOBS
         self.planned: Counter[str] = Counter()  # This counts the jobs by their matrix's key.

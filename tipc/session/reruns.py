@@ -25,7 +25,7 @@ class Failures(NamedTuple):
 
 
 def failures_of(suite: Suite, folder: Path | None) -> Failures:
-    """Returns the jobs in `folder` that did not pass. Without a folder, it uses the history and the latest run."""
+    """Returns the jobs that did not pass, from the runs in `folder`, or by default the history and the latest run."""
     if folder is not None:
         found = [_in_folder(suite, each) for each in run_folders(folder)]
         return Failures(

@@ -23,6 +23,9 @@ def assignments(command: str, names: str) -> list[tuple[str, str]]:
 
 
 def first_unset(command: str, names: str) -> str | None:
-    """Returns the first variable that matches the regex `names` and that `unset` or `env -u` removes."""
+    """Returns the first variable that the command removes with `unset` or `env -u`.
+
+    Only variables that match the regex `names` count.
+    """
     found = re.search(rf"(?:\bunset(?: +[\w-]+)*?|\benv(?: +[\w=-]+)*? +(?:-u|--unset))[ =]+({names})\b", command)
     return found[1] if found else None

@@ -11,15 +11,13 @@ _HEADER = re.compile(r"""(?:-H|--header)[ =]*["']([\w-]+): *(?:[A-Za-z]+ +)?([^\
 
 
 def named_values(text: str) -> Iterator[tuple[str, str]]:
-    """Yields each name and its value, without the quotes. The text may be any part of a command, or a URL.
-
-    A value in double quotes is yielded twice: with its backslashes as written, and as the program gets it.
-    """
+    """Yields each named value in a command or URL: `--token 'abc'` gives the name and `abc`, without its quotes."""
     options = [(option or variable, value) for option, variable, value in _OPTION.findall(text)]
     for name, value in (*options, *_HEADER.findall(text)):
         if value.startswith("'"):
             yield name, _APOSTROPHE.sub("'", value[1:-1])
         elif value.startswith('"'):
+            # Yield both spellings: with the backslashes as written, and as the program gets the value.
             yield name, value[1:-1]
             yield name, re.sub(r'\\([$`"\\])', r"\1", value[1:-1])
         else:

@@ -164,7 +164,7 @@ class Journal:
         )
 
     def _outdated(self) -> list[str]:
-        """Returns the ids of the jobs with out-of-date results, as when a job or one that it needs has changed."""
+        """Returns the ids of the jobs whose results no longer hold, as when a job or its prerequisite has changed."""
         changed, moments, found = set(self.header.get("outdated", ())), self.last_runs.copy(), []
         has_failure = any(entry.result.failed for entry in self.entries.values())
         for job_id, entry in self.entries.items():

@@ -1,4 +1,4 @@
-"""Runs each launch as a Ray task. The `driver` module submits the task, and `worker` runs it on a node."""
+"""Runs each job's command as a Ray task. `driver.py` submits the task, and `worker.py` runs it on a node."""
 
 import hmac
 import math

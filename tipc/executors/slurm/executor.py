@@ -304,7 +304,7 @@ class SlurmExecutor(ClusterExecutor[_Srun]):
                 self._reports.append(Remark(launch, text))
 
     def _withdraw(self, launch: Launch, problem: str) -> None:
-        """Takes a launch out of the queue, and reports `problem` as the reason why it never ran."""
+        """Takes a job's command out of the queue, and reports `problem` as the reason why it never ran."""
         if launch in self._backlog.launches:
             del self._backlog.launches[launch]
             self._reports.append(Ended(launch, None, problem))

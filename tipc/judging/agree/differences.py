@@ -65,7 +65,7 @@ class Differences:
         return (math.inf if math.isnan(difference) else difference) > self._worst[0]
 
     def add(self, place: str, value: object, expected: object, difference: float = math.inf, number: int = 1) -> None:
-        """Records that `number` values differ. `place`, `value` and `expected` describe the one that differs most."""
+        """Counts `number` more differing values. The other arguments describe the worst of them, for the message."""
         self.differing += number
         if self.is_worst(difference):
             text = f"{place}: {value} instead of {expected}"

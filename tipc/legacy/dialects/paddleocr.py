@@ -1,4 +1,4 @@
-"""Translates PaddleOCR's driver. `Chain`'s defaults mostly follow that driver, so little is overridden here."""
+"""Translates PaddleOCR's driver. Little is needed here, since the base class `Chain` is modelled on that driver."""
 
 from tipc.legacy.chain import Chain, Target
 from tipc.legacy.words import Condition

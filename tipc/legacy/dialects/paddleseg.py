@@ -1,7 +1,7 @@
 """Translates PaddleSeg's driver.
 
-Its inference reads the exported model's `deploy.yaml`. It chooses the checkpoint after training has ended. Quantising
-and pruning start from the weights that normal training produced.
+The driver picks a checkpoint only after training has ended, and gives inference the exported model's `deploy.yaml`.
+Quantising and pruning start from the weights that normal training produced.
 """
 
 from typing import Any, ClassVar

@@ -24,7 +24,7 @@ class Cases:
         self._sampled: set[tuple[bool, frozenset[str]]] = set()
 
     def values(self, names: Iterable[str], read: Callable[[Values], Any]) -> list[Any]:
-        """Calls `read` with each combination of values that these names can have, and returns the results."""
+        """Calls `read` once for each combination of the named vars' and axes' values, and returns the results."""
         found = []
         for scope in self._scopes_of(names):
             try:
@@ -65,10 +65,10 @@ class Cases:
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Says whether tipc knows every value that `names` can take, so that any other value must be a mistake.
+        """Says whether the matrix lists every value that these vars or axes can take.
 
-        More values could come from `--set`, from the environment, or from another matrix that includes the key at
-        `path`.
+        It does not if `--set` or the environment could supply more. Nor does it if other matrices could share the
+        setting at `path`, each with its own values.
         """
         spec, reached = self.spec, self.spec.reach(names)
         if not self.varies(names) or ("mode" in reached, spec.axes_behind(reached)) in self._sampled:
@@ -79,7 +79,7 @@ class Cases:
         return not self.read_variables(names) and not self.may_be_shared(path, names)
 
     def how_to_add_values(self, names: Iterable[str]) -> str:
-        """Returns advice on giving these names more values. For `mode`, the advice is to extend `modes`."""
+        """Returns a hint for an error message, on how to allow more values for an axis or for `mode`."""
         if self.spec.axes_behind(names):
             return "to allow other values, read the axis from an `env` table"
         return "to allow another mode, add it to `modes`"
@@ -90,7 +90,7 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether the key at `path` may be meant for other matrices too, in which `names` have other values.
+        """Says whether the setting at `path` comes from an included file, while `names` get values from another file.
 
         For example, common.toml has `when = "size == 'large'"`, and each model's file includes it and lists its own
         sizes. It is then no mistake if this model has no `large`.
@@ -101,7 +101,7 @@ class Cases:
         return any(origin.file_of(key) != origin.file_of(path) for key in self.sources(names))
 
     def sources(self, names: Iterable[str]) -> list[tuple[str, str]]:
-        """Returns the key paths of the vars and axes that these names depend on."""
+        """Returns the vars and axes that these names depend on, each as a pair such as `("axes", "model")`."""
         variables = self.spec.reach(names) & self.spec.vars.keys()
         return [("vars", name) for name in variables] + [("axes", axis) for axis in self.spec.axes_behind(names)]
 

@@ -160,9 +160,9 @@ class Sources:
         return any(self.is_bare_test(place) and self.is_last(place) for place in places)
 
     def may_judge(self, place: Place) -> bool:
-        """Says whether the test on this line looks as if it could fail the script.
+        """Guesses from its text whether the condition at `place` can fail the script, as `[ -f a ] || exit 1` can.
 
-        This is a guess from the text. Only a rerun with the test inverted can tell for sure.
+        To know for sure, tipc must rerun the script with the condition negated.
         """
         span = self.span(place)
         text = "\n".join(self.lines(place.file)[span.start : span.stop + 12])
@@ -203,9 +203,9 @@ class Sources:
         return set(_COMMAND.findall(re.sub(r"\Aif |\d?>&\d", "", found[1]))) <= {*_PRINTING, test.words[0], "true"}
 
     def inverted(self, place: Place, holding: str) -> dict[str, str]:
-        """Returns the script with a test on this line negated, so that `[ -f a ]` becomes `! [ -f a ]`.
+        """Negates the conditions at `place` that contain the regex `holding`: `[ -f a ]` becomes `! [ -f a ]`.
 
-        The regex `holding` selects the tests. The result is `{path: new text}`, or `{}` if none could be negated.
+        Returns the edited script as `{path: text}`, or `{}` if nothing could be negated.
         """
         lines, span = list(self.lines(place.file)), self.span(place)
         test = rf"(?<![^\s;&|(!])(?<!for )(\[\[? |test |\(\()(?=(?:(?! \]\]?(?!\S)|\)\)).)*(?:{holding}))"

@@ -1,4 +1,7 @@
-"""Runs bash under Landlock, which needs no namespace, by starting `supervisor` in a separate process."""
+"""Runs bash in a Landlock sandbox, which works even where user namespaces are forbidden.
+
+The work is done by `supervisor.py`, which this module starts as a separate process.
+"""
 
 import json
 import os

@@ -37,10 +37,7 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """Watches for a job that uses a preloaded submodule, such as `importlib.util`, without importing it.
-
-    Such a job is restarted without `preload`. Hiding the submodule instead would break the preloaded libraries.
-    """
+    """Restarts a job without `preload` if it uses a submodule, such as `importlib.util`, that it never imported."""
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
         """Starts watching for a job that uses a submodule without importing it.
@@ -55,12 +52,13 @@ class Borrowed:
                 parent, _, child = name.rpartition(".")
                 if type(sys.modules.get(parent)) is _Module:
                     self._children.setdefault(parent, set()).add(child)
+        # The submodules are watched rather than hidden, since hiding them would break the preloaded libraries.
         for parent in self._children:
             sys.modules[parent].__class__ = self._watching_class(parent)
         self.await_imports()
 
     def await_imports(self) -> None:
-        """Marks the watched submodules, so that tipc is told when the job imports one of them."""
+        """Arranges for tipc to be told when the job imports one of the watched submodules."""
         for parent, children in self._children.items():
             for child in children:
                 _mark(f"{parent}.{child}", True)

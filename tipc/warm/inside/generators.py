@@ -105,10 +105,9 @@ def positions() -> dict[str, object]:
 
 
 def used_since(before: dict[str, object]) -> dict[str, Any]:
-    """Finds out which global random generators, such as NumPy's, an import has used. `before` has their old states.
+    """Finds the global random generators, such as NumPy's, that an import has used since the snapshot `before`.
 
-    The result is keyed by library. If the import set a fixed seed, the value is the generator's new state. If it only
-    drew numbers or seeded at random, the value is `None`.
+    Each library's name maps to its generator's new state if the import set a fixed seed, and otherwise to `None`.
     """
     used = {}
     for name, generator in defaults().items():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Import:
-    """Imports one module, and records what the import read and changed, such as variables and `sys.path`."""
+    """Imports one module, and records what it read and changed, such as environment variables and `sys.path`."""
 
     def __init__(self, name: str) -> None:
         self.name, self.watch = name, Watch()
@@ -162,10 +162,8 @@ class Imports:
             package.set_awaited(True)
 
     def stop_awaiting(self, package: Package) -> None:
-        """Stops watching for the job to import this package, because it has now done so.
-
-        If `preload` names the package, its dependencies count as imported too. So `import torch` also covers `numpy`.
-        """
+        """Stops watching for the job to import this package, because it has now done so."""
+        # If `preload` names the package, its dependencies count as imported too: `import torch` covers `numpy`.
         for each in package.origin.packages if package.is_named else [package]:
             each.set_awaited(False)
         if self.borrowed:

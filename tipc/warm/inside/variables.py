@@ -76,9 +76,10 @@ def update_bookkeeping(copy: dict[str, str]) -> None:
 def token_address() -> int:
     """Returns the memory address of TIPC_JOB_TOKEN's value, so that each forked job can write its own token there.
 
-    tipc finds a job's processes by reading this variable in /proc/PID/environ. That file shows the original memory, so
-    `setenv` would not change it. Call this before any import can change the environment.
+    Call this before any import can change the environment.
     """
+    # tipc finds a job's processes by reading the token in /proc/PID/environ. That file shows the memory that the
+    # process started with, so `setenv` would not change it.
     libc.getenv.restype = ctypes.c_void_p
     return int(libc.getenv(TOKEN))
 
