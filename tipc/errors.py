@@ -59,7 +59,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def _is_close(one: str, other: str) -> bool:
-    """Says whether two words are nearly the same, apart from their endings or about one typo in six letters."""
+    """Says whether two words differ only in their endings, or by a typo. Longer words are allowed more typos."""
     shorter = min(len(one), len(other))
     stem = max(shorter - 1, 4)
     return one[:stem] == other[:stem] or edit_distance(one, other) <= min(1 + shorter // 6, 3)

@@ -34,8 +34,10 @@ def command(
 ) -> None:
     """Show how jobs and their metrics did in recent runs.
 
-    GLOB matches job ids, or else the names of metrics. `add` puts run folders into the history, such as those from
-    another machine. `accept` makes a run's metrics the new baseline for `tipc compare`.
+    GLOB selects jobs by id. If it matches no job, it selects metrics by name.
+
+    `tipc history add` records run folders, such as those from another machine. `tipc history accept` makes a run's
+    metrics the new baseline for `tipc compare`.
 
     \b
     Examples:

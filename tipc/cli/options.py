@@ -1,4 +1,4 @@
-"""Holds what the commands use to declare their options, and the headings under which `--help` lists them."""
+"""Helps the commands to declare their options, and to group them under headings in `--help`."""
 
 import os
 from collections.abc import Callable

@@ -118,9 +118,9 @@ class Shift:
         return Finding("bad" if lead > 0 else "good", f"{self._metric} was nearer to that end in {votes}")
 
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
-        """Checks that `first_bad` accounts for enough of the metric's change to be blamed, and describes the evidence.
+        """Returns whether `first_bad` is to blame for the metric's change, and the evidence as text.
 
-        The metric may instead have moved a little in each of several commits.
+        If the metric drifted over several commits, this one's share can be too small to blame it.
         """
         try:
             found, change = self._compare(last_good, first_bad)
@@ -147,7 +147,7 @@ class Shift:
     def _add_round(self, results: list[JobResult], base: str, new: str) -> tuple[list[float], float]:
         """Runs the job once more at both commits, and appends the two results to `results`.
 
-        Returns the metric's values so far, converted to one unit, and their printed precision, such as 0.01.
+        Returns all the metric's values so far, in one unit. Also returns their precision: 0.01 if the job prints 0.93.
         """
         order = (new, base) if len(results) % 4 == 0 else (base, new)
         pair = {commit: self._measure(commit) for commit in order}

@@ -65,11 +65,9 @@ class Readiness:
         return f"({tell}; {first}; ({loop}) & ); {command}"
 
     def take_messages(self, output: bytes) -> bytes:
-        """Picks out the lines in a service's output that report on its `ready` command, and returns the other output.
-
-        Output arrives in chunks. If a chunk ends halfway through such a line, that half is kept for the next call.
-        """
+        """Returns a service's output without tipc's own messages, which say whether the `ready` command passed."""
         output = self._message.sub(self._hear, self._held + output)
+        # Output arrives in chunks. If this one ends halfway through a message, that half waits for the next call.
         start = output.rfind(self._start[:1], -5 * _LONGEST_ANSWER)
         is_unfinished = start >= 0 and self._start.startswith(output[start : start + len(self._start)])
         output, self._held = (output[:start], output[start:]) if is_unfinished else (output, b"")

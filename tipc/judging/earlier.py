@@ -80,7 +80,7 @@ class EarlierOutputs:
         return "is left over from an earlier run" if earlier else "holds only what tipc wrote"
 
     def appended_at(self, path: str) -> int:
-        """Returns the offset at which the job began appending to a metric file, or 0 if it did not append."""
+        """Returns where the job's own data starts in a metric file: the old size if the job appended, or else 0."""
         size, digest = self._contents.get(path, (0, b""))
         with suppress(OSError):
             if size and os.path.isfile(path) and os.path.getsize(path) > size and _digest(path, size) == digest:
@@ -101,10 +101,10 @@ def _digest(path: str, size: int) -> bytes:
 
 
 def _refresh_nfs(paths: Iterable[str], own: Collection[str]) -> None:
-    """Makes this machine see what another machine wrote to `paths` over NFS. The folders in `own` are skipped.
+    """Makes this machine see what another machine wrote to `paths` over NFS.
 
-    NFS caches a file's details for up to a minute. Opening the file refreshes them, so this opens each path, its
-    parent folders and its contents.
+    NFS caches a file's details for up to a minute, but opening the file refreshes them. So this opens each path, and
+    the folders above it. It also opens everything below the path, except tipc's `own` folders.
     """
     for path in map(os.path.abspath, paths):
         _open_from_the_top(path)

@@ -152,10 +152,10 @@ def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence
 
 
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
-    """Guards against missing a bad value in a metric file that the job seems to have appended to.
+    """Raises `Unusable` if the old records in a metric file, those before byte `start`, could fail the job.
 
-    Normally only the new records, from byte `start` on, are judged. But a seeded training may have rewritten the whole
-    file with the same first records. So this raises `Unusable` if the old records could fail the job too.
+    When a job appends to a file, only the new records are judged. But a seeded training that rewrites the file with
+    the same first records looks as if it had appended. The "old" records are then the job's own.
     """
     name = evidence.name(path)
     whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))

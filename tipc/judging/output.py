@@ -79,7 +79,7 @@ class _Reader:
     def _value(self, text: str, line: str, place: int) -> MetricValue | Unreadable:
         """Parses the text of a value, and converts it to the metric's unit.
 
-        A unit in the pattern, such as `ms` in `took (.+) ms`, serves as the default.
+        With the pattern `took (.+) ms`, a bare `12` is read as 12 ms.
         """
         unit = self._unit or self._named_unit
         if self._unit and not self._named_unit and self._has_foreign_unit(text, line, place):
@@ -100,7 +100,7 @@ class _Reader:
         return bool(_FOREIGN_UNIT.match(line, line.find(text, max(place - len(text) + 1, 0)) + len(text)))
 
     def _has_stray_nan(self, line: str, values: Mapping[int, MetricValue | Unreadable]) -> bool:
-        """Looks for a NaN that may belong to this metric, but has been separated from the metric's label.
+        """Says whether the line has a stray NaN, which could be this metric's value cut off from its label.
 
         That happens when a printed tensor wraps onto the next line, or when another process's output cuts in.
         """

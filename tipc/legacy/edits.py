@@ -1,4 +1,4 @@
-"""Applies `--edit KEY:VALUE`, which gives some lines of a config other values."""
+"""Applies `--edit KEY:VALUE`, which replaces the value on one line of a config. KEY can be a line number."""
 
 from collections.abc import Sequence
 

@@ -22,8 +22,8 @@ STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_
 class Training(Dialect):
     """Adds the steps that train, evaluate and export. The defaults are PaddleOCR's.
 
-    `train_order` names the training command's arguments, as in "use_gpu save epochs". `train_words()` builds some of
-    them, and the rest come from the config's lines with those names. Evaluation and export work in the same way.
+    `train_order` names the training command's arguments, as in "use_gpu save epochs". Each name is looked up first
+    in `train_words()`, and then among the config's lines. `eval_order` and `export_order` work in the same way.
     """
 
     # Each trainer has the slots of its training command and of its export command. The driver tries them in this order.

@@ -35,7 +35,7 @@ class Reuse:
         return False
 
     def origins(self) -> set[Path]:
-        """Returns the folders of earlier runs whose files this run's jobs may read."""
+        """Returns the earlier run folders that this run's jobs might read from, so that `tipc clean` spares them."""
         return set()
 
     def note(self, job: Job, result: JobResult) -> None:

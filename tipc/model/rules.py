@@ -233,7 +233,7 @@ class Rules(NamedTuple):
 
     @property
     def has_checks(self) -> bool:
-        """Says whether anything but the exit status can fail the job, such as `metrics` or `creates`."""
+        """Says whether the job has a check, such as `metrics` or `creates`, that can fail it even if it exits 0."""
         return bool(_checks_of(self) != _NO_CHECKS)
 
     @property

@@ -36,7 +36,7 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """Returns the jobs that `cell` depends on one by one, as through `needs`, with each edge's kind."""
+        """Returns the jobs that `cell` depends on, as (kind of edge, job). A dependency on a whole step is omitted."""
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
@@ -55,9 +55,9 @@ class Planner:
         return links
 
     def matching(self, step: StepNode, values: Combination, path: KeyPath) -> Iterator[Cell]:
-        """Yields the step's jobs that agree with `values` on the axes that both have.
+        """Yields the step's jobs that have these axis values. An axis that the step lacks is ignored.
 
-        If there are too many, the error points to the key at `path`.
+        If there are too many jobs, it raises an error that blames the TOML key at `path`.
         """
         choices = [[values[axis]] if axis in values else self.namespace.choices(axis) for axis in step.axes]
         if math.prod(map(len, choices)) > _MOST_MATCHING:
@@ -68,7 +68,7 @@ class Planner:
 
     @property
     def links_other_values(self) -> bool:
-        """Says whether a job can depend on one with other axis values, as an int8 job does on its fp32 reference."""
+        """Says whether an edge can join jobs whose axis values differ, such as an int8 job and its fp32 reference."""
         return bool(self._sibling_keys) or any(step.after_matching for step in self.steps.values())
 
     def link_targets(self) -> set[StepNode]:

@@ -1,4 +1,4 @@
-"""Adapts and checks the keys that compare a job with a reference or a golden file."""
+"""Handles `against`, `agree` and `golden` while jobs are planned, and refuses comparisons that make no sense."""
 
 import os
 from typing import Any

@@ -9,7 +9,7 @@ from tipc.shell.words import variables_in
 
 
 def variables_read(spec: MatrixSpec) -> set[str]:
-    """Returns the variables that `env` tables read, and each `$NAME` in the values of `[env]`."""
+    """Returns the environment variables that a matrix reads, with `{ env = "NAME" }` or with `$NAME` under `[env]`."""
     formulas = [formula for table in (spec.table, *spec.steps.values()) for formula in table.get("env", {}).values()]
     texts = (leaf for _, leaf in leaves(formulas) if isinstance(leaf, str))
     return {*_in_tables(spec.table), *(name for text in texts for name in variables_in(text))}

@@ -66,7 +66,7 @@ class Children(Generic[Key]):
     def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
         """Starts a command under a supervisor process.
 
-        For a job with `preload`, the supervisor has already been forked with the imports done. Pass it as `fork`.
+        A job with `preload` already has a supervisor, which has its modules imported. Pass that supervisor as `fork`.
         """
         output, sink = os.pipe()
         try:
@@ -88,7 +88,7 @@ class Children(Generic[Key]):
             child.ask_at, child.kill_at = 0, 0 if force else child.kill_at
 
     def stop_hung(self, key: Key) -> None:
-        """Asks for a command to be stopped after its Python stacks are collected. Later calls of `wait` do the work."""
+        """Like `stop`, but first collects the command's Python stack traces, to show where it hangs."""
         if (child := self._children.get(key)) and child.tree and child.kill_at == math.inf:
             child.collecting, child.is_hung = self._collect(child, child.tree, is_last=False), True
         self.stop(key)

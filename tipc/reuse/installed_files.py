@@ -1,4 +1,4 @@
-"""Finds the files in `site-packages` that changed last, so that a patch to an installed library stops reuse.
+"""Finds the latest changes in `site-packages`, so that jobs run again after someone patches an installed library.
 
 `last_changes` reads the times of every installed file, so tipc calls it only when it is about to reuse a pass.
 """
@@ -17,7 +17,7 @@ _OF_NO_PACKAGE = ("_virtualenv.py", "_virtualenv.pth", "zz-tipc-")
 
 
 class LastChanges(NamedTuple):
-    """Holds the latest hand edit in a `site-packages` folder, and the latest change of any kind, as (time, path)."""
+    """Holds two (time, path) pairs for a `site-packages` folder: the last edit by hand, and the last change of all."""
 
     by_hand: tuple[float, str]  # This leaves out what an installer such as pip wrote.
     by_anyone: tuple[float, str]

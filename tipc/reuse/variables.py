@@ -1,4 +1,4 @@
-"""Decides which of the inherited environment variables count in a job's key, and makes their digests."""
+"""Decides which inherited environment variables make a job run again when they change, and hashes their values."""
 
 import hashlib
 import os

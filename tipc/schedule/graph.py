@@ -71,10 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Notes that a job's process has exited, although its checks may still be running.
+        """Releases the jobs that wait for this job but not for its result, and returns those that can now start.
 
-        Returns the jobs that were waiting just for that exit, and can now start. For a service, call this as soon as
-        the service can be started.
+        Call it when the job's process exits, before its checks finish. For a service, call it as soon as the service
+        is free to start, which releases its clients.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

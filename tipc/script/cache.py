@@ -1,4 +1,4 @@
-"""Caches the matrix made from a recording until a file or variable that the script read changes."""
+"""Caches the matrix made from a bash script. The entry expires when any file or variable the script read changes."""
 
 import hashlib
 import json
@@ -42,7 +42,10 @@ def _own_version() -> str:
 
 
 class Cache:
-    """Stores entries on disk. It hashes each file only once, so use a new object for each tipc command."""
+    """Keeps the results of recordings in `~/.cache/tipc/recordings`.
+
+    Use a new object for each tipc command, since an object hashes each file once and would miss later edits.
+    """
 
     def __init__(self) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

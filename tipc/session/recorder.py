@@ -16,7 +16,7 @@ _PATIENCE = 5.0  # This is in seconds. Another run holds the lock for about a se
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Notes the run's folder in `.tipc/pending`, so that a later run can add it to the history if this one dies.
+        """Leaves a note in `.tipc/pending`. If this run dies, the note tells a later run to add it to the history.
 
         The journal's first line must already be written.
         """

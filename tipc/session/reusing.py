@@ -1,4 +1,4 @@
-"""Decides which results a run reuses: the folder's own for `--resume`, and the history's for `--changed`."""
+"""Decides which earlier results a run reuses. `--resume` looks in the run folder, and `--changed` in the history."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -83,7 +83,7 @@ def _resumed(suite: Suite, options: Options, survey: Survey, folder: Path, journ
 def _from_history(suite: Suite, options: Options, survey: Survey, folder: Path, keys: Keys) -> Decided:
     """Decides which jobs can reuse a result from the history.
 
-    Raises `HistoryError` if the history may be missing an earlier run.
+    Raises `HistoryError` if the history is switched off or read-only, since it could then have missed a failure.
     """
     if history_path() is None:
         raise HistoryError("the history is switched off")

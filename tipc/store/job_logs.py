@@ -66,7 +66,7 @@ def follow(folder: Path, job_id: str) -> Iterator[bytes]:
 
 
 def _events(folder: Path) -> Iterator[dict[str, str]]:
-    """Yields the journal's records as they are written. Yields `{}` whenever it reaches the current end of the file."""
+    """Follows the journal like `tail -f`, yielding each record. Yields `{}` whenever there is nothing new to read."""
     with (folder / JOURNAL).open("rb") as file:
         unread, is_running = b"", True
         while is_running:

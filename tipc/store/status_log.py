@@ -1,4 +1,4 @@
-"""Writes a matrix's `status_log`, the results file of Paddle's TIPC bash scripts, which CI scripts grep."""
+"""Writes a matrix's `status_log` file. It lists results as Paddle's bash drivers did, for CI scripts that grep it."""
 
 import os
 import re

@@ -127,7 +127,7 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Prepares a change in a metric for the reports, leaving out the jobs that stayed within their tolerance."""
+    """Groups the jobs whose metric moved in this shift, for the reports. Jobs within their tolerance are left out."""
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:
         job, name = series.job, series.metric

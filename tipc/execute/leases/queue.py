@@ -29,7 +29,7 @@ _SECONDS_BETWEEN_NOTICES = 60
 
 
 class _Claim(NamedTuple):
-    """Says which of this run's cards another run is using or waiting for."""
+    """Another run's claim on cards that this run wants too. The other run either holds them or is waiting for them."""
 
     posting: Posting
     cards: list[str]

@@ -1,4 +1,4 @@
-"""Works out how many cards each Slurm node offers a run, and how many of the run's jobs fit on it."""
+"""Works out, for each Slurm node, how many cards tipc can use and how many jobs fit."""
 
 import math
 import re
@@ -25,7 +25,7 @@ class _Kind(NamedTuple):
 
 
 def machines(client: SlurmClient, asked: int | None) -> list[Machine]:
-    """Lists the nodes that the run may use, and how many jobs fit on each if a job needs `asked` processors."""
+    """Lists the nodes that the run can use, and how many jobs fit on each. `asked` is the number of CPUs per job."""
     config = _settings(client.ask("scontrol", "show", "config"))
     if client.allocation:
         return _of_allocation(client, client.allocation, config, asked)

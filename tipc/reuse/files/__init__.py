@@ -1,4 +1,4 @@
-"""Works out the part of a job's key that describes its files."""
+"""Hashes the files that each job depends on, so that a job runs again when one of them changes."""
 
 import fcntl
 import hashlib
@@ -39,10 +39,10 @@ class _Summary(NamedTuple):
 
 
 class Files:
-    """Makes the digest of each job's files, and watches which of them change while a run is going."""
+    """Makes a digest of each job's files. It also notes which files change during a run: those are job output."""
 
     def __init__(self, jobs: Callable[[], Iterable[Job]], for_all: Sequence[str], own_paths: Collection[str]) -> None:
-        """Scans the files of these jobs, without writing anything. `for_all` are the patterns of `--inputs`."""
+        """Scans the jobs' files, and writes nothing. The `--inputs` patterns, in `for_all`, apply to every job."""
         self._jobs, self._for_all = jobs, for_all
         self._summary, self._changes = lru_cache(1024)(self._summarise), lru_cache(64)(self._changes_of)
         self._last_change_in = cache(self._last_edit)
@@ -54,7 +54,7 @@ class Files:
         self._look()
 
     def digest(self, job: Job) -> str:
-        """Returns the digest of the job's files as the run began, or "" if they cannot be known."""
+        """Returns the digest of the job's files as they were when the run began, or "" if that is not known."""
         self._has_results = True
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
@@ -94,10 +94,9 @@ class Files:
         return self._selection.script_words(job)
 
     def begin_run(self, remote_grace: float | None) -> int | None:
-        """Creates a marker file that records how long this run lasts, and returns its descriptor.
+        """Notes that the run has begun. From now until it ends, any file that changes counts as job output.
 
-        Files that change during that time count as the jobs' output. If tipc is killed, jobs on a cluster are assumed
-        to go on writing for `remote_grace` seconds.
+        Returns the descriptor of a marker file, which is touched again and again to show that the run is still going.
         """
         try:
             with locked():
@@ -143,7 +142,7 @@ class Files:
         while not self._has_ended.is_set():
             with suppress(OSError):
                 os.utime(mark)
-                if remote_grace is not None:
+                if remote_grace is not None:  # If tipc is killed, jobs on a cluster may go on writing for this long.
                     end = os.fstat(mark).st_mtime + _SECONDS_BETWEEN_TOUCHES + remote_grace
                     os.utime(mark, (end, end))
             self._has_ended.wait(_SECONDS_BETWEEN_TOUCHES)
@@ -248,7 +247,7 @@ class Files:
         return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", folders, stale)
 
     def _is_not_data(self, name: str) -> bool:
-        """Says whether to ignore a file in a folder that a command names, since git tracks it or tipc wrote it."""
+        """Says whether git tracks the file or tipc wrote it. Other files in a folder that a command names are data."""
         return name in self._tracked or name in self._report_files or self._project.is_own(name)
 
     def _walk(self, folder: str, excluded: tuple[str, ...] | None) -> Iterator[tuple[str, list[str]]]:

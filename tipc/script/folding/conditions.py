@@ -12,8 +12,9 @@ Box = dict[str, set[str]]  # A box lists the allowed values of some axes.
 def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = "") -> str:
     """Returns a `when` expression, such as `batch != 32`, that selects the jobs in `yes` and none of those in `no`.
 
-    Each job is given as its axis values. The two lists must be non-empty and disjoint. If the expression switches an
-    argument on, pass that argument as `subject`: for `--amp`, an axis named `amp` is preferred.
+    Each job is given as its axis values. The two lists must be non-empty and disjoint.
+
+    `subject` is the argument that the expression enables, if any. Given `--amp`, an axis named `amp` is preferred.
     """
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
     for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):

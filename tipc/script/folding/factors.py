@@ -142,7 +142,7 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """Counts the distinct combinations of these columns' values in each outer iteration, and adds up the counts."""
+    """Counts the distinct combinations of the columns' values. Each pass of the outer loop is counted afresh."""
     return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 
@@ -178,10 +178,9 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Simplifies a list of axes, so that it makes fewer combinations that the script never ran.
+    """Drops or replaces axes, to get closer to just the combinations that the script ran.
 
-    For example, if each `horizon` has just one batch size, `batch` need not be an axis. Several axes may also be
-    replaced by one other candidate from `columns`.
+    For example, if each `horizon` has just one batch size, `batch` need not be an axis.
     """
     sizes, least = {column: _size([column]) for column in columns}, runs[-1].stop / len(runs)
 
@@ -190,6 +189,7 @@ def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> 
 
     while size(nest) > least:
         others = [[each for each in nest if each is not column] for column in nest if column.rank is not Rank.LOOP]
+        # Besides dropping one axis, try replacing several with a single candidate from `columns`.
         spans = combinations(range(len(nest) + 1), 2) if size(nest) > 1.25 * least else ()
         free = [(start, end) for start, end in spans if all(each.rank is not Rank.LOOP for each in nest[start:end])]
         others += sorted(([*nest[:start], each, *nest[end:]] for start, end in free for each in columns), key=size)

@@ -32,12 +32,12 @@ class DryRun(NamedTuple):
 
     @property
     def failures(self) -> int:
-        """Counts the failures of the script, and of the scripts and jobs that it starts."""
+        """Counts the non-zero exit statuses: the script's own, and those of the scripts and jobs that it starts."""
         return bool(self.trace.status) + sum(event.kind == "ended" and event.status != 0 for event in self.events)
 
 
 class Facts(NamedTuple):
-    """Holds the parts of a recorded command that are compared between two runs: its place, words and environment."""
+    """Holds what must match for a command to be the same in two runs, such as its line, arguments and environment."""
 
     where: object
     words: tuple[Word, ...]
@@ -61,7 +61,7 @@ def facts_of(action: Action) -> Facts:
 
 
 def differences(first: Mapping[Action, Facts], other: DryRun) -> list[Difference]:
-    """Compares the programs and file changes of the first run with those of a rerun, as `diff` compares lines."""
+    """Returns a diff between two runs of the script. It covers the commands that start a program or change files."""
     ours, theirs = ([each for each in side if each.kind in ("program", "files")] for side in (first, other.actions))
     our_facts, their_facts = [first[each] for each in ours], list(map(facts_of, theirs))
     if [facts.where for facts in our_facts] == [facts.where for facts in their_facts]:

@@ -46,8 +46,10 @@ class Recording:
 def record(invocation: Invocation, tidy: Tidy, *, tries_failures: bool = False) -> Recording:
     """Records the commands that a script would start.
 
-    With `tries_failures`, it also finds fallbacks that run under `if [ $? != 0 ]`, which takes extra recordings. Raises
-    `NoSandbox` if there is no sandbox, and `MatrixError` if the script is refused.
+    With `tries_failures`, it runs the script extra times to find commands that run only after a failure, as under
+    `if [ $? != 0 ]`.
+
+    Raises `NoSandbox` if there is no sandbox, and `MatrixError` if the script is refused.
     """
     folders: list[str] = []
     settled: dict[tuple[Place, str], Answer] = {}
@@ -166,7 +168,7 @@ def _key(event: Event) -> tuple[Place, str]:
 
 
 def _stopwatch(first: Trace, sources: Sources) -> Place | None:
-    """Returns the last place at which the script measures elapsed time."""
+    """Returns a line where the script reads the clock, with `$SECONDS` or `date +%s`, or `None` if it never does."""
     places = [place for place, _ in sources.search(r"\bSECONDS\b")]
     places += [event.place for event in first.events if event.words[:1] == ["date"] and "%s" in event.words[-1]]
     return places[-1] if places else None

@@ -1,4 +1,4 @@
-"""Records what an import depends on: the variables, arguments and files that it reads, and the modules it seeks."""
+"""Records what an import depends on: the variables, arguments and files that it reads, and the modules it looks for."""
 
 from __future__ import annotations
 
