@@ -72,7 +72,10 @@ def record_of(paths: Sequence[str], own: Collection[str]) -> str:
 
 
 def is_intact(paths: Sequence[str], record: str, own: Collection[str]) -> bool:
-    """Says whether the files that `record_of` saw still have the same sizes and times. Added files are ignored."""
+    """Says whether the files in `record`, which came from `record_of`, still have the same sizes and times.
+
+    It ignores files that were added since, and the paths in `own`, which tipc itself writes.
+    """
     newest = record.partition(" ")[0]
     return newest.isdigit() and record == _record(_files(paths, own), int(newest))
 

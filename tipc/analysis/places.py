@@ -22,19 +22,17 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """Counts the jobs that could have run at `place`.
-
-        If `place` is a node, that is every job. If it is a card, it is every job that used a GPU.
-        """
+        """Counts the jobs to compare a place with: all jobs for a node, and only the GPU jobs for a card."""
         return self.size if place[1] is None else self._with_cards
 
 
 def blame(
     blank: Finding, failures: Sequence[JobResult], passes: Places, explained: set[str]
 ) -> Iterator[tuple[Finding, set[str]]]:
-    """Yields a finding for each suspect card or node, with the ids of the jobs that failed there. The worst is first.
+    """Yields each card or node that has suspiciously many failures, worst first.
 
-    `explained` holds the ids of failures that are already put down to axis values.
+    Each comes as a filled-in copy of the finding `blank`, with the ids of the jobs that failed there. `explained` has
+    the ids of the failures that an axis value, such as `amp=True`, already explains.
     """
     everywhere = Places(failures).counts + passes.counts
     has_nodes = len({node for node, _ in everywhere}) > 1

@@ -12,7 +12,7 @@ _SECONDS_PER_BATCH = 0.08
 
 class ScreenThread:
     def __init__(self, progress: Progress, *, has_debugger: bool = False) -> None:
-        """Starts the thread. With `has_debugger` it prints no job output, since the job has the terminal itself."""
+        """Starts the thread. Pass `has_debugger` if the job writes straight to the terminal, so nothing shows twice."""
         self._progress, self._has_debugger = progress, has_debugger
         self._events: list[Event] = []
         self._lock, self._closed = threading.Lock(), threading.Event()

@@ -68,9 +68,9 @@ class Installs:
         return Path(path).resolve().is_relative_to(self._tree)
 
     def _is_same_on_both_sides(self, folder: str) -> bool:
-        """Tells whether the folder's tracked files are identical in the checkout and the worktree.
+        """Says whether the folder's tracked files are the same in the user's checkout and at the other commit.
 
-        If they are, an installed copy of them does no harm, as with a vendored library that has not changed.
+        If so, as with an unchanged vendored library, jobs can safely import an installed copy of the folder.
         """
         top, names = self._checkout.top, [name for name in self._checkout.tracked if name.startswith(f"{folder}/")]
         with suppress(OSError):

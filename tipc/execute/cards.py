@@ -46,9 +46,9 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str], used_together: Collection[str]) -> None:
-        """Raises `TipcError` if a card that a step names, as in `gpus = "2"`, is unusable.
+        """Raises `TipcError` if a step asks for a card by name, as in `gpus = "2"`, and that card is unusable.
 
-        `used_together` are the cards of the jobs that have more than one.
+        `used_together` has the cards that are asked for in a group, as in `gpus = "0,1"`.
         """
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.

@@ -28,9 +28,9 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 
 
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
-    """Looks for an error of the job that `allow_failure`'s pattern does not cover. Returns the first one, or "".
+    """Returns the job's first error that the `allow_failure` pattern does not cover, or "" if it covers them all.
 
-    `last` holds what the checks found in the job's last repeat, and `whole` what they found over all its repeats.
+    A job with `repeat` runs several times. `last` is the verdict on the last time, and `whole` on all together.
     """
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]

@@ -36,9 +36,10 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 
 
 def _formula(name: str, *plain: Schema) -> Schema:
-    """Returns the schema for a value that is either one of the `plain` types, or a `by` or `env` table.
+    """Returns the schema of a value that can be written directly, or looked up through a `by` or `env` table.
 
-    The entries of such a table must match the schema `DEFINITIONS[name]`.
+    For example, a time-out is `60`, or `{ by = "model", small = 60, large = 600 }`. `plain` has the schemas of the
+    direct forms. `name` is the key in `DEFINITIONS` of the schema for the table's entries.
     """
     by = {
         "type": "object",

@@ -12,9 +12,9 @@ _STEP = 20  # One step of a loop in Python takes as long as handling this many c
 
 
 def worst_case(name: str, subject: Any, arguments: Sequence[Any]) -> int:
-    """Estimates how many characters an operator, filter or method could have to process in the worst case.
+    """Estimates the most characters that an operator, filter or method could process, apart from reading its input.
 
-    The caller adds the cost of reading the input. Raises `OverLimit` if the result would be too large.
+    Raises `OverLimit` for an operation whose result would be too large, such as `'x' * 10**10`.
     """
     (length, entries), given = size_of(subject), sum(size_of(each).characters for each in arguments)
     number = max((abs(each) for each in arguments if isinstance(each, int)), default=0)

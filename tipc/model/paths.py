@@ -36,12 +36,12 @@ def updated_files(rules: Rules) -> list[str]:
 
 
 def real_outputs(job: Job, compared: bool = False) -> dict[str, str]:
-    """Lists the job's output files outside `job.dir`, where another job might write too.
+    """Lists the output files that another job could overwrite, which are those outside `job.dir`.
 
-    Maps each file's resolved path to the path in the matrix. `compared` narrows the list to the files that `agree`
-    compares with a reference job's.
+    The result looks like `{"/project/out/a.npy": "out/a.npy"}`: the real path, and the path as the matrix gives it.
     """
     found = {}
+    # `compared` narrows the list to the files that `agree` compares with those of a reference job.
     for path in job.rules.compared if compared else job.rules.outputs:
         if "@job.dir@" not in path:
             real = path

@@ -12,7 +12,7 @@ from tipc.plan.namespace import Namespace, params_of
 
 
 def check_requirements(namespace: Namespace) -> None:
-    """Raises for the first `require` entry that is false. An entry that uses axes is tested for all their values."""
+    """Raises `BadValue` unless every `require` condition holds, for all values of the axes that it uses."""
     for index, requirement in enumerate(namespace.spec.table.get("require", ())):
         condition = parse_expression(requirement["that"])
         message = parse_template(requirement.get("message", ""))

@@ -16,9 +16,10 @@ class Siblings:
         self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # The keys are column names.
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """Returns the job that `cell` builds on or is compared against. `key` is "builds_on" or "against".
+        """Returns the job that `cell`'s step names under `key`, which is "builds_on" or "against".
 
-        The result may be `cell` itself, or a job that `exclude` or `when` drops.
+        With `against = { precision = "fp32" }`, an int8 job gives its fp32 twin, and the fp32 job gives itself. The
+        twin is returned even if `exclude` or `when` drops it from the plan.
         """
         spec, combination = self._namespace.spec, dict(cell.combination)
         scope = self._namespace.scope(params_of(combination))
@@ -32,7 +33,8 @@ class Siblings:
     def _choose(self, axis: str, own: Choice, values: dict[str, Scalar]) -> Choice:
         """Returns the entry of `axis` that has `values`, such as `precision=fp32`.
 
-        If several rows have them, it picks the row whose other columns match `own`, the current job's row.
+        If the axis is a table, several rows can have `precision=fp32`. It then picks the one that is otherwise the same
+        as `own`, the current job's row.
         """
         if same := self._having(axis, own.params | values):
             return same[0]

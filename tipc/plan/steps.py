@@ -39,7 +39,7 @@ def all_pass(namespace: Namespace, filters: list[Filter], combination: Combinati
 
 @dataclass(eq=False)
 class StepNode:
-    """Holds a step that runs in this mode, and its links to the others."""
+    """Holds a step, with links to the steps that it waits for and to those that are nested under it."""
 
     name: str
     axes: tuple[str, ...]
@@ -56,9 +56,9 @@ class StepNode:
 
     @property
     def judged(self) -> list["StepNode"]:
-        """Lists the `after` steps to select along with this one. For example, a summary brings in what it sums up.
+        """Lists the steps in `after` that must be selected whenever this step is.
 
-        A clean-up brings in nothing, since it can run after any selection of jobs.
+        A summary needs the steps that it sums up. A clean-up can follow any selection of jobs, so its list is empty.
         """
         return [] if self.is_clean_up else self.after
 
@@ -73,10 +73,9 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps whose axes this step must still loop over, inside its parent's loop.
+        """Lists this step and those that it needs, except for the ones that its parent already loops over.
 
-        Say `test` needs `data` and `train`, and `train` is its parent. Each `train` job has fixed the axes of `train`
-        already, so the list is `data, test`.
+        For example, `test` needs `data` and `train`, and is nested under `train`. The list is then `data, test`.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]
@@ -107,7 +106,7 @@ class Cell(NamedTuple):
 
 
 def build_steps(namespace: Namespace) -> list[StepNode]:
-    """Returns the steps of this mode, each after those that it waits for."""
+    """Returns the steps that run in the selected `--mode`. A step is listed after the steps that it waits for."""
     spec = namespace.spec
     excludes = [
         make_filter(namespace, text, False, ("exclude", index))

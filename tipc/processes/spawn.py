@@ -65,7 +65,7 @@ class Supervisor:
 
 class Spawner:
     def __init__(self, environment: Mapping[str, str], ray_link: socket.socket | None = None) -> None:
-        """Creates an empty pool of supervisors. On a Ray worker, pass its connection to tipc as `ray_link`."""
+        """Creates an empty pool of supervisors. On a Ray worker, `ray_link` is the worker's socket to tipc."""
         self.bash = os.path.abspath(shutil.which("bash") or "/bin/bash")
         self._environment = encode_environment({**DEFAULT_ENVIRONMENT, **environment})
         self._bash_is_customised = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in environment)
@@ -78,10 +78,10 @@ class Spawner:
     def spawn(
         self, token: str, command: Command, grace: float, descriptors: Sequence[int], fork: Supervisor | None = None
     ) -> Supervisor:
-        """Asks a supervisor process to start the command, and returns that supervisor. May raise `OSError`.
+        """Asks a supervisor process to start the command, and returns that supervisor. Can raise `OSError`.
 
-        The command's output goes to `descriptors[0]`. For a job with `preload`, the supervisor has already been forked
-        with the imports done. Pass it as `fork`.
+        The command's output goes to `descriptors[0]`. For a warm start, pass as `fork` a supervisor that was forked
+        from the warm process.
         """
         request: dict[str, Any] = {"token": token, "grace": grace, "has_mark": command.has_mark, "cwd": None}
         if fork:

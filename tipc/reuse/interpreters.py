@@ -105,7 +105,7 @@ def behind_shim(python: str, cwd: str, env: Mapping[str, str]) -> str:
 
 
 def _venvs(cwd: str) -> list[str]:
-    """Lists the folder's virtual environments. Always includes `.venv` and `venv`, which a job may create later."""
+    """Lists the virtual environments in `cwd`. Adds `.venv` and `venv` even if absent, as a job may create them."""
     with suppress(OSError), os.scandir(cwd) as entries:
         found = {each.name for each in entries if each.is_dir() and os.path.exists(f"{each.path}/pyvenv.cfg")}
         return sorted({".venv", "venv", *found})

@@ -128,9 +128,10 @@ class Inspector:
 
 
 def _overwrite_times(locks: Mapping[str, str | None]) -> dict[str, float]:
-    """Returns, for each matrix with a `lock`, the last time when another matrix may have overwritten its files.
+    """Returns, for each matrix with a `lock`, the latest time at which another matrix could have changed its files.
 
-    `locks` has the lock of each matrix in this run, such as `{"a": "weights", "b": None}`.
+    Matrices that share a lock can overwrite each other's files. `locks` maps each matrix file in this run to the name
+    of its lock, or to `None`.
     """
     last_outsider = math.inf
     with suppress(HistoryError):

@@ -24,9 +24,9 @@ def load_of(demand: Demand, card: str, sizes: Mapping[str, int]) -> float:
 def place(
     demands: Sequence[Demand], preferred: Sequence[Sequence[str]], loads: Loads, sizes: Mapping[str, int]
 ) -> Placement | None:
-    """Picks cards for jobs that must run at once. Returns `None` unless they all fit now.
+    """Picks cards for jobs that must run at the same time. Returns `None` unless they all fit now.
 
-    A job gets its `preferred` cards if they are unused, and otherwise the emptiest ones.
+    A job gets its `preferred` cards if nobody is using them. Otherwise it gets the cards with the least load.
     """
     placement: Placement = [()] * len(demands)
     # Jobs that need whole cards are placed first, and those that can share a card last.

@@ -207,7 +207,7 @@ class Scheduler:
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Deals with a service that no job needs any more: stops it, or schedules it alone if it has never run."""
+        """Stops a service that no job needs any more. If it has never run, decides whether to run it by itself."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"

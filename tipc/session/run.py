@@ -67,13 +67,14 @@ def run_suite(suite: Suite, options: Options, folder: Path, listeners: Sequence[
 class _Run:
     """Carries out a run, with one method for each stage. Call them in order, since each builds on the ones before.
 
-    Any stage before `run_jobs` may refuse the run by raising `TipcError`. `stack` closes whatever the stages open.
+    Any stage before `run_jobs` can refuse the run by raising `TipcError`.
     """
 
     def __init__(
         self, suite: Suite, options: Options, folder: Path, listeners: Sequence[Listener], stack: ExitStack
     ) -> None:
         self._suite, self._options, self._folder = suite, options, folder
+        # The stages put whatever they open on `stack`, which closes it when the run ends.
         self._listeners, self._stack = listeners, stack
         self._notes: list[str] = []  # The user sees these once the run is sure to start.
 

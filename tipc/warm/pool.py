@@ -126,10 +126,9 @@ class Pool:
             os.close(descriptor)
 
     def finish(self, launch: Launch, objection: str) -> bool:
-        """Records that a job has ended, and returns whether it was forked from a warm process.
+        """Records that a job has ended, and returns whether it was a warm job.
 
-        `objection` is the reason, if any, why the job could not use the preloaded imports. Later jobs that run the same
-        script then start without `preload`.
+        If the job could not use the preloaded imports, `objection` says why. From then on, its script starts cold.
         """
         if launch not in self._running:
             return False

@@ -24,7 +24,7 @@ class Scatter(NamedTuple):
 
 
 class Rise(NamedTuple):
-    """Describes how a metric rose: `level` is its median on earlier nights, and `now` its median on the latest ones."""
+    """Describes a rise in a metric's nightly values, from an earlier median (`level`) to the latest one (`now`)."""
 
     level: float
     now: float
@@ -65,10 +65,10 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 
 
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
-    """Looks for a rise in a metric's nightly values. Returns the clearest one, or `None`.
+    """Returns the clearest rise in a metric's nightly values, or `None` if there is none.
 
-    Without `lasting`, it asks whether the value rose tonight. With `lasting`, it also finds an older rise, as long as
-    the value is still high.
+    If `lasting` is false, only a rise tonight counts. If it is true, so does a rise that happened on an earlier night,
+    if the value is still high tonight.
     """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.
@@ -115,16 +115,17 @@ def student_limit(chance: float, freedom: float) -> float:
 
 
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
-    """Learns from earlier nights how far above its usual value a metric can get by noise alone.
+    """Estimates how far noise alone can lift a metric above its usual value, in standard deviations.
 
-    Noise passes the returned limit with probability `chance`. The limit and the earlier nights' `scores` are in
-    standard deviations. A limit from the normal distribution would be too low, since timings often have spikes.
+    With `chance=0.01`, noise exceeds the result on one night in a hundred. The estimate comes from `scores`, which say
+    how far the metric was above its usual value on earlier nights. With too few scores, the result is 0.
     """
     # Extreme scores are real changes, such as an unfixed regression. Keeping them would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]
     if len(scores) < _FEWEST_FOR_A_TAIL:
         return 0
     *highest, start = sorted(scores, reverse=True)[: max(int(len(scores) * _TAIL), 20) + 1]
+    # A normal distribution would give too low a limit, since timings often have spikes.
     # An exponential tail is fitted by its median.
     return start + (median(highest) - start) * math.log2(len(highest) / len(scores) / chance)
 

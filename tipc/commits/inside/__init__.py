@@ -1,1 +1,1 @@
-"""Runs on the interpreter of a job at another commit. It must work on Python 3.7, without tipc."""
+"""Holds the code that `ab` and `bisect` load into a job's own Python. It must work on Python 3.7, without tipc."""

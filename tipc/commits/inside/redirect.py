@@ -1,6 +1,7 @@
-"""Redirects a Python process's imports from the user's checkout to the worktree.
+"""Makes a job import the project from another commit, and not from the user's checkout.
 
-It looks at the path of each imported file, so it works with any kind of editable install.
+tipc has copied that commit into a folder, called the *worktree*. Imports are redirected by the path of the imported
+file, so any kind of editable install works.
 """
 
 # Import only modules that Python has already loaded, since a file of the project could shadow any other.
@@ -29,7 +30,10 @@ class Redirect:
         self._sought: set[str] = set()
 
     def moved(self, path: str) -> "str | None":
-        """Returns the path's counterpart in the worktree, if it leads to the project's code in the checkout."""
+        """Turns `CHECKOUT/src/a.py` into `WORKTREE/src/a.py`, the same file at the other commit.
+
+        Returns `None` for a path that is not the project's code, such as one in a virtual environment.
+        """
         folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
@@ -44,9 +48,9 @@ class Redirect:
         return self._tree + real[len(self._checkout) :]
 
     def path_hook(self, entry: str) -> "Any":
-        """Redirects imports from a checkout folder on `sys.path`, such as `src`, to the same folder in the worktree.
+        """Makes a `sys.path` entry such as `CHECKOUT/src` supply the other commit's modules, from `WORKTREE/src`.
 
-        `sys.path` itself is left alone, since the package's metadata may exist only in the checkout.
+        The entry itself stays in `sys.path`, since the package's metadata might exist only in the checkout.
         """
         moved = self.moved(entry)
         if moved is None:
@@ -58,9 +62,9 @@ class Redirect:
         return __import__("zipimport").zipimporter(moved)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        """Finds a module as usual, but takes it from the worktree if the usual file is in the checkout.
+        """Finds a module as usual, but swaps a file of the checkout for the same file at the other commit.
 
-        This is for editable installs that map module names straight to files, without using `sys.path`.
+        Some editable installs need this, because they bypass `sys.path` and map module names straight to files.
         """
         spec = self._ask_others(name, path, target)
         if spec is None or not (spec.has_location and spec.origin):
@@ -93,7 +97,7 @@ class Redirect:
         get_code = _external.SourceFileLoader.get_code
 
         def guarded(loader: "Any", name: str) -> "Any":
-            """Ends the job if it loads one of the checkout's files by its path. Such a load cannot be redirected."""
+            """Ends the job if it loads a checkout file by path, not by module name, as tipc cannot redirect that."""
             if self.moved(loader.path):
                 self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)
@@ -111,7 +115,8 @@ class Redirect:
 
 
 def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", refusal: str) -> None:
-    """Starts redirecting imports. It is safe to call twice, as happens with both a .pth file and `sitecustomize`."""
+    """Starts redirecting imports, unless that has been done already."""
+    # This can be called twice in one process: from a .pth file, and from `sitecustomize`.
     if not any(getattr(finder, "_tree", None) == tree for finder in sys.meta_path):
         Redirect(checkout, tree, shared, installed, refusal).install()
     if __name__ == "sitecustomize":
@@ -119,14 +124,12 @@ def start(checkout: str, tree: str, shared: "set[str]", installed: "set[str]", r
 
 
 def _make_way() -> None:
-    """Runs the environment's own `sitecustomize`, which this module hides by having the same name.
-
-    If there is none, Python ignores the `ImportError`.
-    """
+    """Runs the user's `sitecustomize`. Python skipped it, because tipc's module of that name came first."""
     folder = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     own = sys.modules.pop(__name__)
     try:
+        # If the user has none, this raises `ImportError`, which Python ignores at start-up.
         __import__(__name__)
     finally:
         sys.modules.setdefault(__name__, own)

@@ -34,9 +34,9 @@ def _copy_of_hook(run_folder: str) -> str:
 
 
 def _may_use_search_path(command: str, cwd: str) -> bool:
-    """Guesses whether the job reads or sets PYTHONPATH, by searching its command and scripts for that word.
+    """Guesses whether the job reads or sets PYTHONPATH, by looking for "PYTHONPATH" in its command and scripts.
 
-    When in doubt, as when a script cannot be found, it returns `True`.
+    If a shell script cannot be found, the guess is `True`.
     """
     texts, seen = [command], set[str]()
     for text in texts:  # The list grows during the loop.

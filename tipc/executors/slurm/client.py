@@ -34,8 +34,9 @@ _OF_THE_ALLOCATION = re.compile(r"SLURM_(MEM_|CPU_BIND|CPUS_PER_|TRES_|DISTRIBUT
 
 
 class Review(NamedTuple):
-    """Says why each of the run's queued jobs has not started. The dicts are keyed by token, a launch's unique id."""
+    """Says why each of the run's queued jobs has not started."""
 
+    # Both dicts are keyed by token, the unique id of a launch.
     unplaceable: dict[str, str]  # No node could take these; the values are Slurm's words.
     reasons: dict[str, str]  # The others wait for these reasons.
     has_other_jobs: bool  # The user has jobs in Slurm that are not this run's.
@@ -85,14 +86,13 @@ class SlurmClient:
     ) -> "subprocess.CompletedProcess[str]":
         """Asks Slurm whether it would accept a job of this size, without queueing one.
 
-        With `alone`, the cards and processors must also be free right now. That option has an effect only when tipc
-        runs inside `sbatch` or `salloc`.
+        Inside `sbatch` or `salloc`, `alone=True` also requires that the cards and processors are free right now.
         """
         way = "--test-only" if not self.allocation else "--immediate=10" if alone else "--overlap"
         return self._run(*self.srun("tipc-trial", cards, cpus, None), *options, way, "bash", "-c", "exit")
 
     def refusal(self, cards: int, cpus: int | None = None, *, alone: bool = False) -> str:
-        """Returns why Slurm would not take such a job, or "" if it would."""
+        """Returns why Slurm would refuse a job with this many cards and processors, or "" if it would accept one."""
         done = self.trial(cards, cpus, alone=alone)
         return (summarize(done.stderr) or f"srun exited {done.returncode}") if done.returncode else ""
 
@@ -105,10 +105,10 @@ class SlurmClient:
         return bool(self._queue("%i"))
 
     def review(self, waiting: dict[str, tuple[int, int | None]], tokens: Collection[str]) -> Review:
-        """Asks Slurm why some of the run's jobs are still queued.
+        """Asks Slurm why the jobs in `waiting` are still queued.
 
-        Jobs are identified by their tokens. `waiting` gives the number of cards and processors that each queued job
-        needs. `tokens` lists all this run's jobs, to tell them from the user's other jobs.
+        `waiting` maps each job's unique token to the `(cards, processors)` that it needs. `tokens` covers all this
+        run's jobs, queued or not.
         """
         refusals = {size: self.refusal(*size) for size in set(waiting.values())}
         if lost := next(filter(UNREACHABLE.search, refusals.values()), None):
@@ -117,6 +117,7 @@ class SlurmClient:
         return Review(
             {token: refusals[size] for token, size in waiting.items() if NO_SUCH_NODE.search(refusals[size])},
             {token: reasons.get(job_name(token), "") for token in waiting},
+            # A job whose name matches none of the tokens is one of the user's other jobs.
             bool(reasons.keys() - set(map(job_name, tokens))),
         )
 

@@ -1,7 +1,7 @@
 """Translates PaddleVideo's driver.
 
-Its configs give the epochs and batch size once, instead of for each mode. Inference is given the model's files instead
-of their folder. The checkpoint is named after the model.
+A PaddleVideo config has a single epoch count and batch size, not one for each mode. The driver passes inference the
+paths of the model's files, not their folder, and names the checkpoint after the model.
 """
 
 from typing import ClassVar

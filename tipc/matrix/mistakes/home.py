@@ -45,7 +45,7 @@ def values_of(name: str, written: Any) -> Iterator[tuple[tuple[Any, ...], str, A
 
 
 def _says_what_it_means(spec: MatrixSpec, name: str) -> bool:
-    """Says whether the matrix states how a `~/` in the value of `name` is to be treated, wherever it uses `name`.
+    """Says whether every use of the var or axis `name` makes clear what should happen to a leading `~/`.
 
     For example, `{{ data | string }}` keeps the `~` as text, and `{{ data | raw }}` lets bash expand it.
     """

@@ -18,9 +18,9 @@ _TASK_ID = r"\$\{?(SLURM_ARRAY_TASK_ID|SGE_TASK_ID|PBS_ARRAY_?I(?:D|NDEX)|LSB_JO
 
 
 def without_submissions(actions: list[Action], sources: Sources) -> list[Action]:
-    """Returns the actions without the parts that matter only under Slurm.
+    """Returns the script's recorded commands, without the parts that matter only under Slurm.
 
-    These are Slurm's variables, commands that write down job ids, and commands that write job scripts.
+    It drops most `SLURM_*` variables, commands that only log a job id, and commands that write a script for `sbatch`.
     """
     given = {each.event.path(word) for each in actions if each.kind == "program" for word in each.texts}
     scripts = {sources.paths[file] for file in sources.generated} - given
@@ -60,9 +60,9 @@ def _targets(action: Action) -> set[str]:
 
 
 def refuse_unseen_jobs(actions: list[Action], first: Trace, sources: Sources) -> None:
-    """Refuses a script that starts work where the recorder cannot follow it, as through `qsub`.
+    """Refuses a script that starts jobs in a way that tipc cannot record, such as with `qsub`.
 
-    The matrix would lack those jobs, or they would pass before their work was done.
+    Such a job would be missing from the matrix, or would count as passed as soon as it was submitted.
     """
     functions = {name for _, match in sources.search(r"\bexport -f ([\w ]+)") for name in match[1].split()}
     for action in actions:

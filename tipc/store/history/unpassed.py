@@ -24,9 +24,9 @@ class Unpassed(NamedTuple):
 
 
 def unpassed(mode: str, files: Iterable[str]) -> tuple[list[Unpassed], float]:
-    """Returns each job in these matrices that did not pass last time.
+    """Returns the jobs of the matrix files `files` that did not pass last time.
 
-    Also returns the start time of the matrices' latest run, or 0 if they have never run.
+    The second result is the time when the latest run of any of these files started, or 0 if none has run.
     """
     with opened() as database:
         keys = [(mode, to_blob(file)) for file in files]
