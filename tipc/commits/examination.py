@@ -29,10 +29,10 @@ _INSTALLS_THE_PROJECT = re.compile(
 
 
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
-    """Checks that the jobs will run the worktree's code and not the user's, and raises `TipcError` otherwise.
+    """Raises `TipcError` unless the jobs will run the other commit's code, in `tree`, and not the user's.
 
-    Call it from inside the worktree. It returns the `site-packages` folders that it checked, so that the caller can
-    check again if one changes.
+    The current folder must be inside `tree`. Returns the `site-packages` folders that were checked, so that the caller
+    can check again if one changes.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
@@ -148,10 +148,11 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """Forbids jobs to import the project from a build folder in the user's checkout, such as `build/lib`.
+        """Forbids jobs to import the project's modules from `folder`, if it is a build folder such as `build/lib`.
 
-        Otherwise every commit would run the same code. Returns the names of the forbidden modules.
+        Returns the names of those modules.
         """
+        # A build folder in the user's checkout would give every commit the same code.
         is_built = self._checkout.name_of(folder) and not self._hook.moved(folder) and not folder.endswith("-packages")
         if copies := self._installs.copies_in(folder) if is_built else set():
             self._hook.refuse_copies_of(copies)
@@ -159,9 +160,9 @@ class _Examination:
 
 
 def _refuse_extensions(checkout: Checkout, tree: Path) -> None:
-    """Refuses to go on if the checkout has a compiled extension that the worktree lacks.
+    """Raises `TipcError` if the user's checkout has a compiled extension that the other commit's folder lacks.
 
-    Without it, a package may quietly fall back on slower code.
+    A package that cannot find its extension may quietly fall back on slower code.
     """
     for name in sorted(checkout.untracked):
         folder = os.path.dirname(name)

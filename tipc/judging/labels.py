@@ -24,9 +24,9 @@ _LOOK_BACK = 40  # This counts characters.
 
 
 def labelled_values(label: str, line: str) -> dict[int, str]:
-    """Finds the values that follow `label` in a line, by position: `{5: "0.25"}` for `loss=0.25`.
+    """Finds the values that follow `label` in a line, each keyed by its index in the line.
 
-    A value that is not a number is given as "".
+    For example, `loss=0.25` gives `{5: "0.25"}`. A value that is not a number is given as "".
     """
     if label not in line:
         return {}
@@ -62,9 +62,9 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """Returns the text of the number at index `place` of the line, or "" if there is no number.
+    """Returns the number that starts at `line[place]`, as text, or "" if no number starts there.
 
-    A progress bar's percentage, as in `50%|`, gives `None`, which tells the caller to ignore it.
+    Returns `None` for a progress bar's percentage, such as `50%|`, which is not the metric's value at all.
     """
     if not (value := _VALUE.match(line, place)):
         return ""

@@ -42,7 +42,7 @@ class Layout:
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """Returns a copy of the layout with `added` lines at the end, and the lines named in `replaced` swapped out.
+        """Returns a copy of the layout, with positional arguments appended and keyword arguments replacing lines.
 
         For example, `changed(use_gpu=separator())` expects a separator in place of the `use_gpu` line.
         """

@@ -25,9 +25,10 @@ def record_config(
 ) -> tuple[dict[str, Any], list[Recording]]:
     """Runs the driver script on this config in a sandbox, and makes a matrix from the commands that it starts.
 
-    Returns a pair: a dict to cache, and the recordings. The dict's `table` is the matrix, or `None` if a built-in
-    reader gives the same commands.
+    Returns `({"table": matrix, ...}, recordings)`. The matrix is `None` if tipc's built-in support for the driver
+    already gives the same commands.
     """
+    # The caller caches the returned dict.
     conventions = DriverConventions(text)
     recordings: dict[str, Recording] = {}
     refusals: dict[str, MatrixError] = {}

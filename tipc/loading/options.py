@@ -1,4 +1,4 @@
-"""Defines the options that decide how a file is read."""
+"""Defines the options for loading a matrix or a legacy config, such as `--set` and `--dialect`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

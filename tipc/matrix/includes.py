@@ -48,7 +48,7 @@ def with_included(root: Document) -> list[Document]:
 def included_files(path: str) -> set[str]:
     """Returns the real paths of all the files that a TOML file includes, directly or through other files.
 
-    tipc skips these files when it runs a folder. This works even if a file is missing or is not valid TOML.
+    `tipc run FOLDER` does not run these files on their own. A missing file or invalid TOML raises no error here.
     """
     start = os.path.realpath(path)
     includes: dict[str, list[str]] = {}

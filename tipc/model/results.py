@@ -186,7 +186,7 @@ class Results:
         return not (self.failed or self.interrupted or self.unfinished or self.gaps or self.counts["cancelled"])
 
     def log_path(self, job: JobResult) -> str | None:
-        """Returns the path of the job's log, from the current folder."""
+        """Returns a path at which the job's log can be opened, or `None` if the job has no log."""
         return str(self.folder / job.log) if job.log else None
 
 

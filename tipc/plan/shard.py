@@ -40,7 +40,7 @@ class Lengths:
         self._overall = median(self._usual.values() or [1.0])
 
     def of(self, job: Job) -> float:
-        """Returns the job's seconds in the report. A job that the report lacks gets the median of its step."""
+        """Returns how many seconds the job took in the `--lengths` file, or its step's median if it is not listed."""
         self._is_used |= job.id in self._seconds
         return self._seconds.get(job.id, self._usual.get(job.step, self._overall))
 
@@ -67,9 +67,10 @@ class Shards:
     ) -> None:
         """Splits the jobs into `count` shards.
 
-        `targets` holds the steps whose single jobs others depend on, as through `needs`. `gates` maps each step to the
-        steps in its `after`; a clean-up maps to an empty list.
+        `targets` holds the steps that other jobs refer to, as through `needs`. `gates` maps each step to the steps in
+        its `after`.
         """
+        # `gates` lists no steps for a clean-up, which can run after any selection of jobs.
         self._parents = array("q")  # This is a union-find forest over the jobs' indexes in the plan.
         self._weights = array("d")  # These count cards, or card-seconds if `lengths` is given.
         self._users: defaultdict[int, list[int]] = defaultdict(list)  # These jobs need each job with no axes.

@@ -1,1 +1,1 @@
-"""Starts a command on this machine, and finds and ends every process that it starts."""
+"""Starts a command on this machine, and finds and ends all of that command's processes."""

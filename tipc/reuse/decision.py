@@ -15,7 +15,7 @@ _STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Holds the steps that come before this one, and whether this step might delete their output."""
+    """Lists the steps that run before a step, and says whether that step might be a clean-up of their output."""
 
     earlier: frozenset[Group]  # The step waits for all of these, directly or not.
     may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.
@@ -106,7 +106,7 @@ def _undone(
     records: Records,
     standings: Mapping[str, Standing],
 ) -> Iterator[tuple[str, Difference]]:
-    """Yields the passed jobs that must run again to restore their output for a later job.
+    """Yields the passed jobs that must run again because a later job needs their output, which may be gone.
 
     Take the steps set-up, test and clean-up. The last run's clean-up may have removed what the set-up made. So if the
     test runs again, the set-up must too.

@@ -42,7 +42,7 @@ def latest_folder() -> Path:
 
 
 def recent_folders() -> Iterator[Path]:
-    """Yields the latest run's folder, and then those under `.tipc/runs`, newest first."""
+    """Yields run folders, newest first: the latest run's, wherever it is, and then all those in `.tipc/runs`."""
     check_home_is_readable()
     with suppress(TipcError):
         yield latest_folder()
@@ -51,7 +51,8 @@ def recent_folders() -> Iterator[Path]:
 
 
 def is_in_use(folder: Path) -> bool:
-    """Says whether a run is using the folder. A run locks its journal, and even `kill -9` releases the lock."""
+    """Says whether a run is using the folder."""
+    # A run holds a lock on its journal. The lock is released however the run ends, even by `kill -9`.
     try:
         with (folder / JOURNAL).open("rb") as journal:
             fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -7,7 +7,7 @@ from tipc.model.results import JobResult
 
 
 def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
-    """Returns the jobs and steps that a result depends on. If one of them runs again, the result is out of date."""
+    """Returns the jobs and steps that a result depends on. The result is out of date once any of them runs again."""
     if result.status in ("blocked", "cancelled"):
         return (result.blocked_by,) if result.blocked_by else ()
     # Only a pass depends on the job's reference.
@@ -18,7 +18,7 @@ def basis_of(result: JobResult, job: Job) -> tuple[Target, ...]:
 class LastRuns:
     """Maps jobs, steps and matrices to when they last ran.
 
-    "When" is a line number if it comes from a journal, and a time if it comes from the history.
+    For results from the history, "when" is a time. For results from a journal, it is a line number.
     """
 
     def __init__(self) -> None:
@@ -39,9 +39,8 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job, so that a change still passes through it to later jobs.
+        """Records a skipped job as if it had run when the latest of its dependencies, `follows`, ran.
 
-        Say that C needs B, B needs A, and B was skipped. A rerun of A must still put C's result out of date. So B gets
-        the latest time of its dependencies, `follows`.
+        Say that C needs B, B needs A, and B was skipped. A rerun of A must still put C's result out of date.
         """
         self.note_run(key, self.latest(follows))

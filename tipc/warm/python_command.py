@@ -16,7 +16,7 @@ _OPTIONS = re.compile(r"-(?=.)(?P<flags>[bBEIOPqRsSu]*)(?:(?P<option>[mWX])(?P<v
 class Cold(Exception):
     """Is raised if a job cannot be forked from a warm process, and must start in the usual way.
 
-    The message tells the user why. It is empty if the job is about to fail anyway, as when its script is missing.
+    The message tells the user why. There is no message if the job will fail anyway, as when its script is missing.
     """
 
 

@@ -106,7 +106,7 @@ def find_shifts(all_series: Sequence[Series]) -> list[Shift]:
 
 
 def _scaled(family: Sequence[Series], sign: int) -> list[_Cell]:
-    """Rescales a metric's history in each job of a step for the statistical tests, and estimates its noise.
+    """Prepares one metric for the statistical tests: rescales each job's values, and estimates their noise.
 
     `sign` is 1 to look for a rise, and -1 to look for a fall.
     """

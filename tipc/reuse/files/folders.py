@@ -1,7 +1,7 @@
 """Notices changes in a folder that a command names, as in `--data data/`.
 
-Such a folder may hold a large data set, so its files are never opened. Every run lists their names, which shows deleted
-and swapped files. Their times, which show edits, are read only when tipc is about to reuse a pass.
+Such a folder may hold a large data set, so tipc never opens its files. Every run lists the folder, to notice deleted
+and replaced files. To notice edits, tipc reads each file's change time, but only when it is about to reuse a pass.
 """
 
 import os

@@ -68,7 +68,7 @@ def locked() -> Iterator[None]:
 
 
 class Index:
-    """Holds each file's digest from the last scan, and the start and end times of earlier runs."""
+    """Remembers each file's digest, and when earlier runs started and ended, to tell which changes jobs made."""
 
     def __init__(self) -> None:
         """Loads the stored index, or starts empty if that is missing or damaged."""
@@ -93,10 +93,10 @@ class Index:
         return self._read != _identity("index")
 
     def look(self, wanted: Collection[str], is_unlisted: Callable[[str], bool], mark: Path | None = None) -> None:
-        """Brings the index up to date with the disk, and adds the `wanted` files to it.
+        """Brings the index up to date with the disk, and starts to track the `wanted` files.
 
-        At the end of a run, pass `mark`, the file that holds the run's start time. Changes since that time then count
-        as the output of jobs, not as the user's edits.
+        When a run ends, pass the file that holds its start time as `mark`. Files that changed during the run then
+        count as the jobs' output, not as the user's edits.
         """
         # `is_unlisted` picks the files to leave out of a folder's digest, such as those that git tracks.
         now = time.time()

@@ -16,9 +16,10 @@ _GATHERERS = ("grep", "tail", "mkdir")  # After a program, these make nothing th
 
 
 def with_file_changes(calls: list[Call], actions: list[Action]) -> list[Call]:
-    """Attaches each `mkdir`, `cp` and the like to the program that it belongs with, and returns all future jobs.
+    """Attaches each `mkdir`, `cp` and the like to the program that it belongs with.
 
-    A file change that belongs with no single program becomes a job of its own.
+    A file change that belongs with no single program becomes a job of its own. Returns those jobs and `calls`
+    together, in the order in which they will run.
     """
     places = {action: place for place, action in enumerate(actions)}
     ends = [-1, *(call.start for call in calls), len(actions)]
@@ -81,10 +82,10 @@ def _tools(actions: Iterable[Action]) -> set[str]:
 
 
 def _count_own(call: Call, following: Call, between: list[Action], closing: set[str]) -> int:
-    """Decides how many of the file changes between two programs belong to the first program's job.
+    """Counts how many of the file changes between two programs belong to the first program's job.
 
-    In `train a; cp a.pt kept; mkdir b; train b`, the `cp` may finish the first job, while the `mkdir` starts the
-    second.
+    In `for m in a b; do mkdir $m; train $m; cp $m.pt kept; done`, the count is 1. The `cp` ends the job of
+    `train a`, and the `mkdir` after it starts the job of `train b`.
     """
     shared = shared_length(call.main.iterations, following.main.iterations)
     count = 0

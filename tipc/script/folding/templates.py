@@ -58,9 +58,10 @@ class Templates:
     def pieces(self, texts: Sequence[str], samples: Sequence[Sample], hint: str, axes: Sequence[str] = ()) -> Pieces:
         """Returns one template that gives each job its text: `out/a` and `out/b` become `out/{{ model }}`.
 
-        `texts[i]` belongs to the job `samples[i]`. If a varying part matches no axis, it becomes a new var named after
-        `hint`. `axes` lists the single-valued axes that the template may also use.
+        `texts[i]` belongs to the job `samples[i]`. If the texts differ in a part that matches no axis, that part
+        becomes a new var, named after `hint`.
         """
+        # `axes` lists axes that the template may use although they have only one value.
         names = self._candidates(texts, samples, axes)
         head, starts = _match(texts, names)
         if all(start == len(text) for start, text in zip(starts, texts, strict=True)):
@@ -93,7 +94,10 @@ class Templates:
         return [flag, Ref("sum", True, template)] if template else None
 
     def formula(self, texts: Sequence[str], samples: Sequence[Sample], literal: Callable[[str], str] = escape) -> Any:
-        """Returns a template if one fits all the texts, and otherwise a `by` table."""
+        """Returns one template that gives each job its text, such as `out/{{ model }}`.
+
+        If no template fits, returns a look-up table such as `{ by = "model", a = "x", b = "y" }`.
+        """
         return self._formula(texts, samples, _deciding_axes(texts, samples), literal, "")
 
     def _formula(
@@ -223,7 +227,7 @@ def begins_a_value(part: str, text: str) -> bool:
 def _with_derived_variables(
     texts: Sequence[str], samples: Sequence[Sample], names: Mapping[str, list[str]], *, may_be_whole: bool
 ) -> Pieces | None:
-    """Tries to build a template with the help of computed script variables, such as `name=$(basename $config)`.
+    """Tries to build a template that also uses variables the script computes, such as `name=$(basename $config)`.
 
     Returns `None` if no such template fits all the texts.
     """
@@ -246,9 +250,9 @@ def _value(piece: str | Ref, names: Mapping[str, list[str]], row: int) -> str:
 
 
 def _match(texts: Sequence[str], names: Mapping[str, list[str]]) -> tuple[Pieces, list[int]]:
-    """Builds a template for the start of all the texts, and extends it for as long as it fits every one.
+    """Finds the longest template that fits the start of every text: `out/{{ model }}_` for `out/a_1` and `out/b_2`.
 
-    Returns the template's pieces, and how many characters of each text it covers.
+    Returns the template's pieces, and how many characters they cover in each text.
     """
     pieces: Pieces = []
     places = [0] * len(texts)
@@ -283,7 +287,8 @@ def _stands_at(values: list[str], texts: Sequence[str], places: list[int]) -> bo
 
 
 def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> list[str]:
-    """Strips the end of a path that all the texts share, such as `/best.pt` or `/{{ model }}/best.pt`."""
+    """Cuts off the path ending that all the texts share: `a/best.pt` and `b/best.pt` become `a` and `b`."""
+    # The ending may contain variables, as in `/{{ model }}/best.pt`.
     backwards = {name: [value[::-1] for value in values] for name, values in names.items()}
     pieces, _ = _match([text[::-1] for text in texts], backwards)
     while pieces and not (isinstance(pieces[-1], str) and "/" in pieces[-1]):
@@ -310,5 +315,5 @@ def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]
 
 
 def flag_name(word: str) -> str:
-    """Returns the option that names a value: `--lr=0.1` gives `--lr`, and `Global.epochs=2` gives `epochs`."""
+    """Returns an argument's name: `--lr=0.1` gives `--lr`, and `Global.epochs=2` gives `epochs`."""
     return os.path.basename(word.partition("=")[0]).rpartition(".")[2]

@@ -1,7 +1,7 @@
-"""Finds what a script does after a program fails, by recording it again with that program failing.
+"""Finds what a script does after a program fails, by recording the script again with that program failing.
 
-A retry loop becomes `retries`. In `a || b`, the `b` becomes part of the job of `a`. The script is refused if such a
-fallback does not directly follow the failed program, or if it depends on anything but the failure itself.
+A retry loop becomes `retries`. In `a || b`, the *fallback* `b` becomes part of `a`'s job. tipc accepts only a fallback
+that directly follows the failed program, and that depends on nothing but the failure.
 """
 
 import re
@@ -25,9 +25,9 @@ _STATUS = r"\$\{?(\?|PIPESTATUS)"
 
 
 def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status: bool) -> None:
-    """Carries the script's retry loops and fallbacks, such as `a || b`, over to the commands in `actions`.
+    """Adds the script's retry loops and fallbacks, such as `a || b`, to the commands in `actions`.
 
-    With `follows_status`, it also looks at later tests of the exit status, as in `a; if [ $? != 0 ]; then b; fi`.
+    If `follows_status` is true, `a; if [ $? != 0 ]; then b; fi` counts as a fallback too.
     """
     has_service = any(action.kind == "kill" for action in run.actions)
     tried = [
@@ -69,9 +69,9 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
 
 
 def _new_test(run: DryRun, other: DryRun) -> Event | None:
-    """Finds a file that is examined only after a failure, as in `a || { grep -q OOM log && b; }`.
+    """Finds a test that the script makes only after a failure, such as the `grep` in `a || { grep -q OOM log && b; }`.
 
-    `other` is a rerun in which a program fails. A test that only chooses a message does not count.
+    `other` is a rerun in which a program fails. A test does not count if it only decides which message to print.
     """
     known = {(event.stack, *event.words[:1]) for event in run.events}
     tests = [event for event in other.events if event.kind == "test"]
@@ -133,7 +133,10 @@ def _variations(run: DryRun, *, with_statuses: bool) -> Iterator[DryRun]:
 
 
 def _compared_statuses(script: str) -> list[int]:
-    """Returns the exit statuses that are worth trying on a script. For `[ $rc -eq 3 ]`, they are 3, 4 and 255."""
+    """Returns the exit statuses that could send a script down different branches.
+
+    For `[ $rc -gt 3 ]`, these are 3, the next number 4, and the highest status 255.
+    """
     tests = " ".join(re.findall(r"\[ .*? \]|\(\(.*?\)\)|\btest [^;&|\n]*|(?:^|;;|\bin )[\s\d|]+\)", script, re.M))
     constants = (value for name, value in re.findall(r"\b(\w+)=(\S+)", script) if re.search(rf"\b{name}\b", tests))
     numbers = {int(text) for text in re.findall(r"\b\d{1,3}\b", " ".join([tests, *constants]))}
@@ -145,7 +148,10 @@ def _work_by_call(handlers: dict[Action, list[Action]]) -> dict[object, list[Act
 
 
 def _refuse_other_work(varied: DryRun, sources: list[Source], work: dict[object, list[Action]]) -> None:
-    """Refuses the script if its fallbacks in the rerun `varied` differ from those in `work`, the original ones."""
+    """Refuses the script if its fallbacks change with the kind of failure, such as the exit status.
+
+    `work` holds the fallbacks found so far, and `varied` is a rerun with another kind of failure.
+    """
     reached = set(map(_source, varied.actions))
     found: dict[object, list[Action]] = {}
     for source in _without_harmless(varied, [each for each in sources if each in reached]):
@@ -181,9 +187,9 @@ def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callab
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
-    """Keeps only the commands that have a fallback, which is something that the script runs only if they fail.
+    """Drops the commands that a quick check shows to have no fallback, so that they need no recording of their own.
 
-    It makes all the commands fail in one recording, which is faster than one recording for each.
+    The check is a single recording in which all the commands fail.
     """
     if len(sources) < 3:
         return sources
@@ -215,7 +221,7 @@ def _may_poll(action: Action, sources: Sources) -> bool:
 
 
 def _is_tested(action: Action, sources: Sources) -> bool:
-    """Says whether the script may handle this program's failure, as in `a || b`. A plain `a || exit` does not count."""
+    """Says whether the script seems to handle this program's failure, as in `a || b`, but not just `a || exit`."""
     lines = (re.sub(r"\|\|\s*exit\b[^;|&]*", "", sources.line(place)) for place in action.event.stack)
     pattern = r"\|\||&&.*\b(break|continue|return|exit)\b|\b(if|elif|while|until) +(?!\[)"
     return any(re.search(pattern, line) for line in lines)
@@ -252,9 +258,9 @@ def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Acti
 
 
 def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> list[Action]:
-    """Returns the fallback commands for the job to run if `call` fails.
+    """Decides what the job does if `call` fails, given the commands that the script would run next (`handlers`).
 
-    If the fallback just repeats `call`, this sets the job's `retries` instead.
+    For `a || b`, returns `[b]`. For `a || a`, sets `call.retries` and returns nothing to run.
     """
     work = [each for each in handlers if each.is_work]
     if work and all((facts_of(each)[1:], each.timeout) == (facts_of(call)[1:], call.timeout) for each in work):

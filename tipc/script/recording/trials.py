@@ -27,7 +27,8 @@ class Trials:
     def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
         """Takes `first`, the original recording, with which each rerun of the script is compared.
 
-        `inverted` lists tests, such as `[ -f best.pt ] || exit 1`, that were negated so that `first` could finish.
+        A test such as `[ -f best.pt ] || exit 1` would have ended that recording early, so it was given the opposite
+        result. `inverted` lists those tests.
         """
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
@@ -39,7 +40,7 @@ class Trials:
         self._checks: dict[Action, bool] = {}  # The real run makes these checks. `False` means that one must fail.
 
     def actions(self) -> list[Action]:
-        """Returns the script's commands, with the checks and conditions that the real run must make."""
+        """Returns the script's commands, rewritten so that tests such as `[ -f best.pt ]` happen in the real run."""
         self._compute_values_in_jobs()
         for action, passes in self._checks.items():
             self._first.translator.keep_check(action, passes=passes)
@@ -120,9 +121,9 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Handles uses of program output that the first recording never reached, and returns the updated rerun.
+        """Returns the rerun `other`, after running trials on the uses of program output that only `other` reached.
 
-        In `if [ -f log ]; then acc=$(grep acc log); fi`, the `grep` appears only once a rerun makes the test pass.
+        In `if [ -f log ]; then acc=$(grep acc log); fi`, the first recording skips the `grep`, since `log` is missing.
         """
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
@@ -177,7 +178,7 @@ class Trials:
         return action.kind == "files" and bool(paths) and paths.isdisjoint(tested)
 
     def _compute_values_in_jobs(self) -> None:
-        """Rewrites lines such as `echo "$(date) $acc" >> table`, so that they write the values of the real run."""
+        """Makes a line such as `echo "$(date) $acc" >> table` compute its values when the job runs."""
         dates = {event.place for event in self._first.events if event.words[:1] == ["date"]}
         for action in self._first.actions:
             has_date = action.event.place in dates and re.search(r"(\$\(|`) *date\b", action.event.fields["text"])
@@ -236,11 +237,12 @@ class Trials:
                 raise self._sources.error((ours or theirs)[0].event.place, message)
 
     def _try_test(self, unknown: Unknown, other: DryRun) -> str | None:
-        """Carries a test such as `[ -f best.pt ]` over to the jobs that depend on it, or refuses the script.
+        """Handles a test in the script, such as `[ -f best.pt ]`, whose result is known only in the real run.
 
-        `other` is a rerun in which the test gave the opposite result. Returns a phrase for the warning, if any job
-        changes.
+        Where possible, the affected jobs make the test themselves. Returns a phrase that tells the user what the
+        matrix will do, or `None` if the test affects no job.
         """
+        # `other` is a rerun in which the test gave the opposite result.
         effect = None
         changes = self._changes(unknown, other) if unknown.command else differences(self._facts, other)
         for ours, theirs, following in changes:
@@ -265,9 +267,10 @@ class Trials:
         return effect
 
     def _changes_test(self, unknown: Unknown, action: Action, following: Action) -> bool:
-        """Says whether a command changes the file that was just tested, as in `[ -f a ] && { mv a b; touch c; }`.
+        """Says whether `action` changes a file that the script has just tested, as `mv` does below.
 
-        The job would repeat `[ -f a ]` before each command, and so would wrongly skip the `touch` after the `mv`.
+        `[ -f a ] && { mv a b; touch c; }` cannot be imported. A job repeats `[ -f a ]` before each command, so it
+        would wrongly skip the `touch`.
         """
         event = action.event
         words = event.words[1:] if event.words[0] in ("rm", "rmdir", "mv") else event.words[-1:]

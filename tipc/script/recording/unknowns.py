@@ -163,7 +163,10 @@ class Unknowns:
         return bool(_is_output(name)) or (path not in self._listed and (self._has_made_inputs or not _is_input(name)))
 
     def _may_gain_files(self, pattern: str) -> bool:
-        """Says whether an earlier program may add files that match a glob, as `train --out out` may for `out/*.pt`."""
+        """Says whether a program started earlier could create files that match the glob.
+
+        For example, `train --out out` could create files that match `out/*.pt`.
+        """
         parts = pattern.split("/")
         for path in self._named:
             start = "/".join(parts[: path.count("/") + 1])
@@ -230,7 +233,7 @@ class Unknowns:
             self.found[key] = Unknown(last.place, what, last.words[0], "invert")
 
     def _is_asked(self, action: Action) -> bool:
-        """Says whether the script may act on the exit status of the last tool in this pipeline."""
+        """Says whether the script seems to use this pipeline's exit status, as in `if cat log | grep -q nan`."""
         last = action.pipeline.commands[-1]
         guard, is_check = self._sources.guard(last), programs.is_check(last.words)
         if action.pipeline.is_captured:

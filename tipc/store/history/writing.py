@@ -19,7 +19,7 @@ _FATES = ("passed", "failed", "timeout")
 
 
 def add_journal(database: "Connection", journal: Journal) -> int:
-    """Adds a journal's runs to the history, and returns how many results it holds."""
+    """Adds a journal's runs to the history, and returns the number of job results added."""
     tables = [(digest, json.dumps(facts)) for digest, facts in journal.environments.items()]
     database.executemany("INSERT OR IGNORE INTO environments VALUES (?, ?)", tables)
     total = 0
