@@ -47,7 +47,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_surely_secret(name: str) -> bool:
-    """Says whether a command's option or an axis with this name holds a secret. `password` does, but `key` may not."""
+    """Says whether the name of an option or axis clearly marks a secret. `password` does, but `key` is too vague."""
     return bool(_SECRET_OPTION.search(name)) and not _HARMLESS_NAME.search(name)
 
 

@@ -126,7 +126,7 @@ def _probe(given: Inputs, folder: Path | None) -> Inputs:
 
 
 def _recalled(given: Inputs, earlier: Settings, loaded: Inputs) -> Inputs:
-    """Returns the `given` inputs with the options of an `earlier` run added, such as its `--set`."""
+    """Adds an earlier run's options, such as `--set lr=1`, to those given on this command line."""
     inputs = given.with_settings(with_replaced(earlier, given.settings))
     # `loaded` has already read the matrix files, so reusing it saves reading them again.
     inputs = loaded if inputs == loaded else inputs

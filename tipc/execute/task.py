@@ -121,10 +121,8 @@ class Task:
         self._resume(cards)
 
     def compare(self, reference: Reference | None, *, was_parked: bool) -> None:
-        """Compares this job with its `against` reference. `reference` is `None` if that job will never have a result.
-
-        `was_parked` means that this job gave up its cards and locks while it waited. It then cannot be retried.
-        """
+        """Compares this job with its `against` reference, which is `None` if the reference will never have a result."""
+        # A parked job gave up its cards and locks while it waited for the reference, so it cannot be retried.
         self._resume((reference, was_parked))
 
     def advance(self) -> float:
@@ -233,7 +231,10 @@ class Task:
         return self._result(status, f"skip_if: {reason}")
 
     def _launch(self, *, is_probe: bool) -> Steps[tuple[Status, str]]:
-        """Runs the command or its `skip_if` to the end. Returns a status and a reason, without checking the output."""
+        """Runs the job's command once, and returns a status and a reason. The output is not checked here.
+
+        With `is_probe`, the job's `skip_if` command runs instead.
+        """
         attempt = Attempt(self.job, self._cards, self._context, is_probe=is_probe, is_cold=bool(self._warm_failure))
         self.attempt = attempt
         attempt.start(self._continues, self._key)
@@ -268,7 +269,7 @@ class Task:
         self._prepare_retry(f"{reason}; confirming that with a cold start")
 
     def _check_repeat(self, status: Status) -> Steps[bool]:
-        """Checks the output of the launch that has just ended, and returns whether that launch passed."""
+        """Checks the output of one run of the job's command, and says whether that run passed."""
         if self.attempt.earlier is None:  # The job has no checks, or its command never started.
             found = Verdict()
         elif not self.attempt.log.is_whole:
@@ -454,7 +455,8 @@ class Task:
         )
 
     def _checkpoint(self) -> None:
-        """Raises `Abandoned` if the run was stopped over a second ago. Long checks call this now and then."""
+        """Ends a slow check by raising `Abandoned`, if the run has been stopped. Slow checks call this now and then."""
+        # A check gets one more second after the stop, so that a quick one can still finish.
         if self._is_stopped and time.monotonic() > self._stopped_at + _SECONDS_AFTER_A_STOP:
             raise Abandoned
 

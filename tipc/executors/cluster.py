@@ -59,7 +59,7 @@ class Offer(NamedTuple):
 
 @dataclass(eq=False)
 class Submission:
-    """Tracks a launch that has been handed to the cluster."""
+    """Tracks one command that tipc has asked the cluster to run."""
 
     launch: Launch
     node: str | None = None  # It is set once the launch has begun.

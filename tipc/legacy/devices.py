@@ -21,7 +21,7 @@ class Devices(Draft):
     cards_flag = "--gpus"
 
     def use_gpu_values(self, gpu_lists: list[str]) -> list[str]:
-        """Returns a `use_gpu` value for each entry of `gpu_list`. For `0|-1`, that may be `["True", "False"]`."""
+        """Returns the config's `use_gpu` value for each entry of `gpu_list`, such as `["True", "False"]` for `0|-1`."""
         values = self.config.values("use_gpu")
         paired, extra = values[: len(gpu_lists)], values[len(gpu_lists) :]
         given = f"{count(len(gpu_lists), 'GPU list')} but {count(len(values), 'value')} here"

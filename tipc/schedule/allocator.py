@@ -129,8 +129,8 @@ class Allocator:
     def _alone(self, node: Node, demand: Demand) -> Demand:
         """Returns the resources for retrying a job that ran out of memory on a shared card.
 
-        Normally that is a whole card. If the job's own services are on every card, it is all the free memory of one
-        card.
+        The job normally gets a whole card. If its own services occupy every card, the job gets all the memory that they
+        leave free on one card.
         """
         sizes, nodes = self._capacity.card_sizes, [*node.services, node]
         services = [self._demand(service) for service in node.services]
@@ -172,10 +172,11 @@ class Allocator:
         return is_within or not any(demand.has_own_cpus for demand in everyone)
 
     def _could_not_start_anyway(self, nodes: list[Node], demands: list[Demand], locks: Locks, since: int) -> bool:
-        """Says whether a waiting job is still blocked by the jobs that were running when its wait began.
+        """Says whether a waiting job is still blocked by jobs that started before it began to wait.
 
-        If so, there is no point yet in reserving resources for it. `since` is how many jobs had started by that time.
+        Until those jobs make room, reserving resources for the waiting job would not help.
         """
+        # `since` is the number of jobs that had started when the wait began.
         # A service has no slot. It counts however late it started, since it outlasts its clients.
         earlier = {node: held for node, held in self._held.items() if held.start < since or not held.has_slot}
         return (

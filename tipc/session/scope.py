@@ -54,9 +54,9 @@ def fresh_scope(suite: Suite, planned: Counter[str]) -> Scope:
 
 
 def suites_of_folder(suite: Suite, journal: Journal) -> list[Suite]:
-    """Returns the suite as each run in this folder selected it.
+    """Returns a version of `suite` for each selection of jobs that has been run in this run folder.
 
-    For example, a run with `--only a` that is resumed with `--only b` gives two suites.
+    For example, after a run with `--only a` is resumed with `--only b`, one version plans `a` and the other plans `b`.
     """
     return [suite if each == suite.selection else suite.reselected(each) for each in _selections(suite, journal)]
 

@@ -75,7 +75,7 @@ def _quote_in_document(text: str, document: str, last: str) -> str:
 
 
 def would_be_syntax(text: str, position: Position, before: list[str], after: Sequence[object]) -> bool:
-    """Says whether bash would read a plain word as syntax here, as with `done` for a program or `2` before `>`."""
+    """Says whether bash would read an unquoted word as syntax here, such as `done` at a command's start."""
     if position.nesting and position.nesting[-1] not in CODE:
         return False
     if text.isdigit():  # In `2>file`, the number would be a file descriptor.
@@ -87,14 +87,10 @@ def would_be_syntax(text: str, position: Position, before: list[str], after: Seq
 
 
 def check_documents(command: str, pieces: list[str], values: list[tuple[int, str]]) -> None:
-    """Refuses an inserted value that would break a here-document, for example by containing the line `EOF`.
-
-    `command` is the `pieces` joined together. Each entry of `values` gives an inserted value's index in `pieces`, and
-    the here-document that it is in.
-    """
+    """Refuses an inserted value that would break a here-document, for example by containing the line `EOF`."""
     # Quoting cannot help here, since bash reads the document's lines before it looks at quotes.
-    starts = list(accumulate(map(len, pieces), initial=0))
-    for index, document in values:
+    starts = list(accumulate(map(len, pieces), initial=0))  # The pieces, joined together, make up `command`.
+    for index, document in values:  # The value `pieces[index]` was inserted into this here-document.
         text, before = pieces[index], command[command.rfind("\n", 0, starts[index]) + 1 : starts[index]]
         if any(
             ends_document(document, line) for line in (before + text + line_at(command, starts[index + 1])).split("\n")

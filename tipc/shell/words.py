@@ -17,7 +17,10 @@ PLAIN_COMMAND = re.compile(rf"(?!({_SHELL_WORDS})( |$))[\w./-]+( +[\w@%+=:,./-]+
 
 
 def tokenizer(blanks: str) -> re.Pattern[str]:
-    """Returns a regex that matches one shell operator or one word, quotes included. `blanks` separate the words."""
+    """Returns a regex that matches one shell operator, or one word with its quotes.
+
+    `blanks` lists the characters that separate words, such as space and tab.
+    """
     word = rf"""(?:[^{blanks}'"\\;&|()<>`]|{QUOTED.pattern})+"""
     return re.compile(rf"(?P<operator>>[>|&]?|[;&|()<`])|{word}", re.DOTALL)
 

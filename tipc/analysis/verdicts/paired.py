@@ -60,7 +60,8 @@ def shift_between(base: float, new: float, is_relative: bool) -> float:
 def estimate(values: Sequence[float], resolution: float) -> Estimate:
     """Estimates how far a metric moved between two versions. `values` alternates: base, new, base, new, and so on.
 
-    It averages the pairs' differences, leaving out the highest and lowest (Tukey and McLaughlin's trimmed mean).
+    The estimate is the mean difference within a (base, new) pair. The highest and lowest 20% of the differences are
+    left out, as in Tukey and McLaughlin's trimmed mean.
     """
     base, is_relative = median(values[::2]), min(values) > 0
     shifts = sorted(shift_between(*pair, is_relative) for pair in zip(values[::2], values[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""Compares a job's file with a reference or stored file. The file's suffix decides the format."""
+"""Compares a job's output file with another job's, or with a stored copy. The file's suffix decides the format."""
 
 import os
 

@@ -1,6 +1,7 @@
 """Translates PaddleGAN's driver.
 
-Its configs have no `use_gpu` line. It finds the checkpoint by a glob, and passes the export folder without an `=`.
+PaddleGAN's configs have no `use_gpu` line. The driver finds the checkpoint by a glob. It passes the export folder as
+`--flag folder`, not `--flag=folder`.
 """
 
 from typing import ClassVar

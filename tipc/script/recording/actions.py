@@ -46,13 +46,13 @@ class Action:
 
     @property
     def is_work(self) -> bool:
-        """Says whether this is a program or a tool that changes files. An `echo` into a file does not count."""
+        """Says whether this action runs a program, or changes files as `cp` does. `echo x > file` does not count."""
         changes_files = programs.changes_files(self.event.words) or (self.pipeline.sinks and self.event.kind != "text")
         return self.kind == "program" or (self.kind == "files" and bool(changes_files))
 
     @property
     def after_failure(self) -> Words:
-        """Returns the shell text to run if the program fails, as `|| ( code=$? ; cleanup ; exit $code )`."""
+        """Returns the shell text to run if the program fails, such as `|| ( code=$? ; cleanup ; exit $code )`."""
         return [*syntax("|| ( code=$? ;"), *self.fallback, *syntax("exit $code )")] if self.fallback else []
 
 
@@ -159,7 +159,7 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Puts a check such as `grep -q PASS log || exit 1` into the matrix. Returns `False` if this is no check."""
+        """Adds the action to the matrix if it is a check, such as `grep -q PASS log || exit 1`. Says whether it was."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -336,8 +336,8 @@ def seconds(text: str) -> float | None:
 class Branches:
     """Finds the background process (`… &`) that each command runs in.
 
-    In `( a; b ) &`, both commands belong to one process. In `( a & b & ) &`, the outer process only starts others, so
-    each command belongs to its own.
+    In `( a; b ) &`, `a` and `b` share one process. In `( a & b & ) &`, they have one process each. The outer process
+    is ignored there, since it only starts those two.
     """
 
     def __init__(self, events: list[Event], pipelines: list[Pipeline]) -> None:

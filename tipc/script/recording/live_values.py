@@ -20,7 +20,7 @@ _LABEL = re.compile(rf"{UNKNOWN}@([0-9.]+)(  |\0)[:=,/]+{UNKNOWN}")
 
 
 class Unrepeatable(Exception):
-    """The script writes a computed value to a file, and a job cannot repeat that computation."""
+    """Raised when the script writes a value to a file, and a job would have no safe way to compute that value."""
 
 
 class LiveValues:
@@ -103,7 +103,10 @@ class LiveValues:
 
 
 def place_of_default(labelled: DryRun, tools: set[tuple[Place, str]]) -> Place | None:
-    """Finds a line that acts differently if one of `tools` finds nothing, as after `acc=$(grep acc log || echo NA)`."""
+    """Finds a line that would run a different command if a tool such as `grep` found nothing.
+
+    For example, after `acc=$(grep acc log || echo NA)`, the line `echo "$acc" >> table` would write the default, `NA`.
+    """
 
     def commands(run: DryRun) -> list[tuple[Place, str]]:
         return [

@@ -102,9 +102,9 @@ class Meaning:
         )
 
     def may_use(self, earlier: "Meaning") -> bool:
-        """Says whether this command may use the results of the earlier one.
+        """Guesses whether this command uses the results of the earlier one.
 
-        It may if both name the same path, or if their stages suggest it, as with `eval` after `train`.
+        The guess is yes if both name the same path, or if the stages suggest it, as with `eval` after `train`.
         """
         if not earlier.paths.isdisjoint(self.inputs | self.outputs):
             return True

@@ -18,7 +18,9 @@ def run_sandboxed(
 ) -> Ending:
     """Runs the command in a sandbox, with `folders[0]` as its working directory.
 
-    Inside the sandbox, the folder `scratch/shared` appears as `/.tipc`. It is read-only, except for `/.tipc/events`.
+    Inside the sandbox, the folder `scratch/shared` appears as `/.tipc`. In that folder, only `events` is writable.
+
+    `excess` is polled while the command runs. To end the command, it returns text that describes the limit exceeded.
     """
     run = bubblewrap.run
     if bubblewrap.problem():
