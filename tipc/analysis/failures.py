@@ -120,7 +120,7 @@ def _analyse_tests(results: Results) -> Analysis:
 def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tuple[JobResult, Case]], list[JobResult]]]:
     """Groups the tests that fail in the same jobs and pass in the same jobs, so that they can be reported together.
 
-    Yields `(test names, failures, passes)` for each group. The group's first test supplies the failures and passes.
+    Yields each group's test names, the jobs in which they failed, and the jobs in which they passed.
     """
     failures: defaultdict[_Test, list[tuple[JobResult, Case]]] = defaultdict(list)
     passes: defaultdict[_Test, list[JobResult]] = defaultdict(list)
@@ -138,7 +138,7 @@ def _failed_tests(results: Results) -> Iterator[tuple[tuple[str, ...], list[tupl
     uses = Counter(name for _, name in failures)
     for tests in alike.values():
         names = tuple(f"{classname}.{name}" if uses[name] > 1 else name for classname, name in tests)
-        yield names, failures[tests[0]], passes[tests[0]]
+        yield names, failures[tests[0]], passes[tests[0]]  # The first test stands for the whole group.
 
 
 def _first_line(case: Case) -> str:
@@ -260,7 +260,7 @@ def _is_cause(finding: Finding) -> bool:
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
     """Chooses which failures a short report shows.
 
-    Returns the groups to show, how many jobs to show of each, and a count of what is left out, such as "12 failures".
+    For example, `(groups[:5], 3, "12 failures")` means: show five groups, with three jobs each, and leave out 12 jobs.
     """
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)

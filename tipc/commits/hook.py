@@ -14,7 +14,7 @@ _VARIABLE = "TIPC_WORKTREE"
 class Hook:
     """Makes Python run `inside/redirect.py` at start-up, as a `sitecustomize` module on PYTHONPATH.
 
-    A job may overwrite PYTHONPATH, so `add_to` can also load the module through a .pth file.
+    For jobs that overwrite PYTHONPATH, the method `add_to` writes a .pth file that runs the same code.
     """
 
     def __init__(self, checkout: Checkout, place: Place) -> None:
@@ -24,8 +24,9 @@ class Hook:
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """Writes the `sitecustomize` module for a fresh worktree. Call this before creating the `--link` links."""
+        """Writes the `sitecustomize` module for a fresh worktree. `links` are the paths given to `--link`."""
         top, tree = self._checkout.top, self._place.tree
+        # This looks for folders that the worktree lacks, so it must run before those paths are linked into it.
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
         self._shared = {str(top / name) for name in ignored | self._checkout.environments}
         self._shared |= {os.path.realpath(top / name) for name in links}

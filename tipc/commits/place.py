@@ -1,4 +1,4 @@
-"""Chooses the folder for a temporary worktree, and removes it afterwards, even if tipc was killed."""
+"""Creates and removes the folder for a temporary worktree. If tipc is killed, a later run removes the folder."""
 
 import fcntl
 import os
@@ -42,12 +42,10 @@ class Place:
         raise TipcError(f"tipc has nowhere to put a worktree; set {VARIABLE} to a writable folder outside {checkout}")
 
     def add_start_up_file(self, site: str, line: str) -> None:
-        """Writes a .pth file into the `site-packages` folder `site`.
-
-        The folder is recorded first, so that a later run can remove the file if this one is killed.
-        """
+        """Writes a .pth file into the `site-packages` folder `site`."""
         file = Path(site, self._start_up_name)
         if not file.exists():
+            # The link comes first, so that a later run can find and remove the file if tipc is killed.
             (self.folder / f"site-{os.urandom(8).hex()}").symlink_to(site)
             file.write_text(line + "\n")
 

@@ -1,4 +1,4 @@
-"""Records Ctrl-C, Ctrl-Z, SIGTERM and SIGHUP, so that the run loop can act on them between steps."""
+"""Records Ctrl-C, Ctrl-Z, SIGTERM and SIGHUP, so that the run loop can act on them when it is ready."""
 
 import os
 import signal

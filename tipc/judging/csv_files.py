@@ -16,8 +16,8 @@ def read_columns(
 ) -> tuple[list[int], dict[str, list[tuple[int, str]]]]:
     """Reads the given columns of a CSV file, from byte `start` on.
 
-    Returns the line number of every row, and each column's cells with their line numbers, as in
-    `([2, 3], {"loss": [(3, "0.5")]})`. An empty cell is listed only where a value was due, since it may stand for NaN.
+    Returns the rows' line numbers, and each column's `(line number, cell)` pairs. A file with one row gives, for
+    example, `([2], {"loss": [(2, "0.5")]})`.
     """
     with opened(path, name) as file:
         data = file.read()
@@ -56,15 +56,16 @@ def read_columns(
                     values[column][reader.line_num] = cell
     except csv.Error as error:
         raise Unusable(f"{name} is not valid CSV: {error} at line {reader.line_num}") from None
+    # An empty cell is listed only where a value was expected, since there it may stand for NaN.
     for column in columns:
         values[column].update(dict.fromkeys(_missing_lines(column, filled), ""))
     return list(filled), {column: sorted(cells.items()) for column, cells in values.items()}
 
 
 def _missing_lines(column: str, filled: dict[int, frozenset[str]]) -> list[int]:
-    """Finds the gaps in a column, and returns their line numbers.
+    """Returns the numbers of the lines where a column should have a value, but is empty.
 
-    Not every empty cell is a gap. If a column is filled every fifth row, only an empty fifth row counts.
+    For example, a column with values on lines 5, 10, 15 and 25 is missing only the one on line 20.
     """
     # A row with a column that never appears beside this one is of another kind, like Lightning's validation rows.
     beside = frozenset[str]().union(*(kind for kind in set(filled.values()) if column in kind))

@@ -125,9 +125,10 @@ class DriverConventions:
         return False
 
     def _add_metrics(self, last: Action, options: Mapping[str, str]) -> None:
-        """Gives the training command `metrics` for its speed and loss, in place of Paddle's benchmark log parser.
+        """Adds metrics for speed and loss to the training command.
 
-        No Paddle repository includes that parser, so tipc cannot run it. `options` are the parser's arguments.
+        They replace the driver's call to `analysis.py`, a log parser that no Paddle repository includes. `options`
+        holds that call's arguments.
         """
         trainer = self._trainer or last
         speed, loss = (options.get(name, "").strip(" :=") for name in ("--keyword", "--convergence_key"))

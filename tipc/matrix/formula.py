@@ -83,14 +83,13 @@ def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
 def choose(formula: Any, scope: Values) -> Any:
     """Picks the entry of a `by` or `env` table that applies. In quick mode, `{ by = "mode", quick = 1 }` gives 1.
 
-    An `env` table gives its `default` if the variable is unset. Otherwise the table itself is returned, and the caller
-    reads the variable.
+    `{ env = "SIZE", default = 8 }` gives 8 if SIZE is unset or empty. If SIZE has a value, the table is returned as is.
     """
     while isinstance(formula, dict):
         if "by" in formula:
             formula = _branch(formula, scope[formula["by"]])
         elif os.environ.get(formula["env"]):
-            break
+            break  # The caller reads the variable.
         elif "default" in formula:
             formula = formula["default"]
         else:

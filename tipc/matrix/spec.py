@@ -29,10 +29,10 @@ class MatrixSpec:
         self._reached: dict[tuple[str, str | None], frozenset[str]] = {}
 
     def link_steps(self) -> None:
-        """Fills in `order` and `step_axes`.
+        """Works out the order of the steps, and the axes of each.
 
-        Steps keep their file order, except that each comes after the steps that it waits for. A step has the
-        axes of the steps that it needs, followed by its own.
+        For example, if `infer` needs `train`, it comes after `train` and inherits its axes. Otherwise steps keep
+        their order in the file.
         """
         waits = {name: waited_for(step) for name, step in self.steps.items()}
         self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")

@@ -1,7 +1,7 @@
 """Compares the environments of two jobs: the machine, the inherited variables and the installed packages.
 
-An environment is stored as tables such as `{"numpy": "2.2.6"}`, and each table is looked up by its digest. A job's
-`Key.environment` lists the digests: first the run's table, then the job's, then one for each Python interpreter.
+An environment is stored as a few tables of facts, such as `{"numpy": "2.2.6"}`. Jobs share these tables, so a job
+stores only their hashes (*digests*), in `Key.environment`.
 """
 
 import re
@@ -17,10 +17,8 @@ _DIGEST = re.compile(r"#\w{24}$")  # A fact's value may end in a digest, which i
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Returns the recorded facts about a job's environment, such as its machine and variables, but not its packages.
-
-    `digests` is the job's `Key.environment`. The result is empty if any part of the record is missing.
-    """
+    """Looks up a job's machine and environment variables in `tables`. Returns {} if one of its tables is missing."""
+    # The first table holds for the whole run, and the second for this job. Each later one lists a Python's packages.
     names = digests.split()
     is_whole = all(name in tables for name in names)
     return {fact: value for name in names[:2] for fact, value in tables[name].items()} if is_whole else {}

@@ -16,6 +16,6 @@ def files_of_repeat(rules: Rules, job_folder: str, repeat: int) -> list[str]:
 
 
 def compared_files(rules: Rules, job_folder: str, repeats: int) -> list[str]:
-    """Returns the `agree` files of all repeats: the originals from the last repeat, and copies from the others."""
+    """Returns the paths of every repeat's `agree` files. The last repeat's are the originals; the rest are copies."""
     copies = [path for repeat in range(1, repeats) for path in files_of_repeat(rules, job_folder, repeat)]
     return rules.compared + copies

@@ -55,8 +55,8 @@ class Outputs:
     def locks(self, job: Job) -> tuple[list[str], list[str]]:
         """Returns the paths that the job must lock while it runs, as `(exclusive, shared)`.
 
-        For example, say that this job writes `out/a.txt` and another job creates `out`. This job takes a shared lock on
-        `out` and the other an exclusive one, so they never overlap.
+        For example, a job that creates the folder `out` locks it exclusively. Jobs that write `out/a.txt` and
+        `out/b.txt` share a lock on `out`, so they can run together, but not while the first job runs.
         """
         paths = real_outputs(job)
         own = [path for path in paths if path in self._contested or path in self._folders]
@@ -70,7 +70,7 @@ class Outputs:
     def _refuse(self, job: Job, path: str, other_id: str) -> None:
         """Records an error for two jobs that write the same `agree` file.
 
-        Taking turns would not help: the second job could replace the file before the first job's version is compared.
+        Even if they ran one after the other, the second could overwrite the file before tipc had compared it.
         """
         if (step := job.key.groups[0]) not in self._refused:
             self._refused.add(step)

@@ -51,9 +51,9 @@ def _learn(mask: Masker, name: str, text: str, is_secret: bool) -> None:
 
 
 def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
-    """Returns the vars to mask for a secret whose value differs from job to job.
+    """Returns the vars from which a secret is built, if the secret differs from job to job.
 
-    For example, `token = "{{ base }}-{{ model }}"` has no single text to mask, so `base` is masked instead.
+    For example, `token = "{{ key }}-{{ model }}"` changes with the axis `model`, so tipc masks the var `key` instead.
     """
     names = {name for _, leaf in leaves(formula) if spec.varies(names_in(leaf)) for name in names_in(leaf)}
     return set(spec.reach(names) & spec.vars.keys())

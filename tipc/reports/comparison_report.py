@@ -120,7 +120,7 @@ def _causes(changes: Sequence[Change], run: Results, quote: Quote) -> Iterator[s
 
 
 def _news_only(job: JobResult, change: Change | None) -> JobResult:
-    """Drops a job's old test failures from its result, so that the comparison lists just the new ones."""
+    """Returns the job's result without the tests that were already failing, so that only new failures are listed."""
     if not (change and change.tests):
         return job
     return replace(job, tests=[case for case in job.tests if case.status != "failed" or case.full_name in change.tests])

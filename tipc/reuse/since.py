@@ -18,7 +18,7 @@ def touched(
 ) -> set[str]:
     """Returns the ids of the jobs whose files have changed since this branch forked from `ref`.
 
-    `for_all` are the patterns of `--inputs`. `matrix_files` lists the files that define each matrix.
+    A job's files include those that define its matrix. `for_all` holds the patterns given to `--inputs`.
     """
     project = Project(report_files())
     selection, changed = FileSelection(project, for_all), _changed(project, ref)

@@ -65,7 +65,8 @@ class Services:
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
         """Returns how many services may run at once on the cluster without taking the room that their clients need.
 
-        `machines[n]` lists the nodes, as seen by a job with `cpus = n`. `widest` is the most cards that any job needs.
+        `machines[n]` lists the nodes, and how many jobs with `cpus = n` fit on each. `widest` is the most cards
+        that any job needs.
         """
         nodes, places = Counter[_Node](), 0
         for views in zip(*machines.values(), strict=False):

@@ -81,7 +81,7 @@ def _compare(ours: StoredArray, theirs: StoredArray, label: str, found: Differen
 
 
 def _kind(dtype: "np.dtype[Any]") -> object:
-    """Classifies a dtype, so that int32 can be compared with float64 but not with strings."""
+    """Returns the kind of a dtype, such as "number" for int32 and float64. Only arrays of one kind are compared."""
     if dtype.names:
         return [(name, dtype[name].shape, _kind(dtype[name].base)) for name in dtype.names]
     if dtype.kind == "V":  # A NaN cannot be recognised in raw bytes.

@@ -1,7 +1,7 @@
 """Translates PaddleDetection's driver.
 
-It limits training to five minutes, saves each model in a subfolder and can export to ONNX. For DINO models, it first
-installs custom operators.
+That driver limits training to five minutes, saves each model in a subfolder and can export to ONNX. For DINO models, it
+first installs custom operators.
 """
 
 from functools import cached_property

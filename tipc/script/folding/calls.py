@@ -134,9 +134,9 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """Returns the future jobs of a driver script, in the order in which it started them.
+    """Returns the future jobs of a driver script, such as Paddle's, in the script's own order.
 
-    A file change such as `mkdir` becomes part of the job of the next program in the same loop iteration.
+    A file change joins the next program of its loop iteration. So `mkdir out; python train.py` becomes one job.
     """
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:

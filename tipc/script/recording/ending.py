@@ -61,7 +61,7 @@ def check_ending(first: Trace, sources: Sources) -> list[Fault]:
 
 
 def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
-    """Checks whether the script, or a job that it submitted, stopped before its end.
+    """Checks whether the script, or something that it ran through `sbatch` or `xargs`, stopped before its end.
 
     If so, it returns the last recorded event and the exit status. Otherwise it returns `None`.
     """
@@ -78,7 +78,10 @@ def early_stop(first: Trace) -> tuple[Event | None, int | None] | None:
 
 
 def _ends_script(last: Event, status: int) -> bool:
-    """Says whether a non-zero exit status is a real failure, and not just a false `[ … ]` on the last line."""
+    """Says whether a non-zero exit status means that the script stopped early, as with `exit 1` or `set -e`.
+
+    A script can also run to its end and exit 1, for example if its last line is `[ -f x ] && rm x`.
+    """
     return last.kind == "exit" or "e" in last.fields["options"] + last.fields["strict"] or status > 125
 
 

@@ -92,7 +92,7 @@ class Reader:
         return past._replace(results=[by_run[run] for run in sorted(by_run)], accepted=accepted)
 
     def _accepted(self, job: int, machine: str) -> float:
-        """Returns when the job's baseline run started, if `tipc history accept` has chosen one. Otherwise returns 0.
+        """Returns the start time of the run that `tipc history accept` made the job's baseline, or 0 if there is none.
 
         Runs on other branches and other kinds of machine do not count.
         """
@@ -114,7 +114,7 @@ class Reader:
         return found
 
     def _read_machine(self, environment: str) -> str:
-        """Returns the kind of machine that a result ran on, given the digests of its environment."""
+        """Looks up the kind of machine that a job ran on. `environment` is the job's `Key.environment`."""
         digests = environment.split()[:1]
         # Earlier releases recorded no machine. Their results give "", which matches every machine.
         return own_facts("".join(digests), environments(self._database, set(digests))).get("machine", "")

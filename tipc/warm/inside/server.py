@@ -1,7 +1,7 @@
 """Runs the warm process, which does the imports and then forks a supervisor for each job. The supervisor forks the job.
 
-The arguments are three descriptors. The first is a socket to tipc. The second is a file that holds the settings, and is
-then reused to capture the imports' output. The third is a pipe with what Python printed at start-up.
+Its command line gives three file descriptors: a socket to tipc, a file of settings, and a pipe with what Python printed
+at start-up.
 
 After the imports, this process sends tipc one of these lines:
 
@@ -12,9 +12,9 @@ After the imports, this process sends tipc one of these lines:
 tipc then sends a request for each job, with the socket that the job's supervisor will use. The answer is one of:
 
     forked
-    differs NAME...   the imports depend on these variables, or on the `(folder)`, `(script)` or `(arguments)`
+    differs NAME...   the job changes what the imports read: a variable, `(folder)`, `(script)` or `(arguments)`
     outdated          a file that the imports read has changed
-    refused REASON    this job must start cold
+    refused REASON    this job must start without `preload`
 """
 
 from __future__ import annotations
@@ -40,10 +40,7 @@ if TYPE_CHECKING:
 
 
 class _InJob(BaseException):
-    """Breaks a newly forked job out of the supervisor's loop.
-
-    A job is forked from inside that loop, so it raises this exception to get out and run its own program.
-    """
+    """Raised in a newly forked job, to leave the supervisor's code and go on to the job's own program."""
 
 
 def serve_forks(started_with: set[str]) -> Program:
@@ -57,7 +54,7 @@ def serve_forks(started_with: set[str]) -> Program:
     for descriptor in (link, capture):
         os.set_inheritable(descriptor, False)
     settings = marshal.loads(os.pread(capture, os.fstat(capture).st_size, 0))
-    forks = _Forks(_capture_output(capture, pipe))
+    forks = _Forks(_capture_output(capture, pipe))  # The settings file is reused for the imports' output.
     guard = _start_guard(connection)
     preloaded = Preloaded(settings, started_with)
     try:
@@ -164,7 +161,7 @@ class _Forks:
 
 
 def _capture_output(capture: int, pipe: int) -> bytes:
-    """Redirects output to `capture`, and returns what was printed before, for example by `sitecustomize`."""
+    """Sends all further output to the file `capture`. Returns what Python printed at start-up, read from `pipe`."""
     sys.stdout.flush()
     sys.stderr.flush()
     printed = os.read(pipe, 1 << 16) if _is_ready({pipe: select.POLLIN}, 0) else b""
@@ -177,11 +174,11 @@ def _capture_output(capture: int, pipe: int) -> bytes:
 def _start_guard(connection: Any) -> int:
     """Makes sure that a hung import, and any process that it started, is killed if tipc dies.
 
-    It forks, and the child returns to do the imports. The parent stays behind as a guard, and kills the child if tipc
-    goes away. Once the imports are done, write to the returned descriptor to dismiss the guard.
+    Returns a file descriptor. Write to it once the imports are done, to end this protection.
     """
     readable, writable = os.pipe()
     supervisor.adopt_orphans(True)
+    # The child returns and does the imports. The parent stays as a guard, and kills the child if tipc goes away.
     pid = os.fork()
     if not pid:
         os.close(readable)
