@@ -93,7 +93,10 @@ def _shared(failed: JobIndex) -> Iterator[AxisValues]:
 
 
 def _smallest(conditions: Sequence[AxisValues], passes: JobIndex) -> list[Clause]:
-    """Finds small combinations of the conditions that no passed job meets. The smallest comes first."""
+    """Finds small sets of conditions that no passed job meets all at once, such as `model=vit and amp=True`.
+
+    The smallest set comes first.
+    """
     masks = {condition: passes.meeting([condition]) for condition in conditions}
     subsets = (subset for size in range(1, len(masks) + 1) for subset in combinations(masks, size))
     found: list[Clause] = []

@@ -203,7 +203,7 @@ class Attempt:
     def _ready_command(self) -> Hashable:
         """Returns a key for spotting two services that have the same `ready` check.
 
-        Such a check cannot tell the services apart, so it would pass for both as soon as one is ready.
+        If both ran `curl localhost:8000`, for example, both would seem ready as soon as one of them was.
         """
         env = frozenset((name, value) for name, value in self.job.env.items() if name != CARDS_VARIABLE)
         return self.job.rules.ready, self.job.cwd, env, self.node

@@ -9,8 +9,8 @@ _TELLING_LENGTH = 3  # Output is held back once it has this many of a secret's f
 class Echo:
     """Masks secrets in an interactive job's output, without delaying what the user types.
 
-    A secret may arrive in pieces. So once the output has a secret's first three characters, such as `hf_`, the rest of
-    that word is held back until it can be masked. The same goes for a URL, which may hold a password.
+    A secret may arrive in pieces. So after a secret's first three characters, such as `hf_`, the rest of the word is
+    held back until it can be masked. The rest of a URL is held back too, since it could contain a password.
     """
 
     def __init__(self, mask: Masker) -> None:

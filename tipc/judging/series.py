@@ -58,7 +58,7 @@ class Series:
         self.not_finite: MetricValue | None = None  # This is the first NaN or infinity after `skip`.
 
     def start_again(self) -> None:
-        """Resets the count of skipped values, so that a metric's `skip` applies to each of its files."""
+        """Prepares to read another file. With `skip = 2`, the first two values of that file are skipped too."""
         self._to_skip = self._metric.skip
 
     def add(self, value: MetricValue | Unreadable, line: str = "", place: int = 0) -> None:
@@ -83,7 +83,7 @@ class Series:
             self.not_finite = self.not_finite or value
 
     def curve(self) -> Curve:
-        """Returns the values as a curve, which ends at the first point that is not a number."""
+        """Returns the values as a curve. It ends at the first value that is NaN, infinite or unreadable."""
         return Curve(self._unit or "", [self._values.tolist()])
 
     def reading(self) -> MetricValue | Unreadable | None:

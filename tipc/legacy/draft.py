@@ -29,8 +29,8 @@ class Draft:
     def pick(self, name: str, sweep: Sweep, choose: Callable[[str], str]) -> str:
         """Adds a var whose value depends on an axis, and returns `{{ name }}` for use in a command.
 
-        `sweep` is the axis, and `choose` gives the var's value for each value of the axis. If all of these are the
-        same, that text is returned and no var is added.
+        `sweep` is the axis, and `choose` gives the var's value for each value of the axis. If `choose` always gives
+        the same text, that text is returned and no var is added.
         """
         texts = {value: choose(value) for value in sweep.values}
         if len(set(texts.values())) <= 1:

@@ -1,4 +1,7 @@
-"""Records the driver scripts of legacy configs in parallel, and caches the resulting matrices."""
+"""Turns a legacy config into a matrix by running its bash driver in a sandbox and recording the commands.
+
+Several configs are recorded at once, and the results are cached.
+"""
 
 import os
 from collections.abc import Sequence
@@ -28,7 +31,8 @@ class RecordedConfigs:
     def read_all(self, configs: Sequence[tuple[str, str, Driver]]) -> list[MatrixSpec | MatrixError | NoSandbox | None]:
         """Returns a matrix, an error or `None` for each config.
 
-        `None` tells the caller to use tipc's built-in reader, which gives the same commands as the config's driver.
+        `None` means that tipc's built-in reader gives the same commands as the driver, so the caller should use that
+        reader.
         """
         keys = [(*config, self._options.mode, self._options.gpu_id, self._python) for config in configs]
         entries: list[Entry | MatrixError | NoSandbox | None] = [self._cache.get(key) for key in keys]

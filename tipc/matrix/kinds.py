@@ -41,7 +41,7 @@ class Kind:
         return iter(())
 
     def resolve(self, value: Any, scope: Values, cwd: str) -> Any:
-        """Works the value out for one job, which starts in `cwd`."""
+        """Computes the final value for one job. `cwd` is that job's working directory."""
         return value
 
 
@@ -177,7 +177,7 @@ class Record(Kind):
         keys: Mapping[str, Key],
         check: Callable[[Mapping[str, Any]], Iterable[BadValue]] = lambda table: (),
     ) -> None:
-        """Describes a table with these `keys`. `check` finds errors that involve several keys, such as a conflict."""
+        """`check` gets the whole table, so it can find errors such as two keys that conflict."""
         super().__init__(
             shapes.table(required, {name: (key.kind.schema, key.description) for name, key in keys.items()})
         )

@@ -59,7 +59,10 @@ def _wants_reference(step: Mapping[str, Any]) -> Problems:
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
-    """Checks a name such as `needs.server.port` in a template of the step `user`, and yields an error if it is bad."""
+    """Yields an error if a step's template may not use a name such as `needs.server.port`.
+
+    Here `needed` is "server" and `field` is "port". `user` is the step that has the template.
+    """
     direct = spec.steps[user].get("needs", [])
     if field not in NeededJob._fields:
         yield BadValue(f"a needed step has no {field!r}{suggest(field, NeededJob._fields)}")

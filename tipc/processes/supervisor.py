@@ -1,12 +1,15 @@
 """Supervises jobs: this small process starts one command at a time, and waits until all its processes are gone.
 
-The supervisor is the session leader, so that the command is free to call `setsid` or `setpgrp`, as under a shell. It
-also adopts the command's orphans, so a supervisor with no children knows that nothing of the job is left.
-If tipc goes away, however that happens, the supervisor ends the job as tipc would have.
+The supervisor adopts the command's orphans, so once it has no children, nothing of the job is left. If tipc goes away
+for any reason, the supervisor ends the job as tipc would have.
 
-This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc. Its standard input is a socket. A
-request there is a length and a marshalled dict. With it come the descriptor for the job's output, and others to hold
-for as long as the job lives. The answers are lines:
+The supervisor is the session leader. If the command were, it could not call `setsid` or `setpgrp`.
+
+This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc.
+
+tipc sends requests over a socket, which is the supervisor's standard input. A request is a marshalled dict, preceded by
+its length. File descriptors come with it: one for the job's output, and others to keep open until the job ends. The
+supervisor answers with these lines:
 
     started PID                   the supervisor's own id
     unstarted ERRNO WHAT          WHAT is `folder` or `program`; nothing more follows
@@ -47,8 +50,7 @@ def process_name(token: str) -> str:
 def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objection: Callable[[], str] = str) -> None:
     """Runs the jobs that tipc requests over `connection`, one at a time, until tipc goes away.
 
-    `start(request, output)` starts a job and returns its process id. `objection()` is called when the job exits. It
-    returns a reason if the job has to run again without `preload`, and "" otherwise.
+    `start(request, output)` starts a job and returns its process id.
     """
     # A job may signal its whole process group, as with `trap 'kill 0' EXIT`.
     signal.pthread_sigmask(signal.SIG_SETMASK, range(1, 32))
@@ -69,6 +71,7 @@ def serve(connection: Any, start: Callable[[dict[str, Any], int], int], objectio
             tell(connection, f"started {os.getpid()}")
             exits = _exits(connection, descriptors[1:], request["grace"], mark)
             answer = _await_command(pid, began, exits)
+            # `objection` returns a reason if the job has to run again without `preload`, and "" otherwise.
             if objection():
                 answer = f"objects {objection()}\n{answer}"
             if has_children():
@@ -190,8 +193,8 @@ def _end_job(held: list[int], grace: float) -> None:
 def _touch(mark: int | None) -> None:
     """Records when a job ended, by updating the modification time of `mark`, an open file in the run folder.
 
-    If tipc is killed, the next run uses this time to see who changed a file. A change before it may be a job's output,
-    and a change after it is the user's edit.
+    If tipc is killed, the next run uses this time to tell a job's output from the user's edits. Any file that changed
+    after the job ended counts as an edit.
     """
     try:
         if mark is not None:

@@ -136,10 +136,9 @@ class _Parts:
             yield from _cut(list(map(_job, group.jobs[1 : detail.items])), len(group.jobs) - 1)
 
     def _history(self, jobs: Sequence[JobResult], most: int, above: list[tuple[str, ...]]) -> Iterator[str]:
-        """Yields lines that say since when the jobs have failed, and what has changed in their environment since then.
+        """Yields lines that say when these jobs began to fail, and what changed in their environment.
 
-        An example is "new failures (3): last good ...", followed by "numpy 2.2.6 -> 2.4.6". `above` holds the changes
-        already shown, so that a repeat can say "the same changes as above".
+        An example is "new failures (3): last good ...", followed by "numpy 2.2.6 -> 2.4.6".
         """
         found = (self._news[job.id] for job in jobs if job.id in self._news)
         pasts = Counter((each.kind, each.text, each.changes) for each in found)
@@ -147,6 +146,7 @@ class _Parts:
         for (kind, text, changes), number in ranked[:most]:
             yield f"  {click.style(f'{HEADINGS[kind]} ({number:,})', bold=True)}: {text}"
             if changes:
+                # `above` holds the changes that the summary has already shown.
                 said = ["the same changes as above"] if above[-1:] == [changes] else changes
                 yield f"    {what_changed(said, _value, number)}"
                 above.append(changes)

@@ -110,7 +110,7 @@ class Resources:
 
 
 def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacity:
-    """Divides the processors among the jobs. `places` is how many one-card jobs fit on the cards at once."""
+    """Divides the processors among the jobs that can run at once."""
     processors = usable_processors()
     for job in survey.most_cpus.values():
         if job.rules.cpus and job.rules.cpus > processors:
@@ -118,6 +118,7 @@ def _with_processors(capacity: Capacity, survey: Survey, places: int) -> Capacit
             raise TipcError(f"{job.id} needs {job.rules.cpus} processors, but tipc may use {processors} here; {advice}")
     widths = {width: jobs for width, jobs in survey.widths.items() if width}
     cardless = min(survey.widths[0], capacity.cardless_slots)
+    # `places` is how many one-card jobs fit on the cards at once.
     with_cards = min(sum(widths.values()), places // min(widths, default=1))
     jobs = min(capacity.slots, survey.most_at_once, cardless + with_cards)
     # A job with several cards is taken to have a worker for each, and each worker gets a part.

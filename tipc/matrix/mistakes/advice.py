@@ -12,12 +12,13 @@ def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_m
     """Returns advice such as "; did you mean 'resnet'?" for a value, `wanted`, that is missing from `values`.
 
     If `are_all_listed` is false, `wanted` may be a real value that tipc has not seen. The result is then `None`, unless
-    `wanted` looks like a typo. `if_meant` tells the user how to keep `wanted`, and is added in brackets.
+    `wanted` looks like a typo.
     """
     for value in values:
         if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():
             return f"; {OTHER_TYPE}, so write {value!r}"
     texts = dict.fromkeys(value for value in values if isinstance(value, str))
+    # `if_meant` tells the user what to write if `wanted` was no mistake.
     if not are_all_listed:
         match = next((text for text in texts if _is_typo(str(wanted), text)), None)
         return f"; did you mean {match!r}? ({if_meant})" if match and if_meant else None

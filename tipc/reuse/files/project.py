@@ -55,8 +55,8 @@ class Project:
     def files(self, pattern: Pattern) -> list[str]:
         """Lists the files that match the pattern. The caller must still drop those that a `!pattern` excludes.
 
-        For `inputs = ["data"]`, it lists every file in that folder. For `--data data` in a command, it lists just
-        `data`.
+        A folder in `inputs` gives all its files. A folder that is only mentioned in a command, as in `--data images`,
+        gives just its own path.
         """
         text = pattern.text
         try:

@@ -14,7 +14,7 @@ _is_resource = re.compile(r"(.*_)?(gpus?|gpu_ids?|cuda|devices?|device_ids?|port
 def find_after(structure: Structure, *, only_clean_ups: bool, is_parallel: bool) -> After:
     """Returns the `after` list of each step.
 
-    For example, a report that follows a training loop may read the loop's results, so it waits for the loop's step.
+    In `for seed; do train; done; report`, `report` might read the trainings' results, so it gets `after = ["train"]`.
     """
     steps, after = structure.steps, After()
     behind: dict[StepGroup, set[StepGroup]] = {}  # These steps have ended when the key step starts.

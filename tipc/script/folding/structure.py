@@ -45,8 +45,9 @@ class Site:
 
 @dataclass(eq=False)
 class Node:
-    """Stands for one job. If `call` is `None`, the job only runs `true`, to keep one iteration's jobs together."""
+    """Stands for one job of the matrix that is being built."""
 
+    # With `None`, the job only runs `true`. It opens a loop iteration, so that the iteration's jobs stay together.
     call: Call | None
     mode: str
     iterations: tuple[Iteration, ...]
@@ -267,7 +268,7 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _place(calls: Sequence[Call]) -> list[tuple[Call, Site]]:
-    """Pairs each future job with the command in the script's text that it comes from."""
+    """Pairs each recorded call with its site: the place in the script's text that started it."""
     loops: dict[object, Loop] = {}
     loop_of_run: dict[object, Loop] = {}
     seen = Counter[object]()

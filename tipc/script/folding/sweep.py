@@ -24,7 +24,7 @@ _is_server = re.compile(
 def arrange(
     calls: list[Call], recording: Recording, private: list[str], *, by_batch: bool, by_stretch: bool
 ) -> list[Call]:
-    """Turns a sweep's programs into future jobs, with their file changes, axis values and dependencies filled in.
+    """Prepares a sweep's recorded calls to become jobs. Fills in their file changes, axis values and dependencies.
 
     By default, all runs of one program share a step. With `by_batch`, a new step begins after each `wait`. With
     `by_stretch`, a new step begins whenever the script switches to another program.
@@ -182,8 +182,8 @@ def _loops_between(one: Call, two: Call) -> list[LoopKey]:
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
     """Finds chains of commands that build on each other's output, such as `train --out a; train --init a`.
 
-    Returns two things. One counts the programs in each command's chain so far, which is two `train`s for the second
-    command. The other is the set of loops whose iterations build on each other.
+    For each command, it counts the programs in the chain up to that point: here `{train: 1}`, then `{train: 2}`.
+    Returns these counts, and the loops in which one iteration reads another's output.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

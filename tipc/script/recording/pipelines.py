@@ -38,7 +38,7 @@ class Pipeline:
 
 
 def in_order(trace: Trace) -> list[Event]:
-    """Returns the recorded commands and tests in the order in which the script has them.
+    """Returns the recorded events, such as commands and `[ -f x ]` tests, in the script's order.
 
     The commands of `a | b` start at the same time, so their order is taken from bash's DEBUG trap.
     """

@@ -15,8 +15,8 @@ _LARGEST_FILE = 200_000
 def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, skip: str) -> None:
     """Makes a cheap copy of a folder, in which the script can write.
 
-    To save time, large files, hidden folders and everything beyond a limit on entries become read-only links to the
-    originals. Folders in `keep` never become links, because the script is known to write in them.
+    To save time, large files and hidden folders are not copied: they become read-only links to the originals. Once too
+    many entries have been copied, the rest become links too.
     """
     left = _MOST_ENTRIES if is_main else 0
     waiting = deque([(folder, copy)])
@@ -33,6 +33,7 @@ def copy_folder(folder: str, copy: Path, *, keep: Sequence[str], is_main: bool, 
                 if entry.is_symlink():
                     path.symlink_to(os.readlink(entry))
                 elif entry.is_dir() and any(Path(kept).is_relative_to(entry.path) for kept in keep):
+                    # The script is known to write in the folders in `keep`, so they never become links.
                     path.mkdir() if entry.path in keep else waiting.append((entry.path, path))
                 elif entry.is_dir() and left > len(waiting) * 20 and not entry.name.startswith("."):
                     waiting.append((entry.path, path))

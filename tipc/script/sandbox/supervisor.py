@@ -1,6 +1,7 @@
-"""Runs as a separate process, which starts a command under Landlock and traces it and its children with ptrace.
+"""Starts a command under Landlock, and traces the command and its children with ptrace.
 
-Tracing lets it send the command's writes to copies of the files, and end every process when the recording ends.
+This module runs as a separate process. When the command writes to a file, the write is redirected to a copy. When the
+recording ends, every traced process is ended.
 """
 
 import json

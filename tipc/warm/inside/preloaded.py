@@ -23,8 +23,8 @@ _MOST_OUTPUT = 10_000_000
 class Preloaded:
     """Imports the `preload` modules, and decides which jobs can safely reuse those imports.
 
-    `load` does the imports, and `judge` checks one job. Each returns `None` if all is well, and otherwise a message for
-    tipc, such as "outdated". `server.py` lists the messages.
+    `load` does the imports, and `judge` checks one job. Both return `None` if all is well. Otherwise they return one
+    of the messages listed in `server.py`, such as "outdated" if an imported file has changed.
     """
 
     def __init__(self, settings: dict[str, Any], started_with: set[str]) -> None:
