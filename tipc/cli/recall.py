@@ -110,11 +110,11 @@ def _by_settings(jobs: list[Unpassed], given: Inputs) -> list[list[Unpassed]]:
 
 
 def _probe(given: Inputs, folder: Path | None) -> Inputs:
-    """Guesses the options, such as `--set`, that the matrices need in order to load, and adds them to `given`.
+    """Adds a recent run's options, such as `--set`, to `given`, in case the matrices cannot load without them.
 
-    `--resume` and `--failed` must load the matrices before they can find the earlier run and read its options. The
-    guess comes from the run in `folder`, or else from the latest run of the same files.
+    It uses the run in `folder`, or else the latest run of the same matrix files.
     """
+    # This is only a guess: `--resume` and `--failed` cannot find the right run until the matrices have loaded.
     paths = [Path(os.path.abspath(word)) for word in given.arguments]
     for each in [folder] if folder else recent_folders():
         sources = [Path(os.path.abspath(source)) for source in (first_line(each) or {}).get("sources", ())]

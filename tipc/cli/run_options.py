@@ -14,8 +14,8 @@ from tipc.loading import SUFFIXES
 class WithOptionalFolders(GroupedCommand):
     """A command that accepts `--resume matrix.toml` and `--failed matrix.toml`.
 
-    Both options take an optional run folder, so click would mistake the matrix file for that folder. This class moves
-    the option to the end of the arguments first.
+    Both options take an optional run folder, and click would mistake the matrix file for that folder. So this class
+    reorders the arguments to `matrix.toml --resume` before click parses them.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -48,7 +48,7 @@ class MachineCards:
     def require(self, names: Collection[str], used_together: Collection[str]) -> None:
         """Raises `TipcError` if a step asks for a card by name, as in `gpus = "2"`, and that card is unusable.
 
-        `used_together` has the cards that are asked for in a group, as in `gpus = "0,1"`.
+        `names` has every card asked for. `used_together` has those of multi-card jobs, as in `gpus = "0,1"`.
         """
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.
@@ -58,9 +58,9 @@ class MachineCards:
                 raise TipcError(f"card {name} cannot be used ({fault}); choose others with --gpus")
 
     def has_inherited(self, pool: Collection[str]) -> bool:
-        """Says whether tipc's own CUDA_VISIBLE_DEVICES, or its equivalent, includes all these cards.
+        """Says whether the CUDA_VISIBLE_DEVICES that tipc was started with allows all these cards.
 
-        An unset variable includes every card.
+        If the variable is unset, every card is allowed. For another vendor's cards, that vendor's variable is read.
         """
         allowed = set(self.accelerator.inherited() or pool)
         if driver := self.driver:

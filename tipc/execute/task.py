@@ -77,8 +77,7 @@ class Task:
     ) -> None:
         """Starts the job.
 
-        `continues` means that the job is an unchanged service that is being restarted. Its clients that have already
-        passed then need not run again.
+        Pass `continues=True` to restart a service that has not changed. Earlier passes of its clients then still count.
         """
         self.job = job
         self.waits_for: Wait | Future[Any] | None = None

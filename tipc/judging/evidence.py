@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
         return path.removeprefix(f"{self.folder}/")
 
     def written(self, path: str) -> str:
-        """Raises `Unusable` unless the job wrote `path` this time. Returns `self.name(path)`."""
+        """Raises `Unusable` unless the job wrote `path` this time. Returns the file's name for use in messages."""
         if why := self.earlier.why_not_written(path):
             raise Unusable(f"{self.name(path)} {why}")
         if os.path.isfile(path) and not self.earlier.has_new_content(path):

@@ -1,6 +1,6 @@
 """Refuses an expression that would take too much time or memory.
 
-Each expression has a budget of operations. A call costs more the larger its input and its result are. A call that can
+Each expression has a budget of operations. Large inputs and results make a call cost more. A call that can
 be very slow, such as `wordwrap`, is charged for its worst case before it runs. Counting operations gives the same
 verdict on every machine, which a time limit would not.
 """
@@ -29,7 +29,7 @@ _budget = threading.local()
 def metered(work: Callable[[], Any], reads: Sequence[tuple[object, int]]) -> Any:
     """Evaluates one expression by calling `work`. Raises `OverLimit` if that takes too many operations.
 
-    Reading a name costs operations too, so `reads` gives each name's value and how often the expression uses it.
+    Reading a variable costs operations too. `reads` has a `(value, number of uses)` pair for each variable.
     """
     _budget.left = MAX_OPERATIONS
     for value, times in reads:

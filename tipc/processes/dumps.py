@@ -54,7 +54,7 @@ def collect_from_survivors(
 ) -> Generator[None]:
     """Aborts the processes that have survived SIGTERM, to get their stacks.
 
-    `collect` skipped these processes, so that their SIGTERM handlers could clean up first.
+    `collect` does not abort a process with a SIGTERM handler, since that handler should get to clean up first.
     """
     spared = {dump.pid for dump in dumps.values() if dump.problem == _SPARED}
     yield from _abort_each([each for each in tree.processes() if each.pid in spared], tree, output, on_output, dumps)

@@ -25,7 +25,7 @@ def marked(text: str) -> str:
 def shown_resolution(value: float | None, printed: float) -> float:
     """Returns the precision at which to show a value, such as 0.01 for two decimals.
 
-    Normally this is `printed`, the precision in the job's own output.
+    `printed` is the precision in the job's own output, or 0 if that is unknown. A known precision is always kept.
     """
     if printed or not value or float(f"{value:.8g}") == value:
         return printed

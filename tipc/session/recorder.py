@@ -16,7 +16,7 @@ _PATIENCE = 5.0  # This is in seconds. Another run holds the lock for about a se
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Leaves a note in `.tipc/pending`. If this run dies, the note tells a later run to add it to the history.
+        """Marks the run as pending in `.tipc/pending`, so that a later run can record it if this one dies.
 
         The journal's first line must already be written.
         """

@@ -128,7 +128,8 @@ class Pool:
     def finish(self, launch: Launch, objection: str) -> bool:
         """Records that a job has ended, and returns whether it was a warm job.
 
-        If the job could not use the preloaded imports, `objection` says why. From then on, its script starts cold.
+        If the job could not use the preloaded imports, `objection` says why. Later jobs that run the same script then
+        start cold.
         """
         if launch not in self._running:
             return False

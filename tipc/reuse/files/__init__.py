@@ -59,9 +59,9 @@ class Files:
         return self._digest(list(map(self._summary, self._selection.patterns(job))))
 
     def difference(self, job: Job, digest: str, started: float) -> Difference | None:
-        """Says which of the job's files has changed since an earlier result, or returns `None` if none has.
+        """Says which of the job's files has changed since an earlier run, or returns `None` if none has.
 
-        `digest` and `started` are that result's file digest and start time.
+        In that run, the job started at the time `started`, and the hash of its files was `digest`.
         """
         patterns = self._selection.patterns(job)
         summaries = list(map(self._summary, patterns))
@@ -247,14 +247,17 @@ class Files:
         return _Summary(hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else "", "", folders, stale)
 
     def _is_not_data(self, name: str) -> bool:
-        """Says whether git tracks the file or tipc wrote it. Other files in a folder that a command names are data."""
+        """Says whether git tracks the file or tipc wrote it.
+
+        Any other file counts as data if a command names its folder, as in `--data images`.
+        """
         return name in self._tracked or name in self._report_files or self._project.is_own(name)
 
     def _walk(self, folder: str, excluded: tuple[str, ...] | None) -> Iterator[tuple[str, list[str]]]:
         return walk(folder, excluded or (), self._project.is_skipped)
 
     def _last_edit(self, folder: str, excluded: tuple[str, ...] | None) -> tuple[float, str]:
-        """Returns when the user last changed an untracked file in a folder, with a text like "data/a has changed"."""
+        """Finds the user's latest edit to an untracked file in a folder. Returns `(time, "data/a has changed")`."""
         names = (name for _, files in self._walk(folder, excluded) for name in files if not self._is_not_data(name))
         edits = (each for each in change_times(names) if not self._index.is_during_a_run(each[0]))
         try:

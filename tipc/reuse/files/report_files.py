@@ -12,7 +12,7 @@ from tipc.reuse.files.index import home, replace_file
 
 
 def report_files() -> set[str]:
-    """Returns the absolute paths of the files that this or an earlier tipc command wrote reports or output to."""
+    """Returns the absolute paths of tipc's report and output files, including those from earlier commands."""
     noted: list[str] = []
     with suppress(OSError):
         noted = os.fsdecode((home() / "outlets").read_bytes()).split("\0")
@@ -20,9 +20,9 @@ def report_files() -> set[str]:
 
 
 def note_report_files(more: Iterable[str] = ()) -> None:
-    """Records the files that this command's output goes to, and the paths in `more`, so that reuse ignores them.
+    """Remembers where tipc's output is going, such as `run.log`, so that reuse ignores those files.
 
-    Does nothing in a folder where no run has been started.
+    The paths in `more` are remembered too. Does nothing in a folder where no run has been started.
     """
     with suppress(OSError):
         if paths := report_files().union(map(os.path.realpath, more)):

@@ -59,7 +59,8 @@ def _uses(step: StepGroup, earlier: StepGroup) -> bool:
 def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
     """Gives a common lock to jobs that must take turns.
 
-    These are jobs that the script ran one after another in the same `( … ) &`, or with the same `--device` or `--port`.
+    Jobs must take turns if the script ran them one after another and they share something: a `--device`, a `--port`, or
+    a `( … ) &` block.
     """
     users: dict[str, list[Node]] = defaultdict(list)
     branches: dict[str | None, int] = {None: 0}
@@ -84,7 +85,10 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 
 
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
-    """Limits how many jobs use a device at once. If the script ran two at a time, each job gets one of two locks."""
+    """Gives out locks so that no more jobs use a device at once than in the script.
+
+    If the script ran six jobs on it, two at a time, the six are divided between two locks.
+    """
     lasts: list[Node] = []
     locks = {}
     for node in nodes:
@@ -113,9 +117,9 @@ def _ended_before(nodes: list[Node], after: After, locks: dict[Node, str]) -> tu
 
 
 def needs_serial(structure: Structure, after: After, locks: dict[Node, str]) -> Node | None:
-    """Checks whether the matrix needs `serial`, because `after` and `lock` cannot keep the script's order.
+    """Returns a job that could start too early despite `after` and `lock`, or `None` if there is none.
 
-    Returns a job that could otherwise start too early, or `None`.
+    If there is such a job, the matrix needs `serial` to keep the script's order.
     """
     bits, behind = _ended_before(structure.nodes, after, locks)
     for step in structure.steps:

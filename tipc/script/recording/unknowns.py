@@ -133,7 +133,10 @@ class Unknowns:
         )
 
     def _see_listing(self, event: Event) -> None:
-        """Refuses the script if a glob seems to match a program's output. Any other glob is noted as an input."""
+        """Handles a glob that the script expanded, such as `configs/*.yml`, by adding it to `self.inputs`.
+
+        If the glob seems to match files that the script's programs write, the script is refused instead.
+        """
         place, pattern = event.place, "".join(event.words)
         if not pattern:  # Under `nullglob`, a loop had no iteration.
             place = Place(place.file, int(event.fields["line"].partition(",")[0]))

@@ -47,7 +47,7 @@ class Overlay:
         self._copied.add(scratch)
 
     def locate(self, path: str) -> str:
-        """Returns where the file that the script sees at `path` really is: the real file, or its copy."""
+        """Returns the path of the file's copy if it has one, and otherwise `path` itself."""
         above = path
         while above not in self._copied:
             if above in self._shown:
@@ -128,11 +128,9 @@ class Overlay:
         return location
 
     def for_moving(self, path: str) -> str:
-        """Copies a file or a whole folder that the script is about to rename, and returns the copy's path.
-
-        A folder's contents are all copied too. After `mv a b`, there would be no real `b/x` to fall back on.
-        """
+        """Copies a file or a whole folder that the script is about to rename, and returns the copy's path."""
         location = self.for_writing(path)
+        # Even unchanged files are copied. After `mv a b`, the script looks for `b/x`, but the real file is still `a/x`.
         if path in self._merged:
             for name in os.listdir(self.for_listing(path)):
                 self.for_moving(f"{path}/{name}")

@@ -58,7 +58,7 @@ class Borrowed:
         self.await_imports()
 
     def await_imports(self) -> None:
-        """Arranges for tipc to be told when the job imports one of the watched submodules."""
+        """Arranges for tipc to be told when the job imports a submodule that only `preload` has loaded so far."""
         for parent, children in self._children.items():
             for child in children:
                 _mark(f"{parent}.{child}", True)
@@ -66,7 +66,7 @@ class Borrowed:
     def note_import(self, name: str) -> None:
         """Records that the job has imported this module, and so may use it from now on.
 
-        Importing a preloaded module also covers what it loads: after `import torch`, the job may use `importlib.util`.
+        After `import torch`, the job may also use the submodules that `torch` imports, such as `importlib.util`.
         """
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")

@@ -20,7 +20,7 @@ _register, _unregister = atexit.register, atexit.unregister
 
 
 class Watch:
-    """Records what the code that runs between `start` and `stop` reads and sets."""
+    """Records the variables, arguments and files that imports use, from `start` until `stop`."""
 
     def __init__(self) -> None:
         self.variables: set[bytes] = set()  # The import read or set these variables by name.
@@ -124,10 +124,10 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _prefix_for_tqdm(reader: Any) -> str | None:
-    """Recognises tqdm's search for its own environment variables, and returns their prefix, such as `TQDM_`.
+    """Returns a prefix such as `TQDM_` if the stack frame `reader` is tqdm looking for its variables, or else `None`.
 
-    An import that lists the whole environment normally counts as depending on every variable, but tqdm uses only its
-    own. `reader` is the stack frame that does the listing. For any other code, this returns `None`.
+    tqdm lists the whole environment, which would normally make the import depend on every variable. But tqdm uses only
+    the variables with this prefix.
     """
     is_tqdm = reader and reader.f_globals.get("__name__") == "tqdm.utils"
     prefix = reader.f_locals.get("prefix") if is_tqdm else None
