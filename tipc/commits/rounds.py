@@ -106,7 +106,7 @@ def _is_undecided(change: Change | None) -> bool:
 def _batches(jobs: Sequence[Job], most: int, cards: int | None) -> Iterator[list[Job]]:
     """Yields batches of consecutive jobs of one step, each small enough to start all at once.
 
-    If a job had to wait for a free card, it might get a different card in each round.
+    That way no job waits for whichever card is free first, so each job gets the same card in every round.
     """
     for _, of_step in groupby(jobs, key=lambda job: job.key.groups):
         batch: list[Job] = []

@@ -120,7 +120,7 @@ class Shift:
     def confirm(self, last_good: str, first_bad: str) -> tuple[bool, str]:
         """Returns whether `first_bad` is to blame for the metric's change, and the evidence as text.
 
-        If the metric drifted over several commits, this one's share can be too small to blame it.
+        A commit is not blamed if it caused only a small part of the change.
         """
         try:
             found, change = self._compare(last_good, first_bad)
@@ -147,7 +147,7 @@ class Shift:
     def _add_round(self, results: list[JobResult], base: str, new: str) -> tuple[list[float], float]:
         """Runs the job once more at both commits, and appends the two results to `results`.
 
-        Returns all the metric's values so far, in one unit. Also returns their precision: 0.01 if the job prints 0.93.
+        Returns the metric's values so far, converted to the same unit, and their precision (0.01 for a printed 0.93).
         """
         order = (new, base) if len(results) % 4 == 0 else (base, new)
         pair = {commit: self._measure(commit) for commit in order}

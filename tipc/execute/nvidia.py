@@ -104,7 +104,7 @@ class NvidiaDriver:
         return bool(self.memory_by_process(card)) or (used or 0) - self._reserved(card.handle) > _IDLE_BYTES
 
     def _reserved(self, handle: Any) -> int:
-        """Returns the bytes that the driver reserves for itself. Its figures for total and used memory include them."""
+        """Returns how much memory the driver reserves, in bytes. NVML counts this in both total and used memory."""
         return self._ask(lambda nvml: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2).reserved) or 0
 
     def _mode(self, card: Card) -> int | None:

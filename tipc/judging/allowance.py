@@ -30,7 +30,7 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
     """Returns the job's first error that the `allow_failure` pattern does not cover, or "" if it covers them all.
 
-    A job with `repeat` runs several times. `last` is the verdict on the last time, and `whole` on all together.
+    If the job has `repeat`, `last` is the verdict on its final repeat, and `whole` is the verdict on the whole job.
     """
     has_failed_tests = any(case.status == "failed" for case in last.tests)
     problems = [problem for problem in whole.problems if not problem.startswith("fail_on:")]

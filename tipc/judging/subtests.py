@@ -14,7 +14,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Sources:
-    """Looks into the source of pytest tests to see where they were skipped. The files are parsed, never run."""
+    """Parses test files, without running them, to tell whether a skip came from inside a subtest."""
 
     def __init__(self) -> None:
         self._path = ""

@@ -38,8 +38,8 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 def _formula(name: str, *plain: Schema) -> Schema:
     """Returns the schema of a value that can be written directly, or looked up through a `by` or `env` table.
 
-    For example, a time-out is `60`, or `{ by = "model", small = 60, large = 600 }`. `plain` has the schemas of the
-    direct forms. `name` is the key in `DEFINITIONS` of the schema for the table's entries.
+    For example, a time-out is `60`, or `{ by = "model", small = 60, large = 600 }`. A direct value must match one of
+    the `plain` schemas, and each entry of a table must match `DEFINITIONS[name]`.
     """
     by = {
         "type": "object",

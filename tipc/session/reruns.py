@@ -25,7 +25,10 @@ class Failures(NamedTuple):
 
 
 def failures_of(suite: Suite, folder: Path | None) -> Failures:
-    """Returns the jobs that did not pass, from the runs in `folder`, or by default the history and the latest run."""
+    """Returns the jobs that did not pass in the runs in `folder`.
+
+    If `folder` is `None`, it looks in the history and the latest run instead.
+    """
     if folder is not None:
         found = [_in_folder(suite, each) for each in run_folders(folder)]
         return Failures(

@@ -69,9 +69,9 @@ def keep_failure_handling(run: DryRun, actions: list[Action], *, follows_status:
 
 
 def _new_test(run: DryRun, other: DryRun) -> Event | None:
-    """Finds a test that the script makes only after a failure, such as the `grep` in `a || { grep -q OOM log && b; }`.
+    """Finds a condition that is checked only after a failure, such as the `grep` in `a || { grep -q OOM log && b; }`.
 
-    `other` is a rerun in which a program fails. A test does not count if it only decides which message to print.
+    It compares the normal `run` with `other`, a rerun in which a program fails.
     """
     known = {(event.stack, *event.words[:1]) for event in run.events}
     tests = [event for event in other.events if event.kind == "test"]
@@ -91,6 +91,7 @@ def _new_test(run: DryRun, other: DryRun) -> Event | None:
             )
         tests += [last] if is_used else []
     new = (event for event in tests if (event.stack, event.words[0]) not in known)
+    # A condition does not count if it only decides which message to print.
     return next((event for event in new if not run.sources.only_chooses_message(event)), None)
 
 
@@ -187,9 +188,9 @@ def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callab
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
-    """Drops the commands that a quick check shows to have no fallback, so that they need no recording of their own.
+    """Returns the commands that might have a fallback.
 
-    The check is a single recording in which all the commands fail.
+    It reruns the script with all of them failing together, which is quicker than one rerun for each command.
     """
     if len(sources) < 3:
         return sources
@@ -221,7 +222,7 @@ def _may_poll(action: Action, sources: Sources) -> bool:
 
 
 def _is_tested(action: Action, sources: Sources) -> bool:
-    """Says whether the script seems to handle this program's failure, as in `a || b`, but not just `a || exit`."""
+    """Says whether the script seems to handle this program's failure, as in `a || b`. `a || exit` does not count."""
     lines = (re.sub(r"\|\|\s*exit\b[^;|&]*", "", sources.line(place)) for place in action.event.stack)
     pattern = r"\|\||&&.*\b(break|continue|return|exit)\b|\b(if|elif|while|until) +(?!\[)"
     return any(re.search(pattern, line) for line in lines)
@@ -258,9 +259,10 @@ def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Acti
 
 
 def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> list[Action]:
-    """Decides what the job does if `call` fails, given the commands that the script would run next (`handlers`).
+    """Returns the commands that the job should run if `call` fails: `[b]` for `a || b`.
 
-    For `a || b`, returns `[b]`. For `a || a`, sets `call.retries` and returns nothing to run.
+    `handlers` holds what the script itself runs after that failure. A retry such as `a || a` sets `call.retries`
+    instead, and gives `[]`.
     """
     work = [each for each in handlers if each.is_work]
     if work and all((facts_of(each)[1:], each.timeout) == (facts_of(call)[1:], call.timeout) for each in work):

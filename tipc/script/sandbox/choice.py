@@ -18,9 +18,9 @@ def run_sandboxed(
 ) -> Ending:
     """Runs the command in a sandbox, with `folders[0]` as its working directory.
 
-    Inside the sandbox, the folder `scratch/shared` appears as `/.tipc`. In that folder, only `events` is writable.
+    The command sees the folder `scratch/shared` as `/.tipc`, which is read-only except for `/.tipc/events`.
 
-    `excess` is polled while the command runs. To end the command, it returns text that describes the limit exceeded.
+    `excess()` is called repeatedly to check for an exceeded limit. If it returns a message, the command is ended.
     """
     run = bubblewrap.run
     if bubblewrap.problem():

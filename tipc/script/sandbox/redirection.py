@@ -1,7 +1,7 @@
 """Rewrites the paths in a script's system calls, so that the script changes only copies of files.
 
 Even if this module gets a path wrong, Landlock still protects the real files, and only the recording is spoilt. But
-Landlock cannot restrict calls such as `chmod` and `kill`, so this module checks those and makes them for the script.
+Landlock cannot restrict calls such as `chmod` and `kill`, so this module checks those calls and runs them itself.
 """
 
 import errno
@@ -165,6 +165,7 @@ class Redirection:
         if flags & _RENAME_EXCHANGE:
             raise failure(errno.EINVAL)
         is_folder = stat.S_ISDIR(os.lstat(self._overlay.locate(old.path)).st_mode)
+        # Only the folder's copy would be renamed, so a process that works in the original would not move with it.
         if is_folder and any(self._is_inside(pid, old.path) for pid in traced()):
             raise Stop("moves a folder that it is in, which takes bubblewrap")
         self._overlay.for_removing(new.path, is_folder=True)
@@ -172,10 +173,7 @@ class Redirection:
         old.lead_to(self._overlay.for_moving(old.path))
 
     def _is_inside(self, pid: int, folder: str) -> bool:
-        """Says whether the process's working directory is inside the real `folder`.
-
-        If the script renames that folder, only the copy is renamed, and such a process would be left behind.
-        """
+        """Says whether the process's working directory is inside `folder` itself, rather than the sandbox's copy."""
         with suppress(OSError):
             return is_within(os.readlink(f"/proc/{pid}/cwd"), folder)
         return False
