@@ -31,8 +31,8 @@ _INSTALLS_THE_PROJECT = re.compile(
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
     """Raises `TipcError` unless the jobs will run the other commit's code, in `tree`, and not the user's.
 
-    The current folder must be inside `tree`. Returns the `site-packages` folders that were checked, so that the caller
-    can check again if one changes.
+    Call it with the current folder inside `tree`. Returns the jobs' `site-packages` folders. Call it again if one of
+    them changes, since a job may have installed a copy of the project there.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())

@@ -27,7 +27,7 @@ class BadValue(Exception):
         return BadValue(self.message, (*keys, *self.path))
 
     def at(self, *path: str | int) -> "BadValue":
-        """Returns a copy of this error with its location set to `path`. A location that is already set is kept."""
+        """Returns a copy of this error, using `path` as the location if the error has none yet."""
         return BadValue(self.message, self.path or path)
 
 

@@ -134,9 +134,9 @@ class _Builder:
         ]
 
     def _merit(self, taken: int) -> Callable[[int], tuple[int, int]]:
-        """Returns a function that scores a value by how many uncovered pairs it would form with the values in a row.
+        """Returns a function that scores a value by how many new pairs the row would cover with that value added.
 
-        `taken` holds the row's values as a bit mask.
+        `taken` is a bit mask of the values that the row already has.
         """
         unmet, counts = self._unmet, self._unmet_counts
         # Ties go to the value with the most uncovered pairs overall.

@@ -73,9 +73,10 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists this step and those that it needs, except for the ones that its parent already loops over.
+        """Lists the steps to loop over for each job of the parent step.
 
-        For example, `test` needs `data` and `train`, and is nested under `train`. The list is then `data, test`.
+        Say that `test` needs `data` and `train`, and its parent is `train`. Each `train` job is then followed by loops
+        over `data` and `test`. If `train` needs `data` too, that loop is already outside, so only `test` is listed.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]

@@ -19,7 +19,7 @@ _MOST_NAMED = 100  # At most this many missing shards are listed.
 def read_merged(folders: Sequence[Path], *, allow_partial: bool = False) -> Results:
     """Merges the results of several run folders, such as shards. A folder of run folders is accepted too.
 
-    Problems such as a missing shard are listed in the result's `gaps`. `allow_partial` turns that check off.
+    The result's `gaps` lists problems such as "shard 2/4 is missing". With `allow_partial`, `gaps` is left empty.
     """
     found = (each for folder in folders for each in run_folders(folder))
     runs = [read_results(folder) for folder in {os.path.realpath(folder): folder for folder in found}.values()]

@@ -15,7 +15,7 @@ _STATUS_VERBS = {"timeout": "timed out", "failed": "failed"}
 
 
 class StepOrder(NamedTuple):
-    """Lists the steps that run before a step, and says whether that step might be a clean-up of their output."""
+    """Describes one step: which steps run before it, and whether it might delete what they made."""
 
     earlier: frozenset[Group]  # The step waits for all of these, directly or not.
     may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.

@@ -17,7 +17,7 @@ _REMEMBERED = (*_SEPARATORS, *FLAGS, *ONLY_FOR_REUSE, "--python", "--dialect", "
 
 
 def settings_in(words: Iterable[str]) -> Settings:
-    """Picks the options that `--resume` and `--failed` repeat, such as `--set`, out of a command line."""
+    """Reads a command line, and returns the options to remember for `--resume` and `--failed`, such as `--set`."""
     settings: dict[str, list[str]] = {}
     rest = iter(words)
     for word in rest:

@@ -69,7 +69,7 @@ def _first_wrong_answer(comparison: ParsedComparison, cases: Cases) -> str | Non
 
 
 def _says_number(side: Side, cases: Cases) -> bool:
-    """Says whether the user marked this side as a plain number and not a version, as in `scale | float < 3.9`."""
+    """Says whether one side of a comparison is marked as a number, not a version, as in `scale | float < 3.9`."""
     match side.node:
         case nodes.Filter(name="float", node=nodes.Expr() as inner):
             return not any(isinstance(value, str) for value in cases.values(side.names, Side(inner).value))

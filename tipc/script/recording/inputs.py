@@ -28,9 +28,10 @@ class Input(NamedTuple):
 def with_input_checks(
     actions: list[Action], inputs: list[Input], translator: Translator, sources: Sources
 ) -> tuple[list[Action], list[Fault]]:
-    """Adds commands that check that the script's input files are still as recorded. Also returns a warning for each.
+    """Adds checks that the script's input files are still as recorded.
 
-    A file or glob gets a check if the script reads it after starting a program that could change it.
+    A file or glob gets a check if an earlier program in the script could have changed it. Returns the actions with the
+    checks added, and a warning for each script line that got one.
     """
     # A loop's first iteration gets the check too, so that all its iterations fold into one step.
     places = dict.fromkeys(each.event.place for each in inputs if each.may_change)
@@ -67,7 +68,7 @@ def with_input_checks(
 
 
 def _count(event: Event) -> Words:
-    """Returns a shell test that a glob, `ls` or `find` finds as many files as it did in the recording."""
+    """Returns a test such as `[ $(ls -d configs/* | wc -l) = 3 ]`, where 3 is the count from the recording."""
     listing = [*plain("ls", "-d"), glob_word(event.words[0])] if event.kind == "listing" else words_of(event)
     return [*syntax("[ $("), *listing, *syntax("| wc -l ) ="), *plain(event.fields["matches"]), *syntax("]")]
 

@@ -27,8 +27,8 @@ class Trials:
     def __init__(self, first: DryRun, inverted: Collection[Unknown] = (), depth: int = 0) -> None:
         """Takes `first`, the original recording, with which each rerun of the script is compared.
 
-        A test such as `[ -f best.pt ] || exit 1` would have ended that recording early, so it was given the opposite
-        result. `inverted` lists those tests.
+        `inverted` lists the tests that were negated to let that recording finish. For example, no `best.pt` is made
+        during a recording, so `[ -f best.pt ] || exit 1` would have ended the script.
         """
         self._first, self._sources, self._rerun = first, first.sources, first.rerun
         self._inverted, self._depth = {(unknown.place, unknown.command) for unknown in inverted}, depth
@@ -121,9 +121,10 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Returns the rerun `other`, after running trials on the uses of program output that only `other` reached.
+        """Returns the rerun `other`, after calling `run` for each program output that only this rerun reads.
 
-        In `if [ -f log ]; then acc=$(grep acc log); fi`, the first recording skips the `grep`, since `log` is missing.
+        Take `if [ -f log ]; then acc=$(grep acc log); fi`. The first recording has no `log`, so only a rerun reaches
+        the `grep`. This method then works out which commands depend on `acc`.
         """
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:

@@ -107,7 +107,7 @@ def positions() -> dict[str, object]:
 def used_since(before: dict[str, object]) -> dict[str, Any]:
     """Finds the global random generators, such as NumPy's, that an import has used since the snapshot `before`.
 
-    Each library's name maps to its generator's new state if the import set a fixed seed, and otherwise to `None`.
+    Returns a dict from library name to generator state. The state is `None` unless the import set a fixed seed.
     """
     used = {}
     for name, generator in defaults().items():
