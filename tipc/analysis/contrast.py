@@ -34,7 +34,7 @@ class JobIndex:
         return reduce(and_, either, self.all)
 
     def has_others(self, condition: AxisValues) -> bool:
-        """Says whether some job has an axis value outside the condition, such as `model=swin` for `model=vit`."""
+        """Given a condition such as `model=vit`, says whether any job has a different `model`."""
         return any(value not in condition.values for value in self.places.get(condition.axis, ()))
 
     def _mask(self, axis: str, value: str) -> int:

@@ -64,7 +64,7 @@ class Worktree:
     def entered(self, jobs: Callable[[], Iterable[Job]]) -> Iterator[None]:
         """Points the current folder and the environment at the worktree, for the length of a `with` block.
 
-        `jobs` yields the jobs that will run there. Raises `TipcError` if one would run the code in the user's checkout.
+        Raises `TipcError` if any of the `jobs` would still use code from the user's checkout.
         """
         assert self.commit, "no commit is checked out"
         before = dict(os.environ)
@@ -120,14 +120,12 @@ class Worktree:
         return re.sub(path, lambda found: found[0].removesuffix(found[1]) + self._moved(found[1], is_code), value)
 
     def _moved(self, path: str, is_code: bool) -> str:
-        """Turns a path in the user's checkout into the same path in the worktree.
-
-        An untracked path, such as a data folder, is normally left as it is. With `is_code` it is rewritten too, so that
-        PATH cannot lead to a program that was built in the checkout.
-        """
+        """Turns a path in the user's checkout into the same path in the worktree."""
         name = self._checkout.name_of(path)
         if name is None or (name not in self._checkout.tracked and self._checkout.name_of(self._tree / name)):
             return path
+        # An untracked path that the worktree lacks, such as a data folder, is left as it is. The exception is a path in
+        # a variable such as PATH (`is_code`), which must not lead to a program that was built in the checkout.
         is_of_project = is_code or name in self._checkout.tracked or (self._tree / name).exists()
         return str(self._tree / name) + "/" * path.endswith("/") if is_of_project else path
 

@@ -16,6 +16,6 @@ def files_of_repeat(rules: Rules, job_folder: str, repeat: int) -> list[str]:
 
 
 def compared_files(rules: Rules, job_folder: str, repeats: int) -> list[str]:
-    """Returns the paths of every repeat's `agree` files. The last repeat's are the originals; the rest are copies."""
+    """Returns the paths of a job's `agree` files, followed by the copies saved from its earlier repeats."""
     copies = [path for repeat in range(1, repeats) for path in files_of_repeat(rules, job_folder, repeat)]
     return rules.compared + copies

@@ -86,8 +86,8 @@ class Selector:
     def size(self, sampled: bool) -> float:
         """Estimates how many jobs there are, without planning them.
 
-        By default this is an upper bound. With `sampled`, it tries random combinations to allow for those that
-        `exclude`, `when` and `--where` drop.
+        By default this is an upper bound. With `sampled`, it uses a random sample to estimate how many jobs survive
+        `exclude`, `when` and `--where`.
         """
         return len(self._ids) if self._looks_up_ids else sum(self._size(step, sampled) for step in self._visited)
 
@@ -159,15 +159,14 @@ class Selector:
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs that must be selected along with `gate`, a job whose step has `after`.
+        """Yields the jobs to select along with the job `gate`, from the steps that its `after` names.
 
-        For example, a summary job with `model=vit` brings in the training jobs with `model=vit`. `done` remembers what
-        earlier calls have yielded, to avoid repeats.
+        For example, a summary job with `model=vit` brings in the training jobs with `model=vit`.
         """
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:
-                continue
+                continue  # An earlier call has yielded these jobs.
             done.add(key)
             yield from self.planner.matching(step, shared, ("steps", gate.step.name, "after"))
 

@@ -14,7 +14,7 @@ _MOST_SELECTORS = 6
 
 
 def scope(results: Results) -> str:
-    """Returns the notice as HTML, or "" if every job of the plan has ended."""
+    """Returns an HTML notice such as "Incomplete: 3 of 40 jobs", or "" if every job of the plan has ended."""
     ended, whole = len(results.jobs) - results.counts["cancelled"], max(results.plan_size, results.total)
     is_selection = results.partial or results.total < whole
     causes = list(results.gaps)

@@ -17,7 +17,7 @@ _OF_NO_PACKAGE = ("_virtualenv.py", "_virtualenv.pth", "zz-tipc-")
 
 
 class LastChanges(NamedTuple):
-    """Holds two (time, path) pairs for a `site-packages` folder: the last edit by hand, and the last change of all."""
+    """Says when a `site-packages` folder was last changed, and in which file. Each field is a (time, path) pair."""
 
     by_hand: tuple[float, str]  # This leaves out what an installer such as pip wrote.
     by_anyone: tuple[float, str]

@@ -34,7 +34,7 @@ class Keys:
         self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
-        """Stores what earlier runs recorded about their environments, so that `difference` can name what changed."""
+        """Takes in the environments of earlier runs, so that `difference` can say what has changed since."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:
@@ -47,7 +47,7 @@ class Keys:
         return {each: facts for each, facts in found if facts is not None}
 
     def difference(self, job: Job, key: Key | None, started: float) -> Difference | None:
-        """Says how the job now differs from an earlier result, which has this `key` and began at `started`."""
+        """Says what has changed since an earlier run of the job. `key` and `started` come from that run."""
         if key is None:
             return Difference("an earlier release of tipc ran it")
         if key.job != self._job_digest(job):

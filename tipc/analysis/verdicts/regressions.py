@@ -97,8 +97,9 @@ def _baseline(job: JobResult, past: Past, run: Results) -> _Baseline:
 def _nights(baselines: Sequence[_Baseline]) -> dict[str, dict[PastRun, PastRun]]:
     """Works out which runs belong together as one "night", such as the shards of a nightly suite.
 
-    Consecutive runs belong together if they ran different jobs at the same commit. A night is identified by its first
-    run, so `result[step][run]` gives that first run.
+    Consecutive runs belong together if they ran different jobs at the same commit.
+
+    Returns a table for each step, which maps every run to the first run of its night.
     """
     jobs: defaultdict[str, defaultdict[PastRun, set[str]]] = defaultdict(lambda: defaultdict(set))
     for job, passes, _ in baselines:
@@ -127,7 +128,7 @@ def _groups(
     runs: Mapping[float, PastRun],
     baselines: Mapping[str, _Baseline],
 ) -> Iterator[Group]:
-    """Groups the jobs whose metric moved in this shift, for the reports. Jobs within their tolerance are left out."""
+    """Turns a move in a metric (`shift`) into groups of jobs to report, leaving out jobs within their tolerance."""
     by_kind: defaultdict[str, list[Change]] = defaultdict(list)
     for series, level, now in shift.moves:
         job, name = series.job, series.metric

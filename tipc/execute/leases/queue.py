@@ -1,7 +1,7 @@
 """Decides which run gets each card next, when several runs share a machine.
 
-A run holds a lease for each of its jobs that has cards. A run that finds its cards taken joins a queue, and later runs
-leave those cards alone until it has had its turn. After starting one job, it goes to the back of the queue.
+A run reserves each job's cards with a lease. If the cards are taken, the run joins a queue, and later runs leave those
+cards alone. On its turn, the run starts one job and then goes to the back of the queue.
 
 A job takes all its cards at once or none, so two runs cannot deadlock.
 """

@@ -1,8 +1,9 @@
-"""Makes a job compute the values that the script writes to a file, such as an accuracy in a table of results.
+"""Handles a script that writes a value known only in a real run, such as an accuracy, to a file.
 
-In `acc=$(grep acc a.log); echo "a,$acc" >> table`, a recording cannot know `$acc`. So the script is recorded again, and
-this time `grep` prints a unique label. The label shows where in the `echo` the value belongs. The job then runs the
-real `grep`, and inserts its output there.
+Take `acc=$(grep acc a.log); echo "a,$acc" >> table`. While tipc records the script, there is no log to read. So the job
+gets the `grep` as well as the `echo`, and computes `$acc` itself.
+
+To find where `$acc` belongs in the `echo`, tipc records the script again with a `grep` that prints a unique label.
 """
 
 import re
@@ -36,7 +37,7 @@ class LiveValues:
         self.tools: set[tuple[Place, str]] = set()  # The job takes its values from these tools.
 
     def words(self) -> Words:
-        """Returns the rewritten command, such as `acc=$(grep acc a.log); echo "$acc" >> table`."""
+        """Returns the command with its values computed first, as in `acc=$(grep acc a.log); echo "$acc" >> table`."""
         if any(event.kind == "decision" for event in self._run.events):
             raise Unrepeatable
         # Bash itself may change a value, as in `${acc#top1}`, and the label would not show that.
