@@ -15,7 +15,10 @@ _PREFIX, _LOCK = ".tipc-", "worktree.lock"
 
 
 class Place:
-    """Owns a temporary worktree's folder, and a scratch folder beside it. A lock marks both as in use."""
+    """Owns two temporary folders: a copy of the project (the worktree), and a scratch folder.
+
+    A lock file marks both as in use.
+    """
 
     def __init__(self, folder: Path, lock: int) -> None:
         self.folder, self._lock = folder, lock

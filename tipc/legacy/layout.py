@@ -42,7 +42,7 @@ class Layout:
         return self._homes[line.key]
 
     def changed(self, *added: Slot, **replaced: Slot) -> "Layout":
-        """Returns a copy of the layout, with positional arguments appended and keyword arguments replacing lines.
+        """Returns a copy of the layout, with the `added` lines at its end and the named lines replaced.
 
         For example, `changed(use_gpu=separator())` expects a separator in place of the `use_gpu` line.
         """

@@ -1,4 +1,4 @@
-"""Works out a matrix's axis values for one mode, and the values of the names that its templates can use."""
+"""Works out the values of a matrix's axes, vars and built-in names, for one mode."""
 
 import os
 import re

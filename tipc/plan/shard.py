@@ -65,12 +65,8 @@ class Shards:
         count: int,
         lengths: Lengths | None = None,
     ) -> None:
-        """Splits the jobs into `count` shards.
-
-        `targets` holds the steps that other jobs refer to, as through `needs`. `gates` maps each step to the steps in
-        its `after`.
-        """
-        # `gates` lists no steps for a clean-up, which can run after any selection of jobs.
+        """Splits the jobs into `count` shards."""
+        # `gates` maps each step to the steps in its `after`. A clean-up has none, since it can follow any jobs.
         self._parents = array("q")  # This is a union-find forest over the jobs' indexes in the plan.
         self._weights = array("d")  # These count cards, or card-seconds if `lengths` is given.
         self._users: defaultdict[int, list[int]] = defaultdict(list)  # These jobs need each job with no axes.
@@ -102,7 +98,7 @@ class Shards:
             is_joined = any(is_in_one_shard for _, is_in_one_shard in followed)
             if job.rules.always and not is_joined and not job.targets(EdgeKind.REFERENCE):
                 self._always.add(place)
-            if step in targets:
+            if step in targets:  # Other jobs refer to this step, for example through `needs`.
                 places[job.id] = place, is_joined or bool(job.params)
             if step in judged:
                 judged[step].append((place, is_joined or bool(job.params)))

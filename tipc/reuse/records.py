@@ -53,7 +53,10 @@ class Inspector:
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
-        """Returns, by job id, whether each earlier pass is still valid. Services that ran before are checked too."""
+        """Returns, by job id, whether each earlier pass is still valid.
+
+        For a service that ran but has no pass, says whether it has changed since then.
+        """
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
         locks = {job.rules.file.key: job.rules.file.lock for job in jobs}
@@ -128,10 +131,9 @@ class Inspector:
 
 
 def _overwrite_times(locks: Mapping[str, str | None]) -> dict[str, float]:
-    """Returns, for each matrix with a `lock`, the latest time at which another matrix could have changed its files.
+    """Returns when each matrix's files could last have been overwritten by another matrix with the same `lock`.
 
-    Matrices that share a lock can overwrite each other's files. `locks` maps each matrix file in this run to the name
-    of its lock, or to `None`.
+    `locks` maps each matrix file in this run to the name of its lock. A matrix with no lock is left out of the result.
     """
     last_outsider = math.inf
     with suppress(HistoryError):

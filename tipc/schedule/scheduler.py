@@ -207,13 +207,14 @@ class Scheduler:
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that no job needs any more. If it has never run, decides whether to run it by itself."""
+        """Stops a service that no job needs any more. One that never ran is decided like an ordinary job."""
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"
                 self._decided.append(Decision(service.node, "stop"))
         else:
-            self._classify(service.node)  # It starts by itself if only its clients have an earlier pass.
+            # If its clients were reused but it has no earlier pass of its own, it starts without them.
+            self._classify(service.node)
 
     def _is_suspending(self) -> bool:
         return any(service.state == "ending" and self._clients[job_id] for job_id, service in self._services.items())

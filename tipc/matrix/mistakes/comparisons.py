@@ -26,7 +26,7 @@ class Side:
 
 
 class ParsedComparison(NamedTuple):
-    """Holds one comparison of an expression. `!=` and `not in` are stored as `==` and `in`."""
+    """Holds one comparison, such as `model == 'vit'`. Negation is dropped, so `!=` is stored as `==`."""
 
     left: Side
     operator: str  # This is "startswith", "endswith" or a value of `_OPERATORS`.

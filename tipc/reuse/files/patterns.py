@@ -28,7 +28,7 @@ class Pattern(NamedTuple):
 
 
 def may_hold(output: str, pattern: str) -> bool:
-    """Tells whether a job that writes `output` may make files that match the pattern."""
+    """Tells whether the pattern could match `output` or a file in it. For example, `out` could hold `out/*.pt`."""
     for name, part in zip(output.split("/"), pattern.split("/"), strict=False):
         if part == "**":
             return True

@@ -18,10 +18,10 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """Finds the script's `$((…))` that computes the numbers in `texts`, and returns it as a template, or `None`.
+        """Returns the script's `$((…))` that gives each job its number, as a template, or `None` if none fits.
 
-        For example, `$((512 / n))` becomes `{{ 512 // n }}`. `params` has each job's axis values, and `variables` has
-        the script's other variables.
+        For example, `$((512 / n))` becomes `{{ 512 // n }}`. For each job, `texts` has the number and `params` has the
+        axis values. `variables` has the script's other variables.
         """
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None

@@ -13,10 +13,9 @@ def condition(yes: Sequence[Row], no: Sequence[Row], axes: Axes, subject: str = 
     """Returns a `when` expression, such as `batch != 32`, that selects the jobs in `yes` and none of those in `no`.
 
     Each job is given as its axis values. The two lists must be non-empty and disjoint.
-
-    `subject` is the argument that the expression enables, if any. Given `--amp`, an axis named `amp` is preferred.
     """
     held = {name: {row[name] for row in (*yes, *no)} for name in yes[0]}
+    # `subject` is the argument that the `when` turns on, if any. For `--amp`, an axis named `amp` is tried first.
     for name in sorted(held, key=lambda name: name not in subject.replace("-", "_")):
         inside, outside = ({row[name] for row in rows} for rows in (yes, no))
         if outside == {""} and "" not in inside:

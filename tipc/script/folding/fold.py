@@ -142,11 +142,8 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Renames each lock such as `branch 1` after the axis values that its jobs share, such as `model vit`.
-
-        The jobs of one `( … ) &` in the script share a lock. With these names, a model that the user later adds to the
-        matrix gets its own lock.
-        """
+        """Names the lock of each `( … ) &` in the script after its axis values: `branch 1` becomes `model vit`."""
+        # The jobs of one `( … ) &` share a lock. With these names, a model that the user adds later gets its own lock.
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
         ).values()

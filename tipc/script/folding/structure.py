@@ -219,13 +219,13 @@ class Structure:
 
 
 def _typical(calls: list[Call]) -> list[Call]:
-    """Picks a few calls to stand for the rest, so that finding dependencies need not compare every pair."""
+    """Picks a few recorded commands to stand for the rest, so that finding dependencies need not compare every pair."""
     kinds = map_reduce(calls, lambda call: (call.program, call.main.pid is None, call.is_vital, call.end == math.inf))
     return list(dict.fromkeys(call for own in kinds.values() for call in (own[0], own[-1])))
 
 
 def _needs(calls: list[Call], earlier: list[Node]) -> list[Node]:
-    """Returns the jobs in `earlier` that `calls` depend on directly.
+    """Returns the earlier jobs that the given recorded commands depend on directly.
 
     `earlier` is ordered newest first, and the result oldest first.
     """

@@ -165,7 +165,7 @@ class Templates:
         return max(fitting)[1] if fitting else None
 
     def _defined(self, pieces: Pieces, samples: Sequence[Sample]) -> Pieces:
-        """Replaces each script variable in a template, such as `$out`, with a var that it adds to the matrix."""
+        """Turns a template's script variables into matrix vars: `$out` becomes `{{ out }}`, defined in `[vars]`."""
         self.used_constants.update(
             each.name for each in pieces if isinstance(each, Ref) and each.name in self._constants
         )
@@ -301,7 +301,7 @@ def _up_to_common_end(texts: Sequence[str], names: Mapping[str, list[str]]) -> l
 
 
 def _deciding_axes(texts: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-    """Returns the axes that the texts depend on. If the texts are learning rates set per model, that is `model`."""
+    """Returns the axes that the texts depend on. For learning rates that are set per model, returns `["model"]`."""
     axes = list(samples[0].params)
     for axis in reversed(list(axes)):
         rest, seen = [other for other in axes if other != axis], dict[tuple[str, ...], str]()
