@@ -29,16 +29,16 @@ class Places:
 def blame(
     blank: Finding, failures: Sequence[JobResult], passes: Places, explained: set[str]
 ) -> Iterator[tuple[Finding, set[str]]]:
-    """Yields each card or node that has suspiciously many failures, worst first.
+    """Finds each card or node that has suspiciously many failures, worst first.
 
-    Each comes as a filled-in copy of the finding `blank`, with the ids of the jobs that failed there. `explained` has
-    the ids of the failures that an axis value, such as `amp=True`, already explains.
+    For each, it yields a finding and the ids of the jobs that failed there.
     """
     everywhere = Places(failures).counts + passes.counts
     has_nodes = len({node for node, _ in everywhere}) > 1
     suspects = [place for place in everywhere if has_nodes or place[1] is not None]
     left = failures
     for _ in range(_MOST_PLACES):
+        # `explained` has the ids of the failures that an axis value, such as `amp=True`, already explains.
         failed, unexplained = Places(left), Places([job for job in left if job.id not in explained])
         # Jobs with a bad axis value may fail instantly, which frees their card for the next one. They pile up on a
         # healthy card in that way, so they count only against a place where nothing passed.

@@ -1,4 +1,7 @@
-"""Makes each Python process of a job at another commit import the project from the worktree."""
+"""Makes the jobs of `ab` and `bisect` import the project's Python code from the commit under test.
+
+That commit's files are in a temporary folder, called the *worktree*.
+"""
 
 import os
 from collections.abc import Collection
@@ -24,7 +27,7 @@ class Hook:
         self._installed: set[str] = set()
 
     def reset(self, links: Collection[str]) -> None:
-        """Writes the `sitecustomize` module for a fresh worktree. `links` are the paths given to `--link`."""
+        """Writes the `sitecustomize` module into a fresh copy of a commit. `links` are the paths given to `--link`."""
         top, tree = self._checkout.top, self._place.tree
         # This looks for folders that the worktree lacks, so it must run before those paths are linked into it.
         ignored = {name for name in self._checkout.ignored if (top / name).is_dir() and not (tree / name).exists()}
@@ -35,7 +38,7 @@ class Hook:
         self.refuse_copies_of(())
 
     def refuse_copies_of(self, modules: Collection[str]) -> None:
-        """Arranges for a job to be ended if it imports one of these modules from outside the worktree."""
+        """Arranges for a job to be ended if it imports one of these modules from outside the commit under test."""
         self._installed.update(modules)
         arguments = (str(self._checkout.top), str(self._place.tree), self._shared, self._installed, str(self._refusal))
         # The file grows with each change, so Python never reuses the bytecode of an earlier version.
@@ -51,7 +54,7 @@ class Hook:
     def add_to(self, site: str) -> None:
         """Loads the hook through a .pth file in the packages folder `site`, which works even under `python -I`.
 
-        The file has no effect on processes that do not belong to this worktree.
+        Other processes may read that file too, but only the jobs of the commit under test load the hook.
         """
         tree, file = str(self._place.tree), str(self._folder / "sitecustomize.py")
         # A child that was started with an empty environment is recognised by its current folder.

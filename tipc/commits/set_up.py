@@ -41,7 +41,7 @@ class SetUp(Reuse):
         self.begin((), Path())
 
     def begin(self, wanted: Collection[str], folder: Path) -> None:
-        """Prepares to run the `wanted` jobs at this commit again. Only their prerequisites can be reused."""
+        """Starts a round at this commit. The `wanted` jobs run afresh, but their prerequisites may be reused."""
         self._wanted, self._folder = wanted, str(folder)
         # The other side may have put its own build or model in a place that both use.
         changed = {path for path, state in self._left.items() if _state_of(path) != state}
@@ -59,9 +59,10 @@ class SetUp(Reuse):
         return replace(kept.result)
 
     def may_skip(self, job: Job) -> bool:
-        """Says whether to try the job's `skip_if`. The answer is no for a measured job that has already passed once.
+        """Says whether to try the job's `skip_if`.
 
-        Its `skip_if` could find the output of that pass, and so prevent a second measurement.
+        `ab` and `bisect` run a job repeatedly to measure it. Once such a job has passed, its `skip_if` is ignored,
+        since it could find the output of that pass and skip every later measurement.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 

@@ -25,8 +25,8 @@ def record_config(
 ) -> tuple[dict[str, Any], list[Recording]]:
     """Runs the driver script on this config in a sandbox, and makes a matrix from the commands that it starts.
 
-    Returns `({"table": matrix, ...}, recordings)`. The matrix is `None` if tipc's built-in support for the driver
-    already gives the same commands.
+    Returns a dict with the matrix under "table", and a list with a recording for each mode. If a built-in dialect
+    already gives the same commands, no matrix is needed, and "table" is `None`.
     """
     # The caller caches the returned dict.
     conventions = DriverConventions(text)

@@ -17,7 +17,10 @@ _DIGEST = re.compile(r"#\w{24}$")  # A fact's value may end in a digest, which i
 
 
 def own_facts(digests: str, tables: Tables) -> Facts:
-    """Looks up a job's machine and environment variables in `tables`. Returns {} if one of its tables is missing."""
+    """Returns the facts about a job's machine and environment variables.
+
+    `digests` names the job's entries in `tables`. If any of them is missing, the result is empty.
+    """
     # The first table holds for the whole run, and the second for this job. Each later one lists a Python's packages.
     names = digests.split()
     is_whole = all(name in tables for name in names)

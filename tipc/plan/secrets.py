@@ -60,9 +60,9 @@ def _varying_parts(formula: Any, spec: MatrixSpec) -> set[str]:
 
 
 def _texts(formula: Any, spec: MatrixSpec, constants: Values, env: Mapping[str, str] | None = None) -> Iterator[str]:
-    """Yields the texts that a formula can give, so that they can be searched for secrets.
+    """Yields the possible values of a var or an `env` entry, so that they can be searched for secrets.
 
-    Templates that vary from job to job are skipped. If `env` is given, `$NAME` in a text is expanded from it.
+    Values that differ from job to job, such as `"{{ model }}.json"`, are skipped. `env` is used to expand `$NAME`.
     """
     yield from (os.environ.get(table["env"], "") for _, table in tables(formula) if "by" not in table)
     for _, leaf in leaves(formula):

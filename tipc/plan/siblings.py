@@ -16,10 +16,10 @@ class Siblings:
         self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # The keys are column names.
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """Returns the job that `cell`'s step names under `key`, which is "builds_on" or "against".
+        """Returns the job that the job `cell` builds on or is compared against. `key` is "builds_on" or "against".
 
-        With `against = { precision = "fp32" }`, an int8 job gives its fp32 twin, and the fp32 job gives itself. The
-        twin is returned even if `exclude` or `when` drops it from the plan.
+        With `against = { precision = "fp32" }`, it returns an int8 job's fp32 twin, even if `exclude` or `when` drops
+        the twin from the plan. An fp32 job is its own twin.
         """
         spec, combination = self._namespace.spec, dict(cell.combination)
         scope = self._namespace.scope(params_of(combination))

@@ -71,7 +71,7 @@ def jobs_of(suites: list[Suite]) -> list[Job]:
 def resumed_scope(suites: list[Suite], jobs: list[Job], journal: Journal, inspector: Inspector) -> Scope:
     """Works out which jobs must pass for a resumed run to pass, and which earlier results are out of date.
 
-    `suites` comes from `suites_of_folder`, and `jobs` has all the jobs of those suites.
+    `suites` has a suite for each selection, such as `--only a`, ever run in this folder. `jobs` has all their jobs.
     """
     files = {planner.key: planner.source for planner in suites[0].planners}
     planned, seen = Counter(job.key.file for job in jobs), {job.id for job in jobs}

@@ -39,8 +39,9 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job as if it had run when the latest of its dependencies, `follows`, ran.
+        """Records a skipped job, giving it the latest run time among its dependencies, `follows`.
 
-        Say that C needs B, B needs A, and B was skipped. A rerun of A must still put C's result out of date.
+        Say that `test` needs `train`, which needs `build`. If `build` runs again, the result of `test` is out of date
+        even if `train` is skipped.
         """
         self.note_run(key, self.latest(follows))

@@ -65,10 +65,9 @@ class Cases:
         return self.spec.varies(names) or ("mode" in self.spec.reach(names) and "mode" not in self.spec.vars)
 
     def are_all_listed(self, names: Iterable[str], path: KeyPath) -> bool:
-        """Says whether the matrix lists every value that these vars or axes can take.
+        """Says whether the matrix lists every value that these vars or axes can take in the setting at `path`.
 
-        It does not if `--set` or the environment could supply more. Nor does it if other matrices could share the
-        setting at `path`, each with its own values.
+        More values could come from `--set`, from the environment, or from another matrix that includes this setting.
         """
         spec, reached = self.spec, self.spec.reach(names)
         if not self.varies(names) or ("mode" in reached, spec.axes_behind(reached)) in self._sampled:
@@ -90,7 +89,7 @@ class Cases:
         return any("by" not in table for each in written for _, table in tables(each))
 
     def may_be_shared(self, path: KeyPath, names: Iterable[str]) -> bool:
-        """Says whether the setting at `path` comes from an included file, while `names` get values from another file.
+        """Says whether the setting at `path` is in an included file, but uses a var or axis defined in another file.
 
         For example, common.toml has `when = "size == 'large'"`, and each model's file includes it and lists its own
         sizes. It is then no mistake if this model has no `large`.

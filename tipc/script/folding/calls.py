@@ -134,9 +134,10 @@ def find_calls(recording: Recording, mode: str) -> list[Call]:
 
 
 def as_written(found: list[Call], recording: Recording) -> list[Call]:
-    """Returns the future jobs of a driver script, such as Paddle's, in the script's own order.
+    """Groups the commands of a driver script, such as Paddle's, into jobs, keeping the script's order.
 
-    A file change joins the next program of its loop iteration. So `mkdir out; python train.py` becomes one job.
+    A file command such as `mkdir` goes with the next program in the same loop iteration. So
+    `mkdir out; python train.py` becomes one job.
     """
     calls, mode = {call.main: call for call in found}, found[0].mode
     for call in found:

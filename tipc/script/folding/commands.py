@@ -79,7 +79,10 @@ def _counted(keys: list[object]) -> Iterator[Hashable]:
 
 
 def _with_lists(words: Words, sample: Sample) -> Words:
-    """Joins words such as `--lr 1 --amp` into one, if an axis has that whole text as its value."""
+    """Replaces several words of a command with one template, if together they spell the value of an axis.
+
+    If the axis `flags` is "--lr 1 --amp", then `t.py --lr 1 --amp` becomes `t.py {{ flags | raw }}`.
+    """
     for name, value in sample.params.items():
         run = [Word(text) for text in value.split(" ")]
         if len(run) > 1 and all(is_plain(word.text) for word in run):
@@ -155,9 +158,10 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Returns the single-valued axes whose value in `text` should be replaced by a template.
+    """Guesses which axes `text` refers to, among those that have only one value.
 
-    With `seed = [1]`, `--seed 1` should become `--seed {{ seed }}`. But in `--workers 1`, the 1 matches only by chance.
+    With `seed = [1]`, `--seed 1` refers to the axis, and should become `--seed {{ seed }}`. In `--workers 1`, the 1
+    matches only by chance.
     """
     # The evidence for an axis is its name in the text, a distinctive value, or a mention on the script's line.
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]
