@@ -1,4 +1,4 @@
-"""Writes each launch's output to a file of its own, with its secrets masked."""
+"""Writes a job's output to a log file, with secrets masked. Each attempt gets a new file."""
 
 import itertools
 import os
@@ -53,7 +53,7 @@ class Log:
     def unmasked_path(self) -> str:
         """Returns the path of the job's output with its secrets unmasked, for the checks to read.
 
-        This is the log itself if nothing was masked, and otherwise a temporary copy that has no name on the disk.
+        This is the log itself if nothing was masked. Otherwise it is a `/proc/self/fd` path to a temporary copy.
         """
         return f"/proc/self/fd/{self._unmasked.fileno()}" if self._unmasked else self.path
 
@@ -156,7 +156,8 @@ def _is_text_with_a_secret(file: BinaryIO, mask: Masker) -> bool:
 def keep_copies(rules: Rules, log: str, mask: Masker) -> str | None:
     """Copies a finished job's log to the path in its step's `log` key. Returns an error message if that fails.
 
-    It also saves the file named by the step's `show` key, to be printed later. Call this only after the last attempt.
+    If the step has a file to print, as in `show = "report.txt"`, that file is copied too, beside the log.
+    Call this only after the job's last attempt.
     """
     if rules.show:  # The file is printed a moment later, when the next job may have replaced it.
         with suppress(OSError, Unusable), opened(rules.show, "", None) as file, open(log + SHOWN_SUFFIX, "wb") as copy:

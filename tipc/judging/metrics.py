@@ -154,8 +154,8 @@ def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
     """Raises `Unusable` if the old records in a metric file, those before byte `start`, could fail the job.
 
-    When a job appends to a file, only the new records are judged. But a seeded training that rewrites the file with
-    the same first records looks as if it had appended. The "old" records are then the job's own.
+    tipc skips the records that the file held before the job, assuming that the job appended to it. But the job might
+    have overwritten the file and produced the same first records, as a training with a fixed seed does.
     """
     name = evidence.name(path)
     whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))

@@ -193,8 +193,8 @@ def _in_other_units(around: Outline, line: str) -> _Found:
 def _values(pattern: str, line: str, original: str) -> _Found:
     """Finds the pattern's values in a line.
 
-    `line` may have been edited to help the pattern match, with digits in place of `nan`. So the values are read from
-    `original`, the line as the job printed it.
+    The pattern is matched against `line`, but the values are read from `original`, the line as the job printed it.
+    The two differ when the caller has helped the pattern to match, for example by replacing `nan` with digits.
     """
     found = matches(pattern, line, widened=True)
     return {each.start(): (_place(each), _whole_number(each, original, pattern)) for each in found}

@@ -22,8 +22,7 @@ STANDARD_AMP = "Global.use_amp=True Global.scale_loss=1024.0 Global.use_dynamic_
 class Training(Dialect):
     """Adds the steps that train, evaluate and export. The defaults are PaddleOCR's.
 
-    `train_order` names the training command's arguments, as in "use_gpu save epochs". Each name is looked up first
-    in `train_words()`, and then among the config's lines. `eval_order` and `export_order` work in the same way.
+    `train_order`, `eval_order` and `export_order` list each command's arguments by name, as in "use_gpu save epochs".
     """
 
     # Each trainer has the slots of its training command and of its export command. The driver tries them in this order.
@@ -36,6 +35,7 @@ class Training(Dialect):
         "norm_train": ("norm_train", "norm_export"),
     }
     unknown_trainer: str | None = "norm_train"  # The driver runs this trainer for a name that it does not know.
+    # Each of these arguments comes from `train_words()`, or else from the config's line for that name.
     train_order = "use_gpu save epochs pretrain batch_size amp_options train_extra"
     eval_order = "weights use_gpu eval_extra"
     export_order = "weights export_dir"

@@ -35,5 +35,8 @@ def file_settings(spec: MatrixSpec) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _selectors(axis: Any) -> Any:
-    """Copies an axis's `by` or `env` table with each list of values replaced by "", since those are not templates."""
+    """Copies an axis's `by` or `env` table, with "" in place of each list of values.
+
+    The values are left out because they are plain data, not templates.
+    """
     return {**axis, **{key: _selectors(entry) for key, entry in entries(axis)}} if isinstance(axis, dict) else ""

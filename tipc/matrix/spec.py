@@ -1,4 +1,4 @@
-"""Works out the structure of a matrix: the order of its steps, the axes of each, and what each name depends on."""
+"""Works out a matrix's structure: the order of its steps, each step's axes, and the names that each var uses."""
 
 import heapq
 from collections.abc import Iterable, Mapping
@@ -31,8 +31,8 @@ class MatrixSpec:
     def link_steps(self) -> None:
         """Works out the order of the steps, and the axes of each.
 
-        For example, if `infer` needs `train`, it comes after `train` and inherits its axes. Otherwise steps keep
-        their order in the file.
+        For example, if `infer` needs `train`, then `infer` comes later and inherits the axes of `train`. Where
+        dependencies leave a choice, steps keep their order in the file.
         """
         waits = {name: waited_for(step) for name, step in self.steps.items()}
         self.order = dependency_order({name: self.steps.keys() & others for name, others in waits.items()}, "steps")

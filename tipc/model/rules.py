@@ -250,7 +250,7 @@ class Rules(NamedTuple):
 
     @property
     def stored(self) -> list[str]:
-        """Lists the files with expected results: the `golden` file, and the `with` files of `agree`."""
+        """Lists the files of expected results, which the step names in `golden` or in an `agree` entry's `with` key."""
         return [path for path in (*(entry.stored for entry in self.agree), self.golden) if path]
 
     @property

@@ -160,7 +160,7 @@ class Allocator:
     def _has_cpus(self, demands: list[Demand], held: Mapping[Node, _Holding], kept: Sequence[Demand] = ()) -> bool:
         """Says whether enough processors are free for `demands`.
 
-        Processors are taken by the running jobs in `held`, and reserved by the waiting jobs in `kept`.
+        `held` is what running jobs use, and `kept` is what has been reserved for waiting jobs.
         """
         if self._capacity.processors is None:
             return True
@@ -211,7 +211,10 @@ def _loads(holdings: Iterable[_Holding]) -> Loads:
 
 
 def _keeping(demands: list[Demand], loads: Loads, outside: Loads) -> Loads:
-    """Reserves the emptiest suitable cards for waiting jobs, by returning a copy of `loads` in which they are full."""
+    """Reserves the emptiest suitable cards for waiting jobs.
+
+    `loads` says how full each card is. Returns a copy in which the reserved cards are marked as full.
+    """
     for demand in demands:
         cards = emptiest(demand.choices, demand.width, add_loads(loads, outside.items()))
         loads = {**loads, **dict.fromkeys(cards, WHOLE)}

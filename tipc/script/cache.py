@@ -1,4 +1,4 @@
-"""Caches the matrix made from a bash script. The entry expires when any file or variable the script read changes."""
+"""Caches the matrix made from a bash script, until there is a change to a file or variable that the script reads."""
 
 import hashlib
 import json

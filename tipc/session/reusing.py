@@ -51,7 +51,10 @@ def look_back(suite: Suite, options: Options, survey: Survey, folder: Path, jour
 
 
 def plan_changed(suite: Suite, options: Options) -> tuple[list[Job], dict[str, str]]:
-    """Returns all the jobs, and a map from the id of each job that `--changed` would run to the reason."""
+    """Works out which jobs `--changed` would run, and why.
+
+    Returns all the planned jobs, and `{job id: reason}` for those that would run.
+    """
     survey = Survey(suite, None, keeps_all=True)
     jobs, keys = list(survey.jobs()), Keys(survey.jobs, options, survey.own_paths)
     try:
@@ -97,7 +100,7 @@ def _from_history(suite: Suite, options: Options, survey: Survey, folder: Path, 
 def _dropped_failures(journal: Journal, obsolete: Sequence[str]) -> list[str]:
     """Returns a warning if jobs that failed earlier are no longer in the plan.
 
-    Otherwise, narrowing an axis with `--set` could silently turn a failed run folder into a passed one.
+    Without the warning, resuming with a `--set` that drops the failed jobs would silently make the run pass.
     """
     entries = (journal.entries.get(job_id) for job_id in obsolete if job_id not in journal.obsolete)
     failed = [entry.result.id for entry in entries if entry and entry.result.failed]

@@ -67,8 +67,7 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
     """Returns the clearest rise in a metric's nightly values, or `None` if there is none.
 
-    If `lasting` is false, only a rise tonight counts. If it is true, so does a rise that happened on an earlier night,
-    if the value is still high tonight.
+    Without `lasting`, only a rise tonight counts. With it, so does an earlier rise that has lasted until tonight.
     """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.
@@ -87,7 +86,7 @@ def rise_of(values: Sequence[float], deviation: float, resolution: float, lastin
 
 
 def tries(count: int) -> float:
-    """Estimates how many independent comparisons `rise_of` makes when it searches `count` values.
+    """Estimates how many independent comparisons it takes to search `count` nightly values for a rise.
 
     Each comparison could give a false alarm, so callers use this number to make their threshold stricter.
     """
@@ -95,7 +94,7 @@ def tries(count: int) -> float:
 
 
 def start_of(values: Sequence[float], rise: Rise) -> int:
-    """Returns the index of the night on which the rise began."""
+    """Finds the night on which a metric began to rise, and returns its index in the nightly `values`."""
     middle = (rise.level + rise.now) / 2
     start, lead, best = len(values) - 1, 0, 0
     # Going back in time, a low night takes two off the lead, so two of them in a row end the stretch.
@@ -117,8 +116,8 @@ def student_limit(chance: float, freedom: float) -> float:
 def tail_limit(chance: float, scores: Sequence[float]) -> float:
     """Estimates how far noise alone can lift a metric above its usual value, in standard deviations.
 
-    With `chance=0.01`, noise exceeds the result on one night in a hundred. The estimate comes from `scores`, which say
-    how far the metric was above its usual value on earlier nights. With too few scores, the result is 0.
+    With `chance=0.01`, noise goes over this limit on one night in a hundred. `scores` say how far the metric was above
+    its usual value on earlier nights. Returns 0 if there are too few scores.
     """
     # Extreme scores are real changes, such as an unfixed regression. Keeping them would hide the next one.
     scores = [score for score in scores if score < _OUTLIER]

@@ -97,7 +97,7 @@ class Redirect:
         get_code = _external.SourceFileLoader.get_code
 
         def guarded(loader: "Any", name: str) -> "Any":
-            """Ends the job if it loads a checkout file by path, not by module name, as tipc cannot redirect that."""
+            """Ends a job that loads code straight from the user's checkout, since tipc can redirect only imports."""
             if self.moved(loader.path):
                 self._refuse(_FROM_CHECKOUT.format(loader.path))
             return get_code(loader, name)

@@ -11,8 +11,8 @@ OTHER_TYPE = "text equals only text"
 def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_meant: str) -> str | None:
     """Returns advice such as "; did you mean 'resnet'?" for a value, `wanted`, that is missing from `values`.
 
-    If `are_all_listed` is false, `wanted` may be a real value that tipc has not seen. The result is then `None`, unless
-    `wanted` looks like a typo.
+    `are_all_listed` says whether `values` is complete. If not, `wanted` could be valid after all, so the result is
+    `None` unless `wanted` looks like a typo.
     """
     for value in values:
         if isinstance(value, str) != isinstance(wanted, str) and str(value).lower() == str(wanted).lower():

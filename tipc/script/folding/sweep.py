@@ -182,8 +182,10 @@ def _loops_between(one: Call, two: Call) -> list[LoopKey]:
 def _follow_outputs(calls: list[Call], names: dict[Call, object]) -> tuple[dict[Call, Counter[object]], set[LoopKey]]:
     """Finds chains of commands that build on each other's output, such as `train --out a; train --init a`.
 
-    For each command, it counts the programs in the chain up to that point: here `{train: 1}`, then `{train: 2}`.
-    Returns these counts, and the loops in which one iteration reads another's output.
+    Returns two things:
+
+    - For each command, how often each program has run in its chain so far: here `{train: 1}`, then `{train: 2}`.
+    - The loops in which one iteration reads another's output.
     """
     writers: dict[str, Call] = {}
     ancestries: dict[Call, Counter[object]] = {}

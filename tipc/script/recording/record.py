@@ -143,10 +143,10 @@ def _trace(invocation: Invocation, folders: list[str], answers: Answers) -> Trac
 
 
 def _failed_check(dry_run: DryRun, inverted: list[Unknown]) -> Unknown | None:
-    """Finds a test that may have stopped the script only because a recording runs no programs.
+    """Finds a condition that perhaps stopped the script only because programs do not really run during a recording.
 
-    In `train; [ -f best.pt ] || exit 1`, nothing wrote `best.pt`. The caller negates the test and records again.
-    `inverted` has the tests that it has negated so far.
+    For example, `train; [ -f best.pt ] || exit 1` stops because nothing wrote `best.pt`. The caller then negates the
+    condition and records again. Conditions in `inverted` are already negated, and are skipped.
     """
     for event in reversed(dry_run.events):
         if event.status and event.kind in ("test", "tool"):

@@ -10,7 +10,10 @@ MACHINE = os.uname().machine
 
 
 def _numbers(text: str) -> dict[str, int]:
-    """Parses words of the form `name:x86_64 number:aarch64 number` into this machine's call numbers."""
+    """Returns this machine's number for each system call in `text`.
+
+    The word `close:3:57` means that `close` is call 3 on x86_64, and call 57 on aarch64.
+    """
     rows = (word.split(":") for word in text.split())
     column = 1 if MACHINE == "x86_64" else 2
     return {row[0]: int(row[column]) for row in rows if row[column]}
