@@ -1,4 +1,4 @@
-"""Makes what a job printed safe to show and to search."""
+"""Cleans up a job's output, so that it is safe to show and to search."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""Defines tipc's exit statuses, and keeps a closed pipe from changing them."""
+"""Defines tipc's exit statuses, and makes sure that `tipc ... | head` still exits with the right one."""
 
 import errno
 import os

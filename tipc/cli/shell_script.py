@@ -63,8 +63,8 @@ def _count_clients(suite: Suite) -> Counter[str]:
 class _Script:
     """Writes the part of the bash script that runs the jobs, in the order that `tipc run` would use.
 
-    A service, such as a model server, runs from its first client to its last. The script stops it sooner if another job
-    needs the same GPUs or lock.
+    The script starts a service, such as a model server, before its first client job, and stops it after the last. The
+    service is stopped sooner if another job needs the same GPUs or lock.
     """
 
     def __init__(self, clients: Counter[str], mask: Masker) -> None:

@@ -23,7 +23,8 @@ def recalled_run(job_id: str, mode: str | None) -> LastRun | None:
 def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, bad: str | None) -> tuple[str, str]:
     """Returns the good and the bad commit to bisect between.
 
-    Commits that the user did not give come from the history. But with `--good` alone, the bad commit is `HEAD`.
+    `good` defaults to the last good commit in the history. `bad` defaults to `HEAD` if `good` is given, and otherwise
+    to the first bad commit in the history.
     """
     if good is not None:
         return good, "HEAD" if bad is None else bad
@@ -36,7 +37,7 @@ def choose_ends(job_id: str, mode: str, metric: str | None, good: str | None, ba
 
 
 def _ends_in(results: Results, job_id: str, metric: str | None) -> tuple[PastRun, PastRun]:
-    """Returns the runs just before and just after the job began to fail, or its `metric` got worse."""
+    """Returns the job's last good run and first bad run. A run is bad if the job failed or `metric` got worse."""
     [job] = [each for each in results.jobs if each.id == job_id]
     worse = {group.metric: group for group in slowdowns(results) if job in group.jobs}
     if metric in worse:

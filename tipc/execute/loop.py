@@ -202,7 +202,7 @@ class Loop:
             self._scheduler.exited(node)
 
     def _is_under_way(self, job_id: str | None) -> bool:
-        """Says whether this job has started, and so has its `against` reference, that job's reference, and so on."""
+        """Says whether this job and every job in its chain of `against` references have started."""
         while job_id and not self._references.get(job_id):
             if not (entry := self._tasks.get(job_id) or self._parked.get(job_id)):
                 return False

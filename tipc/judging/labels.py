@@ -62,14 +62,11 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """Returns the number that starts at `line[place]`, as text, or "" if no number starts there.
-
-    Returns `None` for a progress bar's percentage, such as `50%|`, which is not the metric's value at all.
-    """
+    """Returns the text of the number at `line[place]`, "" for any other value, or `None` for a progress bar."""
     if not (value := _VALUE.match(line, place)):
         return ""
     if line.startswith("%|", value.end()):
-        return None
+        return None  # In a progress bar such as `loss: 50%|`, the percentage is not the metric's value.
     is_in_list = "[" in value["wrappers"] or value["wrappers"] == "("
     if is_in_list and _NEXT_ENTRY.match(line, value.end()):
         return ""

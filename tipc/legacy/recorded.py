@@ -105,8 +105,8 @@ class DriverConventions:
     def _is_absorbed(self, action: Action, last: Action | None, sources: Sources) -> bool:
         """Tells whether a recorded action can be dropped, because the matrix does not need it as a job.
 
-        For example, a driver may copy the trainer's log with `cat`. tipc drops the `cat`, and has the trainer write its
-        output straight to the copy's path. `last` is the program that ran before the action.
+        For example, tipc drops `cat train.log > out.log`, and sends the trainer's output straight to `out.log`.
+        `last` is the program that ran before the action, here the trainer.
         """
         words = action.event.words
         if action.kind == "look":

@@ -1,4 +1,4 @@
-"""Estimates the work of one operator, filter, test or method in an expression, without running it."""
+"""Estimates the cost of one operation in a Jinja expression, such as `*` or `| sort`, without running it."""
 
 import math
 import re
@@ -12,10 +12,11 @@ _STEP = 20  # One step of a loop in Python takes as long as handling this many c
 
 
 def worst_case(name: str, subject: Any, arguments: Sequence[Any]) -> int:
-    """Estimates the most characters that an operator, filter or method could process, apart from reading its input.
+    """Estimates an operation's highest possible cost, in characters processed.
 
     Raises `OverLimit` for an operation whose result would be too large, such as `'x' * 10**10`.
     """
+    # The estimate leaves out the cost of reading the input once.
     (length, entries), given = size_of(subject), sum(size_of(each).characters for each in arguments)
     number = max((abs(each) for each in arguments if isinstance(each, int)), default=0)
     match name:

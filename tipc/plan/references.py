@@ -41,12 +41,10 @@ def check_compared_files(job: Job, reference: Job | None) -> None:
 
 
 def check_golden(rules: Rules, step: str) -> None:
-    """Refuses a `golden` file that no metric uses, or that the job writes itself.
-
-    It also refuses `golden = ""` if a metric needs a value to compare with.
-    """
+    """Refuses a `golden` file that no metric uses, or that the job writes itself."""
     path = ("steps", step, "golden")
     if not rules.golden:
+        # With `golden = ""` and no `against`, a margin such as `within = "1%"` has no value to compare with.
         if not rules.has_against and any(metric.is_relative for metric in rules.metrics):
             raise BadValue("this is empty, so the metrics have nothing to be compared with", path)
     elif not rules.golden_metrics:

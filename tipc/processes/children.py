@@ -66,7 +66,7 @@ class Children(Generic[Key]):
     def start(self, key: Key, token: str, command: Command, fork: Supervisor | None = None) -> None:
         """Starts a command under a supervisor process.
 
-        A job with `preload` already has a supervisor, which has its modules imported. Pass that supervisor as `fork`.
+        For a job with `preload`, pass as `fork` the supervisor that has already imported the job's modules.
         """
         output, sink = os.pipe()
         try:

@@ -3,7 +3,7 @@
 The supervisor adopts the command's orphans, so once it has no children, nothing of the job is left. If tipc goes away
 for any reason, the supervisor ends the job as tipc would have.
 
-The supervisor is the session leader. If the command were, it could not call `setsid` or `setpgrp`.
+A session leader cannot call `setsid` or `setpgrp`. The command may need to, so the supervisor leads the session.
 
 This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc.
 

@@ -1,4 +1,4 @@
-"""Works out the part of a job's key that describes its environment: the machine, the variables and the packages."""
+"""Describes a job's environment, so that a pass is not reused after the machine, variables or packages change."""
 
 import os
 from collections import Counter, defaultdict
@@ -28,7 +28,8 @@ _ADVICE = "`--ignore-env NAME` or `ignore_env` leaves out a variable that cannot
 class Environments:
     """Works out each job's environment: the machine, the variables and the installed Python packages.
 
-    These are stored once, in shared tables such as `{"numpy": "2.2.6"}`. Each job then needs to store just a digest.
+    Many jobs share a table of facts, such as `{"numpy": "2.2.6"}`. So each table is stored once, and a job stores only
+    the digests of its tables.
     """
 
     def __init__(
@@ -63,7 +64,10 @@ class Environments:
         return self._digests(job)
 
     def difference(self, job: Job, digests: str, recorded: Tables) -> Difference | None:
-        """Says how the environment has changed since a result with these `digests`, or returns `None` if it has not."""
+        """Says how the job's environment has changed since an earlier result, or returns `None` if nothing changed.
+
+        `digests` and `recorded` describe the earlier result's environment.
+        """
         now = self._digests(job)
         if problem := self.tables[now.split()[1]].get(UNREADABLE):
             return Difference(problem)

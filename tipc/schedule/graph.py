@@ -71,10 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the jobs that wait for this job but not for its result, and returns those that can now start.
+        """Releases the waiting jobs that do not need this job's result, and returns those that can now start.
 
-        Call it when the job's process exits, before its checks finish. For a service, call it as soon as the service
-        is free to start, which releases its clients.
+        For example, under `serial` the next job can start once this job's process exits, before the checks finish.
+        A service's clients are released as soon as the service can start.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)
@@ -96,9 +96,9 @@ class Graph:
         return released
 
     def obstacle(self, node: Node) -> str | None:
-        """Returns the id of the failed job that blocks this one, or `None` if nothing blocks it.
+        """Returns the id of the failed job that blocks `node`, or `None` if `node` is not blocked.
 
-        Returns "" if it is blocked only because a job that it needs was cancelled.
+        If only cancelled jobs block `node`, there is no failure to blame, so the result is "".
         """
         if not self._failure_behind:
             return None

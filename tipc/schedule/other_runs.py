@@ -22,7 +22,7 @@ class OtherRuns:
         yield {}
 
     def take(self, node: Node, load: float) -> None:
-        """Tells other runs that the job has taken its cards. Call it inside `look`."""
+        """Tells other runs that the job has taken its cards. Call it inside a `with look()` block."""
 
     def wait_for(self, cards: Collection[str]) -> None:
         """Tells other runs that this run is waiting for these cards. An empty collection ends the wait."""

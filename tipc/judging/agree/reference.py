@@ -34,16 +34,14 @@ class Side(NamedTuple):
 
 
 def compare_files(variant: Side, reference: Side, evidence: Evidence, verdict: Verdict) -> None:
-    """Checks that a job's files agree with those of its reference job.
-
-    With `repeat`, each job's last repeat is compared with every repeat of the other job.
-    """
+    """Checks that a job's files agree with those of its reference job."""
     entries = [entry for entry in variant.rules.agree if entry.stored is None]
     found = Verdict()
     try:
         for index, (entry, path) in enumerate(zip(entries, reference.rules.compared, strict=True)):
             ours, theirs = File(entry.file, evidence.name(entry.file)), File(path, f"that of {reference.name}")
             check_file(entry, ours, theirs, evidence, last := Verdict())
+            # With `repeat`, the earlier files of either job must also agree with the other job's final file.
             pairs = [(File(copy, f"{ours.name} of repeat {n}"), theirs) for n, copy in variant.earlier_files(index)]
             pairs += [(ours, File(copy, f"{theirs.name} in repeat {n}")) for n, copy in reference.earlier_files(index)]
             for one, other in pairs:

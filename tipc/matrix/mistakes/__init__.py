@@ -1,1 +1,1 @@
-"""Finds likely mistakes in a valid matrix, such as a comparison with a value that its axis never has."""
+"""Finds likely mistakes in a valid matrix, such as `precision == 'fp61'` when that axis has no such value."""

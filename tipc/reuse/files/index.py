@@ -68,7 +68,7 @@ def locked() -> Iterator[None]:
 
 
 class Index:
-    """Remembers each file's digest, and when earlier runs started and ended, to tell which changes jobs made."""
+    """Remembers each file's digest and each run's start and end, to tell the output of jobs from the user's edits."""
 
     def __init__(self) -> None:
         """Loads the stored index, or starts empty if that is missing or damaged."""
@@ -150,7 +150,7 @@ class Index:
         return any(start <= ctime <= end for start, end in reversed(self._runs))
 
     def _other_runs(self, own: Path | None) -> tuple[list[tuple[int, int]], bool]:
-        """Returns the start and end of each run that was killed, and whether another run is still going."""
+        """Returns the `(start, end)` times of all killed runs, and a flag that is true if another run is going now."""
         killed, is_shared = [], False
         for mark in set(home().glob("run-*")) - {own}:
             with suppress(OSError, ValueError), mark.open() as file:

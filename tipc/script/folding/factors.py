@@ -107,9 +107,9 @@ def stems(texts: Sequence[str]) -> list[str]:
 
 
 def _ranked(columns: list[Column]) -> list[Column]:
-    """Sorts the candidates for an axis, best first.
+    """Sorts the options and variables by how good an axis each would make, best first.
 
-    `--horizon 12` beats `--tag tides_12`, because the tag can be built from the horizon.
+    For example, `--horizon 12` comes before `--tag tides_12`, because the tag can be built from the horizon.
     """
 
     def is_in(part: Column, whole: Column) -> bool:
@@ -142,7 +142,7 @@ def _size(axis: Axis) -> int:
 
 
 def _count(columns: list[Column], runs: list[range]) -> int:
-    """Counts the distinct combinations of the columns' values. Each pass of the outer loop is counted afresh."""
+    """Counts the distinct combinations of values within each range of iterations, and adds up the counts."""
     return sum(len({tuple(column.values[iteration] for column in columns) for iteration in run}) for run in runs)
 
 
@@ -178,7 +178,7 @@ def _nest(columns: list[Column], runs: list[range]) -> list[Column] | None:
 
 
 def _shortened(nest: list[Column], columns: list[Column], runs: list[range]) -> list[Column]:
-    """Drops or replaces axes, to get closer to just the combinations that the script ran.
+    """Drops or replaces axes, so that there are fewer combinations that the script never ran.
 
     For example, if each `horizon` has just one batch size, `batch` need not be an axis.
     """

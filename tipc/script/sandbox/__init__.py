@@ -1,9 +1,9 @@
 """Runs a command with no network, limited resources, and no way to change real files or signal other processes.
 
-`choice` picks bubblewrap where that works, and Landlock elsewhere. Keep this file's imports light, since each Landlock
-recording starts a new Python process that imports it.
+The module `choice.py` picks bubblewrap where that works, and Landlock elsewhere.
 """
 
+# Keep these imports light, since each recording under Landlock starts a new Python process that imports this file.
 from tipc.errors import TipcError
 
 
