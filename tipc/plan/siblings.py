@@ -46,7 +46,10 @@ class Siblings:
         raise BadValue(f"no job has {named}; there are {listing(map(', '.join, self._indexes[tuple(values)]), 8)}")
 
     def _having(self, axis: str, values: dict[str, Scalar]) -> list[Choice]:
-        """Returns the rows of `axis` that have `values`. Values are compared as text, so 3.10 is not 3.1."""
+        """Returns the entries of `axis` that match `values`, such as `{"precision": "fp32"}`.
+
+        Values are compared as text, so 3.10 is not 3.1.
+        """
         if (index := self._indexes.get(names := tuple(values))) is None:
             index = self._indexes[names] = {}
             for choice in self._namespace.choices(axis):
