@@ -3,7 +3,8 @@
 The supervisor adopts the command's orphans, so once it has no children, nothing of the job is left. If tipc goes away
 for any reason, the supervisor ends the job as tipc would have.
 
-A session leader cannot call `setsid` or `setpgrp`. The command may need to, so the supervisor leads the session.
+Each supervisor leads a new Unix session, and the command runs inside that session. If the command were the leader
+itself, its calls to `setsid` or `setpgrp` would fail.
 
 This file runs by itself, on any Python from 3.7 on, and imports nothing of tipc.
 

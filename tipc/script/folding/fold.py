@@ -142,8 +142,11 @@ class _Folder:
             self._is_parallel, self._locks = False, {}
 
     def _name_branches(self) -> None:
-        """Names the lock of each `( … ) &` in the script after its axis values: `branch 1` becomes `model vit`."""
-        # The jobs of one `( … ) &` share a lock. With these names, a model that the user adds later gets its own lock.
+        """Renames locks such as `branch 1` after the axis values that their jobs have in common, as in `model vit`.
+
+        A *branch* is one `( … ) &` in the script. Its jobs share a lock, so that they run one at a time.
+        """
+        # With these names, a model that the user adds later gets its own lock.
         branches = map_reduce(
             (node for node, lock in self._locks.items() if re.fullmatch(r"branch [1-9]\d*", lock)), self._locks.get
         ).values()

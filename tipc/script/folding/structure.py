@@ -180,7 +180,8 @@ class Structure:
     def _loop_out_of_order(self) -> Loop | None:
         """Returns a loop whose jobs the matrix would run in the wrong order, or `None`.
 
-        For example, the script's loop may run `a b a b`. If `b` does not need `a`, tipc would run `a a b b`.
+        For example, a loop that calls `train` and then `report` makes the two programs alternate. If `report` does not
+        need `train`, the matrix would run all the `train` jobs first.
         """
         found = []
         for siblings in self._siblings():
