@@ -127,7 +127,7 @@ def run(
     """Runs the jobs as `tipc run` does, but prints nothing, and returns their results.
 
     A failed job raises nothing, but bad input raises `TipcError`. Ctrl-C, SIGTERM and SIGHUP first end the jobs, and
-    then have their usual effect on the calling program. If the history cannot be written, issues a `RuntimeWarning`.
+    then have their usual effect on the calling program. If the history cannot be written, you get a `RuntimeWarning`.
     """
     from tipc.execute.options import DEFAULT_GRACE, Options
     from tipc.session.resuming import choose_folder

@@ -65,7 +65,7 @@ class Side:
     def _run_once(
         self, ids: Sequence[str], options: Options, watched: Sequence[str]
     ) -> tuple[dict[str, JobResult], list[str]]:
-        """Returns the results by id, and those of the `watched` files that were opened while the jobs ran."""
+        """Runs the jobs. Returns their results by id, and a list of the `watched` files that were opened meanwhile."""
         folder = self._scratch / os.urandom(6).hex()
         self._set_up.begin(ids, folder)
         with self.entered():
@@ -103,7 +103,10 @@ def pool_of(options: Options) -> tuple[str, ...] | None:
 
 
 def on_first_cards(options: Options, pool: Sequence[str] | None, batch: Sequence[Job], plan: Sequence[Job]) -> Options:
-    """Cuts `--gpus` down to the cards that the jobs in `batch` need, so that both commits use the same cards."""
+    """Cuts `--gpus` down to the cards that the jobs in `batch` need.
+
+    With spare cards, a job could get card 0 at one commit and card 3 at the other, which would skew the comparison.
+    """
     others = plan if any(job.edges for job in batch) else [job for job in plan if job.rules.always]
     services = sum(job.width for job in others if job.is_service)  # Services keep their cards while their clients run.
     cards = max([1, sum(job.width for job in batch), *(job.width for job in others)]) + services

@@ -154,8 +154,9 @@ def _csv_values(path: str, start: int, metrics: list[Metric], evidence: Evidence
 def _check_old_records(path: str, start: int, metrics: list[Metric], evidence: Evidence) -> None:
     """Raises `Unusable` if the old records in a metric file, those before byte `start`, could fail the job.
 
-    tipc skips the records that the file held before the job, assuming that the job appended to it. But the job might
-    have overwritten the file and produced the same first records, as a training with a fixed seed does.
+    tipc normally skips the old records, assuming that the job appended to the file. But a training with a fixed seed
+    can overwrite the file with the same first records, and then they are the job's own. tipc cannot tell which
+    happened, so skipping them could hide a failure.
     """
     name = evidence.name(path)
     whole, new = ({metric.name: Series(metric) for metric in metrics} for _ in range(2))

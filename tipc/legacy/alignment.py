@@ -46,7 +46,7 @@ def _without_inference(lines: list[Line], layout: Layout) -> Alignment | None:
 
 
 def _may_end_at(index: int, layout: Layout) -> bool:
-    """Tells whether a config with just the first `index` lines is complete. It may omit whole sections at its end."""
+    """Tells whether a config is allowed to end after `index` lines. For example, it can end between two sections."""
     return (
         index == len(layout.slots)
         or layout.slots[index].optional

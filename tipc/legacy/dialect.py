@@ -22,7 +22,7 @@ _COMMENT_WIDTH = 116
 
 
 class Dialect(Devices, ABC):
-    """Translates a config into a matrix with the same commands as its Paddle project's bash driver would run."""
+    """Translates one Paddle project's configs into matrices. These run the same commands as the project's driver."""
 
     name: ClassVar[str]
     marks: ClassVar[str]  # These keys, separated by commas, identify this repository's configs.

@@ -11,7 +11,7 @@ _HEADER = re.compile(r"""(?:-H|--header)[ =]*["']([\w-]+): *(?:[A-Za-z]+ +)?([^\
 
 
 def named_values(text: str) -> Iterator[tuple[str, str]]:
-    """Yields each named value in a command or URL: `--token 'abc'` gives the name and `abc`, without its quotes."""
+    """Yields each named value in a command or URL. For example, `--token 'abc'` gives `("token", "abc")`."""
     options = [(option or variable, value) for option, variable, value in _OPTION.findall(text)]
     for name, value in (*options, *_HEADER.findall(text)):
         if value.startswith("'"):

@@ -12,7 +12,8 @@ _SYNTAX = re.compile(rf"(?:(?P<metric>.+)=)?(?P<margin>{MARGIN})")
 class Tolerances:
     """Holds the `--tolerance` options, such as `5%` for all metrics or `accuracy=0.01` for one.
 
-    An option that names a metric overrides the general ones. Among options of the same kind, the widest wins.
+    An option that names a metric overrides the general ones. If several options still apply, such as `accuracy=0.01`
+    and `accuracy=2%`, the widest wins.
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:

@@ -1,7 +1,7 @@
 """Translates PaddleVideo's driver.
 
-A PaddleVideo config has a single epoch count and batch size, not one for each mode. The driver passes inference the
-paths of the model's files, not their folder, and names the checkpoint after the model.
+A PaddleVideo config has a single epoch count and batch size, not one for each mode. The inference command gets the
+path of each model file instead of the model's folder. The checkpoint is named after the model.
 """
 
 from typing import ClassVar

@@ -28,9 +28,10 @@ def advice_for(wanted: object, values: Sequence[Any], are_all_listed: bool, if_m
 
 
 def _is_typo(one: str, other: str) -> bool:
-    """Says whether two words differ only in case, in `-` for `_`, or by two swapped letters, as `rsenet` and `resnet`.
+    """Says whether one word looks like a typo for the other, such as `rsenet` for `resnet`.
 
-    Any other difference may be a real one, as in `resnet` and `resnext`, or `cu112` and `cu121`.
+    Only three slips count: the wrong case, mixing up `-` and `_`, and two swapped letters. Any other difference could
+    be intended, as in `resnet` and `resnext`, or `cu112` and `cu121`.
     """
     one, other = (word.lower().replace("-", "_") for word in (one, other))
     if len(one) != len(other) or len(one) < 5:  # In short names the order matters, as in the layouts bshd and bhsd.

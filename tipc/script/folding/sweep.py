@@ -135,9 +135,9 @@ def _barriers(calls: list[Call]) -> set[Call]:
 
 
 def _name_programs(calls: list[Call]) -> None:
-    """Decides which commands may share a step, and gives those the same `call.program`.
+    """Decides which commands can share a step, and gives those the same `call.program`.
 
-    `fit.py --lr 1` and `fit.py --lr 2` may share one. `main.py --mode train` and `main.py --mode test` may not.
+    `fit.py --lr 1` and `fit.py --lr 2` can share a step, but `main.py --mode train` and `main.py --mode test` cannot.
     """
     names = {call: (program_name(call.main.event.words), call.is_cleanup) for call in calls}
     # A loop may pick another program in each iteration.

@@ -263,9 +263,10 @@ class Unknowns:
         return bool(is_plain) and action.kind == "look" and not action.event.stack[1:] and not is_redirected
 
     def _see_old_check(self, action: Action) -> None:
-        """Handles a check such as `grep -q nan log` when `log` is left over from an earlier run of the script.
+        """Distrusts the result of a check such as `grep -q nan log`, if a program could rewrite `log` in the real run.
 
-        The recorded result cannot be trusted, because a program may rewrite `log` in the real run.
+        The recording saw only an old `log` from an earlier run. So the check is added to the matrix if possible.
+        Otherwise, if the script seems to act on the result, the check counts as an unknown.
         """
         last, paths = action.pipeline.commands[-1], action.pipeline.commands[0].paths
         if not paths or not self._may_be_written(last, self._shown(paths[-1])):

@@ -90,9 +90,9 @@ def seccomp_filter() -> bytes:
 def _choice(argument: int, test: int, values: Iterable[int], then: int, otherwise: int) -> bytes:
     """Builds a seccomp rule that returns `then` if a system call's argument matches one of `values`.
 
-    For any other argument, it returns `otherwise`. Only the lower 32 bits are compared, since the kernel ignores the
-    rest for these calls.
+    If no value matches, the rule returns `otherwise`.
     """
+    # Only the argument's lower 32 bits are compared, since the kernel ignores the rest for these calls.
     tests = (_step(test, value, skip_if_not=1) + _step(_RETURN, then) for value in values)
     return b"".join([_step(_LOAD, 16 + 8 * argument), *tests, _step(_RETURN, otherwise)])
 
