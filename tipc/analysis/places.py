@@ -22,7 +22,8 @@ class Places:
         self._with_cards = sum(bool(job.gpus) for job in jobs)
 
     def peers(self, place: _Place) -> int:
-        """Counts the jobs to compare a place with: all jobs for a node, and only the GPU jobs for a card."""
+        """Returns the total number of jobs if `place` is a node, or the number of GPU jobs if it is a card."""
+        # A card's failure rate is compared only with that of jobs that used some card.
         return self.size if place[1] is None else self._with_cards
 
 

@@ -1,4 +1,7 @@
-"""Creates and removes the folder for a temporary worktree. If tipc is killed, a later run removes the folder."""
+"""Creates and removes the folder for a worktree, which is a temporary copy of the project at another commit.
+
+It is a plain folder, not a `git worktree`. If tipc is killed, a later run removes the folder.
+"""
 
 import fcntl
 import os
@@ -58,7 +61,7 @@ class Place:
         return f"zz-{self.name}.pth"
 
     def empty(self) -> None:
-        """Removes the worktree, and any bytecode for it under PYTHONPYCACHEPREFIX."""
+        """Removes the copy of the project, and any bytecode that Python cached for it under PYTHONPYCACHEPREFIX."""
         remove(self.tree)
         if os.path.isabs(prefix := os.environ.get("PYTHONPYCACHEPREFIX", "")):
             remove(Path(prefix + str(self.tree)))
@@ -83,7 +86,7 @@ class Place:
 
 
 def clear_leftovers() -> None:
-    """Removes the worktrees of runs that were killed. One that is in use stays."""
+    """Removes the copies of the project that killed runs left behind. Copies that are still in use are kept."""
     for parent in _parents(Path(git.top_folder())):
         with suppress(OSError):
             for folder in list(parent.glob(f"{_PREFIX}*")):
@@ -100,7 +103,7 @@ def _clear_if_unused(folder: Path) -> None:
 
 
 def _parents(checkout: Path) -> list[Path]:
-    """Lists the folders that may hold a worktree, best first.
+    """Lists the folders where tipc can put a copy of the project, best first.
 
     The checkout's parent is best, since cluster nodes can see it and paths such as `../data` still work.
     """

@@ -138,7 +138,10 @@ class Executor(ABC):
 
     @abstractmethod
     def reclaim(self, tokens: Collection[str]) -> int:
-        """Ends the jobs that an earlier tipc left running when it was killed. Returns how many it found."""
+        """Ends the jobs that a killed run left behind, and returns how many were found.
+
+        `tokens` identifies those jobs: it holds the `token` of each one's `Launch`.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Frees the back end's resources. Every launch has been stopped before this is called."""

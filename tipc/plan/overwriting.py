@@ -92,7 +92,11 @@ def _comes_between(first: StepNode, reader: StepNode, second: StepNode) -> bool:
 
 
 def _loops_around(step: StepNode) -> list[StepNode]:
-    """Returns the step and the steps in whose loops it runs, innermost first, such as `[infer, train]`."""
+    """Returns the step, its parent, its parent's parent and so on.
+
+    The plan nests steps like loops. If `infer` needs `train`, it runs inside the loop over the `train` jobs. Its parent
+    is then `train`, and the result is `[infer, train]`.
+    """
     steps = [step]
     while steps[-1].parent:
         steps.append(steps[-1].parent)

@@ -111,9 +111,10 @@ def _why_not_abort(process: Process) -> str:
 
 
 def _abort(process: Process, output: int | None, deadline: float) -> Generator[None, None, bytes]:
-    """Sends SIGABRT to a process, and returns the stacks and any other output that it then prints.
+    """Sends SIGABRT to a process, and returns what it prints as it dies, including its stacks.
 
-    The process's standard error is read through /proc too, since the job may have redirected it.
+    This reads the job's `output` pipe. In case the job has redirected the process's standard error elsewhere, it also
+    reads that stream through /proc.
     """
     # A limit of one byte turns core dumps off even where the kernel pipes them to a program, which 0 does not.
     hard = resource.prlimit(process.pid, resource.RLIMIT_CORE)[1]

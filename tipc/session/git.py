@@ -13,7 +13,7 @@ _BRANCH_VARIABLES = (
 
 
 def commit_here() -> tuple[str, bool]:
-    """Returns the hash of HEAD, or "" outside a repository, and whether tracked files differ from it."""
+    """Returns the hash of HEAD, and whether tracked files have changed. Outside a repository, the hash is ""."""
     if not any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents)):
         return "", False
     words = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no")

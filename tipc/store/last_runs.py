@@ -39,9 +39,9 @@ class LastRuns:
                 self._moments[target] = moment
 
     def note_skip(self, key: JobKey, follows: Iterable[Target]) -> None:
-        """Records a skipped job, giving it the latest run time among its dependencies, `follows`.
+        """Records a skipped job as if it had run when its dependencies, `follows`, last ran.
 
-        Say that `test` needs `train`, which needs `build`. If `build` runs again, the result of `test` is out of date
-        even if `train` is skipped.
+        Say that `test` needs `train`, which needs `build`. If `build` runs again and `train` is skipped, `train` counts
+        as having run along with `build`. So the earlier result of `test` is still seen to be out of date.
         """
         self.note_run(key, self.latest(follows))

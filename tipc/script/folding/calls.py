@@ -52,7 +52,7 @@ class Call:
         return self.end < later.start or is_same_branch or self.ready is not None
 
     def uses(self, earlier: "Call") -> bool:
-        """Says whether this job may depend on the results of an earlier job."""
+        """Says whether this job might need the results of the job `earlier`."""
         if not earlier.precedes(self):
             return False
         if self.family is not None and self.family == earlier.family:
@@ -101,7 +101,7 @@ def _lenient(action: Action) -> Words:
 
 
 def drop_derived_loops(actions: list[Action]) -> None:
-    """Keeps a loop that only renames a value from becoming an axis.
+    """Drops each loop that only renames a value, so that the loop does not become an axis.
 
     In `for a in 1 2; do for b in $a; do …`, the inner loop runs just once each time, so only `a` becomes an axis.
     """

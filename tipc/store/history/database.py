@@ -60,7 +60,7 @@ def history_path() -> str | None:
 
 
 def exists() -> bool:
-    """Says whether there is a history. Raises `HistoryError` if tipc may not look, as in another user's `.tipc`."""
+    """Says whether there is a history. Raises `HistoryError` if access is denied, as in another user's `.tipc`."""
     try:
         os.stat(history_path() or "")
     except PermissionError as error:

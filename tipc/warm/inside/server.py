@@ -12,9 +12,11 @@ After the imports, this process sends tipc one of these lines:
 tipc then sends a request for each job, with the socket that the job's supervisor will use. The answer is one of:
 
     forked
-    differs NAME...   the job changes what the imports read: a variable, `(folder)`, `(script)` or `(arguments)`
+    differs NAME...   the imports depend on something that is different for this job
     outdated          a file that the imports read has changed
     refused REASON    this job must start without `preload`
+
+Each NAME says what is different. It is an environment variable's name, or `(folder)`, `(script)` or `(arguments)`.
 """
 
 from __future__ import annotations
