@@ -68,9 +68,10 @@ def contrast(failures: Sequence[JobResult], passes: JobIndex) -> list[Finding]:
 
 
 def named_sets(moved: Sequence[JobResult], others: JobIndex) -> Iterator[tuple[Clause, list[JobResult]]]:
-    """Looks for axis values, such as `model=vit`, that set some of the `moved` jobs apart from all the `others`.
+    """Groups the jobs whose metrics have changed (`moved`) by axis values that none of the `others` have.
 
-    Yields the values together with the jobs that have them. Each set has two or more jobs, and no sets overlap.
+    For example, if only the `model=vit` jobs got slower, this yields `model=vit` together with those jobs. Each group
+    has two or more jobs, and no job is in two groups.
     """
     left = list(moved)
     for finding in contrast(moved, others):

@@ -154,9 +154,10 @@ def _copy_of_working_tree(suite: Suite, worktree: Worktree, notify: Notify) -> S
 
 
 def _falls_short(job: JobResult, new: JobResult) -> str:
-    """Says how the result `job` is worse than `new`: it failed, or it lacks a metric. Returns "" if it is neither.
+    """Says what went wrong for a job in a temporary copy of the project but went right in the user's checkout.
 
-    Both are results of one job: `job` from a temporary copy of the project, and `new` from the user's checkout.
+    `job` is the result in the copy, and `new` is the result in the checkout. The text describes a failure or a missing
+    metric, and is "" if there is neither.
     """
     if job.failed and not new.failed:
         return final_error(job)
@@ -167,8 +168,8 @@ def _falls_short(job: JobResult, new: JobResult) -> str:
 def _not_mended(gained: Mapping[str, JobResult], side: Side, options: Options) -> Iterator[str]:
     """Yields a warning if some jobs only appear to be fixed by the user's change.
 
-    A job may fail at the base commit just because the untracked `data/` is missing there. So this reruns the job on the
-    user's code, also without `data/`, and warns if the job fails again.
+    A job may fail at the base commit just because the untracked `data/` is missing there. To check, this reruns the
+    job in a copy of the user's tracked files, which lacks `data/` too. If the job fails there, the fix is in doubt.
     """
     copies = side.run(list(gained), options)
     if short := {job_id: how for job_id, job in gained.items() if (how := _falls_short(copies[job_id], job))}:

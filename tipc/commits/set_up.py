@@ -61,8 +61,8 @@ class SetUp(Reuse):
     def may_skip(self, job: Job) -> bool:
         """Says whether to try the job's `skip_if`.
 
-        `ab` and `bisect` run a job repeatedly to measure it. Once such a job has passed, its `skip_if` is ignored,
-        since it could find the output of that pass and skip every later measurement.
+        The answer is no for a job that `ab` or `bisect` is measuring and that has already passed at this commit.
+        Otherwise `skip_if` could find the first round's output, and skip the job in every later round.
         """
         return not (job.id in self._wanted and job.id in self._passed)
 

@@ -35,7 +35,7 @@ def says_card_was_crowded(log: str, is_stopped: Callable[[], bool]) -> bool:
 
 
 class MemoryWatch:
-    """Records each running job's peak GPU memory, by polling the driver."""
+    """Records each running job's peak GPU memory, by polling the GPU driver."""
 
     def __init__(self, machine: MachineCards, executor: Executor) -> None:
         self._machine, self._executor = machine, executor

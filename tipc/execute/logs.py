@@ -24,7 +24,7 @@ _CRASH_DUMP = re.compile(
 
 
 class Log:
-    """Writes one launch's output to its log file.
+    """Writes the output of one attempt at a job to a log file.
 
     If a write fails, `on_error` is called once. From then on, only the end of the output is kept, in memory.
     """

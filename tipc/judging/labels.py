@@ -62,7 +62,11 @@ def _starts_a_word(line: str, start: int, value: str) -> bool:
 
 
 def _value_at(line: str, place: int) -> str | None:
-    """Returns the text of the number at `line[place]`, "" for any other value, or `None` for a progress bar."""
+    """Reads the value that starts at `line[place]`.
+
+    A single number is returned as text, such as "0.25". A value that is not a single number, such as `[1, 2]`, gives
+    "". The percentage of a progress bar gives `None`.
+    """
     if not (value := _VALUE.match(line, place)):
         return ""
     if line.startswith("%|", value.end()):

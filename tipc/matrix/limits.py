@@ -18,7 +18,8 @@ _COLLECTIONS = (list, tuple, set, KeysView, ValuesView, ItemsView)
 class OverLimit(BadValue):
     """Raised when a value is too large, or takes too much work to compute.
 
-    It is reported at once, even for a var that no job uses, since computing many such vars would be slow.
+    Other errors in a var are reported only if a job uses the var. This error stops tipc at once, since going on to
+    compute many more oversized vars would be slow.
     """
 
 

@@ -27,7 +27,7 @@ def link_problems(spec: MatrixSpec) -> Problems:
 
 
 def step_conflicts(spec: MatrixSpec) -> Problems:
-    """Finds conflicts within a step, such as `gpus` with `gpu_count`, or an `against` on an axis that it lacks."""
+    """Finds conflicts within a step, such as having both `gpus` and `gpu_count`, or an unknown axis in `against`."""
     for name, step in spec.steps.items():
         if "ready" in step and "skip_if" in step:
             message = "a service cannot be skipped, since its clients would find nothing; put `skip_if` on them"
@@ -59,9 +59,9 @@ def _wants_reference(step: Mapping[str, Any]) -> Problems:
 
 
 def need_problems(spec: MatrixSpec, user: str, needed: str, field: str) -> Problems:
-    """Yields an error if a step's template may not use a name such as `needs.server.port`.
+    """Checks a name such as `needs.server.port` in a template, and yields an error if the name is not available there.
 
-    Here `needed` is "server" and `field` is "port". `user` is the step that has the template.
+    In that example, `needed` is "server" and `field` is "port". `user` is the step that has the template.
     """
     direct = spec.steps[user].get("needs", [])
     if field not in NeededJob._fields:

@@ -36,7 +36,10 @@ class Planner:
         }
 
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
-        """Returns the jobs that `cell` depends on, as (kind of edge, job). A dependency on a whole step is omitted."""
+        """Returns the jobs that `cell` depends on, as (kind of edge, job).
+
+        Dependencies from `after` are left out, since `after` waits for a whole step and not for particular jobs.
+        """
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs

@@ -39,7 +39,10 @@ def all_pass(namespace: Namespace, filters: list[Filter], combination: Combinati
 
 @dataclass(eq=False)
 class StepNode:
-    """Holds a step, with links to the steps that it waits for and to those that are nested under it."""
+    """Holds a step and its links to other steps.
+
+    For example, if `infer` needs `train`, then `train` is the `parent` of `infer`, and has `infer` in its `children`.
+    """
 
     name: str
     axes: tuple[str, ...]
@@ -58,7 +61,8 @@ class StepNode:
     def judged(self) -> list["StepNode"]:
         """Lists the steps in `after` that must be selected whenever this step is.
 
-        A summary needs the steps that it sums up. A clean-up can follow any selection of jobs, so its list is empty.
+        For example, selecting a `summary` step with `after = ["train"]` also selects `train`. The list is empty for a
+        clean-up step, such as one that only deletes files, since that step is useful whichever jobs have run.
         """
         return [] if self.is_clean_up else self.after
 
@@ -73,10 +77,11 @@ class StepNode:
 
     @cached_property
     def looped_steps(self) -> list["StepNode"]:
-        """Lists the steps to loop over for each job of the parent step.
+        """Lists the steps whose axes must be looped over to get this step's jobs from one job of its parent step.
 
-        Say that `test` needs `data` and `train`, and its parent is `train`. Each `train` job is then followed by loops
-        over `data` and `test`. If `train` needs `data` too, that loop is already outside, so only `test` is listed.
+        Say that `test` needs `data` and `train`, and that `train` is the parent. A `train` job fixes only the axes of
+        `train`, so the list has `data` and `test`. But if `train` needs `data` too, then a `train` job also fixes the
+        axes of `data`, and the list has only `test`.
         """
         if self.parent and self.needs == [self.parent]:
             return [self]

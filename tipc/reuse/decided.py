@@ -21,8 +21,8 @@ _MOST_REASONS = 3
 class Decided(Reuse):
     """Tells the run which earlier results it may reuse.
 
-    This is decided before the run starts. If a job that was not expected to run does run, then the jobs that depend on
-    it must run too.
+    The results to reuse are chosen before any job starts. But if a job such as `train` later runs unexpectedly, the
+    jobs that depend on `train` are no longer reused.
     """
 
     def __init__(

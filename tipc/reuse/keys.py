@@ -34,7 +34,7 @@ class Keys:
         self._here_since = here_since()
 
     def recall(self, tables: Tables) -> None:
-        """Loads the variables and package versions that earlier runs recorded, so that tipc can name what changed."""
+        """Loads the environment variables and package versions of earlier runs, so that tipc can name what changed."""
         self._recorded = tables
 
     def key(self, job: Job) -> Key:

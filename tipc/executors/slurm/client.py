@@ -129,7 +129,10 @@ class SlurmClient:
         return done.stdout
 
     def remove(self, tokens: Collection[str]) -> int:
-        """Cancels these launches in Slurm, and waits until they are gone. Returns how many were there."""
+        """Cancels the Slurm jobs that have these unique tokens, and waits until they leave the queue.
+
+        Returns the number of jobs that it cancelled.
+        """
         names, deadline = set(map(job_name, tokens)), time.monotonic() + _REMOVAL_SECONDS
 
         def remaining() -> list[str]:

@@ -137,7 +137,8 @@ class Trace(NamedTuple):
 def trace(invocation: Invocation, folders: Sequence[str], answers: Mapping[tuple[Place, str], Answer]) -> Trace:
     """Runs the script once in the sandbox, and returns what it did, such as the commands that it started.
 
-    `folders` are extra folders in which it may write. `answers` fakes the output or exit status of some commands.
+    `folders` are extra folders that the script is allowed to write to. `answers` fakes the output or exit status of
+    some commands.
     """
     env = {name: value for name, value in os.environ.items() if not _SHELL_VARIABLE.fullmatch(name)}
     env["LANGUAGE"] = "en"  # tipc parses the messages of bash and the tools.

@@ -48,7 +48,7 @@ def leave_note(folder: Path, mode: str, files: Iterable[str]) -> Path | None:
 def check_runs_are_remembered() -> None:
     """Raises `HistoryError` if tipc has nowhere to record runs, as when `.tipc` is read-only.
 
-    A job may then have failed since its last recorded pass, so that pass must not be reused.
+    Reuse is unsafe in that case: the history could show an old pass for a job that later failed in an unrecorded run.
     """
     nearest = next(path for path in (_FOLDER, HOME, Path()) if os.path.exists(path))
     if exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):

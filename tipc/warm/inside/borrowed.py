@@ -37,7 +37,10 @@ def loose_submodules(loaded: set[str]) -> set[str]:
 
 
 class Borrowed:
-    """Restarts a job without `preload` if it uses a submodule, such as `importlib.util`, that it never imported."""
+    """Catches a job that uses a preloaded submodule, such as `importlib.util`, but never imports it.
+
+    tipc then turns `preload` off for that job, and restarts the job.
+    """
 
     def __init__(self, by_entry: dict[str, set[str]], give_up: Callable[[str], None]) -> None:
         """Starts watching for a job that uses a submodule without importing it.
@@ -64,9 +67,9 @@ class Borrowed:
                 _mark(f"{parent}.{child}", True)
 
     def note_import(self, name: str) -> None:
-        """Records that the job has imported this module, and so may use it from now on.
+        """Stops watching a module, because the job has now imported it properly.
 
-        After `import torch`, the job may also use the submodules that `torch` imports, such as `importlib.util`.
+        If the job imports `torch`, this also stops watching the submodules that `torch` imports, like `importlib.util`.
         """
         for each in (name, *self._by_entry.pop(name, ())):
             parent, _, child = each.rpartition(".")
