@@ -38,9 +38,10 @@ def table(required: list[str], keys: dict[str, tuple[Schema, str]]) -> Schema:
 def _formula(name: str, *plain: Schema) -> Schema:
     """Returns the schema of a value that can be written directly, or looked up through a `by` or `env` table.
 
-    For example, a time-out is `60`, or `{ by = "model", small = 60, large = 600 }`. A direct value must match one of
-    the `plain` schemas, and each entry of a table must match `DEFINITIONS[name]`.
+    For example, a time-out is `60`, or `{ by = "model", small = 60, large = 600 }`. The `plain` schemas describe
+    the direct form, here `60`.
     """
+    # `name` is this schema's own key in `DEFINITIONS`, so an entry of a table can itself be a `by` or `env` table.
     by = {
         "type": "object",
         "required": ["by"],

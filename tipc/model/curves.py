@@ -28,7 +28,8 @@ class Curve:
 
 
 def curves_path(log: str) -> str:
-    """Returns the path of a job's curves file. It lies beside the log, so a reused or merged result finds it too."""
+    """Returns the path of a job's curves file: the log `train.log` gives `train.curves.json`."""
+    # A reused or merged result still points to its log, so the curves can always be found from the log's path.
     return log.removesuffix(".log") + ".curves.json"
 
 

@@ -19,7 +19,7 @@ _DIGEST = re.compile(r"#\w{24}$")  # A fact's value may end in a digest, which i
 def own_facts(digests: str, tables: Tables) -> Facts:
     """Returns the facts about a job's machine and environment variables.
 
-    `digests` names the job's entries in `tables`. If any of them is missing, the result is empty.
+    `digests` holds the job's keys into `tables`, joined by spaces. If `tables` lacks any of them, the result is empty.
     """
     # The first table holds for the whole run, and the second for this job. Each later one lists a Python's packages.
     names = digests.split()

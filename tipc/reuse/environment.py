@@ -86,7 +86,8 @@ class Environments:
     def patched_file(self, digests: str, edited_after: float, installed_after: float) -> str:
         """Finds a file in `site-packages` that has changed since a job ran. Returns its path, or "" if there is none.
 
-        A file counts if it was edited by hand after the time `edited_after`, or reinstalled after `installed_after`.
+        There are two cut-off times. An edit by hand counts if it is later than `edited_after`. A reinstall of the
+        package counts if it is later than `installed_after`.
         """
         for site in sorted(site for table in digests.split() for site in self._sites.get(table, ())):
             (edited, edited_file), (installed, installed_file) = self._last_changes(site)

@@ -53,10 +53,7 @@ class Inspector:
         keys.recall(records.environments)
 
     def standings(self, jobs: Sequence[Job]) -> dict[str, Standing]:
-        """Returns, by job id, whether each earlier pass is still valid.
-
-        For a service that ran but has no pass, says whether it has changed since then.
-        """
+        """Returns, by job id, whether each earlier pass is still valid."""
         references = {other for job in jobs if job.edges for other in job.targets(EdgeKind.REFERENCE)}
         needed_folders = {other for job in jobs for other in job.named_needs.values()}
         locks = {job.rules.file.key: job.rules.file.lock for job in jobs}
@@ -74,6 +71,7 @@ class Inspector:
                 is_overwritten = overwritten_at.get(job.rules.file.key, 0) > (entry.result.started or 0)
                 found[job.id] = Standing(difference, is_overwritten or self._may_be_gone(job, entry))
             elif start := self._records.services.get(job.id):
+                # This service ran but has no pass. Check whether its job has changed since the service started.
                 found[job.id] = Standing(self._keys.difference(job, *start))
         return found
 
@@ -131,9 +129,10 @@ class Inspector:
 
 
 def _overwrite_times(locks: Mapping[str, str | None]) -> dict[str, float]:
-    """Returns when each matrix's files could last have been overwritten by another matrix with the same `lock`.
+    """Returns, for each matrix with a `lock`, the latest time at which another matrix may have overwritten its output.
 
-    `locks` maps each matrix file in this run to the name of its lock. A matrix with no lock is left out of the result.
+    Matrices that share a lock may write to the same files, so output from before that time cannot be trusted.
+    `locks` maps each matrix file in this run to the name of its lock, or to `None`.
     """
     last_outsider = math.inf
     with suppress(HistoryError):

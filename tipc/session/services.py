@@ -30,7 +30,7 @@ class _Node(NamedTuple):
 
 
 class Services:
-    """Collects the services of a plan, and the sets of jobs that have to run at once."""
+    """Collects a plan's services and their clients, to check that each client has room to run beside its services."""
 
     def __init__(self) -> None:
         self.clients: Counter[str] = Counter()
@@ -65,8 +65,8 @@ class Services:
     def most_on_cluster(self, machines: Mapping[int | None, Sequence[Machine]], widest: int) -> int:
         """Returns how many services may run at once on the cluster without taking the room that their clients need.
 
-        `machines[n]` lists the nodes, and how many jobs with `cpus = n` fit on each. `widest` is the most cards
-        that any job needs.
+        `machines` has a list of the nodes for each value of `cpus`. For example, `machines[4]` says how many jobs with
+        `cpus = 4` fit on each node. `widest` is the largest number of cards that any job needs.
         """
         nodes, places = Counter[_Node](), 0
         for views in zip(*machines.values(), strict=False):

@@ -83,7 +83,11 @@ class _Member:
 
 
 class Pool:
-    """Assigns jobs to warm processes without blocking. Call `advance` after each `Children.wait`."""
+    """Assigns jobs to warm processes without blocking.
+
+    A job may have to wait for its warm process to finish the imports. To start such jobs, call `advance` each time
+    that `children.wait()` returns.
+    """
 
     def __init__(
         self, children: Children[Launch], inherited: Mapping[str, str], remark: Callable[[Launch, str], None]

@@ -159,7 +159,7 @@ class Translator:
         return not is_judged and all(sink.is_inherited for sink in pipeline.sinks)
 
     def as_check(self, action: Action) -> bool:
-        """Adds the action to the matrix if it is a check, such as `grep -q PASS log || exit 1`. Says whether it was."""
+        """If the action is a check, such as `grep -q PASS log || exit 1`, adds it to the matrix and returns True."""
         last = action.pipeline.commands[-1]
         if action.kind != "look" or action.pipeline.is_captured or not self._is_check(last):
             return False
@@ -320,7 +320,7 @@ class Translator:
 
 
 def is_quiet(event: Event) -> bool:
-    """Says whether a check is run only for its exit status, as `grep -q` is."""
+    """Says whether a command such as `grep` is run only for its exit status, as in `grep -q PASS log`."""
     has_option = any(re.fullmatch(r"-[a-zA-Z]*q[a-zA-Z]*|--quiet|--silent", word) for word in event.words)
     return not event.words[0].endswith("grep") or has_option or event.streams[1] == "/dev/null"
 

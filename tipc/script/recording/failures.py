@@ -188,9 +188,10 @@ def _ending(handler: Action, rest: list[Action], run: DryRun, rerun_with: Callab
 
 
 def _without_harmless(run: DryRun, sources: list[Source]) -> list[Source]:
-    """Returns the commands that might have a fallback.
+    """Returns the commands in `sources` that might have a fallback, as `a` has in `a || b`.
 
-    It reruns the script with all of them failing together, which is quicker than one rerun for each command.
+    To save one rerun for each command, this reruns the script with all the commands failing together. If the script
+    then does nothing new, the commands that it reached have no fallback, and are left out.
     """
     if len(sources) < 3:
         return sources
@@ -261,8 +262,8 @@ def _new_actions(run: DryRun, other: DryRun, failing: list[Source]) -> dict[Acti
 def _keep(call: Action, handlers: list[Action], sources: Sources, *, may_join: bool) -> list[Action]:
     """Returns the commands that the job should run if `call` fails: `[b]` for `a || b`.
 
-    `handlers` holds what the script itself runs after that failure. A retry such as `a || a` sets `call.retries`
-    instead, and gives `[]`.
+    `handlers` holds the commands that the script ran when `call` failed. If they only repeat `call`, as in `a || a`,
+    this sets `call.retries` and returns `[]`.
     """
     work = [each for each in handlers if each.is_work]
     if work and all((facts_of(each)[1:], each.timeout) == (facts_of(call)[1:], call.timeout) for each in work):

@@ -1,7 +1,7 @@
-"""Provides copy-on-write files under Landlock: a script sees each real file until it changes it, and then a copy.
+"""Provides copy-on-write files for a script that runs under Landlock.
 
-The copy of /a/b is `root`/a/b. In this module, a "path" is what the script sees, and a "location" is where the file
-really is.
+When the script first changes the file /a/b, tipc copies it to `root`/a/b. From then on, the script gets the copy.
+In this module, a "path" is the name that the script uses, and a "location" is where the file really is.
 """
 
 import errno
