@@ -31,8 +31,10 @@ _INSTALLS_THE_PROJECT = re.compile(
 def examine(jobs: Iterable[Job], checkout: Checkout, tree: Path, hook: Hook) -> set[str]:
     """Raises `TipcError` unless the jobs will run the other commit's code, in `tree`, and not the user's.
 
-    Call it with the current folder inside `tree`. Returns the jobs' `site-packages` folders. Call it again if one of
-    them changes, since a job may have installed a copy of the project there.
+    The current folder must be inside `tree`.
+
+    Returns the jobs' `site-packages` folders. If one of these folders changes later, call `examine` again, since a job
+    may have installed a copy of the project there.
     """
     _refuse_extensions(checkout, tree)
     examination, selection = _Examination(checkout, tree, hook), FileSelection(Project(), ())
@@ -99,7 +101,7 @@ class _Examination:
 
     def _pythons(self, job: Job, words: list[str], script_words: list[str], path: str) -> dict[str, str]:
         def present(words: list[str]) -> list[str]:
-            """Drops the words that name a missing path, such as a program that has not been built yet."""
+            """Returns a command's words without any paths that do not exist, such as a program not yet built."""
             return [word for word in words if "/" not in word or os.path.exists(_path(job, word))]
 
         try:
@@ -113,7 +115,7 @@ class _Examination:
         return found
 
     def _prepare(self, python: str, cwd: str, env: Mapping[str, str], is_used: bool) -> None:
-        """Sets this interpreter up to import the project from the worktree."""
+        """Sets the interpreter `python` up to import the project from the other commit's folder."""
         try:
             # A job may leave out the user's own packages, and with them a .pth file that lies there.
             for without_user in ("1", ""):
@@ -148,7 +150,7 @@ class _Examination:
         )
 
     def _note_copies(self, folder: str) -> set[str]:
-        """Forbids jobs to import the project's modules from `folder`, if it is a build folder such as `build/lib`.
+        """If `folder` is a build folder such as `build/lib`, stops jobs from importing the project's modules from it.
 
         Returns the names of those modules.
         """

@@ -54,7 +54,7 @@ def narrow(good: str, bad: str, test: Callable[[str], Finding], notify: Callable
 
 
 def _inherited(commit: str, goods: Sequence[str], test: Callable[[str], Finding]) -> str:
-    """Returns a reason to skip a commit that fails only because of an old bug, or "" if it does not.
+    """Returns the reason to skip a failing commit that may only have inherited an old bug. Otherwise returns "".
 
     Say that a side branch forked from `main` while `main` was broken. The branch's commits fail since they lack the
     later fix, so they are not to blame.

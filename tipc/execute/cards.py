@@ -46,9 +46,10 @@ class MachineCards:
         return self._working(cards)
 
     def require(self, names: Collection[str], used_together: Collection[str]) -> None:
-        """Raises `TipcError` if a step asks for a card by name, as in `gpus = "2"`, and that card is unusable.
+        """Raises `TipcError` if a card in `names` is unusable. These are the cards that steps name, as in `gpus = "2"`.
 
-        `names` has every card asked for. `used_together` has those of multi-card jobs, as in `gpus = "0,1"`.
+        `used_together` lists the cards that multi-card jobs ask for, as in `gpus = "0,1"`. Such a card is also refused
+        if it is split with NVIDIA's MIG.
         """
         for name in names:
             # A job on cards 0 and 1 would get just one MIG instance, and might pass without testing two cards.

@@ -28,7 +28,7 @@ def unknown_problem(pattern: str, problems: Iterable[str]) -> str:
 
 
 def unknown_error(pattern: str, ending: Ending, last: Verdict, whole: Verdict, evidence: Evidence | None) -> str:
-    """Returns the job's first error that the `allow_failure` pattern does not cover, or "" if it covers them all.
+    """Returns the job's first error that does not match the `allow_failure` pattern, or "" if every error matches.
 
     If the job has `repeat`, `last` is the verdict on its final repeat, and `whole` is the verdict on the whole job.
     """
@@ -79,7 +79,7 @@ def _unknown_test(pattern: str, evidence: Evidence) -> str:
 
 
 def _unknown_line(pattern: str, evidence: Evidence) -> str:
-    """Looks in the log for a `fail_on` line that `allow_failure`'s pattern does not cover. Returns the line, or ""."""
+    """Returns the first log line that matches one of the step's `fail_on` patterns but not `pattern`, or ""."""
     # The log is read again, because the earlier check stopped at the first match of each `fail_on`.
     for piece in log_pieces(evidence.log, evidence.checkpoint) if evidence.rules.fail_on else ():
         if any(matches(each, piece.text) for each in evidence.rules.fail_on) and not matches(pattern, piece.text):

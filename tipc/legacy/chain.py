@@ -40,7 +40,10 @@ class Pretrained(NamedTuple):
 
 
 class Chain(Training):
-    """The base class of most dialects, whose drivers train, export and then infer. The defaults are PaddleOCR's."""
+    """Is the base class for dialects whose driver trains, exports and then infers, as most do.
+
+    Unless a subclass overrides something, it follows PaddleOCR's driver.
+    """
 
     cpu_loops = "mkldnn threads infer_batch_size precision"
     gpu_loops = "trt precision infer_batch_size"

@@ -83,8 +83,8 @@ def _entries_of(formulas: list[Any], scope: Values) -> Iterator[Any]:
 def choose(formula: Any, scope: Values) -> Any:
     """Picks the entry of a `by` or `env` table that applies. In quick mode, `{ by = "mode", quick = 1 }` gives 1.
 
-    `{ env = "SIZE", default = 8 }` gives 8 if SIZE is unset or empty. Otherwise it gives the whole table, and the
-    caller must read SIZE itself.
+    If SIZE is unset or empty, `{ env = "SIZE", default = 8 }` gives 8. If SIZE has a value, the table is returned
+    unchanged, and the caller must read SIZE from the environment.
     """
     while isinstance(formula, dict):
         if "by" in formula:

@@ -30,7 +30,7 @@ def _key(
     """Declares a key that a step can have in a matrix file, such as `timeout`.
 
     `kind` names the type of its value (see `_KINDS` in matrix/keys.py). `description` is the help that editors show.
-    With `changes_result`, a job that passed must run again when the value changes.
+    If `changes_result` is true, editing the key's value stops tipc from reusing a job's earlier pass.
 
     `stage` says when the value's template is filled in:
 

@@ -70,7 +70,10 @@ class Scheduler:
         self._stopping = False
 
     def decide(self) -> Decision | None:
-        """Returns the next decision, or `None` if it must wait for its running jobs or for other runs' cards."""
+        """Returns the next decision, such as to start a job or to skip it.
+
+        Returns `None` if nothing can be decided until a running job makes progress or another run frees a card.
+        """
         allocator, seen_queues = self._allocator, 0
         while not self._decided:
             if not allocator.has_slot or (self._services and self._is_suspending()):
@@ -106,7 +109,10 @@ class Scheduler:
         self._classify(node)
 
     def ready(self, node: Node, is_ready: bool = True) -> None:
-        """Reports that a service has become ready. Pass `is_ready=False` if its command has since exited."""
+        """Tells the scheduler that a service is ready for its clients.
+
+        If the service's command exits afterwards, call this again with `is_ready=False`, so that no more clients start.
+        """
         service = self._services[node.job.id]
         if service.state == "ready" and not is_ready:
             service.state = "starting"
@@ -196,9 +202,9 @@ class Scheduler:
             self._decided.append(Decision(node, "start"))
 
     def _take_back(self) -> list[Node]:
-        """Withdraws the jobs that are queued or about to start, and returns them to be decided again.
+        """Withdraws the jobs that are queued or about to start, and frees any resources that they were granted.
 
-        Any resources that they were granted are freed.
+        Returns these jobs, so that the caller can decide again what to do with each.
         """
         admitted, self._admitted = self._admitted, []
         for node in admitted:
@@ -207,7 +213,11 @@ class Scheduler:
         return [node for node in (*admitted, *self._allocator.drain()) if not self._clients[node.job.id]]
 
     def _wind_up(self, service: _Service) -> None:
-        """Stops a service that no job needs any more. One that never ran is decided like an ordinary job."""
+        """Stops a service that no job needs any more.
+
+        If the service never started, there is nothing to stop. Like any other job, it is then reused, skipped,
+        cancelled or queued.
+        """
         if service.state != "off" or service.has_run:
             if service.state != "ending":
                 service.state = "ending"

@@ -51,9 +51,10 @@ class WarmProcess:
             )
 
     def ask_for_fork(self, command: Command, python: PythonCommand) -> Supervisor:
-        """Asks the warm process to fork for a job. Raises `OSError`.
+        """Asks the warm process to fork for a job. Raises `OSError` if the request cannot be sent.
 
-        Returns the connection to the fork, which will supervise the job. Use it only after the reply `forked`.
+        Returns a connection to the new process, which will supervise the job. Before you use this connection, wait for
+        the warm process to reply `forked`.
         """
         ours, theirs = _socket_pair()
         with ours, theirs:

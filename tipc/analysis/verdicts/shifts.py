@@ -138,7 +138,8 @@ def _earlier_scores(cells: Sequence[_Cell]) -> Iterator[float]:
 def _groups(cells: Sequence[_Cell]) -> dict[Clause, list[_Cell]]:
     """Lists the groups of jobs in which to look for a shared change.
 
-    The whole step is one group. Others share one axis value, such as `model=vit`, or two: `model=vit and batch=8`.
+    One group holds all the jobs of the step. Each other group holds the jobs that share one or two axis values, such as
+    `model=vit`, or `model=vit and batch=8`.
     """
     found: defaultdict[Clause, list[_Cell]] = defaultdict(list)
     for cell in cells:
@@ -190,7 +191,7 @@ def _of_cell(cell: _Cell, limits: _Limits, kind: str) -> Shift | None:
 def _of_group(cells: Sequence[_Cell], limits: _Limits, kind: str) -> tuple[float, Shift] | None:
     """Tests whether a metric's mean over a group of jobs has risen by more than noise.
 
-    Returns a score for how clear the rise is, together with the change, or `None` if there is no such rise.
+    If so, returns `(score, shift)`, where a higher score means a clearer rise. Otherwise returns `None`.
     """
     nights, means = _mean_series(cells)
     if len(means) <= FEWEST or nights[-1] != cells[0].series.nights[-1]:

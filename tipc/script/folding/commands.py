@@ -158,10 +158,10 @@ def _word_template(
 
 
 def axes_in(text: str, sample: Sample, fixed: Counter[str]) -> list[str]:
-    """Guesses which axes `text` refers to, among those that have only one value.
+    """Guesses which of the `fixed` axes `text` refers to. An axis is fixed if it has only one value.
 
-    With `seed = [1]`, `--seed 1` refers to the axis, and should become `--seed {{ seed }}`. In `--workers 1`, the 1
-    matches only by chance.
+    Take the axis `seed = [1]`. The text `--seed 1` refers to this axis, and should become `--seed {{ seed }}`. The text
+    `--workers 1` has the same value only by chance.
     """
     # The evidence for an axis is its name in the text, a distinctive value, or a mention on the script's line.
     named = [axis for axis in fixed if axis.lower() in text.lower().replace("-", "_")]

@@ -22,9 +22,9 @@ Calls = list[Call]
 
 
 def find_repeats(calls: Calls, private: Sequence[str]) -> None:
-    """Works out each future job's axis values, and stores them in `call.iterations`.
+    """Works out the axis values of each command that the script ran, and stores them in `call.iterations`.
 
-    A text that contains one of the `private` strings, such as a secret, never becomes an axis value.
+    `private` lists strings, such as secrets, that must not appear in any axis value.
     """
     for call in calls:
         call.iterations = ()
@@ -37,10 +37,10 @@ class _Finder:
         self._names: dict[tuple[str, ...], str] = {}  # This finds an earlier axis's name by its values.
 
     def fold(self, runs: list[Calls], depth: int, *, heeds_loops: bool = True) -> None:
-        """Turns the outermost repetition in the commands into axes, and then does the same for the ones nested in it.
+        """Turns repeating commands into axes, working from the outermost loop inwards.
 
-        The commands come in `runs`, as one list for each iteration of the enclosing loop. `depth` counts the levels of
-        loops that have already been handled.
+        `runs` has one list of commands for each iteration of the enclosing loop. `depth` is the number of outer loops
+        that have already been handled.
         """
         for block in _blocks(runs, depth if heeds_loops else None):
             calls = [call for run in block for call in run]

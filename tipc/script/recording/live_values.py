@@ -86,7 +86,10 @@ class LiveValues:
         return name
 
     def _can_repeat(self, source: Action) -> bool:
-        """Says whether a command such as `acc=$(grep acc a.log)` can safely be moved down to where `$acc` is used."""
+        """Says whether a job that uses `$acc` can safely run the script's earlier `acc=$(grep acc a.log)` itself.
+
+        It cannot if, for example, the script writes to `a.log` between the `grep` and the use of `$acc`.
+        """
         pipeline, between = source.pipeline, self._earlier[self._earlier.index(source) :]
         read = {
             event.path(word) for event in pipeline.commands for word in (*event.words[1:], event.streams[0]) if word
@@ -104,9 +107,10 @@ class LiveValues:
 
 
 def place_of_default(labelled: DryRun, tools: set[tuple[Place, str]]) -> Place | None:
-    """Finds a line that would run a different command if a tool such as `grep` found nothing.
+    """Finds a line of the script whose command changes when a tool such as `grep` finds nothing.
 
-    For example, after `acc=$(grep acc log || echo NA)`, the line `echo "$acc" >> table` would write the default, `NA`.
+    Take `acc=$(grep acc log || echo NA)`, followed by `echo "$acc" >> table`. If `grep` finds nothing, the second line
+    writes the default, `NA`. So this returns the place of the second line.
     """
 
     def commands(run: DryRun) -> list[tuple[Place, str]]:

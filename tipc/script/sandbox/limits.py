@@ -1,4 +1,4 @@
-"""Defines the limits of both sandboxes, and reads a command's output until the command ends or exceeds a limit."""
+"""Defines the limits on a sandboxed command, and reads its output until the command ends or exceeds a limit."""
 
 import os
 import select

@@ -13,7 +13,8 @@ import io
 def freeze() -> None:
     """Hides the preloaded objects from the garbage collector, so that jobs exit faster.
 
-    It does nothing if one of the objects has a `__del__` method written in Python, which might then never run.
+    A hidden object's `__del__` method might never run. So if any object has a `__del__` written in Python, nothing is
+    hidden.
     """
     # Finalisers written in C do not matter, since no file is open at this point.
     for kind in set(map(type, gc.get_objects())):
