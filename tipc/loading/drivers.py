@@ -25,8 +25,8 @@ def record_config(
 ) -> tuple[dict[str, Any], list[Recording]]:
     """Runs the driver script on this config in a sandbox, and makes a matrix from the commands that it starts.
 
-    Returns a dict with the matrix under "table", and a list with a recording for each mode. If a built-in dialect
-    already gives the same commands, no matrix is needed, and "table" is `None`.
+    Returns `(result, recordings)`, with one recording for each mode. `result["table"]` is the matrix, or `None` if a
+    built-in dialect already gives the same commands.
     """
     # The caller caches the returned dict.
     conventions = DriverConventions(text)
@@ -95,7 +95,7 @@ def _dialect_agrees(
 def _starts_the_same(jobs: list[Job], recording: Recording, text: str, driver: Driver) -> bool:
     """Says whether `jobs`, as planned by a built-in reader, start the same programs as the driver script did.
 
-    It records the jobs in the sandbox too, so that bash splits and expands both sets of commands in the same way.
+    The jobs' commands are run in the sandbox, as the driver was, so that bash splits and expands both in the same way.
     """
     started = [action for action in recording.actions if action.kind == "program"]
     jobs = [job for job in jobs if job.command != "true"]

@@ -16,7 +16,7 @@ class Siblings:
         self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Choice]]] = {}  # The keys are column names.
 
     def of(self, cell: Cell, key: str) -> Cell:
-        """Returns the job that the job `cell` builds on or is compared against. `key` is "builds_on" or "against".
+        """Returns the job that `cell` refers to in its step's `key`, which is "builds_on" or "against".
 
         With `against = { precision = "fp32" }`, it returns an int8 job's fp32 twin, even if `exclude` or `when` drops
         the twin from the plan. An fp32 job is its own twin.

@@ -18,7 +18,8 @@ def touched(
 ) -> set[str]:
     """Returns the ids of the jobs whose files have changed since this branch forked from `ref`.
 
-    A job's files include those that define its matrix. `for_all` holds the patterns given to `--inputs`.
+    A job's files include those that define its matrix. `for_all` holds the patterns from `--inputs`, which are added to
+    every job's own `inputs`.
     """
     project = Project(report_files())
     selection, changed = FileSelection(project, for_all), _changed(project, ref)

@@ -71,10 +71,10 @@ class Graph:
         return node.waits == 0
 
     def let_through(self, node: Node) -> list[Node]:
-        """Releases the waiting jobs that do not need this job's result, and returns those that can now start.
+        """Releases the jobs that wait for `node` but do not need its result. Returns those that can now start.
 
-        For example, under `serial` the next job can start once this job's process exits, before the checks finish.
-        A service's clients are released as soon as the service can start.
+        Under `serial`, for example, the next job is released when the process of `node` exits, before its checks end.
+        If `node` is a service, the scheduler calls this as soon as the service can start, to release its clients.
         """
         waiters, node.early_waiters = node.early_waiters or [], None
         return _released(waiters)

@@ -6,8 +6,8 @@ First, `recording/` finds out which commands the script would start:
 2. `pipelines` and `actions` turn those notes into shell statements, called actions, that a job can run.
 3. `unknowns` finds where the script uses a program's output, which a recording lacks. `trials` reruns the script with
    made-up output, to see what depends on it. `failures` reruns it with failing programs.
-4. `live_values` makes the jobs read such output during the real run. `inputs` makes them check that the script's
-   input files have not changed. If neither is enough, the script is refused.
+4. `live_values` makes the jobs read the program's real output when they run. `inputs` makes the jobs check that the
+   script's input files have not changed. If neither is enough, the script is refused.
 
 Then `folding/` turns that flat list of commands into steps and axes:
 

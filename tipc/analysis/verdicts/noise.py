@@ -67,7 +67,7 @@ def pooled(scatters: Sequence[Scatter]) -> list[Scatter]:
 def rise_of(values: Sequence[float], deviation: float, resolution: float, lasting: bool) -> Rise | None:
     """Returns the clearest rise in a metric's nightly values, or `None` if there is none.
 
-    Without `lasting`, only a rise tonight counts. With it, so does an earlier rise that has lasted until tonight.
+    A rise tonight always counts. If `lasting` is true, an earlier rise that has lasted until tonight counts too.
     """
     count, found = len(values), None
     # The first night is a level by itself only if the second is plainly worse.

@@ -18,10 +18,10 @@ class Arithmetic:
     def template(
         self, texts: Sequence[str], params: Sequence[Mapping[str, str]], variables: Mapping[str, str]
     ) -> str | None:
-        """Returns the script's `$((…))` that gives each job its number, as a template, or `None` if none fits.
+        """Finds the `$((…))` in the script that computed the numbers in `texts`. Returns it as a template, or `None`.
 
-        For example, `$((512 / n))` becomes `{{ 512 // n }}`. For each job, `texts` has the number and `params` has the
-        axis values. `variables` has the script's other variables.
+        `texts` has one number per job, and `params` has each job's axis values. If the jobs with n=1 and n=2 got 512
+        and 256, then `$((512 / n))` fits, and becomes `{{ 512 // n }}`. `variables` has the script's other variables.
         """
         if not all(re.fullmatch(r"-?[0-9]+", text) for text in texts):
             return None
