@@ -50,7 +50,10 @@ class Config:
         return self._lines[slot].key if self.has(slot) else NULL
 
     def value(self, slot: str) -> str:
-        """Returns the value on a single-valued line, such as `python3.7` for `python:python3.7`. It may be `null`."""
+        """Returns the value on a single-valued line, such as `python3.7` for `python:python3.7`.
+
+        A value of `null` is returned as the text "null".
+        """
         text = self._lines[slot].value if self.has(slot) else ""
         if (slot == "python" or "\uff5c" in text) and (problem := foreign_punctuation(text)):
             self.error(slot, problem)

@@ -16,7 +16,7 @@ _PATIENCE = 5.0  # This is in seconds. Another run holds the lock for about a se
 
 class HistoryRecorder:
     def __init__(self, suite: Suite, folder: Path) -> None:
-        """Marks the run as pending in `.tipc/pending`, so that a later run can record it if this one dies.
+        """Lists this run in `.tipc/pending`, so that even if the run dies, tipc can add it to the history later.
 
         The journal's first line must already be written.
         """

@@ -249,7 +249,7 @@ class Files:
     def _is_not_data(self, name: str) -> bool:
         """Says whether git tracks the file or tipc wrote it.
 
-        Any other file counts as data if a command names its folder, as in `--data images`.
+        When a command names a folder, as in `--data images`, such files are not counted as part of that data.
         """
         return name in self._tracked or name in self._report_files or self._project.is_own(name)
 

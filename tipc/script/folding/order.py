@@ -87,7 +87,7 @@ def find_locks(nodes: list[Node], after: After) -> dict[Node, str]:
 def _lanes(name: str, nodes: list[Node]) -> dict[Node, str]:
     """Gives out locks so that no more jobs use a device at once than in the script.
 
-    If the script ran six jobs on it, two at a time, the six are divided between two locks.
+    If the script ran six jobs on one device, two at a time, the six jobs are divided between two locks.
     """
     lasts: list[Node] = []
     locks = {}

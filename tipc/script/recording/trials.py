@@ -121,7 +121,7 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Returns the rerun `other`, after calling `run` for each program output that only this rerun reads.
+        """Handles any program output that only the rerun `other` reads, and returns `other` with rewritten commands.
 
         Take `if [ -f log ]; then acc=$(grep acc log); fi`. The first recording has no `log`, so only a rerun reaches
         the `grep`. This method then works out which commands depend on `acc`.
