@@ -260,7 +260,7 @@ def _is_cause(finding: Finding) -> bool:
 def abridged(groups: Sequence[Group], all_up_to: int, most_groups: int, few: int) -> tuple[Sequence[Group], int, str]:
     """Chooses which failures a short report shows.
 
-    For example, `(groups[:5], 3, "12 failures")` means: show five groups, with three jobs each, and leave out 12 jobs.
+    Returns the groups to show, how many jobs to list in each, and a phrase for what is left out, such as "12 failures".
     """
     total = sum(len(group.jobs) for group in groups)
     shown, each = (groups, total) if total <= all_up_to else (groups[:most_groups], few)

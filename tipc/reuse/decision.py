@@ -18,7 +18,7 @@ class StepOrder(NamedTuple):
     """Describes one step: which steps run before it, and whether it might delete what they made."""
 
     earlier: frozenset[Group]  # The step waits for all of these, directly or not.
-    may_undo: bool  # The step may be a clean-up: it comes `after` another step, or is marked `always`.
+    may_undo: bool  # The step, or one that it waits for, has `after`, `after_matching` or `always`.
 
 
 class Decision(NamedTuple):

@@ -121,10 +121,10 @@ class Trials:
             self._added.setdefault(following, []).append(check)
 
     def _without_unknowns(self, unknown: Unknown, other: DryRun) -> DryRun:
-        """Handles any program output that only the rerun `other` reads, and returns `other` with rewritten commands.
+        """Repeats the search for uses of program output in the rerun `other`, since a rerun can reach new lines.
 
-        Take `if [ -f log ]; then acc=$(grep acc log); fi`. The first recording has no `log`, so only a rerun reaches
-        the `grep`. This method then works out which commands depend on `acc`.
+        In `if [ -f log ]; then acc=$(grep acc log); fi`, the first recording has no `log`. So only a rerun reaches the
+        `grep`.
         """
         new = [each for key, each in other.unknowns.found.items() if key not in self._first.unknowns.found]
         if new and self._depth >= _DEEPEST:
