@@ -318,6 +318,17 @@ def test_swapping_a_folder_above_the_named_one_counts(project, data, swap):
     passes(project, "--changed")
 
 
+@pytest.mark.parametrize("change", ["ln -sfn v2 data/latest", "mkdir data/another_class", "rmdir data/empty"])
+def test_links_and_empty_folders_in_a_named_folder_count(project, data, change):
+    project.write("data/v1/a", "1"), project.write("data/v2/a", "2"), os.symlink("v1", "data/latest")
+    os.mkdir("data/empty")
+    matrix(project, "true data")
+    passes(project)
+    assert not reasons(project)
+    subprocess.run(change, shell=True, check=True)
+    assert reasons(project)
+
+
 @pytest.mark.parametrize("folder", ["data", "data/deep"])
 @pytest.mark.parametrize("later", ["a job writes", "a tracked file is edited"])
 def test_a_later_change_in_a_named_folder_does_not_hide_a_deletion(project, data, folder, later):

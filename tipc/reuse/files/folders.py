@@ -35,9 +35,15 @@ def walk(top: str, excluded: tuple[str, ...], is_skipped: Callable[[str], bool])
 def listing_digest(folder: str, is_ignored: Callable[[str], bool]) -> str:
     """Returns a digest that changes when a file directly in `folder` is added, deleted or replaced, as by `mv`.
 
-    Returns "" if there are no files there, apart from those that `is_ignored` picks.
+    Returns "" if the folder has only subfolders, or files that `is_ignored` picks.
     """
-    files = [(each.name, each.inode()) for each in _entries(folder) if not (_is_folder(each) or is_ignored(each.path))]
+    if not (entries := [*_entries(folder)]):
+        return digest("empty")  # An empty folder counts too, since a data loader may take it for a class.
+    files = [
+        (each.name, os.path.realpath(each) if each.is_symlink() else each.inode())
+        for each in entries
+        if not (each.is_dir(follow_symlinks=False) or is_ignored(each.path))
+    ]
     return digest((os.path.realpath(folder), sorted(files))) if files else ""
 
 
