@@ -243,6 +243,16 @@ def test_a_program_that_is_built_in_the_checkout_is_refused(project, is_built):
     assert "build/bench was opened each time" in project.tipc("ab", "main", "m.toml", status=2).stderr
 
 
+@pytest.mark.parametrize(("name", "mode"), [("bench", 0o755), ("libbench.so.1", 0o644)])
+def test_a_program_or_library_behind_a_linked_build_folder_is_refused(project, outside, name, mode):
+    matrix = '[steps.s]\nrun = "sh < recipe"'
+    commit(project, {"m.toml": matrix, "recipe": f"cat $(cat home)/build/{name}", "home": str(project.root)})
+    os.symlink(outside, "build")
+    (outside / name).write_bytes(b"\x7fELF")
+    (outside / name).chmod(mode)
+    assert f"{name} was opened each time" in project.tipc("ab", "main", "m.toml", status=2).stderr
+
+
 def test_git_status_in_the_checkout_costs_no_rerun(project):
     matrix = '[steps.s]\nrun = "sh < recipe"'
     recipe = "git --no-optional-locks -C $(cat home) status"

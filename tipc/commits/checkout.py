@@ -68,10 +68,12 @@ class Checkout:
 
         Virtual environments and the `shared` paths are left out, since every commit is meant to use those.
         """
-        skipped = {str(self.top / name) for name in (*self.environments, *shared, str(HOME))}
-        untracked = (str(self.top / name) for name in self._listed(".", "--others", "--directory"))
-        files = (path for top in untracked for path in islice(_files_under(top, skipped), _MOST_FILES))
-        return list(filter(is_program, files))
+        skipped = {os.path.realpath(self.top / name) for name in (*self.environments, *shared, str(HOME))}
+        untracked = (self.top / name for name in self._listed(".", "--others", "--directory"))
+        # `build` may be a link to a folder on another disk.
+        tops = (path.resolve() if path.is_dir() else path for path in untracked)
+        found = (_files_under(str(top), skipped) for top in tops if not self.top.is_relative_to(top))
+        return [path for files in found for path in islice(files, _MOST_FILES) if is_program(path)]
 
     def _listed(self, folder: str, *options: str) -> list[str]:
         names = git.output("-C", str(self.top / folder), "ls-files", "-z", *options).split("\0")[:-1]
@@ -79,7 +81,8 @@ class Checkout:
 
 
 def is_program(path: str) -> bool:
-    if not (os.access(path, os.R_OK | os.X_OK) and os.path.isfile(path)):
+    is_library = ".so" in Path(path).suffixes  # A library is loaded even without the right to execute it.
+    if not (os.access(path, os.R_OK if is_library else os.R_OK | os.X_OK) and os.path.isfile(path)):
         return False
     with open(path, "rb") as file:  # On some disks, every data file is marked as executable.
         return file.read(4).startswith((b"#!", b"\x7fELF"))
