@@ -54,6 +54,17 @@ def test_a_summary_is_never_parted_from_its_jobs(project, words):
 def test_a_clean_up_follows_any_one_of_its_jobs(project):
     project.write("m.toml", MATRIX + "always = true")
     assert ids(project, "--only", OF_B[0]) == [OF_B[0], OF_B[2]]
+    assert ids(project, "--where", "seed == 1", "--shard", "2/2") == [OF_B[0], OF_B[2]]
+    assert ids(project, "--step", "mean") == ["m:mean:m=a", "m:mean:m=b"]
+
+
+@pytest.mark.parametrize(("path", "status"), [("{{ m }}.pt", 0), ("model.pt", 2)])
+def test_a_job_may_overwrite_the_output_of_its_own_matching_job_alone(project, path, status):
+    keys = f'over = ["m"]\nrun = "date +%N >> {path}"\ncreates = "{path}"'
+    project.write(
+        "m.toml", f'axes.m = ["a", "b"]\n[steps.train]\n{keys}\n[steps.prune]\n{keys}\nafter_matching = ["train"]'
+    )
+    project.tipc("run", "m.toml", "-j", "2", status=status)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,7 @@ def test_a_step_that_cannot_be_waited_for_is_refused(project, old, new, message)
     assert message in project.tipc("run", "m.toml", status=2).stderr
 
 
-def test_jobs_that_come_later_in_the_plan_are_refused(project):
+def test_a_summary_leaves_the_loop_of_its_needs_to_follow_a_later_step(project):
     first = '[steps.fetch]\nover = ["m"]\nrun = "true"\n[steps.train]'
     project.write("m.toml", MATRIX.replace("[steps.train]", first) + 'needs = ["fetch"]')
-    assert "comes before m:train:m=a:seed=1 in the plan" in project.tipc("run", "m.toml", status=2).stderr
+    assert ids(project, "--only", OF_B[2]) == ["m:fetch:m=b", *OF_B]

@@ -55,7 +55,7 @@ def waits_for(step: StepNode, other: StepNode) -> bool:
     seen, stack = set[StepNode](), [step]
     while stack:
         current = stack.pop()
-        stack += (new := {*current.needs, *current.after} - seen)
+        stack += (new := {*current.needs, *current.after, *current.after_matching} - seen)
         seen |= new
     return other in seen
 
@@ -69,7 +69,8 @@ def _misled(old: Writer, new: Writer) -> Iterator[StepNode]:
     if first is second and "builds_on" in new.planner.spec.steps[second.name] and old.id not in new.needs:
         yield second
     is_match = all(new.params.get(name, value) == value for name, value in old.params.items())
-    is_in_order = waits_for(second, first) and (is_match or first not in second.lineage())
+    waits_for_all = first not in second.lineage() and not any(each.after_matching for each in second.lineage())
+    is_in_order = waits_for(second, first) and (is_match or waits_for_all)
     if not is_in_order and not rules.serial:
         yield from (*_readers(old), *_readers(new))
         return

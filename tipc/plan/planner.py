@@ -38,24 +38,23 @@ class Planner:
     def links(self, cell: Cell) -> list[tuple[EdgeKind, Cell]]:
         """Returns the jobs that `cell` depends on, as (kind of edge, job).
 
-        Dependencies from `after` are left out, since `after` waits for a whole step and not for particular jobs.
+        These come from `needs`, `builds_on` and `against`, but not from `after` or `after_matching`.
         """
         links = [
             (EdgeKind.READY if need.is_service else EdgeKind.PASSED, _cell_of(need, cell.combination))
             for need in cell.step.needs
         ]
-        for step in cell.step.after_matching:
-            for other in self.matching(step, cell.combination, ("steps", cell.step.name, "after_matching")):
-                if other.order() > cell.order():
-                    message = f"{self.job_id(cell)} comes before {self.job_id(other)} in the plan; use `after`"
-                    raise BadValue(message, ("steps", cell.step.name, "after_matching"))
-                links.append((EdgeKind.ENDED, other))
         for key in self._sibling_keys.get(cell.step, ()):
             try:
                 links += [(SIBLING_KEYS[key], sibling)] if (sibling := self._sibling(cell, key)) else []
             except BadValue as error:
                 raise error.at("steps", cell.step.name, key) from None
         return links
+
+    def awaited(self, cell: Cell) -> Iterator[Cell]:
+        """Yields the jobs that `cell` waits for through `after_matching`."""
+        for step in cell.step.after_matching:
+            yield from self.matching(step, cell.combination, ("steps", cell.step.name, "after_matching"))
 
     def matching(self, step: StepNode, values: Combination, path: KeyPath) -> Iterator[Cell]:
         """Yields the step's jobs that have these axis values. An axis that the step lacks is ignored.
@@ -75,7 +74,7 @@ class Planner:
         return bool(self._sibling_keys) or any(step.after_matching for step in self.steps.values())
 
     def link_targets(self) -> set[StepNode]:
-        """Returns the steps whose jobs `links` can return."""
+        """Returns the steps whose single jobs others can depend on, as through `needs` or `against`."""
         named = {other for step in self.steps.values() for other in (*step.needs, *step.after_matching)}
         return named | self._sibling_keys.keys()
 
@@ -128,6 +127,8 @@ class Planner:
             self._builders[step, is_variant] = builder
         edges = [Edge(kind, self.job_id(other)) for kind, other in links]
         edges += [Edge(EdgeKind.ENDED, Group(self.key, other.name)) for other in step.after]
+        if step.after_matching:
+            edges += [Edge(EdgeKind.ENDED, self.job_id(other)) for other in self.awaited(cell)]
         named = {
             name: self.job_id(Cell(self.steps[name], combination)) for name in builder.named_steps if name in self.steps
         }

@@ -10,7 +10,6 @@ from functools import cached_property
 
 from tipc.matrix.expression import parse_expression
 from tipc.matrix.spec import BUILT_IN, is_job_name
-from tipc.model.job import EdgeKind
 from tipc.model.values import BadValue
 from tipc.plan.combinations import Combinations
 from tipc.plan.namespace import Combination
@@ -151,18 +150,19 @@ class Selector:
                 where = [each for each in self._where if each.axes <= set(step.axes) and each.axes - shared.keys()]
                 for cell in planner.matching(step, shared, ("steps", step.name, "after")):
                     # A clean-up is left out if it needs a job that will not run.
-                    needs = (other for kind, other in planner.links(cell) if kind is not EdgeKind.ENDED)
-                    has_needs = all(planner.job_id(other) in present for other in needs)
+                    has_needs = all(planner.job_id(other) in present for _, other in planner.links(cell))
                     if has_needs and all_pass(planner.namespace, where, cell.combination):
                         found.append(cell)
                         add(cell)
         return found
 
     def _judged_by(self, gate: Cell, done: set[tuple[StepNode, tuple[str, ...]]]) -> Iterator[Cell]:
-        """Yields the jobs to select along with the job `gate`, from the steps that its `after` names.
+        """Yields the jobs to select along with the job `gate`, because of its `after` or `after_matching`.
 
         For example, a summary job with `model=vit` brings in the training jobs with `model=vit`.
         """
+        if not gate.step.is_clean_up:
+            yield from self.planner.awaited(gate)
         for step in gate.step.judged:
             shared = {axis: gate.combination[axis] for axis in step.axes if axis in gate.combination}
             if (key := (step, tuple(choice.label for choice in shared.values()))) in done:

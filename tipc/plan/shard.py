@@ -103,7 +103,8 @@ class Shards:
             if step in judged:
                 judged[step].append((place, is_joined or bool(job.params)))
         for place, target in forward:
-            self._join(place, places[target][0])
+            if target in places:  # A clean-up may wait for a job that was not selected.
+                self._join(place, places[target][0])
         if len(self._always | self._users.keys()) == len(self._parents):
             self._always.clear()  # There is nothing for them to clean up after.
         self._owners = self._deal(count)

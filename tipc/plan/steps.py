@@ -139,7 +139,8 @@ def build_steps(namespace: Namespace) -> list[StepNode]:
         steps[name], step.place = step, (index,)
         last = max(needs, key=lambda need: need.place, default=None)
         # A step that waits for all jobs of another cannot sit inside a loop that is still making them.
-        if last and all(other.place[0] < last.place[0] for other in after):
+        can_nest = last and all(other.place[0] < last.place[0] for other in after)
+        if last and can_nest and all(other.place < (*last.place, index) for other in matching):
             step.parent, step.place = last, (*last.place, index)
             last.children.append(step)
     return list(steps.values())
