@@ -55,7 +55,7 @@ def waits_for(step: StepNode, other: StepNode) -> bool:
     seen, stack = set[StepNode](), [step]
     while stack:
         current = stack.pop()
-        stack += (new := {*current.needs, *current.after, *current.after_matching} - seen)
+        stack += (new := set(current.waited_for) - seen)
         seen |= new
     return other in seen
 
@@ -117,6 +117,5 @@ def _followers(planner: Planner, step: StepNode) -> list[StepNode]:
     return [
         other
         for other in planner.steps.values()
-        if not other.is_clean_up
-        and any(step in each.lineage() for each in (*other.needs, *other.after, *other.after_matching))
+        if not other.is_clean_up and any(step in each.lineage() for each in other.waited_for)
     ]

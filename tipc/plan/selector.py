@@ -136,7 +136,7 @@ class Selector:
                 present.add(planner.job_id(cell))
             for step, values in wanted.items():
                 # A clean-up that names no step follows every step.
-                earlier = step.after + step.after_matching + step.needs
+                earlier = step.waited_for
                 if cell.step in earlier if earlier else not cell.step.is_clean_up:
                     shared = {axis: cell.combination[axis] for axis in step.axes if axis in cell.combination}
                     values[tuple((axis, choice.label) for axis, choice in shared.items())] = shared

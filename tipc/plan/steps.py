@@ -58,6 +58,11 @@ class StepNode:
     children: list["StepNode"] = field(default_factory=list)
 
     @property
+    def waited_for(self) -> list["StepNode"]:
+        """Lists the steps named in this step's `needs`, `after` and `after_matching`."""
+        return [*self.needs, *self.after, *self.after_matching]
+
+    @property
     def judged(self) -> list["StepNode"]:
         """Lists the steps in `after` that must be selected whenever this step is.
 
